@@ -1,0 +1,41 @@
+/** The box around any view, in any host. */
+import { Component, type ReactNode } from "react";
+
+import { Alert } from "./controls";
+import { type Versioned, versionProblem } from "./documents";
+
+interface FrameProps {
+  view: string;
+  documents: Versioned[];
+  children: ReactNode;
+}
+
+/** A class, because only a class can catch an error in the components below it. */
+export class Frame extends Component<FrameProps, { crash: string | null }> {
+  state = { crash: null };
+
+  static getDerivedStateFromError(error: unknown) {
+    return { crash: `This view could not be drawn: ${String(error)}` };
+  }
+
+  render() {
+    const { view, documents, children } = this.props;
+    const problem = versionProblem(documents) ?? this.state.crash;
+    return (
+      // Keys stop here: in a notebook, "b" would otherwise insert a cell. Saving still works.
+      <div
+        className="wb-root"
+        data-view={view}
+        onKeyDown={(event) => {
+          const saving = event.key === "s" && (event.ctrlKey || event.metaKey);
+          if (!saving) event.stopPropagation();
+        }}
+      >
+        <style href="dataflow-workbench" precedence="default">
+          {STYLE_SHEET}
+        </style>
+        {problem ? <Alert>{problem}</Alert> : children}
+      </div>
+    );
+  }
+}

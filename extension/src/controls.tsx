@@ -1,0 +1,129 @@
+/** The small pieces that every view is built from. */
+import { type CSSProperties, type ReactNode, useEffect, useRef, useState } from "react";
+
+import type { Device } from "./documents";
+
+const ICONS = {
+  step: "M4 3.5v9l6-4.5zM12 3.5v9",
+  play: "M5 3v10l8-5z",
+  pause: "M5.5 3.5v9M10.5 3.5v9",
+  stop: "M4 4h8v8H4z",
+  reset: "M3.2 6.5A5 5 0 1 1 3.5 10.2M3 3v3.5h3.5",
+  plus: "M8 3.5v9M3.5 8h9",
+  minus: "M3.5 8h9",
+  fit: "M3 6V3h3M10 3h3v3M13 10v3h-3M6 13H3v-3",
+  panel: "M2.5 3h11v10h-11zM10 3v10",
+  close: "M4.5 4.5l7 7M11.5 4.5l-7 7",
+  upload: "M8 10.5V3M5 6l3-3 3 3M3 13h10",
+};
+
+interface ButtonProps {
+  label: string;
+  icon?: keyof typeof ICONS;
+  /** Show the icon alone, and keep the label for tooltips and screen readers. */
+  compact?: boolean;
+  primary?: boolean;
+  pressed?: boolean;
+  disabled?: boolean;
+  onClick: () => void;
+}
+
+/** A disabled button stays focusable, so that pressing Run does not lose the keyboard's place. */
+export function Button({ label, icon, compact, primary, pressed, disabled, onClick }: ButtonProps) {
+  return (
+    <button
+      type="button"
+      className={classes("wb-button", primary && "wb-primary", compact && "wb-compact")}
+      aria-label={label}
+      aria-pressed={pressed}
+      aria-disabled={disabled}
+      title={compact ? label : undefined}
+      onClick={disabled ? undefined : onClick}
+    >
+      {icon && (
+        <svg className="wb-icon" viewBox="0 0 16 16" aria-hidden>
+          <path d={ICONS[icon]} />
+        </svg>
+      )}
+      {!compact && label}
+    </button>
+  );
+}
+
+export function DeviceChip({ device }: { device: Device }) {
+  return (
+    <span className="wb-chip" style={painted(device)}>
+      {device.label}
+    </span>
+  );
+}
+
+interface DevicePickerProps {
+  devices: Device[];
+  current: string | null;
+  onPick: (device: string) => void;
+}
+
+export function DevicePicker({ devices, current, onPick }: DevicePickerProps) {
+  return (
+    <div className="wb-devices" role="group" aria-label="Device">
+      {devices.map((device) => (
+        <button
+          key={device.name}
+          type="button"
+          className="wb-button"
+          style={painted(device)}
+          aria-label={`Move to ${device.label}`}
+          aria-pressed={device.name === current}
+          onClick={() => onPick(device.name)}
+        >
+          <DeviceChip device={device} />
+        </button>
+      ))}
+    </div>
+  );
+}
+
+/** What an empty panel says: what to do next. */
+export function Empty({ children }: { children: ReactNode }) {
+  return <p className="wb-empty">{children}</p>;
+}
+
+export function Alert({ children }: { children: ReactNode }) {
+  return (
+    <div className="wb-alert" role="alert">
+      {children}
+    </div>
+  );
+}
+
+/** Sets `--device`, the colour in which the style sheets paint an element. */
+export function painted(device: Device | undefined): CSSProperties {
+  return device ? ({ "--device": device.colour } as CSSProperties) : {};
+}
+
+export function classes(...names: (string | false | null | undefined)[]): string {
+  return names.filter(Boolean).join(" ");
+}
+
+/** An element's size. It stays at its last value while the element is hidden or off screen. */
+export function useSize<T extends HTMLElement>() {
+  const ref = useRef<T>(null);
+  const [size, setSize] = useState({ width: 0, height: 0 });
+  useEffect(() => {
+    const observer = new ResizeObserver(([entry]) => {
+      const box = entry?.contentRect;
+      if (box?.width) setSize({ width: box.width, height: box.height });
+    });
+    if (ref.current) observer.observe(ref.current);
+    return () => observer.disconnect();
+  }, []);
+  return [ref, size] as const;
+}
+
+/** Text that is being edited. It starts again from `source` whenever that changes. */
+export function useDraft(source: string) {
+  const [draft, setDraft] = useState({ source, text: source });
+  if (draft.source !== source) setDraft({ source, text: source });
+  return [draft.text, (text: string) => setDraft({ source, text })] as const;
+}

@@ -1,0 +1,172 @@
+/**
+ * The JSON documents that the views draw. Python writes them, in `workbench/views/`.
+ *
+ * Every string in a document may come from a user, and is only ever shown as text.
+ */
+
+export const VERSION = 1;
+
+export interface Versioned {
+  version: number;
+}
+
+export interface Device {
+  /** The short name, such as "GPU:0", by which the rest of a document refers to it. */
+  name: string;
+  label: string;
+  colour: string;
+  emulated: boolean;
+}
+
+export interface Output {
+  tensor: string;
+  dtype: string;
+  shape: string;
+}
+
+export interface GraphNode {
+  name: string;
+  op: string;
+  inputs: string[];
+  outputs: Output[];
+  attrs: Record<string, string>;
+  requested: string;
+  device: string | null;
+  reason: string;
+  /** The step does not need this node. */
+  pruned: boolean;
+  source: string | null;
+}
+
+export interface GraphEdge {
+  source: string;
+  target: string;
+  /** Null for a control edge, which carries no tensor. */
+  shape: string | null;
+  crosses: boolean;
+  nbytes: number | null;
+}
+
+export interface GraphDocument extends Versioned {
+  devices: Device[];
+  /** In topological order. */
+  nodes: GraphNode[];
+  edges: GraphEdge[];
+  help: Record<string, string>;
+}
+
+export interface Lane {
+  device: string;
+  label: string;
+}
+
+/** What a span did, shared by all the spans that did the same. */
+export interface Activity {
+  lane: number;
+  name: string;
+  kind: string;
+  detail: string;
+  direction: string;
+  nodes: string[];
+  timing: string;
+  nbytes: number | null;
+  cold: boolean;
+}
+
+export interface Step {
+  step: number;
+  start: number;
+  end: number;
+  cold: boolean;
+}
+
+export interface TimelineDocument extends Versioned {
+  devices: Device[];
+  lanes: Lane[];
+  activities: Activity[];
+  steps: Step[];
+  /** Columns, sorted by start. Times are nanoseconds since the first span began. */
+  spans: { activity: number[]; step: number[]; start: number[]; duration: number[] };
+}
+
+export interface Series {
+  name: string;
+  /** Null where the value is not finite. */
+  points: (number | null)[];
+}
+
+export interface Value {
+  tensor: string;
+  node: string;
+  type: string;
+  /** The top left corner of the latest value. */
+  cells: string[][];
+  clipped: boolean;
+  steps: number[];
+  series: Series[];
+}
+
+export interface ValuesDocument extends Versioned {
+  values: Value[];
+}
+
+export interface Feed {
+  tensor: string;
+  /** Empty when the value is missing, or too large to type. */
+  text: string;
+  hint: string;
+  /** The output that replaces this feed after every step. */
+  follows: string | null;
+}
+
+export interface SignatureDocument extends Versioned {
+  fetches: string[];
+  feeds: Feed[];
+}
+
+export interface Problem {
+  message: string;
+  node: string | null;
+}
+
+export interface ProgressDocument extends Versioned {
+  running: boolean;
+  done: number;
+  total: number;
+  /** Steps run since the last reset. */
+  steps: number;
+  problem: Problem | null;
+}
+
+export interface MatrixDocument extends Versioned {
+  text: string;
+  description: string;
+  preset: string | null;
+  presets: string[];
+  devices: Device[];
+  device: string;
+  uploadLimit: number;
+}
+
+export interface IterationDocument extends Versioned {
+  state: "ready" | "playing" | "paused" | "converged" | "failed";
+  /** Why the iteration ended. */
+  verdict: string;
+  /** Why the last input was refused. */
+  problem: string | null;
+  steps: number[];
+  eigenvalues: (number | null)[];
+  residuals: (number | null)[];
+  estimate: string;
+  /** The latest vectors of a real 2×2 matrix, oldest first. */
+  trail: [number, number][] | null;
+}
+
+/** Why these documents cannot be drawn, or null if they can. */
+export function versionProblem(documents: Versioned[]): string | null {
+  const other = documents.find(({ version }) => version !== VERSION);
+  return other
+    ? `This output has format version ${other.version}, but these views read version ${VERSION}. ` +
+        "Restart the kernel and run the cell again."
+    : null;
+}

@@ -1,0 +1,86 @@
+/** How a node and an edge look. */
+import type { Node, NodeProps } from "@xyflow/react";
+
+import { classes, painted } from "../controls";
+import type { Device, GraphEdge, GraphNode } from "../documents";
+import { formatBytes } from "../format";
+import { curveThrough, type Direction, type Layout, shortName } from "./layout";
+
+export type CardNode = Node<{
+  node: GraphNode;
+  device: Device | undefined;
+  elementId: string;
+  selected: boolean;
+  problem: string | null;
+  /** The node's parts in the step, such as "feed" and "fetch". */
+  tags: string[];
+}>;
+
+export function Card({ data }: NodeProps<CardNode>) {
+  const { node, device, elementId, selected, problem, tags } = data;
+  const where = node.pruned ? ", not needed by this step" : device ? ` on ${device.label}` : "";
+  const description = `${node.name}: ${node.op}${where}`;
+  return (
+    <div
+      id={elementId}
+      role="option"
+      aria-selected={selected}
+      aria-label={description}
+      title={problem ?? description}
+      className={classes("wb-card", node.pruned && "wb-pruned", problem && "wb-faulty")}
+      style={painted(device)}
+      data-node={node.name}
+      data-device={node.device}
+    >
+      <span className="wb-card-name">{shortName(node.name)}</span>
+      <span className="wb-card-op">
+        {node.op}
+        <b>{device?.name}</b>
+      </span>
+      <span className="wb-card-tags">
+        {problem && <i className="wb-tag-error">error</i>}
+        {tags.map((tag) => (
+          <i key={tag}>{tag}</i>
+        ))}
+      </span>
+    </div>
+  );
+}
+
+interface WireProps {
+  edge: GraphEdge;
+  route: Layout["routes"][number];
+  direction: Direction;
+  highlighted: boolean;
+}
+
+/** An edge shows its tensor's shape. One that crosses devices is dashed, and shows its bytes. */
+export function Wire({ edge, route, direction, highlighted }: WireProps) {
+  const copied = edge.crosses && edge.shape !== null;
+  const size = edge.nbytes === null ? edge.shape : formatBytes(edge.nbytes);
+  const label = copied ? `copy ${size}` : edge.shape;
+  const tip = route.points.at(-1)!;
+  const width = (label?.length ?? 0) * 6.4 + 10;
+  return (
+    <g
+      className={classes(
+        "wb-wire",
+        copied && "wb-copy",
+        edge.shape === null && "wb-control",
+        highlighted && "wb-highlighted",
+      )}
+    >
+      <path d={curveThrough(route.points, direction)} />
+      <polygon
+        points="0,0 -6,-3.5 -6,3.5"
+        transform={`translate(${tip.x},${tip.y}) rotate(${direction === "right" ? 0 : 90})`}
+      />
+      {label && (
+        <g transform={`translate(${route.label.x},${route.label.y})`}>
+          <rect x={-width / 2} y={-8} width={width} height={16} rx={8} />
+          <text>{label}</text>
+        </g>
+      )}
+    </g>
+  );
+}

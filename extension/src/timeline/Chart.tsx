@@ -1,0 +1,115 @@
+/** The lanes of a timeline, drawn for one range of time. */
+import { memo, useId } from "react";
+
+import { classes, painted } from "../controls";
+import type { Activity, TimelineDocument } from "../documents";
+import { formatBytes } from "../format";
+import { activityOf, type Bar, type Range } from "./bars";
+import { ticks } from "./range";
+
+export const LANE_HEIGHT = 28;
+export const HEADER_HEIGHT = 20;
+const AXIS_HEIGHT = 22;
+const LETTER_WIDTH = 6.6;
+
+interface ChartProps {
+  timeline: TimelineDocument;
+  bars: Bar[];
+  range: Range;
+  /** The time that the axis calls 0. */
+  origin: number;
+  width: number;
+}
+
+export const Chart = memo(function Chart({ timeline, bars, range, origin, width }: ChartProps) {
+  const hatch = useId();
+  const x = (time: number) => ((time - range.start) / (range.end - range.start)) * width;
+  /** A stretch of time in pixels, cut off just outside the chart. */
+  const extent = ({ start, end }: Range) => {
+    const left = Math.max(x(start), -4);
+    return { left, length: Math.max(Math.min(x(end), width + 4) - left, 1.5) };
+  };
+  const bottom = HEADER_HEIGHT + timeline.lanes.length * LANE_HEIGHT;
+  const paints = timeline.lanes.map(({ device }) =>
+    painted(timeline.devices.find(({ name }) => name === device)),
+  );
+  const steps = timeline.steps.filter(
+    (step) =>
+      step.end >= range.start && step.start <= range.end && (step.cold || extent(step).length > 4),
+  );
+  return (
+    <svg
+      width={width}
+      height={bottom + AXIS_HEIGHT}
+      className={classes(bars.some(({ selected }) => selected) && "wb-has-selection")}
+      aria-hidden
+    >
+      <pattern
+        id={hatch}
+        width={5}
+        height={5}
+        patternUnits="userSpaceOnUse"
+        patternTransform="rotate(45)"
+      >
+        <rect className="wb-hatch" width={1.5} height={5} />
+      </pattern>
+      {steps.map((step) => {
+        const { left, length } = extent(step);
+        const names = step.cold
+          ? [`step ${step.step} · cold: the first run of this plan`, `${step.step} cold`, "cold"]
+          : [`step ${step.step}`, `${step.step}`];
+        return (
+          <g key={step.step} className={classes("wb-step", step.cold && "wb-cold")}>
+            <rect x={left} width={length} height={bottom} />
+            <text x={Math.max(left, 0) + 4} y={13}>
+              {names.find((name) => name.length * LETTER_WIDTH + 6 < length)}
+            </text>
+          </g>
+        );
+      })}
+      {ticks(range, origin, width / 110).map(({ time, label }) => (
+        <g key={time} className="wb-tick" transform={`translate(${x(time)})`}>
+          <line y1={HEADER_HEIGHT} y2={bottom + 4} />
+          <text y={bottom + 16}>{x(time) < width - 24 && x(time) > label.length * 3 && label}</text>
+        </g>
+      ))}
+      {bars.map((bar) => {
+        const activity = activityOf(timeline, bar.span);
+        const { left, length } = extent(bar);
+        const box = {
+          x: left,
+          y: HEADER_HEIGHT + bar.lane * LANE_HEIGHT + 4,
+          width: length,
+          height: 20,
+        };
+        const caption = captions(activity).find((text) => text.length * LETTER_WIDTH + 6 < length);
+        return (
+          <g
+            key={bar.span}
+            className={classes("wb-bar", bar.selected && "wb-selected")}
+            style={paints[bar.lane]}
+            data-kind={activity.kind}
+            data-name={activity.name}
+          >
+            <rect {...box} rx={2} />
+            {activity.kind === "wait" && !caption && (
+              <rect {...box} style={{ fill: `url(#${hatch})` }} />
+            )}
+            {caption && (
+              <text x={left + length / 2} y={box.y + 14}>
+                {caption}
+              </text>
+            )}
+          </g>
+        );
+      })}
+    </svg>
+  );
+});
+
+/** What a bar could say, longest first. */
+function captions({ kind, name, nbytes, detail }: Activity): string[] {
+  if (kind === "op") return [detail || name, name];
+  const size = kind === "copy" && nbytes !== null ? [`copy ${name} · ${formatBytes(nbytes)}`] : [];
+  return [...size, kind === "wait" ? `wait for ${name}` : `${kind} ${name}`, kind];
+}

@@ -1,0 +1,273 @@
+/** A trace, with a lane per device and stream. It shows one step at first, and zooms to any range. */
+import { type KeyboardEvent, type PointerEvent, useEffect, useMemo, useRef, useState } from "react";
+
+import { Button, Empty, painted, useSize } from "../controls";
+import type { TimelineDocument } from "../documents";
+import { count, formatBytes, formatTime } from "../format";
+import { afterClick, type Selecting } from "../selection";
+import { activityOf, type Bar, barsIn, type Range, rangeOf } from "./bars";
+import { Chart, HEADER_HEIGHT, LANE_HEIGHT } from "./Chart";
+import { padded, shifted, within, zoomed } from "./range";
+
+interface TimelineProps extends Selecting {
+  timeline: TimelineDocument;
+  /** What to say when there are no spans. */
+  empty: string;
+}
+
+const KINDS = ["op", "launch", "copy", "wait", "feed", "fetch"];
+const SLACK_PIXELS = 3;
+
+export function Timeline({ empty, ...props }: TimelineProps) {
+  return props.timeline.steps.length === 0 ? <Empty>{empty}</Empty> : <Lanes {...props} />;
+}
+
+function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) {
+  const [surface, { width }] = useSize<HTMLDivElement>();
+  const { step, range, origin, showStep, setRange } = useView(timeline);
+  const [pointed, setPointed] = useState<{ timeline: TimelineDocument; bar: Bar } | null>(null);
+  const drag = useRef<{ x: number; range: Range; moved: boolean }>(null);
+  const bars = useMemo(
+    () => barsIn(timeline, range, Math.max(width, 1), selection),
+    [timeline, range, width, selection],
+  );
+  const pixel = (range.end - range.start) / width;
+  const bar = pointed?.timeline === timeline ? pointed.bar : undefined;
+  const point = (next: Bar | undefined) => setPointed(next ? { timeline, bar: next } : null);
+
+  // React listens to the wheel passively, and so could not stop the browser's own zoom.
+  useEffect(() => {
+    const element = surface.current;
+    const onWheel = (event: WheelEvent) => {
+      if (!element || !(event.ctrlKey || event.metaKey)) return;
+      event.preventDefault();
+      const anchor = (event.clientX - element.getBoundingClientRect().left) / width;
+      setRange(zoomed(range, Math.exp(-event.deltaY / 250), anchor));
+    };
+    element?.addEventListener("wheel", onWheel, { passive: false });
+    return () => element?.removeEventListener("wheel", onWheel);
+  });
+
+  function barUnder(event: PointerEvent): Bar | undefined {
+    const box = event.currentTarget.getBoundingClientRect();
+    const lane = Math.floor((event.clientY - box.top - HEADER_HEIGHT) / LANE_HEIGHT);
+    const time = range.start + (event.clientX - box.left) * pixel;
+    const distance = ({ start, end }: Bar) => Math.max(start - time, time - end, 0);
+    return bars
+      .filter((other) => other.lane === lane && distance(other) <= SLACK_PIXELS * pixel)
+      .sort((a, b) => distance(a) - distance(b) || b.start - a.start)[0];
+  }
+
+  function onPointerMove(event: PointerEvent) {
+    const held = drag.current;
+    if (held && (held.moved || Math.abs(event.clientX - held.x) > SLACK_PIXELS)) {
+      held.moved = true;
+      setRange(shifted(held.range, (held.x - event.clientX) * pixel));
+      point(undefined);
+    } else point(barUnder(event));
+  }
+
+  function onPointerUp(event: PointerEvent) {
+    const clicked = drag.current && !drag.current.moved;
+    drag.current = null;
+    if (!clicked) return;
+    const hit = barUnder(event);
+    if (hit && hit.count > 1) setRange(zoomed(hit, 1 / 3));
+    else onSelect(afterClick(selection, hit ? activityOf(timeline, hit.span).nodes : [], event));
+  }
+
+  /** Selects the span before or after the current one, and brings it into view. */
+  function walk(by: number) {
+    const span = bar ? bar.span + by : (bars[0]?.span ?? 0);
+    if (span < 0 || span >= timeline.spans.start.length) return;
+    const { lane, nodes } = activityOf(timeline, span);
+    const next = rangeOf(timeline, span);
+    point({ ...next, lane, span, count: 1, selected: true });
+    onSelect(nodes);
+    if (next.start < range.start || next.start > range.end) {
+      setRange(shifted(range, next.start - (range.start + range.end) / 2));
+    }
+  }
+
+  function onKeyDown(event: KeyboardEvent) {
+    if (event.ctrlKey || event.metaKey) return;
+    if (event.key === "ArrowRight") walk(1);
+    else if (event.key === "ArrowLeft") walk(-1);
+    else if (event.key === "+" || event.key === "=") setRange(zoomed(range, 2));
+    else if (event.key === "-") setRange(zoomed(range, 0.5));
+    else if (event.key === "0") showStep(step);
+    else if (event.key === "Escape") onSelect([]);
+    else return;
+    event.preventDefault();
+  }
+
+  return (
+    <div className="wb-timeline">
+      <div className="wb-timeline-tools">
+        <Legend timeline={timeline} />
+        <StepPicker timeline={timeline} step={step} onPick={showStep} />
+        <Button
+          compact
+          icon="plus"
+          label="Zoom in on time"
+          onClick={() => setRange(zoomed(range, 2))}
+        />
+        <Button
+          compact
+          icon="minus"
+          label="Zoom out of time"
+          onClick={() => setRange(zoomed(range, 0.5))}
+        />
+        <Button compact icon="fit" label="Fit the timeline" onClick={() => showStep(step)} />
+      </div>
+      <LaneNames timeline={timeline} />
+      <div
+        ref={surface}
+        className="wb-timeline-surface"
+        role="application"
+        aria-label="Timeline. Left and right arrows select bars; plus and minus zoom."
+        tabIndex={0}
+        data-lm-suppress-shortcuts
+        onKeyDown={onKeyDown}
+        onPointerDown={(event) => {
+          if (event.button !== 0) return;
+          drag.current = { x: event.clientX, range, moved: false };
+          event.currentTarget.setPointerCapture(event.pointerId);
+        }}
+        onPointerMove={onPointerMove}
+        onPointerUp={onPointerUp}
+        onPointerCancel={() => (drag.current = null)}
+        onPointerLeave={() => point(undefined)}
+        onBlur={() => point(undefined)}
+      >
+        {width > 0 && <Chart {...{ timeline, bars, range, origin, width }} />}
+        {bar && (
+          <Tooltip
+            {...{ timeline, bar, width }}
+            x={((bar.start + bar.end) / 2 - range.start) / pixel}
+          />
+        )}
+      </div>
+    </div>
+  );
+}
+
+/** The chosen step (an index, or null for all) and the range in view. A new trace shows its last step. */
+function useView(timeline: TimelineDocument) {
+  const [view, setView] = useState<{
+    timeline: TimelineDocument;
+    step: number | null;
+    range?: Range;
+  }>();
+  const current = view?.timeline === timeline ? view : undefined;
+  const step = current ? current.step : timeline.steps.length - 1;
+  const whole = useMemo(
+    () =>
+      padded({ start: 0, end: timeline.steps.reduce((last, { end }) => Math.max(last, end), 0) }),
+    [timeline],
+  );
+  const chosen = step === null ? undefined : timeline.steps[step];
+  const fit = useMemo(() => (chosen ? padded(chosen) : whole), [chosen, whole]);
+  return {
+    step,
+    range: current?.range ?? fit,
+    origin: chosen?.start ?? 0,
+    showStep: (index: number | null) => setView({ timeline, step: index }),
+    setRange: (range: Range) => setView({ timeline, step, range: within(range, whole) }),
+  };
+}
+
+interface StepPickerProps {
+  timeline: TimelineDocument;
+  step: number | null;
+  onPick: (step: number | null) => void;
+}
+
+function StepPicker({ timeline: { steps }, step, onPick }: StepPickerProps) {
+  const last = steps.length - 1;
+  if (last === 0) return null;
+  const label = step === null ? count(steps.length, "step") : `step ${steps[step]?.step}`;
+  return (
+    <>
+      <input
+        type="range"
+        aria-label="Step shown"
+        aria-valuetext={label}
+        max={last}
+        value={step ?? last}
+        onChange={(event) => onPick(event.target.valueAsNumber)}
+      />
+      <span className="wb-step-label">{label}</span>
+      <Button
+        label="All steps"
+        pressed={step === null}
+        onClick={() => onPick(step === null ? last : null)}
+      />
+    </>
+  );
+}
+
+function Legend({ timeline }: { timeline: TimelineDocument }) {
+  const present = new Set(timeline.activities.map(({ kind }) => kind));
+  const kinds = new Set([...KINDS.filter((kind) => present.has(kind)), ...present]);
+  return (
+    <div className="wb-legend" style={painted(timeline.devices[0])}>
+      {[...kinds].map((kind) => (
+        <span key={kind}>
+          <svg width={14} height={12} aria-hidden>
+            <g className="wb-swatch" data-kind={kind}>
+              <rect x={1} y={1} width={12} height={10} rx={2} />
+            </g>
+          </svg>
+          {kind}
+        </span>
+      ))}
+    </div>
+  );
+}
+
+function LaneNames({ timeline: { lanes, devices } }: { timeline: TimelineDocument }) {
+  return (
+    <div className="wb-lane-names" style={{ paddingTop: HEADER_HEIGHT }}>
+      {lanes.map((lane, index) => {
+        const device = devices.find(({ name }) => name === lane.device);
+        return (
+          <div key={index} style={{ ...painted(device), height: LANE_HEIGHT }}>
+            <b>{lanes[index - 1]?.device !== lane.device && device?.label}</b>
+            {lane.label}
+          </div>
+        );
+      })}
+    </div>
+  );
+}
+
+interface TooltipProps {
+  timeline: TimelineDocument;
+  bar: Bar;
+  x: number;
+  width: number;
+}
+
+function Tooltip({ timeline, bar, x, width }: TooltipProps) {
+  const { name, kind, detail, direction, nbytes, timing, cold } = activityOf(timeline, bar.span);
+  const facts = [
+    `${formatTime(bar.end - bar.start)} (${timing})`,
+    nbytes ? formatBytes(nbytes) : "",
+    direction,
+    `step ${timeline.spans.step[bar.span]}${cold ? ", cold" : ""}`,
+  ];
+  // Anchoring at the same fraction of its own width keeps the tooltip inside the chart.
+  const along = 100 * Math.min(Math.max(x / width, 0), 1);
+  const top = HEADER_HEIGHT + bar.lane * LANE_HEIGHT;
+  return (
+    <div
+      className="wb-tooltip"
+      role="status"
+      style={{ left: `${along}%`, top, translate: `-${along}% -100%` }}
+    >
+      <b>{bar.count > 1 ? count(bar.count, "short span") : `${kind}: ${detail || name}`}</b>
+      {bar.count > 1 ? "Click to zoom in." : facts.filter(Boolean).join(" · ")}
+    </div>
+  );
+}

@@ -1,0 +1,76 @@
+/** From spans to the bars that are drawn: never many more than there are pixels. */
+import type { Activity, TimelineDocument } from "../documents";
+
+/** A stretch of time, in the document's nanoseconds. */
+export interface Range {
+  start: number;
+  end: number;
+}
+
+export interface Bar extends Range {
+  lane: number;
+  /** The index of the bar's longest span, which it is drawn as. */
+  span: number;
+  /** More than 1 when narrow neighbours were merged. */
+  count: number;
+  selected: boolean;
+}
+
+const NARROW_PIXELS = 2;
+const MERGED_PIXELS = 6;
+
+export function activityOf(timeline: TimelineDocument, span: number): Activity {
+  return timeline.activities[timeline.spans.activity[span]!]!;
+}
+
+export function rangeOf({ spans }: TimelineDocument, span: number): Range {
+  const start = spans.start[span]!;
+  return { start, end: start + spans.duration[span]! };
+}
+
+/** The bars for `range`, drawn `pixels` wide. A selected span is never hidden in an unselected bar. */
+export function barsIn(
+  timeline: TimelineDocument,
+  range: Range,
+  pixels: number,
+  selection: string[],
+): Bar[] {
+  const { activity, start, duration } = timeline.spans;
+  const pixel = (range.end - range.start) / pixels;
+  const chosen = new Set(selection);
+  const isSelected = timeline.activities.map(({ nodes }) => nodes.some((name) => chosen.has(name)));
+  const bars: Bar[] = [];
+  const growing: (Bar | undefined)[] = []; // by lane, and by whether the bar is selected
+
+  for (let span = 0; span < start.length && start[span]! <= range.end; span++) {
+    const [from, length] = [start[span]!, duration[span]!];
+    if (from + length < range.start) continue;
+    const { lane } = timeline.activities[activity[span]!]!;
+    const selected = isSelected[activity[span]!]!;
+    const slot = 2 * lane + Number(selected);
+    const narrow = length < NARROW_PIXELS * pixel;
+    const last = growing[slot];
+    if (narrow && last && from - last.end < pixel && from - last.start < MERGED_PIXELS * pixel) {
+      last.end = Math.max(last.end, from + length);
+      last.count++;
+      if (length > duration[last.span]!) last.span = span;
+    } else {
+      const bar = { lane, span, start: from, end: from + length, count: 1, selected };
+      bars.push(bar);
+      growing[slot] = narrow ? bar : undefined;
+    }
+  }
+  return bars;
+}
+
+/** The median time of a node's op: over warm steps, if there are any. */
+export function typicalTime(timeline: TimelineDocument, node: string) {
+  const runs = timeline.spans.duration.flatMap((duration, span) => {
+    const { kind, nodes, cold, timing } = activityOf(timeline, span);
+    return kind === "op" && nodes.includes(node) ? [{ duration, cold, timing }] : [];
+  });
+  const warm = runs.filter(({ cold }) => !cold);
+  const sample = (warm.length > 0 ? warm : runs).sort((a, b) => a.duration - b.duration);
+  const median = sample[sample.length >> 1];
+  return median && { ...median, runs: sample.length };
+}

@@ -1,0 +1,79 @@
+/** Numbers against steps, drawn by plotly. The style sheet colours its axes to match the theme. */
+import Plotly from "plotly.js-basic-dist-min";
+import { useEffect } from "react";
+
+import { useSize } from "../controls";
+import type { Series } from "../documents";
+
+interface LinePlotProps {
+  label: string;
+  steps: number[];
+  series: Series[];
+  logarithmic?: boolean;
+}
+
+// Apart from the devices' colours, which mean a device wherever they appear.
+const COLOURS = ["#8a6fdf", "#1fa89a", "#d9667f", "#8a8f98", "#a3a320", "#b07a55"];
+
+/** Plotly reads a subset of HTML in names. */
+export function asPlotText(text: string): string {
+  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+}
+
+export function LinePlot({ label, steps, series, logarithmic }: LinePlotProps) {
+  const [frame, { width, height }] = useSize<HTMLDivElement>();
+
+  useEffect(() => {
+    const element = frame.current?.firstElementChild as HTMLElement | null;
+    if (!element || !width) return;
+    const lines = series.map(({ name, points }, index) => ({
+      type: "scatter" as const,
+      mode: steps.length > 40 ? ("lines" as const) : ("lines+markers" as const),
+      name: asPlotText(name),
+      x: steps,
+      y: points,
+      line: { width: 2, color: COLOURS[index % COLOURS.length] },
+      marker: { size: 5 },
+      hovertemplate: "step %{x}: %{y:.7~g}<extra></extra>",
+    }));
+    void Plotly.react(
+      element,
+      lines,
+      {
+        width,
+        height,
+        margin: { l: 46, r: 10, t: 8, b: 34 },
+        paper_bgcolor: "transparent",
+        plot_bgcolor: "transparent",
+        font: { size: 11, family: getComputedStyle(element).fontFamily },
+        showlegend: series.length > 1,
+        legend: { itemwidth: 30, y: 0.5 },
+        xaxis: {
+          title: { text: "step", standoff: 4 },
+          showgrid: false,
+          zeroline: false,
+          dtick: steps.length < 8 ? 1 : undefined,
+        },
+        yaxis: {
+          type: logarithmic ? "log" : "linear",
+          exponentformat: "e",
+          zeroline: false,
+          automargin: true,
+          nticks: 6,
+        },
+      },
+      { displayModeBar: false, showTips: false },
+    );
+  }, [frame, width, height, steps, series, logarithmic]);
+
+  useEffect(() => {
+    const element = frame.current?.firstElementChild as HTMLElement | null;
+    return () => void (element && Plotly.purge(element));
+  }, [frame]);
+
+  return (
+    <div className="wb-plot" ref={frame} role="img" aria-label={label}>
+      <div />
+    </div>
+  );
+}

@@ -1,0 +1,59 @@
+/** Each fetched tensor: its latest value, and how it changed from step to step. */
+import { Empty } from "../controls";
+import type { Value, ValuesDocument } from "../documents";
+import { afterClick, type Selecting } from "../selection";
+import { LinePlot } from "./LinePlot";
+
+const MOST_SHOWN = 12;
+
+export function Values({ values, selection, onSelect }: Selecting & ValuesDocument) {
+  if (values.length === 0) {
+    return <Empty>Press Step or Run to see the values of the fetched tensors.</Empty>;
+  }
+  return (
+    <div className="wb-values">
+      {values.slice(0, MOST_SHOWN).map((value) => (
+        <section key={value.tensor} className="wb-value" data-tensor={value.tensor}>
+          <header>
+            <button
+              type="button"
+              className="wb-link"
+              aria-pressed={selection.includes(value.node)}
+              onClick={(event) => onSelect(afterClick(selection, [value.node], event))}
+            >
+              {value.tensor}
+            </button>
+            <span className="wb-muted">{value.type}</span>
+            <Grid value={value} />
+          </header>
+          {value.series.length > 0 && (
+            <LinePlot label={`${value.tensor} by step`} steps={value.steps} series={value.series} />
+          )}
+        </section>
+      ))}
+      {values.length > MOST_SHOWN && (
+        <Empty>Select a node to see any of the other {values.length - MOST_SHOWN} values.</Empty>
+      )}
+    </div>
+  );
+}
+
+export function Grid({ value: { cells, clipped } }: { value: Value }) {
+  if (cells.length === 1 && cells[0]?.length === 1 && !clipped) {
+    return <output className="wb-scalar">{cells[0][0]}</output>;
+  }
+  return (
+    <table className="wb-grid">
+      {clipped && <caption>first elements only</caption>}
+      <tbody>
+        {cells.map((row, i) => (
+          <tr key={i}>
+            {row.map((cell, j) => (
+              <td key={j}>{cell}</td>
+            ))}
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  );
+}

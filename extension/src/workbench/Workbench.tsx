@@ -1,0 +1,78 @@
+/** The whole Workbench: controls, canvas, inspector and results, sharing one selection. */
+import { useState } from "react";
+
+import { Alert, Button, DeviceChip } from "../controls";
+import type {
+  GraphDocument,
+  ProgressDocument,
+  SignatureDocument,
+  TimelineDocument,
+  ValuesDocument,
+} from "../documents";
+import { Canvas } from "../graph/Canvas";
+import type { Selecting } from "../selection";
+import { Timeline } from "../timeline/Timeline";
+import { Values } from "../values/Values";
+import type { Send } from "./commands";
+import { Inspector, nodeOf } from "./Inspector";
+import { Tabs } from "./Tabs";
+import { Toolbar } from "./Toolbar";
+
+export interface WorkbenchProps extends Selecting {
+  graph: GraphDocument;
+  signature: SignatureDocument;
+  progress: ProgressDocument;
+  timeline: TimelineDocument;
+  values: ValuesDocument;
+  send: Send;
+}
+
+export function Workbench(props: WorkbenchProps) {
+  const { graph, signature, progress, timeline, values, selection, onSelect, send } = props;
+  const selecting = { selection, onSelect };
+  const [inspecting, setInspecting] = useState(true);
+  return (
+    <>
+      <Toolbar progress={progress} send={send}>
+        {graph.devices.map((device) => (
+          <DeviceChip key={device.name} device={device} />
+        ))}
+        <Button
+          compact
+          icon="panel"
+          label="Show the inspector"
+          pressed={inspecting}
+          onClick={() => setInspecting(!inspecting)}
+        />
+      </Toolbar>
+      <div className="wb-stage">
+        <Canvas graph={graph} problem={progress.problem} tags={tagsOf(signature)} {...selecting} />
+        {inspecting && <Inspector {...props} />}
+      </div>
+      {progress.problem && <Alert>{progress.problem.message}</Alert>}
+      <Tabs
+        tabs={{
+          Timeline: (
+            <Timeline
+              timeline={timeline}
+              empty="Press Step or Run to see where the time goes."
+              {...selecting}
+            />
+          ),
+          Values: <Values {...values} {...selecting} />,
+        }}
+      />
+    </>
+  );
+}
+
+function tagsOf({ feeds, fetches }: SignatureDocument): Map<string, string[]> {
+  const tags = new Map<string, string[]>();
+  const add = (tensor: string, tag: string) => {
+    const node = nodeOf(tensor);
+    tags.set(node, [...new Set(tags.get(node)).add(tag)]);
+  };
+  for (const { tensor, follows } of feeds) add(tensor, follows ? `feed ← ${follows}` : "feed");
+  for (const tensor of fetches) add(tensor, "fetch");
+  return tags;
+}

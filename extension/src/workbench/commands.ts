@@ -1,0 +1,12 @@
+/** What the Workbench asks of its host. Python carries these out, and answers with new documents. */
+export type Command =
+  | { type: "run"; steps: number }
+  | { type: "stop" }
+  | { type: "reset" }
+  | { type: "place"; nodes: string[]; device: string }
+  | { type: "fetch"; tensor: string; wanted: boolean }
+  | { type: "feed"; tensor: string; text: string }
+  | { type: "unfeed"; tensor: string }
+  | { type: "feed_back"; tensor: string; output: string | null };
+
+export type Send = (command: Command) => void;
