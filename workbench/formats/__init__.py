@@ -1,0 +1,1 @@
+"""The files that the workbench reads and writes: standard formats only."""

@@ -1,0 +1,158 @@
+"""Read a matrix from a file, or from what somebody typed.
+
+A matrix is read as it is, even if it is not square or holds NaN: whether that matters is for the
+computation to say. What cannot be read with certainty is an error that names the line.
+"""
+
+import gzip
+import io
+import math
+import os
+import re
+import tokenize
+import zlib
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.errors import InvalidArgumentError, NotFoundError, ResourceExhaustedError
+from workbench.formats._cells import Row, to_array
+from workbench.formats._matrix_limits import (
+    MAX_TABLE_CHARACTERS,
+    check_dense_size,
+    check_table_size,
+)
+from workbench.formats._matrix_market import read_matrix_market
+from workbench.formats._table import read_table
+
+__all__ = ["load_matrix", "parse_matrix"]
+
+_BRACKETED_ROW = re.compile(r"\[([^][]*)\]")
+
+
+def load_matrix(path: str | os.PathLike[str]) -> Any:
+    """Read a Matrix Market, CSV, TSV or .npy file, gzipped or not.
+
+    Matrix Market's coordinate format gives a `scipy.sparse.csr_array`, and the rest give a NumPy
+    array. A table may have a title, a header row and a column of labels, which are left out.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = Path(folder, "weather.csv")
+    ...     _ = path.write_text("today;sun;rain\\nsun;0,9;0,1\\nrain;0,5;0,5\\n")
+    ...     load_matrix(path)
+    array([[0.9, 0.1],
+           [0.5, 0.5]])
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise InvalidArgumentError(f"load_matrix takes a path, but got a {type(path).__name__}.")
+    path = Path(os.path.expanduser(path))
+    try:
+        with open(path, "rb") as file:
+            if file.peek().startswith(b"\x1f\x8b"):
+                return _read(io.BufferedReader(gzip.GzipFile(fileobj=file)), path)
+            return _read(file, path)
+    except FileNotFoundError:
+        raise NotFoundError(f"There is no file {path.absolute()}. Check the path.") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InvalidArgumentError(f"{path.name} is a damaged gzip file: {error}.") from None
+    except OSError as error:
+        raise InvalidArgumentError(f"Cannot read {path}: {error.strerror}.") from None
+    except (InvalidArgumentError, ResourceExhaustedError) as error:
+        raise type(error)(f"{path.name}: {error}") from None
+
+
+def parse_matrix(text: str) -> NDArray[Any]:
+    """Read a matrix typed as lines, as Python or MATLAB writes it, or pasted from a spreadsheet.
+
+    >>> parse_matrix("3 2\\n-1 0").tolist()
+    [[3.0, 2.0], [-1.0, 0.0]]
+    >>> parse_matrix("[[3, 2], [-1, 0]]").tolist() == parse_matrix("3,2; -1,0").tolist()
+    True
+    """
+    check_table_size(characters=len(text), lines=text.count("\n"))
+    bare = re.sub(r"^\w+\s*=\s*", "", text.strip())
+    if call := re.fullmatch(r"(?:np\.|numpy\.)?(?:array|matrix)\((.*)\)", bare, re.DOTALL):
+        bare = call[1].strip()
+    bare = bare.replace("{", "[").replace("}", "]")
+    if "[" in bare or "]" in bare:
+        lines = _bracketed_rows(bare)
+    elif "\t" in bare or ("\n" in bare and re.search(r"; *[^\s;]", bare)):
+        return read_table(text)
+    else:
+        lines = re.split(r"[;\n]", bare)
+    filled = [line for line in lines if line.strip()]
+    if not filled:
+        raise InvalidArgumentError("The matrix is empty. Type a row on each line, such as 3 2.")
+    rows = [_typed_row(f"Row {number}", line) for number, line in enumerate(filled, 1)]
+    return to_array(rows, separator=",")
+
+
+def _bracketed_rows(text: str) -> list[str]:
+    rows = _BRACKETED_ROW.findall(text)
+    around = re.sub(r"[\s,;]", "", _BRACKETED_ROW.sub("", text))
+    if around not in ("", "[]"):
+        raise InvalidArgumentError(
+            "The brackets do not make a list of rows. Write it like [[3, 2], [-1, 0]]."
+        )
+    return re.split(r"[;\n]", rows[0]) if len(rows) == 1 else rows
+
+
+def _typed_row(where: str, line: str) -> Row:
+    line = re.sub(r"(?<![\w.])[ij]\b", "1j", line.strip().removesuffix(","))
+    if "," not in line:
+        return Row(where, line.split())
+    cells = [cell.strip() for cell in line.split(",")]
+    if any(len(cell.split()) > 1 for cell in cells):
+        raise InvalidArgumentError(
+            f"{where} is ambiguous: both commas and spaces separate its numbers. "
+            "Use one or the other, and a point for decimals."
+        )
+    return Row(where, cells)
+
+
+def _read(file: io.BufferedReader, path: Path) -> Any:
+    """Pick the reader by what the file holds, since names are often wrong."""
+    start = file.peek()[:1024]
+    suffixes = path.name.lower().removesuffix(".gz")
+    if start.startswith(np.lib.format.MAGIC_PREFIX) or suffixes.endswith(".npy"):
+        return _read_npy(file)
+    if b"\0" in start:
+        raise InvalidArgumentError(
+            "This is neither UTF-8 text nor .npy. Save a spreadsheet as CSV UTF-8, save an array "
+            "with numpy.save, and unpack an archive first."
+        )
+    # A byte that is not UTF-8 does no harm in a label, and in a number it makes an error.
+    with io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as text:
+        if b"%matrixmarket" in start.lower() or suffixes.endswith((".mtx", ".mm")):
+            return read_matrix_market(text)
+        return read_table(text.read(MAX_TABLE_CHARACTERS + 1))
+
+
+def _read_npy(file: IO[bytes]) -> NDArray[Any]:
+    """Check the header before anything is allocated. Pickles are never read."""
+    try:
+        if np.lib.format.read_magic(file) == (1, 0):
+            shape, by_column, dtype = np.lib.format.read_array_header_1_0(file)
+        else:
+            shape, by_column, dtype = np.lib.format.read_array_header_2_0(file)
+    except (ValueError, TypeError, SyntaxError, tokenize.TokenError):
+        raise InvalidArgumentError(
+            "This has no valid .npy header. Save the array again with numpy.save."
+        ) from None
+    if dtype.kind not in "biufc":
+        raise InvalidArgumentError(
+            f"The array holds {dtype}, not numbers. Convert it with astype(float), or save a "
+            "sparse matrix with scipy.io.mmwrite."
+        )
+    if len(shape) != 2 or min(shape) < 0:
+        raise InvalidArgumentError(f"The array has shape {shape}, but a matrix has two dimensions.")
+    check_dense_size(shape)
+    size = math.prod(shape) * dtype.itemsize
+    data = file.read(size)
+    if len(data) < size:
+        raise InvalidArgumentError(f"The file is cut short: {len(data):,} of {size:,} data bytes.")
+    values = np.frombuffer(data, dtype).reshape(shape, order="F" if by_column else "C")
+    return values.astype(dtype.newbyteorder("="), order="C")
