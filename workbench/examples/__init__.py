@@ -1,0 +1,1 @@
+"""The computations that the lessons teach, written against the public API."""
