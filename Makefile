@@ -1,0 +1,60 @@
+# Each target sets up what it needs, from locked versions. See docs/development.md.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+NPM := npm --prefix extension
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header $(LOCK_ARGS)
+
+PACKAGES := $(VENV)/.installed
+PEERS := $(VENV)/.peers-installed
+NODE_PACKAGES := extension/node_modules/.package-lock.json
+VIEWS := workbench/static/views.js
+
+.PHONY: lab test check bench wheel lock setup
+.DELETE_ON_ERROR:
+
+lab: setup
+	$(BIN)/workbench lab notebooks $(LAB_ARGS)
+
+test: setup
+	$(NPM) test
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+check: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(NPM) run lint
+	$(NPM) run typecheck
+
+bench: $(PEERS)
+	$(BIN)/python -m benchmarks $(BENCH_ARGS)
+
+wheel: $(PACKAGES) $(NODE_PACKAGES)
+	$(BIN)/hatchling build --target wheel
+
+lock: | $(PACKAGES)
+	$(LOCK) pyproject.toml --group dev --output-file requirements/dev.txt
+	$(LOCK) --group peers --constraints requirements/dev.txt --output-file requirements/peers.txt
+
+setup: $(PACKAGES) $(VIEWS)
+
+$(PACKAGES): pyproject.toml requirements/dev.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed. Name one with: make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --no-deps --requirement requirements/dev.txt
+	SKIP_JUPYTER_BUILDER=1 $(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+$(PEERS): $(PACKAGES) requirements/peers.txt
+	$(BIN)/python -m pip install --quiet --no-deps --requirement requirements/peers.txt
+	touch $@
+
+$(NODE_PACKAGES): extension/package.json extension/package-lock.json
+	$(NPM) ci
+	touch $@
+
+$(VIEWS): $(NODE_PACKAGES) extension/build.mjs $(shell find extension/src)
+	$(NPM) run build

@@ -1,0 +1,197 @@
+"""The `workbench` command. Each subcommand imports what it needs, so only `lab` needs Jupyter."""
+
+import argparse
+import math
+import os
+import platform
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from urllib.parse import quote
+
+from workbench.errors import FailedPreconditionError, InvalidArgumentError, WorkbenchError
+
+__all__ = ["main"]
+
+_NO_ANSWER, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
+_PACKAGE = Path(__file__).parent
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, and give its exit status."""
+    parser = _parser()
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown and arguments.command != "lab":
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    try:
+        if arguments.command == "lab":
+            return _lab(arguments, unknown)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _report(f"warning: {message}")
+            return _eigen(arguments) if arguments.command == "eigen" else _doctor()
+    except WorkbenchError as error:
+        _report(f"error: {error}")
+    except MemoryError:
+        _report("error: There is not enough memory. Try a smaller or a sparse matrix.")
+    except KeyboardInterrupt:
+        _report("interrupted")
+        return _INTERRUPTED
+    return _BAD_INPUT
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="workbench", description="A dataflow graph runtime that you can see inside."
+    )
+    parser.add_argument("--version", action="version", version=_version("dataflow-workbench"))
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    lab = commands.add_parser(
+        "lab",
+        help="open the lessons in JupyterLab",
+        description="Copy the lessons to a folder, never over a file that is there, and open the "
+        "first. Other options, written --name=value, go to JupyterLab.",
+    )
+    lab.add_argument(
+        "folder", nargs="?", default="~/workbench-notebooks", help="default: %(default)s"
+    )
+    lab.add_argument("--port", type=int, help="default: the first free one from 8888")
+    lab.add_argument("--no-browser", action="store_true", help="only print the address")
+
+    eigen = commands.add_parser(
+        "eigen",
+        help="find a matrix's dominant eigenvalue by power iteration",
+        description="Find a matrix's dominant eigenvalue by power iteration.",
+        epilog="Exit status: 0 if it converged, 1 if it did not, 2 for bad input.",
+    )
+    eigen.add_argument("matrix", metavar="FILE", help="Matrix Market, CSV, TSV or .npy")
+    eigen.add_argument("--device", help="such as cpu or gpu:0 (default: cpu)")
+    eigen.add_argument("--emulate", action="store_true", help="emulate a GPU if there is none")
+    eigen.add_argument(
+        "--tol", type=float, help="relative residual (default: 1e-10, or 1e-5 for float32)"
+    )
+    eigen.add_argument("--max-steps", type=int, default=10_000, help="default: %(default)s")
+    eigen.add_argument("--trace", metavar="JSON", help="save the first steps as a Chrome trace")
+
+    commands.add_parser("doctor", help="list the devices, and say why a GPU is missing")
+    return parser
+
+
+def _lab(arguments: argparse.Namespace, jupyter_options: list[str]) -> int:
+    try:
+        from jupyterlab.labapp import LabApp
+    except ImportError as error:
+        raise FailedPreconditionError(
+            f"JupyterLab cannot be imported ({error}). Install it: pip install jupyterlab"
+        ) from None
+
+    folder = Path(os.path.expanduser(arguments.folder)).resolve()
+    first = _copy_notebooks(folder)[0]
+    print(f"Your notebooks are in {folder}", flush=True)
+    options = [
+        f"--ServerApp.root_dir={folder}",
+        f"--LabApp.default_url=/lab/tree/{quote(first.name)}",
+        "--LabApp.news_url=",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    if not any(option.startswith(("--ip", "--ServerApp.ip")) for option in jupyter_options):
+        options.append("--ip=127.0.0.1")
+    if arguments.port is not None:
+        options.append(f"--port={arguments.port}")
+    if arguments.no_browser:
+        options.append("--no-browser")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in most containers
+        options.append("--allow-root")
+    LabApp.launch_instance(argv=list(dict.fromkeys(options + jupyter_options)))
+    return 0
+
+
+def _copy_notebooks(folder: Path) -> list[Path]:
+    """Give `folder` each lesson that it lacks. What is there already belongs to the user."""
+    from workbench.formats.atomic import write_atomically
+
+    # A wheel has them inside the package, and a checkout beside it.
+    lessons = sorted(_PACKAGE.glob("notebooks/*.ipynb")) or sorted(
+        _PACKAGE.parent.glob("notebooks/*.ipynb")
+    )
+    if not lessons:
+        raise FailedPreconditionError("This installation has no notebooks. Install it again.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for lesson in lessons:
+            copy = folder / lesson.name
+            if not os.path.lexists(copy):
+                write_atomically(copy, lesson.read_bytes())
+            elif copy.read_bytes() != lesson.read_bytes():
+                print(f"Kept your {copy.name}. For a fresh copy, rename it and run this again.")
+    except OSError as error:
+        raise InvalidArgumentError(
+            f"Cannot put the notebooks in {folder}: {error.strerror}. Name another folder."
+        ) from None
+    return [folder / lesson.name for lesson in lessons]
+
+
+def _eigen(arguments: argparse.Namespace) -> int:
+    from tqdm import tqdm
+
+    from workbench.examples.power_iteration import PowerIteration
+    from workbench.formats.matrices import load_matrix
+
+    with PowerIteration(
+        load_matrix(arguments.matrix),
+        device=arguments.device,
+        tol=arguments.tol,
+        max_steps=arguments.max_steps,
+        emulate=arguments.emulate,
+    ) as iteration:
+        # The bar counts the residual's digits, since each takes about as many steps as the last.
+        digits = -math.log10(iteration.tol)
+        layout = "{percentage:3.0f}%|{bar}| {elapsed}{postfix}"
+        with tqdm(total=digits, bar_format=layout, miniters=0, disable=None, leave=False) as bar:
+            while not iteration.done:
+                step = iteration.step()
+                bar.set_postfix_str(f"step {step.step:,}, residual {step.residual:.1e}", False)
+                bar.n = max(0, -math.log10(max(iteration.tol, step.residual)))
+                bar.update(0)
+        result = iteration.result()
+    print(result)
+    print(f"Ran on {', '.join(device.label for device in result.trace.devices)}.")
+    if arguments.trace:
+        result.trace.save(arguments.trace)
+    return 0 if result.converged else _NO_ANSWER
+
+
+def _doctor() -> int:
+    from workbench.devices.discovery import find_gpus
+
+    packages = ("dataflow-workbench", "numpy", "scipy", "jupyterlab", "ipywidgets", "anywidget")
+    print(f"Python {platform.python_version()} ({sys.executable})")
+    for package in packages:
+        print(f"  {package:<20}{_version(package)}")
+
+    gpus = find_gpus()
+    print(f"Devices\n  CPU:0  {platform.machine()}, {os.cpu_count()} cores")
+    for index, name in enumerate(gpus.names):
+        print(f"  GPU:{index}  {name}")
+    if gpus.problem:
+        print(f"  No GPU. {gpus.problem}")
+        print("  An emulated GPU needs no hardware: wb.Session(graph, emulate=True).")
+
+    if (_PACKAGE / "static" / "views.js").is_file():
+        print("Views\n  built")
+    else:
+        print("Views\n  not built, so widgets cannot be shown. In the checkout, run: make setup")
+    return 0
+
+
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def _report(message: object) -> None:
+    print(f"workbench: {message}", file=sys.stderr)
