@@ -98,6 +98,11 @@ def test_counting_from_zero_above_whole_numbers_is_a_header_with_a_warning(read)
         assert read("0,1\n3,2\n-1,0\n").tolist() == [[3, 2], [-1, 0]]
 
 
+def test_a_header_formatted_like_the_data_is_left_out_with_a_warning(read):
+    with pytest.warns(UserWarning, match="taken for names"):
+        assert read("0.0,1.0,2.0\n" + "0.5,0.5,0.5\n" * 3).shape == (3, 3)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -111,8 +116,9 @@ def test_counting_from_zero_above_whole_numbers_is_a_header_with_a_warning(read)
         ("1,x\n3,4\n", "Line 1, column 2 holds 'x'"),
         ("1,2\nNA,4\n", "Line 2, column 1 holds 'NA'"),
         ("1,2\n(3),4\n", r"holds '\(3\)'"),
-        ("a,NA,2\nb,3,4\n", "Line 1"),
-        ("1,2\nNA,NA\n", "Line 2 is ambiguous"),
+        ("a,NA,2\nb,3,4\n", "Line 1, column 2 holds 'NA'"),
+        ("1,2\nNA,NA\n", "Line 2, column 1 holds 'NA'"),
+        ("a,1,2\nb,,\n", "Line 2 is ambiguous"),
         ("1,2\n3,4\n5,6\n", r"Line 1 \(1, 2\) is ambiguous.*not square"),
         ("1,5,6\n2,7,8\n", r"Column 1 \(1, 2\) is ambiguous"),
         ("0,1,2\n1,0.5,0.5\n2,0.1,0.9\n", "Line 1 and column 1 are ambiguous"),

@@ -159,8 +159,8 @@ def _sparse(header: _Header, rows: Any, columns: Any, values: NDArray[Any]) -> A
     if outside.any():
         first = outside.argmax()
         raise InvalidArgumentError(
-            f"Entry {first + 1:,} is at row {rows[first] + 1}, column {columns[first] + 1}, outside "
-            f"the {header.shape[0]} × {header.shape[1]} matrix. Rows and columns count from 1."
+            f"Entry {first + 1:,} is at row {rows[first] + 1}, column {columns[first] + 1}, "
+            f"outside the {header.shape[0]} × {header.shape[1]} matrix. Both count from 1."
         )
     if header.symmetry != "general":
         _check_one_triangle(header, rows, columns, values)

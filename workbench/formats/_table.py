@@ -5,6 +5,7 @@ out only on evidence, the strongest being that what remains is square. Where the
 both ways the table is refused, because one row too many or too few changes every eigenvalue.
 """
 
+import contextlib
 import csv
 import io
 import itertools
@@ -21,6 +22,7 @@ from workbench.formats._matrix_limits import check_table_size
 
 _INDEX_NAME = re.compile(r"#|id|index|label|name|node|row|state|unnamed: 0|.*[/\\].*", re.I)
 _TOTAL = re.compile(r"(grand |row |column )?(totals?|sums?):?", re.I)
+_IF_DATA = "If it is data, use .npy or Matrix Market, which leave no doubt."
 _WHOLE = re.compile(r"[-+]?\d{1,18}")
 
 
@@ -41,6 +43,8 @@ def read_table(text: str) -> NDArray[Any]:
     # A title with a number in it, or a note at the end, could as well be a damaged row.
     doubtful = [row for row in above if any(map(is_number, row.cells[1:]))] + below
     if doubtful and matrix.shape[0] != matrix.shape[1]:
+        if len(doubtful[0].cells) == len(body[0].cells):
+            to_array(doubtful[:1], separator, first_column=int(labelled))  # names the bad cell
         raise InvalidArgumentError(
             f"{doubtful[0].where} is ambiguous: it may be a note, or a row with numbers missing. "
             "Complete it or delete it."
@@ -168,27 +172,29 @@ def _has_labels(header: list[str], body: list[Row]) -> bool:
 
 def _are_names(edge: list[str], others: Iterable[str], where: str) -> bool:
     """Whether a first row or column of numbers, without which the table is square, is names."""
-    if not _all_whole(edge) or any(int(a) >= int(b) for a, b in itertools.pairwise(edge)):
+    shown = f"{where} ({', '.join(edge[:4])}{', ...' if len(edge) > 4 else ''})"
+    from_zero = edge == [str(i) for i in range(len(edge))]
+    if len(edge) > 2 and not from_zero:  # perhaps formatted like the data, as 0.00, 1.00, 2.00
+        with contextlib.suppress(ValueError):
+            from_zero = [float(cell.replace(",", ".")) for cell in edge] == list(range(len(edge)))
+    rising = _all_whole(edge) and all(int(a) < int(b) for a, b in itertools.pairwise(edge))
+    if not from_zero and not (rising and len(edge) > 1):
         return False
-    if len(edge) == 1 and edge != ["0"]:
-        return False  # one number shows no pattern
-    counts, alike = _counts_up(edge), _all_whole(others)
-    if counts and not alike:
+    stands_out = _all_whole(edge) and not _all_whole(others)
+    if stands_out and _counts_up(edge):
         return True
-    if alike and not counts:
-        return False
-    shown = ", ".join(edge[:4]) + (", ..." if len(edge) > 4 else "")
-    if counts and edge[0] == "0":
+    if from_zero:
         warnings.warn(
-            f"{where} ({shown}) was taken for names, as pandas writes them, and left out. "
-            "If it is data, write 0.0 for its 0.",
+            f"{shown} was taken for names, as pandas writes them, and left out. {_IF_DATA}",
             stacklevel=2,
         )
         return True
-    raise InvalidArgumentError(
-        f"{where} ({shown}) is ambiguous: it may be names, or data of a matrix that is not square. "
-        f"Delete it if it is names; if it is data, write {edge[0]}.0 for its {edge[0]}."
-    )
+    if stands_out or _counts_up(edge):
+        raise InvalidArgumentError(
+            f"{shown} is ambiguous: it may be names, or data of a matrix that is not square. "
+            f"If it is names, delete it. {_IF_DATA}"
+        )
+    return False
 
 
 def _all_whole(cells: Iterable[str]) -> bool:
