@@ -95,6 +95,11 @@ function NodeDetails({ node, ...props }: WorkbenchProps & { node: GraphNode }) {
       {node.outputs.map((output) => (
         <OutputDetails key={output.tensor} {...{ node, output }} {...props} />
       ))}
+      {node.outputs.length === 0 && (
+        <div className="wb-row">
+          <FetchBox label="Run in every step" tensor={node.name} {...props} />
+        </div>
+      )}
       {time && (
         <Section title="Time">
           <p>
@@ -154,14 +159,7 @@ function OutputDetails(props: WorkbenchProps & { node: GraphNode; output: Output
         <span className="wb-code wb-type">
           {output.dtype} {output.shape}
         </span>
-        <label>
-          <input
-            type="checkbox"
-            checked={signature.fetches.includes(tensor)}
-            onChange={(event) => send({ type: "fetch", tensor, wanted: event.target.checked })}
-          />
-          Fetch
-        </label>
+        <FetchBox label="Fetch" tensor={tensor} {...props} />
         {node.op !== "Placeholder" && (
           <label>
             <input
@@ -178,6 +176,24 @@ function OutputDetails(props: WorkbenchProps & { node: GraphNode; output: Output
       {feed && <FeedEditor {...{ feed, graph, send }} />}
       {value && <Grid value={value} />}
     </Section>
+  );
+}
+
+function FetchBox({
+  label,
+  tensor,
+  signature,
+  send,
+}: WorkbenchProps & { label: string; tensor: string }) {
+  return (
+    <label>
+      <input
+        type="checkbox"
+        checked={signature.fetches.includes(tensor)}
+        onChange={(event) => send({ type: "fetch", tensor, wanted: event.target.checked })}
+      />
+      {label}
+    </label>
   );
 }
 

@@ -1,0 +1,69 @@
+import { expect, test } from "vitest";
+
+import type { TimelineDocument } from "../src/documents";
+import { barsIn, typicalTime } from "../src/timeline/bars";
+import { ticks, within, zoomed } from "../src/timeline/range";
+
+type Row = [node: string, start: number, duration: number, cold?: boolean];
+
+function timelineOf(rows: Row[]): TimelineDocument {
+  const usual = { lane: 0, kind: "op", detail: "", direction: "", timing: "measured", nbytes: 0 };
+  return {
+    version: 1,
+    devices: [],
+    lanes: [{ device: "CPU:0", label: "runs ops" }],
+    steps: [],
+    activities: rows.map(([name, , , cold = false]) => ({ ...usual, name, nodes: [name], cold })),
+    spans: {
+      activity: rows.map((_, index) => index),
+      step: rows.map(() => 0),
+      start: rows.map((row) => row[1]),
+      duration: rows.map((row) => row[2]),
+    },
+  };
+}
+
+const many = timelineOf(Array.from({ length: 100_000 }, (_, i): Row => [`n${i}`, i * 10, 8]));
+const whole = { start: 0, end: 1_000_000 };
+
+test("narrow spans merge, and none is lost", () => {
+  const bars = barsIn(many, whole, 800, []);
+  expect(bars.length).toBeLessThanOrEqual(800);
+  expect(bars.reduce((sum, { count }) => sum + count, 0)).toBe(100_000);
+});
+
+test("zooming in gives each span its own bar", () => {
+  const bars = barsIn(many, { start: 5005, end: 5035 }, 800, []);
+  expect(bars.map(({ span, count }) => [span, count])).toEqual(
+    [500, 501, 502, 503].map((i) => [i, 1]),
+  );
+});
+
+test("a selected span stands out of its merged neighbours", () => {
+  const selected = barsIn(many, whole, 800, ["n777"]).filter((bar) => bar.selected);
+  expect(selected).toMatchObject([{ span: 777, count: 1 }]);
+});
+
+test("a node's time is the median of its warm steps", () => {
+  const cold: Row = ["y", 0, 900, true];
+  const timeline = timelineOf([cold, ["y", 1000, 30], ["y", 2000, 10], ["y", 3000, 20]]);
+  expect(typicalTime(timeline, "y")).toMatchObject({ duration: 20, runs: 3, cold: false });
+  expect(typicalTime(timelineOf([cold]), "y")).toMatchObject({ duration: 900, cold: true });
+  expect(typicalTime(timeline, "other")).toBeUndefined();
+});
+
+test("zooming keeps the time under the pointer still", () => {
+  expect(zoomed({ start: 0, end: 1000 }, 2, 0.2)).toEqual({ start: 100, end: 600 });
+});
+
+test("a range cannot leave the trace", () => {
+  expect(within({ start: -300, end: 200 }, whole)).toEqual({ start: 0, end: 500 });
+  expect(within({ start: -1e9, end: 1e9 }, whole)).toEqual(whole);
+});
+
+test("ticks count from the origin, and stay distinct when zoomed far in", () => {
+  const labels = (start: number, end: number, origin: number) =>
+    ticks({ start, end }, origin, 4).map(({ label }) => label);
+  expect(labels(490, 4490, 500)).toEqual(["0", "1 µs", "2 µs", "3 µs"]);
+  expect(labels(2e9, 2e9 + 350, 0)).toEqual(["2 s", "2.0000001 s", "2.0000002 s", "2.0000003 s"]);
+});
