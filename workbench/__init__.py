@@ -1,0 +1,66 @@
+"""A dataflow graph runtime that you can see inside.
+
+>>> with wb.Graph() as g:
+...     x = wb.placeholder("float32", (2, 1), name="x")
+...     y = wb.matmul([[3, 2], [-1, 0]], x, name="y")
+>>> wb.Session(g).run(y, {x: [[1], [1]]}).tolist()
+[[5.0], [-1.0]]
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from workbench import errors
+from workbench.graph.graph import Graph
+from workbench.graph.node import Node
+from workbench.graph.scope import device, name_scope
+from workbench.ops.builders import (
+    assign,
+    constant,
+    control_dependencies,
+    identity,
+    matmul,
+    op,
+    placeholder,
+    random_normal,
+    random_uniform,
+    sparse_constant,
+    variable,
+)
+from workbench.ops.tensor import Tensor
+from workbench.runtime.session import Session
+from workbench.trace.span import Span
+from workbench.trace.trace import Trace
+from workbench.trace.tracer import DeviceTracer
+
+# These need SciPy or Jupyter, so they are imported on first use.
+_LAZY = {
+    "load_matrix": "workbench.formats.matrices",
+    "power_iteration": "workbench.examples.power_iteration",
+    "GraphCanvas": "workbench.widgets",
+    "PowerIterationWidget": "workbench.widgets",
+    "Timeline": "workbench.widgets",
+    "Workbench": "workbench.widgets",
+}
+
+if _TYPE_CHECKING:
+    from workbench.examples.power_iteration import power_iteration
+    from workbench.formats.matrices import load_matrix
+    from workbench.widgets import GraphCanvas, PowerIterationWidget, Timeline, Workbench
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'workbench' has no attribute {name!r}")
+        return getattr(_import_module(_LAZY[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted(__all__)
+
+
+__all__ = [
+    "DeviceTracer", "Graph", "GraphCanvas", "Node", "PowerIterationWidget", "Session", "Span",
+    "Tensor", "Timeline", "Trace", "Workbench", "assign", "constant", "control_dependencies",
+    "device", "errors", "identity", "load_matrix", "matmul", "name_scope", "op", "placeholder",
+    "power_iteration", "random_normal", "random_uniform", "sparse_constant", "variable",
+]  # fmt: skip

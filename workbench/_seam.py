@@ -1,0 +1,19 @@
+"""The one way for a package to call a package that is built on top of it.
+
+Imports run in one direction. A convenience such as `Trace.save` points the other way, so it is
+listed here and imported on first use. That also keeps plotly and SciPy out of `import workbench`.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "find_tensor": "workbench.ops.builders",
+    "save_chrome_trace": "workbench.formats.chrome_trace",
+    "timeline_figure": "workbench.views.timeline_figure",
+    "trace_mimebundle": "workbench.views.timeline_figure",
+}
+
+
+def reach(name: str) -> Any:
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""The devices: CPUs on NumPy, real GPUs on CuPy, and the emulated GPU."""

@@ -1,0 +1,123 @@
+"""A GPU for machines that have none: its own memory, and streams that run on their own threads.
+
+It computes with NumPy and never sleeps to look like hardware. Its copies and waits are real, and
+its times are the host's, so they are always labelled emulated.
+"""
+
+import operator
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from workbench.devices.device import Gpu
+from workbench.devices.threads import Job, Worker
+from workbench.graph.device_names import DeviceInfo
+from workbench.graph.dtypes import Array
+
+
+class DeviceArray:
+    """An array in emulated device memory. It is empty until its kernel or copy has run."""
+
+    __slots__ = ("_memory",)
+
+    def __init__(self, memory: Any = None) -> None:
+        self._memory = memory
+
+    def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TypeError("The host cannot read device memory. It has to be copied back first.")
+
+
+class EmulatedEvent:
+    __slots__ = ("_pending", "time_ns")
+
+    def __init__(self) -> None:
+        self.time_ns = 0
+        self._pending = threading.Lock()
+        self._pending.acquire()
+
+    def fire(self) -> None:
+        self.time_ns = time.perf_counter_ns()
+        self._pending.release()
+
+    def synchronize(self) -> None:
+        with self._pending:
+            pass
+
+
+class EmulatedStream:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._worker: Worker | None = None
+        self._starting = threading.Lock()
+
+    def enqueue(self, job: Job) -> None:
+        if self._worker is None:
+            with self._starting:
+                self._worker = self._worker or Worker(self._name)
+        self._worker.submit(job)
+
+    def record(self) -> EmulatedEvent:
+        event = EmulatedEvent()
+        self.enqueue(event.fire)
+        return event
+
+    def wait_event(self, event: EmulatedEvent) -> None:
+        self.enqueue(event.synchronize)
+
+    def close(self) -> None:
+        if self._worker is not None:
+            self._worker.stop()
+
+
+class EmulatedGpu(Gpu):
+    compute: EmulatedStream
+    copies: EmulatedStream
+
+    def __init__(self, info: DeviceInfo) -> None:
+        super().__init__(info)
+        self.compute = EmulatedStream(f"{info.label} stream")
+        self.copies = EmulatedStream(f"{info.label} copies")
+
+    def from_host(self, value: Array) -> Array:
+        return np.array(value)
+
+    def to_host(self, array: Any) -> Array:
+        return np.array(array)
+
+    def constant(self, value: Array) -> DeviceArray:
+        return DeviceArray(self.from_host(value))
+
+    def launch(self, kernel: Callable[..., Any], inputs: Sequence[Any], outputs: int) -> Any:
+        results = [DeviceArray() for _ in range(outputs)]
+
+        def run() -> None:
+            values = kernel(*[array._memory for array in inputs])
+            for result, value in zip(
+                results, [values] if outputs == 1 else values or (), strict=False
+            ):
+                result._memory = value
+
+        self.compute.enqueue(run)
+        return results[0] if outputs == 1 else tuple(results)
+
+    def upload(self, value: Array) -> DeviceArray:
+        return DeviceArray(self._copy(value))
+
+    def download(self, array: DeviceArray) -> Array:
+        return self._copy(array._memory)
+
+    def clock(self) -> Callable[[EmulatedEvent], int]:
+        return operator.attrgetter("time_ns")
+
+    def close(self) -> None:
+        self.compute.close()
+        self.copies.close()
+
+    def _copy(self, source: Array) -> Array:
+        target = np.empty(source.shape, source.dtype)
+        self.copies.enqueue(partial(np.copyto, target, source))
+        return target

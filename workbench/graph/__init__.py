@@ -1,0 +1,1 @@
+"""Graphs as plain data: nodes, dtypes, shapes and device names."""

@@ -1,0 +1,102 @@
+"""Device names: requests, in which any part may be open, and the names of real devices."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+from workbench.errors import InvalidArgumentError
+
+_PART = re.compile(
+    r"job:(?P<job>[a-z]\w*|\*)"
+    r"|replica:(?P<replica>\d{1,9}|\*)"
+    r"|task:(?P<task>\d{1,9}|\*)"
+    r"|(?:device:|(?=(?:cpu|gpu|cuda)\b))(?P<type>[a-z]\w*|\*)(?::(?P<number>\d{1,9}|\*))?",
+    re.IGNORECASE | re.ASCII,
+)
+
+
+class DeviceSpec(NamedTuple):
+    """The parts of `/job:NAME/replica:N/task:N/device:TYPE:N`. None leaves a part open."""
+
+    job: str | None = None
+    replica: int | None = None
+    task: int | None = None
+    type: str | None = None
+    number: int | None = None
+
+    def __str__(self) -> str:
+        parts = zip(("job", "replica", "task"), self[:3], strict=True)
+        text = "".join(f"/{key}:{value}" for key, value in parts if value is not None)
+        if self.type is None and self.number is None:
+            return text
+        return f"{text}/device:{self.type or '*'}:{'*' if self.number is None else self.number}"
+
+    def agrees_with(self, other: "DeviceSpec") -> bool:
+        """Whether one device could meet both."""
+        return all(a is None or b is None or a == b for a, b in zip(self, other, strict=True))
+
+    def overridden_by(self, other: "DeviceSpec") -> "DeviceSpec":
+        return self._make(a if b is None else b for a, b in zip(self, other, strict=True))
+
+    def on_any_device(self) -> "DeviceSpec":
+        """What soft placement keeps of a request: its job, replica and task."""
+        return self._replace(type=None, number=None)
+
+
+@lru_cache(maxsize=1024)
+def parse_device(name: str) -> DeviceSpec:
+    """Read a device name, in full or as people type it.
+
+    >>> str(parse_device("cuda:1")), str(parse_device("/job:worker/GPU"))
+    ('/device:GPU:1', '/job:worker/device:GPU:*')
+    """
+    parts: dict[str, str] = {}
+    for text in filter(None, name.strip().split("/")):
+        match = _PART.fullmatch(text)
+        found = {key: value for key, value in match.groupdict().items() if value} if match else {}
+        if not found or found.keys() & parts.keys():
+            raise InvalidArgumentError(
+                f"{name!r} is not a device name. Write 'cpu:0', 'gpu:0', or parts of "
+                "'/job:NAME/replica:N/task:N/device:TYPE:N'."
+            )
+        parts |= found
+    given = {key: value for key, value in parts.items() if value != "*"}
+    replica, task, number = (
+        int(given[key]) if key in given else None for key in ("replica", "task", "number")
+    )
+    kind = given["type"].upper() if "type" in given else None
+    return DeviceSpec(given.get("job"), replica, task, "GPU" if kind == "CUDA" else kind, number)
+
+
+def as_request(device: str | None) -> DeviceSpec:
+    if device is not None and not isinstance(device, str):
+        raise InvalidArgumentError(f"A device is named by a string like 'gpu:0', not {device!r}.")
+    return parse_device(str(device or ""))
+
+
+class DeviceInfo(str):
+    """A device's full name, which also knows what kind of device it names."""
+
+    emulated: bool
+
+    def __new__(cls, name: str, emulated: bool = False) -> Self:
+        self = super().__new__(cls, name)
+        self.emulated = emulated
+        return self
+
+    @property
+    def name(self) -> str:
+        return str(self)
+
+    @property
+    def type(self) -> str:
+        return parse_device(self.name).type or ""
+
+    @property
+    def number(self) -> int:
+        return parse_device(self.name).number or 0
+
+    @property
+    def label(self) -> str:
+        """The name for people, such as "GPU:0 (emulated)"."""
+        return f"{self.type}:{self.number}" + (" (emulated)" if self.emulated else "")

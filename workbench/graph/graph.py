@@ -1,0 +1,166 @@
+"""The graph: named nodes, each stored after all of its inputs.
+
+That order is the invariant that everything else leans on. One pass over the nodes, forwards or
+backwards, replaces recursion, and a cycle cannot be built.
+"""
+
+import difflib
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from types import MethodType
+from typing import Any, Self
+
+from workbench._seam import reach
+from workbench.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
+from workbench.graph.device_names import as_request
+from workbench.graph.node import Node, predecessors
+from workbench.graph.scope import Scope, current_scope
+
+_MOST_NAMES_TO_SEARCH = 5000
+
+
+class Graph:
+    """A dataflow graph. Builders add to it inside its `with` block, which can be entered again.
+
+    >>> with wb.Graph() as g:
+    ...     y = wb.placeholder("float32", name="x") + 1
+    >>> [node.op for node in g]
+    ['Placeholder', 'Const', 'AddV2']
+    """
+
+    def __init__(self) -> None:
+        self._nodes: dict[str, Node] = {}
+        self._suffixes: dict[str, int] = {}
+        self._edits = 0  # counts changes to existing nodes; additions outdate no plan
+        self._watchers: list[Callable[[], Callable[[], object] | None]] = []
+        self._lock = threading.RLock()
+        self._building = False
+
+    def __enter__(self) -> Self:
+        outer = current_scope.get()
+        inherited = outer if outer.graph in (None, self) else Scope()
+        current_scope.set(inherited._replace(graph=self, outer=outer))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        current_scope.set(current_scope.get().outer or Scope())
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self._snapshot().values())
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._nodes
+
+    def __getitem__(self, name: str) -> Node:
+        try:
+            return self._nodes[name]
+        except (KeyError, TypeError):
+            if not isinstance(name, str):
+                raise InvalidArgumentError(f"A node's name is a string, not {name!r}.") from None
+            close = difflib.get_close_matches(name, list(self._nodes)[:_MOST_NAMES_TO_SEARCH], 1)
+            hint = f" Did you mean {close[0]!r}?" if close else ""
+            raise NotFoundError(f"The graph has no node named {name!r}.{hint}") from None
+
+    def __repr__(self) -> str:
+        return f"<Graph of {len(self)} node{'' if len(self) == 1 else 's'}>"
+
+    def tensor(self, name: str) -> Any:
+        """The tensor called `name` ("y" or "y:0"), to build on or to fetch."""
+        return reach("find_tensor")(self, name)
+
+    def place(self, name: Any, device: str | None) -> None:
+        """Request `device` for a node, given by name or by its tensor. None lifts the request."""
+        request = str(as_request(device))
+        with self._lock:
+            node = self._node_of(name)
+            if node.device == request:
+                return
+            self._nodes[node.name] = node._replace(device=request)
+            self._edits += 1
+        self._notify()
+
+    def remove(self, *names: Any) -> None:
+        """Remove nodes that no other node needs. A variable takes its initialiser along."""
+        with self._lock:
+            doomed = {self._node_of(name).name for name in names}
+            for name in list(doomed):
+                doomed.update(self._nodes[name].attrs.get("_parts", ()))
+            for node in self._nodes.values():
+                if node.name not in doomed and (needed := doomed & {*predecessors(node)}):
+                    raise FailedPreconditionError(
+                        f"{min(needed)!r} cannot be removed while {node.name!r} needs it. "
+                        "Remove both."
+                    )
+            self._nodes = {name: n for name, n in self._nodes.items() if name not in doomed}
+            self._edits += 1
+        self._notify()
+
+    def watch(self, callback: Callable[[], object]) -> Callable[[], None]:
+        """Call `callback` after every change, until the function returned is called.
+
+        Watching with a bound method does not keep its object alive.
+        """
+
+        def stop(_: object = None) -> None:
+            self._watchers = [other for other in self._watchers if other is not watcher]
+
+        watcher: Callable[[], Callable[[], object] | None] = (
+            weakref.WeakMethod(callback, stop)
+            if isinstance(callback, MethodType)
+            else lambda: callback
+        )
+        with self._lock:
+            self._watchers = [*self._watchers, watcher]
+        return stop
+
+    # The rest is for the workbench's own packages.
+
+    @classmethod
+    def _of(cls, nodes: Iterable[Node]) -> Self:
+        graph = cls()
+        graph._nodes = {node.name: node for node in nodes}
+        return graph
+
+    def _snapshot(self) -> dict[str, Node]:
+        with self._lock:
+            return self._nodes.copy()
+
+    def _node_of(self, what: Any) -> Node:
+        name = getattr(what, "name", what)
+        return self[name.partition(":")[0] if isinstance(name, str) else name]
+
+    def _build(self, builder: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        """Call something that stores nodes. If it fails, the graph is left as it was."""
+        with self._lock:
+            size, nested, self._building = len(self._nodes), self._building, True
+            try:
+                built = builder(*arguments, **options)
+            except BaseException:
+                while len(self._nodes) > size:
+                    self._nodes.popitem()
+                raise
+            finally:
+                self._building = nested
+        if self._watchers and not nested:
+            self._notify()
+        return built
+
+    def _free_name(self, wanted: str) -> str:
+        """`wanted`, or `wanted_1`, `wanted_2`... For use inside `_build`."""
+        name = wanted
+        while name in self._nodes:
+            self._suffixes[wanted] = suffix = self._suffixes.get(wanted, 0) + 1
+            name = f"{wanted}_{suffix}"
+        return name
+
+    def _notify(self) -> None:
+        for watcher in self._watchers:
+            if callback := watcher():
+                callback()

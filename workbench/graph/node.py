@@ -1,0 +1,93 @@
+"""A node: immutable, so graphs, passes and threads can share it freely.
+
+An edge is a string, as in a GraphDef: "x" is output 0 of node x, "x:1" its output 1, and "^x"
+says only that x runs first. Inside the workbench output 0 is always written without ":0".
+"""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from workbench.graph.dtypes import DType
+from workbench.graph.shapes import Shape, element_count, format_shape
+
+NO_ATTRS: Mapping[str, Any] = MappingProxyType({})
+
+
+class TensorSpec(NamedTuple):
+    """What is known about a tensor before it is computed."""
+
+    dtype: DType
+    shape: Shape
+
+    @property
+    def nbytes(self) -> int | None:
+        count = element_count(self.shape)
+        return None if count is None else count * self.dtype.itemsize
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {format_shape(self.shape)}"
+
+
+class Node(NamedTuple):
+    """One op in a graph. `device` is a request until the placer has run."""
+
+    name: str
+    op: str
+    data_inputs: tuple[str, ...] = ()
+    control_inputs: tuple[str, ...] = ()
+    device: str = ""
+    attrs: Mapping[str, Any] = NO_ATTRS
+    outputs: tuple[TensorSpec, ...] = ()
+    source: tuple[str, int] | None = None
+    """The file and line that made the node."""
+    made_from: tuple[str, ...] | None = None
+    """For a node that a pass made, the user's nodes that it stands for."""
+
+    # Attrs hold arrays, which neither hash nor compare to a single truth value.
+    __eq__ = object.__eq__
+    __ne__ = object.__ne__
+    __hash__ = object.__hash__
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """Data inputs, then control inputs marked with "^"."""
+        return self.data_inputs + tuple(f"^{name}" for name in self.control_inputs)
+
+    @property
+    def origins(self) -> tuple[str, ...]:
+        """The user's nodes that this one does the work of."""
+        return (self.name,) if self.made_from is None else self.made_from
+
+    def on(self, device: str) -> "Node":
+        """This node with another device. Quicker than `_replace`, since every node needs it."""
+        return tuple.__new__(Node, (*self[:4], device, *self[5:]))
+
+    def __str__(self) -> str:
+        return f"{self.name} = {self.op}({', '.join(self.inputs)})"
+
+    def __repr__(self) -> str:
+        return f"<Node {self}{f' on {self.device}' if self.device else ''}>"
+
+
+def edge(name: str, index: int) -> str:
+    return f"{name}:{index}" if index else name
+
+
+def producer(tensor: str) -> str:
+    return tensor.partition(":")[0]
+
+
+def tensor_name(tensor: str) -> str:
+    """The name that people see, which always has an index."""
+    return tensor if ":" in tensor else f"{tensor}:0"
+
+
+def predecessors(node: Node) -> list[str]:
+    """The names of the nodes that must run before `node`."""
+    return [*map(producer, node.data_inputs), *node.control_inputs]
+
+
+def spec_of(nodes: Mapping[str, Node], tensor: str) -> TensorSpec:
+    name, _, index = tensor.partition(":")
+    return nodes[name].outputs[int(index) if index else 0]

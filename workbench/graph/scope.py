@@ -1,0 +1,74 @@
+"""What the `with` blocks around a line say about the nodes that it makes.
+
+The innermost block's `Scope` is in a context variable, so each thread and task has its own.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from workbench.errors import InvalidArgumentError
+from workbench.graph.device_names import as_request, parse_device
+
+if TYPE_CHECKING:
+    from workbench.graph.graph import Graph
+
+
+class Scope(NamedTuple):
+    graph: "Graph | None" = None
+    prefix: str = ""
+    device: str = ""
+    controls: "tuple[tuple[Graph, str], ...]" = ()
+    outer: "Scope | None" = None
+
+
+_OUTERMOST = Scope()
+current_scope: ContextVar[Scope] = ContextVar("scope", default=_OUTERMOST)
+
+
+@contextmanager
+def changed_scope(**changes: Any) -> Iterator[None]:
+    token = current_scope.set(current_scope.get()._replace(**changes))
+    try:
+        yield
+    finally:
+        current_scope.reset(token)
+
+
+def check_name(name: str) -> str:
+    if not (isinstance(name, str) and name.isprintable()) or name[:1] in "^" or ":" in name:
+        raise InvalidArgumentError(
+            f"{name!r} cannot be a name. Use printable text with no ':' in it and no '^' in "
+            "front, since those mark a node's outputs and control inputs."
+        )
+    return name
+
+
+@contextmanager
+def device(name: str | None) -> Iterator[None]:
+    """Request a device for the nodes made in this block. None lifts an outer request.
+
+    >>> with wb.Graph() as g, wb.device("gpu:0"):
+    ...     _ = wb.constant(1, name="one")
+    >>> g["one"].device
+    '/device:GPU:0'
+    """
+    request, outer = as_request(name), parse_device(current_scope.get().device)
+    if request.type and outer.type not in (None, request.type):
+        outer = outer.on_any_device()  # the 1 of "gpu:1" does not count CPUs
+    with changed_scope(device="" if name is None else str(outer.overridden_by(request))):
+        yield
+
+
+@contextmanager
+def name_scope(name: str) -> Iterator[None]:
+    """Put `name/` before the names of the nodes made in this block.
+
+    >>> with wb.Graph(), wb.name_scope("layer"):
+    ...     wb.constant(1, name="bias").name
+    'layer/bias:0'
+    """
+    name = check_name(name).rstrip("/")
+    with changed_scope(prefix=f"{current_scope.get().prefix}{name}/"):
+        yield

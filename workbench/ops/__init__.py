@@ -1,0 +1,19 @@
+"""One definition per op, by family; the builders; and NumPy's protocols on tensors.
+
+Importing this package fills the op registry and the tensors' dispatch tables.
+"""
+
+from workbench.ops import (  # noqa: F401
+    elementwise,
+    layout,
+    linalg,
+    numpy_functions,
+    numpy_indexing,
+    numpy_ufuncs,
+    plumbing,
+    random,
+    reductions,
+    slicing,
+    sources,
+    variables,
+)

@@ -1,0 +1,75 @@
+"""The kinds of attr. Each reads what a user gives into the one form that a node stores."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.graph.dtypes import Array, as_array, as_dtype
+from workbench.graph.shapes import as_shape
+
+REQUIRED: Any = object()
+
+
+class Attr(NamedTuple):
+    read: Callable[[Any], Any]
+    default: Any = REQUIRED
+
+
+def flag(default: bool = False) -> Attr:
+    return Attr(_read_flag, default)
+
+
+def integer(default: int = REQUIRED) -> Attr:
+    return Attr(operator.index, default)
+
+
+def integers(default: tuple[int, ...] = REQUIRED) -> Attr:
+    return Attr(lambda values: tuple(map(operator.index, values)), default)
+
+
+def text(default: str = REQUIRED) -> Attr:
+    return Attr(_read_text, default)
+
+
+def dtype(default: str = REQUIRED) -> Attr:
+    return Attr(as_dtype, default if default is REQUIRED else as_dtype(default))
+
+
+def shape(default: None = REQUIRED) -> Attr:
+    return Attr(as_shape, default)
+
+
+def shapes() -> Attr:
+    return Attr(lambda values: tuple(map(as_shape, values)))
+
+
+def tensor() -> Attr:
+    return Attr(frozen_copy)
+
+
+def frozen_copy(value: Any) -> Array:
+    array = as_array(value, "The value")
+    copy = np.array(array, as_dtype(array.dtype), order="C")
+    copy.setflags(write=False)
+    return copy
+
+
+def read_private(value: Any) -> Any:
+    """An attr whose name starts with "_", such as `_class`: any op may carry these."""
+    if isinstance(value, list | tuple):
+        return tuple(item.decode() if isinstance(item, bytes) else item for item in value)
+    return value
+
+
+def _read_flag(value: Any) -> bool:
+    if value not in (True, False):
+        raise ValueError("it must be True or False")
+    return bool(value)
+
+
+def _read_text(value: Any) -> str:
+    if not isinstance(value, str | bytes):
+        raise ValueError("it must be a string")
+    return value.decode() if isinstance(value, bytes) else value

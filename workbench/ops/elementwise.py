@@ -1,0 +1,243 @@
+"""Element-wise ops: arithmetic, comparisons, logic, the unary functions, Select and Cast.
+
+A kernel is named by the ufunc that NumPy and CuPy both have for it, or built by a function.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from workbench.graph.dtypes import (
+    ANY,
+    BOOL,
+    COMPLEX,
+    FLOAT,
+    INEXACT,
+    INTEGER,
+    NUMBER,
+    REAL,
+    DType,
+    as_dtype,
+)
+from workbench.graph.node import TensorSpec
+from workbench.graph.shapes import Shape, broadcast, compatible, merge
+from workbench.ops import attrs
+from workbench.ops.plumbing import identity
+from workbench.ops.registry import Binding, Compute, Site, define, like_input
+
+Kernel: TypeAlias = str | Callable[[Binding], Compute]
+_BOOL = as_dtype(bool)
+
+
+def _broadcast_inputs(site: Site) -> Shape:
+    shape = site.inputs[0].shape
+    try:
+        for spec in site.inputs[1:]:
+            shape = broadcast(shape, spec.shape)
+    except ValueError as error:
+        described = " with ".join(map(site.describe, range(len(site.inputs))))
+        site.fail(f"cannot broadcast {described}: {error}.")
+    return shape
+
+
+def _infer_same(site: Site) -> TensorSpec:
+    first, shape = site.inputs[0], _broadcast_inputs(site)
+    return first if shape is first.shape else TensorSpec(first.dtype, shape)
+
+
+def _infer_bool(site: Site) -> TensorSpec:
+    return TensorSpec(_BOOL, _broadcast_inputs(site))
+
+
+def _family(inputs: str, infer: Callable[[Site], TensorSpec]) -> Callable[..., None]:
+    def add(name: str, summary: str, types: frozenset[DType], kernel: Kernel) -> None:
+        factory = (lambda at: getattr(at.xp, kernel)) if isinstance(kernel, str) else kernel
+        signature = " ".join(f"{x}:{'bool' if types == BOOL else 'T'}" for x in inputs)
+        define(name, summary, signature, infer, factory, {"T": types}, takes_out=True)
+
+    return add
+
+
+unary, binary = _family("x", like_input), _family("xy", _infer_same)
+test, comparison = _family("x", _infer_bool), _family("xy", _infer_bool)
+
+
+def _checked_division(at: Binding, divide: Compute) -> Compute:
+    """NumPy gives 0 for an integer divided by zero. TensorFlow, like Python, refuses."""
+    if at.dtype not in INTEGER:
+        return divide
+
+    def checked_divide(x: Any, y: Any, out: Any = None) -> Any:
+        if x.size and not y.all():
+            raise ZeroDivisionError("integer division by zero")
+        return divide(x, y, out=out)
+
+    return checked_divide
+
+
+def _divide(at: Binding) -> Compute:
+    xp = at.xp
+
+    def divide_toward_zero(x: Any, y: Any, out: Any = None) -> Any:
+        return xp.floor_divide(xp.subtract(x, xp.fmod(x, y)), y, out=out)
+
+    return _checked_division(at, divide_toward_zero if at.dtype in INTEGER else xp.divide)
+
+
+def _power(at: Binding) -> Compute:
+    def checked_power(x: Any, y: Any, out: Any = None) -> Any:
+        if x.size and (y < 0).any():
+            raise ValueError("an integer cannot be raised to a negative power")
+        return at.xp.power(x, y, out=out)
+
+    return checked_power if at.dtype.kind == "i" else at.xp.power
+
+
+def _squared_difference(at: Binding) -> Compute:
+    xp, is_complex = at.xp, at.dtype in COMPLEX
+
+    def squared_difference(x: Any, y: Any, out: Any = None) -> Any:
+        d = xp.subtract(x, y, out=out)
+        return xp.multiply(xp.conjugate(d) if is_complex else d, d, out=out)
+
+    return squared_difference
+
+
+def _rsqrt(at: Binding) -> Compute:
+    return lambda x, out=None: at.xp.reciprocal(at.xp.sqrt(x, out=out), out=out)
+
+
+def _relu(at: Binding) -> Compute:
+    zero = at.dtype.type(0)
+    return lambda x, out=None: at.xp.maximum(x, zero, out=out)
+
+
+def _special(name: str) -> Kernel:
+    def kernel(at: Binding) -> Compute:
+        function: Compute = getattr(at.scipy("special"), name)
+        if at.dtype != np.float16:
+            return function
+        # SciPy has no float16 loops. Adding -0.0 rounds to float16 and changes nothing else.
+        return lambda x, out=None: at.xp.add(
+            function(x.astype(np.float32)), -0.0, out=out, dtype=np.float16
+        )
+
+    return kernel
+
+
+binary("AddV2", "x + y.", NUMBER, "add")
+binary("Add", "x + y: the older name of AddV2.", NUMBER, "add")
+binary("Sub", "x - y.", NUMBER, "subtract")
+binary("Mul", "x * y.", NUMBER, "multiply")
+binary("RealDiv", "x / y. Integers round toward zero.", NUMBER, _divide)
+binary("Div", "x / y: the older name of RealDiv.", NUMBER, _divide)
+binary("FloorDiv", "x // y.", REAL, lambda at: _checked_division(at, at.xp.floor_divide))
+binary("FloorMod", "x % y.", REAL, lambda at: _checked_division(at, at.xp.remainder))
+binary("Pow", "x ** y.", NUMBER, _power)
+binary("Maximum", "The larger of x and y. NaN wins.", REAL, "maximum")
+binary("Minimum", "The smaller of x and y. NaN wins.", REAL, "minimum")
+binary("SquaredDifference", "|x - y|².", NUMBER, _squared_difference)
+binary("Atan2", "The angle of the point whose height is the first input.", FLOAT, "arctan2")
+binary("BitwiseAnd", "x & y.", INTEGER, "bitwise_and")
+binary("BitwiseOr", "x | y.", INTEGER, "bitwise_or")
+binary("BitwiseXor", "x ^ y.", INTEGER, "bitwise_xor")
+binary("LogicalAnd", "x and y.", BOOL, "logical_and")
+binary("LogicalOr", "x or y.", BOOL, "logical_or")
+
+comparison("Equal", "x == y.", ANY, "equal")
+comparison("NotEqual", "x != y.", ANY, "not_equal")
+comparison("Less", "x < y.", REAL, "less")
+comparison("LessEqual", "x <= y.", REAL, "less_equal")
+comparison("Greater", "x > y.", REAL, "greater")
+comparison("GreaterEqual", "x >= y.", REAL, "greater_equal")
+test("IsNan", "Whether x is NaN.", FLOAT, "isnan")
+test("IsInf", "Whether x is infinite.", FLOAT, "isinf")
+test("IsFinite", "Whether x is neither NaN nor infinite.", FLOAT, "isfinite")
+
+unary("Neg", "-x.", NUMBER, "negative")
+unary("Abs", "|x|, for real x.", REAL, "absolute")
+unary("Sign", "x / |x|, and 0 at 0.", NUMBER, "sign")
+unary("Square", "x².", NUMBER, "square")
+unary("Sqrt", "The square root.", INEXACT, "sqrt")
+unary("Rsqrt", "1 / sqrt(x).", INEXACT, _rsqrt)
+unary("Reciprocal", "1 / x.", INEXACT, "reciprocal")
+unary("Exp", "e ** x.", INEXACT, "exp")
+unary("Expm1", "e ** x - 1, accurate near 0.", INEXACT, "expm1")
+unary("Log", "The natural logarithm.", INEXACT, "log")
+unary("Log1p", "log(1 + x), accurate near 0.", INEXACT, "log1p")
+for _name, _noun in {"sin": "sine", "cos": "cosine", "tan": "tangent"}.items():
+    unary(_name.title(), f"The {_noun}.", INEXACT, _name)
+    unary(f"{_name.title()}h", f"The hyperbolic {_noun}.", INEXACT, f"{_name}h")
+    unary(f"A{_name}", f"The inverse {_noun}.", INEXACT, f"arc{_name}")
+    unary(f"A{_name}h", f"The inverse hyperbolic {_noun}.", INEXACT, f"arc{_name}h")
+unary("Floor", "Rounds down.", FLOAT, "floor")
+unary("Ceil", "Rounds up.", FLOAT, "ceil")
+unary("Round", "Rounds to the nearest whole number, and halves to even.", FLOAT, "rint")
+unary("Relu", "max(x, 0).", REAL, _relu)
+unary("Sigmoid", "1 / (1 + e ** -x).", FLOAT, _special("expit"))
+unary("Erf", "The error function.", FLOAT, _special("erf"))
+unary("Conj", "The complex conjugate.", COMPLEX, "conjugate")
+unary("Invert", "~x.", INTEGER, "invert")
+unary("LogicalNot", "not x.", BOOL, "logical_not")
+
+
+def _complex_to_real(name: str, summary: str, kernel: Any, **options: Any) -> None:
+    def infer(site: Site) -> TensorSpec:
+        dtype, shape = site.inputs[0]
+        return TensorSpec(as_dtype(np.finfo(dtype).dtype), shape)
+
+    define(name, summary, "input:T", infer, kernel, {"T": COMPLEX}, **options)
+
+
+_complex_to_real("Real", "The real part.", lambda at: at.xp.real, result="view")
+_complex_to_real("Imag", "The imaginary part.", lambda at: at.xp.imag, result="view")
+_complex_to_real("ComplexAbs", "|x|, for complex x.", lambda at: at.xp.absolute)
+
+
+def _infer_add_n(site: Site) -> TensorSpec:
+    dtype, shape = site.inputs[0]
+    for index, spec in enumerate(site.inputs):
+        if not compatible(shape, spec.shape):
+            site.fail(f"needs one shape, but got {site.describe(0)} and {site.describe(index)}.")
+        shape = merge(shape, spec.shape)
+    return TensorSpec(dtype, shape)
+
+
+def add_n(*terms: Any) -> Any:
+    if len({term.shape for term in terms}) > 1:
+        raise ValueError("the inputs' shapes differ")
+    return functools.reduce(operator.add, terms) if len(terms) > 1 else terms[0].copy()
+
+
+define(
+    "AddN", "The sum of tensors of one shape.", "inputs:N*T", _infer_add_n, lambda _: add_n,
+    types={"T": NUMBER},
+)  # fmt: skip
+define(
+    "SelectV2",
+    "t where the condition holds, and e elsewhere.",
+    "condition:bool t:T e:T",
+    lambda site: TensorSpec(site.inputs[1].dtype, _broadcast_inputs(site)),
+    lambda at: at.xp.where,
+)
+
+
+def _cast(at: Binding) -> Compute:
+    dtype = at.dtype
+    drops_imaginary = at.attrs["SrcT"] in COMPLEX and dtype in REAL
+    part: Compute = at.xp.real if drops_imaginary else identity
+    return lambda x: part(x).astype(dtype)
+
+
+define(
+    "Cast",
+    "x in another dtype. Floats round toward zero, and complex numbers keep their real part.",
+    "x:SrcT",
+    lambda site: TensorSpec(site.attrs["DstT"], site.inputs[0].shape),
+    _cast,
+    types={"SrcT": ANY},
+    attrs={"DstT": attrs.dtype()},
+)

@@ -1,0 +1,120 @@
+"""Adding one node to a graph: its name, device, source line, and the constants that it needs."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from types import FrameType, MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from workbench.errors import FailedPreconditionError, InvalidArgumentError
+from workbench.graph.dtypes import INDEX, Array, DType, as_array, as_dtype, convert
+from workbench.graph.graph import Graph
+from workbench.graph.node import NO_ATTRS, Node, TensorSpec, edge, producer
+from workbench.graph.scope import check_name, current_scope
+from workbench.ops.attrs import frozen_copy
+from workbench.ops.inference import infer
+from workbench.ops.registry import OpDef, lookup
+from workbench.ops.tensor import Tensor
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_BUILDER_FOLDERS = tuple(os.path.join(_PACKAGE, name, "") for name in ("ops", "graph"))
+_INT32 = np.iinfo(np.int32)
+
+
+def graph_of(values: Sequence[Any]) -> Graph:
+    """The graph to add to: that of the open block and of the tensors among `values`."""
+    graph = current_scope.get().graph
+    for value in values:
+        if type(value) is Tensor and value.graph is not graph:
+            if graph is not None:
+                raise InvalidArgumentError(
+                    f"{value.name!r} belongs to another graph. If a cell was run again, run the "
+                    "cells that made its tensors too."
+                )
+            graph = value.graph
+    if graph is None:
+        raise FailedPreconditionError(
+            "No graph is open. Build inside a block: `with wb.Graph() as g:`."
+        )
+    return graph
+
+
+def emit(op_type: str, /, *inputs: Any, name: str | None = None, **attrs: Any) -> Any:
+    """Add a node, inside `Graph._build`. Gives its tensor, its tensors, or with none, itself."""
+    op, graph, scope = lookup(op_type), graph_of(inputs), current_scope.get()
+    nodes, source = graph._nodes, _users_line()
+    name = graph._free_name(scope.prefix + (op_type if name is None else check_name(name)))
+    edges = []
+    for index, value in enumerate(inputs):
+        if type(value) is not Tensor:
+            edges.append(_add_operand(graph, op, name, inputs, index, source))
+        elif value._edge in nodes or graph[producer(value._edge)]:
+            edges.append(value._edge)
+    full_attrs, outputs = infer(op, name, tuple(edges), attrs or NO_ATTRS, nodes)
+    controls = _control_inputs(graph, scope.controls) if scope.controls else ()
+    node = Node(name, op_type, tuple(edges), controls, scope.device, full_attrs, outputs, source)
+    nodes[name] = node
+    if len(outputs) == 1:
+        return Tensor(graph, name, *outputs[0])
+    return tuple(Tensor(graph, edge(name, i), *spec) for i, spec in enumerate(outputs)) or node
+
+
+def const_node(name: str, value: Array, **fields: Any) -> Node:
+    """A Const of an array that nobody will change."""
+    attrs = MappingProxyType({"value": value, "dtype": value.dtype})
+    return Node(
+        name, "Const", attrs=attrs, outputs=(TensorSpec(value.dtype, value.shape),), **fields
+    )
+
+
+def _add_operand(
+    graph: Graph, op: OpDef, owner: str, inputs: Sequence[Any], index: int, source: Any
+) -> str:
+    """A Const for a plain value. It requests no device, so it goes wherever its consumer does."""
+    parameters = op.parameters(len(inputs))
+    label, kind = parameters[index] if index < len(parameters) else ("extra", "")
+    value = inputs[index]
+    if not isinstance(value, np.ndarray | np.generic):
+        what = f"Input {label!r} of {op.name} {owner!r}"
+        array = as_array(value, what)
+        peers = [x for x, p in zip(inputs, parameters, strict=False) if p.type == kind]
+        value = convert(array, _operand_dtype(op, kind, peers, array), what, allow_exact=True)
+    name = graph._free_name(f"{owner}/{label}")
+    graph._nodes[name] = const_node(name, frozen_copy(value), source=source)
+    return name
+
+
+def _operand_dtype(op: OpDef, kind: str, peers: Sequence[Any], array: Array) -> DType:
+    """Python numbers and lists take the dtype of the inputs that must share theirs."""
+    if kind and kind not in op.types:
+        return as_dtype(kind)
+    for peer in peers:
+        if isinstance(peer, Tensor | np.ndarray | np.generic):
+            return as_dtype(peer.dtype)
+    arrays = [as_array(peer, f"An input of {op.name}") for peer in peers] or [array]
+    if op.types.get(kind) != INDEX:
+        return as_dtype(np.result_type(*arrays))
+    small = all(_INT32.min <= x <= _INT32.max for each in arrays for x in each.real.flat)
+    return as_dtype("int32" if small else "int64")
+
+
+def _control_inputs(graph: Graph, controls: Sequence[tuple[Graph, str]]) -> tuple[str, ...]:
+    for owner, name in controls:
+        if owner is not graph:
+            raise InvalidArgumentError(f"The control input {name!r} belongs to another graph.")
+    return tuple(dict.fromkeys(graph[name].name for _, name in controls))
+
+
+def _users_line() -> tuple[str, int] | None:
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None and frame.f_code.co_filename.startswith(_BUILDER_FOLDERS):
+        frame = frame.f_back
+    return None if frame is None else (frame.f_code.co_filename, frame.f_lineno)
+
+
+def add_attrs(graph: Graph, name: str, attrs: Mapping[str, Any]) -> None:
+    """Complete a node that was made in the same `Graph._build`."""
+    node = graph._nodes[name]
+    graph._nodes[name] = node._replace(attrs=MappingProxyType({**node.attrs, **attrs}))

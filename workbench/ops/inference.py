@@ -1,0 +1,97 @@
+"""Checking a node against its op's definition, and working out its attrs and outputs."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from workbench.errors import InvalidArgumentError
+from workbench.graph.dtypes import DType, describe_family
+from workbench.graph.node import NO_ATTRS, Node, TensorSpec, spec_of
+from workbench.ops.attrs import REQUIRED, read_private
+from workbench.ops.registry import OpDef, Site, lookup
+
+# Most nodes are given no attrs, so nodes of one op and dtypes can share theirs.
+_plain_attrs: dict[tuple[str | DType, ...], Mapping[str, Any]] = {}
+
+
+def infer(
+    op: OpDef,
+    name: str,
+    edges: tuple[str, ...],
+    given: Mapping[str, Any],
+    nodes: Mapping[str, Node],
+) -> tuple[Mapping[str, Any], tuple[TensorSpec, ...]]:
+    """The full attrs and the outputs of a node whose inputs are among `nodes`."""
+    inputs = [spec_of(nodes, tensor) for tensor in edges]
+    if given or op.has_list:
+        attrs = _complete_attrs(op, Site(op.name, name, edges, inputs, given, nodes))
+    else:
+        key = (op.name, *[spec.dtype for spec in inputs])
+        if key not in _plain_attrs:
+            _plain_attrs[key] = _complete_attrs(op, Site(op.name, name, edges, inputs, {}, nodes))
+        attrs = _plain_attrs[key]
+    outputs = op.infer(Site(op.name, name, edges, inputs, attrs, nodes))
+    return attrs, (outputs,) if isinstance(outputs, TensorSpec) else outputs
+
+
+def make_node(
+    nodes: Mapping[str, Node],
+    name: str,
+    op: str,
+    *edges: str,
+    attrs: Mapping[str, Any] = NO_ATTRS,
+    **fields: Any,
+) -> Node:
+    """A checked node, for passes. `fields` are Node's others, such as `device`."""
+    attrs, outputs = infer(lookup(op), name, edges, attrs, nodes)
+    return Node(name, op, edges, attrs=attrs, outputs=outputs, **fields)
+
+
+def _complete_attrs(op: OpDef, site: Site) -> Mapping[str, Any]:
+    attrs = _type_attrs(op, site)
+    for key, value in site.attrs.items():
+        if key in attrs:
+            if attrs[key] != value:
+                site.fail(f"was given {key}={value!r}, but its inputs make that {attrs[key]}.")
+        elif key in op.attrs:
+            try:
+                attrs[key] = op.attrs[key].read(value)
+            except (TypeError, ValueError, InvalidArgumentError) as error:
+                site.fail(f"cannot use its attr {key!r}: {str(error).rstrip('.')}.")
+        elif key.startswith("_"):
+            attrs[key] = read_private(value)
+        else:
+            site.fail(f"has no attr {key!r}. It has: {', '.join([*op.attrs, *attrs]) or 'none'}.")
+    for key, attr in op.attrs.items():
+        if attrs.setdefault(key, attr.default) is REQUIRED:
+            site.fail(f"needs the attr {key!r}.")
+    for key, allowed in op.types.items():
+        if key in attrs and attrs[key] not in allowed:
+            site.fail(
+                f"does not work on {attrs[key]}: its {key} is one of {describe_family(allowed)}. "
+                "Convert with .astype()."
+            )
+    return MappingProxyType(attrs)
+
+
+def _type_attrs(op: OpDef, site: Site) -> dict[str, Any]:
+    """The attrs that follow from the inputs: each type such as T, and a list's length N."""
+    parameters = op.parameters(len(site.inputs))
+    if len(parameters) != len(site.inputs):
+        names = ", ".join(parameter.name for parameter in parameters) or "none"
+        site.fail(f"was given {len(site.inputs)} inputs. It takes {len(parameters)}: {names}.")
+    attrs: dict[str, Any] = {}
+    first: dict[str, str] = {}
+    for (_, kind), tensor, spec in zip(parameters, site.edges, site.inputs, strict=True):
+        if kind not in op.types:
+            if spec.dtype != kind:
+                site.fail(f"needs {tensor!r} to be {kind}, not {spec.dtype}. Use .astype().")
+        elif attrs.setdefault(kind, spec.dtype) != spec.dtype:
+            site.fail(
+                f"needs inputs of one dtype, but {first[kind]!r} is {attrs[kind]} and {tensor!r} "
+                f"is {spec.dtype}. Convert one with .astype()."
+            )
+        first.setdefault(kind, tensor)
+    if op.has_list:
+        attrs["N"] = len(parameters) - len(op.signature.split()) + 1
+    return attrs

@@ -1,0 +1,181 @@
+"""Ops that rearrange elements: reshaping, transposing, broadcasting and joining."""
+
+import math
+from typing import Any
+
+from workbench.graph.dtypes import ANY, INDEX, Array
+from workbench.graph.node import TensorSpec
+from workbench.graph.shapes import Shape, broadcast, compatible, element_count, merge
+from workbench.ops import attrs
+from workbench.ops.registry import Binding, Compute, Site, define
+from workbench.ops.sources import shape_input
+
+
+def _rearrangement(name: str, summary: str, operand: str, *rules: Any, **options: Any) -> None:
+    """An op on one tensor and one small integer operand."""
+    parameter, kind = operand.split(":")
+    options = {"result": "view", "host_inputs": (parameter,)} | options
+    define(name, summary, f"input:T {operand}", *rules, {"T": ANY, kind: INDEX}, **options)
+
+
+def _infer_reshape(site: Site) -> TensorSpec:
+    site.require_rank(1, 1)
+    (dtype, shape), sizes = site.inputs[0], site.value(1)
+    if sizes is None:
+        return TensorSpec(dtype, shape_input(site, 1))
+    count, fixed = element_count(shape), math.prod(size for size in sizes if size != -1)
+    if sizes.count(-1) > 1 or min(sizes, default=0) < -1 or (-1 in sizes and not fixed):
+        site.fail(f"cannot work out the shape {sizes}: one size may be -1 if the rest are above 0.")
+    if count is not None and (count % fixed if -1 in sizes else count != fixed):
+        site.fail(f"cannot fit the {count} elements of {site.describe(0)} into {tuple(sizes)}.")
+    rest = None if count is None or -1 not in sizes else count // fixed
+    return TensorSpec(dtype, tuple(rest if size == -1 else size for size in sizes))
+
+
+def _reshape(at: Binding, shape: Array) -> Compute:
+    sizes = tuple(shape.tolist())
+    return lambda x: x.reshape(sizes)
+
+
+_rearrangement(
+    "Reshape", "The same elements in another shape.", "shape:Tshape", _infer_reshape, _reshape
+)
+
+
+def _infer_transpose(site: Site) -> TensorSpec:
+    site.require_rank(1, 1)
+    (dtype, shape), order = site.inputs[0], site.value(1)
+    if order is None:
+        return TensorSpec(dtype, None if shape is None else (None,) * len(shape))
+    dims = (None,) * len(order) if shape is None else shape
+    if sorted(site.axis(axis, len(dims)) for axis in order) != list(range(len(dims))):
+        site.fail(f"needs each axis of {site.describe(0)} once, not {order}.")
+    return TensorSpec(dtype, tuple(dims[axis] for axis in order))
+
+
+def _transpose(at: Binding, perm: Array) -> Compute:
+    order = tuple(perm.tolist())
+    return lambda x: x.transpose(order)
+
+
+_rearrangement(
+    "Transpose", "The axes in another order.", "perm:Tperm", _infer_transpose, _transpose
+)
+
+
+def _with_new_axis(site: Site, shape: Shape, axis: int | None, size: int) -> Shape:
+    if shape is None or axis is None:
+        return None if shape is None else (None,) * (len(shape) + 1)
+    axis = site.axis(axis, len(shape) + 1)
+    return (*shape[:axis], size, *shape[axis:])
+
+
+def _infer_expand_dims(site: Site) -> TensorSpec:
+    site.require_rank(1, 0)
+    dtype, shape = site.inputs[0]
+    return TensorSpec(dtype, _with_new_axis(site, shape, site.value(1), 1))
+
+
+_rearrangement(
+    "ExpandDims",
+    "Adds an axis of size 1.",
+    "dim:Tdim",
+    _infer_expand_dims,
+    lambda at, dim: lambda x: at.xp.expand_dims(x, dim.item()),
+)
+
+
+def _infer_broadcast_to(site: Site) -> TensorSpec:
+    (dtype, shape), target = site.inputs[0], shape_input(site, 1)
+    try:
+        if compatible(broadcast(shape, target), target):
+            return TensorSpec(dtype, target)
+    except ValueError:
+        pass
+    site.fail(f"cannot stretch {site.describe(0)} to {target}: only sizes of 1 can grow.")
+
+
+_rearrangement(
+    "BroadcastTo",
+    "Repeats a tensor to fill a shape.",
+    "shape:Tidx",
+    _infer_broadcast_to,
+    lambda at, shape: lambda x: at.xp.broadcast_to(x, tuple(shape.tolist())).copy(),
+    result="new",
+)
+
+
+def _infer_squeeze(site: Site) -> TensorSpec:
+    (dtype, shape), chosen = site.inputs[0], site.attrs["squeeze_dims"]
+    if shape is None or (not chosen and None in shape):
+        return TensorSpec(dtype, None)
+    axes = {site.axis(axis, len(shape)) for axis in chosen}
+    if any(shape[axis] not in (1, None) for axis in axes):
+        site.fail(f"can only drop axes of size 1, not axes {chosen} of {site.describe(0)}.")
+    kept = (n for i, n in enumerate(shape) if (i not in axes if chosen else n != 1))
+    return TensorSpec(dtype, tuple(kept))
+
+
+define(
+    "Squeeze",
+    "Drops the chosen axes of size 1, or all of them.",
+    "input:T",
+    _infer_squeeze,
+    lambda at: lambda x: x.squeeze(at.attrs["squeeze_dims"] or None),
+    attrs={"squeeze_dims": attrs.integers(())},
+    result="view",
+)
+
+
+def _common_shape(site: Site, shapes: list[Shape], rule: str) -> Shape:
+    common: Shape = None
+    for index, shape in enumerate(shapes):
+        if not compatible(common, shape):
+            site.fail(f"cannot join {site.describe(0)} and {site.describe(index)}: {rule}.")
+        common = merge(common, shape)
+    return common
+
+
+def _infer_concat(site: Site) -> TensorSpec:
+    *parts, _ = site.inputs
+    site.require_rank(len(parts), 0)
+    dtype, axis = parts[0].dtype, site.value(len(parts))
+    shapes = [part.shape for part in parts]
+    ranks = [None if shape is None else (None,) * len(shape) for shape in shapes]
+    blank = _common_shape(site, list(ranks), "their ranks differ")
+    if blank is None or axis is None:
+        return TensorSpec(dtype, blank)
+    axis = site.axis(axis, len(blank))
+    dims = [blank if shape is None else shape for shape in shapes]
+    others: list[Shape] = [shape[:axis] + shape[axis + 1 :] for shape in dims]
+    rest = _common_shape(site, others, f"they may differ only along axis {axis}") or ()
+    lengths = [size for shape in dims if (size := shape[axis]) is not None]
+    total = sum(lengths) if len(lengths) == len(parts) else None
+    return TensorSpec(dtype, (*rest[:axis], total, *rest[axis:]))
+
+
+define(
+    "ConcatV2",
+    "Joins tensors along an axis that they have.",
+    "values:N*T axis:Tidx",
+    _infer_concat,
+    lambda at, axis: lambda *parts: at.xp.concatenate(parts, axis.item()),
+    types={"T": ANY, "Tidx": INDEX},
+    host_inputs=("axis",),
+)
+
+
+def _infer_pack(site: Site) -> TensorSpec:
+    shape = _common_shape(site, [spec.shape for spec in site.inputs], "their shapes differ")
+    stacked = _with_new_axis(site, shape, site.attrs["axis"], len(site.inputs))
+    return TensorSpec(site.inputs[0].dtype, stacked)
+
+
+define(
+    "Pack",
+    "Stacks tensors along a new axis.",
+    "values:N*T",
+    _infer_pack,
+    lambda at: lambda *parts: at.xp.stack(parts, at.attrs["axis"]),
+    attrs={"axis": attrs.integer(0)},
+)

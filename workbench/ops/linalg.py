@@ -1,0 +1,151 @@
+"""Matrix products: dense, batched and sparse."""
+
+from typing import Any
+
+import numpy as np
+
+from workbench.graph.dtypes import INDEX, INEXACT, NUMBER, Array
+from workbench.graph.node import TensorSpec
+from workbench.graph.shapes import Dims, Shape, broadcast
+from workbench.ops import attrs
+from workbench.ops.plumbing import identity
+from workbench.ops.registry import Binding, Compute, Site, define
+from workbench.ops.sources import shape_input
+
+_SMALL_MATRIX = 4096
+
+
+def _product_shape(site: Site, a: Shape, b: Shape, flips: tuple[str, str], names: str) -> Dims:
+    """The shape of the product of two matrices, each flipped if its attr says so."""
+    (rows, inner), (other, columns) = (
+        (None, None) if shape is None else shape[-2:][:: -1 if site.attrs[flip] else 1]
+        for shape, flip in zip((a, b), flips, strict=True)
+    )
+    if inner is not None and other is not None and inner != other:
+        hint = f" Did you mean {site.edges[-1]}.T?" if inner == columns else ""
+        site.fail(f"cannot multiply {names}: {inner} and {other} differ.{hint}")
+    return rows, columns
+
+
+def _infer_matmul(site: Site) -> TensorSpec:
+    site.require_rank(0, 2)
+    site.require_rank(1, 2)
+    a, b = site.inputs
+    names = f"{site.describe(0)} by {site.describe(1)}"
+    shape = _product_shape(site, a.shape, b.shape, ("transpose_a", "transpose_b"), names)
+    return TensorSpec(a.dtype, shape)
+
+
+def _matmul(at: Binding) -> Compute:
+    flip_a, flip_b = at.attrs["transpose_a"], at.attrs["transpose_b"]
+    if not (flip_a or flip_b) and at.xp is np and _has_small_matrices(at):
+        return np.ndarray.dot  # the same BLAS call as `matmul`, with a third of the overhead
+
+    def matmul(a: Any, b: Any) -> Any:
+        if a.ndim != 2 or b.ndim != 2:
+            raise ValueError("both inputs must be matrices")
+        return at.xp.matmul(a.T if flip_a else a, b.T if flip_b else b)
+
+    return matmul
+
+
+def _has_small_matrices(at: Binding) -> bool:
+    sizes = [spec.nbytes for spec in at.inputs]
+    return all(size is not None and size <= _SMALL_MATRIX for size in sizes)
+
+
+define(
+    "MatMul",
+    "The product of two matrices.",
+    "a:T b:T",
+    _infer_matmul,
+    _matmul,
+    types={"T": NUMBER},
+    attrs={"transpose_a": attrs.flag(), "transpose_b": attrs.flag()},
+)
+
+
+def _infer_batch_matmul(site: Site) -> TensorSpec:
+    a, b = site.inputs
+    names = f"{site.describe(0)} by {site.describe(1)}"
+    if any(spec.shape is not None and len(spec.shape) < 2 for spec in site.inputs):
+        site.fail(
+            f"cannot multiply {names}: each needs two axes or more. The @ operator adds them."
+        )
+    if a.shape is None or b.shape is None:
+        return TensorSpec(a.dtype, None)
+    try:
+        batch = broadcast(a.shape[:-2], b.shape[:-2]) or ()
+    except ValueError as error:
+        site.fail(f"cannot multiply {names}: of the batch sizes, {error}.")
+    matrix = _product_shape(site, a.shape, b.shape, ("adj_x", "adj_y"), names)
+    return TensorSpec(a.dtype, batch + matrix)
+
+
+def _adjoint_if(wanted: bool) -> Compute:
+    return (lambda x: x.swapaxes(-1, -2).conj()) if wanted else identity
+
+
+def _batch_matmul(at: Binding) -> Compute:
+    left, right = _adjoint_if(at.attrs["adj_x"]), _adjoint_if(at.attrs["adj_y"])
+
+    def batch_matmul(a: Any, b: Any) -> Any:
+        if min(a.ndim, b.ndim) < 2:
+            raise ValueError("each input needs two axes or more")
+        return at.xp.matmul(left(a), right(b))
+
+    return batch_matmul
+
+
+define(
+    "BatchMatMulV2",
+    "Matrix products over the last two axes. The other axes broadcast.",
+    "x:T y:T",
+    _infer_batch_matmul,
+    _batch_matmul,
+    types={"T": NUMBER},
+    attrs={"adj_x": attrs.flag(), "adj_y": attrs.flag()},
+)
+
+
+def _infer_sparse_matmul(site: Site) -> TensorSpec:
+    for index, rank in enumerate((2, 1, 1, 2)):
+        site.require_rank(index, rank)
+    a, b = shape_input(site, 2), site.inputs[3]
+    if a is not None and len(a) != 2:
+        site.fail(f"needs a sparse matrix, not a sparse tensor of shape {a}.")
+    names = f"a sparse {a} by {site.describe(3)}"
+    return TensorSpec(b.dtype, _product_shape(site, a, b.shape, ("adjoint_a", "adjoint_b"), names))
+
+
+def _sparse_matmul(at: Binding, indices: Array, values: Array, shape: Array) -> Compute:
+    """A constant matrix is compressed to rows, and moved to its device, once per plan."""
+    import scipy.sparse
+
+    dtype = at.dtype
+    wide = np.dtype(np.float32) if dtype == np.float16 else dtype  # SciPy has no float16
+    rows, columns = indices.T
+    matrix = scipy.sparse.csr_matrix((values.astype(wide), (rows, columns)), tuple(shape.tolist()))
+    if at.attrs["adjoint_a"]:
+        matrix = matrix.T.conj().tocsr()
+    matrix, right = at.scipy("sparse").csr_matrix(matrix), _adjoint_if(at.attrs["adjoint_b"])
+
+    def sparse_matmul(b: Any) -> Any:
+        if b.ndim != 2:
+            raise ValueError("the dense input must be a matrix")
+        return (matrix @ right(b).astype(wide, copy=False)).astype(dtype, copy=False)
+
+    return sparse_matmul
+
+
+define(
+    "SparseTensorDenseMatMul",
+    "A sparse matrix, given as coordinates and values, times a dense one.",
+    "a_indices:Tindices a_values:T a_shape:int64 b:T",
+    _infer_sparse_matmul,
+    _sparse_matmul,
+    types={"T": NUMBER, "Tindices": INDEX},
+    attrs={"adjoint_a": attrs.flag(), "adjoint_b": attrs.flag()},
+    host_inputs=("a_indices", "a_values", "a_shape"),
+    gpu_types=INEXACT,
+)

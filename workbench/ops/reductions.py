@@ -1,0 +1,136 @@
+"""Reductions. The result keeps the input's dtype, so an int8 Sum wraps."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from workbench.graph.dtypes import BOOL, FLOAT, INDEX, INTEGER, NUMBER, REAL, Array, DType
+from workbench.graph.node import TensorSpec
+from workbench.ops import attrs
+from workbench.ops.registry import Binding, Compute, Site, define
+
+_UFUNCS = {
+    "sum": np.add,
+    "prod": np.multiply,
+    "max": np.maximum,
+    "min": np.minimum,
+    "all": np.logical_and,
+    "any": np.logical_or,
+}
+
+
+def _infer_reduction(site: Site) -> TensorSpec:
+    site.require_rank(1, 0, 1)
+    (dtype, shape), axes, keep = site.inputs[0], site.value(1), site.attrs["keep_dims"]
+    if shape is None or axes is None:
+        return TensorSpec(dtype, (None,) * len(shape) if keep and shape is not None else None)
+    reduced = [site.axis(axis, len(shape)) for axis in (axes if isinstance(axes, list) else [axes])]
+    if len(set(reduced)) < len(reduced):
+        site.fail(f"was given an axis twice: {axes}.")
+    dims = [1 if i in reduced else n for i, n in enumerate(shape) if keep or i not in reduced]
+    return TensorSpec(dtype, tuple(dims))
+
+
+def _reducer(at: Binding, name: str, axes: Array, **options: Any) -> Compute:
+    # `np.sum` is a Python wrapper around `np.add.reduce`, and costs more than a small sum does.
+    function = _UFUNCS[name].reduce if at.xp is np else getattr(at.xp, name)
+    axis = tuple(axes.ravel().tolist())
+    return partial(function, axis=axis, keepdims=at.attrs["keep_dims"], **options)
+
+
+def _accumulating(name: str) -> Callable[[Binding, Array], Compute]:
+    def kernel(at: Binding, axes: Array) -> Compute:
+        if at.dtype != np.float16:
+            return _reducer(at, name, axes, dtype=at.dtype)
+        wide = _reducer(at, name, axes, dtype=np.float32)
+        return lambda x: wide(x).astype(np.float16)
+
+    return kernel
+
+
+def _mean(at: Binding, axes: Array) -> Compute:
+    dtype, axis, xp = at.dtype, axes.ravel().tolist(), at.xp
+    wide = np.dtype(f"{dtype.kind}8") if dtype in INTEGER else np.promote_types(dtype, np.float32)
+    add = _reducer(at, "sum", axes, dtype=wide)
+
+    def mean(x: Any) -> Any:
+        total, count = add(x), math.prod([x.shape[i] for i in axis])
+        if dtype in INTEGER:  # toward zero, and 0 for no elements
+            total = (total - xp.fmod(total, count or 1)) // (count or 1)
+        else:
+            total /= count
+        return total if wide == dtype else total.astype(dtype)
+
+    return mean
+
+
+def extreme_value(dtype: DType, *, largest: bool) -> Any:
+    if dtype in FLOAT:
+        return math.inf if largest else -math.inf
+    return np.iinfo(dtype).max if largest else np.iinfo(dtype).min
+
+
+def _extreme(name: str) -> Callable[[Binding, Array], Compute]:
+    def kernel(at: Binding, axes: Array) -> Compute:
+        reduce, add = _reducer(at, name, axes), _reducer(at, "sum", axes)
+        of_nothing = extreme_value(at.dtype, largest=name == "min")
+        return lambda x: reduce(x) if x.size else at.xp.full(add(x).shape, of_nothing, at.dtype)
+
+    return kernel
+
+
+def reduction(name: str, summary: str, types: frozenset[DType], kernel: Any) -> None:
+    define(
+        name,
+        summary,
+        f"input:{'bool' if types == BOOL else 'T'} reduction_indices:Tidx",
+        _infer_reduction,
+        kernel,
+        types={"T": types, "Tidx": INDEX},
+        attrs={"keep_dims": attrs.flag()},
+        host_inputs=("reduction_indices",),
+    )
+
+
+reduction("Sum", "The sum along some axes.", NUMBER, _accumulating("sum"))
+reduction("Prod", "The product along some axes.", NUMBER, _accumulating("prod"))
+reduction("Mean", "The mean along some axes. Integers round toward zero.", NUMBER, _mean)
+reduction("Max", "The largest value along some axes.", REAL, _extreme("max"))
+reduction("Min", "The smallest value along some axes.", REAL, _extreme("min"))
+reduction("All", "Whether all are true.", BOOL, lambda at, axes: _reducer(at, "all", axes))
+reduction("Any", "Whether any is true.", BOOL, lambda at, axes: _reducer(at, "any", axes))
+
+
+def _infer_position(site: Site) -> TensorSpec:
+    site.require_rank(1, 0)
+    shape, axis, dtype = site.inputs[0].shape, site.value(1), site.attrs["output_type"]
+    if shape is None or axis is None:
+        return TensorSpec(dtype, None if shape is None else (None,) * (len(shape) - 1))
+    axis = site.axis(axis, len(shape))
+    if shape[axis] == 0:
+        site.fail(f"has nothing to choose from: axis {axis} of {site.describe(0)} is empty.")
+    return TensorSpec(dtype, shape[:axis] + shape[axis + 1 :])
+
+
+def position(name: str, summary: str) -> None:
+    def kernel(at: Binding, axis: Array) -> Compute:
+        find = partial(getattr(at.xp, name.lower()), axis=axis.item())
+        return lambda x: find(x).astype(at.dtype, copy=False)
+
+    define(
+        name,
+        summary,
+        "input:T dimension:Tidx",
+        _infer_position,
+        kernel,
+        types={"T": REAL | BOOL, "Tidx": INDEX, "output_type": INDEX},
+        attrs={"output_type": attrs.dtype("int64")},
+        host_inputs=("dimension",),
+    )
+
+
+position("ArgMax", "Where the first largest value along an axis is.")
+position("ArgMin", "Where the first smallest value along an axis is.")

@@ -1,0 +1,156 @@
+"""What an op is, and the table of all ops. Names, attrs and meanings are TensorFlow's."""
+
+import difflib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import import_module
+from types import ModuleType
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
+
+from workbench.errors import InvalidArgumentError, NotFoundError
+from workbench.graph.dtypes import ANY, DType
+from workbench.graph.node import Node, TensorSpec, producer
+from workbench.graph.shapes import format_shape
+from workbench.ops.attrs import Attr
+
+Compute: TypeAlias = Callable[..., Any]
+
+
+class Site(NamedTuple):
+    """A node about to be made, as its op's shape rule sees it."""
+
+    op: str
+    name: str
+    edges: tuple[str, ...]
+    inputs: Sequence[TensorSpec]
+    attrs: Mapping[str, Any]
+    nodes: Mapping[str, Node]
+
+    def value(self, index: int) -> Any:
+        """An input as Python numbers if it is a constant, or else None."""
+        node = self.nodes[producer(self.edges[index])]
+        return node.attrs["value"].tolist() if node.op == "Const" else None
+
+    def describe(self, index: int) -> str:
+        return f"{self.edges[index]!r} {format_shape(self.inputs[index].shape)}"
+
+    def require_rank(self, index: int, *ranks: int) -> None:
+        shape = self.inputs[index].shape
+        if shape is not None and len(shape) not in ranks:
+            wanted = " or ".join(map(str, ranks))
+            self.fail(f"needs {self.describe(index)} to have rank {wanted}. Reshape it first.")
+
+    def axis(self, axis: int, rank: int) -> int:
+        if not -rank <= axis < rank:
+            self.fail(f"has no axis {axis} to work on: {self.describe(0)} allows {rank} axes.")
+        return axis % rank
+
+    def fail(self, problem: str) -> NoReturn:
+        raise InvalidArgumentError(f"{self.op} {self.name!r} {problem}", node=self.name)
+
+
+class Binding(NamedTuple):
+    """A node about to run, as its op's kernel factory sees it."""
+
+    xp: Any
+    """The device's array module: NumPy or CuPy."""
+    node: Node
+    inputs: Sequence[TensorSpec]
+    state: Any = None
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        return self.node.attrs
+
+    @property
+    def dtype(self) -> DType:
+        """The dtype of the first output."""
+        return self.node.outputs[0].dtype
+
+    def scipy(self, part: str) -> ModuleType:
+        """A part of SciPy, or its twin for CuPy's arrays."""
+        return import_module(f"{'scipy' if self.xp.__name__ == 'numpy' else 'cupyx.scipy'}.{part}")
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: str
+    """The name of a type attr such as "T", or of a fixed dtype."""
+
+
+@dataclass(frozen=True)
+class OpDef:
+    name: str
+    summary: str
+    signature: str
+    """The inputs, as in "x:T y:T". "values:N*T" is a list, whose length becomes attr N."""
+    infer: Callable[[Site], TensorSpec | tuple[TensorSpec, ...]]
+    kernel: Callable[..., Compute] | None = None
+    """Takes a Binding and the host inputs' values. Gives the function of the other inputs."""
+    types: Mapping[str, frozenset[DType]] = field(default_factory=lambda: {"T": ANY})
+    attrs: Mapping[str, Attr] = field(default_factory=dict)
+    host_inputs: tuple[str, ...] = ()
+    """Inputs such as axes and shapes, which stay on the host. Constant ones are read only once."""
+    result: Literal["new", "view", "borrowed"] = "new"
+    """Whose memory the output is in: its own, perhaps its first input's, or the session's."""
+    takes_out: bool = False
+    """Whether the kernel is element-wise and takes `out=`, which may be one of its inputs."""
+    state: Callable[[Binding], Any] | None = None
+    """Makes what the node remembers from step to step."""
+    writes_variable: bool = False
+    """Whether the first input names a variable. The kernel then gets that variable's state."""
+    reads_shape_only: bool = False
+    gpu_types: frozenset[DType] = ANY
+    """The values of attr T that have a GPU kernel."""
+
+    @property
+    def is_stateful(self) -> bool:
+        return self.state is not None or self.writes_variable
+
+    @cached_property
+    def _declared(self) -> tuple[Parameter, ...]:
+        return tuple(Parameter(*part.split(":")) for part in self.signature.split())
+
+    @cached_property
+    def has_list(self) -> bool:
+        return "N*" in self.signature
+
+    def parameters(self, count: int) -> Sequence[Parameter]:
+        """One parameter per input of a node with `count` inputs."""
+        if not self.has_list:
+            return self._declared
+        length = max(count - len(self._declared) + 1, 1)
+        return [
+            Parameter(name, kind.removeprefix("N*"))
+            for name, kind in self._declared
+            for _ in range(length if kind.startswith("N*") else 1)
+        ]
+
+    def host_positions(self, count: int) -> tuple[int, ...]:
+        if not self.host_inputs:
+            return ()
+        return tuple(i for i, p in enumerate(self.parameters(count)) if p.name in self.host_inputs)
+
+
+OPS: dict[str, OpDef] = {}
+
+
+def define(*arguments: Any, **options: Any) -> None:
+    op = OpDef(*arguments, **options)
+    OPS[op.name] = op
+
+
+def lookup(name: str) -> OpDef:
+    try:
+        return OPS[name]
+    except KeyError:
+        by_lower = {known.lower(): known for known in OPS}
+        close = difflib.get_close_matches(str(name).lower(), by_lower, 1)
+        hint = f" Did you mean {by_lower[close[0]]!r}?" if close else ""
+        raise NotFoundError(f"No op is registered as {name!r}.{hint}") from None
+
+
+def like_input(site: Site) -> TensorSpec:
+    """The shape rule of an op that keeps its first input's dtype and shape."""
+    return site.inputs[0]

@@ -1,0 +1,133 @@
+"""Slices. StridedSlice is Python's subscript, encoded as three vectors and five bit masks."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from workbench.graph.dtypes import ANY, INDEX, Array
+from workbench.graph.node import TensorSpec
+from workbench.graph.shapes import Dims
+from workbench.ops import attrs
+from workbench.ops.registry import Binding, Compute, Site, define
+
+MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+
+
+def encode_subscript(key: Sequence[Any]) -> tuple[list[int], list[int], list[int], dict[str, int]]:
+    """Begin, end, strides and masks for a subscript of ints, slices, None and `...`."""
+    begin, end, strides = [0] * len(key), [0] * len(key), [1] * len(key)
+    masks = dict.fromkeys(MASKS, 0)
+    for i, item in enumerate(key):
+        if item is Ellipsis or item is None:
+            masks["new_axis_mask" if item is None else "ellipsis_mask"] |= 1 << i
+        elif isinstance(item, slice):
+            begin[i], end[i] = item.start or 0, item.stop or 0
+            strides[i] = 1 if item.step is None else item.step
+            masks["begin_mask"] |= (item.start is None) << i
+            masks["end_mask"] |= (item.stop is None) << i
+        else:
+            begin[i], end[i] = item, item + 1
+            masks["shrink_axis_mask"] |= 1 << i
+    return begin, end, strides, masks
+
+
+def decode_subscript(
+    begin: list[int], end: list[int], strides: list[int], masks: Mapping[str, int]
+) -> tuple[Any, ...]:
+    if not len(begin) == len(end) == len(strides):
+        raise ValueError("begin, end and strides differ in length")
+    key: list[Any] = []
+    for i, (start, stop, step) in enumerate(zip(begin, end, strides, strict=True)):
+        open_start, open_stop, ellipsis, new_axis, shrink = (masks[m] >> i & 1 for m in MASKS)
+        if ellipsis or new_axis:
+            key.append(Ellipsis if ellipsis else None)
+        elif shrink:
+            key.append(start)
+        else:
+            key.append(slice(None if open_start else start, None if open_stop else stop, step))
+    return tuple(key)
+
+
+def _sliced_shape(shape: Dims, key: tuple[Any, ...]) -> Dims:
+    skipped = len(shape) - sum(item is not None and item is not Ellipsis for item in key)
+    if skipped < 0:
+        raise ValueError(f"it has {len(shape)} axes, and {len(shape) - skipped} are indexed")
+    if key.count(Ellipsis) > 1:
+        raise ValueError("a subscript can hold only one ...")
+    sizes, dims = iter(shape), list[int | None]()
+    for item in key if Ellipsis in key else (*key, Ellipsis):
+        if item is Ellipsis:
+            dims += [next(sizes) for _ in range(skipped)]
+        elif item is None:
+            dims.append(1)
+        elif isinstance(item, slice):
+            size = next(sizes)
+            length = len(range(size or 0)[item])
+            dims.append(None if size is None else length)
+        elif (size := next(sizes)) is not None and not -size <= item < size:
+            raise ValueError(f"index {item} is outside an axis of size {size}")
+    return tuple(dims)
+
+
+def _infer_strided_slice(site: Site) -> TensorSpec:
+    for index in (1, 2, 3):
+        site.require_rank(index, 1)
+    (dtype, shape), (begin, end, strides) = site.inputs[0], map(site.value, (1, 2, 3))
+    if shape is None or None in (begin, end, strides):
+        return TensorSpec(dtype, None)
+    try:
+        key = decode_subscript(begin, end, strides, site.attrs)
+        return TensorSpec(dtype, _sliced_shape(shape, key))
+    except ValueError as error:
+        site.fail(f"cannot slice {site.describe(0)}: {error}.")
+
+
+def _strided_slice(at: Binding, begin: Array, end: Array, strides: Array) -> Compute:
+    key = decode_subscript(begin.tolist(), end.tolist(), strides.tolist(), at.attrs)
+    return lambda x: x[key]
+
+
+define(
+    "StridedSlice",
+    "x[begin:end:stride, ...].",
+    "input:T begin:Index end:Index strides:Index",
+    _infer_strided_slice,
+    _strided_slice,
+    types={"T": ANY, "Index": INDEX},
+    attrs={mask: attrs.integer(0) for mask in MASKS},
+    host_inputs=("begin", "end", "strides"),
+    result="view",
+)
+
+
+def _block(shape: Dims, begin: list[int], size: list[int]) -> tuple[slice, ...]:
+    if not len(shape) == len(begin) == len(size):
+        raise ValueError("begin and size need one entry per axis")
+    for limit, start, length in zip(shape, begin, size, strict=True):
+        if start < 0 or length < -1 or (limit is not None and start + max(length, 0) > limit):
+            raise ValueError(f"a block of size {size} at {begin} does not lie inside it")
+    return tuple(slice(i, None if n == -1 else i + n) for i, n in zip(begin, size, strict=True))
+
+
+def _infer_slice(site: Site) -> TensorSpec:
+    site.require_rank(1, 1)
+    site.require_rank(2, 1)
+    (dtype, shape), begin, size = site.inputs[0], site.value(1), site.value(2)
+    if shape is None or begin is None or size is None:
+        return TensorSpec(dtype, None if shape is None else (None,) * len(shape))
+    try:
+        rest = _sliced_shape(shape, _block(shape, begin, size))
+    except ValueError as error:
+        site.fail(f"cannot slice {site.describe(0)}: {error}.")
+    return TensorSpec(dtype, tuple(r if n == -1 else n for n, r in zip(size, rest, strict=True)))
+
+
+define(
+    "Slice",
+    "A block, given by its corner and size. A size of -1 reaches the end.",
+    "input:T begin:Index size:Index",
+    _infer_slice,
+    lambda at, begin, size: lambda x: x[_block(x.shape, begin.tolist(), size.tolist())],
+    types={"T": ANY, "Index": INDEX},
+    host_inputs=("begin", "size"),
+    result="view",
+)

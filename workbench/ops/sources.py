@@ -1,0 +1,102 @@
+"""Ops that make a tensor from nothing, or from a shape alone."""
+
+from typing import Any
+
+from workbench.graph.dtypes import ANY, INDEX, Array, as_dtype
+from workbench.graph.node import TensorSpec
+from workbench.graph.shapes import MAX_RANK, Shape
+from workbench.ops import attrs
+from workbench.ops.registry import Binding, Compute, Site, define, like_input
+
+
+def shape_input(site: Site, index: int) -> Shape:
+    """The shape that an input holds, as far as it is known."""
+    site.require_rank(index, 1)
+    if (sizes := site.value(index)) is None:
+        length = site.inputs[index].shape
+        return None if length is None or length[0] is None else (None,) * length[0]
+    if len(sizes) > MAX_RANK or min(sizes, default=0) < 0:
+        site.fail(f"cannot have the shape {sizes}: give up to {MAX_RANK} sizes, none negative.")
+    return tuple(sizes)
+
+
+def _infer_const(site: Site) -> TensorSpec:
+    value, dtype = site.attrs["value"], site.attrs["dtype"]
+    if value.dtype != dtype:
+        site.fail(f"has dtype {dtype}, but its value is {value.dtype}. Make them agree.")
+    return TensorSpec(dtype, value.shape)
+
+
+def declared(site: Site) -> TensorSpec:
+    return TensorSpec(site.attrs["dtype"], site.attrs["shape"])
+
+
+define(
+    "Const",
+    "A fixed value.",
+    "",
+    _infer_const,
+    attrs={"value": attrs.tensor(), "dtype": attrs.dtype()},
+    result="borrowed",
+)
+define(
+    "Placeholder",
+    "A value that each step is fed.",
+    "",
+    declared,
+    attrs={"dtype": attrs.dtype(), "shape": attrs.shape(None)},
+)
+
+
+def _infer_fill(site: Site) -> TensorSpec:
+    site.require_rank(1, 0)
+    return TensorSpec(site.inputs[1].dtype, shape_input(site, 0))
+
+
+def _fill(at: Binding, dims: Array) -> Compute:
+    shape = tuple(dims.tolist())
+
+    def fill(value: Any) -> Any:
+        result = at.xp.empty(shape, at.dtype)
+        result[...] = value
+        return result
+
+    return fill
+
+
+define(
+    "Fill",
+    "A tensor of the given shape, with one value everywhere.",
+    "dims:index_type value:T",
+    _infer_fill,
+    _fill,
+    types={"T": ANY, "index_type": INDEX},
+    host_inputs=("dims",),
+)
+define("ZerosLike", "Zeros in the shape of x.", "x:T", like_input, lambda at: at.xp.zeros_like)
+define("OnesLike", "Ones in the shape of x.", "x:T", like_input, lambda at: at.xp.ones_like)
+
+
+def _infer_shape(site: Site) -> TensorSpec:
+    shape = site.inputs[0].shape
+    return TensorSpec(site.attrs["out_type"], (None if shape is None else len(shape),))
+
+
+def _measure(name: str, summary: str, infer: Any, attribute: str, **options: Any) -> None:
+    def kernel(at: Binding) -> Compute:
+        return lambda x: at.xp.array(getattr(x, attribute), at.dtype)
+
+    types = {"T": ANY, "out_type": INDEX}
+    define(name, summary, "input:T", infer, kernel, types, reads_shape_only=True, **options)
+
+
+_OUT_TYPE = {"out_type": attrs.dtype("int32")}
+_measure("Shape", "The size of each axis.", _infer_shape, "shape", attrs=_OUT_TYPE)
+_measure(
+    "Size",
+    "The number of elements.",
+    lambda site: TensorSpec(site.attrs["out_type"], ()),
+    "size",
+    attrs=_OUT_TYPE,
+)
+_measure("Rank", "The number of axes.", lambda _: TensorSpec(as_dtype("int32"), ()), "ndim")

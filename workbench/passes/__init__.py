@@ -1,0 +1,1 @@
+"""Graph in, graph out. `pipeline` lists the passes in the order in which they run."""

@@ -1,0 +1,123 @@
+"""Turn each edge between devices into a `_Send` and a `_Recv`, one pair per tensor and destination.
+
+Each device runs its nodes in the order of the result. That order is topological for the whole
+graph, so the device whose next node comes first can always go on: there is no deadlock.
+"""
+
+from types import MappingProxyType
+
+from workbench.graph.device_names import DeviceInfo
+from workbench.graph.node import Node, predecessors, producer, spec_of, tensor_name
+from workbench.ops.inference import make_node
+from workbench.ops.registry import OPS
+from workbench.passes.lowering import Copy, Lowering, Nodes, is_boundary
+
+
+def partition(nodes: Nodes, lowering: Lowering) -> Nodes:
+    if all(node.device == lowering.host for node in nodes.values()):
+        return nodes
+    nodes = _feed_on_host(nodes, lowering)
+    cutter = _Cutter(nodes, lowering)
+    ordered: list[Node] = []
+    for node in _local_work_first(nodes):
+        if not is_boundary(node):
+            node = cutter.with_local_inputs(node, ordered)
+        ordered.append(node)
+    # A value is offered as soon as it exists, however late its receiver asks.
+    return {n.name: n for node in ordered for n in (node, *cutter.sends.get(node.name, ()))}
+
+
+def _feed_on_host(nodes: Nodes, lowering: Lowering) -> Nodes:
+    """Fed values arrive in host memory. One that requests a device is still copied there."""
+    result: Nodes = {}
+    for name, node in nodes.items():
+        if node.op == "_Arg" and node.device != lowering.host:
+            if lowering.placement[name].requested:
+                arg = lowering.free_name(f"{name}/_arg", result)
+                result[arg] = node._replace(name=arg, device=lowering.host, made_from=node.origins)
+                node = make_node(result, name, "Identity", arg, device=node.device)
+            else:
+                node = node.on(lowering.host)
+        result[name] = node
+    return result
+
+
+def _local_work_first(nodes: Nodes) -> list[Node]:
+    """Sort by the crossings behind each node, so a device waits only when it has nothing to do."""
+    crossings: dict[str, int] = {}
+    for name, node in nodes.items():
+        crossings[name] = max(
+            (crossings[p] + (nodes[p].device != node.device) for p in predecessors(node)), default=0
+        )
+    return sorted(nodes.values(), key=lambda node: crossings[node.name])
+
+
+class _Cutter:
+    def __init__(self, nodes: Nodes, lowering: Lowering) -> None:
+        self.nodes, self.lowering = nodes, lowering
+        self.sends: dict[str, list[Node]] = {}
+        self._local: dict[tuple[str, str], str] = {}
+        self._names = set(nodes)
+        self._pairs = 0
+
+    def with_local_inputs(self, node: Node, before: list[Node]) -> Node:
+        """`node`, reading only from its own device. The nodes that this takes join `before`."""
+        on_host = OPS[node.op].host_positions(len(node.data_inputs))
+        inputs = tuple(
+            self._bring(tensor, node.device, before, is_operand=index in on_host)
+            for index, tensor in enumerate(node.data_inputs)
+        )
+        controls = tuple(
+            self._bring(f"^{name}", node.device, before) for name in node.control_inputs
+        )
+        return node._replace(data_inputs=inputs, control_inputs=controls)
+
+    def _bring(self, edge: str, device: str, before: list[Node], is_operand: bool = False) -> str:
+        source = self.nodes[producer(edge.removeprefix("^"))]
+        if source.device == device or is_boundary(source):
+            return edge.removeprefix("^")
+        clones = is_operand and self._is_free_constant(source)
+        key = (f"{edge}:clone" if clones else edge, device)
+        if key not in self._local:
+            if clones:
+                name = self._name(f"{source.name}/_on", device)
+                arrival = source._replace(name=name, device=device, made_from=source.origins)
+            else:
+                arrival = self._connect(edge, source, device)
+            before.append(arrival)
+            self._local[key] = arrival.name
+        return self._local[key]
+
+    def _is_free_constant(self, node: Node) -> bool:
+        """An axis or shape that nobody placed is read on the host at planning, and never copied."""
+        return (
+            node.op == "Const"
+            and not node.control_inputs
+            and not self.lowering.placement[node.name].requested
+        )
+
+    def _connect(self, edge: str, source: Node, device: str) -> Node:
+        """Record the `_Send` and give the `_Recv`. For a control edge they carry no value."""
+        assert isinstance(source.device, DeviceInfo) and isinstance(device, DeviceInfo)
+        attrs: dict[str, object] = {"index": self._pairs, "_source": source.device}
+        self._pairs += 1
+        send = Node(self._name(f"{source.name}/_send", device), "_Send", device=source.device)
+        recv = Node(self._name(f"{source.name}/_recv", device), "_Recv", (), (send.name,), device)
+        if edge.startswith("^"):
+            attrs["_tensor"] = source.origins[0]
+            send = send._replace(control_inputs=(source.name,))
+        else:
+            spec = spec_of(self.nodes, edge)
+            shown = tensor_name(source.origins[0] if source.op == "_Arg" else edge)
+            attrs |= {"T": spec.dtype, "shape": spec.shape, "_tensor": shown}
+            send, recv = send._replace(data_inputs=(edge,)), recv._replace(outputs=(spec,))
+            self.lowering.copies.append(Copy(shown, source.device, device, spec.nbytes))
+        shared = {"attrs": MappingProxyType(attrs), "made_from": source.origins}
+        self.sends.setdefault(source.name, []).append(send._replace(**shared))  # type: ignore[arg-type]
+        return recv._replace(**shared)  # type: ignore[arg-type]
+
+    def _name(self, stem: str, device: str) -> str:
+        where = device.rpartition("/device:")[2].replace(":", "")
+        name = self.lowering.free_name(f"{stem}_{where}", self._names)
+        self._names.add(name)
+        return name

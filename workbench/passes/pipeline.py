@@ -1,0 +1,24 @@
+"""The passes, in order."""
+
+from collections.abc import Callable
+
+from workbench.passes.lowering import Lowering, Nodes
+from workbench.passes.order_state import order_state
+from workbench.passes.partition import partition
+from workbench.passes.place import place
+from workbench.passes.prune import prune
+
+PIPELINE: list[tuple[str, Callable[[Nodes, Lowering], Nodes]]] = [
+    ("prune", prune),
+    ("order state", order_state),
+    ("place", place),
+    ("partition", partition),
+]
+
+
+def lower(lowering: Lowering) -> Nodes:
+    """Run every pass, and keep each one's graph in `lowering.stages`."""
+    nodes = dict(lowering.graph)
+    for name, run_pass in PIPELINE:
+        nodes = lowering.stages[name] = run_pass(nodes, lowering)
+    return nodes

@@ -1,0 +1,149 @@
+"""Give every node a device, and a reason.
+
+Nodes that request a device get it, and the others go on the host, with two exceptions that save
+a copy: a node without inputs follows its consumers, and a shape-only op follows its input.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from workbench.errors import InvalidArgumentError
+from workbench.graph.device_names import DeviceInfo, DeviceSpec, parse_device
+from workbench.graph.node import Node, producer
+from workbench.ops.registry import OPS
+from workbench.passes.colocation import colocation_groups
+from workbench.passes.lowering import Lowering, Nodes, Placement, is_boundary
+
+
+def place(nodes: Nodes, lowering: Lowering) -> Nodes:
+    placer, groups = _Placer(lowering), colocation_groups(lowering.graph)
+    chosen = placer.chosen
+    default = Placement("", lowering.host, "no device was requested, so it runs on the first CPU")
+    leaders: dict[int, Sequence[Node]] = {}
+    sources: list[Sequence[Node]] = []
+    followers: list[Node] = []
+    for name, node in nodes.items():
+        if name in groups:
+            leaders[id(groups[name])] = groups[name]
+        elif node.device or name in lowering.homes:
+            placer.by_request([node])
+        elif not node.data_inputs and node.outputs:
+            sources.append([node])
+        elif OPS[node.op].reads_shape_only:
+            followers.append(node)
+        else:
+            chosen[name] = default
+
+    free_groups = [group for group in leaders.values() if not placer.by_request(group)]
+    consumers = _consumers(nodes, {node.name for group in free_groups + sources for node in group})
+    for group in free_groups + sources:
+        placer.by_consumers(group, [c for node in group for c in consumers[node.name]], default)
+    for node in followers:
+        source = producer(node.data_inputs[0])
+        reason = f"it reads only the shape of {source!r}, so it runs where that is"
+        chosen[node.name] = Placement("", chosen[source].device, reason)
+
+    placed: Nodes = {}
+    for name, node in nodes.items():
+        placed[name] = node.on(chosen[name].device)
+        if node.op != "_Retval" and not is_boundary(node):
+            lowering.placement[name] = chosen[name]
+    return placed
+
+
+def _consumers(nodes: Nodes, wanted: set[str]) -> defaultdict[str, list[str]]:
+    found = defaultdict(list)
+    for name, node in nodes.items():
+        for tensor in node.data_inputs:
+            if tensor in wanted and node.op != "_Retval":
+                found[tensor].append(name)
+    return found
+
+
+def _lacks_kernel(node: Node, device: DeviceInfo) -> bool:
+    return (
+        "T" in node.attrs and node.attrs["T"] not in OPS[node.op].gpu_types and device.type == "GPU"
+    )
+
+
+class _Placer:
+    """Decides for a group of nodes that must share a device. Most groups have one node."""
+
+    def __init__(self, lowering: Lowering) -> None:
+        self.lowering = lowering
+        self.chosen: dict[str, Placement] = {}
+        self._matches: dict[DeviceSpec, DeviceInfo | None] = {}
+
+    def by_request(self, group: Sequence[Node]) -> bool:
+        """Place the group if anything constrains it."""
+        homes = self.lowering.homes
+        resident = next((node for node in group if node.name in homes), None)
+        leader = resident or next((node for node in group if node.device), None)
+        if leader is None:
+            return False
+        if resident is not None:
+            device, reason = homes[leader.name], "a variable stays where it was first placed"
+        else:
+            device, reason = self._meet_requests(leader, group)
+        for node in group:
+            why = reason if node is leader else f"it must share a device with {leader.name!r}"
+            if node.device and parse_device(node.device).agrees_with(parse_device(device)):
+                why = "as requested"
+            elif node.device:
+                why = self._override(node, why, device)
+            self.chosen[node.name] = Placement(node.device, device, why)
+        return True
+
+    def by_consumers(self, group: Sequence[Node], readers: list[str], default: Placement) -> None:
+        leader = group[0]
+        devices = {self.chosen[name].device for name in readers if name in self.chosen}
+        decision = default
+        if not leader.data_inputs and len(devices) == 1:
+            (device,) = devices
+            if device is not default.device and not any(_lacks_kernel(n, device) for n in group):
+                decision = Placement("", device, "it has no inputs, so it follows its consumers")
+        elif not leader.data_inputs and devices:
+            reason = "its consumers are on different devices, so it stays on the first CPU"
+            decision = default._replace(reason=reason)
+        self.chosen[leader.name] = decision
+        for node in group[1:]:
+            reason = f"it must share a device with {leader.name!r}"
+            self.chosen[node.name] = decision._replace(reason=reason)
+
+    def _meet_requests(self, leader: Node, group: Sequence[Node]) -> tuple[DeviceInfo, str]:
+        """The device for the leader's request, narrowed by every other that agrees with it."""
+        request = parse_device(leader.device)
+        for node in group[1:]:
+            narrower = request.overridden_by(parse_device(node.device))
+            if request.agrees_with(narrower) and self._match(narrower):
+                request = narrower
+        device = self._match(request)
+        if device is None:
+            problem = "this session has no such device"
+        elif unable := next((node for node in group if _lacks_kernel(node, device)), None):
+            problem = f"{unable.op} has no GPU kernel for {unable.attrs['T']}"
+        else:
+            return device, "as requested"
+        return self._match(request.on_any_device()) or self._refuse(leader, problem), problem
+
+    def _override(self, node: Node, problem: str, device: DeviceInfo) -> str:
+        """Soft placement may drop a request's device type and number, but not its job or task."""
+        task = parse_device(node.device).on_any_device()
+        if not (self.lowering.options.soft_placement and task.agrees_with(parse_device(device))):
+            self._refuse(node, problem)
+        self.lowering.unmet.setdefault(node.device, node.name)
+        return f"{node.device} was requested, but {problem}; soft placement chose {device.label}"
+
+    def _match(self, request: DeviceSpec) -> DeviceInfo | None:
+        if request not in self._matches:
+            able = (d for d in self.lowering.devices if request.agrees_with(parse_device(d)))
+            self._matches[request] = next(able, None)
+        return self._matches[request]
+
+    def _refuse(self, node: Node, problem: str) -> DeviceInfo:
+        raise InvalidArgumentError(
+            f"{node.op} {node.name!r} cannot run on {node.device}: {problem}. The devices are "
+            f"{', '.join(self.lowering.devices)}. Move the node with graph.place, or make the "
+            "session with more devices or soft placement.",
+            node=node.name,
+        )

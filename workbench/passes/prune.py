@@ -1,0 +1,96 @@
+"""Cut a graph down to one step: feeds become `_Arg`, fetches `_Retval`, and the rest is dropped."""
+
+from collections.abc import Container, Iterable, Mapping
+
+from workbench.errors import InvalidArgumentError
+from workbench.graph.node import Node, producer, spec_of
+from workbench.ops.inference import infer, make_node
+from workbench.ops.plumbing import SINK, SOURCE
+from workbench.ops.registry import lookup
+from workbench.passes.lowering import Lowering, Nodes
+
+
+def ancestors(
+    nodes: Mapping[str, Node], roots: Iterable[str], fed: Container[str] = ()
+) -> set[str]:
+    """The nodes that must run to give `roots`, which are tensors or nodes."""
+    needed: set[str] = set()
+    pending = list(roots)
+    while pending:
+        tensor = pending.pop()
+        if tensor not in fed and (name := producer(tensor)) not in needed:
+            needed.add(name)
+            pending += nodes[name].data_inputs
+            pending += nodes[name].control_inputs
+    return needed
+
+
+def prune(graph: Nodes, lowering: Lowering) -> Nodes:
+    feeds, fetches, targets = lowering.request
+    targets += tuple(name[1:] for name in fetches if name.startswith("^"))
+    tensors = {index: name for index, name in enumerate(fetches) if not name.startswith("^")}
+    source = lowering.free_name(SOURCE, ())
+    nodes = {source: Node(source, "NoOp", made_from=())}
+    args = {tensor: _add_arg(nodes, lowering, index) for index, tensor in enumerate(feeds)}
+
+    needed = ancestors(graph, (*tensors.values(), *targets), args)
+    kept = [node for name, node in graph.items() if name in needed]
+    _check_feeds(kept, args)
+    # A shape may have been worked out from a constant that is now fed.
+    doubtful = {name for tensor, name in args.items() if graph[producer(tensor)].op == "Const"}
+    renames = any(tensor != name for tensor, name in args.items())
+    for node in kept:
+        if renames:
+            node = node._replace(data_inputs=tuple(args.get(t, t) for t in node.data_inputs))
+        if doubtful and not doubtful.isdisjoint(map(producer, node.data_inputs)):
+            outputs = infer(lookup(node.op), node.name, node.data_inputs, node.attrs, nodes)[1]
+            if outputs != node.outputs:
+                node = node._replace(outputs=outputs)
+                doubtful.add(node.name)
+        nodes[node.name] = node
+
+    ends = list(targets)
+    for index, tensor in tensors.items():
+        name = lowering.free_name(f"_retval_{index}", nodes)
+        fields = {"attrs": {"index": index}, "made_from": (producer(tensor),)}
+        nodes[name] = make_node(nodes, name, "_Retval", args.get(tensor, tensor), **fields)
+        ends.append(name)
+    sink = lowering.free_name(SINK, nodes)
+    nodes[sink] = Node(sink, "NoOp", control_inputs=tuple(dict.fromkeys(ends)), made_from=())
+    return nodes
+
+
+def _add_arg(nodes: Nodes, lowering: Lowering, index: int) -> str:
+    """An `_Arg` takes over its node's name, unless that node has other outputs to compute."""
+    tensor = lowering.request.feeds[index]
+    fed, (dtype, shape) = lowering.graph[producer(tensor)], spec_of(lowering.graph, tensor)
+    whole = len(fed.outputs) == 1
+    name = fed.name if whole else lowering.free_name(f"_arg_{index}", nodes)
+    nodes[name] = make_node(
+        nodes,
+        name,
+        "_Arg",
+        attrs={"T": dtype, "shape": shape, "index": index},
+        control_inputs=(next(iter(nodes)),),
+        device=fed.device,
+        source=fed.source,
+        made_from=None if whole else (fed.name,),
+    )
+    return name
+
+
+def _check_feeds(kept: list[Node], fed: Container[str]) -> None:
+    if missing := [node for node in kept if node.op == "Placeholder"]:
+        listed = ", ".join(f"{node.name!r} ({node.outputs[0]})" for node in missing[:10])
+        raise InvalidArgumentError(
+            f"This step needs a value for {listed}{', ...' * (len(missing) > 10)}. "
+            f"Feed it, as in session.run(fetches, {{{missing[0].name!r}: value}}).",
+            node=missing[0].name,
+        )
+    for node in kept:
+        if node.data_inputs and node.data_inputs[0] in fed and lookup(node.op).writes_variable:
+            raise InvalidArgumentError(
+                f"{node.name!r} cannot write to {node.data_inputs[0]!r} in a step that feeds that "
+                "variable. Leave out the feed.",
+                node=node.name,
+            )

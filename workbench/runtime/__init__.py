@@ -1,0 +1,1 @@
+"""Plans, the kernel cache and the Session."""

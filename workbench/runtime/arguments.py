@@ -1,0 +1,99 @@
+"""A step's arguments and results: names, nested fetches and fed values."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from workbench.errors import InvalidArgumentError
+from workbench.graph.dtypes import Array, as_array, convert
+from workbench.graph.graph import Graph
+from workbench.graph.node import Node, TensorSpec, producer
+from workbench.graph.shapes import compatible
+from workbench.ops.builders import find_tensor
+from workbench.ops.tensor import Tensor
+from workbench.passes.lowering import Request
+
+MAX_NESTING = 64
+LEAVES = (Tensor, str, Node)
+
+
+def flatten(fetches: Any, depth: int = 0) -> list[Any]:
+    if isinstance(fetches, LEAVES):
+        return [fetches]
+    if not isinstance(fetches, list | tuple | Mapping):
+        raise InvalidArgumentError(
+            f"A {type(fetches).__name__} is not a tensor. Give tensors or their names, alone or "
+            "in lists, tuples and dicts."
+        )
+    if depth == MAX_NESTING:
+        raise InvalidArgumentError(f"Fetches can be nested at most {MAX_NESTING} deep.")
+    items = fetches.values() if isinstance(fetches, Mapping) else fetches
+    return [leaf for item in items for leaf in flatten(item, depth + 1)]
+
+
+def unflatten(fetches: Any, values: Iterator[Any]) -> Any:
+    """`fetches` with each leaf replaced by the next value."""
+    if isinstance(fetches, LEAVES):
+        return next(values)
+    if isinstance(fetches, Mapping):
+        return {key: unflatten(item, values) for key, item in fetches.items()}
+    items = [unflatten(item, values) for item in fetches]
+    if isinstance(fetches, list):
+        return items
+    return fetches._make(items) if hasattr(fetches, "_make") else tuple(items)
+
+
+def resolve(
+    graph: Graph, feeds: Iterable[Any], fetches: Iterable[Any], targets: Iterable[Any]
+) -> Request:
+    """Check that everything named exists. A fetched node without outputs is written "^name"."""
+    fed = tuple(_tensor(graph, feed) for feed in feeds)
+    if len(set(fed)) < len(fed):
+        twice = next(tensor for index, tensor in enumerate(fed) if tensor in fed[:index])
+        raise InvalidArgumentError(f"{twice!r} is fed twice. Give it once.", node=producer(twice))
+    fetched = tuple(
+        _tensor(graph, fetch) if _node(graph, fetch).outputs else f"^{_node(graph, fetch).name}"
+        for fetch in fetches
+    )
+    return Request(fed, fetched, tuple(_node(graph, target).name for target in targets))
+
+
+def _node(graph: Graph, what: Any) -> Node:
+    if not isinstance(what, LEAVES):
+        raise InvalidArgumentError(f"Expected a tensor or its name, not {what!r}.")
+    if isinstance(what, Tensor) and what.graph is not graph:
+        raise InvalidArgumentError(
+            f"{what.name!r} belongs to another graph than this session's. If the cell that builds "
+            "the graph was run again, make a new session."
+        )
+    return graph._node_of(what)
+
+
+def _tensor(graph: Graph, what: Any) -> str:
+    _node(graph, what)
+    return find_tensor(graph, what if isinstance(what, str) else what.name)._edge
+
+
+def feed_reader(name: str, spec: TensorSpec) -> Callable[[Any], Array]:
+    what = f"The feed for {name!r}"
+
+    def read(value: Any) -> Array:
+        try:
+            array = convert(as_array(value, what), spec.dtype, what)
+        except InvalidArgumentError as error:
+            error.node = name
+            raise
+        if array.shape != spec.shape and not compatible(array.shape, spec.shape):
+            raise InvalidArgumentError(
+                f"{what} has shape {array.shape}, but needs {spec.shape}. Reshape the value.",
+                node=name,
+            )
+        return array
+
+    return read
+
+
+def own_copy(value: Any) -> Any:
+    """A fetched value that shares no memory with anything. A 0-d one is a NumPy scalar."""
+    return np.array(value)[()] if value.ndim == 0 else value.copy()

@@ -1,0 +1,247 @@
+"""A partition as a straight-line Python function, written for people to read.
+
+Nothing is decided while a step runs: kernels and constants are the function's globals, and each
+buffer is written over or dropped at its last use. Users' names reach the source only as ASCII
+identifiers, or quoted in comments.
+"""
+
+import keyword
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from workbench.graph.device_names import DeviceInfo
+from workbench.graph.dtypes import ANY, Array
+from workbench.graph.node import Node, TensorSpec, edge, producer
+from workbench.graph.shapes import is_known
+from workbench.ops.registry import OPS
+from workbench.ops.variables import VARIABLE
+from workbench.passes.buffers import plan_buffers
+from workbench.passes.lowering import Request, is_boundary
+from workbench.runtime.spans import edge_span, op_span
+from workbench.trace.record import SIZE_UNKNOWN
+from workbench.trace.span import Span
+
+_SMALL = 4096  # bytes: not worth a statement to drop it, or to check for a failure after it
+_RESERVED = {
+    *keyword.kwlist,
+    *(dtype.name for dtype in ANY),
+    *("step", "type", "ndarray", "own_copy", "tick", "now", "size", "__debug__", "__builtins__"),
+}
+
+
+class Call(NamedTuple):
+    """A kernel that a program needs."""
+
+    node: Node
+    inputs: Sequence[TensorSpec]
+    operands: Sequence[Array] | None
+    """The host inputs' values, if they are all constants."""
+    arguments: Sequence[str]
+    """The tensors that the kernel is called with."""
+    name: str | None
+    """The global to bind it to. None for a variable that is only written."""
+
+
+class Statement(NamedTuple):
+    node: Node | None
+    code: str
+    describe: Callable[[], Span] | None = None
+    """The span to time it as. Copies and launches time themselves."""
+    results: Sequence[str] = ()
+
+
+@dataclass
+class Program:
+    """One partition's function, and the globals that it needs."""
+
+    device: DeviceInfo
+    name: str
+    parameters: list[str] = field(default_factory=list)
+    statements: list[Statement] = field(default_factory=list)
+    results: list[str] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    constants: dict[str, Array] = field(default_factory=dict)
+    feeds: dict[str, Node] = field(default_factory=dict)
+    identifiers: dict[str, str] = field(default_factory=dict)
+    """For each tensor, its name in the source."""
+
+    def spans(self) -> list[Span | None]:
+        return [statement.describe and statement.describe() for statement in self.statements]
+
+    def render(self, spans: Sequence[Span | None] | None = None) -> tuple[str, list[Node | None]]:
+        """The source, and each line's node. With `spans`, it reads the clock between statements."""
+        extra = [] if spans is None else ["tick", "size"]
+        lines = [f"def {self.name}({', '.join(extra + self.parameters)}):  # {self.device.label}"]
+        owners: list[Node | None] = [None]
+        if spans is not None:
+            lines.append("    tick(now())")
+            owners.append(None)
+        for index, (node, code, _, results) in enumerate(self.statements):
+            if spans is not None:
+                code += "\n    tick(now())"
+                if (span := spans[index]) is not None and span.nbytes == SIZE_UNKNOWN:
+                    total = " + ".join(f"{name}.nbytes" for name in results)
+                    first, _, rest = code.partition("\n    del ")
+                    code = f"{first}\n    size({total})" + (rest and f"\n    del {rest}")
+            lines.append(f"    {code}")
+            owners += [node] * (code.count("\n") + 1)
+        lines.append(
+            f"    return [{', '.join(self.results)}]\n" if self.results else "    return []\n"
+        )
+        return "\n".join(lines), [*owners, None]
+
+
+def write_program(
+    nodes: Sequence[Node], request: Request, *, is_host: bool, alone: bool
+) -> Program:
+    """`nodes` are one device's, in order. `alone` says that the step has no other partition."""
+    return _Writer(nodes, request, alone).write(is_host)
+
+
+class _Writer:
+    def __init__(self, nodes: Sequence[Node], request: Request, alone: bool) -> None:
+        device = nodes[0].device
+        assert isinstance(device, DeviceInfo)
+        self.program = Program(device, f"{device.type.lower()}_{device.number}")
+        self.nodes = {node.name: node for node in nodes}
+        self.request, self.alone, self.on_gpu = request, alone, device.type == "GPU"
+        self.liveness = plan_buffers(nodes)
+        self.specs = {edge(n.name, i): spec for n in nodes for i, spec in enumerate(n.outputs)}
+        self.read = {t for n in nodes for t in n.data_inputs[OPS[n.op].writes_variable :]}
+        self.taken = dict.fromkeys([*_RESERVED, self.program.name], 0)
+        self.locals: set[str] = set()
+        self.shared_kernels: dict[object, str] = {}
+
+    def write(self, is_host: bool) -> Program:
+        program, nodes = self.program, self.nodes.values()
+        if not self.alone:
+            program.parameters.append("step")
+        for node in sorted((n for n in nodes if n.op == "_Arg"), key=lambda n: n.attrs["index"]):
+            self._feed(node)
+        if is_host and not self.alone:
+            program.statements.append(Statement(None, "step.start()"))
+        program.results = ["None"] * len(self.request.fetches) if is_host else []
+        special = {"_Retval": self._fetch, "_Send": self._send, "_Recv": self._recv}
+        for node in nodes:
+            if node.op not in ("Const", "_Arg") and not is_boundary(node):
+                special.get(node.op, self._compute)(node)
+        return program
+
+    def _feed(self, node: Node) -> None:
+        (spec,), (x,) = node.outputs, self._results(node)
+        reader = self._identifier(f"read_{x}")
+        self.program.parameters.append(x)
+        self.program.feeds[reader] = node
+        code = f"{x} = {reader}({x})"
+        if is_known(spec.shape):
+            ready = (
+                f"type({x}) is ndarray and {x}.dtype is {spec.dtype} and {x}.shape == {spec.shape}"
+            )
+            code = f"if not ({ready}):\n        {code}"
+        tensor = self.request.feeds[node.attrs["index"]]
+        self._add(node, code, partial(edge_span, node, "feed", tensor, spec.nbytes), [x])
+
+    def _fetch(self, node: Node) -> None:
+        index, spec = node.attrs["index"], self.specs[node.data_inputs[0]]
+        value, result = self._value(node.data_inputs[0]), self._identifier(f"fetch_{index}")
+        if node.name not in self.liveness.given_away:
+            value = f"own_copy({value})"
+        elif not spec.shape:
+            value += "[()]"  # a 0-d result is returned as a NumPy scalar
+        self.program.results[index] = result
+        span = partial(edge_span, node, "fetch", self.request.fetches[index], spec.nbytes)
+        self._add(node, f"{result} = {value}", span, [result])
+
+    def _send(self, node: Node) -> None:
+        arguments = [str(node.attrs["index"]), *map(self._value, node.data_inputs)]
+        self._add(node, f"step.send({', '.join(arguments)})")
+
+    def _recv(self, node: Node) -> None:
+        target = "".join(f"{name} = " for name in self._results(node, node.attrs["_tensor"]))
+        comment = f"{node.attrs['_tensor']!a} from {node.attrs['_source'].label}"
+        self._add(node, f"{target}step.recv({node.attrs['index']})  # {comment}")
+
+    def _compute(self, node: Node) -> None:
+        op, arguments = OPS[node.op], node.data_inputs
+        inputs = [self.specs[tensor] for tensor in arguments]
+        operands: Sequence[Array] | None = ()
+        if on_host := op.host_positions(len(arguments)):
+            sources = [self.nodes[producer(arguments[index])] for index in on_host]
+            operands = None
+            if all(source.op == "Const" for source in sources):
+                operands = [source.attrs["value"] for source in sources]
+                arguments = tuple(t for i, t in enumerate(arguments) if i not in on_host)
+        arguments = arguments[op.writes_variable :]
+        if node.op == VARIABLE and node.name not in self.read:
+            self.program.calls.append(Call(node, inputs, (), (), None))
+            return
+
+        values, results = [self._value(tensor) for tensor in arguments], self._results(node)
+        # An element-wise kernel depends only on its op and dtype, so such nodes share one.
+        key = (node.op, inputs[0].dtype) if op.takes_out and not self.on_gpu else node.name
+        if (kernel := self.shared_kernels.get(key)) is None:
+            kernel = self.shared_kernels[key] = self._identifier(f"run_{node.op}")
+            self.program.calls.append(Call(node, inputs, operands, arguments, kernel))
+        if self.on_gpu:
+            call = f"step.launch({', '.join([kernel, *values])})"
+        elif (reused := self.liveness.overwrites.get(node.name)) is not None:
+            call = f"{kernel}({', '.join(values)}, out={self._value(reused)})"
+        else:
+            call = f"{kernel}({', '.join(values)})"
+        code = f"{', '.join(results)} = {call}" if results else call
+        if results and results[0] != node.name:
+            code += f"  # {node.name!a}"
+        slow = any(map(_is_large, (*inputs, *node.outputs)))
+        if not (self.alone or self.on_gpu) and (slow or op.is_stateful):
+            code = f"step.check()\n    {code}"
+        self._add(node, code, None if self.on_gpu else partial(op_span, node), results)
+
+    def _add(
+        self,
+        node: Node,
+        code: str,
+        describe: Callable[[], Span] | None = None,
+        results: Sequence[str] = (),
+    ) -> None:
+        dead = [
+            self.program.identifiers[tensor]
+            for tensor in self.liveness.last_uses.get(node.name, ())
+            if tensor in self.locals and _is_large(self.specs[tensor])
+        ]
+        if dead:
+            code += f"\n    del {', '.join(dead)}"
+        self.program.statements.append(Statement(node, code, describe, results))
+
+    def _results(self, node: Node, wanted: str = "") -> list[str]:
+        names = []
+        for index in range(len(node.outputs)):
+            tensor = edge(node.name, index)
+            name = self._identifier(wanted.removesuffix(":0") or tensor)
+            self.program.identifiers[tensor] = name
+            self.locals.add(tensor)
+            names.append(name)
+        return names
+
+    def _value(self, tensor: str) -> str:
+        if (name := self.program.identifiers.get(tensor)) is None:  # a constant's first use
+            name = self.program.identifiers[tensor] = self._identifier(tensor)
+            self.program.constants[name] = self.nodes[tensor].attrs["value"]
+        return name
+
+    def _identifier(self, wanted: str) -> str:
+        if not (wanted.isascii() and wanted.isidentifier()):
+            wanted = re.sub(r"\W|^(?=\d)", "_", wanted, flags=re.ASCII)
+        name = wanted
+        while name in self.taken:
+            self.taken[wanted] += 1
+            name = f"{wanted}_{self.taken[wanted]}"
+        self.taken[name] = 0
+        return name
+
+
+def _is_large(spec: TensorSpec) -> bool:
+    nbytes = spec.nbytes
+    return nbytes is None or nbytes > _SMALL

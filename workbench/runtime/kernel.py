@@ -1,0 +1,47 @@
+"""A kernel: one node's code for one device, with the state that the node keeps there."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from workbench.devices.device import Device
+from workbench.errors import UnimplementedError
+from workbench.graph.dtypes import Array, DType
+from workbench.graph.node import Node, TensorSpec
+from workbench.ops.registry import Binding, Compute, lookup
+
+
+class Kernel:
+    __slots__ = ("device", "inputs", "node", "op", "state")
+
+    def __init__(self, node: Node, inputs: Sequence[TensorSpec], device: Device) -> None:
+        self.node, self.inputs, self.device = node, inputs, device
+        self.op = lookup(node.op)
+        self.state = self.op.state(Binding(device.xp, node, inputs)) if self.op.state else None
+
+    @property
+    def input_dtypes(self) -> tuple[DType, ...]:
+        return tuple(spec.dtype for spec in self.inputs)
+
+    @property
+    def output_dtypes(self) -> tuple[DType, ...]:
+        return tuple(spec.dtype for spec in self.node.outputs)
+
+    def bind(self, operands: Sequence[Array] | None) -> Compute:
+        """The function that a plan calls.
+
+        Given the host inputs' values, it takes only the other inputs. With None, they are not
+        known yet: it takes every input, and reads those on each call.
+        """
+        if (factory := self.op.kernel) is None:
+            raise UnimplementedError(f"{self.op.name} has no kernel")
+        device = self.device
+        at = Binding(device.xp, self.node, self.inputs, self.state)
+        if operands is not None:
+            return factory(at, *operands)
+        on_host = self.op.host_positions(len(self.inputs))
+
+        def compute(*inputs: Any) -> Any:
+            bound = factory(at, *[device.to_host(inputs[index]) for index in on_host])
+            return bound(*[value for index, value in enumerate(inputs) if index not in on_host])
+
+        return compute

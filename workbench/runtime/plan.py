@@ -1,0 +1,160 @@
+"""A plan: the compiled functions that run one kind of step."""
+
+import itertools
+import linecache
+import traceback
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import Context
+from functools import cached_property, partial
+from time import perf_counter_ns
+from typing import Any, NoReturn
+
+import numpy as np
+
+from workbench.devices.device import Device, Gpu
+from workbench.graph.dtypes import ANY
+from workbench.graph.node import Node
+from workbench.passes.lowering import Lowering, Nodes
+from workbench.runtime.arguments import feed_reader, own_copy
+from workbench.runtime.codegen import Program, write_program
+from workbench.runtime.failures import blame
+from workbench.runtime.resources import Resources
+from workbench.runtime.step import GpuKernel, Step, Transfer
+from workbench.trace.record import StepRecord
+
+# Overflow and NaN are results, not warnings. NumPy keeps that setting in a context variable, and
+# running in a copy of this context costs a tenth of what `np.errstate` does.
+_QUIET = Context()
+_QUIET.run(np.seterr, all="ignore")
+quiet = _QUIET.copy
+
+_GLOBALS = {"ndarray": np.ndarray, "own_copy": own_copy, "now": perf_counter_ns}
+_GLOBALS |= {dtype.name: dtype for dtype in ANY}
+_serial = itertools.count(1)
+
+
+def write_programs(nodes: Nodes, lowering: Lowering) -> list[Program]:
+    """One program per device that has work. The host's comes first."""
+    by_device: dict[str, list[Node]] = {device: [] for device in lowering.devices}
+    for node in nodes.values():
+        by_device[node.device].append(node)
+    busy = [part for part in by_device.values() if part]
+    return [
+        write_program(part, lowering.request, is_host=part is busy[0], alone=len(busy) == 1)
+        for part in busy
+    ]
+
+
+class Partition:
+    """A program with its kernels and constants bound."""
+
+    def __init__(self, program: Program, device: Device, resources: Resources) -> None:
+        self.program, self.device = program, device
+        self._owners: dict[str, Sequence[Node | None]] = {}  # by file name, each line's node
+        self._globals: dict[str, Any] = dict(_GLOBALS)
+        for name, node in program.feeds.items():
+            self._globals[name] = feed_reader(node.origins[0], node.outputs[0])
+        with device.activate():
+            for node, inputs, operands, arguments, target in program.calls:
+                try:
+                    kernel = resources.state.kernel(node, inputs, device)
+                    compute = kernel.bind(operands)
+                except Exception as error:
+                    raise blame(node, error, {}) from error
+                if target is not None:
+                    on_gpu = isinstance(device, Gpu) and GpuKernel(node, device, compute, arguments)
+                    self._globals[target] = on_gpu or compute
+        self._globals |= {name: device.constant(v) for name, v in program.constants.items()}
+        self.function = self._compile(*program.render())
+
+    def run(self, record: StepRecord | None, *arguments: Any) -> Any:
+        try:
+            if isinstance(self.device, Gpu):
+                return self._run_on_gpu(self.device, *arguments)
+            if record is None:
+                return self.function(*arguments)
+            spans, function = self._traced
+            clock, sizes = list[int](), list[int]()
+            record.laps.append((spans, clock, sizes))
+            return function(clock.append, sizes.append, *arguments)
+        except Exception as error:
+            self.raise_for_node(error)
+
+    def raise_for_node(self, error: Exception) -> NoReturn:
+        """The traceback's line tells which node failed, so a healthy step keeps no count."""
+        for frame, line in traceback.walk_tb(error.__traceback__):
+            owners = self._owners.get(frame.f_code.co_filename)
+            if owners is not None and (node := owners[line - 1]) is not None:
+                names, scope = self.program.identifiers, frame.f_globals | frame.f_locals
+                inputs = {t: scope.get(names.get(t, "")) for t in node.data_inputs}
+                raise blame(node, error, inputs)
+        raise error
+
+    def _run_on_gpu(self, gpu: Gpu, step: Step) -> None:
+        try:
+            with gpu.activate():
+                self.function(step)
+        finally:
+            gpu.compute.record().synchronize()  # it waits for every upload too
+
+    @cached_property
+    def _traced(self) -> tuple[Any, Callable[..., Any]]:
+        spans = self.program.spans()
+        return spans, self._compile(*self.program.render(spans))
+
+    def _compile(self, source: str, owners: Sequence[Node | None]) -> Callable[..., Any]:
+        filename = f"<plan {next(_serial)} for {self.device.info.label}>"
+        linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
+        weakref.finalize(self, linecache.cache.pop, filename, None)
+        self._owners[filename] = owners
+        defined: dict[str, Callable[..., Any]] = {}
+        exec(compile(source, filename, "exec"), self._globals, defined)
+        return defined[self.program.name]
+
+
+class Plan:
+    def __init__(self, nodes: Nodes, lowering: Lowering, resources: Resources, edits: int) -> None:
+        self.edits = edits
+        """The graph's edit count that this plan is good for."""
+        self.cold = True
+        devices: Mapping[str, Device] = resources.devices
+        self._host, *others = (
+            Partition(program, devices[program.device], resources)
+            for program in write_programs(nodes, lowering)
+        )
+        receivers = [node for node in nodes.values() if node.op == "_Recv"]
+        transfers = [
+            Transfer(node, devices[node.attrs["_source"]], devices[node.device])
+            for node in sorted(receivers, key=lambda node: node.attrs["index"])
+        ]
+        self._run = (
+            partial(_run_across, resources, transfers, self._host, others)
+            if others
+            else self._host.run
+        )
+        self.function = partial(self._run, None) if others else self._host.function
+        """The quickest way to step. Call it through `quiet`, and give errors to `raise_for_node`."""
+        self.raise_for_node = self._host.raise_for_node
+
+    def run(self, values: Sequence[Any], traced: bool) -> tuple[list[Any], StepRecord | None]:
+        record = StepRecord(self.cold) if traced else None
+        results = quiet().run(self._run, record, *values)
+        self.cold = False
+        return results, record
+
+
+def _run_across(
+    resources: Resources,
+    transfers: Sequence[Transfer],
+    host: Partition,
+    others: Sequence[Partition],
+    record: StepRecord | None,
+    *values: Any,
+) -> Any:
+    resources.hold()  # so that closing the session does not stop the threads under this step
+    try:
+        step = Step(transfers, [partial(p.run, record) for p in others], resources.pool, record)
+        return step.run(lambda step: host.run(record, step, *values))
+    finally:
+        resources.release()

@@ -1,0 +1,129 @@
+"""Making plans, caching them, and keeping them true to the graph."""
+
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Hashable
+from typing import Any
+
+from workbench.errors import PlacementWarning, WorkbenchError
+from workbench.graph.graph import Graph
+from workbench.ops.variables import VARIABLE
+from workbench.passes.lowering import Lowering, Nodes, Options, Request
+from workbench.passes.pipeline import lower
+from workbench.runtime.explanation import Explanation
+from workbench.runtime.plan import Plan, write_programs
+from workbench.runtime.resources import Resources
+
+MAX_PLANS = 256
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class Planner:
+    def __init__(self, graph: Graph, resources: Resources, options: Options) -> None:
+        self.warm: dict[Hashable, Plan] = {}
+        """Plans that have run, by the caller's own arguments. Steps read this without a lock."""
+        self._graph, self._resources, self._options = graph, resources, options
+        self._plans: dict[Request, Plan] = {}
+        self._edits = graph._edits
+        self._warned: set[str] = set()
+        self._lock = threading.RLock()
+
+    def plan(self, request: Request) -> Plan:
+        """The plan for `request`. The variables that it uses have their initial values."""
+        plan = self._plans.get(request)
+        if plan is not None and plan.edits == self._graph._edits:
+            return plan
+        with self._lock:
+            self._resources.hold()
+            try:
+                graph = self._current_graph(request)
+                if (plan := self._plans.get(request)) is None:
+                    plan = self._build(graph, request)
+                    _store(self._plans, request, plan)
+                return plan
+            finally:
+                self._resources.release()
+
+    def keep_warm(self, key: Hashable, request: Request, plan: Plan) -> None:
+        with self._lock:
+            if self._plans.get(request) is plan:  # or else a reset or close came in between
+                _store(self.warm, key, plan)
+
+    def explain(self, request: Request) -> Explanation:
+        with self._lock:
+            self._resources.check_open()
+            nodes, lowering = self._lower(self._current_graph(request), request)
+        stages = {name: Graph._of(stage.values()) for name, stage in lowering.stages.items()}
+        source = "\n\n".join(program.render()[0] for program in write_programs(nodes, lowering))
+        return Explanation(stages, lowering.placement, tuple(lowering.copies), source)
+
+    def reset(self) -> None:
+        with self._lock:
+            self._resources.check_open()
+            self._forget_plans()
+            self._resources.state.follow_edits({})
+
+    def close(self) -> None:
+        with self._lock:
+            if not self._resources.closed:
+                self._forget_plans()
+                self._resources.close()
+
+    def _forget_plans(self) -> None:
+        self._plans.clear()
+        self.warm.clear()
+
+    def _current_graph(self, request: Request) -> Nodes:
+        with self._graph._lock:
+            graph, edits = self._graph._snapshot(), self._graph._edits
+            for name in (*request.feeds, *request.fetches, *request.targets):
+                self._graph._node_of(name.removeprefix("^"))  # an edit may have removed it
+        if edits != self._edits:
+            self._forget_plans()
+            self._resources.state.follow_edits(graph)
+            self._edits = edits
+        return graph
+
+    def _build(self, graph: Nodes, request: Request) -> Plan:
+        nodes, lowering = self._lower(graph, request)
+        plan = Plan(nodes, lowering, self._resources, self._edits)
+        variables = [name for name, node in nodes.items() if node.op == VARIABLE]
+        graph, setters = self._resources.state.initialisation(graph, variables)
+        if setters:
+            try:
+                nodes, lowering = self._lower(graph, Request((), (), setters))
+                Plan(nodes, lowering, self._resources, self._edits).run((), traced=False)
+            except WorkbenchError as error:
+                error.add_note("This was while setting variables to their initial values.")
+                raise
+        return plan
+
+    def _lower(self, graph: Nodes, request: Request) -> tuple[Nodes, Lowering]:
+        devices = [device.info for device in self._resources.devices.values()]
+        lowering = Lowering(graph, request, devices, self._options, self._resources.state.homes)
+        nodes = lower(lowering)
+        for requested, name in lowering.unmet.items():
+            if requested not in self._warned and name in lowering.placement:
+                self._warned.add(requested)
+                message = (
+                    f"For {name!r}, {lowering.placement[name].reason}. session.explain shows where "
+                    "every node runs, and Session(graph, emulate=True) adds an emulated GPU."
+                )
+                warnings.warn(message, PlacementWarning, stacklevel=_depth_of_caller())
+        return nodes, lowering
+
+
+def _store(cache: dict[Any, Plan], key: Hashable, plan: Plan) -> None:
+    if len(cache) >= MAX_PLANS:
+        del cache[next(iter(cache))]
+    cache[key] = plan
+
+
+def _depth_of_caller() -> int:
+    """The `stacklevel` that makes a warning point at the user's line."""
+    depth, frame = 1, sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        depth, frame = depth + 1, frame.f_back
+    return depth

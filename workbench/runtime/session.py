@@ -1,0 +1,205 @@
+"""The Session: it runs steps of a graph on a set of devices."""
+
+import weakref
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Self
+
+from workbench.devices.discovery import check_count, make_devices
+from workbench.errors import InvalidArgumentError, UnimplementedError
+from workbench.graph.device_names import DeviceInfo
+from workbench.graph.graph import Graph
+from workbench.passes.lowering import Options, Request
+from workbench.runtime.arguments import LEAVES, flatten, resolve, unflatten
+from workbench.runtime.explanation import Explanation
+from workbench.runtime.plan import quiet
+from workbench.runtime.planner import Planner
+from workbench.runtime.resources import Resources
+from workbench.trace import tracer
+from workbench.trace.record import StepRecord
+from workbench.trace.trace import RecordedSpans, Trace
+
+Feeds = Mapping[Any, Any] | None
+MAX_TRACED_STEPS = 1_000_000
+_tracers = tracer.running
+_NO_FEEDS: dict[Any, Any] = {}
+
+
+class Session:
+    """Runs steps of `graph`, and keeps its variables. Any number of threads may share one.
+
+    `gpus=None` takes every real GPU. `emulate=True` makes up the difference to `gpus`, and to at
+    least one, with emulated GPUs. With `soft_placement`, a node whose device is missing runs on
+    the CPU, with a warning.
+
+    >>> with wb.Graph() as g:
+    ...     x = wb.placeholder("float32", name="x")
+    ...     with wb.device("gpu:0"):
+    ...         y = x * x
+    >>> with wb.Session(g, emulate=True) as session:
+    ...     session.run(y, {x: [1, 2, 3]})
+    array([1., 4., 9.], dtype=float32)
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        target: str | None = None,
+        *,
+        cpus: int = 1,
+        gpus: int | None = None,
+        emulate: bool = False,
+        soft_placement: bool = True,
+        optimize: bool = True,
+        jit: bool = False,
+        scoped_allocator: bool = False,
+        threads: int | None = None,
+    ) -> None:
+        if not isinstance(graph, Graph):
+            raise InvalidArgumentError(f"A session needs a wb.Graph, not {type(graph).__name__}.")
+        if target:
+            raise UnimplementedError("Sessions run only in this process. Leave out `target`.")
+        if jit or scoped_allocator:
+            raise UnimplementedError("There is no JIT and no scoped allocator. Leave them off.")
+        if threads is not None:
+            check_count("threads", threads, 1)
+        self._graph = graph
+        self._resources = Resources(make_devices(cpus, gpus, emulate))
+        self._planner = Planner(graph, self._resources, Options(soft_placement))
+        self._warm = self._planner.warm
+        self._close = weakref.finalize(self, self._planner.close)
+        self._close.atexit = False
+
+    @property
+    def graph(self) -> Graph:
+        return self._graph
+
+    @property
+    def devices(self) -> tuple[DeviceInfo, ...]:
+        """Full device names. Each also has `type`, `number`, `emulated` and `label`."""
+        return tuple(device.info for device in self._resources.devices.values())
+
+    def run(self, fetches: Any, feeds: Feeds = None, *, targets: Any = ()) -> Any:
+        """Run one step, and give the fetches' values in the fetches' own structure.
+
+        Fetches and the keys of `feeds` are tensors or names. `targets` run, but give no value.
+        """
+        single = isinstance(fetches, LEAVES)
+        feeds = feeds if type(feeds) is dict else _as_dict(feeds)
+        key = (
+            (fetches,) if single else tuple(flatten(fetches)),
+            tuple(feeds),
+            () if type(targets) is tuple and not targets else tuple(flatten(targets)),
+        )
+        plan = self._warm.get(key)
+        if plan is None or plan.edits != self._graph._edits or _tracers:
+            results = self._step(key, self._request(fetches, feeds, targets), [*feeds.values()])[0]
+        else:
+            try:
+                results = quiet().run(plan.function, *feeds.values())
+            except Exception as error:
+                plan.raise_for_node(error)
+        return results[0] if single else unflatten(fetches, iter(results))
+
+    def make_callable(
+        self, fetches: Any, feeds: Any = (), *, targets: Any = ()
+    ) -> Callable[..., Any]:
+        """A function that runs this step, taking the feeds by position. It is the quickest way.
+
+        >>> with wb.Graph() as g:
+        ...     y = wb.placeholder("int32", name="x") + 1
+        >>> int(wb.Session(g).make_callable(y, ["x"])(41))
+        42
+        """
+        request = self._request(fetches, _names(feeds), targets)
+        self._planner.plan(request)
+        single, fetches = isinstance(fetches, LEAVES), unflatten(fetches, iter(flatten(fetches)))
+        key, find, graph, count = object(), self._warm.get, self._graph, len(request.feeds)
+
+        def step(*values: Any) -> Any:
+            plan = find(key)
+            if plan is None or plan.edits != graph._edits or _tracers or len(values) != count:
+                results = self._step(key, request, values)[0]
+            else:
+                try:
+                    results = quiet().run(plan.function, *values)
+                except Exception as error:
+                    plan.raise_for_node(error)
+            return results[0] if single else unflatten(fetches, iter(results))
+
+        return step
+
+    def trace(
+        self, fetches: Any, feeds: Feeds = None, *, targets: Any = (), steps: int = 1
+    ) -> Trace:
+        """Run `steps` steps and record them. The trace's `result` is the last one's."""
+        check_count("steps", steps, 1, MAX_TRACED_STEPS)
+        feeds = _as_dict(feeds)
+        request, values = self._request(fetches, feeds, targets), [*feeds.values()]
+        records = []
+        for _ in range(steps):
+            results, record = self._step(None, request, values, traced=True)
+            assert record is not None
+            records.append(record)
+        return Trace(RecordedSpans(records), result=unflatten(fetches, iter(results)))
+
+    def explain(self, fetches: Any, feeds: Any = None, *, targets: Any = ()) -> Explanation:
+        """How this step would run, without running it. Of `feeds`, only the names are needed.
+
+        >>> with wb.Graph() as g, wb.device("gpu:0"):
+        ...     y = wb.op("Neg", wb.placeholder("float32", name="x"), name="y")
+        >>> wb.Session(g, emulate=True).explain(y, ["x"]).placement["y"].reason
+        'as requested'
+        """
+        return self._planner.explain(self._request(fetches, _names(feeds), targets))
+
+    def reset(self) -> None:
+        """Forget all state: variables take their initial values, and random streams start again."""
+        self._planner.reset()
+
+    def close(self) -> None:
+        """Free the session's memory and threads. Steps that are running still finish."""
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        state = "closed " if self._resources.closed else ""
+        return f"<{state}Session on {', '.join(device.label for device in self.devices)}>"
+
+    def _request(self, fetches: Any, feeds: Any, targets: Any) -> Request:
+        self._resources.check_open()
+        return resolve(self._graph, feeds, flatten(fetches), flatten(targets))
+
+    def _step(
+        self, key: Hashable, request: Request, values: Sequence[Any], traced: bool = False
+    ) -> tuple[list[Any], StepRecord | None]:
+        """The long way, for a step that is cold, traced or follows an edit."""
+        if len(values) != len(request.feeds):
+            raise InvalidArgumentError(
+                f"This step takes a value for each of {list(request.feeds)}, but got {len(values)}."
+            )
+        plan = self._planner.plan(request)
+        results, record = plan.run(values, traced or bool(_tracers))
+        if record is not None:
+            tracer.report_step(record)
+        if key is not None and self._warm.get(key) is not plan:
+            self._planner.keep_warm(key, request, plan)
+        return results, record
+
+
+def _as_dict(feeds: Feeds) -> dict[Any, Any]:
+    if feeds is None:
+        return _NO_FEEDS
+    if not isinstance(feeds, Mapping):
+        raise InvalidArgumentError(
+            f"Feeds are a dict from tensors or names to values, not a {type(feeds).__name__}."
+        )
+    return dict(feeds)
+
+
+def _names(feeds: Any) -> list[Any]:
+    return [] if feeds is None else list(feeds) if isinstance(feeds, Mapping) else flatten(feeds)

@@ -1,0 +1,67 @@
+"""How each kind of work appears in a trace: spans with everything filled in but the times."""
+
+from workbench.graph.device_names import DeviceInfo
+from workbench.graph.node import Node, tensor_name
+from workbench.trace.record import SIZE_UNKNOWN
+from workbench.trace.span import Span
+
+
+def op_span(node: Node) -> Span:
+    sizes = [spec.nbytes for spec in node.outputs]
+    nbytes = SIZE_UNKNOWN if None in sizes else sum(filter(None, sizes))
+    return _span(node, node.device, node.name, "op", "stream", op=node.op, nbytes=nbytes)
+
+
+def launch_span(node: Node) -> Span:
+    return _span(node, node.device, node.name, "launch", "launches", op=node.op)
+
+
+def edge_span(node: Node, kind: str, tensor: str, nbytes: int | None) -> Span:
+    """A feed or a fetch."""
+    name, size = tensor_name(tensor), SIZE_UNKNOWN if nbytes is None else nbytes
+    return _span(node, node.device, name, kind, "", nbytes=size, detail=f"{kind} {name}")
+
+
+def copy_span(recv: Node, device: str, direction: str) -> Span:
+    tensor, source = recv.attrs["_tensor"], recv.attrs["_source"]
+    detail = f"copy {tensor} from {source.label} to {_info(recv.device).label}"
+    return _span(recv, device, tensor, "copy", "copies", detail=detail, direction=direction)
+
+
+def wait_span(recv: Node, on_stream: bool = False) -> Span:
+    tensor, source = recv.attrs["_tensor"], recv.attrs["_source"]
+    awaited = f"the copy of {tensor}" if on_stream else f"{tensor} from {source.label}"
+    lane = "stream" if on_stream else "launches"
+    return _span(recv, recv.device, tensor, "wait", lane, detail=f"wait for {awaited}")
+
+
+def _span(
+    node: Node,
+    device: str,
+    name: str,
+    kind: str,
+    gpu_lane: str,
+    *,
+    op: str = "",
+    nbytes: int = 0,
+    detail: str = "",
+    direction: str = "",
+) -> Span:
+    info = _info(device)
+    return Span(
+        name,
+        kind,
+        info,
+        gpu_lane if info.type == "GPU" else "ops",
+        nbytes=nbytes,
+        nodes=node.origins,
+        timing="emulated" if info.emulated else "measured",
+        op=op,
+        detail=detail or str(node),
+        direction=direction,
+    )
+
+
+def _info(device: str) -> DeviceInfo:
+    assert isinstance(device, DeviceInfo), "the placer gives every node a device"
+    return device

@@ -1,0 +1,80 @@
+"""What a session remembers between steps: its stateful kernels, and where its variables live."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+
+from workbench.devices.device import Device
+from workbench.graph.device_names import DeviceInfo
+from workbench.graph.node import Node, TensorSpec, predecessors
+from workbench.ops.registry import OPS
+from workbench.ops.variables import VARIABLE
+from workbench.passes.lowering import Nodes
+from workbench.runtime.kernel import Kernel
+from workbench.runtime.kernel_cache import KERNELS
+
+
+class SessionState:
+    """Use it under the session's planning lock."""
+
+    def __init__(self) -> None:
+        self.handle = uuid.uuid4().hex
+        self.homes: dict[str, DeviceInfo] = {}
+
+    def kernel(self, node: Node, inputs: Sequence[TensorSpec], device: Device) -> Kernel:
+        """A kernel for one plan, sharing its state with the session's other plans."""
+        kernel, op = Kernel(node, inputs, device), OPS[node.op]
+        if op.writes_variable:
+            kernel.state = KERNELS.find_or_create(self.handle, node.data_inputs[0], _never).state
+        elif op.state is not None:
+            kept = KERNELS.find_or_create(self.handle, node.name, lambda: kernel)
+            if kept.device is device:
+                kernel.state = kept.state
+            else:  # an edit moved the node: a value moves along, and a random stream starts again
+                if node.op == VARIABLE and kept.state.value is not None:
+                    kernel.state.value = device.from_host(kept.device.to_host(kept.state.value))
+                KERNELS.replace(self.handle, node.name, kernel)
+            if node.op == VARIABLE:
+                self.homes[node.name] = device.info
+        return kernel
+
+    def follow_edits(self, graph: Mapping[str, Node]) -> None:
+        """Keep only the kernels that still fit their nodes. Variables may be placed anew."""
+        self.homes.clear()
+        for name, kernel in KERNELS.kernels(self.handle).items():
+            if name not in graph or not _fits(kernel.node, graph[name]):
+                KERNELS.replace(self.handle, name, None)
+
+    def initialisation(self, graph: Nodes, used: Sequence[str]) -> tuple[Nodes, tuple[str, ...]]:
+        """A graph and targets that set the variables among `used` that have no value yet."""
+        kernels = KERNELS.kernels(self.handle)
+        setters: dict[str, str] = {}
+        seen: set[str] = set()
+        pending = list(used)
+        while pending:  # an initial value may read other variables, which are then needed too
+            if (name := pending.pop()) in seen:
+                continue
+            seen.add(name)
+            node = graph[name]
+            pending += predecessors(node)
+            unset = node.op == VARIABLE and (
+                name not in kernels or kernels[name].state.value is None
+            )
+            if unset and node.attrs.get("_initializer") in graph:
+                setters[name] = node.attrs["_initializer"]
+                pending.append(setters[name])
+        ordered = dict(graph) if setters else graph
+        for name in seen if setters else ():
+            node = graph[name]
+            waits = [setters[t] for t in node.data_inputs if setters.get(t, name) != name]
+            ordered[name] = node._replace(control_inputs=(*node.control_inputs, *waits))
+        return ordered, tuple(setters.values())
+
+
+def _fits(old: Node, new: Node) -> bool:
+    if old.op != new.op:
+        return False
+    return old.outputs == new.outputs if old.op == VARIABLE else old.attrs == new.attrs
+
+
+def _never() -> Kernel:
+    raise AssertionError("a variable comes before its writers, so its kernel exists")

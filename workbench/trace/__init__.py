@@ -1,0 +1,1 @@
+"""What a step did and when, as plain data, and the tracer that collects it."""

@@ -1,0 +1,46 @@
+"""What a traced step writes down while it runs: clock readings, and little else.
+
+All that is known beforehand sits in template spans, made once per plan. Real spans are only put
+together when somebody looks, so tracing costs a step about one clock read per op.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from workbench.trace.span import Span
+
+SIZE_UNKNOWN = -1
+"""A template's `nbytes` when the step has to report the size."""
+
+
+class StepRecord:
+    __slots__ = ("cold", "intervals", "laps")
+
+    def __init__(self, cold: bool) -> None:
+        self.cold = cold
+        self.laps: list[tuple[Sequence[Span | None], list[int], list[int]]] = []
+        """Per CPU: a template per statement, the clock between statements, the unknown sizes."""
+        self.intervals: list[tuple[Span, int, int, int]] = []
+        """Everything else: template, start, end, bytes."""
+
+    def __len__(self) -> int:
+        return len(self.intervals) + sum(len(clock) for _, clock, _ in self.laps)
+
+    def spans(self, step: int) -> Iterator[Span]:
+        for template, start, end, nbytes in self._timed():
+            yield template._replace(
+                step=step,
+                start_ns=start,
+                duration_ns=max(end - start, 0),
+                nbytes=nbytes,
+                cold=self.cold,
+            )
+
+    def _timed(self) -> Iterator[tuple[Span, int, int, int]]:
+        for templates, clock, reported in self.laps:
+            sizes = iter(reported)
+            for template, (start, end) in zip(templates, pairwise(clock), strict=True):
+                if template is not None:
+                    unknown = template.nbytes == SIZE_UNKNOWN
+                    yield template, start, end, next(sizes) if unknown else template.nbytes
+        yield from self.intervals

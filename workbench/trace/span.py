@@ -1,0 +1,31 @@
+"""A span: one bar of a timeline."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+Timing: TypeAlias = Literal["measured", "emulated", "predicted"]
+
+
+class Span(NamedTuple):
+    """Something that one lane of one device did for a stretch of time."""
+
+    name: str
+    kind: str
+    """op, launch, copy, wait, compile, feed or fetch. More may be added."""
+    device: str
+    lane: str
+    """"ops" on a CPU. A GPU has "launches" (host work), "stream" and "copies"."""
+    step: int = 0
+    start_ns: int = 0
+    """On the clock of `time.perf_counter_ns`."""
+    duration_ns: int = 0
+    nbytes: int = 0
+    """The bytes produced or moved."""
+    nodes: tuple[str, ...] = ()
+    """The user's nodes that this work was for."""
+    cold: bool = False
+    """Whether this was its plan's first step, which also pays for warming up."""
+    timing: Timing = "measured"
+    op: str = ""
+    detail: str = ""
+    direction: str = ""
+    """For a copy: "host to device", "device to host" or "host to host"."""

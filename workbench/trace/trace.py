@@ -1,0 +1,81 @@
+"""A trace: the spans of some steps."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from workbench._seam import reach
+from workbench.graph.device_names import DeviceInfo
+from workbench.trace.record import StepRecord
+from workbench.trace.span import Span
+
+if TYPE_CHECKING:
+    from workbench.trace.summary import Summary
+
+
+class Trace:
+    """What some steps did, and when. As a cell's value it shows its timeline.
+
+    >>> with wb.Graph() as g:
+    ...     y = -wb.placeholder("float32", name="x")
+    >>> trace = wb.Session(g).trace(y, {"x": 2})
+    >>> float(trace.result), [span.kind for span in trace.spans]
+    (-2.0, ['feed', 'op', 'fetch'])
+    """
+
+    def __init__(
+        self, spans: Iterable[Span] = (), devices: Iterable[DeviceInfo] = (), result: Any = None
+    ) -> None:
+        self._unread = spans
+        self.result = result
+        """What the last step fetched, for a trace from `Session.trace`."""
+        self._devices = tuple(devices)
+
+    @cached_property
+    def spans(self) -> tuple[Span, ...]:
+        """Every span, by start time."""
+        spans = tuple(sorted(self._unread, key=lambda span: span.start_ns))
+        self._unread = spans
+        return spans
+
+    @cached_property
+    def devices(self) -> tuple[DeviceInfo, ...]:
+        """The devices that did something."""
+        if self._devices:
+            return self._devices
+        emulated = {span.device for span in self.spans if span.timing == "emulated"}
+        names = sorted({span.device for span in self.spans})
+        return tuple(DeviceInfo(name, name in emulated) for name in names)
+
+    def summary(self) -> "Summary":
+        """Calls, time and bytes for each op, copy and wait, with cold steps kept apart."""
+        from workbench.trace.summary import summarize  # `statistics` is slow to import
+
+        return summarize(self.spans)
+
+    def figure(self) -> Any:
+        """The timeline as a plotly Figure."""
+        return reach("timeline_figure")(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write Chrome trace JSON, which Perfetto opens. A name ending in .gz is compressed."""
+        reach("save_chrome_trace")(self, path)
+
+    def __repr__(self) -> str:
+        steps = len({span.step for span in self.spans})
+        where = ", ".join(device.label for device in self.devices) or "no device"
+        return f"<Trace of {steps} step{'' if steps == 1 else 's'} on {where}>"
+
+    def _repr_mimebundle_(self, **_: object) -> Any:
+        return reach("trace_mimebundle")(self)
+
+
+class RecordedSpans:
+    """The spans of recorded steps, put together when they are read."""
+
+    def __init__(self, records: Sequence[StepRecord]) -> None:
+        self._records = records
+
+    def __iter__(self) -> Any:
+        return (span for step, record in enumerate(self._records) for span in record.spans(step))

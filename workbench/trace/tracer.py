@@ -1,0 +1,85 @@
+"""The tracer that sees the steps of every session in the process."""
+
+import threading
+import warnings
+import weakref
+from typing import Self
+
+from workbench.errors import FailedPreconditionError, UnavailableError
+from workbench.trace.record import StepRecord
+from workbench.trace.trace import RecordedSpans, Trace
+
+MAX_SPANS = 2_000_000
+
+running: "list[weakref.ref[DeviceTracer]]" = []
+"""The started tracer, if any. Each step tests this list, and pays nothing more if it is empty."""
+_lock = threading.Lock()
+
+
+class DeviceTracer:
+    """Records every step in the process from `start` to `stop`. One can run at a time.
+
+    >>> with wb.Graph() as g:
+    ...     y = wb.placeholder("float32", name="x") * 2
+    >>> with wb.DeviceTracer() as tracer:
+    ...     _ = wb.Session(g).run(y, {"x": 1})
+    >>> tracer.collect()
+    <Trace of 1 step on CPU:0>
+    """
+
+    def __init__(self) -> None:
+        self._records: list[StepRecord] = []
+        self._room = MAX_SPANS
+        self._steps_dropped = 0
+
+    def start(self) -> None:
+        """Begin a new recording."""
+        with _lock:
+            if (other := _running_tracer()) is self:
+                raise FailedPreconditionError("This tracer has been started. Stop it first.")
+            if other is not None:
+                raise UnavailableError("Another DeviceTracer is running. Stop that one first.")
+            self._records, self._room, self._steps_dropped = [], MAX_SPANS, 0
+            running[:] = [weakref.ref(self, running.remove)]
+
+    def stop(self) -> None:
+        with _lock:
+            if _running_tracer() is self:
+                running.clear()
+
+    def collect(self) -> Trace:
+        """The steps of the last recording."""
+        if _running_tracer() is self:
+            raise FailedPreconditionError("The tracer is running. Call stop() before collect().")
+        if self._steps_dropped:
+            warnings.warn(
+                f"The tracer reached its cap of {MAX_SPANS:,} spans, so the last "
+                f"{self._steps_dropped:,} steps are not in this trace.",
+                stacklevel=2,
+            )
+        return Trace(RecordedSpans(tuple(self._records)))
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+
+def report_step(record: StepRecord) -> None:
+    """Give a finished step to the running tracer, if there is one."""
+    if (tracer := _running_tracer()) is None:
+        return
+    with _lock:
+        if tracer._room > 0:
+            tracer._room -= len(record)
+            tracer._records.append(record)
+        else:
+            tracer._steps_dropped += 1
+
+
+def _running_tracer() -> DeviceTracer | None:
+    for reference in running:
+        return reference()
+    return None

@@ -1,0 +1,25 @@
+"""Times and sizes as people read them."""
+
+
+def format_ns(ns: float) -> str:
+    """
+    >>> format_ns(1530), format_ns(999_999)
+    ('1.53 µs', '1 ms')
+    """
+    return _scaled(ns, ("ns", "µs", "ms", "s"))
+
+
+def format_bytes(nbytes: float) -> str:
+    """
+    >>> format_bytes(8), format_bytes(16_800_000)
+    ('8 B', '16.8 MB')
+    """
+    return _scaled(nbytes, ("B", "kB", "MB", "GB", "TB"))
+
+
+def _scaled(value: float, units: tuple[str, ...]) -> str:
+    for unit in units[:-1]:
+        if abs(value) < 999.5:
+            return f"{value:.3g} {unit}"
+        value /= 1000
+    return f"{value:.3g} {units[-1]}" if abs(value) < 999.5 else f"{value:,.0f} {units[-1]}"
