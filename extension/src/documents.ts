@@ -27,6 +27,8 @@ export interface Output {
 export interface GraphNode {
   name: string;
   op: string;
+  /** The value of a small constant that nobody named, shown in place of its name. */
+  literal: string | null;
   inputs: string[];
   outputs: Output[];
   attrs: Record<string, string>;
@@ -44,6 +46,8 @@ export interface GraphEdge {
   /** Null for a control edge, which carries no tensor. */
   shape: string | null;
   crosses: boolean;
+  /** The first edge that takes its tensor to another device. Later ones share its copy. */
+  copies: boolean;
   nbytes: number | null;
 }
 

@@ -7,7 +7,11 @@ const CANVAS = { width: 640, height: 410 };
 
 /** A graph of `size` nodes in which node i reads the nodes `inputsOf(i)`. */
 function structure(size: number, inputsOf: (index: number) => number[]): Structure {
-  const nodes = Array.from({ length: size }, (_, index) => ({ name: `n${index}`, op: "AddV2" }));
+  const nodes = Array.from({ length: size }, (_, index) => ({
+    name: `n${index}`,
+    title: 20,
+    subtitle: 80,
+  }));
   const edges = nodes.flatMap(({ name }, index) =>
     [...new Set(inputsOf(index))]
       .filter((input) => input >= 0 && input < index)
@@ -51,7 +55,7 @@ test("a short chain flows right, and a longer one down", () => {
 });
 
 test("names of Object's members are ordinary names", () => {
-  const nodes = ["__proto__", "constructor"].map((name) => ({ name, op: "Neg" }));
+  const nodes = ["__proto__", "constructor"].map((name) => ({ name, title: 80, subtitle: 60 }));
   const { boxes } = layOut({ nodes, edges: [{ source: "__proto__", target: "constructor" }] });
   expect(boxes.get("constructor")!.x).toBeGreaterThan(boxes.get("__proto__")!.x);
 });

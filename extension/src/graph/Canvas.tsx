@@ -7,7 +7,8 @@ import type { GraphDocument, Problem } from "../documents";
 import { count } from "../format";
 import { afterClick, type Selecting } from "../selection";
 import { Card, type CardNode, Wire } from "./elements";
-import { type Layout, layOut, type Structure } from "./layout";
+import { centreOf, type Layout, layOut, type Structure } from "./layout";
+import { measure } from "./lettering";
 import { fitted, onScreen, overlaps, type Size, smallestZoom, visibleArea } from "./viewport";
 
 interface CanvasProps extends Selecting {
@@ -99,7 +100,7 @@ export function Canvas({ graph, selection, onSelect, problem, tags }: CanvasProp
             multiSelectionKeyCode={null}
             panActivationKeyCode={null}
           >
-            <Background gap={18} />
+            <Background gap={18} size={1.6} />
             <ViewportPortal>
               <svg className="wb-wires" aria-hidden>
                 {visible.edges.map((index) => {
@@ -144,7 +145,7 @@ function useLayout({ nodes, edges }: GraphDocument): Layout {
   const structure = useMemo(
     () =>
       JSON.stringify({
-        nodes: nodes.map(({ name, op }) => ({ name, op })),
+        nodes: measure(nodes),
         edges: edges.map(({ source, target }) => ({ source, target })),
       }),
     [nodes, edges],
@@ -170,7 +171,7 @@ function useViewport(layout: Layout, size: Size, current: string | undefined) {
     setRevealed(current);
     const box = current === undefined ? undefined : layout.boxes.get(current);
     if (box) {
-      const centre = { x: box.x + box.width / 2, y: box.y + box.height / 2, width: 0, height: 0 };
+      const centre = { ...centreOf(box), width: 0, height: 0 };
       if (!overlaps(centre, area)) centreOn(centre.x, centre.y, viewport.zoom);
     }
   }

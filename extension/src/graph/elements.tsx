@@ -4,7 +4,8 @@ import type { Node, NodeProps } from "@xyflow/react";
 import { classes, painted } from "../controls";
 import type { Device, GraphEdge, GraphNode } from "../documents";
 import { formatBytes } from "../format";
-import { curveThrough, type Direction, type Layout, shortName } from "./layout";
+import { curveThrough, type Direction, type Layout } from "./layout";
+import { subtitleOf, titleOf } from "./lettering";
 
 export type CardNode = Node<{
   node: GraphNode;
@@ -27,14 +28,19 @@ export function Card({ data }: NodeProps<CardNode>) {
       aria-selected={selected}
       aria-label={description}
       title={problem ?? description}
-      className={classes("wb-card", node.pruned && "wb-pruned", problem && "wb-faulty")}
+      className={classes(
+        "wb-card",
+        node.literal !== null && "wb-literal",
+        node.pruned && "wb-pruned",
+        problem && "wb-faulty",
+      )}
       style={painted(device)}
       data-node={node.name}
       data-device={node.device}
     >
-      <span className="wb-card-name">{shortName(node.name)}</span>
+      <span className="wb-card-name">{titleOf(node)}</span>
       <span className="wb-card-op">
-        {node.op}
+        <span>{subtitleOf(node)}</span>
         <b>{device?.name}</b>
       </span>
       <span className="wb-card-tags">
@@ -54,18 +60,18 @@ interface WireProps {
   highlighted: boolean;
 }
 
-/** An edge shows its tensor's shape. One that crosses devices is dashed, and shows its bytes. */
+/** An edge shows its tensor's shape. One that crosses devices is dashed, and a copy shows its bytes. */
 export function Wire({ edge, route, direction, highlighted }: WireProps) {
-  const copied = edge.crosses && edge.shape !== null;
   const size = edge.nbytes === null ? edge.shape : formatBytes(edge.nbytes);
-  const label = copied ? `copy ${size}` : edge.shape;
+  const label = edge.copies ? `copy ${size}` : edge.shape;
   const tip = route.points.at(-1)!;
   const width = (label?.length ?? 0) * 6.4 + 10;
   return (
     <g
       className={classes(
         "wb-wire",
-        copied && "wb-copy",
+        edge.crosses && "wb-crossing",
+        edge.copies && "wb-copy",
         edge.shape === null && "wb-control",
         highlighted && "wb-highlighted",
       )}

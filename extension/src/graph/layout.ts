@@ -18,8 +18,8 @@ export interface Box extends Point {
 }
 
 export interface Structure {
-  /** In topological order. */
-  nodes: { name: string; op: string }[];
+  /** In topological order, with the widths of their texts. A literal has no subtitle. */
+  nodes: { name: string; title: number; subtitle: number | null }[];
   edges: { source: string; target: string }[];
 }
 
@@ -37,7 +37,6 @@ export interface Layout {
 const DAGRE_LIMIT = 250; // nodes and edges together
 const USUAL_CANVAS = { width: 620, height: 380 };
 const READABLE_ZOOM = 0.85;
-const LONGEST_NAME = 22;
 
 export function layOut(structure: Structure): Layout {
   const size = structure.nodes.length + structure.edges.length;
@@ -50,29 +49,29 @@ export function layOut(structure: Structure): Layout {
   return zoom(down) > zoom(across) ? down : across;
 }
 
-/** A long name keeps its end, which is what tells it from the others in its scope. */
-export function shortName(name: string): string {
-  return name.length > LONGEST_NAME ? `…${name.slice(1 - LONGEST_NAME)}` : name;
-}
-
 /** A card has two lines when the graph flows right, and one when it flows down. */
-function cardSize({ name, op }: Structure["nodes"][number], direction: Direction) {
-  const [title, subtitle] = [shortName(name).length * 8.5, op.length * 7 + 50];
+function cardSize({ title, subtitle }: Structure["nodes"][number], direction: Direction) {
+  if (subtitle === null) return { width: Math.max(title + 10, 30), height: 22 };
   return direction === "right"
-    ? { width: Math.ceil(Math.max(title, subtitle)) + 26, height: 46 }
-    : { width: Math.ceil(title + subtitle) + 34, height: 30 };
+    ? { width: Math.max(title, subtitle) + 26, height: 46 }
+    : { width: title + subtitle + 34, height: 30 };
 }
 
 function withDagre({ nodes, edges }: Structure, direction: Direction): Layout {
   const across = direction === "right";
   const graph = new Graph({ multigraph: true });
-  graph.setGraph({ rankdir: across ? "LR" : "TB", nodesep: 26, edgesep: 18, ranksep: 18 });
+  graph.setGraph({
+    rankdir: across ? "LR" : "TB",
+    nodesep: 22,
+    edgesep: 18,
+    ranksep: across ? 14 : 20,
+  });
   // Dagre keeps nodes in plain objects, where a name such as "constructor" is not safe.
   const ids = new Map(nodes.map(({ name }, index) => [name, `n${index}`]));
   const cards = nodes.map((node) => ({ ...cardSize(node, direction), x: 0, y: 0 }));
   cards.forEach((card, index) => graph.setNode(`n${index}`, card));
   const wires = edges.map(({ source, target }, index) => {
-    const wire = { width: 64, height: 16, labelpos: "c", x: 0, y: 0, points: [] as Point[] };
+    const wire = { width: 60, height: 16, labelpos: "c", points: [] as Point[] };
     graph.setEdge(ids.get(source)!, ids.get(target)!, wire, `e${index}`);
     return wire;
   });
@@ -84,24 +83,34 @@ function withDagre({ nodes, edges }: Structure, direction: Direction): Layout {
       { x: x - width / 2, y: y - height / 2, width, height },
     ]),
   );
-  const routes = wires.map(({ x, y, points }, index) => {
+  const routes = wires.map(({ points }, index) => {
     const { source, target } = edges[index]!;
-    const bends = points.slice(1, -1);
-    const from = port(boxes.get(source)!, bends[0]!, direction, "out");
-    const to = port(boxes.get(target)!, bends.at(-1)!, direction, "in");
-    return { points: [from, ...bends, to], label: { x, y } };
+    // Dagre gives a point at each row of cards and in each gap. Only the rows are in the way.
+    const bends = points.slice(1, -1).filter((_, at) => at % 2 === 1);
+    return route(boxes.get(source)!, bends, boxes.get(target)!, direction);
   });
   const { width, height } = graph.graph() as { width: number; height: number };
   return { direction, width, height, boxes, routes };
 }
 
-/** The point on a box's incoming or outgoing side that is nearest to `towards`. */
+function route(source: Box, bends: Point[], target: Box, direction: Direction) {
+  const from = port(source, bends[0] ?? centreOf(target), direction, "out");
+  const to = port(target, bends.at(-1) ?? centreOf(source), direction, "in");
+  const halfway = { x: (from.x + to.x) / 2, y: (from.y + to.y) / 2 };
+  return { points: [from, ...bends, to], label: bends[bends.length >> 1] ?? halfway };
+}
+
+export function centreOf({ x, y, width, height }: Box): Point {
+  return { x: x + width / 2, y: y + height / 2 };
+}
+
+/** A point on a box's incoming or outgoing side, leaning `towards` so that edges fan out. */
 function port(box: Box, towards: Point, direction: Direction, side: "in" | "out"): Point {
-  const along = (value: number, start: number, length: number) =>
-    Math.min(Math.max(value, start + 12), start + length - 12);
+  const lean = (to: number, start: number, length: number) =>
+    start + length / 2 + 0.38 * length * Math.tanh((to - start - length / 2) / length);
   return direction === "right"
-    ? { x: box.x + (side === "out" ? box.width : 0), y: along(towards.y, box.y, box.height) }
-    : { x: along(towards.x, box.x, box.width), y: box.y + (side === "out" ? box.height : 0) };
+    ? { x: box.x + (side === "out" ? box.width : 0), y: lean(towards.y, box.y, box.height) }
+    : { x: lean(towards.x, box.x, box.width), y: box.y + (side === "out" ? box.height : 0) };
 }
 
 /** Each node's column: one past its deepest input, with sources pulled up to their first use. */
@@ -143,12 +152,9 @@ function inLayers(structure: Structure): Layout {
     left += width + gapAcross;
     height = Math.max(height, column.length * rowHeight);
   }
-  const routes = structure.edges.map(({ source, target }) => {
-    const [a, b] = [boxes.get(source)!, boxes.get(target)!];
-    const from = { x: a.x + a.width, y: a.y + a.height / 2 };
-    const to = { x: b.x, y: b.y + b.height / 2 };
-    return { points: [from, to], label: { x: (from.x + to.x) / 2, y: (from.y + to.y) / 2 } };
-  });
+  const routes = structure.edges.map(({ source, target }) =>
+    route(boxes.get(source)!, [], boxes.get(target)!, "right"),
+  );
   return { direction: "right", width: Math.max(left - gapAcross, 0), height, boxes, routes };
 }
 

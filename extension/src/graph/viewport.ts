@@ -39,7 +39,7 @@ export function overlaps(a: Box, b: Box): boolean {
 }
 
 /** The nodes in an area, and the edges that have an end there or pass through it. */
-export function onScreen({ edges }: Structure, layout: Layout, area: Box) {
+export function onScreen({ edges }: Pick<Structure, "edges">, layout: Layout, area: Box) {
   const nodes = new Set<string>();
   for (const [name, box] of layout.boxes) if (overlaps(box, area)) nodes.add(name);
 

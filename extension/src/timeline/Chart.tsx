@@ -109,7 +109,7 @@ export const Chart = memo(function Chart({ timeline, bars, range, origin, width 
 
 /** What a bar could say, longest first. */
 function captions({ kind, name, nbytes, detail }: Activity): string[] {
-  if (kind === "op") return [detail || name, name];
+  if (kind === "op") return [detail, name];
   const size = kind === "copy" && nbytes !== null ? [`copy ${name} · ${formatBytes(nbytes)}`] : [];
   return [...size, kind === "wait" ? `wait for ${name}` : `${kind} ${name}`, kind];
 }

@@ -250,7 +250,7 @@ interface TooltipProps {
 }
 
 function Tooltip({ timeline, bar, x, width }: TooltipProps) {
-  const { name, kind, detail, direction, nbytes, timing, cold } = activityOf(timeline, bar.span);
+  const { detail, direction, nbytes, timing, cold } = activityOf(timeline, bar.span);
   const facts = [
     `${formatTime(bar.end - bar.start)} (${timing})`,
     nbytes ? formatBytes(nbytes) : "",
@@ -266,7 +266,7 @@ function Tooltip({ timeline, bar, x, width }: TooltipProps) {
       role="status"
       style={{ left: `${along}%`, top, translate: `-${along}% -100%` }}
     >
-      <b>{bar.count > 1 ? count(bar.count, "short span") : `${kind}: ${detail || name}`}</b>
+      <b>{bar.count > 1 ? count(bar.count, "short span") : detail}</b>
       {bar.count > 1 ? "Click to zoom in." : facts.filter(Boolean).join(" · ")}
     </div>
   );

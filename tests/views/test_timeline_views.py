@@ -1,0 +1,101 @@
+"""The timeline's document and figure, on traces whose every number is known."""
+
+import json
+
+import pytest
+
+from workbench.trace.span import Span
+from workbench.trace.trace import Trace
+from workbench.views._timeline import timeline_document
+from workbench.views.timeline_figure import timeline_figure, trace_mimebundle
+
+CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
+GPU = "/job:localhost/replica:0/task:0/device:GPU:0"
+PLOTLY = "application/vnd.plotly.v1+json"
+ORIGIN = 10**18  # beyond the integers that JavaScript holds exactly
+
+
+def step_spans(step, name="y"):
+    start = ORIGIN + 10_000 * step
+    common = {"step": step, "cold": step == 0, "nodes": (name,)}
+    gpu = common | {"timing": "emulated", "nbytes": 8}
+    return [
+        Span(name, "op", GPU, "stream", start_ns=start + 2000, duration_ns=3000, **gpu),
+        Span("x", "copy", GPU, "copies", start_ns=start, duration_ns=1000, **gpu)._replace(
+            direction="host to device"
+        ),
+        Span(name, "wait", CPU, "ops", start_ns=start + 500, duration_ns=5500, **common),
+    ]
+
+
+@pytest.fixture
+def trace():
+    return Trace(step_spans(0) + step_spans(1) + step_spans(2))
+
+
+def test_the_document_gives_back_every_span(trace):
+    document = json.loads(json.dumps(timeline_document(trace)))
+    columns = document["spans"]
+    activities = [document["activities"][index] for index in columns["activity"]]
+    assert [(a["name"], a["kind"], a["cold"]) for a in activities] == [
+        (span.name, span.kind, span.cold) for span in trace.spans
+    ]
+    assert columns["start"] == [span.start_ns - ORIGIN for span in trace.spans]
+    assert columns["duration"] == [span.duration_ns for span in trace.spans]
+    assert len(document["activities"]) == 6  # three cold and three warm
+    assert document["steps"][:2] == [
+        {"step": 0, "start": 0, "end": 6000, "cold": True},
+        {"step": 1, "start": 10_000, "end": 16_000, "cold": False},
+    ]
+
+
+def test_lanes_are_named_in_plain_words_and_say_what_is_emulated(trace):
+    assert [text.strip() for text in timeline_figure(trace).layout.yaxis.ticktext] == [
+        "<b>CPU:0</b> runs ops",
+        "<b>GPU:0 (emulated)</b> stream runs ops",
+        "<b>GPU:0 (emulated)</b> copies data",
+    ]
+
+
+def test_bars_lie_where_their_spans_did(trace):
+    figure = timeline_figure(trace)
+    copies = next(bars for bars in figure.data if bars.name == "copy")
+    assert "µs" in figure.layout.xaxis.title.text
+    assert (copies.base, copies.x, copies.y) == ((0, 10, 20), (1, 1, 1), (2, 2, 2))
+    assert copies.hovertext[0].endswith("1 µs (emulated) · 8 B · host to device · step 0, cold")
+
+
+def test_waits_differ_from_copies_by_more_than_colour(trace):
+    patterns = {bars.name: bars.marker.pattern.shape for bars in timeline_figure(trace).data}
+    assert patterns["wait"] and not patterns["copy"]
+
+
+def test_only_the_cold_step_is_marked(trace):
+    assert [(band.x0, band.x1) for band in timeline_figure(trace).layout.shapes] == [(0, 6)]
+
+
+def test_unknown_kinds_and_lanes_are_drawn():
+    figure = timeline_figure(Trace([Span("c", "compile", CPU, "compiler", duration_ns=5)]))
+    assert [bars.name for bars in figure.data] == ["compile"]
+    assert "compiler" in figure.layout.yaxis.ticktext[0]
+
+
+def test_names_stay_text():
+    output = json.dumps(trace_mimebundle(Trace(step_spans(0, "<a href=x>y</a>"))))
+    assert "<a " not in output
+    assert "&lt;a href=x&gt;" in output
+
+
+def test_many_spans_become_few_bars_that_account_for_all():
+    trace = Trace(span for step in range(20_000) for span in step_spans(step))
+    figure = trace_mimebundle(trace)[PLOTLY]
+    headings = [text[3:].split()[0] for bars in figure["data"] for text in bars["hovertext"]]
+    counts = [int(word.replace(",", "")) if word[0].isdigit() else 1 for word in headings]
+    assert len(counts) <= 2000
+    assert sum(counts) == 60_000
+    assert "60,000 spans merged" in figure["layout"]["xaxis"]["title"]["text"]
+
+
+def test_an_empty_trace_shows_as_text():
+    assert list(trace_mimebundle(Trace())) == ["text/plain"]
+    assert timeline_figure(Trace()).data == ()

@@ -1,0 +1,140 @@
+"""A graph as a document: its nodes and edges, and where a step puts them."""
+
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from workbench.errors import NotFoundError
+from workbench.graph.device_names import DeviceInfo, parse_device
+from workbench.graph.graph import Graph
+from workbench.graph.node import Node, edge, producer, spec_of
+from workbench.graph.shapes import Shape
+from workbench.ops import registry
+from workbench.views._document import Document, describe_device, document, short_name
+
+if TYPE_CHECKING:
+    from workbench.runtime.explanation import Explanation
+
+_LONGEST_ATTR = 160
+_LONGEST_LITERAL = 12
+_CONTROL_EDGE = {"shape": None, "nbytes": None, "crosses": False, "copies": False}
+
+
+def graph_document(
+    graph: Graph, devices: Sequence[DeviceInfo] = (), explanation: "Explanation | None" = None
+) -> Document:
+    """With an `explanation`, nodes show where its step runs them; without, what they ask for."""
+    nodes = {node.name: node for node in graph}
+    places = {name: _place(node, explanation) for name, node in nodes.items()}
+    known = {short_name(device): device for device in devices}
+    for name in sorted({place["device"] for place in places.values()} - {None, *known}):
+        known[name] = DeviceInfo(f"/device:{name}")
+    return document(
+        devices=[describe_device(device) for device in devices or known.values()],
+        nodes=[_describe(node, nodes) | places[name] for name, node in nodes.items()],
+        edges=list(_edges(nodes, places, explanation)),
+        help={op: _help(op) for op in {node.op for node in nodes.values()}},
+    )
+
+
+def shape_text(shape: Shape) -> str:
+    """
+    >>> shape_text((2, None)), shape_text(()), shape_text(None)
+    ('2×?', 'scalar', '?')
+    """
+    if shape is None:
+        return "?"
+    return "×".join("?" if size is None else str(size) for size in shape) or "scalar"
+
+
+def _describe(node: Node, nodes: Mapping[str, Node]) -> Document:
+    return {
+        "name": node.name,
+        "op": node.op,
+        "literal": _literal(node, nodes),
+        "inputs": list(node.inputs),
+        "outputs": [
+            {"tensor": edge(node.name, i), "dtype": str(dtype), "shape": shape_text(shape)}
+            for i, (dtype, shape) in enumerate(node.outputs)
+        ],
+        "attrs": {name: _attr_text(value) for name, value in node.attrs.items()},
+        "requested": node.device,
+        "source": _source_text(*node.source) if node.source else None,
+    }
+
+
+def _literal(node: Node, nodes: Mapping[str, Node]) -> str | None:
+    """The value of a constant such as the 2 in `2 * x`, which says more than its made-up name."""
+    scope, _, leaf = node.name.rpartition("/")  # an operand is named inside its consumer
+    if node.op != "Const" or not (scope in nodes or re.fullmatch(r"Const(_\d+)?", leaf)):
+        return None
+    text = _attr_text(node.attrs.get("value"))
+    return text if len(text) <= _LONGEST_LITERAL else None
+
+
+def _place(node: Node, explanation: "Explanation | None") -> Document:
+    if explanation is not None and (placed := explanation.placement.get(node.name)):
+        reason = f"{placed.reason[:1].upper()}{placed.reason[1:]}."
+        return {"device": short_name(placed.device), "reason": reason, "pruned": False}
+    pruned = explanation is not None
+    return {
+        "device": short_name(node.device) if parse_device(node.device).type else None,
+        "reason": "Pruned: nothing that is fetched needs this node." if pruned else "",
+        "pruned": pruned,
+    }
+
+
+def _edges(
+    nodes: Mapping[str, Node], places: Mapping[str, Document], explanation: "Explanation | None"
+) -> Iterator[Document]:
+    """One for each tensor that a node reads, however often it reads it, and each control input."""
+    planned = explanation.copies if explanation is not None else ()
+    copied = {(copy.tensor.removesuffix(":0"), short_name(copy.destination)) for copy in planned}
+    seen = set()
+    for node in nodes.values():
+        here = places[node.name]
+        for tensor in dict.fromkeys(node.data_inputs):
+            source, spec = producer(tensor), spec_of(nodes, tensor)
+            arrival = (tensor, here["device"])
+            if explanation is None:
+                crosses = len({places[source]["device"], here["device"]} - {None}) == 2
+            else:
+                crosses = not here["pruned"] and arrival in copied
+            yield {
+                "source": source,
+                "target": node.name,
+                "shape": shape_text(spec.shape),
+                "nbytes": spec.nbytes,
+                "crosses": crosses,
+                "copies": crosses and arrival not in seen,
+            }
+            if crosses:
+                seen.add(arrival)
+        for source in node.control_inputs:
+            yield _CONTROL_EDGE | {"source": source, "target": node.name}
+
+
+def _attr_text(value: Any) -> str:
+    if isinstance(value, np.ndarray) and value.size > 16:
+        return f"{shape_text(value.shape)} array"
+    if isinstance(value, np.ndarray):
+        return np.array2string(value, sys.maxsize, precision=4, separator=", ")
+    text = str(value)
+    return text if len(text) <= _LONGEST_ATTR else f"{text[:_LONGEST_ATTR]}…"
+
+
+def _source_text(file: str, line: int) -> str:
+    path = PurePath(file)
+    in_cell = path.parent.name.startswith("ipykernel_")  # the kernel names a cell by its hash
+    return f"line {line} of {'its cell' if in_cell else path.name}"
+
+
+def _help(op: str) -> str:
+    try:
+        return registry.lookup(op).summary
+    except NotFoundError:
+        return "This op is not registered, so it can be drawn but not run."

@@ -1,0 +1,90 @@
+"""Fetched values as a document: the latest of each, and a few numbers from every step."""
+
+import math
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from workbench.graph.dtypes import Array
+from workbench.graph.node import producer
+from workbench.views._document import Document, document
+from workbench.views._graph import shape_text
+
+_STEPS_KEPT = 1000
+_MOST_LINES = 6
+_CORNER = (6, 4)  # rows and columns shown
+
+
+class ValueHistory:
+    """It keeps only the latest arrays, so its size does not grow with the length of a run."""
+
+    def __init__(self) -> None:
+        self.latest: dict[str, Array] = {}
+        self._points: dict[str, deque[tuple[int, list[float]]]] = {}
+
+    def record(self, step: int, values: Mapping[str, Any]) -> None:
+        """Add a step. A tensor that it did not fetch is forgotten."""
+        arrays = {tensor: np.asarray(value) for tensor, value in values.items()}
+        points = {}
+        for tensor, array in arrays.items():
+            before = self.latest.get(tensor)
+            continues = before is not None and _line_names(before) == _line_names(array)
+            points[tensor] = self._points[tensor] if continues else deque(maxlen=_STEPS_KEPT)
+            points[tensor].append((step, _plotted(array)))
+        self.latest, self._points = arrays, points
+
+    def document(self) -> Document:
+        return document(values=[self._describe(*item) for item in self.latest.items()])
+
+    def _describe(self, tensor: str, array: Array) -> Document:
+        points = self._points[tensor]
+        rows = math.prod(array.shape[:-1]) if array.ndim > 1 else array.size
+        table = array.reshape(rows, array.shape[-1] if array.ndim > 1 else 1)
+        corner = table[: _CORNER[0], : _CORNER[1]]
+        return {
+            "tensor": tensor,
+            "node": producer(tensor),
+            "type": f"{array.dtype} {shape_text(array.shape)}",
+            "cells": [
+                [number_text(cell, 7 if array.size == 1 else 4) for cell in row]
+                for row in corner.tolist()
+            ],
+            "clipped": corner.size < array.size,
+            "steps": [step for step, _ in points],
+            "series": [
+                {"name": name, "points": [finite(numbers[line]) for _, numbers in points]}
+                for line, name in enumerate(_line_names(array))
+            ],
+        }
+
+
+def number_text(number: complex, digits: int) -> str:
+    """
+    >>> number_text(2 / 3, 4), number_text(123456789, 4), number_text(1j, 4), number_text(True, 4)
+    ('0.6667', '123456789', '0+1j', 'True')
+    """
+    return str(number) if isinstance(number, int) else f"{number:.{digits}g}"
+
+
+def finite(number: float) -> float | None:
+    """JSON has no NaN or infinity."""
+    return number if math.isfinite(number) else None
+
+
+def _line_names(array: Array) -> list[str]:
+    if array.size > _MOST_LINES:
+        names = ["max", "mean", "min"]
+    else:
+        names = [str(list(index)) for index in np.ndindex(array.shape)]
+    return [f"|{name}|" for name in names] if array.dtype.kind == "c" else names
+
+
+def _plotted(array: Array) -> list[float]:
+    """Each element of a small array, or the range and mean of a large one."""
+    with np.errstate(all="ignore"):
+        real = np.abs(array) if array.dtype.kind == "c" else array
+        if real.size <= _MOST_LINES:
+            return [float(element) for element in real.flat]
+        return [float(real.max()), float(real.mean(dtype=np.float64)), float(real.min())]

@@ -1,0 +1,184 @@
+"""A trace as a plotly timeline, with a lane for each device and stream.
+
+A figure cannot know its page's theme, so it has no background, and a grey that reads on both.
+"""
+
+import html
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from workbench.trace.span import Span
+from workbench.trace.trace import Trace
+from workbench.trace.units import format_bytes, format_ns
+from workbench.views._document import Document, colour_of
+from workbench.views._timeline import Lane, headline, lanes_of, steps_of
+
+__all__ = ["timeline_figure", "trace_mimebundle"]
+
+_MOST_BARS = 2000  # plotly takes about a second to paint a thousand
+_MOST_CAPTIONS = 300
+_MOST_COLD_MARKS = 20
+_UNITS = ((10**9, "s"), (10**6, "ms"), (10**3, "µs"), (1, "ns"))
+_GREY, _GRID, _COPY = "#7d838c", "rgba(125,131,140,0.22)", "#cc79a7"
+_CONFIG = {
+    "responsive": True,
+    "displaylogo": False,
+    "modeBarButtons": [["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d", "resetScale2d", "toImage"]],
+}
+
+
+def timeline_figure(trace: Trace) -> Any:
+    """The timeline of `trace`, as a plotly Figure to restyle or export."""
+    from plotly.graph_objects import Figure  # slow to import, and a cell's output does without
+
+    figure = _figure(trace)
+    return Figure(figure["data"], figure["layout"] | {"template": "none"})
+
+
+def trace_mimebundle(trace: Trace) -> dict[str, Any]:
+    """What a trace shows in a notebook cell."""
+    if not trace.spans:
+        return {"text/plain": repr(trace)}
+    figure = _figure(trace) | {"config": _CONFIG}
+    return {"application/vnd.plotly.v1+json": figure, "text/plain": repr(trace)}
+
+
+def _figure(trace: Trace) -> Document:
+    spans, lanes = trace.spans, lanes_of(trace)
+    origin = spans[0].start_ns if spans else 0
+    steps = steps_of(spans, origin)
+    length = max((step.end for step in steps), default=0)
+    scale, unit = next((pair for pair in _UNITS if length >= 2 * pair[0]), _UNITS[-1])
+    rows = {(str(lane.device), lane.name): row for row, lane in enumerate(lanes)}
+    devices = {str(lane.device): lane.device for lane in lanes}
+
+    bars = _merge(spans, origin, length)
+    groups: defaultdict[tuple[str, str], list[Sequence[Span]]] = defaultdict(list)
+    for bar in bars:
+        kind, device = bar[0].kind, bar[0].device
+        groups[kind, device if kind in ("op", "launch") else ""].append(bar)
+    data = [
+        {
+            "type": "bar",
+            "orientation": "h",
+            "name": _text(f"{kind} on {devices[device].label}" if device else kind),
+            "marker": _marker(kind, colour_of(devices[device]) if device else _GREY),
+            "y": [rows[bar[0].device, bar[0].lane] for bar in group],
+            "base": [(bar[0].start_ns - origin) / scale for bar in group],
+            "x": [_extent(bar) / scale for bar in group],
+            "width": 0.68,
+            "hovertext": [_hover(bar) for bar in group],
+            "hoverinfo": "text",
+            **(_captions(group) if len(spans) <= _MOST_CAPTIONS else {}),
+        }
+        for (kind, device), group in sorted(groups.items(), key=lambda item: item[0][0] != "op")
+    ]
+
+    title = f"time ({unit})"
+    if any(lane.device.emulated for lane in lanes):
+        title += " · an emulated GPU's times are the host's"
+    if len(bars) < len(spans):
+        title += f" · {len(spans):,} spans merged: wb.Timeline(trace) zooms to each"
+    cold = [(step.start / scale, step.end / scale) for step in steps if step.cold]
+    return {"data": data, "layout": _layout(lanes, title, cold[:_MOST_COLD_MARKS])}
+
+
+def _merge(spans: Sequence[Span], origin: int, length: int) -> list[Sequence[Span]]:
+    """The spans of each bar. With too many, like spans that start close together share one."""
+    if len(spans) <= _MOST_BARS:
+        return [(span,) for span in spans]
+    sorts = len({(span.device, span.lane, span.kind) for span in spans})
+    slot = length // max(_MOST_BARS // (2 * sorts), 1) + 1
+    bars: defaultdict[tuple[object, ...], list[Span]] = defaultdict(list)
+    for span in spans:
+        when, is_long = (span.start_ns - origin) // slot, span.duration_ns >= slot
+        bars[span.device, span.lane, span.kind, when, is_long].append(span)
+    return list(bars.values())
+
+
+def _extent(bar: Sequence[Span]) -> int:
+    return max(span.start_ns + span.duration_ns for span in bar) - bar[0].start_ns
+
+
+def _marker(kind: str, colour: str) -> Document:
+    """Ops and copies are solid, waits hatched and the rest pale, so hue is never the only cue."""
+    if kind == "wait":
+        hatch = {"shape": "/", "fgcolor": _GREY, "size": 6, "solidity": 0.12}
+        return {"color": "rgba(0,0,0,0)", "pattern": hatch, "line": {"color": _GREY, "width": 0.5}}
+    colour = _COPY if kind == "copy" else colour
+    red, green, blue = bytes.fromhex(colour[1:])
+    fill = f"rgba({red},{green},{blue},{0.85 if kind in ('op', 'copy') else 0.25})"
+    return {"color": fill, "line": {"color": colour, "width": 1}}
+
+
+def _captions(bars: Iterable[Sequence[Span]]) -> Document:
+    return {
+        "text": [_text(bar[0].name) if bar[0].kind in ("op", "copy") else "" for bar in bars],
+        "textposition": "inside",
+        "insidetextanchor": "middle",
+        "textangle": 0,
+        "textfont": {"color": "#111", "size": 11},
+    }
+
+
+def _hover(bar: Sequence[Span]) -> str:
+    span = bar[0]
+    time = f"{format_ns(sum(part.duration_ns for part in bar))} ({span.timing})"
+    if len(bar) > 1:
+        heading = f"{len(bar):,} {span.kind} spans"
+        facts = [f"together {time}", f"steps {span.step} to {bar[-1].step}"]
+    else:
+        heading = headline(span)
+        step = f"step {span.step}" + (", cold" if span.cold else "")
+        facts = [time, format_bytes(span.nbytes) if span.nbytes else "", span.direction, step]
+    return f"<b>{_text(heading)}</b><br>{_text(' · '.join(filter(None, facts)))}"
+
+
+def _layout(lanes: Sequence[Lane], title: str, cold: Sequence[tuple[float, float]]) -> Document:
+    band = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
+    paint = {"fillcolor": "rgba(86,180,233,0.16)", "line": {"width": 0}}
+    note = {"yref": "paper", "y": 1, "yanchor": "bottom", "xanchor": "left", "showarrow": False}
+    return {
+        "autosize": True,
+        "height": 140 + 38 * len(lanes),
+        "margin": {"l": 10, "r": 16, "t": 34, "b": 10},
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "font": {"color": _GREY, "size": 12, "family": "system-ui, sans-serif"},
+        "barmode": "overlay",
+        "hovermode": "closest",
+        "hoverlabel": {"bgcolor": "#24272b", "font": {"color": "#fff"}, "align": "left"},
+        "uniformtext": {"mode": "hide", "minsize": 11},
+        "showlegend": True,
+        "legend": {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom"},
+        "modebar": {
+            "bgcolor": "rgba(0,0,0,0)",
+            "color": _GREY,
+            "activecolor": "#2f8fdc",
+            "remove": ["sendChartToCloud", "select", "lasso"],
+        },
+        "xaxis": {
+            "title": {"text": title, "font": {"size": 12}, "standoff": 6},
+            "gridcolor": _GRID,
+            "showgrid": True,
+            "zeroline": False,
+            "automargin": True,
+        },
+        "yaxis": {
+            "tickvals": list(range(len(lanes))),
+            "ticktext": [f"<b>{_text(d.device.label)}</b> {_text(d.label)} " for d in lanes],
+            "range": [len(lanes) - 0.5, -0.5],
+            "fixedrange": True,
+            "showgrid": False,
+            "zeroline": False,
+            "automargin": True,
+        },
+        "shapes": [band | paint | {"x0": start, "x1": end} for start, end in cold],
+        "annotations": [note | {"x": start, "text": "cold step"} for start, _ in cold],
+    }
+
+
+def _text(text: str) -> str:
+    """Plotly reads a subset of HTML in every label."""
+    return html.escape(text, quote=False)

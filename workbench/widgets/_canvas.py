@@ -1,0 +1,43 @@
+"""The canvas on its own."""
+
+import threading
+from typing import Any
+
+from workbench.graph.graph import Graph
+from workbench.views._graph import graph_document
+from workbench.widgets._background import Debounce
+from workbench.widgets._view import SelectingView, require, synced_document
+
+
+class GraphCanvas(SelectingView):
+    """A graph, laid out and coloured by the devices that its nodes ask for. It follows edits.
+
+    >>> with wb.Graph() as g:
+    ...     y = wb.identity(wb.constant(1), name="y")
+    >>> wb.GraphCanvas(g, selection=["y"]).selection
+    ['y']
+    """
+
+    _graph_document = synced_document()
+
+    def __init__(self, graph: Graph, **traits: Any) -> None:
+        require(graph, Graph, "A GraphCanvas's graph")
+        self._graph = graph
+        self._lock = threading.Lock()
+        super().__init__("canvas", _graph_document=graph_document(graph), **traits)
+        self._stop_watching = graph.watch(Debounce(self._redraw))
+
+    @property
+    def graph(self) -> Graph:
+        return self._graph
+
+    def close(self) -> None:
+        """Stop following the graph, and remove the widget from the page."""
+        if hasattr(self, "_stop_watching"):  # also called when a refused widget is collected
+            self._stop_watching()
+        super().close()
+
+    def _redraw(self) -> None:
+        with self._lock:
+            self._graph_document = graph_document(self._graph)
+            self.selection = [name for name in self.selection if name in self._graph]

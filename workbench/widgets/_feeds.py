@@ -1,0 +1,85 @@
+"""A feed's value as the text that a person types, and back."""
+
+import ast
+import sys
+from typing import Any
+
+import numpy as np
+
+from workbench.errors import InvalidArgumentError
+from workbench.graph.dtypes import Array, as_array, convert
+from workbench.graph.node import TensorSpec
+from workbench.graph.shapes import compatible, element_count
+
+_MOST_TYPED_ELEMENTS = 64
+_MOST_GENERATED_ELEMENTS = 2**26
+_GENERATORS = ("ones", "zeros", "random")
+
+
+def checked(tensor: str, spec: TensorSpec, value: Any) -> Array:
+    """A copy of `value`, if the session would accept it as a feed for `tensor`."""
+    what = f"The value for {tensor!r}"
+    try:
+        array = convert(as_array(value, what), spec.dtype, what)
+    except InvalidArgumentError as error:
+        raise _refusal(tensor, error.message) from None
+    if not compatible(array.shape, spec.shape):
+        raise _refusal(tensor, f"{what} has shape {array.shape}, but {spec.shape} is needed.")
+    return array.copy()
+
+
+def parse(tensor: str, spec: TensorSpec, text: str) -> Array:
+    """Read a number, a nested list, or the name of a generator. The text is never run.
+
+    >>> column = TensorSpec(np.dtype("int8"), (2, 1))
+    >>> parse("x", column, "[[1], [-2]]").tolist(), parse("x", column, "ones").tolist()
+    ([[1], [-2]], [[1], [1]])
+    """
+    text = text.strip()
+    if text in _GENERATORS:
+        return _generate(tensor, spec, text)
+    try:
+        value = ast.literal_eval(text)
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        raise _refusal(
+            tensor,
+            f"Cannot read {text[:40]!r} as a value for {tensor!r}. Type a number, a list such "
+            "as [[1], [2]], or one of: ones, zeros, random.",
+        ) from None
+    return checked(tensor, spec, value)
+
+
+def first_guess(tensor: str, spec: TensorSpec) -> Array | None:
+    """Ones, so that Step works at once; None if the shape is unknown, or too large to guess at."""
+    count = element_count(spec.shape)
+    return None if count is None or count > 2**22 else _generate(tensor, spec, "ones")
+
+
+def as_text(value: Array | None) -> str:
+    if value is None or value.size > _MOST_TYPED_ELEMENTS:
+        return ""
+    return np.array2string(value, sys.maxsize, separator=", ", formatter={"all": str}).replace(
+        "\n", ""
+    )
+
+
+def _generate(tensor: str, spec: TensorSpec, name: str) -> Array:
+    count = element_count(spec.shape)
+    if count is None or count > _MOST_GENERATED_ELEMENTS:
+        problem = "its shape is not fully known" if count is None else "it is too large"
+        raise _refusal(
+            tensor,
+            f"Cannot make {name} for {tensor!r}: {problem}. Type a list, or pass an array "
+            "in Workbench(feeds=...).",
+        )
+    shape: Any = spec.shape
+    if name != "random":
+        return np.full(shape, name == "ones", spec.dtype)
+    random = np.random.default_rng()
+    if spec.dtype.kind in "fc":
+        return np.asarray(random.standard_normal(shape), spec.dtype)
+    return np.asarray(random.integers(2 if spec.dtype.kind == "b" else 10, size=shape), spec.dtype)
+
+
+def _refusal(tensor: str, message: str) -> InvalidArgumentError:
+    return InvalidArgumentError(message, node=tensor.partition(":")[0])

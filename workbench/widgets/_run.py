@@ -1,0 +1,36 @@
+"""The record of one press of Run: how far it has come, and the spans of its latest steps."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from workbench.graph.device_names import DeviceInfo
+from workbench.trace.span import Span
+from workbench.trace.trace import Trace
+
+_STEPS_KEPT = 200
+_SPANS_KEPT = 20_000
+
+
+class Run:
+    def __init__(self, total: int = 0) -> None:
+        self.total = total
+        self.done = 0
+        self.active = total > 0
+        self.error: Exception | None = None
+        self._steps: deque[tuple[int, Trace]] = deque(maxlen=_STEPS_KEPT)
+
+    def record(self, step: int, trace: Trace) -> None:
+        """Add the trace of one step, which is to be known as `step`."""
+        if not self._steps:
+            room = _SPANS_KEPT // max(len(trace.spans), 1)
+            self._steps = deque(maxlen=min(max(room, 1), _STEPS_KEPT))
+        trace.result = None  # or each kept step would keep its arrays
+        self._steps.append((step, trace))
+        self.done += 1
+
+    def trace(self, result: object = None) -> Trace:
+        spans: Sequence[Span] = [
+            span._replace(step=step) for step, trace in self._steps for span in trace.spans
+        ]
+        devices: set[DeviceInfo] = {device for _, trace in self._steps for device in trace.devices}
+        return Trace(spans, sorted(devices), result)

@@ -1,0 +1,103 @@
+"""What every widget shares: the way its views reach the page, and its commands come back.
+
+anywidget sends a widget's script with every instance, and saves it with the notebook. So that
+script is only a small loader, which asks for the real views once for each page.
+"""
+
+import gzip
+import hashlib
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import anywidget
+import traitlets
+
+from workbench.errors import InvalidArgumentError, WorkbenchError
+from workbench.views._document import Document
+
+_STATIC = Path(__file__).parent.parent / "static"
+_NOT_BUILT = """export default { render({ el }) { el.textContent =
+    "The views are not built. Run 'npm ci && npm run build' in extension/, then this cell again.";
+} }"""
+
+_pages_served: set[str] = set()
+_pages_lock = threading.Lock()
+
+
+class _Bundle(NamedTuple):
+    loader: str
+    gzipped: bytes
+    hash: str
+
+
+@cache
+def _bundle(folder: Path) -> _Bundle:
+    views = (folder / "views.js").read_bytes()
+    loader = (folder / "loader.js").read_text(encoding="utf-8")
+    return _Bundle(loader, gzip.compress(views, 5), hashlib.sha256(views).hexdigest()[:16])
+
+
+def synced_document() -> Any:
+    """A trait for a document. Name it `_NAME_document`, and the view receives it as NAME."""
+    return traitlets.Dict().tag(sync=True)
+
+
+class View(anywidget.AnyWidget):  # type: ignore[misc]
+    """A message `{"type": "run", "steps": 5}` from the page calls `self._on_run(steps=5)`."""
+
+    _bundle_hash = traitlets.Unicode().tag(sync=True)
+    _kind = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, kind: str, **traits: Any) -> None:
+        try:
+            self._esm, _, bundle_hash = _bundle(_STATIC)
+        except FileNotFoundError:
+            self._esm, bundle_hash = _NOT_BUILT, ""
+        layout = traits.pop("layout", {"width": "100%", "min_width": "0"})
+        super().__init__(_kind=kind, _bundle_hash=bundle_hash, layout=layout, **traits)
+        self.on_msg(self._receive)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: run this cell in Jupyter to see it>"
+
+    def _receive(self, _: object, message: Document, buffers: list[memoryview]) -> None:
+        arguments = dict(message)
+        command = arguments.pop("type", None)
+        if command == "bundle":
+            self._send_bundle(arguments["page"])
+        elif handler := getattr(self, f"_on_{command}", None):
+            self._carry_out(lambda: handler(*buffers, **arguments))
+        else:
+            raise InvalidArgumentError(f"A {type(self).__name__} has no command {command!r}.")
+
+    def _carry_out(self, command: Callable[[], None]) -> None:
+        """Run a command. A subclass shows its outcome, since nobody sees what a callback raises."""
+        command()
+
+    def _send_bundle(self, page: str) -> None:
+        with _pages_lock:
+            if page in _pages_served:
+                return
+            _pages_served.add(page)
+        self.send({"type": "bundle"}, [_bundle(_STATIC).gzipped])
+
+
+class SelectingView(View):
+    selection = traitlets.List(traitlets.Unicode(), help="The selected nodes' names.").tag(
+        sync=True
+    )
+
+
+def require(value: object, kind: type, what: str) -> None:
+    if not isinstance(value, kind):
+        raise InvalidArgumentError(
+            f"{what} must be a wb.{kind.__name__}, but it is of type {type(value).__name__}."
+        )
+
+
+def describe_error(error: Exception) -> str:
+    """Our own errors are whole sentences. Any other needs its type to make sense."""
+    return str(error) if isinstance(error, WorkbenchError) else f"{type(error).__name__}: {error}"

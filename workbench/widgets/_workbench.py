@@ -1,0 +1,254 @@
+"""The Workbench: a graph's canvas, the controls that run it, and what the runs showed.
+
+Three kinds of thread come here: the kernel's, with commands; a timer's, after the graph changes;
+and a run's. One lock guards the state and the documents drawn from it. A step runs outside it.
+"""
+
+import numbers
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from workbench.errors import FailedPreconditionError, InvalidArgumentError, WorkbenchError
+from workbench.graph.dtypes import Array
+from workbench.graph.graph import Graph
+from workbench.runtime.session import Session
+from workbench.trace.trace import Trace
+from workbench.views._document import document
+from workbench.views._graph import graph_document
+from workbench.views._timeline import timeline_document
+from workbench.views._values import ValueHistory
+from workbench.widgets._background import Background, Debounce, Throttle
+from workbench.widgets._run import Run
+from workbench.widgets._signature import Signature
+from workbench.widgets._view import SelectingView, describe_error, require, synced_document
+
+
+class Workbench(SelectingView):
+    """Look at a graph, move its nodes between devices, run it, and see where the time goes.
+
+    Without a `session` it makes its own, with an emulated GPU if there is no real one. Without
+    `fetches` it fetches what nothing else uses. A placeholder missing from `feeds` starts as ones.
+
+    >>> with wb.Graph() as g:
+    ...     x = wb.placeholder("int32", (), name="x")
+    ...     y = wb.identity(2 * x, name="y")
+    >>> bench = wb.Workbench(g, feeds={x: 1})
+    >>> bench.feed_back(y, into=x)
+    >>> bench.run(10, wait=True)
+    >>> int(bench.values["y"])
+    1024
+    >>> bench.close()
+    """
+
+    _graph_document = synced_document()
+    _signature_document = synced_document()
+    _progress_document = synced_document()
+    _timeline_document = synced_document()
+    _values_document = synced_document()
+
+    def __init__(
+        self,
+        graph: Graph | None = None,
+        *,
+        session: Session | None = None,
+        fetches: Any = None,
+        feeds: Mapping[Any, Any] | None = None,
+    ) -> None:
+        self._graph = _graph_to_show(graph, session)
+        self._signature = Signature(self._graph, fetches, feeds)
+        self._owns_session = session is None
+        self._session = Session(self._graph, emulate=True) if session is None else session
+        self._lock = threading.RLock()
+        self._background = Background()
+        self._history = ValueHistory()
+        self._run = Run()
+        self._steps = 0
+        self._error: Exception | None = None  # of the last command or run
+        self._plan_error: Exception | None = None  # why the step cannot be planned
+        super().__init__("workbench")
+        self._draw_graph()
+        self._draw_results()
+        self._stop_watching = self._graph.watch(Debounce(self._draw_graph))
+
+    @property
+    def graph(self) -> Graph:
+        return self._graph
+
+    @property
+    def session(self) -> Session:
+        return self._session
+
+    @property
+    def values(self) -> dict[str, Array]:
+        """What the latest step fetched, by name."""
+        with self._lock:
+            return {tensor: value.copy() for tensor, value in self._history.latest.items()}
+
+    @property
+    def trace(self) -> Trace:
+        """The latest run, as the Timeline tab shows it: its last 200 steps at most."""
+        with self._lock:
+            return self._run.trace(self.values)
+
+    def feed_back(self, output: Any, *, into: Any) -> None:
+        """After every step, feed `output`'s value to `into`. An `output` of None ends that."""
+        with self._lock:
+            self._signature.follow_graph()
+            self._signature.feed_back(output, into)
+            self._draw_graph()
+
+    def run(self, steps: int = 1, *, wait: bool = False) -> None:
+        """Run `steps` steps in the background. With `wait`, block, and raise what a step raises."""
+        if not isinstance(steps, numbers.Integral) or steps < 1:
+            raise InvalidArgumentError("The number of steps must be a whole number, 1 or more.")
+        with self._lock:
+            if self._run.active:
+                raise FailedPreconditionError("A run is in progress. Stop it, or wait for its end.")
+            self._signature.follow_graph()
+            request = self._signature.request()
+            if not (request.fetches or request.targets):
+                raise FailedPreconditionError("Nothing is fetched. Select a node and tick Fetch.")
+            self._run = run = Run(int(steps))
+            self._error = None
+            self._draw_progress()
+            self._background.start(lambda: self._take_steps(run))
+        if wait:
+            self._background.wait()
+            if run.error is not None:
+                raise run.error
+
+    def stop(self) -> None:
+        """End the run after the step that is in progress."""
+        self._background.stopping.set()
+
+    def reset(self) -> None:
+        """Stop, and go back to the first feeds and the variables' initial values."""
+        self._background.stop_and_wait()
+        with self._lock:
+            self._session.reset()
+            self._signature.rewind()
+            self._history, self._run, self._steps, self._error = ValueHistory(), Run(), 0, None
+            self._draw_results()
+
+    def close(self) -> None:
+        """Stop, close the session if the Workbench made it, and leave the page."""
+        if hasattr(self, "_stop_watching"):  # also called when a refused widget is collected
+            self._stop_watching()
+            self._background.stop_and_wait()
+            if self._owns_session:
+                self._session.close()
+        super().close()
+
+    def _take_steps(self, run: Run) -> None:
+        show_progress = Throttle(self._draw_results)
+        try:
+            while run.done < run.total and not self._background.stopping.is_set():
+                with self._lock:
+                    fetches, feeds, targets = self._signature.request()
+                trace = self._session.trace(fetches, feeds, targets=targets)
+                results = dict(zip(fetches, trace.result, strict=True))
+                with self._lock:
+                    self._signature.advance(results)
+                    self._history.record(self._steps, results)
+                    run.record(self._steps, trace)
+                    self._steps += 1
+                show_progress()
+        except Exception as error:
+            self._error = run.error = error
+        finally:
+            with self._lock:
+                run.active = False
+                self._draw_results()
+
+    # Commands from the page.
+
+    def _carry_out(self, command: Callable[[], None]) -> None:
+        self._error = None
+        try:
+            command()
+        except Exception as error:
+            self._error = error
+        self._draw_progress()
+
+    def _on_run(self, steps: int) -> None:
+        self.run(steps)
+
+    def _on_stop(self) -> None:
+        self.stop()
+
+    def _on_reset(self) -> None:
+        self.reset()
+
+    def _on_place(self, nodes: list[str], device: str) -> None:
+        for name in nodes:
+            self._graph.place(name, device or None)
+        self._draw_graph()
+
+    def _on_fetch(self, tensor: str, wanted: bool) -> None:
+        with self._lock:
+            self._signature.fetch(tensor, wanted)
+            self._draw_graph()
+
+    def _on_feed(self, tensor: str, text: str) -> None:
+        with self._lock:
+            self._signature.feed(tensor, text)
+            self._draw_graph()
+
+    def _on_unfeed(self, tensor: str) -> None:
+        with self._lock:
+            self._signature.unfeed(tensor)
+            self._draw_graph()
+
+    def _on_feed_back(self, tensor: str, output: str | None) -> None:
+        self.feed_back(output, into=tensor)
+
+    # Documents for the page.
+
+    def _draw_graph(self) -> None:
+        with self._lock, self.hold_sync():
+            self._signature.follow_graph()
+            fetches, _, targets = self._signature.request()
+            explanation = self._plan_error = None
+            try:
+                if fetches or targets:
+                    fed = self._signature.fed
+                    explanation = self._session.explain(fetches, fed, targets=targets)
+            except WorkbenchError as error:
+                self._plan_error = error
+            self._graph_document = graph_document(self._graph, self._session.devices, explanation)
+            self._signature_document = self._signature.document()
+            self.selection = [name for name in self.selection if name in self._graph]
+            self._draw_progress()
+
+    def _draw_results(self) -> None:
+        with self._lock, self.hold_sync():
+            self._timeline_document = timeline_document(self._run.trace())
+            self._values_document = self._history.document()
+            self._signature_document = self._signature.document()
+            self._draw_progress()
+
+    def _draw_progress(self) -> None:
+        with self._lock:
+            error = self._error or self._plan_error
+            node = error.node if isinstance(error, WorkbenchError) else None
+            self._progress_document = document(
+                running=self._run.active,
+                done=self._run.done,
+                total=self._run.total,
+                steps=self._steps,
+                problem=None if error is None else {"message": describe_error(error), "node": node},
+            )
+
+
+def _graph_to_show(graph: Graph | None, session: Session | None) -> Graph:
+    if graph is not None:
+        require(graph, Graph, "A Workbench's graph")
+    if session is None:
+        return Graph() if graph is None else graph
+    require(session, Session, "A Workbench's session")
+    if graph not in (None, session.graph):
+        raise InvalidArgumentError(
+            "The session runs another graph than the one given. Pass only the session."
+        )
+    return session.graph
