@@ -63,13 +63,11 @@ def diagnose(
     if reason := _at_rounding_floor(matrix, history, tol) or _lost_in_rounding(matrix, vector):
         return reason
     found = mixture(matrix.values, vector)
-    if reason := _equal_in_size(matrix, found):
-        return reason
     if len(history) >= max_steps:
-        return _out_of_steps(found, history, tol)
-    if matrix.entries.size >= _COSTLY_ENTRIES:
-        return _hopeless(found, history, tol, max_steps)
-    return None
+        reason = _out_of_steps(found, history, tol)
+    elif matrix.entries.size >= _COSTLY_ENTRIES:
+        reason = _hopeless(found, history, tol, max_steps)
+    return _equal_in_size(matrix, found, stopping=reason is not None) or reason
 
 
 def _at_rounding_floor(matrix: SquareMatrix, history: Sequence[Step], tol: float) -> str | None:
@@ -89,8 +87,8 @@ def _lost_in_rounding(matrix: SquareMatrix, vector: NDArray[Any]) -> str | None:
     sizes = abs(matrix.values)
     for _ in range(min(matrix.rows, 8)):
         product = matrix.values @ vector
-        noise = 4 * np.finfo(vector.dtype).eps * (sizes @ np.abs(vector))
-        if not product.any():
+        noise = 100 * np.finfo(vector.dtype).eps * (sizes @ np.abs(vector))
+        if not noise.any():
             return None  # an exact zero, which the iteration is about to find for itself
         if np.all(np.abs(product) <= noise):
             return (
@@ -101,13 +99,13 @@ def _lost_in_rounding(matrix: SquareMatrix, vector: NDArray[Any]) -> str | None:
     return None
 
 
-def _equal_in_size(matrix: SquareMatrix, found: Mixture) -> str | None:
+def _equal_in_size(matrix: SquareMatrix, found: Mixture, stopping: bool) -> str | None:
     """Catch a complex pair or a tie: different eigenvalues that shrink at the same rate."""
     sizes = np.abs(found.values)
     leading = sizes >= sizes[0] * (1 - _SAME_SIZE)
     values, error = found.values[leading], found.errors[leading].max()
-    # Unless the rest has died away, a larger eigenvalue may yet emerge from it.
-    settled = found.complete or found.shares[~leading].sum() < 1e-4
+    # Until the rest has died away a larger eigenvalue may yet emerge from it, so wait if possible.
+    settled = stopping or found.complete or found.shares[~leading].sum() < 1e-4
     real = not np.iscomplexobj(matrix.entries)
     # Rounding splits a repeated eigenvalue into several, but by little more than their error.
     turn = np.abs((values / values[0]).imag if sizes[0] else 0).max() * sizes[0]

@@ -14,7 +14,7 @@ import scipy.linalg
 from numpy.typing import NDArray
 
 _EPSILON = float(np.finfo(float).eps)
-_BASIS_ENTRIES = 2**23  # the basis takes about 64 MB, or 16 vectors if that is more
+_BASIS_ENTRIES = 2**21  # the basis takes about 16 MB, or 16 vectors if that is more
 
 
 @dataclass(frozen=True)
