@@ -33,7 +33,7 @@ class SquareMatrix:
 
 def square_matrix(matrix: Any) -> SquareMatrix:
     """Check `matrix`, and give a copy in the dtype and at the scale in which to iterate."""
-    given = matrix if scipy.sparse.issparse(matrix) else _as_array(matrix)
+    given: Any = matrix if scipy.sparse.issparse(matrix) else _as_array(matrix)
     _check_shape(given.shape)
     if scipy.sparse.issparse(given):
         check_sparse_size(given.shape, given.nnz)

@@ -142,15 +142,15 @@ class PowerIteration:
             raise InvalidArgumentError(
                 f"max_steps must be a whole number of at least 1, but got {max_steps!r}."
             )
-        self._matrix = square_matrix(matrix)
+        self._matrix: SquareMatrix = square_matrix(matrix)
         single = np.finfo(self._matrix.entries.dtype).bits == 32
-        self.tol = float(tol or (1e-5 if single else 1e-10))
-        self.max_steps = int(max_steps)
+        self.tol: float = float(tol or (1e-5 if single else 1e-10))
+        self.max_steps: int = int(max_steps)
         self.history: list[Step] = []
-        self.graph = _build_graph(self._matrix, device)
-        self.session = wb.Session(self.graph, **session_options)
-        self._spans: list[Any] = []
-        self._converged = False
+        self.graph: wb.Graph = _build_graph(self._matrix, device)
+        self.session: wb.Session = wb.Session(self.graph, **session_options)
+        self._spans: list[wb.Span] = []
+        self._converged: bool = False
         self._reason: str | None = None
 
     @property
