@@ -162,7 +162,7 @@ export interface IterationDocument extends Versioned {
   eigenvalues: (number | null)[];
   residuals: (number | null)[];
   estimate: string;
-  /** The latest vectors of a real 2×2 matrix, oldest first. */
+  /** For a real 2×2 matrix: the first vectors, and then the latest. */
   trail: [number, number][] | null;
 }
 

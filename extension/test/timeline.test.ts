@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 
 import type { TimelineDocument } from "../src/documents";
-import { barsIn, typicalTime } from "../src/timeline/bars";
+import { barsIn, typicalStep, typicalTime } from "../src/timeline/bars";
 import { ticks, within, zoomed } from "../src/timeline/range";
 
 type Row = [node: string, start: number, duration: number, cold?: boolean];
@@ -50,6 +50,12 @@ test("a node's time is the median of its warm steps", () => {
   expect(typicalTime(timeline, "y")).toMatchObject({ duration: 20, runs: 3, cold: false });
   expect(typicalTime(timelineOf([cold]), "y")).toMatchObject({ duration: 900, cold: true });
   expect(typicalTime(timeline, "other")).toBeUndefined();
+});
+
+test("the step shown first is the warm one of median length", () => {
+  const steps = [40, 10, 900, 20].map((end, step) => ({ step, start: 0, end, cold: step === 0 }));
+  expect(typicalStep({ steps })).toBe(3);
+  expect(typicalStep({ steps: steps.slice(0, 1) })).toBe(0);
 });
 
 test("zooming keeps the time under the pointer still", () => {

@@ -108,8 +108,11 @@ def _marker(kind: str, colour: str) -> Document:
         return {"color": "rgba(0,0,0,0)", "pattern": hatch, "line": {"color": _GREY, "width": 0.5}}
     colour = _COPY if kind == "copy" else colour
     red, green, blue = bytes.fromhex(colour[1:])
-    fill = f"rgba({red},{green},{blue},{0.85 if kind in ('op', 'copy') else 0.25})"
-    return {"color": fill, "line": {"color": colour, "width": 1}}
+    fill, outline = (0.85, 1) if kind in ("op", "copy") else (0.25, 0.45)
+    return {
+        "color": f"rgba({red},{green},{blue},{fill})",
+        "line": {"color": f"rgba({red},{green},{blue},{outline})", "width": 1},
+    }
 
 
 def _captions(bars: Iterable[Sequence[Span]]) -> Document:

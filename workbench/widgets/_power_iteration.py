@@ -1,7 +1,6 @@
 """The power iteration, a step at a time, on any matrix."""
 
 import threading
-from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +16,7 @@ from workbench.widgets._matrices import Matrix
 from workbench.widgets._view import View, describe_error, synced_document
 
 _MOST_POINTS = 500
-_TRAIL_LENGTH = 24
+_TRAIL_LENGTH = 24  # the first vectors are kept, since that is when most of the turning happens
 _WATCHED_STEPS = 40  # Play starts slowly enough to follow, and is at full speed after these
 _FIRST_PAUSE = 0.3  # seconds
 
@@ -63,9 +62,9 @@ class PowerIterationWidget(View):
         """A matrix that is refused changes nothing."""
         self._iteration = PowerIteration(matrix.values, device=device, emulate=True)
         self._matrix, self._device = matrix, device
-        self._trail: deque[list[float]] | None = None
+        self._trail: list[list[float]] | None = None
         if np.shape(matrix.values) == (2, 2) and not np.iscomplexobj(matrix.values):
-            self._trail = deque([self._iteration.vector().tolist()], _TRAIL_LENGTH)
+            self._trail = [self._iteration.vector().tolist()]
 
     def _restart(self, matrix: Matrix, device: str) -> None:
         self._background.stop_and_wait()
@@ -80,7 +79,7 @@ class PowerIterationWidget(View):
             if not self._iteration.done:
                 self._iteration.step()
                 if self._trail is not None:
-                    self._trail.append(self._iteration.vector().tolist())
+                    self._trail[_TRAIL_LENGTH:] = [self._iteration.vector().tolist()]
 
     def _play(self) -> None:
         redraw = Throttle(self._draw_iteration)

@@ -5,7 +5,7 @@ import { Button, Empty, painted, useSize } from "../controls";
 import type { TimelineDocument } from "../documents";
 import { count, formatBytes, formatTime } from "../format";
 import { afterClick, type Selecting } from "../selection";
-import { activityOf, type Bar, barsIn, type Range, rangeOf } from "./bars";
+import { activityOf, type Bar, barsIn, type Range, rangeOf, typicalStep } from "./bars";
 import { Chart, HEADER_HEIGHT, LANE_HEIGHT } from "./Chart";
 import { padded, shifted, within, zoomed } from "./range";
 
@@ -152,7 +152,7 @@ function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) 
   );
 }
 
-/** The chosen step (an index, or null for all) and the range in view. A new trace shows its last step. */
+/** The chosen step (an index, or null for all) and the range in view. It begins on a typical step. */
 function useView(timeline: TimelineDocument) {
   const [view, setView] = useState<{
     timeline: TimelineDocument;
@@ -160,7 +160,8 @@ function useView(timeline: TimelineDocument) {
     range?: Range;
   }>();
   const current = view?.timeline === timeline ? view : undefined;
-  const step = current ? current.step : timeline.steps.length - 1;
+  const typical = useMemo(() => typicalStep(timeline), [timeline]);
+  const step = current ? current.step : typical;
   const whole = useMemo(
     () =>
       padded({ start: 0, end: timeline.steps.reduce((last, { end }) => Math.max(last, end), 0) }),
@@ -186,7 +187,11 @@ interface StepPickerProps {
 function StepPicker({ timeline: { steps }, step, onPick }: StepPickerProps) {
   const last = steps.length - 1;
   if (last === 0) return null;
-  const label = step === null ? count(steps.length, "step") : `step ${steps[step]?.step}`;
+  const typical = typicalStep({ steps });
+  const label =
+    step === null
+      ? count(steps.length, "step")
+      : `step ${steps[step]?.step}${step === typical && last > 2 ? " (median)" : ""}`;
   return (
     <>
       <input
@@ -194,14 +199,14 @@ function StepPicker({ timeline: { steps }, step, onPick }: StepPickerProps) {
         aria-label="Step shown"
         aria-valuetext={label}
         max={last}
-        value={step ?? last}
+        value={step ?? typical}
         onChange={(event) => onPick(event.target.valueAsNumber)}
       />
       <span className="wb-step-label">{label}</span>
       <Button
         label="All steps"
         pressed={step === null}
-        onClick={() => onPick(step === null ? last : null)}
+        onClick={() => onPick(step === null ? typical : null)}
       />
     </>
   );
@@ -231,9 +236,14 @@ function LaneNames({ timeline: { lanes, devices } }: { timeline: TimelineDocumen
     <div className="wb-lane-names" style={{ paddingTop: HEADER_HEIGHT }}>
       {lanes.map((lane, index) => {
         const device = devices.find(({ name }) => name === lane.device);
+        const own = lanes.filter((other) => other.device === lane.device);
+        // A label goes down the device's lanes, "GPU:0" and then "(emulated)", if it has room.
+        const words = own.length > 1 ? device?.label.split(" ") : [device?.label];
         return (
           <div key={index} style={{ ...painted(device), height: LANE_HEIGHT }}>
-            <b>{lanes[index - 1]?.device !== lane.device && device?.label}</b>
+            <b className={own[0] === lane ? undefined : "wb-continued"}>
+              {words?.[own.indexOf(lane)]}
+            </b>
             {lane.label}
           </div>
         );

@@ -63,6 +63,15 @@ export function barsIn(
   return bars;
 }
 
+/** The index of the warm step of median length: the first is cold, and any other may be a fluke. */
+export function typicalStep({ steps }: Pick<TimelineDocument, "steps">): number {
+  const warm = steps
+    .filter(({ cold }) => !cold)
+    .sort((a, b) => a.end - a.start - (b.end - b.start));
+  const median = warm[(warm.length - 1) >> 1];
+  return median ? steps.indexOf(median) : steps.length - 1;
+}
+
 /** The median time of a node's op: over warm steps, if there are any. */
 export function typicalTime(timeline: TimelineDocument, node: string) {
   const runs = timeline.spans.duration.flatMap((duration, span) => {

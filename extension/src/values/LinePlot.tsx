@@ -4,6 +4,7 @@ import { useEffect } from "react";
 
 import { useSize } from "../controls";
 import type { Series } from "../documents";
+import { levelRange } from "./axis";
 
 interface LinePlotProps {
   label: string;
@@ -16,11 +17,11 @@ interface LinePlotProps {
 const COLOURS = ["#8a6fdf", "#1fa89a", "#d9667f", "#8a8f98", "#a3a320", "#b07a55"];
 
 /** Plotly reads a subset of HTML in names. */
-export function asPlotText(text: string): string {
+function asPlotText(text: string): string {
   return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 }
 
-export function LinePlot({ label, steps, series, logarithmic }: LinePlotProps) {
+export function LinePlot({ label, steps, series, logarithmic = false }: LinePlotProps) {
   const [frame, { width, height }] = useSize<HTMLDivElement>();
 
   useEffect(() => {
@@ -56,6 +57,8 @@ export function LinePlot({ label, steps, series, logarithmic }: LinePlotProps) {
         },
         yaxis: {
           type: logarithmic ? "log" : "linear",
+          range: levelRange(series, logarithmic),
+          ticksuffix: " ",
           exponentformat: "e",
           zeroline: false,
           automargin: true,

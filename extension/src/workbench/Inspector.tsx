@@ -103,7 +103,8 @@ function NodeDetails({ node, ...props }: WorkbenchProps & { node: GraphNode }) {
       {time && (
         <Section title="Time">
           <p>
-            <b>{formatTime(time.duration)}</b> {time.timing}{" "}
+            <b>{formatTime(time.duration)}</b> ({time.timing})
+            <br />
             <span className="wb-muted">
               {time.runs > 1 && "median of "}
               {count(time.runs, time.cold ? "cold step" : "warm step")}

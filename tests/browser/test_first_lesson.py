@@ -1,0 +1,54 @@
+"""The first notebook, used as a new reader uses it."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+pytestmark = pytest.mark.browser
+
+
+def test_moving_the_matmul_to_the_gpu(lab):
+    lab.open("01-power-iteration.ipynb")
+    lab.run_all()
+    bench = lab.view("workbench")
+    matmul = bench.get_by_role("option", name="y: MatMul")
+    expect(matmul).to_have_attribute("data-device", "CPU:0")
+    expect(bench.locator(".wb-copy")).to_have_count(0)
+
+    matmul.click()
+    bench.get_by_role("button", name="Move to GPU:0").click()
+    expect(matmul).to_have_attribute("data-device", "GPU:0")
+    expect(bench.locator(".wb-copy").first).to_have_text("copy 8 B")
+
+    bench.get_by_role("button", name="Run", exact=True).click()
+    expect(bench.locator(".wb-status")).to_have_text("50 steps run")
+    expect(bench.locator(".wb-bar[data-kind=copy]")).to_have_count(2)
+
+    # A node selects its bars, and a bar its node.
+    matmul_bar = bench.locator(".wb-bar[data-kind=op][data-name=y]")
+    expect(matmul_bar).to_have_class(re.compile("wb-selected"))
+    bench.get_by_role("option", name="unit: RealDiv").click()
+    expect(bench.locator(".wb-selected[data-kind=op]")).to_have_attribute("data-name", "unit")
+    lab.click_centre(matmul_bar)
+    expect(matmul).to_have_attribute("aria-selected", "true")
+    expect(bench.locator(".wb-card[aria-selected=true]")).to_have_count(1)
+    expect(bench.locator(".wb-tooltip")).to_contain_text("y = MatMul(A, x")
+
+    bench.get_by_role("tab", name="Values").click()
+    eigenvalue = bench.locator("[data-tensor=eigenvalue]")
+    assert float(eigenvalue.locator("output").inner_text()) == pytest.approx(2, abs=1e-5)
+    expect(eigenvalue.locator(".scatterlayer .trace")).to_have_count(1)
+
+    # The lesson's other outputs: the iteration's widget, and a trace as a plotly figure.
+    iteration = lab.view("power-iteration")
+    iteration.get_by_role("button", name="Play").click()
+    expect(iteration.locator("[data-state=converged] .wb-eigenvalue")).to_have_text("2")
+    figure = lab.notebook.locator(".jp-RenderedPlotly")
+    figure.scroll_into_view_if_needed()
+    expect(figure.locator(".barlayer .point").first).to_be_attached()
+    expect(figure.locator(".modebar-btn[data-title*=Zoom]").first).to_be_attached()
+    expect(figure.locator(".modebar-btn[data-title*=Share]")).to_have_count(0)
+    assert figure.locator(".main-svg").first.bounding_box()["width"] > 800
+
+    assert lab.bundles_received == 1
