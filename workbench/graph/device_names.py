@@ -36,7 +36,7 @@ class DeviceSpec(NamedTuple):
         return all(a is None or b is None or a == b for a, b in zip(self, other, strict=True))
 
     def overridden_by(self, other: "DeviceSpec") -> "DeviceSpec":
-        return self._make(a if b is None else b for a, b in zip(self, other, strict=True))
+        return self._replace(**{k: v for k, v in other._asdict().items() if v is not None})
 
     def on_any_device(self) -> "DeviceSpec":
         """What soft placement keeps of a request: its job, replica and task."""

@@ -45,9 +45,14 @@ class Node(NamedTuple):
     """For a node that a pass made, the user's nodes that it stands for."""
 
     # Attrs hold arrays, which neither hash nor compare to a single truth value.
-    __eq__ = object.__eq__
-    __ne__ = object.__ne__
-    __hash__ = object.__hash__
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __ne__(self, other: object) -> bool:
+        return self is not other
+
+    def __hash__(self) -> int:
+        return id(self)
 
     @property
     def inputs(self) -> tuple[str, ...]:

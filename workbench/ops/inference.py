@@ -5,13 +5,13 @@ from types import MappingProxyType
 from typing import Any
 
 from workbench.errors import InvalidArgumentError
-from workbench.graph.dtypes import DType, describe_family
+from workbench.graph.dtypes import describe_family
 from workbench.graph.node import NO_ATTRS, Node, TensorSpec, spec_of
 from workbench.ops.attrs import REQUIRED, read_private
 from workbench.ops.registry import OpDef, Site, lookup
 
 # Most nodes are given no attrs, so nodes of one op and dtypes can share theirs.
-_plain_attrs: dict[tuple[str | DType, ...], Mapping[str, Any]] = {}
+_plain_attrs: dict[tuple[object, ...], Mapping[str, Any]] = {}
 
 
 def infer(

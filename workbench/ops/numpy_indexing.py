@@ -35,7 +35,7 @@ def _plain(item: Any) -> Any:
 def _getitem(x: Tensor, key: Any) -> Any:
     items = [_plain(item) for item in (key if isinstance(key, tuple) else (key,))]
     begin, end, strides, masks = encode_subscript(items)
-    return emit("StridedSlice", x, begin, end, strides, **masks)
+    return emit("StridedSlice", x, begin, end, strides, name=None, **masks)
 
 
 TRANSLATIONS[operator.getitem] = _getitem

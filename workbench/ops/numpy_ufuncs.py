@@ -61,8 +61,8 @@ def _loop(ufunc: np.ufunc, *kinds: Any) -> tuple[DType, ...]:
 
 def in_loop_dtypes(ufunc: np.ufunc, values: Sequence[Any]) -> list[Any]:
     operands = [operand(value) for value in values]
-    dtypes = _loop(ufunc, *[getattr(x, "dtype", type(x)) for x in operands])
-    return list(map(cast, operands, dtypes))
+    kinds: list[Any] = [getattr(x, "dtype", type(x)) for x in operands]
+    return list(map(cast, operands, _loop(ufunc, *kinds)))
 
 
 def _translate(ufunc: np.ufunc, default: Any, **by_kind: Any) -> None:

@@ -1,6 +1,7 @@
 """Cut a graph down to one step: feeds become `_Arg`, fetches `_Retval`, and the rest is dropped."""
 
 from collections.abc import Container, Iterable, Mapping
+from typing import Any
 
 from workbench.errors import InvalidArgumentError
 from workbench.graph.node import Node, producer, spec_of
@@ -52,7 +53,7 @@ def prune(graph: Nodes, lowering: Lowering) -> Nodes:
     ends = list(targets)
     for index, tensor in tensors.items():
         name = lowering.free_name(f"_retval_{index}", nodes)
-        fields = {"attrs": {"index": index}, "made_from": (producer(tensor),)}
+        fields: dict[str, Any] = {"attrs": {"index": index}, "made_from": (producer(tensor),)}
         nodes[name] = make_node(nodes, name, "_Retval", args.get(tensor, tensor), **fields)
         ends.append(name)
     sink = lowering.free_name(SINK, nodes)

@@ -16,7 +16,7 @@ class Kernel:
     def __init__(self, node: Node, inputs: Sequence[TensorSpec], device: Device) -> None:
         self.node, self.inputs, self.device = node, inputs, device
         self.op = lookup(node.op)
-        self.state = self.op.state(Binding(device.xp, node, inputs)) if self.op.state else None
+        self.state: Any = self.op.state and self.op.state(Binding(device.xp, node, inputs))
 
     @property
     def input_dtypes(self) -> tuple[DType, ...]:

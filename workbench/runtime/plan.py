@@ -134,7 +134,7 @@ class Plan:
             else self._host.run
         )
         self.function = partial(self._run, None) if others else self._host.function
-        """The quickest way to step. Call it through `quiet`, and give errors to `raise_for_node`."""
+        """The quickest step. Call it through `quiet`, and give errors to `raise_for_node`."""
         self.raise_for_node = self._host.raise_for_node
 
     def run(self, values: Sequence[Any], traced: bool) -> tuple[list[Any], StepRecord | None]:

@@ -1,0 +1,99 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from workbench import errors
+
+
+def test_each_session_has_its_own_variables(target):
+    with target.graph() as g:
+        v = wb.variable(10)
+        tick = wb.assign(v, v + 1)
+    one, two = target.session(g), target.session(g)
+    assert [one.run(tick), one.run(tick), two.run(tick), one.run(v)] == [11, 12, 11, 12]
+    one.reset()
+    assert one.run(v) == 10
+
+
+def test_a_read_sees_the_writes_that_it_depends_on(target):
+    with target.graph() as g:
+        v = wb.variable(1)
+        add, more = wb.op("AssignAdd", v, 10), wb.op("AssignAdd", v, 100)
+        before = v * 1
+        with wb.control_dependencies([more, add]):
+            done = wb.op("NoOp")
+        with wb.control_dependencies([done]), wb.device("cpu:0"):
+            after = v * 1
+    assert target.session(g).run([after, before, v]) == [111, 1, 1]
+
+
+def test_initial_values_may_be_random_or_read_other_variables(target):
+    with target.graph() as g:
+        w = wb.variable(wb.random_normal(3))
+        double = wb.variable(w * 2)
+    session = target.session(g)
+    first = session.run(double)
+    assert np.array_equal(first, 2 * session.run(w))
+    assert np.array_equal(first, session.run([double])[0])
+
+
+def test_a_variable_without_an_initial_value(target):
+    with target.graph() as g:
+        v = wb.op("VariableV2", dtype="int32", shape=(), name="v")
+        put = wb.assign(v, 3)
+    session = target.session(g)
+    with pytest.raises(errors.FailedPreconditionError, match="'v' has no value"):
+        session.run(v)
+    assert [session.run(-v, {v: 1}), session.run(put), session.run(v)] == [-1, 3, 3]
+    with pytest.raises(errors.InvalidArgumentError, match="feeds that variable"):
+        session.run(put, {v: 1})
+
+
+def test_a_value_of_the_wrong_shape_is_not_stored(target):
+    with target.graph() as g:
+        v, x = wb.variable([1.0, 2.0]), wb.placeholder("float64")
+        put = wb.assign(v, x)
+    session = target.session(g)
+    with pytest.raises(errors.InvalidArgumentError, match="shape"):
+        session.run(put, {x: [1.0]})
+    assert session.run(v).tolist() == [1, 2]
+
+
+def test_a_value_moves_with_its_variable(other):
+    with wb.Graph() as g:
+        v = wb.variable(np.zeros(2), name="v")
+        tick = wb.assign(v, v + 1)
+    session = other.session(g)
+    step = session.make_callable(tick)
+    for count, device in enumerate([None, other.device, "cpu:0"], 1):
+        g.place("v", device)
+        assert step().tolist() == [count, count]
+        moved = session.explain(tick).placement["v"].device != session.devices[0]
+        assert moved == (device == other.device)
+
+
+def test_an_edit_keeps_the_variables_that_still_fit():
+    with wb.Graph() as g:
+        a, b = wb.variable(1, name="a"), wb.variable(1, name="b")
+        writes = [wb.assign(a, 5), wb.assign(b, 5)]
+    session = wb.Session(g)
+    session.run(writes)
+    g.remove(*writes, a, b)
+    with pytest.raises(errors.NotFoundError):
+        session.run(writes)
+    with g:
+        wb.variable(2, name="a"), wb.variable(2.0, name="b")
+    assert session.run(["a", "b"]) == [5, 2.0]
+
+
+def test_many_threads_lose_no_update_and_see_no_torn_value(target):
+    with target.graph() as g:
+        v = wb.variable(np.zeros(2000))
+        add = wb.op("AssignAdd", v, np.ones(2000))
+    session = target.session(g)
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda _: session.run([v, add]), range(200)))
+    assert all(np.ptp(seen) == 0 for seen, _ in results)
+    assert sorted(new[0] for _, new in results) == list(range(1, 201))

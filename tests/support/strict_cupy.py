@@ -1,0 +1,261 @@
+"""A strict stand-in for CuPy, so that the CUDA device's code runs where there is no GPU.
+
+It computes with NumPy, offers only names that CuPy has, and refuses what CuPy refuses. It also
+keeps a vector clock per stream, and refuses to read an array whose writer is not known to have
+finished: on a card, that would be a race. Passing here never counts as a run on a GPU.
+"""
+
+import operator
+import threading
+import time
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+import scipy.sparse
+import scipy.special
+
+CARDS = 2
+_thread = threading.local()
+_lock = threading.RLock()
+_finished = {}  # per stream, how much of its work the host has waited for
+
+
+def _merge(into, other):
+    for stream, count in other.items():
+        into[stream] = max(into.get(stream, 0), count)
+
+
+def _stack(name):
+    return _thread.__dict__.setdefault(name, [])
+
+
+def _card():
+    return (_stack("cards") or [0])[-1]
+
+
+def _stream():
+    if not _stack("streams"):
+        raise RuntimeError("work on the default stream is not ordered with non-blocking streams")
+    stream = _stack("streams")[-1]
+    if stream.card != _card():
+        raise RuntimeError("the current stream belongs to another device")
+    return stream
+
+
+class Device:
+    def __init__(self, card):
+        if not 0 <= card < CARDS:
+            raise RuntimeError("cudaErrorInvalidDevice")
+        self.id = card
+
+    def __enter__(self):
+        _stack("cards").append(self.id)
+
+    def __exit__(self, *_):
+        _stack("cards").pop()
+
+
+class Event:
+    def __init__(self, card, clock):
+        self.card, self.clock, self.time_ns = card, clock, time.perf_counter_ns()
+
+    def synchronize(self):
+        with _lock:
+            _merge(_finished, self.clock)
+
+
+class Stream:
+    def __init__(self, non_blocking=False):
+        self.card, self.clock = _card(), {self: 0}
+
+    def __enter__(self):
+        _stack("streams").append(self)
+
+    def __exit__(self, *_):
+        _stack("streams").pop()
+
+    def advance(self):
+        with _lock:
+            self.clock[self] += 1
+            return self, self.clock[self]
+
+    def record(self):
+        if self.card != _card():
+            raise RuntimeError("cudaErrorInvalidResourceHandle: the event is another device's")
+        with _lock:
+            self.advance()
+            return Event(self.card, dict(self.clock))
+
+    def wait_event(self, event):
+        with _lock:
+            _merge(self.clock, event.clock)
+
+
+def get_elapsed_time(start, end):
+    for event in (start, end):
+        if any(_finished.get(stream, 0) < count for stream, count in event.clock.items()):
+            raise RuntimeError("cudaErrorNotReady")
+    if start.card != end.card:
+        raise RuntimeError("cudaErrorInvalidResourceHandle")
+    return float(np.float32((end.time_ns - start.time_ns) / 1e6))
+
+
+def _read(value):
+    if isinstance(value, ndarray):
+        stream, (writer, count) = _stream(), value._written
+        if writer.card != stream.card:
+            raise ValueError("the array is on another device than the current one")
+        if max(stream.clock.get(writer, 0), _finished.get(writer, 0)) < count:
+            raise RuntimeError("race: the array's writer on another stream may not have finished")
+        return value._data
+    if isinstance(value, bool | int | float | complex | np.generic):
+        return value
+    raise TypeError(f"Unsupported type {type(value)}")
+
+
+def _function(function, arrays=1, allowed=()):
+    """`function` on device arrays. Of the keywords, only those `allowed` pass."""
+
+    def call(*arguments, **options):
+        if refused := options.keys() - set(allowed):
+            raise TypeError(f"Wrong arguments {refused}")
+        out = options.pop("out", None)
+        with np.errstate(all="ignore"):
+            result = function(*map(_read, arguments[:arrays]), *arguments[arrays:], **options)
+        if out is None:
+            return ndarray(result)
+        out[...] = ndarray(result)
+        return out
+
+    return call
+
+
+def _joining(function):
+    return lambda parts, axis=0: ndarray(function([_read(part) for part in parts], axis))
+
+
+class ndarray:
+    __array_ufunc__ = None
+
+    def __init__(self, data):
+        self._data = np.asarray(data)  # so a reduction gives a 0-d array, not a scalar
+        if self._data.dtype.kind not in "biufc":
+            raise ValueError(f"Unsupported dtype {self._data.dtype}")
+        self._written = _stream().advance()
+
+    shape, dtype, ndim, size, nbytes = (
+        property(operator.attrgetter(f"_data.{name}"))
+        for name in ("shape", "dtype", "ndim", "size", "nbytes")
+    )
+
+    def __array__(self, *_, **__):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`")
+
+    def __bool__(self):
+        return bool(self.get())
+
+    def __getitem__(self, key):
+        return ndarray(_read(self)[key])
+
+    def __setitem__(self, key, value):
+        _read(self)[key] = _read(value)
+        self._written = _stream().advance()
+
+    def get(self, stream=None, order="C", out=None, blocking=True):
+        host = np.array(_read(self), order=order)
+        if blocking:
+            _stream().record().synchronize()
+        return host
+
+    def set(self, arr, stream=None):
+        if not isinstance(arr, np.ndarray) or (arr.dtype, arr.shape) != (self.dtype, self.shape):
+            raise TypeError("Only a numpy.ndarray of the same dtype and shape can be set")
+        self._data[...] = arr
+        self._written = _stream().advance()
+
+    T = property(_function(np.transpose))
+    astype = _function(np.ndarray.astype, allowed=["copy"])
+
+
+for _name in ["reshape", "transpose", "squeeze", "swapaxes", "conj", "copy", "all", "any"]:
+    setattr(ndarray, _name, _function(getattr(np.ndarray, _name)))
+for _name in ["add", "sub", "mul", "truediv", "floordiv", "lt"]:
+    setattr(ndarray, f"__{_name}__", _function(getattr(operator, _name), arrays=2))
+
+
+class _Sparse:
+    def __init__(self, matrix):
+        if matrix.dtype.char not in "?fdFD":
+            raise ValueError("Only bool, float32, float64, complex64 and complex128 are supported")
+        self._matrix = matrix.copy()
+        _stream()
+
+    def __matmul__(self, other):
+        return ndarray(self._matrix @ _read(other))
+
+
+class _Generator:
+    def __init__(self, seed=None):
+        self._rng = np.random.default_rng(seed)
+
+    def random(self, size=None, dtype=np.float64):
+        return ndarray(self._rng.random(size, dtype))
+
+    def standard_normal(self, size=None, dtype=np.float64):
+        return ndarray(self._rng.standard_normal(size, dtype))
+
+
+_UFUNCS = """absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and
+bitwise_or bitwise_xor ceil conjugate cos cosh divide equal exp expm1 floor floor_divide fmod
+greater greater_equal invert isfinite isinf isnan less less_equal log log1p logical_and logical_not
+logical_or matmul maximum minimum multiply negative not_equal power reciprocal remainder rint sign
+sin sinh sqrt square subtract tan tanh"""
+
+
+def _module(name, **contents):
+    module = ModuleType(name)
+    module.__dict__.update(contents)
+    return module
+
+
+def _array(value, dtype=None):
+    return ndarray(np.array(_read(value) if isinstance(value, ndarray) else value, dtype))
+
+
+def modules():
+    """What to put in `sys.modules`."""
+    runtime = SimpleNamespace(
+        getDeviceCount=lambda: CARDS, getDeviceProperties=lambda _: {"name": b"stand-in"}
+    )
+    cupy = _module(
+        "cupy",
+        ndarray=ndarray,
+        array=_array,
+        asarray=_array,
+        empty=lambda shape, dtype: ndarray(np.empty(shape, dtype)),
+        full=lambda shape, value, dtype: ndarray(np.full(shape, value, dtype)),
+        where=_function(np.where, arrays=3),
+        concatenate=_joining(np.concatenate),
+        stack=_joining(np.stack),
+        random=SimpleNamespace(default_rng=_Generator),
+        cuda=SimpleNamespace(
+            Device=Device, Stream=Stream, get_elapsed_time=get_elapsed_time, runtime=runtime
+        ),
+    )
+    for name in _UFUNCS.split():
+        ufunc = getattr(np, name)
+        setattr(cupy, name, _function(ufunc, ufunc.nin, ["out", "dtype"]))
+    for name in ("sum", "prod"):
+        setattr(cupy, name, _function(getattr(np, name), 1, ["axis", "dtype", "keepdims"]))
+    for name in ("max", "min", "all", "any", "argmax", "argmin"):
+        setattr(cupy, name, _function(getattr(np, name), 1, ["axis", "keepdims"]))
+    for name in ("real", "imag", "zeros_like", "ones_like", "expand_dims", "broadcast_to"):
+        setattr(cupy, name, _function(getattr(np, name)))
+    special = {
+        name: _function(getattr(scipy.special, name), 1, ["out"]) for name in ("expit", "erf")
+    }
+    return {
+        "cupy": cupy,
+        "cupyx.scipy.sparse": _module("cupyx.scipy.sparse", csr_matrix=_Sparse),
+        "cupyx.scipy.special": _module("cupyx.scipy.special", **special),
+    }

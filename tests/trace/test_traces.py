@@ -1,0 +1,90 @@
+import gzip
+import itertools
+import json
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from workbench import errors
+from workbench.devices.emulated import DeviceArray
+from workbench.trace import tracer as tracer_module
+
+
+@pytest.fixture
+def trace(target):
+    with wb.Graph() as g:
+        x = wb.placeholder("float32", (None,), name="x")
+        with wb.device(target.device):
+            y = wb.op("Exp", x, name="y")
+        z = wb.op("Sum", y, 0, name="z")
+    return target.session(g).trace(z, {x: np.zeros(5000)}, steps=3)
+
+
+def test_spans_say_what_they_are(trace, target):
+    assert trace.result == 5000
+    assert {(span.step, span.cold) for span in trace.spans} == {(0, True), (1, False), (2, False)}
+    last = {(span.name, span.kind): span for span in trace.spans}
+    assert last["x:0", "feed"].nbytes == last["y", "op"].nbytes == 20_000
+    assert last["z:0", "fetch"].nbytes == 4
+    assert (last["y", "op"].nodes, last["z", "op"].timing) == (("y",), "measured")
+    assert last["y", "op"].timing == ("emulated" if target.kind == "emulated" else "measured")
+    if target.kind != "cpu":
+        assert last["y:0", "copy"].nbytes == 20_000
+        assert {("y:0", "wait"), ("y", "launch")} <= last.keys()
+
+
+def test_spans_in_one_lane_do_not_overlap(trace):
+    lanes = {}
+    for span in trace.spans:
+        lanes.setdefault((span.device, span.lane), []).append(span)
+    for spans in lanes.values():
+        for one, following in itertools.pairwise(spans):
+            assert one.start_ns + one.duration_ns <= following.start_ns + 1000  # events are float32
+
+
+def test_the_summary_keeps_cold_steps_apart(trace):
+    rows = {(row.name, row.kind, row.cold): row for row in trace.summary()}
+    warm = [s.duration_ns for s in trace.spans if (s.name, s.kind, s.cold) == ("y", "op", False)]
+    assert (rows["y", "op", False].calls, rows["y", "op", False].total_ns) == (2, sum(warm))
+    assert rows["y", "op", True].calls == 1
+
+
+@pytest.mark.parametrize(("name", "opener"), [("t.json", open), ("t.trace.json.gz", gzip.open)])
+def test_saving_as_chrome_trace_json(trace, tmp_path, name, opener):
+    trace.save(tmp_path / name)
+    with opener(tmp_path / name) as file:
+        document = json.load(file)
+    bars = [event for event in document["traceEvents"] if event["ph"] == "X"]
+    assert [(bar["name"], bar["cat"], round(bar["dur"] * 1000)) for bar in bars] == [
+        (span.name, span.kind, span.duration_ns) for span in trace.spans
+    ]
+    assert document["workbench"]["version"] == 1
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_a_failed_save_says_why_and_leaves_nothing(tmp_path):
+    with pytest.raises(errors.NotFoundError, match="folder"):
+        wb.Trace().save(tmp_path / "missing" / "t.json")
+    (tmp_path / "folder").mkdir()
+    with pytest.raises(errors.InvalidArgumentError):
+        wb.Trace().save(tmp_path / "folder")
+    assert [path.name for path in tmp_path.iterdir()] == ["folder"]
+
+
+def test_a_tracer_sees_callables_and_stops_at_its_cap(monkeypatch):
+    monkeypatch.setattr(tracer_module, "MAX_SPANS", 40)
+    with wb.Graph() as g:
+        x = wb.placeholder("float32")
+    step = wb.Session(g).make_callable(-x, [x])
+    step(1)
+    with wb.DeviceTracer() as tracer:
+        for _ in range(100):
+            step(1)
+    with pytest.warns(UserWarning, match="cap of 40"):
+        assert 0 < len(tracer.collect().spans) <= 40
+
+
+def test_the_host_cannot_read_emulated_device_memory():
+    with pytest.raises(TypeError, match="copied back"):
+        np.asarray(DeviceArray(np.ones(1)))
