@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -106,6 +107,15 @@ def test_a_terminal_gets_a_progress_bar(eigen, monkeypatch):
     monkeypatch.setattr(sys, "stderr", terminal := Terminal())
     eigen("3,2\n-1,0\n")
     assert "0%|" in terminal.getvalue()
+
+
+def test_a_reader_that_has_left_causes_no_traceback():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        command = [sys.executable, "-m", "workbench", "doctor"]
+        run = subprocess.run(command, cwd=ROOT, stdout=pipe, stderr=subprocess.PIPE)
+    assert (run.returncode, run.stderr) == (141, b"")
 
 
 def test_only_lab_imports_jupyter(tmp_path):

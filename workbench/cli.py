@@ -15,7 +15,7 @@ from workbench.errors import FailedPreconditionError, InvalidArgumentError, Work
 
 __all__ = ["main"]
 
-_NO_ANSWER, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
+_NO_ANSWER, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
 _PACKAGE = Path(__file__).parent
 
 
@@ -30,7 +30,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _lab(arguments, unknown)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _report(f"warning: {message}")
-            return _eigen(arguments) if arguments.command == "eigen" else _doctor()
+            status = _eigen(arguments) if arguments.command == "eigen" else _doctor()
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # as after `| head -1`; Python would complain again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
     except WorkbenchError as error:
         _report(f"error: {error}")
     except MemoryError:
@@ -156,8 +161,8 @@ def _eigen(arguments: argparse.Namespace) -> int:
                 bar.n = max(0, -math.log10(max(iteration.tol, step.residual)))
                 bar.update(0)
         result = iteration.result()
-    print(result)
-    print(f"Ran on {', '.join(device.label for device in result.trace.devices)}.")
+    devices = ", ".join(device.label for device in result.trace.devices)
+    sys.stdout.write(f"{result}\nRan on {devices}.\n")
     if arguments.trace:
         result.trace.save(arguments.trace)
     return 0 if result.converged else _NO_ANSWER

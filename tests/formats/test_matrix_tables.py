@@ -109,6 +109,7 @@ def test_a_header_formatted_like_the_data_is_left_out_with_a_warning(read):
         ("", "empty"),
         ("a,b\nc,d\n", "no numbers"),
         ("1,2\n3\n", r"Line 2 has a different number of cells \(1\) from line 1 \(2\)"),
+        ("a,1,2\nb,3,\n", "Line 2 has a different number"),
         ("1\n2,3\n", "Line 1 has a different number"),
         ("1,2,3\n4,,6\n7,8,9\n", "Line 2, column 2 is empty"),
         (",2\n3,4\n", "Line 1, column 1 is empty"),

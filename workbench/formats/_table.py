@@ -10,6 +10,7 @@ import csv
 import io
 import itertools
 import re
+import statistics
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -22,6 +23,7 @@ from workbench.formats._matrix_limits import check_table_size
 
 _INDEX_NAME = re.compile(r"#|id|index|label|name|node|row|state|unnamed: 0|.*[/\\].*", re.I)
 _TOTAL = re.compile(r"(grand |row |column )?(totals?|sums?):?", re.I)
+_MAX_HEADINGS = 100
 _IF_DATA = "If it is data, use .npy or Matrix Market, which leave no doubt."
 _WHOLE = re.compile(r"[-+]?\d{1,18}")
 
@@ -111,8 +113,9 @@ def _sections(rows: list[Row]) -> tuple[list[Row], list[Row], list[Row]]:
             f"The table holds no numbers. It starts with {' '.join(rows[0].cells)[:40]!r}."
         )
     start, end = numeric[0], numeric[-1] + 1
-    width = len(rows[end - 1].cells)
-    while start < end - 1 and _is_heading(rows[start].cells, rows[start + 1 : end], width):
+    width = max(statistics.multimode(len(rows[i].cells) for i in numeric))
+    latest = min(end - 1, start + _MAX_HEADINGS)
+    while start < latest and _is_heading(rows[start].cells, rows[start + 1 : end], width):
         start += 1
     return rows[:start], rows[start:end], rows[end:]
 
