@@ -121,9 +121,13 @@ export function useSize<T extends HTMLElement>() {
   return [ref, size] as const;
 }
 
-/** Text that is being edited. It starts again from `source` whenever that changes. */
-export function useDraft(source: string) {
-  const [draft, setDraft] = useState({ source, text: source });
-  if (draft.source !== source) setDraft({ source, text: source });
-  return [draft.text, (text: string) => setDraft({ source, text })] as const;
+/**
+ * Text that is being edited. It starts again from `source` when that changes, and with each new
+ * `revision`, since what was typed may be another way to write the same value.
+ */
+export function useDraft(source: string, revision: number) {
+  const [draft, setDraft] = useState({ source, revision, text: source });
+  if (draft.source !== source || draft.revision !== revision)
+    setDraft({ source, revision, text: source });
+  return [draft.text, (text: string) => setDraft({ source, revision, text })] as const;
 }

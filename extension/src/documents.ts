@@ -106,6 +106,7 @@ export interface Value {
   /** The top left corner of the latest value. */
   cells: string[][];
   clipped: boolean;
+  /** Empty for a tensor whose history is not kept. */
   steps: number[];
   series: Series[];
 }
@@ -118,6 +119,8 @@ export interface Feed {
   tensor: string;
   /** Empty when the value is missing, or too large to type. */
   text: string;
+  /** Rises whenever the feed is set. */
+  revision: number;
   hint: string;
   /** The output that replaces this feed after every step. */
   follows: string | null;
@@ -144,6 +147,8 @@ export interface ProgressDocument extends Versioned {
 
 export interface MatrixDocument extends Versioned {
   text: string;
+  /** Rises whenever the iteration starts again. */
+  revision: number;
   description: string;
   preset: string | null;
   presets: string[];

@@ -44,6 +44,17 @@ test("a selected span stands out of its merged neighbours", () => {
   expect(selected).toMatchObject([{ span: 777, count: 1 }]);
 });
 
+test("a merged bar is drawn as the kind that took most of its time", () => {
+  const timeline = timelineOf([
+    ["x", 0, 15],
+    ["a", 15, 10],
+    ["b", 25, 10],
+  ]);
+  timeline.activities[0]!.kind = "feed";
+  expect(barsIn(timeline, whole, 4, [])).toMatchObject([{ span: 2, count: 3 }]);
+  expect(barsIn(timeline, whole, 800, [])).toHaveLength(3); // few spans are never merged
+});
+
 test("a node's time is the median of its warm steps", () => {
   const cold: Row = ["y", 0, 900, true];
   const timeline = timelineOf([cold, ["y", 1000, 30], ["y", 2000, 10], ["y", 3000, 20]]);

@@ -51,5 +51,13 @@ def test_a_change_of_shape_starts_the_lines_again():
     assert described(np.ones(2), np.ones(2), np.ones(3))["steps"] == [2]
 
 
+def test_many_fetches_all_have_values_but_only_the_first_have_plots():
+    history = ValueHistory()
+    history.record(0, {f"y{index}": index for index in range(20)})
+    values = history.document()["values"]
+    assert [value["cells"] for value in values] == [[[str(index)]] for index in range(20)]
+    assert [bool(value["steps"]) for value in values] == [True] * 12 + [False] * 8
+
+
 def test_only_the_latest_steps_are_kept():
     assert described(*range(1500))["steps"] == list(range(500, 1500))

@@ -52,12 +52,22 @@ def test_a_typed_matrix_runs_on_the_chosen_device(widget, press):
 
 
 @pytest.mark.parametrize(("text", "complaint"), [("1 2 3\n4 5 6", "square"), ("nan", "NaN")])
-def test_a_refused_matrix_leaves_the_iteration_as_it_was(widget, press, text, complaint):
+def test_nothing_runs_while_the_typed_matrix_is_refused(widget, press, text, complaint):
     press(widget, "step")
     press(widget, "type", text=text)
+    press(widget, "play")
     assert complaint in widget._iteration_document["problem"]
+    assert widget._iteration_document["steps"] == [1]
+    press(widget, "reset")
+    press(widget, "play")
+    assert widget._iteration_document["problem"] is None
+    assert widget.result.eigenvalue == pytest.approx(2)
+
+
+def test_a_step_after_the_end_begins_again(widget, press):
+    press(widget, "play")
     press(widget, "step")
-    assert widget._iteration_document["steps"] == [1, 2]
+    assert widget._iteration_document["steps"] == [1]
 
 
 def test_uploads(widget, press):

@@ -85,10 +85,14 @@ def test_any_tensor_can_be_fed(bench, press):
         ("[" * 500, "Cannot read"),
     ],
 )
-def test_a_bad_feed_is_refused_on_its_node_and_changes_nothing(bench, press, text, complaint):
+def test_a_bad_feed_is_shown_on_its_node_and_holds_up_runs(bench, press, text, complaint):
     press(bench, "feed", tensor="x", text=text)
     assert complaint in problem(bench)["message"]
     assert problem(bench)["node"] == "x"
+    press(bench, "run", steps=1)
+    assert complaint in problem(bench)["message"]
+    assert bench.values == {}
+    press(bench, "reset")
     press(bench, "run", steps=1)
     assert problem(bench) is None
     assert bench.values["eigenvalue"] == 3
@@ -100,6 +104,7 @@ def test_a_feed_of_unknown_shape_is_asked_for(press):
     with closing(wb.Workbench(graph)) as bench:
         press(bench, "run", steps=1)
         assert problem(bench)["node"] == "x"
+        assert "side panel" in problem(bench)["message"]
         press(bench, "feed", tensor="x", text="[1, 2]")
         press(bench, "run", steps=1)
         assert bench.values["y"].tolist() == [-1, -2]

@@ -30,6 +30,12 @@ def graph_document(
     """With an `explanation`, nodes show where its step runs them; without, what they ask for."""
     nodes = {node.name: node for node in graph}
     places = {name: _place(node, explanation) for name, node in nodes.items()}
+    for variable in nodes.values():
+        for part in variable.attrs.get("_parts", ()):
+            if places[part]["pruned"]:
+                places[part]["reason"] = (
+                    f"It runs only once, to give {variable.name!r} its first value."
+                )
     known = {short_name(device): device for device in devices}
     for name in sorted({place["device"] for place in places.values()} - {None, *known}):
         known[name] = DeviceInfo(f"/device:{name}")
@@ -122,7 +128,9 @@ def _attr_text(value: Any) -> str:
     if isinstance(value, np.ndarray) and value.size > 16:
         return f"{shape_text(value.shape)} array"
     if isinstance(value, np.ndarray):
-        return np.array2string(value, sys.maxsize, precision=4, separator=", ")
+        return np.array2string(
+            value, sys.maxsize, separator=", ", formatter={"float_kind": "{:.4g}".format}
+        )
     text = str(value)
     return text if len(text) <= _LONGEST_ATTR else f"{text[:_LONGEST_ATTR]}…"
 

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from workbench.views._document import Document, document
 from workbench.views._graph import shape_text
 
 _STEPS_KEPT = 1000
+_MOST_PLOTS = 12
 _MOST_LINES = 6
 _CORNER = (6, 4)  # rows and columns shown
 
@@ -28,8 +30,8 @@ class ValueHistory:
         """Add a step. A tensor that it did not fetch is forgotten."""
         arrays = {tensor: np.asarray(value) for tensor, value in values.items()}
         points = {}
-        for tensor, array in arrays.items():
-            before = self.latest.get(tensor)
+        for tensor, array in islice(arrays.items(), _MOST_PLOTS):
+            before = self.latest[tensor] if tensor in self._points else None
             continues = before is not None and _line_names(before) == _line_names(array)
             points[tensor] = self._points[tensor] if continues else deque(maxlen=_STEPS_KEPT)
             points[tensor].append((step, _plotted(array)))
@@ -39,7 +41,7 @@ class ValueHistory:
         return document(values=[self._describe(*item) for item in self.latest.items()])
 
     def _describe(self, tensor: str, array: Array) -> Document:
-        points = self._points[tensor]
+        points = self._points.get(tensor, ())
         rows = math.prod(array.shape[:-1]) if array.ndim > 1 else array.size
         table = array.reshape(rows, array.shape[-1] if array.ndim > 1 else 1)
         corner = table[: _CORNER[0], : _CORNER[1]]

@@ -22,7 +22,6 @@ _MOST_COLD_MARKS = 20
 _UNITS = ((10**9, "s"), (10**6, "ms"), (10**3, "µs"), (1, "ns"))
 _GREY, _GRID, _COPY = "#7d838c", "rgba(125,131,140,0.22)", "#cc79a7"
 _CONFIG = {
-    "responsive": True,
     "displaylogo": False,
     "modeBarButtons": [["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d", "resetScale2d", "toImage"]],
 }
@@ -72,7 +71,7 @@ def _figure(trace: Trace) -> Document:
             "hoverinfo": "text",
             **(_captions(group) if len(spans) <= _MOST_CAPTIONS else {}),
         }
-        for (kind, device), group in sorted(groups.items(), key=lambda item: item[0][0] != "op")
+        for (kind, device), group in sorted(groups.items(), key=lambda item: item[0][0] == "op")
     ]
 
     title = f"time ({unit})"
@@ -154,7 +153,13 @@ def _layout(lanes: Sequence[Lane], title: str, cold: Sequence[tuple[float, float
         "hoverlabel": {"bgcolor": "#24272b", "font": {"color": "#fff"}, "align": "left"},
         "uniformtext": {"mode": "hide", "minsize": 11},
         "showlegend": True,
-        "legend": {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom"},
+        "legend": {
+            "traceorder": "reversed",
+            "orientation": "h",
+            "yref": "container",
+            "y": 0,
+            "yanchor": "bottom",
+        },
         "modebar": {
             "bgcolor": "rgba(0,0,0,0)",
             "color": _GREY,

@@ -40,4 +40,4 @@ class GraphCanvas(SelectingView):
     def _redraw(self) -> None:
         with self._lock:
             self._graph_document = graph_document(self._graph)
-            self.selection = [name for name in self.selection if name in self._graph]
+            self._forget_removed(self._graph)

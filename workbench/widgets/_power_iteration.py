@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.errors import WorkbenchError
 from workbench.examples.power_iteration import PowerIteration, PowerIterationResult
 from workbench.formats.matrices import parse_matrix
 from workbench.views._document import describe_device, document
@@ -40,6 +41,8 @@ class PowerIterationWidget(View):
         self._background = Background()
         self._playing = False
         self._problem: str | None = None
+        self._typed_problem: str | None = None  # why the text in the box was refused
+        self._revision = 0
         self._begin(_matrices.given(matrix), "CPU:0")
         super().__init__("power-iteration")
         self._draw_matrix()
@@ -72,14 +75,15 @@ class PowerIterationWidget(View):
             previous = self._iteration
             self._begin(matrix, device)
             previous.close()
+            self._typed_problem = None
+            self._revision += 1
             self._draw_matrix()
 
     def _step(self) -> None:
         with self._lock:
-            if not self._iteration.done:
-                self._iteration.step()
-                if self._trail is not None:
-                    self._trail[_TRAIL_LENGTH:] = [self._iteration.vector().tolist()]
+            self._iteration.step()
+            if self._trail is not None:
+                self._trail[_TRAIL_LENGTH:] = [self._iteration.vector().tolist()]
 
     def _play(self) -> None:
         redraw = Throttle(self._draw_iteration)
@@ -109,13 +113,21 @@ class PowerIterationWidget(View):
         self._draw_iteration()
 
     def _on_step(self) -> None:
-        self._step()
+        if self._may_start():
+            self._step()
 
     def _on_play(self) -> None:
-        with self._lock:
-            if not self._playing:
-                self._playing = True
-                self._background.start(self._play)
+        if self._may_start():
+            self._playing = True
+            self._background.start(self._play)
+
+    def _may_start(self) -> bool:
+        """Never iterate on another matrix than the one in the box. After the end, begin again."""
+        if self._playing or self._typed_problem:
+            return False
+        if self._iteration.done:
+            self._on_reset()
+        return True
 
     def _on_pause(self) -> None:
         self._background.stop_and_wait()
@@ -124,7 +136,11 @@ class PowerIterationWidget(View):
         self._restart(self._matrix, self._device)
 
     def _on_type(self, text: str) -> None:
-        self._restart(Matrix(parse_matrix(text)), self._device)
+        try:
+            self._restart(Matrix(parse_matrix(text)), self._device)
+        except WorkbenchError as error:
+            self._background.stop_and_wait()
+            self._typed_problem = str(error)
 
     def _on_pick(self, name: str) -> None:
         self._restart(_matrices.preset(name), self._device)
@@ -141,6 +157,7 @@ class PowerIterationWidget(View):
         matrix = self._matrix
         self._matrix_document = document(
             text=matrix.text,
+            revision=self._revision,
             description=matrix.description,
             preset=matrix.origin if matrix.origin in _matrices.PRESETS else None,
             presets=list(_matrices.PRESETS),
@@ -161,7 +178,7 @@ class PowerIterationWidget(View):
             self._iteration_document = document(
                 state=state,
                 verdict=verdict,
-                problem=self._problem,
+                problem=self._problem or self._typed_problem,
                 steps=[step.step for step in shown],
                 eigenvalues=[finite(step.eigenvalue.real) for step in shown],
                 residuals=[finite(step.residual) for step in shown],

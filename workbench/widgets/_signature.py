@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from workbench.errors import InvalidArgumentError
+from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.graph.dtypes import Array
 from workbench.graph.graph import Graph
 from workbench.graph.node import Node, TensorSpec, edge, predecessors, producer
@@ -21,6 +21,9 @@ class _Feed:
     """What the user gave, and Reset returns to."""
     value: Array | None
     follows: str | None = None
+    revision: int = 0
+    refused: tuple[str, WorkbenchError] | None = None
+    """Text that is in the feed's box but could not be read, and why."""
 
 
 class Request(NamedTuple):
@@ -75,6 +78,17 @@ class Signature:
     def fed(self) -> list[str]:
         return list(self._feeds)
 
+    def in_own_words(self, error: Exception) -> Exception:
+        """The session's advice for a missing feed is about `run`'s arguments. Ours is not."""
+        name = getattr(error, "node", None)
+        if name not in self._feeds or self._feeds[name].value is not None:
+            return error
+        return InvalidArgumentError(
+            f"{name!r} needs a value. Type one in the side panel, such as [[1, 2], [3, 4]], or "
+            "pass one in Workbench(feeds=...).",
+            node=name,
+        )
+
     def advance(self, results: Mapping[str, Array]) -> None:
         """Feed a step's outputs back."""
         for feed in self._feeds.values():
@@ -83,7 +97,7 @@ class Signature:
 
     def rewind(self) -> None:
         for feed in self._feeds.values():
-            feed.value = feed.start
+            feed.value, feed.refused = feed.start, None
 
     def fetch(self, tensor: str, wanted: bool) -> None:
         name = self._name_of(tensor)
@@ -93,10 +107,21 @@ class Signature:
     def feed(self, tensor: str, text: str) -> None:
         """Feed what was typed. With no text, feed a first guess."""
         spec = self._spec(tensor)
-        typed = text.strip()
-        self._set(
-            tensor, _feeds.parse(tensor, spec, typed) if typed else _feeds.first_guess(tensor, spec)
-        )
+        try:
+            value = (
+                _feeds.parse(tensor, spec, text)
+                if text.strip()
+                else _feeds.first_guess(tensor, spec)
+            )
+        except WorkbenchError as error:
+            self._feeds.setdefault(tensor, _Feed(spec, None, None)).refused = (text, error)
+        else:
+            self._set(tensor, value)
+
+    @property
+    def refusal(self) -> WorkbenchError | None:
+        """While there is one, no run starts: it would use another value than the one shown."""
+        return next((feed.refused[1] for feed in self._feeds.values() if feed.refused), None)
 
     def unfeed(self, tensor: str) -> None:
         self._feeds.pop(tensor, None)
@@ -122,14 +147,21 @@ class Signature:
 
     def document(self) -> Document:
         feeds = [
-            {"tensor": t, "text": _feeds.as_text(f.value), "hint": _hint(f), "follows": f.follows}
-            for t, f in self._feeds.items()
+            {
+                "tensor": tensor,
+                "text": feed.refused[0] if feed.refused else _feeds.as_text(feed.value),
+                "revision": feed.revision,
+                "hint": _hint(feed),
+                "follows": feed.follows,
+            }
+            for tensor, feed in self._feeds.items()
         ]
         return document(fetches=list(self._fetches), feeds=feeds)
 
     def _set(self, tensor: str, value: Array | None) -> None:
-        follows = self._feeds[tensor].follows if tensor in self._feeds else None
-        self._feeds[tensor] = _Feed(self._spec(tensor), value, value, follows)
+        spec = self._spec(tensor)
+        old = self._feeds.get(tensor, _Feed(spec, None, None))
+        self._feeds[tensor] = _Feed(spec, value, value, old.follows, old.revision + 1)
 
     def _spec(self, tensor: str) -> TensorSpec:
         found = self._graph.tensor(tensor)

@@ -16,6 +16,7 @@ import anywidget
 import traitlets
 
 from workbench.errors import InvalidArgumentError, WorkbenchError
+from workbench.graph.graph import Graph
 from workbench.views._document import Document
 
 _STATIC = Path(__file__).parent.parent / "static"
@@ -89,6 +90,11 @@ class SelectingView(View):
     selection = traitlets.List(traitlets.Unicode(), help="The selected nodes' names.").tag(
         sync=True
     )
+
+    def _forget_removed(self, graph: Graph) -> None:
+        selection = self.selection
+        if (kept := [name for name in selection if name in graph]) != selection:
+            self.selection = kept
 
 
 def require(value: object, kind: type, what: str) -> None:

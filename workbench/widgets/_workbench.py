@@ -106,6 +106,8 @@ class Workbench(SelectingView):
             if self._run.active:
                 raise FailedPreconditionError("A run is in progress. Stop it, or wait for its end.")
             self._signature.follow_graph()
+            if refusal := self._signature.refusal:
+                raise refusal
             request = self._signature.request()
             if not (request.fetches or request.targets):
                 raise FailedPreconditionError("Nothing is fetched. Select a node and tick Fetch.")
@@ -155,7 +157,8 @@ class Workbench(SelectingView):
                     self._steps += 1
                 show_progress()
         except Exception as error:
-            self._error = run.error = error
+            with self._lock:
+                self._error = run.error = self._signature.in_own_words(error)
         finally:
             with self._lock:
                 run.active = False
@@ -218,7 +221,7 @@ class Workbench(SelectingView):
                 self._plan_error = error
             self._graph_document = graph_document(self._graph, self._session.devices, explanation)
             self._signature_document = self._signature.document()
-            self.selection = [name for name in self.selection if name in self._graph]
+            self._forget_removed(self._graph)
             self._draw_progress()
 
     def _draw_results(self) -> None:
@@ -230,7 +233,7 @@ class Workbench(SelectingView):
 
     def _draw_progress(self) -> None:
         with self._lock:
-            error = self._error or self._plan_error
+            error = self._error or self._signature.refusal or self._plan_error
             node = error.node if isinstance(error, WorkbenchError) else None
             self._progress_document = document(
                 running=self._run.active,

@@ -23,7 +23,6 @@ export function PowerIteration({ matrix, iteration, send }: PowerIterationProps)
   const { state, problem } = iteration;
   const [refusal, setRefusal] = useState<string | null>(null);
   const playing = state === "playing";
-  const ended = state === "converged" || state === "failed";
   const ask: PowerIterationProps["send"] = (command, file) => {
     setRefusal(null);
     send(command, file);
@@ -31,17 +30,11 @@ export function PowerIteration({ matrix, iteration, send }: PowerIterationProps)
   return (
     <>
       <div className="wb-toolbar" role="group" aria-label="Iteration controls">
-        <Button
-          icon="step"
-          label="Step"
-          disabled={playing || ended}
-          onClick={() => ask({ type: "step" })}
-        />
+        <Button icon="step" label="Step" disabled={playing} onClick={() => ask({ type: "step" })} />
         <Button
           primary
           icon={playing ? "pause" : "play"}
           label={playing ? "Pause" : "Play"}
-          disabled={ended}
           onClick={() => ask({ type: playing ? "pause" : "play" })}
         />
         <Button icon="reset" label="Reset" onClick={() => ask({ type: "reset" })} />
@@ -53,7 +46,7 @@ export function PowerIteration({ matrix, iteration, send }: PowerIterationProps)
         />
       </div>
       <div className="wb-eigen">
-        <MatrixInput matrix={matrix} send={ask} onRefuse={setRefusal} />
+        <MatrixInput matrix={matrix} refused={problem !== null} send={ask} onRefuse={setRefusal} />
         <Convergence iteration={iteration} />
       </div>
       {(refusal ?? problem) && <Alert>{refusal ?? problem}</Alert>}
@@ -62,13 +55,16 @@ export function PowerIteration({ matrix, iteration, send }: PowerIterationProps)
 }
 
 interface MatrixInputProps extends Omit<PowerIterationProps, "iteration"> {
+  /** The last input was refused, so even the old text is worth sending again. */
+  refused: boolean;
   onRefuse: (reason: string) => void;
 }
 
-function MatrixInput({ matrix, send, onRefuse }: MatrixInputProps) {
-  const [draft, setDraft] = useDraft(matrix.text);
+function MatrixInput({ matrix, refused, send, onRefuse }: MatrixInputProps) {
+  const [draft, setDraft] = useDraft(matrix.text, matrix.revision);
   const chooser = useRef<HTMLInputElement>(null);
-  const commit = () => draft !== matrix.text && send({ type: "type", text: draft });
+  const commit = () =>
+    (draft !== matrix.text || (refused && draft !== "")) && send({ type: "type", text: draft });
 
   async function upload(file: File) {
     if (file.size <= matrix.uploadLimit) {

@@ -19,7 +19,8 @@ interface CanvasProps extends Selecting {
 
 const NODE_TYPES = { card: Card };
 const LARGEST_ZOOM = 2.5;
-const SMALLEST_FIRST_ZOOM = 0.55;
+const SMALLEST_WHOLE_ZOOM = 0.4; // a graph that needs less opens on its beginning
+const READING_ZOOM = 0.75;
 const ARROWS: Record<string, number> = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 };
 
 export function Canvas({ graph, selection, onSelect, problem, tags }: CanvasProps) {
@@ -29,22 +30,27 @@ export function Canvas({ graph, selection, onSelect, problem, tags }: CanvasProp
   const current = selection.at(-1);
   const { viewport, setViewport, zoomBy, fit } = useViewport(layout, size, current);
   const visible = onScreen(graph, layout, visibleArea(viewport, size));
-  const selected = new Set(selection);
+  const selected = useMemo(() => new Set(selection), [selection]);
   const cursor = graph.nodes.findIndex(({ name }) => name === current);
 
-  const cards = graph.nodes.flatMap((node, index): CardNode[] => {
-    if (!visible.nodes.has(node.name)) return [];
-    const { x, y, width, height } = layout.boxes.get(node.name)!;
-    const data = {
-      node,
-      device: graph.devices.find(({ name }) => name === node.device),
-      elementId: `${id}-${index}`,
-      selected: selected.has(node.name),
-      problem: problem?.node === node.name ? problem.message : null,
-      tags: tags?.get(node.name) ?? [],
-    };
-    return [{ id: node.name, type: "card", position: { x, y }, width, height, data }];
-  });
+  // Cards keep their identity while the view moves, so that panning redraws none of them.
+  const allCards = useMemo(
+    () =>
+      graph.nodes.map((node, index): CardNode => {
+        const { x, y, width, height } = layout.boxes.get(node.name)!;
+        const data = {
+          node,
+          device: graph.devices.find(({ name }) => name === node.device),
+          elementId: `${id}-${index}`,
+          selected: selected.has(node.name),
+          problem: problem?.node === node.name ? problem.message : null,
+          tags: tags?.get(node.name) ?? [],
+        };
+        return { id: node.name, type: "card", position: { x, y }, width, height, data };
+      }),
+    [graph, layout, id, selected, problem, tags],
+  );
+  const cards = allCards.filter((card) => visible.nodes.has(card.id));
 
   function onKeyDown(event: KeyboardEvent) {
     const arrow = ARROWS[event.key];
@@ -157,7 +163,10 @@ function useLayout({ nodes, edges }: GraphDocument): Layout {
 function useViewport(layout: Layout, size: Size, current: string | undefined) {
   const [moved, setMoved] = useState<{ layout: Layout; viewport: Viewport } | null>(null);
   const [revealed, setRevealed] = useState<string>();
-  const first = useMemo(() => fitted(layout, size, SMALLEST_FIRST_ZOOM), [layout, size]);
+  const first = useMemo(
+    () => fitted(layout, size, SMALLEST_WHOLE_ZOOM, READING_ZOOM),
+    [layout, size],
+  );
   const viewport = moved?.layout === layout ? moved.viewport : first;
   const setViewport = (next: Viewport) => {
     const changed = next.x !== viewport.x || next.y !== viewport.y || next.zoom !== viewport.zoom;

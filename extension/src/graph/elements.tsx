@@ -1,5 +1,6 @@
 /** How a node and an edge look. */
 import type { Node, NodeProps } from "@xyflow/react";
+import { memo } from "react";
 
 import { classes, painted } from "../controls";
 import type { Device, GraphEdge, GraphNode } from "../documents";
@@ -61,7 +62,7 @@ interface WireProps {
 }
 
 /** An edge shows its tensor's shape. One that crosses devices is dashed, and a copy shows its bytes. */
-export function Wire({ edge, route, direction, highlighted }: WireProps) {
+export const Wire = memo(function Wire({ edge, route, direction, highlighted }: WireProps) {
   const size = edge.nbytes === null ? edge.shape : formatBytes(edge.nbytes);
   const label = edge.copies ? `copy ${size}` : edge.shape;
   const tip = route.points.at(-1)!;
@@ -89,4 +90,4 @@ export function Wire({ edge, route, direction, highlighted }: WireProps) {
       )}
     </g>
   );
-}
+});

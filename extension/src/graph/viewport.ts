@@ -16,16 +16,26 @@ export function smallestZoom(layout: Layout): number {
   return layout.boxes.size > 300 ? 0.35 : 0.1;
 }
 
-/** The whole graph, centred; or its beginning, if the whole would be too small to read. */
-export function fitted(layout: Layout, size: Size, smallest: number): Viewport {
+/** The whole graph, centred. If that takes a zoom below `smallest`, its first node at `otherwise`. */
+export function fitted(
+  layout: Layout,
+  size: Size,
+  smallest: number,
+  otherwise = smallest,
+): Viewport {
   const fit = Math.min(
     (size.width - 2 * MARGIN) / layout.width,
     (size.height - 2 * MARGIN) / layout.height,
   );
-  const zoom = Math.min(Math.max(fit, smallest), 1.15);
+  const zoom = fit < smallest ? otherwise : Math.min(fit, 1.15);
+  const [first = { x: 0, y: 0 }] = layout.boxes.values();
+  const offset = (room: number, extent: number, wanted: number) =>
+    extent * zoom <= room - MARGIN
+      ? (room - extent * zoom) / 2
+      : Math.min(MARGIN, room / 3 - wanted * zoom);
   return {
-    x: Math.max((size.width - layout.width * zoom) / 2, MARGIN),
-    y: Math.max((size.height - layout.height * zoom) / 2, MARGIN),
+    x: offset(size.width, layout.width, first.x),
+    y: offset(size.height, layout.height, first.y),
     zoom,
   };
 }

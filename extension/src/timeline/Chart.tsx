@@ -82,7 +82,9 @@ export const Chart = memo(function Chart({ timeline, bars, range, origin, width 
           width: length,
           height: 20,
         };
-        const caption = captions(activity).find((text) => text.length * LETTER_WIDTH + 6 < length);
+        const caption = (bar.count > 1 ? [] : captions(activity)).find(
+          (text) => text.length * LETTER_WIDTH + 6 < length,
+        );
         return (
           <g
             key={bar.span}

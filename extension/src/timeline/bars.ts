@@ -9,7 +9,7 @@ export interface Range {
 
 export interface Bar extends Range {
   lane: number;
-  /** The index of the bar's longest span, which it is drawn as. */
+  /** The span that it is drawn as: one of the kind that took most of its time. */
   span: number;
   /** More than 1 when narrow neighbours were merged. */
   count: number;
@@ -40,24 +40,37 @@ export function barsIn(
   const chosen = new Set(selection);
   const isSelected = timeline.activities.map(({ nodes }) => nodes.some((name) => chosen.has(name)));
   const bars: Bar[] = [];
-  const growing: (Bar | undefined)[] = []; // by lane, and by whether the bar is selected
+  // By lane, and by whether the bar is selected. `lead` is how far ahead the bar's kind is.
+  const growing: ({ bar: Bar; lead: number } | undefined)[] = [];
 
+  const inView = [];
   for (let span = 0; span < start.length && start[span]! <= range.end; span++) {
+    if (start[span]! + duration[span]! >= range.start) inView.push(span);
+  }
+  const crowded = inView.length > pixels / NARROW_PIXELS;
+
+  for (const span of inView) {
     const [from, length] = [start[span]!, duration[span]!];
-    if (from + length < range.start) continue;
-    const { lane } = timeline.activities[activity[span]!]!;
+    const { lane, kind } = timeline.activities[activity[span]!]!;
     const selected = isSelected[activity[span]!]!;
     const slot = 2 * lane + Number(selected);
-    const narrow = length < NARROW_PIXELS * pixel;
+    const narrow = crowded && length < NARROW_PIXELS * pixel;
     const last = growing[slot];
-    if (narrow && last && from - last.end < pixel && from - last.start < MERGED_PIXELS * pixel) {
-      last.end = Math.max(last.end, from + length);
-      last.count++;
-      if (length > duration[last.span]!) last.span = span;
+    if (
+      narrow &&
+      last &&
+      from - last.bar.end < pixel &&
+      from - last.bar.start < MERGED_PIXELS * pixel
+    ) {
+      const { bar } = last;
+      bar.end = Math.max(bar.end, from + length);
+      bar.count++;
+      last.lead += kind === activityOf(timeline, bar.span).kind ? length : -length;
+      if (last.lead < 0) [bar.span, last.lead] = [span, -last.lead];
     } else {
       const bar = { lane, span, start: from, end: from + length, count: 1, selected };
       bars.push(bar);
-      growing[slot] = narrow ? bar : undefined;
+      growing[slot] = narrow ? { bar, lead: length } : undefined;
     }
   }
   return bars;

@@ -58,6 +58,7 @@ export function LinePlot({ label, steps, series, logarithmic = false }: LinePlot
         yaxis: {
           type: logarithmic ? "log" : "linear",
           range: levelRange(series, logarithmic),
+          tickformat: logarithmic ? ".2~e" : undefined,
           ticksuffix: " ",
           exponentformat: "e",
           zeroline: false,

@@ -4,15 +4,14 @@ import type { Value, ValuesDocument } from "../documents";
 import { afterClick, type Selecting } from "../selection";
 import { LinePlot } from "./LinePlot";
 
-const MOST_SHOWN = 12;
-
 export function Values({ values, selection, onSelect }: Selecting & ValuesDocument) {
   if (values.length === 0) {
     return <Empty>Press Step or Run to see the values of the fetched tensors.</Empty>;
   }
+  const plotted = values.filter(({ steps }) => steps.length > 0);
   return (
     <div className="wb-values">
-      {values.slice(0, MOST_SHOWN).map((value) => (
+      {plotted.map((value) => (
         <section key={value.tensor} className="wb-value" data-tensor={value.tensor}>
           <header>
             <button
@@ -31,8 +30,10 @@ export function Values({ values, selection, onSelect }: Selecting & ValuesDocume
           )}
         </section>
       ))}
-      {values.length > MOST_SHOWN && (
-        <Empty>Select a node to see any of the other {values.length - MOST_SHOWN} values.</Empty>
+      {values.length > plotted.length && (
+        <Empty>
+          Select a node to see any of the other {values.length - plotted.length} values.
+        </Empty>
       )}
     </div>
   );

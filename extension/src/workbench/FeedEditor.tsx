@@ -12,11 +12,11 @@ interface FeedEditorProps {
 const MOST_CHOICES = 200;
 
 export function FeedEditor({
-  feed: { tensor, text, hint, follows },
+  feed: { tensor, text, revision, hint, follows },
   graph,
   send,
 }: FeedEditorProps) {
-  const [draft, setDraft] = useDraft(text);
+  const [draft, setDraft] = useDraft(text, revision);
   const commit = () => draft !== text && send({ type: "feed", tensor, text: draft });
   // Results come late in a graph, so a long list keeps its end.
   const choices = new Set(feedbackChoices(graph, tensor).slice(-MOST_CHOICES));

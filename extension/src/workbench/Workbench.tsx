@@ -1,5 +1,5 @@
 /** The whole Workbench: controls, canvas, inspector and results, sharing one selection. */
-import { useState } from "react";
+import { useMemo, useState } from "react";
 
 import { Alert, Button, DeviceChip } from "../controls";
 import type {
@@ -31,6 +31,7 @@ export function Workbench(props: WorkbenchProps) {
   const { graph, signature, progress, timeline, values, selection, onSelect, send } = props;
   const selecting = { selection, onSelect };
   const [inspecting, setInspecting] = useState(true);
+  const tags = useMemo(() => tagsOf(signature), [signature]);
   return (
     <>
       <Toolbar progress={progress} send={send}>
@@ -46,7 +47,7 @@ export function Workbench(props: WorkbenchProps) {
         />
       </Toolbar>
       <div className="wb-stage">
-        <Canvas graph={graph} problem={progress.problem} tags={tagsOf(signature)} {...selecting} />
+        <Canvas graph={graph} problem={progress.problem} tags={tags} {...selecting} />
         {inspecting && <Inspector {...props} />}
       </div>
       {progress.problem && <Alert>{progress.problem.message}</Alert>}
