@@ -228,13 +228,25 @@ def test_refuses_bad_options(option, value):
 
 
 @pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
-def test_on_a_gpu_only_scalars_cross_each_step(form):
+def test_on_a_gpu_only_scalars_cross_each_step(form, gpu):
     matrix = form(np.diag(np.arange(1.0, 11)))
-    result = wb.power_iteration(matrix, device="gpu:0", emulate=True)
+    result = wb.power_iteration(matrix, device=gpu.device, **gpu.options)
     assert result.eigenvalue == pytest.approx(10)
     warm = [span for span in result.trace.spans if span.step > 0]
     assert {span.nbytes for span in warm if span.kind == "copy"} == {8}
     assert all("GPU" in span.device for span in warm if span.kind == "op")
+
+
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
+def test_every_device_reaches_the_same_verdict(form, target):
+    def run(matrix):
+        options = {"device": target.device, "soft_placement": False, **target.options}
+        return wb.power_iteration(form(matrix), **options)
+
+    assert run(-TEXTBOOK.astype("float32")).eigenvalue == pytest.approx(-2, rel=1e-4)
+    assert run(TEXTBOOK * 1j).eigenvalue == pytest.approx(2j)
+    assert run(np.eye(3, k=1)).eigenvalue == 0
+    assert_no_answer(run(np.diag([1, -1])), "tie")
 
 
 def test_the_history_is_whole_and_the_trace_is_bounded():
