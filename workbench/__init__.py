@@ -14,6 +14,12 @@ from workbench import errors
 from workbench.graph.graph import Graph
 from workbench.graph.node import Node
 from workbench.graph.scope import device, name_scope
+from workbench.jit.activity import (
+    ClusteringActivity,
+    CompilationActivity,
+    OptimizationRemark,
+    add_activity_listener,
+)
 from workbench.ops.builders import (
     assign,
     constant,
@@ -27,6 +33,7 @@ from workbench.ops.builders import (
     sparse_constant,
     variable,
 )
+from workbench.ops.collectives import all_reduce
 from workbench.ops.tensor import Tensor
 from workbench.runtime.session import Session
 from workbench.trace.span import Span
@@ -59,8 +66,36 @@ else:
 
 
 __all__ = [
-    "DeviceTracer", "Graph", "GraphCanvas", "Node", "PowerIterationWidget", "Session", "Span",
-    "Tensor", "Timeline", "Trace", "Workbench", "assign", "constant", "control_dependencies",
-    "device", "errors", "identity", "load_matrix", "matmul", "name_scope", "op", "placeholder",
-    "power_iteration", "random_normal", "random_uniform", "sparse_constant", "variable",
+    "ClusteringActivity",
+    "CompilationActivity",
+    "DeviceTracer",
+    "Graph",
+    "GraphCanvas",
+    "Node",
+    "OptimizationRemark",
+    "PowerIterationWidget",
+    "Session",
+    "Span",
+    "Tensor",
+    "Timeline",
+    "Trace",
+    "Workbench",
+    "add_activity_listener",
+    "all_reduce",
+    "assign",
+    "constant",
+    "control_dependencies",
+    "device",
+    "errors",
+    "identity",
+    "load_matrix",
+    "matmul",
+    "name_scope",
+    "op",
+    "placeholder",
+    "power_iteration",
+    "random_normal",
+    "random_uniform",
+    "sparse_constant",
+    "variable",
 ]  # fmt: skip

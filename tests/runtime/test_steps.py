@@ -84,7 +84,17 @@ def test_fetched_arrays_belong_to_the_caller_and_feeds_are_never_written(target)
     with target.graph() as g:
         x, c, v = wb.placeholder("float64", (4,)), wb.constant(np.ones(4)), wb.variable(np.ones(4))
         fresh = x + 1
-        fetches = [x, c, v, c[::2], wb.identity(x), fresh, fresh, fresh.reshape(2, 2), np.negative(-fresh)]
+        fetches = [
+            x,
+            c,
+            v,
+            c[::2],
+            wb.identity(x),
+            fresh,
+            fresh,
+            fresh.reshape(2, 2),
+            np.negative(-fresh),
+        ]
         fetches += [wb.assign(v, x), wb.identity(x) * 3, x[::-1] + 1]
     session, fed = target.session(g), np.ones(4)
     first = session.run(fetches, {x: fed})

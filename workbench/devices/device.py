@@ -9,6 +9,7 @@ import numpy as np
 
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
+from workbench.ops.scoped import Manager
 
 
 class Event(Protocol):
@@ -33,6 +34,7 @@ class Device:
 
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
+        self.scoped_allocators = Manager()
 
     def activate(self) -> AbstractContextManager[object]:
         """Make this thread's array calls go to this device."""

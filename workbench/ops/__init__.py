@@ -13,6 +13,7 @@ from workbench.ops import (  # noqa: F401
     plumbing,
     random,
     reductions,
+    scoped,
     slicing,
     sources,
     variables,

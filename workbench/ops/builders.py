@@ -16,7 +16,7 @@ from workbench.ops.emit import add_attrs, emit, graph_of
 from workbench.ops.tensor import Tensor
 from workbench.ops.variables import VARIABLE
 
-_RUNTIME_OPS = ("_Arg", "_Retval", "_Send", "_Recv")
+_RUNTIME_OPS = ("_Arg", "_Retval", "_Send", "_Recv", "_Cluster")
 
 
 def op(op_type: str, *inputs: Any, name: str | None = None, **attrs: Any) -> Any:

@@ -4,7 +4,6 @@ A kernel is named by the ufunc that NumPy and CuPy both have for it, or built by
 """
 
 import functools
-import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -53,10 +52,14 @@ def _infer_bool(site: Site) -> TensorSpec:
 
 
 def _family(inputs: str, infer: Callable[[Site], TensorSpec]) -> Callable[..., None]:
-    def add(name: str, summary: str, types: frozenset[DType], kernel: Kernel) -> None:
+    def add(
+        name: str, summary: str, types: frozenset[DType], kernel: Kernel, fusable: bool = True
+    ) -> None:
         factory = (lambda at: getattr(at.xp, kernel)) if isinstance(kernel, str) else kernel
         signature = " ".join(f"{x}:{'bool' if types == BOOL else 'T'}" for x in inputs)
-        define(name, summary, signature, infer, factory, {"T": types}, takes_out=True)
+        define(
+            name, summary, signature, infer, factory, {"T": types}, takes_out=True, fusable=fusable
+        )
 
     return add
 
@@ -67,7 +70,7 @@ test, comparison = _family("x", _infer_bool), _family("xy", _infer_bool)
 
 def _checked_division(at: Binding, divide: Compute) -> Compute:
     """NumPy gives 0 for an integer divided by zero. TensorFlow, like Python, refuses."""
-    if at.dtype not in INTEGER:
+    if at.dtype not in INTEGER or not at.has_values:
         return divide
 
     def checked_divide(x: Any, y: Any, out: Any = None) -> Any:
@@ -93,7 +96,7 @@ def _power(at: Binding) -> Compute:
             raise ValueError("an integer cannot be raised to a negative power")
         return at.xp.power(x, y, out=out)
 
-    return checked_power if at.dtype.kind == "i" else at.xp.power
+    return checked_power if at.dtype.kind == "i" and at.has_values else at.xp.power
 
 
 def _squared_difference(at: Binding) -> Compute:
@@ -140,7 +143,13 @@ binary("Pow", "x ** y.", NUMBER, _power)
 binary("Maximum", "The larger of x and y. NaN wins.", REAL, "maximum")
 binary("Minimum", "The smaller of x and y. NaN wins.", REAL, "minimum")
 binary("SquaredDifference", "|x - y|².", NUMBER, _squared_difference)
-binary("Atan2", "The angle of the point whose height is the first input.", FLOAT, "arctan2")
+binary(
+    "Atan2",
+    "The angle of the point whose height is the first input.",
+    FLOAT,
+    "arctan2",
+    fusable=False,
+)
 binary("BitwiseAnd", "x & y.", INTEGER, "bitwise_and")
 binary("BitwiseOr", "x | y.", INTEGER, "bitwise_or")
 binary("BitwiseXor", "x ^ y.", INTEGER, "bitwise_xor")
@@ -169,17 +178,23 @@ unary("Expm1", "e ** x - 1, accurate near 0.", INEXACT, "expm1")
 unary("Log", "The natural logarithm.", INEXACT, "log")
 unary("Log1p", "log(1 + x), accurate near 0.", INEXACT, "log1p")
 for _name, _noun in {"sin": "sine", "cos": "cosine", "tan": "tangent"}.items():
-    unary(_name.title(), f"The {_noun}.", INEXACT, _name)
-    unary(f"{_name.title()}h", f"The hyperbolic {_noun}.", INEXACT, f"{_name}h")
-    unary(f"A{_name}", f"The inverse {_noun}.", INEXACT, f"arc{_name}")
-    unary(f"A{_name}h", f"The inverse hyperbolic {_noun}.", INEXACT, f"arc{_name}h")
+    unary(_name.title(), f"The {_noun}.", INEXACT, _name, fusable=_name != "tan")
+    unary(
+        f"{_name.title()}h",
+        f"The hyperbolic {_noun}.",
+        INEXACT,
+        f"{_name}h",
+        fusable=_name == "tan",
+    )
+    unary(f"A{_name}", f"The inverse {_noun}.", INEXACT, f"arc{_name}", fusable=False)
+    unary(f"A{_name}h", f"The inverse hyperbolic {_noun}.", INEXACT, f"arc{_name}h", fusable=False)
 unary("Floor", "Rounds down.", FLOAT, "floor")
 unary("Ceil", "Rounds up.", FLOAT, "ceil")
 unary("Round", "Rounds to the nearest whole number, and halves to even.", FLOAT, "rint")
 unary("Relu", "max(x, 0).", REAL, _relu)
 unary("Sigmoid", "1 / (1 + e ** -x).", FLOAT, _special("expit"))
 unary("Erf", "The error function.", FLOAT, _special("erf"))
-unary("Conj", "The complex conjugate.", COMPLEX, "conjugate")
+unary("Conj", "The complex conjugate.", COMPLEX, "conjugate", fusable=False)
 unary("Invert", "~x.", INTEGER, "invert")
 unary("LogicalNot", "not x.", BOOL, "logical_not")
 
@@ -206,22 +221,33 @@ def _infer_add_n(site: Site) -> TensorSpec:
     return TensorSpec(dtype, shape)
 
 
-def add_n(*terms: Any) -> Any:
-    if len({term.shape for term in terms}) > 1:
-        raise ValueError("the inputs' shapes differ")
-    return functools.reduce(operator.add, terms) if len(terms) > 1 else terms[0].copy()
+def _add_n(at: Binding) -> Compute:
+    def add_n(*terms: Any, out: Any = None) -> Any:
+        if len({term.shape for term in terms}) > 1:
+            raise ValueError("the inputs' shapes differ")
+        if len(terms) == 1:
+            return terms[0].copy()
+        return at.xp.add(functools.reduce(at.xp.add, terms[:-1]), terms[-1], out=out)
+
+    return add_n
 
 
 define(
-    "AddN", "The sum of tensors of one shape.", "inputs:N*T", _infer_add_n, lambda _: add_n,
+    "AddN",
+    "The sum of tensors of one shape.",
+    "inputs:N*T",
+    _infer_add_n,
+    _add_n,
     types={"T": NUMBER},
-)  # fmt: skip
+    fusable=True,
+)
 define(
     "SelectV2",
     "t where the condition holds, and e elsewhere.",
     "condition:bool t:T e:T",
     lambda site: TensorSpec(site.inputs[1].dtype, _broadcast_inputs(site)),
     lambda at: at.xp.where,
+    fusable=True,
 )
 
 
@@ -240,4 +266,5 @@ define(
     _cast,
     types={"SrcT": ANY},
     attrs={"DstT": attrs.dtype()},
+    fusable=True,
 )

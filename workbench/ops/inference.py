@@ -47,6 +47,16 @@ def make_node(
     return Node(name, op, edges, attrs=attrs, outputs=outputs, **fields)
 
 
+def reinferred(node: Node, nodes: Mapping[str, Node]) -> Node:
+    """`node`, with the shapes that follow from its inputs as they are in `nodes`."""
+    inputs = [spec_of(nodes, tensor) for tensor in node.data_inputs]
+    found = lookup(node.op).infer(
+        Site(node.op, node.name, node.data_inputs, inputs, node.attrs, nodes)
+    )
+    outputs = (found,) if isinstance(found, TensorSpec) else found
+    return node if outputs == node.outputs else node._replace(outputs=outputs)
+
+
 def _complete_attrs(op: OpDef, site: Site) -> Mapping[str, Any]:
     attrs = _type_attrs(op, site)
     for key, value in site.attrs.items():

@@ -14,7 +14,7 @@ from workbench.ops.sources import shape_input
 def _rearrangement(name: str, summary: str, operand: str, *rules: Any, **options: Any) -> None:
     """An op on one tensor and one small integer operand."""
     parameter, kind = operand.split(":")
-    options = {"result": "view", "host_inputs": (parameter,)} | options
+    options = {"result": "view", "host_inputs": (parameter,), "fusable": True} | options
     define(name, summary, f"input:T {operand}", *rules, {"T": ANY, kind: INDEX}, **options)
 
 
@@ -124,6 +124,7 @@ define(
     lambda at: lambda x: x.squeeze(at.attrs["squeeze_dims"] or None),
     attrs={"squeeze_dims": attrs.integers(())},
     result="view",
+    fusable=True,
 )
 
 

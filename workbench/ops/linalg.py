@@ -41,10 +41,10 @@ def _matmul(at: Binding) -> Compute:
     if not (flip_a or flip_b) and at.xp is np and _has_small_matrices(at):
         return np.ndarray.dot  # the same BLAS call as `matmul`, with a third of the overhead
 
-    def matmul(a: Any, b: Any) -> Any:
+    def matmul(a: Any, b: Any, out: Any = None) -> Any:
         if a.ndim != 2 or b.ndim != 2:
             raise ValueError("both inputs must be matrices")
-        return at.xp.matmul(a.T if flip_a else a, b.T if flip_b else b)
+        return at.xp.matmul(a.T if flip_a else a, b.T if flip_b else b, out=out)
 
     return matmul
 
@@ -62,6 +62,8 @@ define(
     _matmul,
     types={"T": NUMBER},
     attrs={"transpose_a": attrs.flag(), "transpose_b": attrs.flag()},
+    fills_out=True,
+    fusable=True,
 )
 
 
@@ -105,6 +107,7 @@ define(
     _batch_matmul,
     types={"T": NUMBER},
     attrs={"adj_x": attrs.flag(), "adj_y": attrs.flag()},
+    fusable=True,
 )
 
 

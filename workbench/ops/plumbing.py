@@ -25,11 +25,14 @@ def _carried(site: Site) -> TensorSpec:
 
 
 define("NoOp", "Does nothing, after its control inputs.", "", _no_outputs, lambda _: lambda: None)
-define("Identity", "Its input.", "input:T", like_input, lambda _: identity, result="view")
+define(
+    "Identity", "Its input.", "input:T", like_input, lambda _: identity, result="view", fusable=True
+)
 
 _CARRIED = {"T": attrs.dtype(), "shape": attrs.shape(None)}
 _INDEX = {"index": attrs.integer()}
 define("_Arg", "A step's feed.", "", _carried, attrs=_CARRIED | _INDEX, result="borrowed")
+define("_Cluster", "Nodes that the JIT compiles together.", "", _no_outputs)
 define("_Retval", "A step's fetch.", "input:T", _no_outputs, attrs=_INDEX)
 define("_Send", "Offers a tensor to another device.", "tensor:T", _no_outputs, attrs=_INDEX)
 define("_Recv", "Copies a tensor from another device.", "", _carried, attrs=_CARRIED | _INDEX)

@@ -92,6 +92,7 @@ def reduction(name: str, summary: str, types: frozenset[DType], kernel: Any) -> 
         types={"T": types, "Tidx": INDEX},
         attrs={"keep_dims": attrs.flag()},
         host_inputs=("reduction_indices",),
+        fusable=True,
     )
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
-from types import ModuleType
 from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 from workbench.errors import InvalidArgumentError, NotFoundError
@@ -54,7 +53,7 @@ class Binding(NamedTuple):
     """A node about to run, as its op's kernel factory sees it."""
 
     xp: Any
-    """The device's array module: NumPy or CuPy."""
+    """The device's array module: NumPy, CuPy, or the JIT's lazy one."""
     node: Node
     inputs: Sequence[TensorSpec]
     state: Any = None
@@ -68,8 +67,15 @@ class Binding(NamedTuple):
         """The dtype of the first output."""
         return self.node.outputs[0].dtype
 
-    def scipy(self, part: str) -> ModuleType:
-        """A part of SciPy, or its twin for CuPy's arrays."""
+    @property
+    def has_values(self) -> bool:
+        """False while the JIT runs the kernel on lazy arrays. Its code has checks of its own."""
+        return bool(self.xp.__name__ != "lazy")
+
+    def scipy(self, part: str) -> Any:
+        """A part of SciPy, or its twin for this device's arrays."""
+        if not self.has_values:
+            return self.xp
         return import_module(f"{'scipy' if self.xp.__name__ == 'numpy' else 'cupyx.scipy'}.{part}")
 
 
@@ -96,6 +102,10 @@ class OpDef:
     """Whose memory the output is in: its own, perhaps its first input's, or the session's."""
     takes_out: bool = False
     """Whether the kernel is element-wise and takes `out=`, which may be one of its inputs."""
+    fills_out: bool = False
+    """Whether the kernel, though not element-wise, takes an `out=` that is none of its inputs."""
+    fusable: bool = False
+    """Whether the kernel uses only what the JIT's array module has."""
     state: Callable[[Binding], Any] | None = None
     """Makes what the node remembers from step to step."""
     writes_variable: bool = False
@@ -107,6 +117,10 @@ class OpDef:
     @property
     def is_stateful(self) -> bool:
         return self.state is not None or self.writes_variable
+
+    @property
+    def accepts_out(self) -> bool:
+        return self.takes_out or self.fills_out
 
     @cached_property
     def _declared(self) -> tuple[Parameter, ...]:

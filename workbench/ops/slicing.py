@@ -96,6 +96,7 @@ define(
     attrs={mask: attrs.integer(0) for mask in MASKS},
     host_inputs=("begin", "end", "strides"),
     result="view",
+    fusable=True,
 )
 
 
@@ -130,4 +131,5 @@ define(
     types={"T": ANY, "Index": INDEX},
     host_inputs=("begin", "size"),
     result="view",
+    fusable=True,
 )

@@ -73,8 +73,22 @@ define(
     types={"T": ANY, "index_type": INDEX},
     host_inputs=("dims",),
 )
-define("ZerosLike", "Zeros in the shape of x.", "x:T", like_input, lambda at: at.xp.zeros_like)
-define("OnesLike", "Ones in the shape of x.", "x:T", like_input, lambda at: at.xp.ones_like)
+define(
+    "ZerosLike",
+    "Zeros in the shape of x.",
+    "x:T",
+    like_input,
+    lambda at: at.xp.zeros_like,
+    fusable=True,
+)
+define(
+    "OnesLike",
+    "Ones in the shape of x.",
+    "x:T",
+    like_input,
+    lambda at: at.xp.ones_like,
+    fusable=True,
+)
 
 
 def _infer_shape(site: Site) -> TensorSpec:

@@ -1,7 +1,7 @@
 """Liveness on one device: when each tensor can be dropped, and whose memory can be written over.
 
 A buffer is named after the tensor that allocated it, and views belong to that tensor's buffer.
-Feeds, constants and variables are borrowed: the step has no buffer of its own for them.
+Feeds, constants, variables and scoped buffers are borrowed, and never written over.
 """
 
 from collections import defaultdict
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from workbench.graph.node import Node, TensorSpec, edge
 from workbench.ops.registry import OPS
+from workbench.ops.scoped import is_scoped
 
 
 class Liveness(NamedTuple):
@@ -37,7 +38,7 @@ def plan_buffers(nodes: Sequence[Node]) -> Liveness:
                     leaving.add(buffer)
                 if node.op == "_Retval":
                     fetched.setdefault(buffer, node.name)
-        result = OPS[node.op].result
+        result = "borrowed" if is_scoped(node) else OPS[node.op].result
         for index, spec in enumerate(node.outputs):
             tensor = edge(node.name, index)
             specs[tensor], last_reader[tensor] = spec, node.name
@@ -48,7 +49,7 @@ def plan_buffers(nodes: Sequence[Node]) -> Liveness:
 
     overwrites: dict[str, str] = {}
     for node in nodes:
-        if not OPS[node.op].takes_out:
+        if not OPS[node.op].takes_out or is_scoped(node):
             continue
         for tensor in node.data_inputs:
             if last_buffer_reader.get(tensor) != node.name or tensor in leaving:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from workbench.errors import InvalidArgumentError
 from workbench.graph.node import Node
 from workbench.ops.registry import OPS
+from workbench.passes.unions import Unions
 
 
 def colocation_groups(graph: Mapping[str, Node]) -> dict[str, list[Node]]:
@@ -13,27 +14,18 @@ def colocation_groups(graph: Mapping[str, Node]) -> dict[str, list[Node]]:
     Groups come from the whole graph, so a variable's device does not depend on which step runs
     first.
     """
-    leaders: dict[str, str] = {}
-
-    def leader(name: str) -> str:
-        while (above := leaders.setdefault(name, name)) != name:
-            leaders[name] = leaders[above]
-            name = above
-        return name
-
+    unions = Unions()
     for name, partner in _joins(graph):
-        if partner in graph:
-            leaders[leader(name)] = leader(partner)
-        else:
+        if partner not in graph:
             raise InvalidArgumentError(
                 f"{name!r} is to share a device with {partner!r}, which is not in the graph.",
                 node=name,
             )
+        unions.join(name, partner)
     members: dict[str, list[Node]] = {}
-    for name, node in graph.items() if leaders else ():
-        if name in leaders:
-            members.setdefault(leader(name), []).append(node)
-    return {name: members[leader(name)] for name in leaders}
+    for name in filter(unions.__contains__, graph):
+        members.setdefault(unions.leader(name), []).append(graph[name])
+    return {node.name: group for group in members.values() for node in group}
 
 
 def _joins(graph: Mapping[str, Node]) -> Iterator[tuple[str, str]]:

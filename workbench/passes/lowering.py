@@ -1,11 +1,13 @@
 """What the passes share while they turn a user's graph into one step's graph."""
 
-from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 from workbench.graph.device_names import DeviceInfo
-from workbench.graph.node import Node
+from workbench.graph.dtypes import DType
+from workbench.graph.node import Node, TensorSpec
+from workbench.ops.scoped import Field
 
 Nodes: TypeAlias = dict[str, Node]
 """A graph inside a pass: nodes by name, each after its inputs."""
@@ -24,6 +26,9 @@ class Request(NamedTuple):
 
 class Options(NamedTuple):
     soft_placement: bool = True
+    optimize: bool = True
+    jit: bool = False
+    scoped_allocator: bool = False
 
 
 class Placement(NamedTuple):
@@ -43,6 +48,53 @@ class Copy(NamedTuple):
     nbytes: int | None
 
 
+class Change(NamedTuple):
+    """Something that a pass did."""
+
+    stage: str
+    nodes: tuple[str, ...]
+    """The user's nodes that it was done to."""
+    result: str
+    reason: str
+
+
+class ScopedBuffer(NamedTuple):
+    name: str
+    device: str
+    dtype: DType
+    fields: tuple[tuple[str, Field], ...]
+    """Each tensor, and where it lies."""
+
+
+@dataclass(frozen=True, eq=False)
+class Cluster:
+    """The nodes inside a `_Cluster` node, with the constants that they use."""
+
+    name: str
+    nodes: tuple[Node, ...] = field(repr=False)
+    inputs: tuple[str, ...]
+    input_specs: tuple[TensorSpec, ...]
+    outputs: tuple[str, ...]
+
+
+class KnownClusters:
+    """A session's clusters. One that two plans have in common has one name, and so one cache."""
+
+    LIMIT = 1024
+
+    def __init__(self) -> None:
+        self._by_key: dict[Hashable, Cluster] = {}
+        self._count = 0
+
+    def find_or_name(self, key: Hashable, cluster: Cluster) -> Cluster:
+        if key not in self._by_key:
+            if len(self._by_key) >= self.LIMIT:
+                del self._by_key[next(iter(self._by_key))]
+            self._by_key[key] = replace(cluster, name=f"cluster_{self._count}")
+            self._count += 1
+        return self._by_key[key]
+
+
 @dataclass
 class Lowering:
     graph: Mapping[str, Node]
@@ -53,16 +105,33 @@ class Lowering:
     options: Options
     homes: Mapping[str, DeviceInfo] = field(default_factory=dict)
     """The variables that already live on a device."""
+    known_clusters: KnownClusters = field(default_factory=KnownClusters)
 
+    # What the passes record.
     stages: dict[str, Nodes] = field(default_factory=dict)
     placement: dict[str, Placement] = field(default_factory=dict)
     unmet: dict[str, str] = field(default_factory=dict)
     """For each request that soft placement overrode, one node that made it."""
     copies: list[Copy] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    users_names: dict[str, str] = field(default_factory=dict)
+    """For a tensor that a pass renamed, the name that it had."""
+    scoped_buffers: list[ScopedBuffer] = field(default_factory=list)
+    clusters: dict[Cluster, list[Node]] = field(default_factory=dict)
+    """Each cluster, and the nodes that count as its own."""
+    unclustered: dict[str, str] = field(default_factory=dict)
+    """Why each other node is in no cluster."""
+    unimplemented: list[Node] = field(default_factory=list)
+    """Those of them that the JIT has no code for."""
 
     @property
     def host(self) -> DeviceInfo:
         return self.devices[0]
+
+    def users_name(self, tensor: str) -> str:
+        while tensor in self.users_names:
+            tensor = self.users_names[tensor]
+        return tensor
 
     def free_name(self, wanted: str, taken: Container[str]) -> str:
         """A name for a new node that is neither a user's nor `taken`."""

@@ -35,6 +35,7 @@ def _feed_on_host(nodes: Nodes, lowering: Lowering) -> Nodes:
             if lowering.placement[name].requested:
                 arg = lowering.free_name(f"{name}/_arg", result)
                 result[arg] = node._replace(name=arg, device=lowering.host, made_from=node.origins)
+                lowering.users_names[arg] = name
                 node = make_node(result, name, "Identity", arg, device=node.device)
             else:
                 node = node.on(lowering.host)
@@ -81,6 +82,7 @@ class _Cutter:
         if key not in self._local:
             if clones:
                 name = self._name(f"{source.name}/_on", device)
+                self.lowering.users_names[name] = source.name
                 arrival = source._replace(name=name, device=device, made_from=source.origins)
             else:
                 arrival = self._connect(edge, source, device)
@@ -108,11 +110,14 @@ class _Cutter:
             send = send._replace(control_inputs=(source.name,))
         else:
             spec = spec_of(self.nodes, edge)
-            shown = tensor_name(source.origins[0] if source.op == "_Arg" else edge)
+            shown = tensor_name(self.lowering.users_name(edge))
             attrs |= {"T": spec.dtype, "shape": spec.shape, "_tensor": shown}
             send, recv = send._replace(data_inputs=(edge,)), recv._replace(outputs=(spec,))
             self.lowering.copies.append(Copy(shown, source.device, device, spec.nbytes))
-        shared = {"attrs": MappingProxyType(attrs), "made_from": source.origins}
+        renamed = self.lowering.users_names.get(edge)
+        origins = source.origins if renamed is None else (producer(self.lowering.users_name(edge)),)
+        self.lowering.users_names[recv.name] = edge.removeprefix("^")
+        shared = {"attrs": MappingProxyType(attrs), "made_from": origins}
         self.sends.setdefault(source.name, []).append(send._replace(**shared))  # type: ignore[arg-type]
         return recv._replace(**shared)  # type: ignore[arg-type]
 

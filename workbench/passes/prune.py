@@ -1,29 +1,15 @@
 """Cut a graph down to one step: feeds become `_Arg`, fetches `_Retval`, and the rest is dropped."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container
 from typing import Any
 
 from workbench.errors import InvalidArgumentError
 from workbench.graph.node import Node, producer, spec_of
-from workbench.ops.inference import infer, make_node
+from workbench.ops.inference import make_node, reinferred
 from workbench.ops.plumbing import SINK, SOURCE
 from workbench.ops.registry import lookup
 from workbench.passes.lowering import Lowering, Nodes
-
-
-def ancestors(
-    nodes: Mapping[str, Node], roots: Iterable[str], fed: Container[str] = ()
-) -> set[str]:
-    """The nodes that must run to give `roots`, which are tensors or nodes."""
-    needed: set[str] = set()
-    pending = list(roots)
-    while pending:
-        tensor = pending.pop()
-        if tensor not in fed and (name := producer(tensor)) not in needed:
-            needed.add(name)
-            pending += nodes[name].data_inputs
-            pending += nodes[name].control_inputs
-    return needed
+from workbench.passes.walks import ancestors
 
 
 def prune(graph: Nodes, lowering: Lowering) -> Nodes:
@@ -44,9 +30,8 @@ def prune(graph: Nodes, lowering: Lowering) -> Nodes:
         if renames:
             node = node._replace(data_inputs=tuple(args.get(t, t) for t in node.data_inputs))
         if doubtful and not doubtful.isdisjoint(map(producer, node.data_inputs)):
-            outputs = infer(lookup(node.op), node.name, node.data_inputs, node.attrs, nodes)[1]
-            if outputs != node.outputs:
-                node = node._replace(outputs=outputs)
+            node, before = reinferred(node, nodes), node.outputs
+            if node.outputs != before:
                 doubtful.add(node.name)
         nodes[node.name] = node
 

@@ -17,18 +17,32 @@ from workbench.graph.dtypes import ANY, Array
 from workbench.graph.node import Node, TensorSpec, edge, producer
 from workbench.graph.shapes import is_known
 from workbench.ops.registry import OPS
+from workbench.ops.scoped import is_scoped, needs_container
 from workbench.ops.variables import VARIABLE
 from workbench.passes.buffers import plan_buffers
-from workbench.passes.lowering import Request, is_boundary
+from workbench.passes.lowering import Change, Lowering, is_boundary
 from workbench.runtime.spans import edge_span, op_span
 from workbench.trace.record import SIZE_UNKNOWN
 from workbench.trace.span import Span
 
 _SMALL = 4096  # bytes: not worth a statement to drop it, or to check for a failure after it
+_REUSED = "Nothing reads that input afterwards, and it has the result's dtype and shape."
 _RESERVED = {
     *keyword.kwlist,
     *(dtype.name for dtype in ANY),
-    *("step", "type", "ndarray", "own_copy", "tick", "now", "size", "__debug__", "__builtins__"),
+    *(
+        "step",
+        "type",
+        "ndarray",
+        "own_copy",
+        "tick",
+        "now",
+        "size",
+        "__debug__",
+        "__builtins__",
+        "scopes",
+        "device",
+    ),
 }
 
 
@@ -59,12 +73,14 @@ class Program:
 
     device: DeviceInfo
     name: str
+    alone: bool
     parameters: list[str] = field(default_factory=list)
     statements: list[Statement] = field(default_factory=list)
     results: list[str] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     constants: dict[str, Array] = field(default_factory=dict)
     feeds: dict[str, Node] = field(default_factory=dict)
+    changes: list[Change] = field(default_factory=list)
     identifiers: dict[str, str] = field(default_factory=dict)
     """For each tensor, its name in the source."""
 
@@ -95,19 +111,20 @@ class Program:
 
 
 def write_program(
-    nodes: Sequence[Node], request: Request, *, is_host: bool, alone: bool
+    nodes: Sequence[Node], lowering: Lowering, *, is_host: bool, alone: bool
 ) -> Program:
-    """`nodes` are one device's, in order. `alone` says that the step has no other partition."""
-    return _Writer(nodes, request, alone).write(is_host)
+    """`nodes` are one device's, in order. `alone` says that the step needs no `Step` object."""
+    return _Writer(nodes, lowering, alone).write(is_host)
 
 
 class _Writer:
-    def __init__(self, nodes: Sequence[Node], request: Request, alone: bool) -> None:
+    def __init__(self, nodes: Sequence[Node], lowering: Lowering, alone: bool) -> None:
         device = nodes[0].device
         assert isinstance(device, DeviceInfo)
-        self.program = Program(device, f"{device.type.lower()}_{device.number}")
+        self.program = Program(device, f"{device.type.lower()}_{device.number}", alone)
         self.nodes = {node.name: node for node in nodes}
-        self.request, self.alone, self.on_gpu = request, alone, device.type == "GPU"
+        self.request, self.alone, self.on_gpu = lowering.request, alone, device.type == "GPU"
+        self.users_name = lowering.users_name
         self.liveness = plan_buffers(nodes)
         self.specs = {edge(n.name, i): spec for n in nodes for i, spec in enumerate(n.outputs)}
         self.read = {t for n in nodes for t in n.data_inputs[OPS[n.op].writes_variable :]}
@@ -123,6 +140,8 @@ class _Writer:
             self._feed(node)
         if is_host and not self.alone:
             program.statements.append(Statement(None, "step.start()"))
+        if not self.on_gpu and any(map(needs_container, nodes)):
+            program.statements.append(Statement(None, "scopes = step.scopes(device)"))
         program.results = ["None"] * len(self.request.fetches) if is_host else []
         special = {"_Retval": self._fetch, "_Send": self._send, "_Recv": self._recv}
         for node in nodes:
@@ -160,7 +179,7 @@ class _Writer:
         self._add(node, f"step.send({', '.join(arguments)})")
 
     def _recv(self, node: Node) -> None:
-        target = "".join(f"{name} = " for name in self._results(node, node.attrs["_tensor"]))
+        target = "".join(f"{name} = " for name in self._results(node))
         comment = f"{node.attrs['_tensor']!a} from {node.attrs['_source'].label}"
         self._add(node, f"{target}step.recv({node.attrs['index']})  # {comment}")
 
@@ -181,23 +200,32 @@ class _Writer:
 
         values, results = [self._value(tensor) for tensor in arguments], self._results(node)
         # An element-wise kernel depends only on its op and dtype, so such nodes share one.
-        key = (node.op, inputs[0].dtype) if op.takes_out and not self.on_gpu else node.name
+        shares = op.takes_out and not self.on_gpu and not is_scoped(node)
+        key = (node.op, inputs[0].dtype) if shares else node.name
+        if needs_container(node) and not self.on_gpu:
+            values.insert(0, "scopes")
         if (kernel := self.shared_kernels.get(key)) is None:
-            kernel = self.shared_kernels[key] = self._identifier(f"run_{node.op}")
+            kernel = self.shared_kernels[key] = self._identifier(
+                f"run_{node.name if node.op == '_Cluster' else node.op}"
+            )
             self.program.calls.append(Call(node, inputs, operands, arguments, kernel))
         if self.on_gpu:
             call = f"step.launch({', '.join([kernel, *values])})"
         elif (reused := self.liveness.overwrites.get(node.name)) is not None:
             call = f"{kernel}({', '.join(values)}, out={self._value(reused)})"
+            result = f"written over {self.users_name(reused)}"
+            self.program.changes.append(Change("reuse buffers", node.origins, result, _REUSED))
         else:
             call = f"{kernel}({', '.join(values)})"
         code = f"{', '.join(results)} = {call}" if results else call
-        if results and results[0] != node.name:
+        if results and results[0] != node.name and node.op != "_Cluster":
             code += f"  # {node.name!a}"
         slow = any(map(_is_large, (*inputs, *node.outputs)))
         if not (self.alone or self.on_gpu) and (slow or op.is_stateful):
             code = f"step.check()\n    {code}"
-        self._add(node, code, None if self.on_gpu else partial(op_span, node), results)
+        self._add(
+            node, code, None if self.on_gpu else partial(op_span, node, self.users_name), results
+        )
 
     def _add(
         self,
@@ -215,11 +243,11 @@ class _Writer:
             code += f"\n    del {', '.join(dead)}"
         self.program.statements.append(Statement(node, code, describe, results))
 
-    def _results(self, node: Node, wanted: str = "") -> list[str]:
+    def _results(self, node: Node) -> list[str]:
         names = []
         for index in range(len(node.outputs)):
             tensor = edge(node.name, index)
-            name = self._identifier(wanted.removesuffix(":0") or tensor)
+            name = self._identifier(self.users_name(tensor))
             self.program.identifiers[tensor] = name
             self.locals.add(tensor)
             names.append(name)

@@ -1,9 +1,16 @@
 """What `Session.explain` gives: how a step would run, and why."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from workbench.graph.device_names import DeviceInfo
 from workbench.graph.graph import Graph
-from workbench.passes.lowering import Copy, Placement
+from workbench.graph.node import predecessors
+from workbench.graph.shapes import is_known
+from workbench.jit.inspection import ClusterCode
+from workbench.passes.lowering import Change, Cluster, Copy, Lowering, Placement, ScopedBuffer
+from workbench.runtime.plan import write_programs
+from workbench.runtime.resources import Resources
 from workbench.trace.units import format_bytes
 
 _ROWS_SHOWN = 40
@@ -17,6 +24,12 @@ class Explanation:
     copies: tuple[Copy, ...]
     source: str
     """The Python that each device runs."""
+    changes: tuple[Change, ...]
+    """What each pass did, and why."""
+    clusters: tuple[ClusterCode, ...]
+    unclustered: dict[str, str]
+    """With the JIT on, why each other node is in no cluster."""
+    scoped_buffers: tuple[ScopedBuffer, ...]
 
     def __repr__(self) -> str:
         stages = ", ".join(f"{name} {len(graph)}" for name, graph in self.stages.items())
@@ -31,8 +44,54 @@ class Explanation:
                 f"Nodes after each pass: {stages}",
                 *_listed("Placement", rows),
                 *_listed("Copies", copies),
+                *_listed("Changes", [_described(change) for change in self.changes]),
+                *_listed(
+                    "Not in a cluster", [f"{n}: {why}" for n, why in self.unclustered.items()]
+                ),
             ]
         )
+
+
+def explain(lowering: Lowering, resources: Resources) -> Explanation:
+    programs = write_programs(lowering.stages["partition"], lowering)
+    return Explanation(
+        {name: Graph._of(stage.values()) for name, stage in lowering.stages.items()},
+        _placement(lowering),
+        tuple(lowering.copies),
+        "\n\n".join(program.render()[0] for program in programs),
+        (*lowering.changes, *(change for program in programs for change in program.changes)),
+        tuple(_code(cluster, resources) for cluster in lowering.clusters),
+        lowering.unclustered,
+        tuple(lowering.scoped_buffers),
+    )
+
+
+def _placement(lowering: Lowering) -> dict[str, Placement]:
+    """A node that a pass removed before placing is shown with the nodes that used to read it."""
+    placement, needed = dict(lowering.placement), lowering.stages["order state"]
+    near: dict[str, DeviceInfo] = {}
+    for name, node in reversed(needed.items()):
+        if name not in placement and name in lowering.graph:
+            stage = next(stage for stage, nodes in lowering.stages.items() if name not in nodes)
+            reason = f"it does not run, because the pass {stage!r} made it unnecessary"
+            placement[name] = Placement(node.device, near.get(name, lowering.host), reason)
+        if name in placement:
+            near |= dict.fromkeys(predecessors(node), placement[name].device)
+    return {name: placement[name] for name in (*needed, *placement) if name in placement}
+
+
+def _code(cluster: Cluster, resources: Resources) -> ClusterCode:
+    shapes: Any = tuple(spec.shape for spec in cluster.input_specs)
+    if not all(map(is_known, shapes)):
+        shapes = resources.clusters[cluster].last_shapes if cluster in resources.clusters else None
+    members = (node for node in cluster.nodes if node.op != "Const")
+    nodes = tuple(dict.fromkeys(name for node in members for name in node.origins))
+    return ClusterCode(cluster.name, nodes, shapes, cluster, resources.threads)
+
+
+def _described(change: Change) -> str:
+    nodes = ", ".join(change.nodes[:4]) + ", ..." * (len(change.nodes) > 4)
+    return f"{change.stage}: {nodes} → {change.result}. {change.reason}"
 
 
 def _listed(title: str, rows: list[str]) -> list[str]:

@@ -8,6 +8,7 @@ from workbench.errors import UnimplementedError
 from workbench.graph.dtypes import Array, DType
 from workbench.graph.node import Node, TensorSpec
 from workbench.ops.registry import Binding, Compute, lookup
+from workbench.ops.scoped import into_field
 
 
 class Kernel:
@@ -32,12 +33,20 @@ class Kernel:
         Given the host inputs' values, it takes only the other inputs. With None, they are not
         known yet: it takes every input, and reads those on each call.
         """
+        compute, attrs = self._plain(operands), self.node.attrs
+        if "_scoped_allocator" in attrs:
+            return into_field(self.node, compute, self.op.accepts_out and operands is not None)
+        if (index := attrs.get("_in_place")) is not None:
+            return lambda *inputs: compute(*inputs, out=inputs[index])
+        return compute
+
+    def _plain(self, operands: Sequence[Array] | None) -> Compute:
         if (factory := self.op.kernel) is None:
             raise UnimplementedError(f"{self.op.name} has no kernel")
         device = self.device
         at = Binding(device.xp, self.node, self.inputs, self.state)
-        if operands is not None:
-            return factory(at, *operands)
+        if operands is not None or not self.op.host_inputs:
+            return factory(at, *operands or ())
         on_host = self.op.host_positions(len(self.inputs))
 
         def compute(*inputs: Any) -> Any:

@@ -15,11 +15,14 @@ import numpy as np
 from workbench.devices.device import Device, Gpu
 from workbench.graph.dtypes import ANY
 from workbench.graph.node import Node
+from workbench.ops.registry import Compute
+from workbench.ops.scoped import needs_container
 from workbench.passes.lowering import Lowering, Nodes
 from workbench.runtime.arguments import feed_reader, own_copy
 from workbench.runtime.codegen import Program, write_program
 from workbench.runtime.failures import blame
 from workbench.runtime.resources import Resources
+from workbench.runtime.spans import compile_span, op_span
 from workbench.runtime.step import GpuKernel, Step, Transfer
 from workbench.trace.record import StepRecord
 
@@ -40,31 +43,33 @@ def write_programs(nodes: Nodes, lowering: Lowering) -> list[Program]:
     for node in nodes.values():
         by_device[node.device].append(node)
     busy = [part for part in by_device.values() if part]
-    return [
-        write_program(part, lowering.request, is_host=part is busy[0], alone=len(busy) == 1)
-        for part in busy
-    ]
+    alone = len(busy) == 1 and not any(map(needs_container, nodes.values()))
+    return [write_program(part, lowering, is_host=part is busy[0], alone=alone) for part in busy]
 
 
 class Partition:
     """A program with its kernels and constants bound."""
 
-    def __init__(self, program: Program, device: Device, resources: Resources) -> None:
-        self.program, self.device = program, device
+    def __init__(self, program: Program, lowering: Lowering, resources: Resources) -> None:
+        self.program, self.device = program, (device := resources.devices[program.device])
         self._owners: dict[str, Sequence[Node | None]] = {}  # by file name, each line's node
-        self._globals: dict[str, Any] = dict(_GLOBALS)
+        self._globals: dict[str, Any] = {**_GLOBALS, "device": device}
         for name, node in program.feeds.items():
             self._globals[name] = feed_reader(node.origins[0], node.outputs[0])
         with device.activate():
             for node, inputs, operands, arguments, target in program.calls:
                 try:
-                    kernel = resources.state.kernel(node, inputs, device)
-                    compute = kernel.bind(operands)
+                    if node.op == "_Cluster":
+                        compute: Compute = resources.compiled(node.attrs["_cluster"]).run
+                    else:
+                        compute = resources.state.kernel(node, inputs, device).bind(operands)
                 except Exception as error:
                     raise blame(node, error, {}) from error
-                if target is not None:
-                    on_gpu = isinstance(device, Gpu) and GpuKernel(node, device, compute, arguments)
-                    self._globals[target] = on_gpu or compute
+                if target is not None and isinstance(device, Gpu):
+                    span = op_span(node, lowering.users_name)
+                    self._globals[target] = GpuKernel(node, device, compute, arguments, span)
+                elif target is not None:
+                    self._globals[target] = compute
         self._globals |= {name: device.constant(v) for name, v in program.constants.items()}
         self.function = self._compile(*program.render())
 
@@ -120,28 +125,42 @@ class Plan:
         self.cold = True
         devices: Mapping[str, Device] = resources.devices
         self._host, *others = (
-            Partition(program, devices[program.device], resources)
-            for program in write_programs(nodes, lowering)
+            Partition(program, lowering, resources) for program in write_programs(nodes, lowering)
         )
         receivers = [node for node in nodes.values() if node.op == "_Recv"]
         transfers = [
             Transfer(node, devices[node.attrs["_source"]], devices[node.device])
             for node in sorted(receivers, key=lambda node: node.attrs["index"])
         ]
+        self._clusters = [
+            (node, resources.compiled(node.attrs["_cluster"]))
+            for node in nodes.values()
+            if node.op == "_Cluster"
+        ]
+        alone = self._host.program.alone
         self._run = (
             partial(_run_across, resources, transfers, self._host, others)
-            if others
+            if not alone
             else self._host.run
         )
-        self.function = partial(self._run, None) if others else self._host.function
+        self.function = self._host.function if alone else partial(self._run, None)
         """The quickest step. Call it through `quiet`, and give errors to `raise_for_node`."""
         self.raise_for_node = self._host.raise_for_node
 
     def run(self, values: Sequence[Any], traced: bool) -> tuple[list[Any], StepRecord | None]:
         record = StepRecord(self.cold) if traced else None
-        results = quiet().run(self._run, record, *values)
+        start, results = perf_counter_ns(), quiet().run(self._run, record, *values)
         self.cold = False
+        if record is not None:
+            self._note_compilations(record, start)
         return results, record
+
+    def _note_compilations(self, record: StepRecord, since_ns: int) -> None:
+        for node, compiled in self._clusters:
+            for start, end, reason in list(compiled.compilations):
+                if start >= since_ns:
+                    record.intervals.append((compile_span(node, reason), start, end, 0))
+                    record.cold = True
 
 
 def _run_across(

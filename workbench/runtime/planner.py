@@ -9,11 +9,12 @@ from typing import Any
 
 from workbench.errors import PlacementWarning, WorkbenchError
 from workbench.graph.graph import Graph
+from workbench.jit.activity import report_clustering
 from workbench.ops.variables import VARIABLE
-from workbench.passes.lowering import Lowering, Nodes, Options, Request
+from workbench.passes.lowering import KnownClusters, Lowering, Nodes, Options, Request
 from workbench.passes.pipeline import lower
-from workbench.runtime.explanation import Explanation
-from workbench.runtime.plan import Plan, write_programs
+from workbench.runtime.explanation import Explanation, explain
+from workbench.runtime.plan import Plan
 from workbench.runtime.resources import Resources
 
 MAX_PLANS = 256
@@ -24,7 +25,8 @@ class Planner:
     def __init__(self, graph: Graph, resources: Resources, options: Options) -> None:
         self.warm: dict[Hashable, Plan] = {}
         """Plans that have run, by the caller's own arguments. Steps read this without a lock."""
-        self._graph, self._resources, self._options = graph, resources, options
+        self._graph, self._resources, self.options = graph, resources, options
+        self._known_clusters = KnownClusters()
         self._plans: dict[Request, Plan] = {}
         self._edits = graph._edits
         self._warned: set[str] = set()
@@ -54,10 +56,13 @@ class Planner:
     def explain(self, request: Request) -> Explanation:
         with self._lock:
             self._resources.check_open()
-            nodes, lowering = self._lower(self._current_graph(request), request)
-        stages = {name: Graph._of(stage.values()) for name, stage in lowering.stages.items()}
-        source = "\n\n".join(program.render()[0] for program in write_programs(nodes, lowering))
-        return Explanation(stages, lowering.placement, tuple(lowering.copies), source)
+            lowering = self._lower(self._current_graph(request), request, self.options)[1]
+            return explain(lowering, self._resources)
+
+    def change_options(self, **changes: bool) -> None:
+        with self._lock:
+            self.options = self.options._replace(**changes)
+            self._forget_plans()
 
     def reset(self) -> None:
         with self._lock:
@@ -69,6 +74,7 @@ class Planner:
         with self._lock:
             if not self._resources.closed:
                 self._forget_plans()
+                self._known_clusters = KnownClusters()
                 self._resources.close()
 
     def _forget_plans(self) -> None:
@@ -87,22 +93,25 @@ class Planner:
         return graph
 
     def _build(self, graph: Nodes, request: Request) -> Plan:
-        nodes, lowering = self._lower(graph, request)
+        nodes, lowering = self._lower(graph, request, self.options)
         plan = Plan(nodes, lowering, self._resources, self._edits)
+        report_clustering(lowering)
         variables = [name for name, node in nodes.items() if node.op == VARIABLE]
         graph, setters = self._resources.state.initialisation(graph, variables)
         if setters:
             try:
-                nodes, lowering = self._lower(graph, Request((), (), setters))
+                once = Options(self.options.soft_placement, optimize=False)
+                nodes, lowering = self._lower(graph, Request((), (), setters), once)
                 Plan(nodes, lowering, self._resources, self._edits).run((), traced=False)
             except WorkbenchError as error:
                 error.add_note("This was while setting variables to their initial values.")
                 raise
         return plan
 
-    def _lower(self, graph: Nodes, request: Request) -> tuple[Nodes, Lowering]:
+    def _lower(self, graph: Nodes, request: Request, options: Options) -> tuple[Nodes, Lowering]:
         devices = [device.info for device in self._resources.devices.values()]
-        lowering = Lowering(graph, request, devices, self._options, self._resources.state.homes)
+        homes = self._resources.state.homes
+        lowering = Lowering(graph, request, devices, options, homes, self._known_clusters)
         nodes = lower(lowering)
         for requested, name in lowering.unmet.items():
             if requested not in self._warned and name in lowering.placement:

@@ -1,23 +1,36 @@
-"""What a session owns and must give back: devices, threads and kernels."""
+"""What a session owns and must give back: devices, threads, kernels and compiled code."""
 
 from collections.abc import Iterable
 
 from workbench.devices.device import Device
 from workbench.devices.threads import Pool
 from workbench.errors import FailedPreconditionError
+from workbench.jit.cache import CompiledCluster
+from workbench.passes.lowering import Cluster, KnownClusters
 from workbench.runtime.kernel_cache import KERNELS
 from workbench.runtime.state import SessionState
+from workbench.runtime.unfused import Unfused
 
 
 class Resources:
     """The session holds these while it is open, and so does each step that needs threads."""
 
-    def __init__(self, devices: Iterable[Device]) -> None:
+    def __init__(self, devices: Iterable[Device], threads: int | None) -> None:
+        self.threads = threads
+        self.clusters: dict[Cluster, CompiledCluster] = {}
         self.devices: dict[str, Device] = {device.info: device for device in devices}
         self.pool = Pool()
         self.state = SessionState()
         self.closed = False
         KERNELS.add_hold(self.state.handle)
+
+    def compiled(self, cluster: Cluster) -> CompiledCluster:
+        """Use it under the planning lock."""
+        if cluster not in self.clusters:
+            if len(self.clusters) >= KnownClusters.LIMIT:
+                del self.clusters[next(iter(self.clusters))]
+            self.clusters[cluster] = CompiledCluster(cluster, Unfused(cluster), self.threads)
+        return self.clusters[cluster]
 
     def check_open(self) -> None:
         if self.closed:
@@ -38,4 +51,5 @@ class Resources:
     def close(self) -> None:
         """Call it once."""
         self.closed = True
+        self.clusters.clear()
         self.release()

@@ -29,7 +29,9 @@ class Session:
 
     `gpus=None` takes every real GPU. `emulate=True` makes up the difference to `gpus`, and to at
     least one, with emulated GPUs. With `soft_placement`, a node whose device is missing runs on
-    the CPU, with a warning.
+    the CPU, with a warning. `optimize` folds constants, simplifies and merges duplicates. `jit`
+    compiles clusters of nodes to machine code, whose large loops use up to `threads` threads.
+    `scoped_allocator` runs many small ops of one kind as one.
 
     >>> with wb.Graph() as g:
     ...     x = wb.placeholder("float32", name="x")
@@ -58,13 +60,12 @@ class Session:
             raise InvalidArgumentError(f"A session needs a wb.Graph, not {type(graph).__name__}.")
         if target:
             raise UnimplementedError("Sessions run only in this process. Leave out `target`.")
-        if jit or scoped_allocator:
-            raise UnimplementedError("There is no JIT and no scoped allocator. Leave them off.")
         if threads is not None:
             check_count("threads", threads, 1)
         self._graph = graph
-        self._resources = Resources(make_devices(cpus, gpus, emulate))
-        self._planner = Planner(graph, self._resources, Options(soft_placement))
+        self._resources = Resources(make_devices(cpus, gpus, emulate), threads)
+        options = Options(bool(soft_placement), bool(optimize), bool(jit), bool(scoped_allocator))
+        self._planner = Planner(graph, self._resources, options)
         self._warm = self._planner.warm
         self._close = weakref.finalize(self, self._planner.close)
         self._close.atexit = False
@@ -77,6 +78,15 @@ class Session:
     def devices(self) -> tuple[DeviceInfo, ...]:
         """Full device names. Each also has `type`, `number`, `emulated` and `label`."""
         return tuple(device.info for device in self._resources.devices.values())
+
+    @property
+    def jit(self) -> bool:
+        """Whether steps are compiled. It can be switched: variables and compiled code are kept."""
+        return self._planner.options.jit
+
+    @jit.setter
+    def jit(self, on: bool) -> None:
+        self._planner.change_options(jit=bool(on))
 
     def run(self, fetches: Any, feeds: Feeds = None, *, targets: Any = ()) -> Any:
         """Run one step, and give the fetches' values in the fetches' own structure.
@@ -143,7 +153,7 @@ class Session:
         return Trace(RecordedSpans(records), result=unflatten(fetches, iter(results)))
 
     def explain(self, fetches: Any, feeds: Any = None, *, targets: Any = ()) -> Explanation:
-        """How this step would run, without running it. Of `feeds`, only the names are needed.
+        """How this step would run, without running it. `feeds` can be just the names.
 
         >>> with wb.Graph() as g, wb.device("gpu:0"):
         ...     y = wb.op("Neg", wb.placeholder("float32", name="x"), name="y")

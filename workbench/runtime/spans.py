@@ -1,19 +1,32 @@
 """How each kind of work appears in a trace: spans with everything filled in but the times."""
 
+from collections.abc import Callable
+
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.node import Node, tensor_name
 from workbench.trace.record import SIZE_UNKNOWN
 from workbench.trace.span import Span
 
+_INPUTS_SHOWN = 8
 
-def op_span(node: Node) -> Span:
+
+def op_span(node: Node, users_name: Callable[[str], str]) -> Span:
     sizes = [spec.nbytes for spec in node.outputs]
     nbytes = SIZE_UNKNOWN if None in sizes else sum(filter(None, sizes))
-    return _span(node, node.device, node.name, "op", "stream", op=node.op, nbytes=nbytes)
+    inputs = [*map(users_name, node.data_inputs[:_INPUTS_SHOWN]), "..."][: len(node.data_inputs)]
+    detail = f"{node.name} = {node.op}({', '.join(inputs)})"
+    return _span(
+        node, node.device, node.name, "op", "stream", op=node.op, nbytes=nbytes, detail=detail
+    )
 
 
-def launch_span(node: Node) -> Span:
-    return _span(node, node.device, node.name, "launch", "launches", op=node.op)
+def launch_span(op: Span) -> Span:
+    return op._replace(kind="launch", lane="launches")
+
+
+def compile_span(node: Node, reason: str) -> Span:
+    span = _span(node, node.device, node.name, "compile", "stream", op=node.op)
+    return span._replace(detail=f"compile {node.name}: {reason}")
 
 
 def edge_span(node: Node, kind: str, tensor: str, nbytes: int | None) -> Span:
@@ -32,7 +45,8 @@ def wait_span(recv: Node, on_stream: bool = False) -> Span:
     tensor, source = recv.attrs["_tensor"], recv.attrs["_source"]
     awaited = f"the copy of {tensor}" if on_stream else f"{tensor} from {source.label}"
     lane = "stream" if on_stream else "launches"
-    return _span(recv, recv.device, tensor, "wait", lane, detail=f"wait for {awaited}")
+    span = _span(recv, recv.device, tensor, "wait", lane, detail=f"wait for {awaited}")
+    return span._replace(timing="emulated") if source.emulated else span
 
 
 def _span(
@@ -57,7 +71,7 @@ def _span(
         nodes=node.origins,
         timing="emulated" if info.emulated else "measured",
         op=op,
-        detail=detail or str(node),
+        detail=detail,
         direction=direction,
     )
 

@@ -18,8 +18,9 @@ from workbench.devices.threads import Pool
 from workbench.graph.dtypes import Array
 from workbench.graph.node import Node
 from workbench.ops.registry import Compute
+from workbench.ops.scoped import Container, needs_container
 from workbench.runtime.failures import blame
-from workbench.runtime.spans import copy_span, launch_span, op_span, wait_span
+from workbench.runtime.spans import copy_span, launch_span, wait_span
 from workbench.trace.record import StepRecord
 from workbench.trace.span import Span
 
@@ -39,6 +40,7 @@ class GpuKernel(NamedTuple):
     gpu: Gpu
     compute: Compute
     inputs: Sequence[str]
+    span: Span
 
 
 class Step:
@@ -55,11 +57,19 @@ class Step:
         self._mail: list[SimpleQueue[Any]] = [SimpleQueue() for _ in transfers]
         self._started: set[int] = set()
         self._finished: set[int] = set()
+        self._scoped: set[Device] = set()
         self._progress: SimpleQueue[None] = SimpleQueue()
         self._in_flight: list[Any] = []  # memory that a stream may use until the step ends
         self._on_gpu: list[tuple[Gpu, Span, Event, Event, list[int]]] = []
 
     def run(self, host: Callable[["Step"], Any]) -> Any:
+        try:
+            return self._run(host)
+        finally:
+            for device in list(self._scoped):
+                device.scoped_allocators.end_step(self)
+
+    def _run(self, host: Callable[["Step"], Any]) -> Any:
         try:
             results = host(self)
             while self.error is None and len(self._finished) < len(self._others):
@@ -86,6 +96,10 @@ class Step:
         if self.error is not None:
             raise Stopped
 
+    def scopes(self, device: Device) -> Container:
+        self._scoped.add(device)
+        return device.scoped_allocators.container(self)
+
     def send(self, index: int, value: Any = None) -> None:
         source = self._transfers[index].source
         self._mail[index].put((value, source.compute.record() if isinstance(source, Gpu) else None))
@@ -108,7 +122,9 @@ class Step:
         return value if isinstance(source, Gpu) else self._copy_on_host(recv, value)
 
     def launch(self, kernel: GpuKernel, *inputs: Any) -> Any:
-        node, gpu, compute, names = kernel
+        node, gpu, compute, names, span = kernel
+        if needs_container(node):
+            compute = partial(compute, self.scopes(gpu))
         size = [0]
 
         def guarded(*values: Any) -> Any:
@@ -127,8 +143,8 @@ class Step:
             return gpu.launch(guarded, inputs, len(node.outputs))
         start, before = now(), gpu.compute.record()
         result = gpu.launch(guarded, inputs, len(node.outputs))
-        self._on_gpu.append((gpu, op_span(node), before, gpu.compute.record(), size))
-        self.record.intervals.append((launch_span(node), start, now(), 0))
+        self._on_gpu.append((gpu, span, before, gpu.compute.record(), size))
+        self.record.intervals.append((launch_span(span), start, now(), 0))
         return result
 
     # Copies.

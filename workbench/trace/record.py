@@ -27,7 +27,10 @@ class StepRecord:
         return len(self.intervals) + sum(len(clock) for _, clock, _ in self.laps)
 
     def spans(self, step: int) -> Iterator[Span]:
+        compiled = {t.name: end for t, _, end, _ in self.intervals if t.kind == "compile"}
         for template, start, end, nbytes in self._timed():
+            if template.kind == "op":  # a cluster compiles inside its own call, and then runs
+                start = compiled.get(template.name, start)
             yield template._replace(
                 step=step,
                 start_ns=start,

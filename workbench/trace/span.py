@@ -23,7 +23,7 @@ class Span(NamedTuple):
     nodes: tuple[str, ...] = ()
     """The user's nodes that this work was for."""
     cold: bool = False
-    """Whether this was its plan's first step, which also pays for warming up."""
+    """Whether the step was its plan's first, or compiled something."""
     timing: Timing = "measured"
     op: str = ""
     detail: str = ""

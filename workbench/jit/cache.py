@@ -1,0 +1,108 @@
+"""One cluster's compiled code, by its inputs' shapes, and the decision to compile or not."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from time import perf_counter_ns as now
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from numpy import asarray
+
+from workbench.jit.activity import Activity, CompilationActivity, OptimizationRemark, broadcast
+from workbench.passes.lowering import Cluster
+
+if TYPE_CHECKING:
+    from workbench.jit.llvm.executable import Executable
+
+MAX_EXECUTABLES = 32
+_MEGAMORPHIC_COMPILES = 10
+_MEGAMORPHIC_RUNS = 50
+
+Shapes: TypeAlias = tuple[tuple[int, ...], ...]
+
+
+class Compilation(NamedTuple):
+    start_ns: int
+    end_ns: int
+    reason: str
+
+
+class CompiledCluster:
+    """Its `run` is the kernel of a `_Cluster` node."""
+
+    def __init__(self, cluster: Cluster, unfused: Callable[..., Any], threads: int | None) -> None:
+        self.cluster, self.threads = cluster, threads
+        self.compilations: deque[Compilation] = deque(maxlen=4)
+        """The latest, for the traces of the steps that waited for them."""
+        self.last_shapes: Shapes | None = None
+        self._unfused, self._single = unfused, len(cluster.outputs) == 1
+        self._executables: dict[Shapes, Executable | None] = {}
+        self._runs = self._compiles = self._compile_us = 0
+        self._megamorphic = False
+        self._lock = threading.Lock()
+
+    def run(self, *values: Any) -> Any:
+        inputs = [asarray(value, None, "C") for value in values]
+        shapes = tuple([array.shape for array in inputs])
+        self._runs += 1
+        executable = self._executables.get(shapes) or self._miss(shapes)
+        outputs = executable and executable.run(inputs)
+        if outputs is None:
+            outputs = self._unfused(*inputs)
+        return outputs[0] if self._single else tuple(outputs)
+
+    def _miss(self, shapes: Shapes) -> "Executable | None":
+        news: Activity | None = None
+        with self._lock:
+            if shapes not in self._executables and not self._megamorphic:
+                executable, news = self._compile(shapes)
+                if len(self._executables) >= MAX_EXECUTABLES:
+                    del self._executables[next(iter(self._executables))]
+                self._executables[shapes] = executable
+            executable = self._executables.get(shapes)
+        if news is not None:
+            broadcast(news)  # outside the lock, since a listener may run steps of its own
+        return executable
+
+    def _compile(self, shapes: Shapes) -> "tuple[Executable | None, Activity | None]":
+        name, compiles = self.cluster.name, self._compiles
+        if compiles > _MEGAMORPHIC_COMPILES and self._runs < compiles * _MEGAMORPHIC_RUNS:
+            self._megamorphic = True
+            self._executables.clear()
+            return None, OptimizationRemark(
+                "MEGAMORPHIC_FUNCTION",
+                f"{name} was compiled {compiles} times in {self._runs} runs, so it runs unfused "
+                f"from now on. Last, {self._reason(shapes)}. Pad the inputs to a few fixed shapes.",
+            )
+        start = now()
+        # LLVM takes a tenth of a second to load, so it waits until something is compiled.
+        from workbench.jit.lazy import CannotCompile
+        from workbench.jit.llvm.executable import Executable
+        from workbench.jit.llvm.pool import default_threads
+        from workbench.jit.lower import lower_cluster
+
+        try:
+            program = lower_cluster(self.cluster, shapes)
+        except CannotCompile as obstacle:
+            return None, OptimizationRemark("UNIMPLEMENTED_OPERATION", f"{name}: {obstacle}")
+        except (ValueError, IndexError):
+            return None, None  # the shapes do not fit: the unfused run will name the node
+        executable = Executable(program, self.threads or default_threads())
+        compilation = Compilation(start, now(), self._reason(shapes))
+        self.compilations.append(compilation)
+        microseconds = (compilation.end_ns - start) // 1000
+        self._compiles, self._compile_us = compiles + 1, self._compile_us + microseconds
+        self.last_shapes = shapes
+        return executable, CompilationActivity(
+            name, self._compiles, microseconds, self._compile_us, False, compilation.reason
+        )
+
+    def _reason(self, shapes: Shapes) -> str:
+        if self.last_shapes is None:
+            return "first run"
+        return ", ".join(_changes(self.cluster.inputs, self.last_shapes, shapes))
+
+
+def _changes(names: Sequence[str], before: Shapes, after: Shapes) -> list[str]:
+    triples = zip(names, before, after, strict=True)
+    return [f"{name} changed from {old} to {new}" for name, old, new in triples if old != new]

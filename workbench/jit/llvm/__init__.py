@@ -1,0 +1,1 @@
+"""The loop form as vector code for this CPU, through LLVM."""

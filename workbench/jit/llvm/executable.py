@@ -1,0 +1,56 @@
+"""A compiled program, as a Python function from arrays to arrays."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from workbench.graph.dtypes import Array
+from workbench.jit.llvm.machine import MachineCode, vector_bytes
+from workbench.jit.llvm.pool import start_pool
+from workbench.jit.llvm.render import Entry, Rendered, render
+from workbench.jit.loops import Product, Program
+
+_BRIEF_WORK = 1 << 16  # handing over the GIL would cost more than such a call takes
+_HOLDING_GIL = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object)
+_RELEASING_GIL = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.py_object)
+
+
+class Executable:
+    def __init__(self, program: Program, threads: int) -> None:
+        rendered = render(program, vector_bytes(), threads)
+        start_pool(threads if "parallel_for" in rendered.source else 1)
+        self._code = MachineCode(rendered.source)
+        self._steps = [self._step(step, rendered) for step in rendered.steps]
+        self._outputs = [(buffer.shape, buffer.dtype) for buffer in program.outputs]
+        self._constants = [buffer.value for buffer in rendered.arrays if buffer.value is not None]
+        self._workspace = rendered.workspace
+
+    def run(self, inputs: Sequence[Array]) -> list[Array] | None:
+        """`inputs` are C-contiguous, in the compiled shapes and dtypes. None means: run unfused."""
+        outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
+        arrays = (*inputs, *outputs, *self._constants)
+        if self._workspace:
+            arrays += (np.empty(self._workspace, np.uint8),)
+        for step in self._steps:
+            if step(arrays):
+                return None
+        return outputs
+
+    def _step(self, step: Entry | Product, rendered: Rendered) -> Callable[[Any], Any]:
+        if isinstance(step, Entry):
+            kind = _HOLDING_GIL if step.work < _BRIEF_WORK else _RELEASING_GIL
+            return kind(self._code.address(step.name))
+        views = []
+        for (buffer, offset, strides), shape in zip(step.accesses, step.shapes, strict=True):
+            size, start = buffer.dtype.itemsize, rendered.offsets.get(buffer)
+            slot = rendered.arrays.index(buffer) if start is None else -1
+            in_bytes = [stride * size for stride in strides]
+            views.append((shape, buffer.dtype, slot, (start or 0) + offset * size, in_bytes))
+
+        def multiply(arrays: Sequence[Array]) -> None:
+            out, a, b = (np.ndarray(s, d, arrays[slot], o, steps) for s, d, slot, o, steps in views)
+            np.matmul(a, b, out=out)
+
+        return multiply

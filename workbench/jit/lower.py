@@ -1,0 +1,55 @@
+"""From a cluster and its inputs' shapes to the loop form."""
+
+import re
+from collections.abc import Sequence
+
+from workbench.graph.node import edge, producer
+from workbench.jit.lazy import Lazy, LazyModule
+from workbench.jit.loops import Buffer, Program
+from workbench.jit.stages import make_stages
+from workbench.jit.tiling import make_kernels
+from workbench.ops.registry import OPS, Binding
+from workbench.passes.lowering import Cluster
+
+
+def lower_cluster(cluster: Cluster, shapes: Sequence[tuple[int, ...]]) -> Program:
+    """Raises CannotCompile, or what NumPy would raise if the shapes do not fit together."""
+    xp = LazyModule()
+    values = {
+        tensor: Lazy(xp, "input", (), shape, spec.dtype)
+        for tensor, spec, shape in zip(cluster.inputs, cluster.input_specs, shapes, strict=True)
+    }
+    buffers = {x: Buffer(_label(t), x.dtype, x.shape, "input") for t, x in values.items()}
+    inputs = tuple(buffers.values())
+    constants = {node.name: node.attrs["value"] for node in cluster.nodes if node.op == "Const"}
+
+    def value_of(tensor: str) -> Lazy:
+        if tensor not in values:
+            values[tensor] = xp.asarray(constants[tensor])
+        return values[tensor]
+
+    for node in cluster.nodes:
+        if (op := OPS[node.op]).kernel is not None:
+            on_host = op.host_positions(len(node.data_inputs))
+            operands = [constants[producer(node.data_inputs[index])] for index in on_host]
+            compute = op.kernel(Binding(xp, node, ()), *operands)
+            result = compute(
+                *[value_of(t) for i, t in enumerate(node.data_inputs) if i not in on_host]
+            )
+            for index, part in enumerate(result if isinstance(result, tuple) else [result]):
+                values[edge(node.name, index)] = part
+
+    results = []
+    for tensor in cluster.outputs:
+        result = value_of(tensor)
+        if result in buffers or result.op in ("array", "const", "view"):
+            result = result.copy()  # every output is a new array of its own
+        buffers[result] = Buffer(_label(tensor), result.dtype, result.shape, "output")
+        results.append(result)
+    outputs = tuple(buffers[result] for result in results)
+    return Program(inputs, outputs, tuple(make_kernels(make_stages(xp.tape, buffers, results))))
+
+
+def _label(tensor: str) -> str:
+    """For listings. Machine code knows buffers only by number."""
+    return re.sub(r"\W", "_", tensor, flags=re.ASCII)

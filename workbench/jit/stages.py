@@ -1,0 +1,172 @@
+"""From a tape of lazy arrays to stages: which values go to memory, and the loop nest for each.
+
+An element-wise value is computed inside its consumer's loop, unless that would compute it more
+than once or make the loop's body too long. Views are strides on a buffer, and cost nothing.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from workbench.jit.lazy import Lazy
+from workbench.jit.loops import (
+    COSTS,
+    Access,
+    Buffer,
+    Instruction,
+    Product,
+    Stage,
+    collapsed,
+    contiguous_strides,
+)
+
+MAX_STAGE_COST = 96  # bounds a loop's body. The pieces of a long, repeating chain share their code.
+_IN_MEMORY = ("input", "array", "view")
+_LEAVES = (*_IN_MEMORY, "const")
+_LONG_REDUCTION = 1 << 16
+_PIECE = 4096
+
+
+def make_stages(
+    tape: Sequence[Lazy], buffers: dict[Lazy, Buffer], outputs: Sequence[Lazy]
+) -> Iterator[Stage | Product]:
+    """`buffers` has the inputs' and outputs' buffers, and gains the others."""
+    stored = _choose_stored(tape, outputs)
+    order = {value: index for index, value in enumerate(tape)}
+    for value in tape:
+        if value.op == "array":
+            name = f"constant{order[value]}"
+            buffers[value] = Buffer(name, value.dtype, value.shape, "constant", value.detail)
+        if value not in stored:
+            continue
+        buffers.setdefault(value, Buffer(f"t{order[value]}", value.dtype, value.shape, "temporary"))
+        if value.op == "matmul":
+            operands = (value, *value.arguments)
+            accesses = tuple(_access(x, x.shape, buffers) for x in operands)
+            yield Product(accesses, tuple(x.shape for x in operands))
+        else:
+            yield from _in_pieces(_stage(value, stored, buffers, order))
+
+
+def _choose_stored(tape: Sequence[Lazy], outputs: Sequence[Lazy]) -> set[Lazy]:
+    """Going backwards, each value joins the one stage that needs it, or becomes a stage."""
+    stored = set(outputs)
+    needed_by: dict[Lazy, set[Lazy]] = {value: set() for value in outputs}
+    cost = Counter[Lazy]()
+    for value in reversed(tape):
+        if value not in needed_by:
+            continue
+        stages, own = needed_by[value], COSTS.get(value.op, 1)
+        if value.op not in _LEAVES and (
+            value.op in ("reduce", "matmul")
+            or (len(stages) > 1 and not _is_cheap(value))
+            or any(cost[stage] + own > MAX_STAGE_COST for stage in stages)
+        ):
+            stored.add(value)
+        stages = {value} if value in stored else stages
+        cost.update(dict.fromkeys(stages, 0 if value.op == "const" else own))
+        for x in value.arguments:
+            needed_by.setdefault(x, set()).update(stages)
+            repeated = x.size < value.size and x.op != "const"
+            if x.op not in _IN_MEMORY and (repeated or value.op in ("view", "matmul")):
+                stored.add(x)
+    return stored
+
+
+def _is_cheap(value: Lazy) -> bool:
+    """One quick operation on what is in memory anyway: doing it again beats storing it."""
+    return value.op not in COSTS and all(
+        x.op in (*_LEAVES, "reduce", "matmul") or x.size < value.size for x in value.arguments
+    )
+
+
+def _access(value: Lazy, shape: tuple[int, ...], buffers: dict[Lazy, Buffer]) -> Access:
+    """`value`, broadcast to `shape`."""
+    base, offset, strides = value.layout
+    steps = tuple(0 if size == 1 else s for size, s in zip(value.shape, strides, strict=True))
+    return Access(buffers[base], offset, (0,) * (len(shape) - len(steps)) + steps)
+
+
+def _stage(
+    root: Lazy, stored: set[Lazy], buffers: dict[Lazy, Buffer], order: dict[Lazy, int]
+) -> Stage:
+    reduction, axes = root.detail if root.op == "reduce" else ("", ())
+    top = root.arguments[0] if reduction else root
+
+    def is_loaded(value: Lazy) -> bool:
+        return value.op in _IN_MEMORY or (value in stored and value is not root)
+
+    members, pending = {top}, [top]
+    while pending:
+        if not is_loaded(value := pending.pop()):
+            pending += set(value.arguments) - members
+            members.update(value.arguments)
+
+    body: list[Instruction] = []
+    loads: list[Access] = []
+    position: dict[Lazy, int] = {}
+    for value in sorted(members, key=order.__getitem__):
+        position[value] = len(body)
+        if is_loaded(value):
+            body.append(Instruction("load", value.dtype, value=len(loads)))
+            loads.append(_access(value, top.shape, buffers))
+        elif value.op == "const":
+            body.append(Instruction("const", value.dtype, value=value.detail.tobytes()))
+        else:
+            body.append(
+                Instruction(
+                    value.op, value.dtype, tuple(map(position.__getitem__, value.arguments))
+                )
+            )
+
+    kept = [axis for axis, size in enumerate(top.shape) if size > 1 and axis not in axes]
+    loops = kept + [axis for axis in sorted(axes) if top.shape[axis] > 1]
+    dims, reduced = tuple(top.shape[axis] for axis in loops), len(loops) - len(kept)
+    loads = [a._replace(strides=tuple(a.strides[axis] for axis in loops)) for a in loads]
+    store = Access(buffers[root], 0, contiguous_strides(dims[: len(kept)]) + (0,) * reduced)
+    return Stage(dims, tuple(body), tuple(loads), store, reduction, reduced)
+
+
+def _in_pieces(stage: Stage) -> Iterator[Stage]:
+    """Reduce a long run through memory in pieces, and then reduce the pieces' results.
+
+    Threads can share the pieces, and each reads memory in order. The pieces depend only on the
+    shape, so the result does not depend on the number of threads.
+    """
+    while stage.reduced and stage.loads and math.prod(stage.dims) >= _LONG_REDUCTION:
+        whole = collapsed(stage)
+        axis, kept = len(whole.kept), whole.kept
+        main = max(whole.loads, key=lambda access: sum(map(abs, access.strides)))
+        length = whole.dims[axis]
+        piece = max(16 if kept else 1, _PIECE * length // math.prod(whole.dims))
+        if any(abs(s) > abs(main.strides[axis]) for s in main.strides[:axis]) or length < 2 * piece:
+            break
+        count, rest = divmod(length, piece)
+        target, row = whole.store.buffer, math.prod(kept)
+        partial = Buffer(
+            f"{target.name}_of{count}", target.dtype, (count + bool(rest), row), "temporary"
+        )
+        yield _pieces(whole, partial, 0, 0, count, piece)
+        if rest:
+            yield collapsed(_pieces(whole, partial, count, count * piece, 1, rest))
+        strides = contiguous_strides(kept)
+        stage = whole._replace(
+            dims=(*kept, partial.shape[0]),
+            body=(Instruction("load", target.dtype, value=0),),
+            loads=(Access(partial, 0, (*strides, row)),),
+            store=Access(target, 0, (*strides, 0)),
+            reduced=1,
+        )
+    yield stage
+
+
+def _pieces(whole: Stage, partial: Buffer, row: int, start: int, count: int, length: int) -> Stage:
+    """`count` pieces of the first reduced loop from `start`, into `partial` from `row`."""
+    axis, width = len(whole.kept), partial.shape[1]
+    loads = [
+        Access(buffer, offset + start * strides[axis], (length * strides[axis], *strides))
+        for buffer, offset, strides in whole.loads
+    ]
+    store = Access(partial, row * width, (width, *whole.store.strides))
+    dims = (count, *whole.kept, length, *whole.dims[axis + 1 :])
+    return whole._replace(dims=dims).with_accesses([store, *loads])

@@ -1,0 +1,117 @@
+"""From stages to kernels: stages that work on the same rows run together, a block at a time.
+
+A softmax has four stages. Under one outer loop, each row comes from memory once and stays in the
+cache for all four, and what they pass to each other shrinks from a whole tensor to one block.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from workbench.jit.loops import Access, Buffer, Kernel, Product, Stage, Tile, collapsed
+
+BLOCK_ELEMENTS = 2048
+_MAX_SCRATCH_BYTES = 64 * 1024
+_GROUPS_TRIED = 8
+
+
+@dataclass(eq=False)
+class _Group:
+    rows: tuple[int, ...]
+    """The leading loops that all its stages share."""
+    stages: dict[Buffer, Stage]
+
+
+def make_kernels(stages: Iterable[Stage | Product]) -> list[Kernel | Product]:
+    steps = _grouped(stages)
+    users = Counter(
+        buffer
+        for step in steps
+        for buffer in {
+            access.buffer
+            for part in (step.stages.values() if isinstance(step, _Group) else [step])
+            for access in part.accesses
+        }
+    )
+    return [_kernel(step, users) if isinstance(step, _Group) else step for step in steps]
+
+
+def _grouped(stages: Iterable[Stage | Product]) -> list[_Group | Product]:
+    steps: list[_Group | Product] = []
+    writers: dict[Buffer, list[_Group | Product]] = {}
+    for stage in stages:
+        store, *loads = stage.accesses
+        sources = {id(step) for load in loads for step in writers.get(load.buffer, ())}
+        last = next((i for i in reversed(range(len(steps))) if id(steps[i]) in sources), -1)
+        for step in steps[max(last, 0) :][:_GROUPS_TRIED]:
+            if isinstance(step, _Group) and isinstance(stage, Stage) and _join(step, stage):
+                break
+        else:
+            step = _Group(stage.kept, {store.buffer: stage}) if isinstance(stage, Stage) else stage
+            # As early as it can run, so that it does not come between a group and its consumers.
+            steps.insert(last + 1, step)
+        writers.setdefault(store.buffer, []).append(step)
+    return steps
+
+
+def _join(group: _Group, stage: Stage) -> bool:
+    """Add `stage` if each of its rows needs only the same row of what the group computes."""
+    if stage.store.buffer in group.stages:
+        return False
+    inside = [(a, group.stages[a.buffer].store) for a in stage.loads if a.buffer in group.stages]
+    for depth in range(len(group.rows), 0, -1):
+        if stage.kept[:depth] == group.rows[:depth] and all(
+            _stays_in_row(read, written, stage.dims, depth) for read, written in inside
+        ):
+            group.rows, group.stages[stage.store.buffer] = group.rows[:depth], stage
+            return True
+    return False
+
+
+def _stays_in_row(read: Access, written: Access, dims: tuple[int, ...], depth: int) -> bool:
+    reach = [(n - 1) * stride for n, stride in zip(dims[depth:], read.strides[depth:], strict=True)]
+    start = read.offset - written.offset
+    lowest, highest = (start + sum(pick(r, 0) for r in reach) for pick in (min, max))
+    same_rows = read.strides[:depth] == written.strides[:depth]
+    return same_rows and lowest >= 0 and highest < written.strides[depth - 1]
+
+
+def _kernel(group: _Group, users: Counter[Buffer]) -> Kernel:
+    stages = list(group.stages.values())
+    depth, block = _blocking(group.rows, stages)
+    for stage in stages if depth else ():
+        buffer, length = stage.store.buffer, block * stage.store.strides[depth - 1]
+        small = length * buffer.dtype.itemsize <= _MAX_SCRATCH_BYTES
+        if buffer.kind == "temporary" and users[buffer] == 1 and small:
+            buffer.kind, buffer.shape = "scratch", (length,)
+    return Kernel(group.rows[:depth], block, tuple(_tile(stage, depth, block) for stage in stages))
+
+
+def _blocking(rows: tuple[int, ...], stages: list[Stage]) -> tuple[int, int]:
+    """How many loops are outer ones, and how many turns of the last make a block."""
+    for depth in range(1, len(rows) + 1):
+        row = max(math.prod(stage.dims[depth:]) for stage in stages)
+        if row <= BLOCK_ELEMENTS or depth == len(rows):
+            # A stage that reduces down columns needs neighbouring columns to fill its vectors.
+            columns = any(_reduces_columns(stage, depth) for stage in stages)
+            wanted, length = max(BLOCK_ELEMENTS // row, 32 if columns else 1), rows[depth - 1]
+            even = -(-length // -(-length // wanted))
+            return depth, min(even + -even % 32 if even > 32 else even, length)
+    return 0, 1
+
+
+def _reduces_columns(stage: Stage, depth: int) -> bool:
+    return len(stage.kept) == depth and any(
+        load.strides[depth - 1] == 1 and abs(load.strides[-1]) > 1 for load in stage.loads
+    )
+
+
+def _tile(stage: Stage, depth: int, block: int) -> Tile:
+    outer = tuple(
+        (0,) * depth if a.buffer.kind == "scratch" else a.strides[:depth] for a in stage.accesses
+    )
+    if depth:
+        inner = [access._replace(strides=access.strides[depth - 1 :]) for access in stage.accesses]
+        stage = stage._replace(dims=(block, *stage.dims[depth:])).with_accesses(inner)
+    return Tile(collapsed(stage), outer)

@@ -1,0 +1,191 @@
+"""Auto-clustering: replace each large enough group of fusable nodes by one `_Cluster` node.
+
+Every node gets a level, which rises along any edge that leaves a fusable node for a node that
+cannot join it. Neighbours of one level merge. A path that left a cluster can then never come back
+to it, so no merge makes a cycle. Reads and writes of variables cannot join, and keep their order.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from types import MappingProxyType
+
+from workbench.graph.device_names import DeviceInfo
+from workbench.graph.dtypes import BOOL, INTEGER, as_dtype
+from workbench.graph.node import Node, edge, predecessors, producer, spec_of
+from workbench.ops.registry import OPS
+from workbench.ops.scoped import is_scoped
+from workbench.passes.lowering import Change, Cluster, Lowering, Nodes, is_boundary
+from workbench.passes.merge import fingerprint
+from workbench.passes.unions import Unions
+from workbench.passes.walks import in_dependency_order, without_dead_nodes
+
+MIN_CLUSTER = 4
+MAX_CLUSTER = 2048  # nodes, which bounds the time of one compilation
+FUSED_DTYPES = INTEGER | BOOL | {as_dtype("float32"), as_dtype("float64")}
+
+
+def cluster(nodes: Nodes, lowering: Lowering) -> Nodes:
+    if not lowering.options.jit:
+        return nodes
+    constants = {name for name, node in nodes.items() if _is_free_constant(node)}
+    fusable: dict[str, str] = {}  # to its device
+    for name, node in nodes.items():
+        if name not in constants:
+            if (reason := _obstacle(node, nodes, lowering)) is None:
+                fusable[name] = node.device
+            elif name in lowering.placement:
+                lowering.unclustered[name] = reason
+
+    groups = []
+    for group in _groups(nodes, fusable):
+        if (size := sum(node.op not in ("Const", "Identity") for node in group)) >= MIN_CLUSTER:
+            groups.append(group)
+        else:
+            reason = (
+                f"only {size} fusable ops are connected here, and a cluster needs {MIN_CLUSTER}"
+            )
+            lowering.unclustered |= {node.name: reason for node in group}
+    result = _contract(nodes, groups, constants, lowering) if groups else nodes
+    for name in constants & result.keys():
+        lowering.unclustered[name] = "it is a constant that a node outside the clusters needs"
+    return result
+
+
+def _is_free_constant(node: Node) -> bool:
+    """Such a constant belongs to no group. Each cluster that needs it sees its value."""
+    return node.op == "Const" and not node.control_inputs
+
+
+def _sees(node: Node, constant: Node, lowering: Lowering) -> bool:
+    """Whether `node`'s cluster can hold this constant, without losing a copy that was asked for."""
+    return _is_free_constant(constant) and (
+        constant.device == node.device or not lowering.placement[constant.name].requested
+    )
+
+
+def _obstacle(node: Node, nodes: Nodes, lowering: Lowering) -> str | None:
+    op = OPS[node.op]
+    if node.op in ("_Arg", "_Retval") or is_boundary(node):
+        return "it is fed"
+    if op.is_stateful:
+        return "it has state, whose reads and writes must keep their order"
+    if is_scoped(node) or node.op.startswith("_Scoped"):
+        return "it works on a scoped buffer"
+    if not (op.fusable or node.op == "Const"):
+        lowering.unimplemented.append(node)
+        return f"the JIT has no code for {node.op}"
+    assert isinstance(node.device, DeviceInfo)
+    specs = (*node.outputs, *(spec_of(nodes, tensor) for tensor in node.data_inputs))
+    lacking = [spec.dtype.name for spec in specs if spec.dtype not in FUSED_DTYPES]
+    if lacking or (node.device.type == "GPU" and not node.device.emulated):
+        lowering.unimplemented.append(node)
+        return f"the JIT has no code for {lacking[0] if lacking else 'CUDA'}"
+    for index in op.host_positions(len(node.data_inputs)):
+        if not _sees(node, nodes[producer(node.data_inputs[index])], lowering):
+            return f"its input {node.data_inputs[index]!r} is not a constant on its device"
+    return None
+
+
+def _groups(nodes: Nodes, fusable: dict[str, str]) -> Iterable[Sequence[Node]]:
+    def rise(before: str, after: str) -> bool:
+        return before in fusable and fusable[before] != fusable.get(after)
+
+    earlier = {name: predecessors(node) for name, node in nodes.items()}
+    level: dict[str, int] = {}
+    for name in nodes:
+        level[name] = max((level[p] + rise(p, name) for p in earlier[name]), default=0)
+    # Then as late as possible, so that a node can join consumers that had to wait for others.
+    ceiling: dict[str, int] = {}
+    pinned: set[str] = set()
+    for name in reversed(nodes):
+        if name in fusable and name not in pinned:
+            level[name] = ceiling.get(name, level[name])
+        for p in earlier[name]:
+            ceiling[p] = min(ceiling.get(p, level[name]), level[name])
+            if rise(p, name):
+                pinned.add(p)
+
+    unions = Unions()
+    for name in fusable:
+        for p in earlier[name]:
+            if fusable.get(p) == fusable[name] and level[p] == level[name]:
+                unions.join(name, p)
+    members = defaultdict(list)
+    for name in fusable:
+        members[unions.leader(name)].append(nodes[name])
+    for group in members.values():
+        size = -(-len(group) // -(-len(group) // MAX_CLUSTER))  # in equal parts
+        yield from (group[start : start + size] for start in range(0, len(group), size))
+
+
+def _contract(
+    nodes: Nodes, groups: Sequence[Sequence[Node]], constants: set[str], lowering: Lowering
+) -> Nodes:
+    home = {node.name: index for index, group in enumerate(groups) for node in group}
+    exported: list[dict[str, None]] = [{} for _ in groups]
+    for name, node in nodes.items():
+        for tensor in node.data_inputs:
+            if (index := home.get(producer(tensor))) is not None and index != home.get(name):
+                exported[index][tensor] = None
+
+    made = [
+        _cluster_node(group, tuple(outputs), nodes, lowering)
+        for group, outputs in zip(groups, exported, strict=True)
+    ]
+    renamed = {
+        tensor: edge(node.name, index)
+        for node in made
+        for index, tensor in enumerate(node.attrs["_cluster"].outputs)
+    }
+    lowering.users_names |= {new: old for old, new in renamed.items()}
+    result: Nodes = {}
+    for name, node in nodes.items():
+        if name in home:
+            if name != groups[home[name]][-1].name:
+                continue
+            node = made[home[name]]
+        controls = (made[home[p]].name if p in home else p for p in node.control_inputs)
+        result[node.name] = node._replace(
+            data_inputs=tuple(renamed.get(tensor, tensor) for tensor in node.data_inputs),
+            control_inputs=tuple(dict.fromkeys(controls)),
+        )
+    result = without_dead_nodes(in_dependency_order(result))
+
+    counted = constants & result.keys()  # a constant counts once: outside, or in its first cluster
+    for node in made:
+        body: Cluster = node.attrs["_cluster"]
+        lowering.clusters[body] = [n for n in body.nodes if n.name not in counted]
+        counted.update(n.name for n in body.nodes)
+        reason = "These connected nodes can be compiled together."
+        lowering.changes.append(Change("cluster", node.origins, f"{body.name} instead", reason))
+    return result
+
+
+def _cluster_node(
+    group: Sequence[Node], outputs: tuple[str, ...], nodes: Nodes, lowering: Lowering
+) -> Node:
+    inside: Nodes = {}
+    inputs: dict[str, None] = {}
+    for node in group:
+        for tensor in node.data_inputs:
+            source = nodes[producer(tensor)]
+            if source.name not in inside and _sees(node, source, lowering):
+                inside[source.name] = source
+            elif source.name not in inside:
+                inputs[tensor] = None
+        inside[node.name] = node
+    key = (outputs, *((name, fingerprint(node)) for name, node in inside.items()))
+    specs = tuple(spec_of(nodes, tensor) for tensor in inputs)
+    body = lowering.known_clusters.find_or_name(
+        (key, specs), Cluster("", tuple(inside.values()), tuple(inputs), specs, outputs)
+    )
+    return Node(
+        lowering.free_name(body.name, nodes),
+        "_Cluster",
+        body.inputs,
+        tuple(p for node in group for p in node.control_inputs if p not in inside),
+        group[0].device,
+        MappingProxyType({"_cluster": body}),
+        tuple(spec_of(nodes, tensor) for tensor in outputs),
+        made_from=tuple(dict.fromkeys(name for node in group for name in node.origins)),
+    )

@@ -1,0 +1,64 @@
+"""Constant folding: work that gives the same small result in every step is done once, now."""
+
+import numpy as np
+
+from workbench.graph.node import Node, producer
+from workbench.graph.shapes import is_known
+from workbench.ops.attrs import frozen_copy
+from workbench.ops.emit import const_node
+from workbench.ops.registry import OPS, Binding
+from workbench.passes.lowering import Lowering, Nodes
+from workbench.passes.rewrite import GraphView, Rule, rewrite
+
+MAX_FOLDED_BYTES = 64 * 1024
+"""For a node's inputs and result together. A plan keeps each folded value for as long as it lives."""
+
+
+def compute_now(node: Node, graph: GraphView) -> Node | None:
+    """Its inputs are constants, so it was computed while planning."""
+    values = []
+    for index in range(len(node.data_inputs)):
+        if (value := graph.value(node, index)) is None:
+            return None
+        values.append(value)
+    size = node.outputs[0].nbytes
+    if size is None or size + sum(value.nbytes for value in values) > MAX_FOLDED_BYTES:
+        return None
+    return _evaluated(node, graph, values, ())
+
+
+def use_known_shape(node: Node, graph: GraphView) -> Node | None:
+    """Its input's shape is known while planning."""
+    (tensor,) = node.data_inputs
+    dtype, shape = graph.spec(tensor)
+    if not is_known(shape) or graph.producer(tensor).device:
+        return None
+    blank = np.broadcast_to(np.zeros((), dtype), shape)  # type: ignore[arg-type]
+    effects = () if graph.producer(tensor).op in ("_Arg", "Const") else (producer(tensor),)
+    return _evaluated(node, graph, [blank], effects)
+
+
+def _evaluated(
+    node: Node, graph: GraphView, values: list[np.ndarray], after: tuple[str, ...]
+) -> Node | None:
+    op, inputs = OPS[node.op], [graph.spec(tensor) for tensor in node.data_inputs]
+    on_host = op.host_positions(len(values))
+    assert op.kernel is not None
+    try:
+        with np.errstate(all="ignore"):
+            compute = op.kernel(Binding(np, node, inputs), *[values[i] for i in on_host])
+            result = compute(*[value for i, value in enumerate(values) if i not in on_host])
+    except (ArithmeticError, IndexError, ValueError):
+        return None  # the step will raise it, and name the node
+    controls = (*node.control_inputs, *after)
+    return const_node(node.name, frozen_copy(result), control_inputs=controls, source=node.source)
+
+
+def _rules_for(node: Node) -> tuple[Rule, ...]:
+    if node.device or not node.data_inputs:  # whoever placed a node wants to see it run there
+        return ()
+    return (use_known_shape if OPS[node.op].reads_shape_only else compute_now,)
+
+
+def fold(nodes: Nodes, lowering: Lowering) -> Nodes:
+    return rewrite("fold", nodes, lowering, _rules_for) if lowering.options.optimize else nodes

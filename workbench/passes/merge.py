@@ -1,0 +1,54 @@
+"""Merging duplicates: of nodes that compute the same thing on the same device, one is kept."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+
+import numpy as np
+
+from workbench.graph.node import Node
+from workbench.passes.lowering import Lowering, Nodes
+from workbench.passes.rewrite import GraphView, rewrite
+
+_COMMUTATIVE = {"Add", "AddV2", "Mul", "Equal", "NotEqual", "LogicalAnd", "LogicalOr"}
+_MAX_COMPARED_BYTES = 64 * 1024
+
+
+def fingerprint(node: Node) -> Hashable:
+    """Equal for nodes that compute the same. It is valid while the node's arrays live."""
+    inputs = tuple(sorted(node.data_inputs)) if node.op in _COMMUTATIVE else node.data_inputs
+    attrs = tuple([(key, _hashable(value)) for key, value in node.attrs.items()])
+    return node.op, inputs, node.control_inputs, node.device, attrs
+
+
+def _hashable(value: object) -> Hashable:
+    if isinstance(value, np.ndarray):
+        return (value.shape, value.tobytes()) if value.nbytes <= _MAX_COMPARED_BYTES else id(value)
+    return value if isinstance(value, Hashable) else id(value)
+
+
+def merge_duplicates(nodes: Nodes, lowering: Lowering) -> Nodes:
+    if not lowering.options.optimize:
+        return nodes
+    # A constant follows its consumers. Merging two that are bound for different devices would
+    # add a copy to every step.
+    bound_for: defaultdict[str, frozenset[str]] = defaultdict(frozenset)
+    for node in nodes.values():
+        if place := node.device or node.attrs.get("_class"):
+            for tensor in node.data_inputs:
+                bound_for[tensor] |= {str(place)}
+    first: dict[Hashable, str] = {}
+    twins: defaultdict[str, list[str]] = defaultdict(list)
+
+    def use_twin(node: Node, graph: GraphView) -> str | None:
+        """An earlier node computes the same value."""
+        key = fingerprint(node), None if node.data_inputs else bound_for.get(node.name)
+        if (twin := first.setdefault(key, node.name)) == node.name:
+            return None
+        twins[twin] += node.origins
+        return twin
+
+    rules = (use_twin,)
+    merged = rewrite("merge duplicates", nodes, lowering, lambda node: rules)
+    for name in twins.keys() & merged.keys():
+        merged[name] = merged[name]._replace(made_from=(*merged[name].origins, *twins[name]))
+    return merged

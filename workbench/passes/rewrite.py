@@ -1,0 +1,124 @@
+"""The driver behind every rewriting pass. It owns traversal, rewiring and the record.
+
+A rule looks at one node, whose inputs are already rewritten. It gives the tensor to use instead,
+or a node to put in its place, or None. Its docstring is the reason that users read.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
+
+from workbench.graph.dtypes import Array
+from workbench.graph.node import NO_ATTRS, Node, TensorSpec, producer, spec_of
+from workbench.ops.attrs import frozen_copy
+from workbench.ops.emit import const_node
+from workbench.ops.inference import make_node, reinferred
+from workbench.ops.registry import OPS
+from workbench.passes.lowering import Change, Lowering, Nodes, is_boundary
+from workbench.passes.walks import without_dead_nodes
+
+Rule: TypeAlias = Callable[[Node, "GraphView"], str | Node | None]
+
+
+class GraphView:
+    """The graph so far, as rules see it."""
+
+    def __init__(self, original: Nodes, lowering: Lowering) -> None:
+        self.nodes: Nodes = {}
+        self._original, self._lowering = original, lowering
+
+    def producer(self, tensor: str) -> Node:
+        return self.nodes[producer(tensor)]
+
+    def spec(self, tensor: str) -> TensorSpec:
+        return spec_of(self.nodes, tensor)
+
+    def neighbour(self, node: Node, index: int, op: str) -> Node | None:
+        """The producer of an input, if it is an `op` that a rule may look through."""
+        found = self.producer(node.data_inputs[index])
+        # An implicit operand requests no device, and follows `node` wherever that goes.
+        together = found.device == node.device or (op == "Const" and not found.device)
+        return found if found.op == op and together and not found.control_inputs else None
+
+    def value(self, node: Node, index: int) -> Array | None:
+        found = self.neighbour(node, index, "Const")
+        return None if found is None else found.attrs["value"]
+
+    def add_constant(self, owner: Node, value: Any, after: str) -> str:
+        name = self._lowering.free_name(f"{owner.name}/constant", self._original)
+        self.nodes[name] = const_node(
+            name,
+            frozen_copy(value),
+            control_inputs=(producer(after),),
+            device=owner.device,
+            made_from=owner.origins,
+        )
+        return name
+
+    def remade(
+        self, node: Node, op: str, *inputs: str, attrs: Mapping[str, Any] = NO_ATTRS
+    ) -> Node:
+        """`node`'s name, device and place in the graph, with another computation."""
+        kept = ("control_inputs", "device", "source", "made_from")
+        fields = {field: getattr(node, field) for field in kept}
+        return make_node(self.nodes, node.name, op, *inputs, attrs=attrs, **fields)
+
+
+def rewrite(
+    stage: str, nodes: Nodes, lowering: Lowering, rules_for: Callable[[Node], Iterable[Rule]]
+) -> Nodes:
+    view, protected = GraphView(nodes, lowering), _protected(nodes)
+    instead: dict[str, str] = {}
+    sharper: set[str] = set()  # nodes of which more is known now, so shapes after them may be too
+    changes = len(lowering.changes)
+    for name, node in nodes.items():
+        if instead:
+            node = _rewired(node, instead)
+        if sharper and not sharper.isdisjoint(map(producer, node.data_inputs)):
+            node = reinferred(node, view.nodes)
+        for rule in () if name in protected else rules_for(node):
+            if not _is_plain(node) or (outcome := rule(node, view)) is None:
+                continue
+            if isinstance(outcome, Node):
+                node = outcome
+            elif _can_stand_in(view.producer(outcome), node):
+                instead[name] = outcome
+            else:
+                continue
+            result = str(node) if outcome is node else f"{outcome} instead"
+            lowering.changes.append(Change(stage, node.origins, result, rule.__doc__ or ""))
+            break
+        if name not in instead:
+            view.nodes[name] = node
+        if node is not (old := nodes[name]) and (
+            node.op == "Const" != old.op or node.outputs != old.outputs
+        ):
+            sharper.add(name)
+    return without_dead_nodes(view.nodes) if len(lowering.changes) > changes else nodes
+
+
+def _protected(nodes: Nodes) -> set[str]:
+    """What the step was asked for stays as it was made, and so does whatever orders other nodes."""
+    names = {name for node in nodes.values() if node.op != "Const" for name in node.control_inputs}
+    return names | {producer(n.data_inputs[0]) for n in nodes.values() if n.op == "_Retval"}
+
+
+def _is_plain(node: Node) -> bool:
+    """Whether the node is a pure function of its inputs, with nothing special asked of it."""
+    op = OPS[node.op]
+    if op.is_stateful or node.op.startswith("_") or is_boundary(node) or len(node.outputs) != 1:
+        return False
+    return "_class" not in node.attrs and "_scoped_allocator" not in node.attrs
+
+
+def _can_stand_in(other: Node, node: Node) -> bool:
+    """Neither a crossing between devices nor an order that the user asked for may be lost."""
+    return other.device == node.device and set(node.control_inputs) <= set(other.control_inputs)
+
+
+def _rewired(node: Node, instead: Mapping[str, str]) -> Node:
+    if instead.keys().isdisjoint(node.data_inputs + node.control_inputs):
+        return node
+    return node._replace(
+        data_inputs=tuple([instead.get(tensor, tensor) for tensor in node.data_inputs]),
+        control_inputs=tuple([producer(instead.get(name, name)) for name in node.control_inputs]),
+    )

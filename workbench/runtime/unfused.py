@@ -1,0 +1,53 @@
+"""A cluster's nodes, run one by one: for when there is no compiled code, or its result is in doubt."""
+
+from typing import Any
+
+import numpy as np
+
+from workbench.devices.device import Device
+from workbench.graph.device_names import DeviceInfo
+from workbench.graph.dtypes import Array
+from workbench.graph.node import edge
+from workbench.passes.lowering import Cluster
+from workbench.runtime.failures import blame
+from workbench.runtime.kernel import Kernel
+
+_HOST = Device(DeviceInfo("/device:CPU:0"))  # clusters run only where kernels use NumPy
+
+
+class Unfused:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._steps: list[tuple[Any, ...]] | None = None
+
+    def __call__(self, *inputs: Array) -> list[Array]:
+        cluster = self._cluster
+        values = dict(zip(cluster.inputs, inputs, strict=True))
+        if self._steps is None:
+            self._steps = self._bind()
+        for node, compute, dead in self._steps:
+            arguments = [values[tensor] for tensor in node.data_inputs]
+            try:
+                result = compute(*arguments)
+            except Exception as error:
+                raise blame(node, error, {t: values[t] for t in node.data_inputs}) from error
+            for index, part in enumerate(result if isinstance(result, tuple) else [result]):
+                values[edge(node.name, index)] = part
+            for tensor in dead:
+                del values[tensor]
+        return [np.array(values[tensor]) for tensor in cluster.outputs]  # new, as compiled ones are
+
+    def _bind(self) -> list[tuple[Any, ...]]:
+        cluster = self._cluster
+        specs = dict(zip(cluster.inputs, cluster.input_specs, strict=True))
+        last_reader = {tensor: node for node in cluster.nodes for tensor in node.data_inputs}
+        steps = []
+        for node in cluster.nodes:
+            specs |= {edge(node.name, index): spec for index, spec in enumerate(node.outputs)}
+            if node.op == "Const":
+                compute = node.attrs["value"].view
+            else:
+                compute = Kernel(node, [specs[t] for t in node.data_inputs], _HOST).bind(None)
+            dead = {t for t in node.data_inputs if last_reader[t] is node} - {*cluster.outputs}
+            steps.append((node, compute, dead))
+        return steps
