@@ -5,11 +5,15 @@ import os
 import platform
 from importlib.metadata import version
 
-from benchmarks import startup, steps
+from benchmarks import all_reduce, jit, startup, steps
 
 SUITES = {
     "steps": steps.steps,
     "tracing": steps.tracing,
+    "jit": jit.steps,
+    "jit-others": jit.other_steps,
+    "first-step": jit.first_steps,
+    "all-reduce": all_reduce.all_reduce,
     "building": startup.building,
     "imports": startup.imports,
 }

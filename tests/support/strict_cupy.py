@@ -157,6 +157,14 @@ class ndarray:
     def __getitem__(self, key):
         return ndarray(_read(self)[key])
 
+    @property
+    def base(self):
+        return self._data.base
+
+    @property
+    def __cuda_array_interface__(self):
+        return {"data": (self._data.ctypes.data, False)}
+
     def __setitem__(self, key, value):
         _read(self)[key] = _read(value)
         self._written = _stream().advance()
@@ -233,6 +241,7 @@ def modules():
         array=_array,
         asarray=_array,
         empty=lambda shape, dtype: ndarray(np.empty(shape, dtype)),
+        zeros=lambda shape, dtype: ndarray(np.zeros(shape, dtype)),
         full=lambda shape, value, dtype: ndarray(np.full(shape, value, dtype)),
         where=_function(np.where, arrays=3),
         concatenate=_joining(np.concatenate),

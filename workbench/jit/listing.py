@@ -50,6 +50,7 @@ def _tile(tile: Tile, rows: Sequence[str]) -> Iterator[str]:
             values.append(f"v{len(values)}")
             call = f"{dtype if op == 'cast' else op}({', '.join(values[i] for i in arguments)})"
             yield f"{indent}{values[-1]} = {call}"
+    yield from (f"{indent}prefetch({later})" for later in loads[len(stage.loads) :])
     verb = f"reduces by {stage.reduction}:" if stage.reduced else "="
     yield f"{indent}{store} {verb} {values[-1]}"
 

@@ -48,7 +48,7 @@ class Instruction(NamedTuple):
 
 
 class Stage(NamedTuple):
-    """A loop nest that stores its last instruction, after reducing it over the last `reduced` loops."""
+    """A loop nest. It stores its last instruction, reduced over the last `reduced` loops."""
 
     dims: tuple[int, ...]
     body: tuple[Instruction, ...]
@@ -56,10 +56,12 @@ class Stage(NamedTuple):
     store: Access
     reduction: str = ""
     reduced: int = 0
+    prefetches: tuple[Access, ...] = ()
+    """Memory that later stages will need. Asking for it here overlaps the wait with arithmetic."""
 
     @property
     def accesses(self) -> tuple[Access, ...]:
-        return (self.store, *self.loads)
+        return (self.store, *self.loads, *self.prefetches)
 
     @property
     def kept(self) -> tuple[int, ...]:
@@ -75,7 +77,7 @@ class Stage(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """A stage's share of one block, and for each of its accesses, the strides of the outer loops."""
+    """A stage's share of one block, and the outer loops' strides for each of its accesses."""
 
     stage: Stage
     outer_strides: tuple[tuple[int, ...], ...]

@@ -14,6 +14,8 @@ from workbench.jit.loops import Access, Buffer, Kernel, Product, Stage, Tile, co
 BLOCK_ELEMENTS = 2048
 _MAX_SCRATCH_BYTES = 64 * 1024
 _GROUPS_TRIED = 8
+_FEW_BLOCKS = 32
+_MAX_PREFETCHES = 4
 
 
 @dataclass(eq=False)
@@ -85,7 +87,30 @@ def _kernel(group: _Group, users: Counter[Buffer]) -> Kernel:
         small = length * buffer.dtype.itemsize <= _MAX_SCRATCH_BYTES
         if buffer.kind == "temporary" and users[buffer] == 1 and small:
             buffer.kind, buffer.shape = "scratch", (length,)
-    return Kernel(group.rows[:depth], block, tuple(_tile(stage, depth, block) for stage in stages))
+    kernel = Kernel(
+        group.rows[:depth], block, tuple(_tile(stage, depth, block) for stage in stages)
+    )
+    return _with_prefetches(kernel) if len(stages) > 1 and kernel.blocks > _FEW_BLOCKS else kernel
+
+
+def _with_prefetches(kernel: Kernel) -> Kernel:
+    """Let the busiest stage fetch the next block's inputs, and the lines of this block's outputs.
+
+    Otherwise the stages take turns: one waits for memory, the next leaves memory idle.
+    """
+    busiest = max(kernel.tiles, key=lambda tile: tile.stage.cost * math.prod(tile.stage.dims))
+    wanted: dict[Buffer, tuple[Access, tuple[int, ...]]] = {}
+    for tile in kernel.tiles:
+        for access, outer in zip(tile.stage.accesses, tile.outer_strides, strict=True):
+            streams = outer[-1] and access.strides[-1:] == (1,)
+            if streams and tile.stage.dims == busiest.stage.dims and access.buffer not in wanted:
+                ahead = 0 if access is tile.stage.store else kernel.block * outer[-1]
+                wanted[access.buffer] = access._replace(offset=access.offset + ahead), outer
+    wanted.pop(busiest.stage.store.buffer, None)
+    chosen = list(wanted.values())[:_MAX_PREFETCHES]
+    stage = busiest.stage._replace(prefetches=tuple(access for access, _ in chosen))
+    fetching = Tile(stage, (*busiest.outer_strides, *(outer for _, outer in chosen)))
+    return kernel._replace(tiles=tuple(fetching if t is busiest else t for t in kernel.tiles))
 
 
 def _blocking(rows: tuple[int, ...], stages: list[Stage]) -> tuple[int, int]:

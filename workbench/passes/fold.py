@@ -11,7 +11,7 @@ from workbench.passes.lowering import Lowering, Nodes
 from workbench.passes.rewrite import GraphView, Rule, rewrite
 
 MAX_FOLDED_BYTES = 64 * 1024
-"""For a node's inputs and result together. A plan keeps each folded value for as long as it lives."""
+"""For a node's inputs and result together, since a plan keeps every folded value."""
 
 
 def compute_now(node: Node, graph: GraphView) -> Node | None:

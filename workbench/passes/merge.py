@@ -37,18 +37,21 @@ def merge_duplicates(nodes: Nodes, lowering: Lowering) -> Nodes:
             for tensor in node.data_inputs:
                 bound_for[tensor] |= {str(place)}
     first: dict[Hashable, str] = {}
-    twins: defaultdict[str, list[str]] = defaultdict(list)
+    twin_of: dict[str, str] = {}
 
     def use_twin(node: Node, graph: GraphView) -> str | None:
         """An earlier node computes the same value."""
         key = fingerprint(node), None if node.data_inputs else bound_for.get(node.name)
-        if (twin := first.setdefault(key, node.name)) == node.name:
-            return None
-        twins[twin] += node.origins
-        return twin
+        if (twin := first.setdefault(key, node.name)) != node.name:
+            twin_of[node.name] = twin
+        return twin_of.get(node.name)
 
     rules = (use_twin,)
     merged = rewrite("merge duplicates", nodes, lowering, lambda node: rules)
-    for name in twins.keys() & merged.keys():
-        merged[name] = merged[name]._replace(made_from=(*merged[name].origins, *twins[name]))
+    absorbed = defaultdict[str, list[str]](list)
+    for name, twin in twin_of.items():
+        if name not in merged and twin in merged:
+            absorbed[twin] += nodes[name].origins
+    for twin, names in absorbed.items():
+        merged[twin] = merged[twin]._replace(made_from=(*merged[twin].origins, *names))
     return merged

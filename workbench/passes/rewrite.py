@@ -75,8 +75,8 @@ def rewrite(
             node = _rewired(node, instead)
         if sharper and not sharper.isdisjoint(map(producer, node.data_inputs)):
             node = reinferred(node, view.nodes)
-        for rule in () if name in protected else rules_for(node):
-            if not _is_plain(node) or (outcome := rule(node, view)) is None:
+        for rule in rules_for(node):
+            if not _is_plain(node) or (outcome := rule(node, view)) is None or name in protected:
                 continue
             if isinstance(outcome, Node):
                 node = outcome

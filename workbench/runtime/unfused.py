@@ -1,4 +1,4 @@
-"""A cluster's nodes, run one by one: for when there is no compiled code, or its result is in doubt."""
+"""A cluster's nodes, run one by one: for when it has no code, or that code's result is in doubt."""
 
 from typing import Any
 

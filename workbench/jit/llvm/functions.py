@@ -61,34 +61,39 @@ def _power_of_two(biased: Vector, like: Vector) -> Vector:
     return (biased << np.finfo(like.dtype).nmant).convert("bitcast", like.dtype)  # type: ignore[no-any-return]
 
 
-def _reduce_exponent(x: Vector, biases: int) -> tuple[Vector, Vector]:
-    """With x = n ln 2 + r: r, and n plus that many of the format's exponent bias."""
-    n, biased = _nearest(x, 1 / math.log(2), biases * (np.finfo(x.dtype).maxexp - 1))
+def _reduce_exponent(x: Vector, bias: int) -> tuple[Vector, Vector]:
+    """With x = n ln 2 + r: r, and an integer whose low bits are n + bias."""
+    n, biased = _nearest(x, 1 / math.log(2), bias)
     return _minus_multiple(x, n, LN2_PARTS[x.dtype.itemsize]), biased
+
+
+def _exponent_bias(x: Vector) -> int:
+    return int(np.finfo(x.dtype).maxexp) - 1
 
 
 def exp(x: Vector) -> Vector:
     low, high = (-104, 89) if x.dtype.itemsize == 4 else (-746, 710)
-    r, biased = _reduce_exponent(_at_most(_at_least(x, low), high), 2)
+    r, biased = _reduce_exponent(_at_most(_at_least(x, low), high), 2 * _exponent_bias(x))
     mantissa = _fma(_fma(_polynomial("exp", r), r, 1), r, 1)
     half = biased >> 1  # 2 ** n in two factors, so that overflow and underflow round as they should
-    return mantissa * _power_of_two(half, x) * _power_of_two(biased - half, x)  # type: ignore[no-any-return]
+    return mantissa * _power_of_two(half, x) * _power_of_two(biased - half, x)
 
 
-def _moderate_expm1(x: Vector) -> Vector:
-    r, biased = _reduce_exponent(x, 1)
-    scale = _power_of_two(biased, x)
+def _moderate_expm1(r: Vector, biased: Vector) -> Vector:
+    scale = _power_of_two(biased, r)
     return _fma(scale, _fma(r * r, _polynomial("exp", r), r), scale - 1)
 
 
 def expm1(x: Vector) -> Vector:
-    near = _moderate_expm1(_at_most(_at_least(x, -40), 40)).intrinsic("copysign", x)
-    return (x > 40).select(exp(x), near)  # type: ignore[no-any-return]
+    near = _moderate_expm1(*_reduce_exponent(_at_most(_at_least(x, -40), 40), _exponent_bias(x)))
+    return (x > 40).select(exp(x), near.intrinsic("copysign", x))  # type: ignore[no-any-return]
 
 
 def tanh(x: Vector) -> Vector:
     size = _at_most(x.intrinsic("fabs"), 20)
-    grown = _moderate_expm1(size + size)
+    n, biased = _nearest(size, 2 / math.log(2), _exponent_bias(x))
+    # One part of ln 2 is enough: where n is large, tanh is flat.
+    grown = _moderate_expm1(_fma(n, -math.log(2), size + size), biased)
     return (grown / (grown + 2)).intrinsic("copysign", x)  # type: ignore[no-any-return]
 
 

@@ -24,7 +24,7 @@ def vector_bytes() -> int:
 
 def _target_machine() -> Any:
     target, cpu, features = _host()
-    return target.create_target_machine(cpu, features, opt=2, jit=True)
+    return target.create_target_machine(cpu, features, opt=1, jit=True)
 
 
 def _parse(source: str, context: Any) -> Any:

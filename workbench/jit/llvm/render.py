@@ -59,7 +59,8 @@ class _Renderer:
     def render(self) -> Rendered:
         steps: list[Any] = []
         for kind, run in itertools.groupby(self.program.steps, type):
-            steps += [self._entry(list(run))] if kind is Kernel else run  # type: ignore[arg-type]
+            alike: list[Any] = list(run)
+            steps += [self._entry(alike)] if kind is Kernel else alike
         workspace = 0 if self.on_stack else self.workspace
         return Rendered(str(self.module), self.arrays, workspace, self.offsets, tuple(steps))
 

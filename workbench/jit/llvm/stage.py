@@ -19,6 +19,7 @@ from workbench.ops.reductions import extreme_value
 
 _BYTE = np.dtype(np.uint8)
 _MAX_SHUFFLED_STRIDE = 4
+_CACHE_LINE = 64
 _TERMS_PER_SUM = 16  # as in NumPy: rounding errors grow with the length of a running sum
 
 
@@ -32,7 +33,7 @@ def stage_function(module: Module, stage: Stage, vector_bytes: int) -> str:
         *(a.strides for a in stage.accesses),
     )
     if key not in module.functions:
-        loads = [f"ptr readonly %in{index}" for index in range(len(stage.loads))]
+        loads = [f"ptr readonly %in{index}" for index in range(len(stage.accesses) - 1)]
         name = f"stage{len(module.functions)}"
         function = Function(
             module, key, name, "internal void", "ptr %doubt", "ptr noalias %out", *loads
@@ -70,7 +71,7 @@ class _Writer:
             strided = any(access.strides[self.axis] not in (0, 1) for access in stage.accesses)
             registers = 1 if strided else 4 if stage.cost < 64 else 2
             self.lanes = min(register * registers, 64, stage.dims[self.axis])
-            if self.axis >= len(stage.kept) or self.lanes > register:
+            if self.axis >= len(stage.kept):
                 self.lanes = 1 << self.lanes.bit_length() - 1
 
     def kept_loops(self, indices: list[Any]) -> None:
@@ -103,9 +104,10 @@ class _Writer:
         size, steps = stage.dims[axis], [self._step(axis)]
         if stage.reduction == "add" and self.dtype.kind == "f":
             # A long sum is a sum of short sums. Those of float32 are added up in float64.
-            depth = 2 if self.dtype.itemsize == 4 else 64
-            while steps[-1] * _TERMS_PER_SUM < size and len(steps) < depth:
-                steps.append(steps[-1] * _TERMS_PER_SUM)
+            if self.dtype.itemsize == 4 and size > 2 * _TERMS_PER_SUM * steps[0]:
+                steps.append(_TERMS_PER_SUM * steps[0])
+            while self.dtype.itemsize == 8 and size > _TERMS_PER_SUM * steps[-1]:
+                steps.append(_TERMS_PER_SUM // 2 * steps[-1])
 
         def term(index: Any) -> Vector:
             start = self._moved_back(axis, index)
@@ -166,6 +168,8 @@ class _Writer:
     # The body, and memory.
 
     def _body(self, indices: list[Any]) -> Vector:
+        for index, access in enumerate(self.stage.prefetches, len(self.stage.loads)):
+            self._prefetch(f"%in{index}", access, indices)
         values: list[Vector] = []
         for op, dtype, arguments, value in self.stage.body:
             if op == "load":
@@ -183,6 +187,13 @@ class _Writer:
         one = Vector(self.function, "poison", dtype, 1)
         one = one.like(f"insertelement {one}, {scalar_type(dtype)} {scalar}, i32 0")
         return one.shuffled([0] * self.lanes)
+
+    def _prefetch(self, base: str, access: Access, indices: list[Any]) -> None:
+        size = access.buffer.dtype.itemsize
+        pointer = self.function.element(base, size, indices, access.strides)
+        for offset in range(0, self.lanes * size, _CACHE_LINE):
+            line = self.function.element(pointer, 1, [offset], [1])
+            self.function.call("llvm.prefetch.p0", "void", f"ptr {line}", "i32 0", "i32 3", "i32 1")
 
     def _load(self, base: str, access: Access, indices: list[Any]) -> Vector:
         function, lanes = self.function, self.lanes
