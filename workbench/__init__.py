@@ -34,6 +34,7 @@ from workbench.ops.builders import (
     variable,
 )
 from workbench.ops.collectives import all_reduce
+from workbench.ops.gradients import gradients
 from workbench.ops.tensor import Tensor
 from workbench.runtime.session import Session
 from workbench.trace.span import Span
@@ -87,6 +88,7 @@ __all__ = [
     "control_dependencies",
     "device",
     "errors",
+    "gradients",
     "identity",
     "load_matrix",
     "matmul",

@@ -1,6 +1,6 @@
 """A tensor: a handle on one output of a node. Using it like an array adds nodes to its graph.
 
-This class only dispatches. The `numpy_*` modules fill the tables with what each call builds.
+This class only dispatches. `numpy_layer` fills the tables with what each call builds.
 """
 
 import operator

@@ -10,7 +10,7 @@ import numpy as np
 from workbench.errors import InvalidArgumentError, UnimplementedError
 from workbench.graph.dtypes import FLOAT, INEXACT, as_dtype
 from workbench.ops.emit import emit
-from workbench.ops.numpy_ufuncs import cast, operand, promoted
+from workbench.ops.numpy_layer.ufuncs import cast, operand, promoted
 from workbench.ops.tensor import TRANSLATIONS, Tensor
 
 Builder = Callable[..., Any]

@@ -1,0 +1,88 @@
+"""What an op's gradient rule is given, and what such rules have in common.
+
+A rule stands beside its op. It takes the forward node and the gradient of each output, and builds
+the gradient of each input with ordinary tensor code. It may give fewer, or None, for inputs such
+as axes that have none. Nodes that nobody turns out to need are removed.
+
+    @gradient("Tanh")
+    def _tanh_gradient(at: Forward, dy: Tensor) -> Gradients:
+        return [dy * (1 - at.output * at.output)]
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from workbench.errors import UnimplementedError
+from workbench.graph.node import Node
+from workbench.graph.shapes import is_known
+from workbench.ops.emit import emit
+from workbench.ops.tensor import Tensor
+
+Gradients: TypeAlias = Sequence[Tensor | None]
+Rule: TypeAlias = Callable[..., Gradients]
+GRADIENTS: dict[str, Rule] = {}
+
+
+class Forward(NamedTuple):
+    node: Node
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        return self.node.attrs
+
+    @property
+    def output(self) -> Tensor:
+        return self.outputs[0]
+
+    def value(self, index: int) -> Any:
+        """An input, such as an axis, that has to be a constant: as Python numbers."""
+        node = self.inputs[index].node
+        if node.op != "Const":
+            self.refuse(f"{node.name!r} is not a constant")
+        return node.attrs["value"].tolist()
+
+    def rank(self, index: int) -> int:
+        if (shape := self.inputs[index].shape) is None:
+            self.refuse(f"the rank of {self.inputs[index].name!r} is unknown. Give it a shape")
+        return len(shape or ())
+
+    def refuse(self, reason: str) -> None:
+        name = self.node.name
+        raise UnimplementedError(f"{self.node.op} {name!r} has no gradient: {reason}.", node=name)
+
+
+def gradient(*ops: str) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        GRADIENTS.update(dict.fromkeys(ops, rule))
+        return rule
+
+    return register
+
+
+def no_gradient(*ops: str) -> None:
+    """For ops whose float result is flat, or does not depend on its inputs' values."""
+    gradient(*ops)(lambda at, *dys: [])
+
+
+def shape_of(x: Tensor) -> Any:
+    """x's shape as an operand: plain numbers if they are known, or else a Shape node."""
+    return list(x.shape or ()) if is_known(x.shape) else emit("Shape", x)
+
+
+def shaped_like(dy: Tensor, x: Tensor) -> Tensor:
+    same = is_known(x.shape) and dy.shape == x.shape
+    return dy if same else emit("Reshape", dy, shape_of(x))  # type: ignore[no-any-return]
+
+
+def unbroadcast(dy: Tensor, x: Tensor) -> Tensor:
+    """Sum `dy` over the axes along which `x` was broadcast."""
+    if x.shape is None or dy.shape is None or None in x.shape:
+        axes = emit("BroadcastGradientArgs", emit("Shape", x), emit("Shape", dy))[0]
+        return shaped_like(emit("Sum", dy, axes), x)
+    added = len(dy.shape) - len(x.shape)
+    stretched = [added + i for i, n in enumerate(x.shape) if n == 1 and dy.shape[added + i] != 1]
+    if added or stretched:
+        dy = emit("Sum", dy, [*range(added), *stretched], keep_dims=not added)
+    return shaped_like(dy, x)
