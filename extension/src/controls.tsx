@@ -1,5 +1,12 @@
 /** The small pieces that every view is built from. */
-import { type CSSProperties, type ReactNode, useEffect, useRef, useState } from "react";
+import {
+  type CSSProperties,
+  type KeyboardEvent,
+  type ReactNode,
+  useEffect,
+  useRef,
+  useState,
+} from "react";
 
 import type { Device } from "./documents";
 
@@ -17,6 +24,23 @@ const ICONS = {
   upload: "M8 10.5V3M5 6l3-3 3 3M3 13h10",
 };
 
+/** Which way each arrow key moves through a list. */
+export const ARROWS: Record<string, number> = {
+  ArrowRight: 1,
+  ArrowDown: 1,
+  ArrowLeft: -1,
+  ArrowUp: -1,
+};
+
+/** For a toolbar, which is one stop for Tab: arrows move among its buttons. */
+export function moveFocus(event: KeyboardEvent) {
+  const by = ARROWS[event.key];
+  if (!by) return;
+  event.preventDefault();
+  const buttons = [...event.currentTarget.querySelectorAll("button")];
+  buttons[buttons.indexOf(event.target as HTMLButtonElement) + by]?.focus();
+}
+
 interface ButtonProps {
   label: string;
   icon?: keyof typeof ICONS;
@@ -25,11 +49,13 @@ interface ButtonProps {
   primary?: boolean;
   pressed?: boolean;
   disabled?: boolean;
+  tabIndex?: number;
   onClick: () => void;
 }
 
 /** A disabled button stays focusable, so that pressing Run does not lose the keyboard's place. */
-export function Button({ label, icon, compact, primary, pressed, disabled, onClick }: ButtonProps) {
+export function Button(props: ButtonProps) {
+  const { label, icon, compact, primary, pressed, disabled, tabIndex, onClick } = props;
   return (
     <button
       type="button"
@@ -37,6 +63,7 @@ export function Button({ label, icon, compact, primary, pressed, disabled, onCli
       aria-label={label}
       aria-pressed={pressed}
       aria-disabled={disabled}
+      tabIndex={tabIndex}
       title={compact ? label : undefined}
       onClick={disabled ? undefined : onClick}
     >
@@ -47,6 +74,23 @@ export function Button({ label, icon, compact, primary, pressed, disabled, onCli
       )}
       {!compact && label}
     </button>
+  );
+}
+
+interface ZoomButtonsProps {
+  of: string;
+  onIn: () => void;
+  onOut: () => void;
+  onFit: () => void;
+}
+
+export function ZoomButtons({ of, onIn, onOut, onFit }: ZoomButtonsProps) {
+  return (
+    <div className="wb-zoom" role="toolbar" aria-label={`Zoom of ${of}`} onKeyDown={moveFocus}>
+      <Button compact icon="plus" label={`Zoom in on ${of}`} onClick={onIn} />
+      <Button compact icon="minus" label={`Zoom out of ${of}`} tabIndex={-1} onClick={onOut} />
+      <Button compact icon="fit" label={`Fit ${of}`} tabIndex={-1} onClick={onFit} />
+    </div>
   );
 }
 

@@ -38,7 +38,19 @@ export interface GraphNode {
   /** The step does not need this node. */
   pruned: boolean;
   source: string | null;
+  /** Why it has no work of its own left: "folded", "simplified" or "merged". */
+  fate: string | null;
+  changes: { stage: string; result: string; reason: string }[];
+  /** The cluster inside whose outline it is drawn. */
+  cluster: string | null;
+  /** With the JIT on, why it is not one of a cluster's ops. */
+  fusion: string;
+  /** In the drawing of a pass: the user's nodes that it stands for, and what the pass did. */
+  origins?: string[];
+  mark?: Mark | null;
 }
+
+export type Mark = "added" | "removed" | "rewritten" | "rewired" | "in place";
 
 export interface GraphEdge {
   source: string;
@@ -49,6 +61,8 @@ export interface GraphEdge {
   /** The first edge that takes its tensor to another device. Later ones share its copy. */
   copies: boolean;
   nbytes: number | null;
+  /** In the drawing of a pass: the pass removed it. */
+  gone?: boolean;
 }
 
 export interface GraphDocument extends Versioned {
@@ -57,6 +71,54 @@ export interface GraphDocument extends Versioned {
   nodes: GraphNode[];
   edges: GraphEdge[];
   help: Record<string, string>;
+}
+
+export interface Note {
+  nodes: string[];
+  result: string;
+  reason: string;
+}
+
+export interface ScopedBuffer {
+  name: string;
+  device: string;
+  dtype: string;
+  /** Of all its fields, though `fields` may hold only the first. */
+  count: number;
+  nbytes: number;
+  used: number;
+  fields: { tensor: string; offset: number; nbytes: number }[];
+}
+
+export interface Stage {
+  name: string;
+  purpose: string;
+  /** How to give it something to do. */
+  hint: string;
+  graph: GraphDocument;
+  notes: Note[];
+  moreNotes: number;
+  buffers: ScopedBuffer[];
+  moreBuffers: number;
+}
+
+export interface PassesDocument extends Versioned {
+  stages: { name: string; counts: Partial<Record<Mark, number>> }[];
+  shown: Stage | null;
+}
+
+export type Form = "python" | "loops" | "llvm" | "assembly";
+
+export interface CodeDocument extends Versioned {
+  clusters: { name: string; size: number }[];
+  shown: {
+    /** Null for the plan. */
+    cluster: string | null;
+    form: Form;
+    shapes: string[];
+    text: string;
+    moreLines: number;
+  } | null;
 }
 
 export interface Lane {
@@ -142,6 +204,13 @@ export interface ProgressDocument extends Versioned {
   total: number;
   /** Steps run since the last reset. */
   steps: number;
+  jit: boolean;
+  /** Rises whenever the step is planned again. */
+  revision: number;
+  /** There is a step to explain: something is fetched, and planning it raised no error. */
+  planned: boolean;
+  /** What has changed since the timeline's run. */
+  outdated: string | null;
   problem: Problem | null;
 }
 

@@ -15,3 +15,8 @@ export function afterClick(
     ? selection.filter((name) => !nodes.includes(name))
     : [...new Set([...selection, ...nodes])];
 }
+
+/** The node that makes a tensor: "y" for both "y" and "y:1". */
+export function nodeOf(tensor: string): string {
+  return tensor.replace(/:\d+$/, "");
+}

@@ -51,6 +51,7 @@ def test_moving_a_node_shows_the_copies_that_then_happen(bench, press):
     press(bench, "run", steps=2)
     copies = [span for span in bench.trace.spans if span.kind == "copy" and not span.cold]
     assert [span.direction for span in copies] == ["host to device", "device to host"]
+    assert bench._timeline_document["devices"][0]["label"] == "CPU:0"
 
     press(bench, "place", nodes=["y"], device="")
     assert crossings(bench) == set()

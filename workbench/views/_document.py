@@ -18,6 +18,14 @@ def document(**fields: Any) -> Document:
     return {"version": VERSION, **fields}
 
 
+def sentence(reason: str) -> str:
+    """
+    >>> sentence("it is fed")
+    'It is fed.'
+    """
+    return f"{reason[:1].upper()}{reason[1:].removesuffix('.')}."
+
+
 def short_name(device: str) -> str:
     """
     >>> short_name("/job:localhost/replica:0/task:0/device:GPU:1")

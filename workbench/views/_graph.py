@@ -14,7 +14,8 @@ from workbench.graph.graph import Graph
 from workbench.graph.node import Node, edge, producer, spec_of
 from workbench.graph.shapes import Shape
 from workbench.ops import registry
-from workbench.views._document import Document, describe_device, document, short_name
+from workbench.views._document import Document, describe_device, document, sentence, short_name
+from workbench.views._fates import UNTOUCHED, fates_of
 
 if TYPE_CHECKING:
     from workbench.runtime.explanation import Explanation
@@ -39,9 +40,13 @@ def graph_document(
     known = {short_name(device): device for device in devices}
     for name in sorted({place["device"] for place in places.values()} - {None, *known}):
         known[name] = DeviceInfo(f"/device:{name}")
+    fates = {} if explanation is None else fates_of(nodes, explanation)
     return document(
         devices=[describe_device(device) for device in devices or known.values()],
-        nodes=[_describe(node, nodes) | places[name] for name, node in nodes.items()],
+        nodes=[
+            describe_node(node, nodes) | places[name] | fates.get(name, UNTOUCHED)
+            for name, node in nodes.items()
+        ],
         edges=list(_edges(nodes, places, explanation)),
         help={op: _help(op) for op in {node.op for node in nodes.values()}},
     )
@@ -57,7 +62,11 @@ def shape_text(shape: Shape) -> str:
     return "×".join("?" if size is None else str(size) for size in shape) or "scalar"
 
 
-def _describe(node: Node, nodes: Mapping[str, Node]) -> Document:
+def own_device(node: Node) -> str | None:
+    return short_name(node.device) if parse_device(node.device).type else None
+
+
+def describe_node(node: Node, nodes: Mapping[str, Node]) -> Document:
     return {
         "name": node.name,
         "op": node.op,
@@ -84,11 +93,11 @@ def _literal(node: Node, nodes: Mapping[str, Node]) -> str | None:
 
 def _place(node: Node, explanation: "Explanation | None") -> Document:
     if explanation is not None and (placed := explanation.placement.get(node.name)):
-        reason = f"{placed.reason[:1].upper()}{placed.reason[1:]}."
+        reason = sentence(placed.reason)
         return {"device": short_name(placed.device), "reason": reason, "pruned": False}
     pruned = explanation is not None
     return {
-        "device": short_name(node.device) if parse_device(node.device).type else None,
+        "device": own_device(node),
         "reason": "Pruned: nothing that is fetched needs this node." if pruned else "",
         "pruned": pruned,
     }
@@ -103,25 +112,40 @@ def _edges(
     seen = set()
     for node in nodes.values():
         here = places[node.name]
+        reads = {} if explanation is None else _reads(node, explanation.stages["place"])
+        # Its inputs travel inside a scoped buffer, in one copy that belongs to no edge.
+        batched = (
+            explanation is not None and node.name not in explanation.stages["scoped allocator"]
+        )
         for tensor in dict.fromkeys(node.data_inputs):
             source, spec = producer(tensor), spec_of(nodes, tensor)
-            arrival = (tensor, here["device"])
-            if explanation is None:
+            arrival = (reads.get(tensor, tensor), here["device"])
+            if explanation is None or (batched and reads):
                 crosses = len({places[source]["device"], here["device"]} - {None}) == 2
             else:
-                crosses = not here["pruned"] and arrival in copied
+                crosses = tensor in reads and arrival in copied
             yield {
                 "source": source,
                 "target": node.name,
                 "shape": shape_text(spec.shape),
                 "nbytes": spec.nbytes,
                 "crosses": crosses,
-                "copies": crosses and arrival not in seen,
+                "copies": crosses and not batched and arrival not in seen,
             }
             if crosses:
                 seen.add(arrival)
         for source in node.control_inputs:
             yield _CONTROL_EDGE | {"source": source, "target": node.name}
+
+
+def _reads(node: Node, placed: Graph) -> dict[str, str]:
+    """For each input that the step still reads, the tensor that the passes left in its place."""
+    if node.name not in placed:
+        return {}
+    now = placed[node.name]
+    if now.op == node.op:
+        return dict(zip(node.data_inputs, now.data_inputs, strict=False))
+    return {tensor: tensor for tensor in node.data_inputs if tensor in now.data_inputs}
 
 
 def _attr_text(value: Any) -> str:

@@ -20,7 +20,9 @@ _MOST_BARS = 2000  # plotly takes about a second to paint a thousand
 _MOST_CAPTIONS = 300
 _MOST_COLD_MARKS = 20
 _UNITS = ((10**9, "s"), (10**6, "ms"), (10**3, "µs"), (1, "ns"))
-_GREY, _GRID, _COPY = "#7d838c", "rgba(125,131,140,0.22)", "#cc79a7"
+_GREY, _GRID = "#7d838c", "rgba(125,131,140,0.22)"
+_KIND_COLOURS = {"copy": "#cc79a7", "compile": "#a98cf0"}
+_SOLID = ("op", *_KIND_COLOURS)
 _CONFIG = {
     "displaylogo": False,
     "modeBarButtons": [["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d", "resetScale2d", "toImage"]],
@@ -101,13 +103,13 @@ def _extent(bar: Sequence[Span]) -> int:
 
 
 def _marker(kind: str, colour: str) -> Document:
-    """Ops and copies are solid, waits hatched and the rest pale, so hue is never the only cue."""
+    """Work is solid and captioned, waits hatched and the rest pale: hue is never the only cue."""
     if kind == "wait":
         hatch = {"shape": "/", "fgcolor": _GREY, "size": 6, "solidity": 0.12}
         return {"color": "rgba(0,0,0,0)", "pattern": hatch, "line": {"color": _GREY, "width": 0.5}}
-    colour = _COPY if kind == "copy" else colour
+    colour = _KIND_COLOURS.get(kind, colour)
     red, green, blue = bytes.fromhex(colour[1:])
-    fill, outline = (0.85, 1) if kind in ("op", "copy") else (0.25, 0.45)
+    fill, outline = (0.85, 1) if kind in _SOLID else (0.25, 0.45)
     return {
         "color": f"rgba({red},{green},{blue},{fill})",
         "line": {"color": f"rgba({red},{green},{blue},{outline})", "width": 1},
@@ -116,12 +118,18 @@ def _marker(kind: str, colour: str) -> Document:
 
 def _captions(bars: Iterable[Sequence[Span]]) -> Document:
     return {
-        "text": [_text(bar[0].name) if bar[0].kind in ("op", "copy") else "" for bar in bars],
+        "text": [_text(_caption(bar[0])) for bar in bars],
         "textposition": "inside",
         "insidetextanchor": "middle",
         "textangle": 0,
         "textfont": {"color": "#111", "size": 11},
     }
+
+
+def _caption(span: Span) -> str:
+    if span.kind == "compile":
+        return headline(span)
+    return span.name if span.kind in _SOLID else ""
 
 
 def _hover(bar: Sequence[Span]) -> str:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from workbench.graph.device_names import DeviceInfo
 from workbench.trace.span import Span
@@ -11,15 +12,33 @@ _STEPS_KEPT = 200
 _SPANS_KEPT = 20_000
 
 
+class Setup(NamedTuple):
+    """What decides a step's plan."""
+
+    jit: bool
+    edits: int
+    feeds: list[str]
+    fetches: list[str]
+
+    def change_since(self, earlier: "Setup") -> str | None:
+        if self.jit != earlier.jit:
+            return f"the JIT was switched {'on' if self.jit else 'off'}"
+        if self.edits != earlier.edits:
+            return "a node was moved or changed"
+        return None if self == earlier else "the feeds or fetches changed"
+
+
 class Run:
     def __init__(self, total: int = 0) -> None:
         self.total = total
         self.done = 0
         self.active = total > 0
         self.error: Exception | None = None
+        self.setup: Setup | None = None
+        """That of its latest step."""
         self._steps: deque[tuple[int, Trace]] = deque(maxlen=_STEPS_KEPT)
 
-    def record(self, step: int, trace: Trace) -> None:
+    def record(self, step: int, trace: Trace, setup: Setup) -> None:
         """Add the trace of one step, which is to be known as `step`."""
         if not self._steps:
             room = _SPANS_KEPT // max(len(trace.spans), 1)
@@ -27,10 +46,11 @@ class Run:
         trace.result = None  # or each kept step would keep its arrays
         self._steps.append((step, trace))
         self.done += 1
+        self.setup = setup
 
-    def trace(self, result: object = None) -> Trace:
+    def trace(self, devices: Sequence[DeviceInfo], result: object = None) -> Trace:
         spans: Sequence[Span] = [
             span._replace(step=step) for step, trace in self._steps for span in trace.spans
         ]
-        devices: set[DeviceInfo] = {device for _, trace in self._steps for device in trace.devices}
-        return Trace(spans, sorted(devices), result)
+        used = {span.device for span in spans}
+        return Trace(spans, [device for device in devices if device in used], result)

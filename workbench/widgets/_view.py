@@ -47,7 +47,10 @@ def synced_document() -> Any:
 
 
 class View(anywidget.AnyWidget):  # type: ignore[misc]
-    """A message `{"type": "run", "steps": 5}` from the page calls `self._on_run(steps=5)`."""
+    """A message `{"type": "run", "steps": 5}` from the page calls `self._on_run(steps=5)`.
+
+    One that only asks for a document, and so has no outcome to show, goes to `self._answer_TYPE`.
+    """
 
     _bundle_hash = traitlets.Unicode().tag(sync=True)
     _kind = traitlets.Unicode().tag(sync=True)
@@ -69,6 +72,8 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
         command = arguments.pop("type", None)
         if command == "bundle":
             self._send_bundle(arguments["page"])
+        elif answer := getattr(self, f"_answer_{command}", None):
+            answer(**arguments)
         elif handler := getattr(self, f"_on_{command}", None):
             self._carry_out(lambda: handler(*buffers, **arguments))
         else:

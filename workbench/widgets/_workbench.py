@@ -12,14 +12,17 @@ from typing import Any
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, WorkbenchError
 from workbench.graph.dtypes import Array
 from workbench.graph.graph import Graph
+from workbench.runtime.explanation import Explanation
 from workbench.runtime.session import Session
 from workbench.trace.trace import Trace
+from workbench.views._code import code_document
 from workbench.views._document import document
 from workbench.views._graph import graph_document
+from workbench.views._passes import passes_document
 from workbench.views._timeline import timeline_document
 from workbench.views._values import ValueHistory
 from workbench.widgets._background import Background, Debounce, Throttle
-from workbench.widgets._run import Run
+from workbench.widgets._run import Run, Setup
 from workbench.widgets._signature import Signature
 from workbench.widgets._view import SelectingView, describe_error, require, synced_document
 
@@ -46,6 +49,8 @@ class Workbench(SelectingView):
     _progress_document = synced_document()
     _timeline_document = synced_document()
     _values_document = synced_document()
+    _passes_document = synced_document()
+    _code_document = synced_document()
 
     def __init__(
         self,
@@ -66,7 +71,12 @@ class Workbench(SelectingView):
         self._steps = 0
         self._error: Exception | None = None  # of the last command or run
         self._plan_error: Exception | None = None  # why the step cannot be planned
-        super().__init__("workbench")
+        self._explanation: Explanation | None = None
+        self._explained = self._setup()
+        self._revision = 0  # counts explanations, so that an open tab knows when to ask again
+        super().__init__(
+            "workbench", _passes_document=passes_document(), _code_document=code_document()
+        )
         self._draw_graph()
         self._draw_results()
         self._stop_watching = self._graph.watch(Debounce(self._draw_graph))
@@ -89,7 +99,7 @@ class Workbench(SelectingView):
     def trace(self) -> Trace:
         """The latest run, as the Timeline tab shows it: its last 200 steps at most."""
         with self._lock:
-            return self._run.trace(self.values)
+            return self._run.trace(self._session.devices, self.values)
 
     def feed_back(self, output: Any, *, into: Any) -> None:
         """After every step, feed `output`'s value to `into`. An `output` of None ends that."""
@@ -111,6 +121,8 @@ class Workbench(SelectingView):
             request = self._signature.request()
             if not (request.fetches or request.targets):
                 raise FailedPreconditionError("Nothing is fetched. Select a node and tick Fetch.")
+            if self._setup() != self._explained:  # a session does not announce its own switch
+                self._draw_graph()
             self._run = run = Run(int(steps))
             self._error = None
             self._draw_progress()
@@ -144,16 +156,19 @@ class Workbench(SelectingView):
 
     def _take_steps(self, run: Run) -> None:
         show_progress = Throttle(self._draw_results)
+        cold = False
         try:
             while run.done < run.total and not self._background.stopping.is_set():
                 with self._lock:
                     fetches, feeds, targets = self._signature.request()
+                    setup = self._setup()
                 trace = self._session.trace(fetches, feeds, targets=targets)
                 results = dict(zip(fetches, trace.result, strict=True))
                 with self._lock:
                     self._signature.advance(results)
                     self._history.record(self._steps, results)
-                    run.record(self._steps, trace)
+                    run.record(self._steps, trace, setup)
+                    cold = cold or (setup.jit and any(span.cold for span in trace.spans[:1]))
                     self._steps += 1
                 show_progress()
         except Exception as error:
@@ -163,6 +178,12 @@ class Workbench(SelectingView):
             with self._lock:
                 run.active = False
                 self._draw_results()
+                if cold:  # a cluster's code may depend on the shapes that it has just met
+                    self._draw_graph()
+
+    def _setup(self) -> Setup:
+        fetches, _, targets = self._signature.request()
+        return Setup(self._session.jit, self._graph._edits, self._signature.fed, fetches + targets)
 
     # Commands from the page.
 
@@ -182,6 +203,10 @@ class Workbench(SelectingView):
 
     def _on_reset(self) -> None:
         self.reset()
+
+    def _on_jit(self, on: bool) -> None:
+        self._session.jit = on
+        self._draw_graph()
 
     def _on_place(self, nodes: list[str], device: str) -> None:
         for name in nodes:
@@ -206,12 +231,22 @@ class Workbench(SelectingView):
     def _on_feed_back(self, tensor: str, output: str | None) -> None:
         self.feed_back(output, into=tensor)
 
-    # Documents for the page.
+    # Documents that are made only while their tab is open.
+
+    def _answer_passes(self, stage: str | None) -> None:
+        devices = self._session.devices
+        self._passes_document = passes_document(self._graph, devices, self._explanation, stage)
+
+    def _answer_code(self, cluster: str | None, form: str) -> None:
+        self._code_document = code_document(self._explanation, cluster, form)
+
+    # Documents that are always up to date.
 
     def _draw_graph(self) -> None:
         with self._lock, self.hold_sync():
             self._signature.follow_graph()
             fetches, _, targets = self._signature.request()
+            self._explained = self._setup()
             explanation = self._plan_error = None
             try:
                 if fetches or targets:
@@ -219,6 +254,8 @@ class Workbench(SelectingView):
                     explanation = self._session.explain(fetches, fed, targets=targets)
             except WorkbenchError as error:
                 self._plan_error = error
+            self._explanation = explanation
+            self._revision += 1
             self._graph_document = graph_document(self._graph, self._session.devices, explanation)
             self._signature_document = self._signature.document()
             self._forget_removed(self._graph)
@@ -226,7 +263,7 @@ class Workbench(SelectingView):
 
     def _draw_results(self) -> None:
         with self._lock, self.hold_sync():
-            self._timeline_document = timeline_document(self._run.trace())
+            self._timeline_document = timeline_document(self._run.trace(self._session.devices))
             self._values_document = self._history.document()
             self._signature_document = self._signature.document()
             self._draw_progress()
@@ -240,6 +277,10 @@ class Workbench(SelectingView):
                 done=self._run.done,
                 total=self._run.total,
                 steps=self._steps,
+                jit=self._explained.jit,
+                revision=self._revision,
+                planned=self._explanation is not None,
+                outdated=self._run.setup and self._setup().change_since(self._run.setup),
                 problem=None if error is None else {"message": describe_error(error), "node": node},
             )
 

@@ -2,13 +2,14 @@
 import { Background, ReactFlow, type Viewport, ViewportPortal } from "@xyflow/react";
 import { type KeyboardEvent, useId, useMemo, useState } from "react";
 
-import { Button, Empty, useSize } from "../controls";
+import { ARROWS, Empty, useSize, ZoomButtons } from "../controls";
 import type { GraphDocument, Problem } from "../documents";
 import { count } from "../format";
 import { afterClick, type Selecting } from "../selection";
 import { Card, type CardNode, Wire } from "./elements";
 import { centreOf, type Layout, layOut, type Structure } from "./layout";
 import { measure } from "./lettering";
+import { nameBearers, Outlines } from "./Outlines";
 import { fitted, onScreen, overlaps, type Size, smallestZoom, visibleArea } from "./viewport";
 
 interface CanvasProps extends Selecting {
@@ -21,7 +22,6 @@ const NODE_TYPES = { card: Card };
 const LARGEST_ZOOM = 2.5;
 const SMALLEST_WHOLE_ZOOM = 0.4; // a graph that needs less opens on its beginning
 const READING_ZOOM = 0.75;
-const ARROWS: Record<string, number> = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 };
 
 export function Canvas({ graph, selection, onSelect, problem, tags }: CanvasProps) {
   const id = useId();
@@ -31,6 +31,11 @@ export function Canvas({ graph, selection, onSelect, problem, tags }: CanvasProp
   const { viewport, setViewport, zoomBy, fit } = useViewport(layout, size, current);
   const visible = onScreen(graph, layout, visibleArea(viewport, size));
   const selected = useMemo(() => new Set(selection), [selection]);
+  const bearers = useMemo(() => nameBearers(graph), [graph]);
+  const clusterOf = useMemo(
+    () => new Map(graph.nodes.map(({ name, cluster }) => [name, cluster])),
+    [graph],
+  );
   const cursor = graph.nodes.findIndex(({ name }) => name === current);
 
   // Cards keep their identity while the view moves, so that panning redraws none of them.
@@ -45,10 +50,11 @@ export function Canvas({ graph, selection, onSelect, problem, tags }: CanvasProp
           selected: selected.has(node.name),
           problem: problem?.node === node.name ? problem.message : null,
           tags: tags?.get(node.name) ?? [],
+          namesCluster: bearers.has(node.name),
         };
         return { id: node.name, type: "card", position: { x, y }, width, height, data };
       }),
-    [graph, layout, id, selected, problem, tags],
+    [graph, layout, id, selected, problem, tags, bearers],
   );
   const cards = allCards.filter((card) => visible.nodes.has(card.id));
 
@@ -109,14 +115,17 @@ export function Canvas({ graph, selection, onSelect, problem, tags }: CanvasProp
             <Background gap={18} size={1.6} />
             <ViewportPortal>
               <svg className="wb-wires" aria-hidden>
+                <Outlines {...{ graph, layout, clusterOf, visible }} />
                 {visible.edges.map((index) => {
                   const edge = graph.edges[index]!;
+                  const cluster = clusterOf.get(edge.source);
                   return (
                     <Wire
                       key={index}
                       edge={edge}
                       route={layout.routes[index]!}
                       direction={layout.direction}
+                      fused={Boolean(cluster) && cluster === clusterOf.get(edge.target)}
                       highlighted={selected.has(edge.source) || selected.has(edge.target)}
                     />
                   );
@@ -132,9 +141,12 @@ export function Canvas({ graph, selection, onSelect, problem, tags }: CanvasProp
         </Empty>
       ) : (
         <div className="wb-canvas-tools">
-          <Button compact icon="plus" label="Zoom in on the graph" onClick={() => zoomBy(1.25)} />
-          <Button compact icon="minus" label="Zoom out of the graph" onClick={() => zoomBy(0.8)} />
-          <Button compact icon="fit" label="Fit the graph" onClick={fit} />
+          <ZoomButtons
+            of="the graph"
+            onIn={() => zoomBy(1.25)}
+            onOut={() => zoomBy(0.8)}
+            onFit={fit}
+          />
           {cards.length < graph.nodes.length && (
             <span>
               {cards.length} of {count(graph.nodes.length, "node")} in view. Drag to see more.

@@ -16,12 +16,20 @@ export type CardNode = Node<{
   problem: string | null;
   /** The node's parts in the step, such as "feed" and "fetch". */
   tags: string[];
+  namesCluster: boolean;
 }>;
 
 export function Card({ data }: NodeProps<CardNode>) {
-  const { node, device, elementId, selected, problem, tags } = data;
+  const { node, device, elementId, selected, problem, tags, namesCluster } = data;
+  const outcome = node.mark ?? node.fate;
   const where = node.pruned ? ", not needed by this step" : device ? ` on ${device.label}` : "";
-  const description = `${node.name}: ${node.op}${where}`;
+  const description = [
+    `${node.name}: ${node.op}${where}`,
+    outcome,
+    node.cluster && `in ${node.cluster}`,
+  ]
+    .filter(Boolean)
+    .join(", ");
   return (
     <div
       id={elementId}
@@ -32,12 +40,13 @@ export function Card({ data }: NodeProps<CardNode>) {
       className={classes(
         "wb-card",
         node.literal !== null && "wb-literal",
-        node.pruned && "wb-pruned",
+        (node.pruned || node.fate) && "wb-idle",
         problem && "wb-faulty",
       )}
       style={painted(device)}
       data-node={node.name}
       data-device={node.device}
+      data-mark={node.mark}
     >
       <span className="wb-card-name">{titleOf(node)}</span>
       <span className="wb-card-op">
@@ -49,7 +58,13 @@ export function Card({ data }: NodeProps<CardNode>) {
         {tags.map((tag) => (
           <i key={tag}>{tag}</i>
         ))}
+        {outcome && node.literal === null && <i>{outcome}</i>}
       </span>
+      {namesCluster && (
+        <span className="wb-card-tags wb-cluster-tag">
+          <i>{node.cluster}</i>
+        </span>
+      )}
     </div>
   );
 }
@@ -58,13 +73,15 @@ interface WireProps {
   edge: GraphEdge;
   route: Layout["routes"][number];
   direction: Direction;
+  /** It lies inside a cluster's outline. */
+  fused: boolean;
   highlighted: boolean;
 }
 
 /** An edge shows its tensor's shape. One that crosses devices is dashed, and a copy shows its bytes. */
-export const Wire = memo(function Wire({ edge, route, direction, highlighted }: WireProps) {
+export const Wire = memo(function Wire({ edge, route, direction, fused, highlighted }: WireProps) {
   const size = edge.nbytes === null ? edge.shape : formatBytes(edge.nbytes);
-  const label = edge.copies ? `copy ${size}` : edge.shape;
+  const label = edge.gone ? null : edge.copies ? `copy ${size}` : edge.shape;
   const tip = route.points.at(-1)!;
   const width = (label?.length ?? 0) * 6.4 + 10;
   return (
@@ -74,6 +91,8 @@ export const Wire = memo(function Wire({ edge, route, direction, highlighted }: 
         edge.crosses && "wb-crossing",
         edge.copies && "wb-copy",
         edge.shape === null && "wb-control",
+        fused && "wb-fused",
+        edge.gone && "wb-gone",
         highlighted && "wb-highlighted",
       )}
     >

@@ -22,7 +22,10 @@ function LoneTimeline(props: Selecting & { timeline: TimelineDocument }) {
 const VIEWS: Record<string, [view: ComponentType<never>, documents: string[]]> = {
   canvas: [Canvas, ["graph"]],
   timeline: [LoneTimeline, ["timeline"]],
-  workbench: [Workbench, ["graph", "signature", "progress", "timeline", "values"]],
+  workbench: [
+    Workbench,
+    ["graph", "signature", "progress", "timeline", "values", "passes", "code"],
+  ],
   "power-iteration": [PowerIteration, ["matrix", "iteration"]],
 };
 

@@ -56,7 +56,11 @@ export const Chart = memo(function Chart({ timeline, bars, range, origin, width 
       {steps.map((step) => {
         const { left, length } = extent(step);
         const names = step.cold
-          ? [`step ${step.step} · cold: the first run of this plan`, `${step.step} cold`, "cold"]
+          ? [
+              `step ${step.step} · cold: the first run of this plan or code`,
+              `${step.step} cold`,
+              "cold",
+            ]
           : [`step ${step.step}`, `${step.step}`];
         return (
           <g key={step.step} className={classes("wb-step", step.cold && "wb-cold")}>
@@ -112,6 +116,7 @@ export const Chart = memo(function Chart({ timeline, bars, range, origin, width 
 /** What a bar could say, longest first. */
 function captions({ kind, name, nbytes, detail }: Activity): string[] {
   if (kind === "op") return [detail, name];
+  if (kind === "compile") return [detail, `compile ${name}`, kind];
   const size = kind === "copy" && nbytes !== null ? [`copy ${name} · ${formatBytes(nbytes)}`] : [];
   return [...size, kind === "wait" ? `wait for ${name}` : `${kind} ${name}`, kind];
 }

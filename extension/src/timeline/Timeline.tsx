@@ -1,7 +1,7 @@
 /** A trace, with a lane per device and stream. It shows one step at first, and zooms to any range. */
 import { type KeyboardEvent, type PointerEvent, useEffect, useMemo, useRef, useState } from "react";
 
-import { Button, Empty, painted, useSize } from "../controls";
+import { Button, Empty, painted, useSize, ZoomButtons } from "../controls";
 import type { TimelineDocument } from "../documents";
 import { count, formatBytes, formatTime } from "../format";
 import { afterClick, type Selecting } from "../selection";
@@ -15,7 +15,8 @@ interface TimelineProps extends Selecting {
   empty: string;
 }
 
-const KINDS = ["op", "launch", "copy", "wait", "feed", "fetch"];
+const KINDS = ["op", "compile", "launch", "copy", "wait", "feed", "fetch"];
+const MOST_COMPILATIONS = 3;
 const SLACK_PIXELS = 3;
 
 export function Timeline({ empty, ...props }: TimelineProps) {
@@ -106,19 +107,12 @@ function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) 
       <div className="wb-timeline-tools">
         <Legend timeline={timeline} />
         <StepPicker timeline={timeline} step={step} onPick={showStep} />
-        <Button
-          compact
-          icon="plus"
-          label="Zoom in on time"
-          onClick={() => setRange(zoomed(range, 2))}
+        <ZoomButtons
+          of="the timeline"
+          onIn={() => setRange(zoomed(range, 2))}
+          onOut={() => setRange(zoomed(range, 0.5))}
+          onFit={() => showStep(step)}
         />
-        <Button
-          compact
-          icon="minus"
-          label="Zoom out of time"
-          onClick={() => setRange(zoomed(range, 0.5))}
-        />
-        <Button compact icon="fit" label="Fit the timeline" onClick={() => showStep(step)} />
       </div>
       <LaneNames timeline={timeline} />
       <div
@@ -148,6 +142,38 @@ function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) 
           />
         )}
       </div>
+      <Compilations timeline={timeline} onPick={showStep} />
+    </div>
+  );
+}
+
+/** A timeline opens on a warm step, so these lead to the steps that compiled. */
+function Compilations({ timeline, onPick }: Omit<StepPickerProps, "step">) {
+  const { spans, steps, activities } = timeline;
+  const found = useMemo(
+    () => spans.activity.flatMap((at, span) => (activities[at]!.kind === "compile" ? [span] : [])),
+    [spans, activities],
+  );
+  if (found.length === 0) return null;
+  return (
+    <div className="wb-compilations">
+      {found.slice(0, MOST_COMPILATIONS).map((span) => (
+        <p key={span}>
+          <button
+            type="button"
+            className="wb-link"
+            onClick={() => onPick(steps.findIndex(({ step }) => step === spans.step[span]))}
+          >
+            Step {spans.step[span]}
+          </button>{" "}
+          took {formatTime(spans.duration[span]!)} to {activityOf(timeline, span).detail}.
+        </p>
+      ))}
+      {found.length > MOST_COMPILATIONS && (
+        <p className="wb-muted">
+          and {count(found.length - MOST_COMPILATIONS, "more compilation")}
+        </p>
+      )}
     </div>
   );
 }

@@ -88,8 +88,8 @@ export function typicalStep({ steps }: Pick<TimelineDocument, "steps">): number 
 /** The median time of a node's op: over warm steps, if there are any. */
 export function typicalTime(timeline: TimelineDocument, node: string) {
   const runs = timeline.spans.duration.flatMap((duration, span) => {
-    const { kind, nodes, cold, timing } = activityOf(timeline, span);
-    return kind === "op" && nodes.includes(node) ? [{ duration, cold, timing }] : [];
+    const { kind, name, nodes, cold, timing } = activityOf(timeline, span);
+    return kind === "op" && nodes.includes(node) ? [{ name, duration, cold, timing }] : [];
   });
   const warm = runs.filter(({ cold }) => !cold);
   const sample = (warm.length > 0 ? warm : runs).sort((a, b) => a.duration - b.duration);

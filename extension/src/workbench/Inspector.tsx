@@ -4,6 +4,7 @@ import { Fragment, type ReactNode, useMemo } from "react";
 import { Button, DevicePicker } from "../controls";
 import type { GraphNode, Output } from "../documents";
 import { count, formatTime } from "../format";
+import { nodeOf } from "../selection";
 import { typicalTime } from "../timeline/bars";
 import { Grid } from "../values/Values";
 import { FeedEditor } from "./FeedEditor";
@@ -25,6 +26,9 @@ export function Inspector(props: WorkbenchProps) {
         <>
           <h4>{count(nodes.length, "node")} selected</h4>
           <Placement nodes={nodes} {...props} />
+          {nodes.every(({ cluster }) => cluster && cluster === node.cluster) && (
+            <Fusion node={{ ...node, fusion: "" }} {...props} />
+          )}
         </>
       )}
     </aside>
@@ -91,7 +95,9 @@ function NodeDetails({ node, ...props }: WorkbenchProps & { node: GraphNode }) {
         {node.name} = {node.op}({inputs.join(", ")})
       </h4>
       <p className="wb-muted">{props.graph.help[node.op]}</p>
+      {node.fate && <Changes node={node} />}
       <Placement nodes={[node]} {...props} />
+      <Fusion node={node} {...props} />
       {node.outputs.map((output) => (
         <OutputDetails key={output.tensor} {...{ node, output }} {...props} />
       ))}
@@ -104,6 +110,7 @@ function NodeDetails({ node, ...props }: WorkbenchProps & { node: GraphNode }) {
         <Section title="Time">
           <p>
             <b>{formatTime(time.duration)}</b> ({time.timing})
+            {time.name !== node.name && ` for ${time.name}`}
             <br />
             <span className="wb-muted">
               {time.runs > 1 && "median of "}
@@ -112,6 +119,7 @@ function NodeDetails({ node, ...props }: WorkbenchProps & { node: GraphNode }) {
           </p>
         </Section>
       )}
+      {!node.fate && <Changes node={node} />}
       {attrs.length > 0 && (
         <Section title="Attributes">
           <dl className="wb-code">
@@ -143,6 +151,45 @@ function Placement({ nodes, graph, send }: WorkbenchProps & { nodes: GraphNode[]
           <button type="button" className="wb-link" onClick={() => place("")}>
             Let the session choose
           </button>
+        )}
+      </p>
+    </Section>
+  );
+}
+
+function Changes({ node }: { node: GraphNode }) {
+  if (node.changes.length === 0) return null;
+  return (
+    <Section title="Passes">
+      {node.changes.map(({ stage, result, reason }, index) => (
+        <p key={index}>
+          <b>{stage}</b> → {result}
+          <br />
+          <span className="wb-muted">{reason}</span>
+        </p>
+      ))}
+    </Section>
+  );
+}
+
+function Fusion({ node, graph, onSelect }: WorkbenchProps & { node: GraphNode }) {
+  if (!node.fusion && !node.cluster) return null;
+  const members = graph.nodes.filter(({ cluster, fusion }) => cluster === node.cluster && !fusion);
+  return (
+    <Section title="JIT">
+      <p className="wb-fusion">
+        {node.fusion || (
+          <>
+            In{" "}
+            <button
+              type="button"
+              className="wb-link"
+              onClick={() => onSelect(members.map(({ name }) => name))}
+            >
+              {node.cluster}
+            </button>
+            , whose {count(members.length, "node")} run as one.
+          </>
         )}
       </p>
     </Section>
@@ -196,9 +243,4 @@ function FetchBox({
       {label}
     </label>
   );
-}
-
-/** The node that makes a tensor: "y" for both "y" and "y:1". */
-export function nodeOf(tensor: string): string {
-  return tensor.replace(/:\d+$/, "");
 }

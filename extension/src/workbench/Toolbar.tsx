@@ -1,4 +1,4 @@
-/** Step, Run, Stop and Reset, with the progress of a run. */
+/** Step, Run, Stop, Reset and the JIT switch, with the progress of a run. */
 import { type ReactNode, useState } from "react";
 
 import { Button } from "../controls";
@@ -14,7 +14,7 @@ interface ToolbarProps {
 }
 
 export function Toolbar({
-  progress: { running, done, total, steps },
+  progress: { running, done, total, steps, jit },
   send,
   children,
 }: ToolbarProps) {
@@ -42,6 +42,16 @@ export function Toolbar({
       </span>
       <Button icon="stop" label="Stop" disabled={!running} onClick={() => send({ type: "stop" })} />
       <Button icon="reset" label="Reset" onClick={() => send({ type: "reset" })} />
+      <button
+        type="button"
+        role="switch"
+        className="wb-button wb-switch"
+        aria-checked={jit}
+        title="Compile clusters of nodes to machine code"
+        onClick={() => send({ type: "jit", on: !jit })}
+      >
+        JIT
+      </button>
       <span className="wb-status" role="status">
         {running && <progress aria-label="Progress of the run" value={done} max={total} />}
         {running ? `${done} of ${total}` : steps > 0 && `${count(steps, "step")} run`}

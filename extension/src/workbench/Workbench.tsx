@@ -1,20 +1,24 @@
 /** The whole Workbench: controls, canvas, inspector and results, sharing one selection. */
 import { useMemo, useState } from "react";
 
-import { Alert, Button, DeviceChip } from "../controls";
+import { Code } from "../compiler/Code";
+import { Passes } from "../compiler/Passes";
+import { Alert, Button, DeviceChip, Empty } from "../controls";
 import type {
+  CodeDocument,
   GraphDocument,
+  PassesDocument,
   ProgressDocument,
   SignatureDocument,
   TimelineDocument,
   ValuesDocument,
 } from "../documents";
 import { Canvas } from "../graph/Canvas";
-import type { Selecting } from "../selection";
+import { nodeOf, type Selecting } from "../selection";
 import { Timeline } from "../timeline/Timeline";
 import { Values } from "../values/Values";
 import type { Send } from "./commands";
-import { Inspector, nodeOf } from "./Inspector";
+import { Inspector } from "./Inspector";
 import { Tabs } from "./Tabs";
 import { Toolbar } from "./Toolbar";
 
@@ -24,11 +28,20 @@ export interface WorkbenchProps extends Selecting {
   progress: ProgressDocument;
   timeline: TimelineDocument;
   values: ValuesDocument;
+  passes: PassesDocument;
+  code: CodeDocument;
   send: Send;
 }
 
 export function Workbench(props: WorkbenchProps) {
   const { graph, signature, progress, timeline, values, selection, onSelect, send } = props;
+  const { jit, revision, planned, outdated } = progress;
+  const unplanned = !planned && (
+    <Empty>
+      There is no step to show.{" "}
+      {progress.problem ? "Correct the error above." : "Select a node and tick Fetch."}
+    </Empty>
+  );
   const selecting = { selection, onSelect };
   const [inspecting, setInspecting] = useState(true);
   const tags = useMemo(() => tagsOf(signature), [signature]);
@@ -54,13 +67,24 @@ export function Workbench(props: WorkbenchProps) {
       <Tabs
         tabs={{
           Timeline: (
-            <Timeline
-              timeline={timeline}
-              empty="Press Step or Run to see where the time goes."
-              {...selecting}
-            />
+            <>
+              {outdated && !progress.running && (
+                <p className="wb-outdated" role="status">
+                  This run is from before {outdated}. Press Step or Run to see the difference.
+                </p>
+              )}
+              <Timeline
+                timeline={timeline}
+                empty="Press Step or Run to see where the time goes."
+                {...selecting}
+              />
+            </>
           ),
           Values: <Values {...values} {...selecting} />,
+          Passes: unplanned || (
+            <Passes passes={props.passes} {...{ revision, send }} {...selecting} />
+          ),
+          Code: unplanned || <Code code={props.code} {...{ jit, revision, send }} />,
         }}
       />
     </>

@@ -1,8 +1,13 @@
+import type { Form } from "../documents";
+
 /** What the Workbench asks of its host. Python carries these out, and answers with new documents. */
 export type Command =
   | { type: "run"; steps: number }
   | { type: "stop" }
   | { type: "reset" }
+  | { type: "jit"; on: boolean }
+  | { type: "passes"; stage: string | null }
+  | { type: "code"; cluster: string | null; form: Form }
   | { type: "place"; nodes: string[]; device: string }
   | { type: "fetch"; tensor: string; wanted: boolean }
   | { type: "feed"; tensor: string; text: string }
