@@ -11,7 +11,7 @@ PEERS := $(VENV)/.peers-installed
 NODE_PACKAGES := extension/node_modules/.package-lock.json
 VIEWS := workbench/static/views.js
 
-.PHONY: lab test check bench wheel lock setup
+.PHONY: lab test check bench wheel lock wire setup peers
 .DELETE_ON_ERROR:
 
 lab: setup
@@ -39,7 +39,14 @@ lock: | $(PACKAGES)
 	$(LOCK) pyproject.toml --group dev --output-file requirements/dev.txt
 	$(LOCK) --group peers --constraints requirements/dev.txt --output-file requirements/peers.txt
 
+# Generated modules refuse a protobuf older than their compiler's, so this one is for our floor.
+wire: | $(PACKAGES)
+	$(BIN)/uv run --no-project --isolated --with grpcio-tools==1.71.0 python -m grpc_tools.protoc \
+		--proto_path=. --python_out=. --pyi_out=. workbench/formats/wire/*.proto
+
 setup: $(PACKAGES) $(VIEWS)
+
+peers: $(PEERS)
 
 $(PACKAGES): pyproject.toml requirements/dev.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed. Name one with: make PYTHON=python3.12")'

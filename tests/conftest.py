@@ -1,9 +1,11 @@
 """The `target` fixture runs a test once on each kind of device."""
 
+import os
 import sys
 import zlib
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -65,3 +67,13 @@ target = pytest.fixture(_target, name="target", params=["cpu", *_GPUS])
 def rng(request):
     """Random numbers that are the same in every run of a test."""
     return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of real files from public repositories: graphs/, traces/ and matrices/."""
+    beside_the_checkout = Path(__file__).resolve().parents[2] / "shared" / "corpus"
+    folder = Path(os.environ.get("WORKBENCH_CORPUS", beside_the_checkout))
+    if not folder.is_dir():
+        pytest.skip(f"there is no corpus at {folder}; WORKBENCH_CORPUS can name one")
+    return folder

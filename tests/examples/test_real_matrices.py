@@ -1,8 +1,6 @@
 """Matrices from public collections, against the eigenvalues that the corpus's index records."""
 
 import csv
-import os
-from pathlib import Path
 
 import pytest
 
@@ -11,12 +9,8 @@ from workbench.errors import InvalidArgumentError
 
 
 @pytest.fixture(scope="module")
-def matrices():
-    beside_the_checkout = Path(__file__).resolve().parents[3] / "shared" / "corpus"
-    folder = Path(os.environ.get("WORKBENCH_CORPUS", beside_the_checkout)) / "matrices"
-    if not folder.is_dir():
-        pytest.skip(f"there is no corpus at {folder.parent}; WORKBENCH_CORPUS can name one")
-    return folder
+def matrices(corpus):
+    return corpus / "matrices"
 
 
 @pytest.mark.filterwarnings("error")
