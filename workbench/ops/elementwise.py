@@ -4,6 +4,7 @@ A kernel is named by the ufunc that NumPy and CuPy both have for it, or built by
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -24,8 +25,10 @@ from workbench.graph.dtypes import (
 from workbench.graph.node import TensorSpec
 from workbench.graph.shapes import Shape, broadcast, compatible, merge
 from workbench.ops import attrs
+from workbench.ops.backward import Forward, Gradients, gradient, no_gradient, unbroadcast
 from workbench.ops.plumbing import identity
 from workbench.ops.registry import Binding, Compute, Site, define, like_input
+from workbench.ops.tensor import Tensor
 
 Kernel: TypeAlias = str | Callable[[Binding], Compute]
 _BOOL = as_dtype(bool)
@@ -268,3 +271,74 @@ define(
     attrs={"DstT": attrs.dtype()},
     fusable=True,
 )
+
+
+# Gradients. For a unary op: dx from x, y and dy.
+_UNARY_GRADIENTS: dict[str, Callable[[Any, Any, Any], Any]] = {
+    "Neg": lambda x, y, dy: -dy,
+    "Abs": lambda x, y, dy: dy * np.sign(x),
+    "Square": lambda x, y, dy: dy * (2 * x),
+    "Sqrt": lambda x, y, dy: dy / (2 * y),
+    "Rsqrt": lambda x, y, dy: dy * (-0.5 * y * y * y),
+    "Reciprocal": lambda x, y, dy: -dy * y * y,
+    "Exp": lambda x, y, dy: dy * y,
+    "Expm1": lambda x, y, dy: dy * np.exp(x),
+    "Log": lambda x, y, dy: dy / x,
+    "Log1p": lambda x, y, dy: dy / (1 + x),
+    "Sin": lambda x, y, dy: dy * np.cos(x),
+    "Cos": lambda x, y, dy: -dy * np.sin(x),
+    "Tan": lambda x, y, dy: dy * (1 + y * y),
+    "Sinh": lambda x, y, dy: dy * np.cosh(x),
+    "Cosh": lambda x, y, dy: dy * np.sinh(x),
+    "Tanh": lambda x, y, dy: dy * (1 - y * y),
+    "Asin": lambda x, y, dy: dy / np.sqrt(1 - x * x),
+    "Acos": lambda x, y, dy: -dy / np.sqrt(1 - x * x),
+    "Atan": lambda x, y, dy: dy / (1 + x * x),
+    "Asinh": lambda x, y, dy: dy / np.cosh(y),
+    "Acosh": lambda x, y, dy: dy / np.sinh(y),
+    "Atanh": lambda x, y, dy: dy / (1 - x * x),
+    "Relu": lambda x, y, dy: np.where(y > 0, dy, 0),
+    "Sigmoid": lambda x, y, dy: dy * y * (1 - y),
+    "Erf": lambda x, y, dy: dy * (2 / math.sqrt(math.pi)) * np.exp(-x * x),
+    "Cast": lambda x, y, dy: dy.astype(x.dtype),
+}
+# For a binary op: da and db from a, b, y and dy, before broadcasting is undone.
+_BINARY_GRADIENTS: dict[str, Callable[[Any, Any, Any, Any], tuple[Any, Any]]] = {
+    "AddV2 Add": lambda a, b, y, dy: (dy, dy),
+    "Sub": lambda a, b, y, dy: (dy, -dy),
+    "Mul": lambda a, b, y, dy: (dy * b, dy * a),
+    "RealDiv Div": lambda a, b, y, dy: (dy / b, -dy * y / b),
+    "FloorMod": lambda a, b, y, dy: (dy, -dy * (a // b)),
+    "Pow": lambda a, b, y, dy: (
+        dy * b * a ** np.where(b == 0, 1, b - 1),
+        dy * y * np.log(np.where(a > 0, a, 1)),
+    ),
+    "Maximum": lambda a, b, y, dy: _either(a >= b, dy),
+    "Minimum": lambda a, b, y, dy: _either(a <= b, dy),
+    "SquaredDifference": lambda a, b, y, dy: (da := 2 * dy * (a - b), -da),
+    "Atan2": lambda a, b, y, dy: (b * (scaled := dy / (a * a + b * b)), -a * scaled),
+}
+
+
+def _either(first: Any, dy: Any) -> tuple[Any, Any]:
+    return np.where(first, dy, 0), np.where(first, 0, dy)
+
+
+@gradient(*_UNARY_GRADIENTS)
+def _unary_gradient(at: Forward, dy: Tensor) -> Gradients:
+    return [_UNARY_GRADIENTS[at.node.op](*at.inputs, at.output, dy)]
+
+
+def _binary_gradient(rule: Callable[..., Any], at: Forward, dy: Tensor) -> Gradients:
+    return list(map(unbroadcast, rule(*at.inputs, at.output, dy), at.inputs))
+
+
+@gradient("SelectV2")
+def _select_gradient(at: Forward, dy: Tensor) -> Gradients:
+    return [None, *map(unbroadcast, _either(at.inputs[0], dy), at.inputs[1:])]
+
+
+for _ops, _rule in _BINARY_GRADIENTS.items():
+    gradient(*_ops.split())(functools.partial(_binary_gradient, _rule))
+gradient("AddN")(lambda at, dy: [dy] * len(at.inputs))
+no_gradient("Sign", "Floor", "Ceil", "Round", "FloorDiv")

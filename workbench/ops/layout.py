@@ -3,12 +3,17 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from workbench.graph.dtypes import ANY, INDEX, Array
 from workbench.graph.node import TensorSpec
 from workbench.graph.shapes import Shape, broadcast, compatible, element_count, merge
 from workbench.ops import attrs
+from workbench.ops.backward import Forward, Gradients, gradient, shaped_like, unbroadcast
+from workbench.ops.emit import emit
 from workbench.ops.registry import Binding, Compute, Site, define
 from workbench.ops.sources import shape_input
+from workbench.ops.tensor import Tensor
 
 
 def _rearrangement(name: str, summary: str, operand: str, *rules: Any, **options: Any) -> None:
@@ -180,3 +185,52 @@ define(
     lambda at: lambda *parts: at.xp.stack(parts, at.attrs["axis"]),
     attrs={"axis": attrs.integer(0)},
 )
+
+
+def _broadcast_axes(at: Binding, first: Array, second: Array) -> Compute:
+    full = np.broadcast_shapes(tuple(first), tuple(second))
+
+    def axes(shape: Array) -> Any:
+        padded = [1] * (len(full) - len(shape)) + shape.tolist()
+        found = [] if np.array_equal(first, second) else [i for i, n in enumerate(padded) if n == 1]
+        return at.xp.array(found, at.dtype)
+
+    return lambda: (axes(first), axes(second))
+
+
+define(
+    "BroadcastGradientArgs",
+    "For two shapes, the axes along which each is stretched when they broadcast.",
+    "s0:T s1:T",
+    lambda site: (TensorSpec(site.inputs[0].dtype, (None,)),) * 2,
+    _broadcast_axes,
+    types={"T": INDEX},
+    host_inputs=("s0", "s1"),
+)
+
+gradient("Reshape", "ExpandDims", "Squeeze")(lambda at, dy: [shaped_like(dy, at.inputs[0])])
+gradient("BroadcastTo")(lambda at, dy: [unbroadcast(dy, at.inputs[0])])
+
+
+@gradient("Transpose")
+def _transpose_gradient(at: Forward, dy: Tensor) -> Gradients:
+    order = at.value(1)
+    return [dy.transpose(np.argsort([axis % len(order) for axis in order]).tolist())]
+
+
+@gradient("ConcatV2")
+def _concat_gradient(at: Forward, dy: Tensor) -> Gradients:
+    *parts, _ = at.inputs
+    axis = at.value(len(parts)) % at.rank(0)
+    lengths = [part.shape and part.shape[axis] for part in parts]
+    if None in lengths:
+        lengths = emit("Pack", *(emit("Shape", part)[axis] for part in parts))
+    pieces = emit("SplitV", dy, lengths, axis, num_split=len(parts))
+    return pieces if isinstance(pieces, tuple) else [pieces]
+
+
+@gradient("Pack")
+def _pack_gradient(at: Forward, dy: Tensor) -> Gradients:
+    axis, every = at.attrs["axis"], (slice(None),)
+    before, after = (every * axis, ()) if axis >= 0 else ((...,), every * (-1 - axis))
+    return [dy[(*before, index, *after)] for index in range(len(at.inputs))]

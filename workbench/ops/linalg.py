@@ -8,9 +8,12 @@ from workbench.graph.dtypes import INDEX, INEXACT, NUMBER, Array
 from workbench.graph.node import TensorSpec
 from workbench.graph.shapes import Dims, Shape, broadcast
 from workbench.ops import attrs
+from workbench.ops.backward import Forward, Gradients, gradient, unbroadcast
+from workbench.ops.emit import emit
 from workbench.ops.plumbing import identity
 from workbench.ops.registry import Binding, Compute, Site, define
 from workbench.ops.sources import shape_input
+from workbench.ops.tensor import Tensor
 
 _SMALL_MATRIX = 4096
 
@@ -152,3 +155,26 @@ define(
     host_inputs=("a_indices", "a_values", "a_shape"),
     gpu_types=INEXACT,
 )
+
+
+@gradient("MatMul", "BatchMatMulV2")
+def _matmul_gradient(at: Forward, dy: Tensor) -> Gradients:
+    flags = ("transpose_a", "transpose_b") if at.node.op == "MatMul" else ("adj_x", "adj_y")
+    (a, b), (flip_a, flip_b) = at.inputs, (at.attrs[flag] for flag in flags)
+
+    def product(left: Tensor, right: Tensor, *flips: bool) -> Any:
+        return emit(at.node.op, left, right, name=None, **dict(zip(flags, flips, strict=True)))
+
+    da = product(b, dy, flip_b, True) if flip_a else product(dy, b, False, not flip_b)
+    db = product(dy, a, True, flip_a) if flip_b else product(a, dy, not flip_a, False)
+    return [da, db] if at.node.op == "MatMul" else [unbroadcast(da, a), unbroadcast(db, b)]
+
+
+@gradient("SparseTensorDenseMatMul")
+def _sparse_matmul_gradient(at: Forward, dy: Tensor) -> Gradients:
+    *sparse, b = at.inputs
+    flip_a, flip_b = at.attrs["adjoint_a"], at.attrs["adjoint_b"]
+    db = emit(at.node.op, *sparse, dy, adjoint_a=not flip_a)
+    rows, columns = sparse[0][:, int(flip_a)], sparse[0][:, int(not flip_a)]
+    pairs = emit("GatherV2", dy, rows, 0) * emit("GatherV2", b.T if flip_b else b, columns, 0)
+    return [None, pairs.sum(1), None, db.T if flip_b else db]

@@ -10,7 +10,10 @@ import numpy as np
 from workbench.graph.dtypes import BOOL, FLOAT, INDEX, INTEGER, NUMBER, REAL, Array, DType
 from workbench.graph.node import TensorSpec
 from workbench.ops import attrs
+from workbench.ops.backward import Forward, Gradients, gradient, shape_of
+from workbench.ops.emit import emit
 from workbench.ops.registry import Binding, Compute, Site, define
+from workbench.ops.tensor import Tensor
 
 _UFUNCS = {
     "sum": np.add,
@@ -135,3 +138,40 @@ def position(name: str, summary: str) -> None:
 
 position("ArgMax", "Where the first largest value along an axis is.")
 position("ArgMin", "Where the first smallest value along an axis is.")
+
+
+def _with_kept_axes(at: Forward, reduced: Tensor) -> Any:
+    """A tensor of the output's shape, ready to broadcast against the input."""
+    if at.attrs["keep_dims"] or reduced.shape == ():
+        return reduced
+    return np.expand_dims(reduced, tuple(np.ravel(at.value(1)).tolist()))
+
+
+def _along(op: str, at: Forward, x: Any) -> Any:
+    return emit(op, x, at.inputs[1], keep_dims=True)
+
+
+@gradient("Sum", "Mean")
+def _sum_gradient(at: Forward, dy: Tensor) -> Gradients:
+    x, y = at.inputs[0], at.output
+    if at.node.op == "Mean" and x.size and y.size:
+        dy = dy * (y.size / x.size)
+    elif at.node.op == "Mean":
+        dy = dy * (emit("Size", y).astype(x.dtype) / emit("Size", x).astype(x.dtype))
+    return [emit("BroadcastTo", _with_kept_axes(at, dy), shape_of(x))]
+
+
+@gradient("Max", "Min")
+def _extreme_gradient(at: Forward, dy: Tensor) -> Gradients:
+    """Elements that tie share it equally."""
+    chosen = (at.inputs[0] == _with_kept_axes(at, at.output)).astype(dy.dtype)
+    return [chosen * (_with_kept_axes(at, dy) / _along("Sum", at, chosen))]
+
+
+@gradient("Prod")
+def _product_gradient(at: Forward, dy: Tensor) -> Gradients:
+    """The product of the other elements, without dividing by a zero."""
+    zero = (at.inputs[0] == 0).astype(dy.dtype)
+    nonzero = at.inputs[0] + zero
+    others = np.where(_along("Sum", at, zero) == zero, _along("Prod", at, nonzero) / nonzero, 0)
+    return [_with_kept_axes(at, dy) * others]

@@ -5,9 +5,13 @@ from typing import Any
 
 from workbench.graph.dtypes import ANY, INDEX, Array
 from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Dims
+from workbench.graph.shapes import Dims, broadcast, compatible
 from workbench.ops import attrs
+from workbench.ops.backward import Forward, Gradients, gradient, shape_of, unbroadcast
+from workbench.ops.emit import emit
 from workbench.ops.registry import Binding, Compute, Site, define
+from workbench.ops.sources import shape_input
+from workbench.ops.tensor import Tensor
 
 MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
@@ -100,6 +104,86 @@ define(
 )
 
 
+def _infer_slice_update(site: Site) -> TensorSpec:
+    hole, value = _infer_strided_slice(site).shape, site.inputs[4].shape
+    try:
+        if compatible(broadcast(value, hole), hole):
+            return site.inputs[0]
+    except ValueError:
+        pass
+    site.fail(f"cannot put {site.describe(4)} into a slice of shape {hole}.")
+
+
+def _slice_update(at: Binding, begin: Array, end: Array, strides: Array) -> Compute:
+    key = decode_subscript(begin.tolist(), end.tolist(), strides.tolist(), at.attrs)
+
+    def update(x: Any, value: Any) -> Any:
+        result = at.xp.array(x)
+        result[key] = value
+        return result
+
+    return update
+
+
+def _slice_into_zeros(
+    at: Binding, shape: Array, begin: Array, end: Array, strides: Array
+) -> Compute:
+    key = decode_subscript(begin.tolist(), end.tolist(), strides.tolist(), at.attrs)
+
+    def spread(dy: Any) -> Any:
+        result = at.xp.zeros(tuple(shape.tolist()), at.dtype)
+        result[key] = dy
+        return result
+
+    return spread
+
+
+define(
+    "TensorStridedSliceUpdate",
+    "A copy of x, after x[begin:end:stride, ...] = value.",
+    "input:T begin:Index end:Index strides:Index value:T",
+    _infer_slice_update,
+    _slice_update,
+    types={"T": ANY, "Index": INDEX},
+    attrs={mask: attrs.integer(0) for mask in MASKS},
+    host_inputs=("begin", "end", "strides"),
+)
+define(
+    "StridedSliceGrad",
+    "Zeros of a shape, with dy at [begin:end:stride, ...].",
+    "shape:Index begin:Index end:Index strides:Index dy:T",
+    lambda site: TensorSpec(site.inputs[4].dtype, shape_input(site, 0)),
+    _slice_into_zeros,
+    types={"T": ANY, "Index": INDEX},
+    attrs={mask: attrs.integer(0) for mask in MASKS},
+    host_inputs=("shape", "begin", "end", "strides"),
+)
+
+
+def _same_slice(op: str, at: Forward, first: Any, *last: Any) -> Any:
+    """Another of the three ops, on the forward node's subscript."""
+    masks = {mask: at.attrs[mask] for mask in MASKS}
+    return emit(op, first, *at.inputs[1:4], *last, name=None, **masks)
+
+
+@gradient("StridedSlice")
+def _strided_slice_gradient(at: Forward, dy: Tensor) -> Gradients:
+    shape = shape_of(at.inputs[0])
+    shape = shape.astype(at.attrs["Index"]) if isinstance(shape, Tensor) else shape
+    return [_same_slice("StridedSliceGrad", at, shape, dy)]
+
+
+@gradient("StridedSliceGrad")
+def _spread_gradient(at: Forward, dy: Tensor) -> Gradients:
+    return [None, None, None, None, _same_slice("StridedSlice", at, dy)]
+
+
+@gradient("TensorStridedSliceUpdate")
+def _slice_update_gradient(at: Forward, dy: Tensor) -> Gradients:
+    inside = unbroadcast(_same_slice("StridedSlice", at, dy), at.inputs[4])
+    return [_same_slice(at.node.op, at, dy, 0), None, None, None, inside]
+
+
 def _block(shape: Dims, begin: list[int], size: list[int]) -> tuple[slice, ...]:
     if not len(shape) == len(begin) == len(size):
         raise ValueError("begin and size need one entry per axis")
@@ -133,3 +217,10 @@ define(
     result="view",
     fusable=True,
 )
+
+
+@gradient("Slice")
+def _slice_gradient(at: Forward, dy: Tensor) -> Gradients:
+    x, begin, _ = at.inputs
+    whole, part = (emit("Shape", tensor, out_type=begin.dtype) for tensor in (x, dy))
+    return [emit("StridedSliceGrad", whole, begin, begin + part, emit("OnesLike", begin), dy)]

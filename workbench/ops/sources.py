@@ -6,6 +6,7 @@ from workbench.graph.dtypes import ANY, INDEX, Array, as_dtype
 from workbench.graph.node import TensorSpec
 from workbench.graph.shapes import MAX_RANK, Shape
 from workbench.ops import attrs
+from workbench.ops.backward import gradient, no_gradient
 from workbench.ops.registry import Binding, Compute, Site, define, like_input
 
 
@@ -114,3 +115,6 @@ _measure(
     attrs=_OUT_TYPE,
 )
 _measure("Rank", "The number of axes.", lambda _: TensorSpec(as_dtype("int32"), ()), "ndim")
+
+gradient("Fill")(lambda at, dy: [None, dy.sum()])
+no_gradient("ZerosLike", "OnesLike")
