@@ -35,6 +35,7 @@ from workbench.ops.builders import (
 )
 from workbench.ops.collectives import all_reduce
 from workbench.ops.gradients import gradients
+from workbench.ops.nn.builders import cross_entropy, relu, sigmoid, softmax
 from workbench.ops.tensor import Tensor
 from workbench.runtime.session import Session
 from workbench.trace.span import Span
@@ -86,6 +87,7 @@ __all__ = [
     "assign",
     "constant",
     "control_dependencies",
+    "cross_entropy",
     "device",
     "errors",
     "gradients",
@@ -98,6 +100,9 @@ __all__ = [
     "power_iteration",
     "random_normal",
     "random_uniform",
+    "relu",
+    "sigmoid",
+    "softmax",
     "sparse_constant",
     "variable",
 ]  # fmt: skip

@@ -7,6 +7,7 @@ from workbench.ops import (  # noqa: F401
     elementwise,
     layout,
     linalg,
+    nn,
     numpy_layer,
     plumbing,
     random,

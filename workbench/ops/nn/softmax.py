@@ -1,0 +1,182 @@
+"""Softmax and the cross-entropy losses, all over the last axis.
+
+Each subtracts a row's largest logit first. That changes no result, and `exp` cannot overflow.
+"""
+
+from typing import Any
+
+from workbench.graph.dtypes import FLOAT, INDEX
+from workbench.graph.node import TensorSpec
+from workbench.graph.shapes import Shape, broadcast, compatible, merge
+from workbench.ops.backward import Forward, Gradients, gradient, unbroadcast
+from workbench.ops.emit import emit
+from workbench.ops.nn.precision import widened
+from workbench.ops.registry import Binding, Compute, Site, define
+from workbench.ops.tensor import Tensor
+
+
+def _exponentials(xp: Any, logits: Any) -> tuple[Any, Any, Any]:
+    """The shifted logits, their exponentials, and each row's total of those."""
+    if logits.ndim == 0:
+        raise ValueError("the logits need an axis of classes")
+    shifted = logits - xp.max(logits, axis=-1, keepdims=True) if logits.size else logits
+    powers = xp.exp(shifted)
+    return shifted, powers, xp.sum(powers, axis=-1, keepdims=True)
+
+
+def _infer_softmax(site: Site) -> TensorSpec:
+    if site.inputs[0].shape == ():
+        site.fail(f"needs an axis of classes, and {site.describe(0)} is a scalar.")
+    return site.inputs[0]
+
+
+@widened
+def _softmax(at: Binding) -> Compute:
+    def softmax(logits: Any) -> Any:
+        _, powers, total = _exponentials(at.xp, logits)
+        return powers / total
+
+    return softmax
+
+
+@widened
+def _log_softmax(at: Binding) -> Compute:
+    def log_softmax(logits: Any) -> Any:
+        shifted, _, total = _exponentials(at.xp, logits)
+        return shifted - at.xp.log(total)
+
+    return log_softmax
+
+
+for _name, _summary, _kernel in (
+    ("Softmax", "exp(x) / sum(exp(x)), along the last axis.", _softmax),
+    ("LogSoftmax", "The logarithm of Softmax, accurate where that is near 0.", _log_softmax),
+):
+    define(_name, _summary, "logits:T", _infer_softmax, _kernel, {"T": FLOAT}, fusable=True)
+
+
+def _row_sums(x: Tensor) -> Any:
+    return emit("Sum", x, -1, keep_dims=True)
+
+
+def _through_softmax(probabilities: Tensor, dy: Tensor) -> Any:
+    return (dy - _row_sums(dy * probabilities)) * probabilities
+
+
+@gradient("Softmax")
+def _softmax_gradient(at: Forward, dy: Tensor) -> Gradients:
+    return [_through_softmax(at.output, dy)]
+
+
+@gradient("LogSoftmax")
+def _log_softmax_gradient(at: Forward, dy: Tensor) -> Gradients:
+    return [dy - _row_sums(dy) * emit("Exp", at.output)]
+
+
+def _loss_and_backprop(site: Site, shape: Shape) -> tuple[TensorSpec, ...]:
+    dtype, dims = site.inputs[0].dtype, shape or (None, None)
+    return TensorSpec(dtype, dims[:1]), TensorSpec(dtype, dims)
+
+
+def _infer_cross_entropy(site: Site) -> tuple[TensorSpec, ...]:
+    both = f"{site.describe(0)} and {site.describe(1)}"
+    try:
+        shape = broadcast(site.inputs[0].shape, site.inputs[1].shape)
+    except ValueError as error:
+        site.fail(f"cannot broadcast {both}: {error}.")
+    if shape is not None and len(shape) != 2:
+        site.fail(f"needs {both} to broadcast to (rows, classes). Reshape them first.")
+    return _loss_and_backprop(site, shape)
+
+
+@widened
+def _cross_entropy(at: Binding) -> Compute:
+    xp = at.xp
+
+    def cross_entropy(logits: Any, labels: Any) -> tuple[Any, Any]:
+        shape = broadcast(logits.shape, labels.shape)
+        if shape is None or len(shape) != 2:
+            raise ValueError("the logits and labels must broadcast to (rows, classes)")
+        shifted, powers, total = _exponentials(xp, xp.broadcast_to(logits, shape))
+        return xp.sum(labels * (xp.log(total) - shifted), axis=-1), powers / total - labels
+
+    return cross_entropy
+
+
+define(
+    "SoftmaxCrossEntropyWithLogits",
+    "Each row's cross-entropy with a distribution over the classes, and that loss's gradient.",
+    "features:T labels:T",
+    _infer_cross_entropy,
+    _cross_entropy,
+    types={"T": FLOAT},
+    fusable=True,
+)
+
+
+def _infer_sparse_cross_entropy(site: Site) -> tuple[TensorSpec, ...]:
+    site.require_rank(0, 2)
+    logits, labels = site.inputs[0].shape or (None, None), site.inputs[1].shape
+    if not compatible(logits[:1], labels):
+        site.fail(f"needs one class number per row of {site.describe(0)}, not {site.describe(1)}.")
+    if logits[1] == 0:
+        site.fail(f"needs at least one class, and {site.describe(0)} has none.")
+    return _loss_and_backprop(site, (*(merge(logits[:1], labels) or ()), logits[1]))
+
+
+@widened
+def _sparse_cross_entropy(at: Binding) -> Compute:
+    xp = at.xp
+
+    def sparse_cross_entropy(logits: Any, labels: Any) -> tuple[Any, Any]:
+        if logits.ndim != 2 or labels.shape != logits.shape[:1] or not logits.shape[1]:
+            raise ValueError("it needs logits of shape (rows, classes), and one label per row")
+        rows, classes = logits.shape
+        outside = xp.logical_or(xp.less(labels, 0), xp.greater_equal(labels, classes))
+        if outside.any():
+            label = labels[outside][0].item()
+            raise IndexError(f"the label {label} is not among the classes, 0 to {classes - 1}")
+        shifted, backprop, total = _exponentials(xp, logits)
+        chosen = xp.arange(rows), labels
+        xp.divide(backprop, total, out=backprop)
+        backprop[chosen] = backprop[chosen] - 1
+        return xp.log(total[:, 0]) - shifted[chosen], backprop
+
+    return sparse_cross_entropy
+
+
+define(
+    "SparseSoftmaxCrossEntropyWithLogits",
+    "Each row's cross-entropy with one right class, and that loss's gradient.",
+    "features:T labels:Tlabels",
+    _infer_sparse_cross_entropy,
+    _sparse_cross_entropy,
+    types={"T": FLOAT, "Tlabels": INDEX},
+)
+
+
+def _is_zeros(dy: Tensor) -> bool:
+    """Whether this is the gradient of an output that nothing uses."""
+    return dy.node.op == "ZerosLike"
+
+
+@gradient("SparseSoftmaxCrossEntropyWithLogits")
+def _sparse_cross_entropy_gradient(at: Forward, d_loss: Tensor, d_backprop: Tensor) -> Gradients:
+    """The forward op has done the work: its second output is the gradient of its first."""
+    d_logits = emit("ExpandDims", d_loss, -1) * at.outputs[1]
+    if not _is_zeros(d_backprop):
+        d_logits = d_logits + _through_softmax(emit("Softmax", at.inputs[0]), d_backprop)
+    return [d_logits]
+
+
+@gradient("SoftmaxCrossEntropyWithLogits")
+def _cross_entropy_gradient(at: Forward, d_loss: Tensor, d_backprop: Tensor) -> Gradients:
+    """As in TensorFlow, each row of labels is taken to add up to 1."""
+    logits, labels = at.inputs
+    column = emit("ExpandDims", d_loss, -1)
+    logarithms = emit("LogSoftmax", logits + emit("ZerosLike", labels))
+    d_logits, d_labels = column * at.outputs[1], -column * logarithms
+    if not _is_zeros(d_backprop):
+        d_logits = d_logits + _through_softmax(emit("Exp", logarithms), d_backprop)
+        d_labels = d_labels - d_backprop
+    return [unbroadcast(d_logits, logits), unbroadcast(d_labels, labels)]
