@@ -1,0 +1,171 @@
+"""Inverses, linear systems and QR, by LAPACK or cuSOLVER. Leading axes are a batch."""
+
+import contextlib
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from workbench.graph.dtypes import INEXACT
+from workbench.graph.node import TensorSpec
+from workbench.graph.shapes import Shape, compatible, merge
+from workbench.ops import attrs
+from workbench.ops.arrays.checked import define_checked
+from workbench.ops.arrays.sizes import sizes, vector
+from workbench.ops.backward import Forward, Gradients, gradient, shaped_like
+from workbench.ops.emit import emit
+from workbench.ops.registry import Binding, Site
+from workbench.ops.tensor import Tensor
+
+
+def matrices(site: Site, index: int) -> Shape:
+    if (shape := site.inputs[index].shape) is not None and len(shape) < 2:
+        site.fail(f"needs {site.describe(index)} to have two axes or more. Reshape it first.")
+    return shape
+
+
+def _square_matrices(site: Site) -> Shape:
+    if (shape := matrices(site, 0)) is None:
+        return None
+    if not compatible(shape[-2:-1], shape[-1:]):
+        site.fail(f"needs square matrices, not {site.describe(0)}.")
+    return shape[:-2] + (merge(shape[-2:-1], shape[-1:]) or ()) * 2
+
+
+def _prepared(x: Any, adjoint: bool = False) -> Any:
+    """Neither library has float16."""
+    x = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+    return x.swapaxes(-1, -2).conj() if adjoint else x
+
+
+@contextlib.contextmanager
+def _refusing_singular(xp: Any) -> Iterator[None]:
+    """CuPy looks at its solver's verdict only when asked to, since that waits for the device."""
+    try:
+        with (
+            contextlib.nullcontext()
+            if xp is np
+            else import_module("cupyx").errstate(linalg="raise")
+        ):
+            yield
+    except np.linalg.LinAlgError:
+        raise ValueError("the matrix is singular, so it is not invertible") from None
+
+
+def _times(a: Tensor, b: Tensor, flip_a: bool = False, flip_b: bool = False) -> Any:
+    return emit("BatchMatMulV2", a, b, adj_x=flip_a, adj_y=flip_b)
+
+
+def _inverse(at: Binding, x: Any) -> Any:
+    with _refusing_singular(at.xp):
+        return at.xp.linalg.inv(_prepared(x, at.attrs["adjoint"])).astype(at.dtype, copy=False)
+
+
+@gradient("MatrixInverse")
+def _inverse_gradient(at: Forward, dy: Tensor) -> Gradients:
+    """-Yᵀ dY Yᵀ, or for the adjoint its transpose."""
+    y, adjoint = at.output, at.attrs["adjoint"]
+    return [-_times(y, _times(dy, y, adjoint, not adjoint), not adjoint)]
+
+
+define_checked(
+    "MatrixInverse",
+    "The inverse of a matrix, or of its adjoint.",
+    "input:T",
+    lambda site: TensorSpec(site.inputs[0].dtype, _square_matrices(site)),
+    _inverse,
+    {"T": INEXACT},
+    attrs={"adjoint": attrs.flag()},
+)
+
+
+def _infer_solve(site: Site) -> TensorSpec:
+    dtype, a, b = site.inputs[0].dtype, _square_matrices(site), matrices(site, 1)
+    wanted = None if a is None else (*a[:-1], None)
+    if not compatible(wanted, b):
+        site.fail(
+            f"cannot solve {site.describe(0)} for {site.describe(1)}: their shapes may differ "
+            "only in the last axis."
+        )
+    return TensorSpec(dtype, merge(wanted, b))
+
+
+def _solve(at: Binding, matrix: Any, rhs: Any) -> Any:
+    if not rhs.size:
+        return rhs.copy()
+    with _refusing_singular(at.xp):
+        x = at.xp.linalg.solve(_prepared(matrix, at.attrs["adjoint"]), _prepared(rhs))
+    return x.astype(at.dtype, copy=False)
+
+
+@gradient("MatrixSolve")
+def _solve_gradient(at: Forward, dy: Tensor) -> Gradients:
+    x, adjoint = at.output, at.attrs["adjoint"]
+    d_rhs = emit("MatrixSolve", at.inputs[0], dy, adjoint=not adjoint)
+    left, right = (x, d_rhs) if adjoint else (d_rhs, x)
+    return [-_times(left, right, flip_b=True), d_rhs]
+
+
+define_checked(
+    "MatrixSolve",
+    "The x for which matrix @ x is rhs.",
+    "matrix:T rhs:T",
+    _infer_solve,
+    _solve,
+    {"T": INEXACT},
+    attrs={"adjoint": attrs.flag()},
+)
+
+
+def _infer_qr(site: Site) -> tuple[TensorSpec, ...]:
+    if (shape := matrices(site, 0)) is None:
+        return site.inputs[0], site.inputs[0]
+    dtype, (*batch, rows, columns) = site.inputs[0].dtype, shape
+    inner = None if rows is None or columns is None else min(rows, columns)
+    inner = rows if site.attrs["full_matrices"] else inner
+    return TensorSpec(dtype, (*batch, rows, inner)), TensorSpec(dtype, (*batch, inner, columns))
+
+
+def _qr(at: Binding, x: Any) -> list[Any]:
+    factors = at.xp.linalg.qr(_prepared(x), "complete" if at.attrs["full_matrices"] else "reduced")
+    return [factor.astype(at.dtype, copy=False) for factor in factors]
+
+
+def _square_r_gradient(q: Tensor, r: Tensor, dq: Tensor, dr: Tensor, rank: int) -> Any:
+    """(dQ + Q S) R⁻ᵀ, where S is the lower triangle of R dRᵀ - dQᵀ Q, mirrored into the upper."""
+    swap = [*range(rank - 2), rank - 1, rank - 2]
+    m = _times(r, dr, flip_b=True) - _times(dq, q, flip_a=True)
+    lower = emit("MatrixBandPart", m, -1, 0)
+    mirrored = lower + emit("Transpose", lower, swap) - emit("MatrixBandPart", m, 0, 0)
+    flipped = emit("Transpose", dq + _times(q, mirrored), swap)
+    return emit("Transpose", emit("MatrixSolve", r, flipped), swap)
+
+
+@gradient("Qr")
+def _qr_gradient(at: Forward, dq: Tensor, dr: Tensor) -> Gradients:
+    """A wide matrix is a square one, which decides Q, beside columns that Qᵀ only multiplies."""
+    (x,), (q, r), rank, (rows, columns) = at.inputs, at.outputs, at.rank(0), sizes(at, 0)[-2:]
+    known = type(rows) is int and type(columns) is int
+    if at.attrs["full_matrices"] and not (known and rows <= columns):
+        at.refuse("the extra columns of a full Q are arbitrary. Use the reduced form")
+    if known and rows >= columns:
+        return [_square_r_gradient(q, r, dq, dr, rank)]
+    widths = vector([rows if known else emit("Minimum", rows, columns), -1])
+    (_, x_rest), (r_square, _), (dr_square, dr_rest) = (
+        emit("SplitV", whole, widths, -1, num_split=2) for whole in (x, r, dr)
+    )
+    dq = dq + _times(x_rest, dr_rest, flip_b=True)
+    square = _square_r_gradient(q, r_square, dq, dr_square, rank)
+    return [shaped_like(emit("ConcatV2", square, _times(q, dr_rest), -1), x)]
+
+
+define_checked(
+    "Qr",
+    "A matrix as Q @ R, where Q has orthonormal columns and R is upper triangular.",
+    "input:T",
+    _infer_qr,
+    _qr,
+    {"T": INEXACT},
+    attrs={"full_matrices": attrs.flag()},
+)
