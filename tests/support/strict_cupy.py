@@ -5,6 +5,7 @@ keeps a vector clock per stream, and refuses to read an array whose writer is no
 finished: on a card, that would be a race. Passing here never counts as a run on a GPU.
 """
 
+import contextlib
 import operator
 import threading
 import time
@@ -134,6 +135,21 @@ def _joining(function):
     return lambda parts, axis=0: ndarray(function([_read(part) for part in parts], axis))
 
 
+def _wrapped(key, shape):
+    """A subscript whose index arrays wrap around, silently."""
+    items = key if isinstance(key, tuple) else (key,)
+    if not any(isinstance(item, ndarray) for item in items):
+        return key
+    items = [_read(item) if isinstance(item, ndarray) else item for item in items]
+    unnamed = len(shape) - sum(item is not None and item is not ... for item in items)
+    axis = 0
+    for position, item in enumerate(items):
+        if isinstance(item, np.ndarray) and item.dtype.kind in "iu" and shape[axis]:
+            items[position] = item.astype(np.int64) % shape[axis]
+        axis += unnamed if item is ... else item is not None
+    return tuple(items)
+
+
 class ndarray:
     __array_ufunc__ = None
 
@@ -154,8 +170,11 @@ class ndarray:
     def __bool__(self):
         return bool(self.get())
 
+    def __int__(self):
+        return int(self.get())
+
     def __getitem__(self, key):
-        return ndarray(_read(self)[key])
+        return ndarray(_read(self)[_wrapped(key, self.shape)])
 
     @property
     def base(self):
@@ -166,7 +185,10 @@ class ndarray:
         return {"data": (self._data.ctypes.data, False)}
 
     def __setitem__(self, key, value):
-        _read(self)[key] = _read(value)
+        data, value = _read(self), _read(value)
+        if isinstance(key, ndarray) and key.ndim == 1 and np.ndim(value) == self.ndim:
+            key, value = key[::-1], value[::-1]  # of repeated writes any may win: here, the first
+        data[_wrapped(key, self.shape)] = value
         self._written = _stream().advance()
 
     def get(self, stream=None, order="C", out=None, blocking=True):
@@ -189,6 +211,65 @@ for _name in ["reshape", "transpose", "squeeze", "swapaxes", "conj", "copy", "al
     setattr(ndarray, _name, _function(getattr(np.ndarray, _name)))
 for _name in ["add", "sub", "mul", "truediv", "floordiv", "lt"]:
     setattr(ndarray, f"__{_name}__", _function(getattr(operator, _name), arrays=2))
+
+
+for _name in ["min", "max", "diagonal"]:
+    setattr(ndarray, _name, _function(getattr(np.ndarray, _name)))
+for _name in ["__le__", "__gt__", "__ge__", "__and__", "__rsub__"]:
+    setattr(ndarray, _name, _function(getattr(np.ndarray, _name), arrays=2))
+
+
+def _atomic(ufunc, dtypes):
+    def at(a, indices, values):
+        if a.dtype.name not in dtypes.split():
+            raise TypeError(f"cupy.{ufunc.__name__}.at only supports {dtypes} as data type")
+        ufunc.at(_read(a), _wrapped(indices, a.shape), _read(values))
+        a._written = _stream().advance()
+
+    return at
+
+
+@contextlib.contextmanager
+def _errstate(*, linalg):
+    _stack("linalg").append(linalg)
+    try:
+        yield
+    finally:
+        _stack("linalg").pop()
+
+
+def _solver(function):
+    """A singular matrix gives NaN, unless `cupyx.errstate` asks for an error."""
+
+    def call(*arrays):
+        if arrays[0].shape[:-1] != arrays[-1].shape[:-1]:
+            raise ValueError("a must have (..., M, M) shape and b must have (..., M, K)")
+        try:
+            return ndarray(function(*map(_read, arrays)))
+        except np.linalg.LinAlgError:
+            if _stack("linalg")[-1:] == ["raise"]:
+                raise
+            return ndarray(np.full_like(_read(arrays[-1]), np.nan))
+
+    return call
+
+
+def _add_array_routines(cupy):
+    cupy.add.at = _atomic(np.add, "int32 float16 float32 float64 uint32 uint64")
+    cupy.maximum.at = _atomic(np.maximum, "int32 float32 float64 uint32 uint64")
+    cupy.arange = lambda *bounds, dtype=None: ndarray(np.arange(*bounds, dtype=dtype))
+    cupy.take = _function(lambda a, i, axis=None: np.take(a, i, axis, mode="wrap"), 2, ["axis"])
+    cupy.take_along_axis = _function(np.take_along_axis, 2, ["axis"])
+    cupy.isin = _function(np.isin, 2, ["invert"])
+    cupy.argsort = _function(np.argsort, 1, ["axis", "kind"])
+    cupy.roll, cupy.argwhere = _function(np.roll, 1, ["axis"]), _function(np.argwhere)
+    for name in ("cumsum", "cumprod"):
+        setattr(cupy, name, _function(getattr(np, name), 1, ["axis", "dtype"]))
+    cupy.linalg = SimpleNamespace(
+        inv=_solver(np.linalg.inv),
+        solve=_solver(np.linalg.solve),
+        qr=lambda a, mode="reduced": tuple(map(ndarray, np.linalg.qr(_read(a), mode))),
+    )
 
 
 class _Sparse:
@@ -260,11 +341,13 @@ def modules():
         setattr(cupy, name, _function(getattr(np, name), 1, ["axis", "keepdims"]))
     for name in ("real", "imag", "zeros_like", "ones_like", "expand_dims", "broadcast_to"):
         setattr(cupy, name, _function(getattr(np, name)))
+    _add_array_routines(cupy)
     special = {
-        name: _function(getattr(scipy.special, name), 1, ["out"]) for name in ("expit", "erf")
+        name: _function(getattr(scipy.special, name), 1, ["out"]) for name in ("ndtri", "expit", "erf")
     }
     return {
         "cupy": cupy,
+        "cupyx": _module("cupyx", errstate=_errstate),
         "cupyx.scipy.sparse": _module("cupyx.scipy.sparse", csr_matrix=_Sparse),
         "cupyx.scipy.special": _module("cupyx.scipy.special", **special),
     }
