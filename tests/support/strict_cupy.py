@@ -203,6 +203,7 @@ class ndarray:
         self._data[...] = arr
         self._written = _stream().advance()
 
+    strides = property(operator.attrgetter("_data.strides"))
     T = property(_function(np.transpose))
     astype = _function(np.ndarray.astype, allowed=["copy"])
 
@@ -265,6 +266,9 @@ def _add_array_routines(cupy):
     cupy.roll, cupy.argwhere = _function(np.roll, 1, ["axis"]), _function(np.argwhere)
     for name in ("cumsum", "cumprod"):
         setattr(cupy, name, _function(getattr(np, name), 1, ["axis", "dtype"]))
+    cupy.ascontiguousarray = _function(np.ascontiguousarray)
+    as_strided = _function(np.lib.stride_tricks.as_strided, 1, ["shape", "strides"])
+    cupy.lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=as_strided))
     cupy.linalg = SimpleNamespace(
         inv=_solver(np.linalg.inv),
         solve=_solver(np.linalg.solve),
@@ -343,7 +347,7 @@ def modules():
         setattr(cupy, name, _function(getattr(np, name)))
     _add_array_routines(cupy)
     special = {
-        name: _function(getattr(scipy.special, name), 1, ["out"]) for name in ("ndtri", "expit", "erf")
+        name: _function(getattr(scipy.special, name), 1, ["out"]) for name in ("ndtri", "expit", "erf", "erfc")
     }
     return {
         "cupy": cupy,

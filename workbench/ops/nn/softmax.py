@@ -134,7 +134,7 @@ def _sparse_cross_entropy(at: Binding) -> Compute:
         rows, classes = logits.shape
         outside = xp.logical_or(xp.less(labels, 0), xp.greater_equal(labels, classes))
         if outside.any():
-            label = labels[outside][0].item()
+            label = int(labels[outside][0])
             raise IndexError(f"the label {label} is not among the classes, 0 to {classes - 1}")
         shifted, backprop, total = _exponentials(xp, logits)
         chosen = xp.arange(rows), labels

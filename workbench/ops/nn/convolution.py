@@ -1,0 +1,213 @@
+"""Convolutions: plain, grouped and depthwise, each with the two ops that make its gradient.
+
+A filter's axes are space, input channels, output channels. An image with more channels than the
+filter reads is cut into groups. In a depthwise convolution every channel is a group of its own.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from workbench.graph.dtypes import FLOAT, INDEX, Array, DType, as_dtype
+from workbench.graph.node import TensorSpec
+from workbench.graph.shapes import Dims, Shape
+from workbench.ops import attrs
+from workbench.ops.backward import Forward, Gradients, gradient, shape_of
+from workbench.ops.emit import emit
+from workbench.ops.nn.checks import agreed, blaming, of_rank
+from workbench.ops.nn.formats import (
+    channels_last,
+    in_format,
+    to_channels_last,
+    to_format,
+)
+from workbench.ops.nn.patches import Convolution
+from workbench.ops.nn.precision import widened
+from workbench.ops.nn.settings import choice, data_format
+from workbench.ops.nn.windows import count_stops, explicit_paddings, per_axis, slide
+from workbench.ops.registry import OPS, Binding, Compute, Site, define
+from workbench.ops.sources import shape_input
+from workbench.ops.tensor import Tensor
+
+
+class Family(NamedTuple):
+    forward: str
+    backprop_input: str
+    backprop_filter: str
+    depthwise: bool = False
+
+    def output_shape(self, given: Mapping[str, Any], image: Shape, filter: Shape) -> Dims:
+        layout = given["data_format"]
+        explicit_paddings(given)
+        for name in ("strides", "dilations"):
+            if (steps := per_axis(given, name))[0] != 1 or steps[-1] != 1:
+                raise NotImplementedError(f"{name} {given[name]}: those of N and C must be 1")
+        batch, *space, channels = channels_last(of_rank(image, len(layout), "the image"), layout)
+        *taps, ins, outs = of_rank(filter, len(layout), "the filter")
+        if 0 in taps:
+            raise ValueError("the filter's window is empty")
+        if channels is not None and ins is not None and channels != ins:
+            if self.depthwise or not ins or not channels or channels % ins:
+                raise ValueError(
+                    f"the filter reads {ins} channels, and the image has {channels}. A filter's "
+                    f"last two axes are its input and output channels, and the image is {layout}"
+                )
+            if outs is not None and outs % (groups := channels // ins):
+                raise ValueError(f"{groups} groups cannot share the filter's {outs} outputs evenly")
+        if self.depthwise:
+            outs = None if ins is None or outs is None else ins * outs
+        return in_format((batch, *count_stops(given, tuple(space), tuple(taps)), outs), layout)
+
+    def plan(self, at: Binding, image: Any, filter: Any, dy: Shape = None) -> Convolution:
+        agreed(dy, self.output_shape(at.attrs, image, filter), "the gradient")
+        batch, *space, channels = channels_last(image, at.attrs["data_format"])
+        *taps, ins, outs = filter
+        ways = tuple(slide(at.attrs, i + 1, space[i], taps[i]) for i in range(len(space)))
+        if self.depthwise:
+            return Convolution(at.xp, batch, ways, channels, 1, outs)
+        groups = channels // ins if ins else 1
+        return Convolution(at.xp, batch, ways, groups, ins, outs // groups)
+
+    def infer_forward(self, site: Site) -> TensorSpec:
+        x, filter = site.inputs
+        with blaming(site):
+            return TensorSpec(x.dtype, self.output_shape(site.attrs, x.shape, filter.shape))
+
+    def infer_input(self, site: Site) -> TensorSpec:
+        _, filter, dy = site.inputs
+        with blaming(site):
+            image = _image_shape(site.attrs, shape_input(site, 0), filter.shape, dy.shape)
+            agreed(dy.shape, self.output_shape(site.attrs, image, filter.shape), "the gradient")
+        return TensorSpec(dy.dtype, image)
+
+    def infer_filter(self, site: Site) -> TensorSpec:
+        x, _, dy = site.inputs
+        with blaming(site):
+            filter = of_rank(shape_input(site, 1), len(site.attrs["data_format"]), "the filter")
+            agreed(dy.shape, self.output_shape(site.attrs, x.shape, filter), "the gradient")
+        return TensorSpec(dy.dtype, filter)
+
+    def forward_kernel(self, at: Binding) -> Compute:
+        layout = at.attrs["data_format"]
+
+        def convolve(x: Any, filter: Any) -> Any:
+            plan = self.plan(at, x.shape, filter.shape)
+            return to_format(plan.forward(to_channels_last(x, layout), filter), layout)
+
+        return convolve
+
+    def input_kernel(self, at: Binding, input_sizes: Array) -> Compute:
+        layout, sizes = at.attrs["data_format"], tuple(input_sizes.tolist())
+
+        def backprop_input(filter: Any, dy: Any) -> Any:
+            image = _image_shape(at.attrs, sizes, filter.shape, dy.shape)
+            plan = self.plan(at, image, filter.shape, dy.shape)
+            return to_format(plan.input_gradient(filter, to_channels_last(dy, layout)), layout)
+
+        return backprop_input
+
+    def filter_kernel(self, at: Binding, filter_sizes: Array) -> Compute:
+        layout, sizes = at.attrs["data_format"], tuple(filter_sizes.tolist())
+
+        def backprop_filter(x: Any, dy: Any) -> Any:
+            plan = self.plan(at, x.shape, sizes, dy.shape)
+            found = plan.filter_gradient(to_channels_last(x, layout), to_channels_last(dy, layout))
+            return found.reshape(sizes)
+
+        return backprop_filter
+
+    def gradients(self, at: Forward, d_result: Tensor) -> Gradients:
+        """The three ops are the derivatives of one sum, that of dy * convolution(x, filter).
+
+        So the gradient of each is the other two, with `d_result` standing in for its own result.
+        """
+        settings = {name: at.attrs[name] for name in OPS[at.node.op].attrs}
+        own = (self.backprop_input, self.backprop_filter, self.forward).index(at.node.op)
+        x, filter, dy = (*at.inputs[:own], d_result, *at.inputs[own + 1 :])
+        found = [
+            emit(self.backprop_input, shape_of(x), filter, dy, **settings),
+            emit(self.backprop_filter, x, shape_of(filter), dy, **settings),
+            emit(self.forward, x, filter, **settings),
+        ]
+        return [None if index == own else term for index, term in enumerate(found)]
+
+
+def _image_shape(given: Mapping[str, Any], sizes: Shape, filter: Shape, dy: Shape) -> Dims:
+    """`input_sizes` is a whole shape, or in two dimensions only a height and a width."""
+    layout = given["data_format"]
+    if sizes is not None and len(sizes) == 2 and len(layout) == 4:
+        batch, channels = of_rank(dy, 4, "the gradient")[0], of_rank(filter, 4, "the filter")[2]
+        return in_format((batch, *sizes, channels), layout)
+    return of_rank(sizes, len(layout), "the image")
+
+
+def _convolution(
+    family: Family,
+    summary: str,
+    settings: Mapping[str, attrs.Attr],
+    types: frozenset[DType] = FLOAT,
+    size_type: str = "int32",
+) -> None:
+    define(
+        family.forward,
+        summary,
+        "input:T filter:T",
+        family.infer_forward,
+        widened(family.forward_kernel),
+        types={"T": types},
+        attrs=settings,
+    )
+    define(
+        family.backprop_input,
+        f"The gradient of {family.forward} for its image: a transposed convolution.",
+        f"input_sizes:{size_type} filter:T out_backprop:T",
+        family.infer_input,
+        widened(family.input_kernel),
+        types={"T": types} | ({} if size_type == "int32" else {size_type: INDEX}),
+        attrs=settings,
+        host_inputs=("input_sizes",),
+    )
+    define(
+        family.backprop_filter,
+        f"The gradient of {family.forward} for its filter.",
+        "input:T filter_sizes:int32 out_backprop:T",
+        family.infer_filter,
+        widened(family.filter_kernel),
+        types={"T": FLOAT},
+        attrs=settings,
+        host_inputs=("filter_sizes",),
+    )
+    gradient(family.forward, family.backprop_input, family.backprop_filter)(family.gradients)
+
+
+_IN_2D = {
+    "strides": attrs.integers(),
+    "padding": choice("SAME", "VALID", "EXPLICIT"),
+    "explicit_paddings": attrs.integers(()),
+    "data_format": data_format("NHWC", "NCHW"),
+    "dilations": attrs.integers((1, 1, 1, 1)),
+}
+_IN_3D = {
+    "strides": attrs.integers(),
+    "padding": choice("SAME", "VALID"),
+    "data_format": data_format("NDHWC", "NCDHW"),
+    "dilations": attrs.integers((1, 1, 1, 1, 1)),
+}
+_DEPTHWISE = "DepthwiseConv2dNative"
+
+_convolution(
+    Family("Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"),
+    "Slides a filter over a batch of images.",
+    _IN_2D | {"use_cudnn_on_gpu": attrs.flag(True)},  # chooses a library, and changes no result
+    types=FLOAT | {as_dtype("int32")},
+)
+_convolution(
+    Family("Conv3D", "Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"),
+    "Slides a filter over a batch of volumes.",
+    _IN_3D,
+    size_type="Tshape",
+)
+_convolution(
+    Family(_DEPTHWISE, f"{_DEPTHWISE}BackpropInput", f"{_DEPTHWISE}BackpropFilter", depthwise=True),
+    "Slides separate filters over each channel of a batch of images.",
+    _IN_2D,
+)

@@ -1,0 +1,268 @@
+"""Pooling: the largest or the mean value in each window. Padding never takes part."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from workbench.graph.dtypes import FLOAT, REAL, Array
+from workbench.graph.node import TensorSpec
+from workbench.graph.shapes import Dims, Shape
+from workbench.ops import attrs
+from workbench.ops.backward import Forward, Gradients, gradient, shape_of
+from workbench.ops.emit import emit
+from workbench.ops.nn.checks import agreed, blaming, of_rank
+from workbench.ops.nn.formats import channels_are_first, channels_last, in_format
+from workbench.ops.nn.precision import widened
+from workbench.ops.nn.settings import choice, data_format
+from workbench.ops.nn.windows import (
+    Slides,
+    add_to_windows,
+    blocks,
+    count_stops,
+    explicit_paddings,
+    interior,
+    pad,
+    padded_shape,
+    per_axis,
+    slide,
+    windows,
+)
+from workbench.ops.reductions import extreme_value
+from workbench.ops.registry import OPS, Binding, Compute, Site, define
+from workbench.ops.sources import shape_input
+from workbench.ops.tensor import Tensor
+
+_FEW_TAPS = 32  # up to here, one ufunc call per tap is quicker than a reduction over short axes
+
+
+def _pooled_shape(op: str, given: Mapping[str, Any], image: Shape) -> Dims:
+    layout = given["data_format"]
+    channels_are_first(layout)
+    batch, *rest = channels_last(of_rank(image, 4, "the image"), layout)
+    taps, strides = per_axis(given, "ksize"), per_axis(given, "strides")
+    if taps[0] != 1 or strides[0] != 1:
+        raise NotImplementedError("pooling across the batch: its ksize and stride must be 1")
+    tiles_channels = taps == strides == (1, 1, 1, taps[3]) and not (rest[2] or 0) % taps[3]
+    if (taps[3], strides[3]) != (1, 1) and not (op == "MaxPool" and tiles_channels):
+        raise NotImplementedError(
+            "this pooling across channels. Only MaxPool has it, with a ksize that is 1 in space, "
+            "divides the channels and equals the strides"
+        )
+    if any(max(pair) >= n for pair, n in zip(explicit_paddings(given), taps, strict=True)):
+        raise ValueError("each of explicit_paddings must be smaller than the window")
+    return in_format((batch, *count_stops(given, tuple(rest), taps[1:])), layout)
+
+
+def _slides(at: Binding, image: tuple[int, ...], *pooled: Shape) -> Slides:
+    """One for each of the image's axes, so that no layout needs a transpose."""
+    expected, layout = _pooled_shape(at.node.op, at.attrs, image), at.attrs["data_format"]
+    for shape in pooled:
+        agreed(shape, expected, "the pooled image")
+    pairs = zip(channels_last(image, layout), per_axis(at.attrs, "ksize"), strict=True)
+    ways = [slide(at.attrs, axis, length, taps) for axis, (length, taps) in enumerate(pairs)]
+    return dict(enumerate(in_format(ways, layout)))
+
+
+def _over_taps(view: Any, ufunc: Compute, reduction: Compute) -> Any:
+    taps = view.shape[:4]
+    if 1 < math.prod(taps) <= _FEW_TAPS:
+        return functools.reduce(ufunc, (view[tap] for tap in itertools.product(*map(range, taps))))
+    return reduction(view, axis=(0, 1, 2, 3))
+
+
+def _coverage(xp: Any, slides: Slides, dtype: Any) -> Any:
+    """Windows that see 1 in the image and 0 in the padding. They broadcast along unpadded axes."""
+    slides = {
+        axis: s if s.padded > s.length else s._replace(length=s.reach) for axis, s in slides.items()
+    }
+    ones = xp.full(tuple(s.length for s in slides.values()), 1, dtype)
+    return windows(xp, pad(xp, ones, slides), slides)
+
+
+def _lowest_padded_windows(xp: Any, x: Any, slides: Slides) -> Any:
+    return windows(xp, pad(xp, x, slides, extreme_value(x.dtype, largest=False)), slides)
+
+
+def _max_pool(at: Binding) -> Compute:
+    xp = at.xp
+    return lambda x: _over_taps(
+        _lowest_padded_windows(xp, x, _slides(at, x.shape)), xp.maximum, xp.max
+    )
+
+
+def _winners(xp: Any, x: Any, slides: Slides) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Each block of the windows, with a mask of the first tap that holds its window's maximum."""
+    view = _lowest_padded_windows(xp, x, slides)
+    inside = xp.broadcast_to(_coverage(xp, slides, bool), view.shape)
+    taps, count = view.shape[:4], math.prod(view.shape[:4])
+    priority = xp.arange(count, 0, -1, dtype="uint8" if count < 256 else "int64")
+    for block in blocks(view.shape[4:], count):
+        seen = view[..., *block].copy()
+        tied = xp.logical_or(xp.equal(seen, _over_taps(seen, xp.maximum, xp.max)), xp.isnan(seen))
+        claims = xp.logical_and(tied, inside[..., *block]) * priority.reshape((*taps, 1, 1, 1, 1))
+        yield (..., *block), xp.equal(claims, _over_taps(claims, xp.maximum, xp.max))
+
+
+@widened
+def _max_pool_grad(at: Binding) -> Compute:
+    xp, zero = at.xp, at.dtype.type(0)
+
+    def max_pool_grad(x: Any, y: Any, dy: Any) -> Any:
+        slides = _slides(at, x.shape, y.shape, dy.shape)
+        dx = xp.zeros(padded_shape(x.shape, slides), dy.dtype)
+        view = windows(xp, dx, slides)
+        for block, won in _winners(xp, x, slides):
+            add_to_windows(view[block], xp.where(won, dy[block], zero), slides)
+        return interior(dx, slides)
+
+    return max_pool_grad
+
+
+def _max_pool_grad_grad(at: Binding) -> Compute:
+    xp, zero = at.xp, at.dtype.type(0)
+
+    def max_pool_grad_grad(x: Any, y: Any, d_dx: Any) -> Any:
+        agreed(d_dx.shape, x.shape, "the gradient")
+        slides, picked = _slides(at, x.shape, y.shape), xp.empty(y.shape, y.dtype)
+        view = windows(xp, pad(xp, d_dx, slides), slides)
+        for block, won in _winners(xp, x, slides):
+            picked[block] = _over_taps(xp.where(won, view[block], zero), xp.add, xp.sum)
+        return picked
+
+    return max_pool_grad_grad
+
+
+@widened
+def _avg_pool(at: Binding) -> Compute:
+    xp = at.xp
+
+    def avg_pool(x: Any) -> Any:
+        slides = _slides(at, x.shape)
+        totals = _over_taps(windows(xp, pad(xp, x, slides), slides), xp.add, xp.sum)
+        return totals / _over_taps(_coverage(xp, slides, x.dtype), xp.add, xp.sum)
+
+    return avg_pool
+
+
+@widened
+def _avg_pool_grad(at: Binding, orig_input_shape: Array) -> Compute:
+    xp, image = at.xp, tuple(orig_input_shape.tolist())
+
+    def avg_pool_grad(dy: Any) -> Any:
+        slides = _slides(at, image, dy.shape)
+        dx = xp.zeros(padded_shape(image, slides), dy.dtype)
+        view = windows(xp, dx, slides)
+        shares = dy / _over_taps(_coverage(xp, slides, dy.dtype), xp.add, xp.sum)
+        add_to_windows(view, xp.broadcast_to(shares, view.shape), slides)
+        return interior(dx, slides)
+
+    return avg_pool_grad
+
+
+def _infer_pool(site: Site) -> TensorSpec:
+    dtype, image = site.inputs[0]
+    with blaming(site):
+        return TensorSpec(dtype, _pooled_shape(site.op, site.attrs, image))
+
+
+def _infer_pool_grad(site: Site) -> TensorSpec:
+    image = shape_input(site, 0) if site.op == "AvgPoolGrad" else site.inputs[0].shape
+    with blaming(site):
+        for pooled in site.inputs[1:]:
+            agreed(pooled.shape, _pooled_shape(site.op, site.attrs, image), "the pooled image")
+    return TensorSpec(site.inputs[1].dtype, image or (None,) * 4)
+
+
+def _infer_pool_grad_grad(site: Site) -> TensorSpec:
+    x, y, d_dx = site.inputs
+    with blaming(site):
+        pooled = _pooled_shape(site.op, site.attrs, agreed(d_dx.shape, x.shape, "the gradient"))
+        return TensorSpec(x.dtype, agreed(y.shape, pooled, "the pooled image"))
+
+
+_PLAIN = {
+    "ksize": attrs.integers(),
+    "strides": attrs.integers(),
+    "padding": choice("SAME", "VALID"),
+    "data_format": data_format("NHWC", "NCHW"),
+}
+_EXPLICIT = _PLAIN | {
+    "padding": choice("SAME", "VALID", "EXPLICIT"),
+    "explicit_paddings": attrs.integers(()),
+}
+
+define(
+    "MaxPool",
+    "The largest value in each window.",
+    "input:T",
+    _infer_pool,
+    _max_pool,
+    types={"T": REAL},
+    attrs=_EXPLICIT | {"data_format": data_format("NHWC", "NCHW", "NCHW_VECT_C")},
+)
+define(
+    "MaxPoolGrad",
+    "The gradient of MaxPool: each window's goes to its first largest value.",
+    "orig_input:T orig_output:T grad:T",
+    _infer_pool_grad,
+    _max_pool_grad,
+    types={"T": REAL},
+    attrs=_EXPLICIT,
+)
+define(
+    "MaxPoolGradGrad",
+    "The gradient of MaxPoolGrad: picks from `grad` what MaxPool picked from its input.",
+    "orig_input:T orig_output:T grad:T",
+    _infer_pool_grad_grad,
+    _max_pool_grad_grad,
+    types={"T": REAL},
+    attrs=_PLAIN,
+)
+define(
+    "AvgPool",
+    "The mean of each window, not counting padding.",
+    "value:T",
+    _infer_pool,
+    _avg_pool,
+    types={"T": FLOAT},
+    attrs=_PLAIN,
+)
+define(
+    "AvgPoolGrad",
+    "The gradient of AvgPool: each window's is shared evenly.",
+    "orig_input_shape:int32 grad:T",
+    _infer_pool_grad,
+    _avg_pool_grad,
+    types={"T": FLOAT},
+    attrs=_PLAIN,
+    host_inputs=("orig_input_shape",),
+)
+
+
+def _with_same_window(at: Forward, op: str, *inputs: Any) -> Any:
+    return emit(op, *inputs, **{name: at.attrs[name] for name in OPS[op].attrs if name in at.attrs})
+
+
+@gradient("MaxPool")
+def _max_pool_gradient(at: Forward, dy: Tensor) -> Gradients:
+    return [_with_same_window(at, "MaxPoolGrad", at.inputs[0], at.output, dy)]
+
+
+@gradient("MaxPoolGrad", "MaxPoolGradGrad")
+def _max_pool_grad_gradient(at: Forward, dy: Tensor) -> Gradients:
+    if at.attrs["padding"] == "EXPLICIT":
+        at.refuse("MaxPoolGradGrad has no explicit padding. Use SAME or VALID")
+    other = "MaxPoolGradGrad" if at.node.op == "MaxPoolGrad" else "MaxPoolGrad"
+    return [None, None, _with_same_window(at, other, *at.inputs[:2], dy)]
+
+
+@gradient("AvgPool")
+def _avg_pool_gradient(at: Forward, dy: Tensor) -> Gradients:
+    return [_with_same_window(at, "AvgPoolGrad", shape_of(at.inputs[0]), dy)]
+
+
+@gradient("AvgPoolGrad")
+def _avg_pool_grad_gradient(at: Forward, dy: Tensor) -> Gradients:
+    return [None, _with_same_window(at, "AvgPool", dy)]
