@@ -14,6 +14,9 @@ import workbench as wb
 from tests.support import strict_cupy
 from workbench.devices import discovery
 
+_BESIDE_THE_CHECKOUT = Path(__file__).resolve().parents[2] / "shared" / "corpus"
+CORPUS = Path(os.environ.get("WORKBENCH_CORPUS", _BESIDE_THE_CHECKOUT))
+
 
 @dataclass
 class Target:
@@ -72,8 +75,6 @@ def rng(request):
 @pytest.fixture(scope="session")
 def corpus():
     """The folder of real files from public repositories: graphs/, traces/ and matrices/."""
-    beside_the_checkout = Path(__file__).resolve().parents[2] / "shared" / "corpus"
-    folder = Path(os.environ.get("WORKBENCH_CORPUS", beside_the_checkout))
-    if not folder.is_dir():
-        pytest.skip(f"there is no corpus at {folder}; WORKBENCH_CORPUS can name one")
-    return folder
+    if not CORPUS.is_dir():
+        pytest.skip(f"there is no corpus at {CORPUS}; WORKBENCH_CORPUS can name one")
+    return CORPUS

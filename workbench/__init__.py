@@ -35,16 +35,28 @@ from workbench.ops.builders import (
 )
 from workbench.ops.collectives import all_reduce
 from workbench.ops.gradients import gradients
-from workbench.ops.nn.builders import cross_entropy, relu, sigmoid, softmax
+from workbench.ops.nn.builders import (
+    avg_pool,
+    conv2d,
+    cross_entropy,
+    max_pool,
+    relu,
+    sigmoid,
+    softmax,
+)
+from workbench.ops.optimizers import SGD, Adam
 from workbench.ops.tensor import Tensor
+from workbench.runtime.capture import capture
 from workbench.runtime.session import Session
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
 from workbench.trace.tracer import DeviceTracer
 
-# These need SciPy or Jupyter, so they are imported on first use.
+# These need SciPy, protobuf or Jupyter, so they are imported on first use.
 _LAZY = {
+    "load_graph": "workbench.formats.graph_files",
     "load_matrix": "workbench.formats.matrices",
+    "load_trace": "workbench.formats.traces",
     "power_iteration": "workbench.examples.power_iteration",
     "GraphCanvas": "workbench.widgets",
     "PowerIterationWidget": "workbench.widgets",
@@ -54,7 +66,9 @@ _LAZY = {
 
 if _TYPE_CHECKING:
     from workbench.examples.power_iteration import power_iteration
+    from workbench.formats.graph_files import load_graph
     from workbench.formats.matrices import load_matrix
+    from workbench.formats.traces import load_trace
     from workbench.widgets import GraphCanvas, PowerIterationWidget, Timeline, Workbench
 else:
 
@@ -68,6 +82,7 @@ else:
 
 
 __all__ = [
+    "Adam", "SGD",
     "ClusteringActivity",
     "CompilationActivity",
     "DeviceTracer",
@@ -85,15 +100,21 @@ __all__ = [
     "add_activity_listener",
     "all_reduce",
     "assign",
+    "avg_pool",
+    "capture",
     "constant",
     "control_dependencies",
+    "conv2d",
     "cross_entropy",
     "device",
     "errors",
     "gradients",
     "identity",
+    "load_graph",
     "load_matrix",
+    "load_trace",
     "matmul",
+    "max_pool",
     "name_scope",
     "op",
     "placeholder",

@@ -9,6 +9,7 @@ from typing import Any
 
 _HOMES = {
     "find_tensor": "workbench.ops.builders",
+    "save_graph": "workbench.formats.graph_files",
     "save_chrome_trace": "workbench.formats.chrome_trace",
     "timeline_figure": "workbench.views.timeline_figure",
     "trace_mimebundle": "workbench.views.timeline_figure",

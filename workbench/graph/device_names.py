@@ -47,18 +47,29 @@ class DeviceSpec(NamedTuple):
 def parse_device(name: str) -> DeviceSpec:
     """Read a device name, in full or as people type it.
 
+    A file may name a device in any way. Such a name stands for a type that no session has.
+
     >>> str(parse_device("cuda:1")), str(parse_device("/job:worker/GPU"))
     ('/device:GPU:1', '/job:worker/device:GPU:*')
     """
+    spec = _parse(name)
+    return DeviceSpec(type=name) if spec is None else spec
+
+
+def full_form(name: str) -> str:
+    """The form that nodes store, or `name` itself if it follows no rule."""
+    spec = _parse(name)
+    return name if spec is None else str(spec)
+
+
+@lru_cache(maxsize=1024)
+def _parse(name: str) -> DeviceSpec | None:
     parts: dict[str, str] = {}
     for text in filter(None, name.strip().split("/")):
         match = _PART.fullmatch(text)
         found = {key: value for key, value in match.groupdict().items() if value} if match else {}
         if not found or found.keys() & parts.keys():
-            raise InvalidArgumentError(
-                f"{name!r} is not a device name. Write 'cpu:0', 'gpu:0', or parts of "
-                "'/job:NAME/replica:N/task:N/device:TYPE:N'."
-            )
+            return None
         parts |= found
     given = {key: value for key, value in parts.items() if value != "*"}
     replica, task, number = (
@@ -71,7 +82,12 @@ def parse_device(name: str) -> DeviceSpec:
 def as_request(device: str | None) -> DeviceSpec:
     if device is not None and not isinstance(device, str):
         raise InvalidArgumentError(f"A device is named by a string like 'gpu:0', not {device!r}.")
-    return parse_device(str(device or ""))
+    if (spec := _parse(str(device or ""))) is None:
+        raise InvalidArgumentError(
+            f"{device!r} is not a device name. Write 'cpu:0', 'gpu:0', or parts of "
+            "'/job:NAME/replica:N/task:N/device:TYPE:N'."
+        )
+    return spec
 
 
 class DeviceInfo(str):

@@ -28,6 +28,20 @@ ANY = NUMBER | BOOL
 _CANONICAL = {dtype: dtype for dtype in ANY}
 
 
+class ForeignDType(str):
+    """A dtype from a graph file that no array here has, such as "string". It can only be shown."""
+
+    kind, itemsize = "V", 0
+
+    @property
+    def name(self) -> str:
+        return str(self)
+
+
+UNKNOWN: Any = ForeignDType("unknown")
+RESOURCE: Any = ForeignDType("resource")
+
+
 def describe_family(family: frozenset[DType]) -> str:
     ordered = sorted(family, key=lambda dtype: ("biufc".index(dtype.kind), dtype.itemsize))
     return ", ".join(dtype.name for dtype in ordered)

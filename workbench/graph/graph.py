@@ -1,15 +1,17 @@
 """The graph: named nodes, each stored after all of its inputs.
 
 That order is the invariant that everything else leans on. One pass over the nodes, forwards or
-backwards, replaces recursion, and a cycle cannot be built.
+backwards, replaces recursion, and a cycle cannot be built. Only a file can hold one. The node that
+reads the cycle's back edge then has an `obstacle`, so no pass after pruning ever meets it.
 """
 
 import difflib
+import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from types import MethodType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from workbench._seam import reach
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
@@ -18,6 +20,14 @@ from workbench.graph.node import Node, predecessors
 from workbench.graph.scope import Scope, current_scope
 
 _MOST_NAMES_TO_SEARCH = 5000
+
+
+class FileRemains(NamedTuple):
+    """What a graph's file held besides the nodes."""
+
+    header: bytes
+    """The function library, the versions and any other fields."""
+    order: tuple[str, ...]
 
 
 class Graph:
@@ -36,6 +46,7 @@ class Graph:
         self._watchers: list[Callable[[], Callable[[], object] | None]] = []
         self._lock = threading.RLock()
         self._building = False
+        self._file: FileRemains | None = None
 
     def __enter__(self) -> Self:
         outer = current_scope.get()
@@ -101,6 +112,10 @@ class Graph:
             self._nodes = {name: n for name, n in self._nodes.items() if name not in doomed}
             self._edits += 1
         self._notify()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a GraphDef file: binary for `.pb`, text for `.pbtxt`. `wb.load_graph` reads it."""
+        reach("save_graph")(self, path)
 
     def watch(self, callback: Callable[[], object]) -> Callable[[], None]:
         """Call `callback` after every change, until the function returned is called.

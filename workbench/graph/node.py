@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from workbench.errors import UnimplementedError, WorkbenchError
 from workbench.graph.dtypes import DType
 from workbench.graph.shapes import Shape, element_count, format_shape
 
@@ -23,10 +24,20 @@ class TensorSpec(NamedTuple):
     @property
     def nbytes(self) -> int | None:
         count = element_count(self.shape)
-        return None if count is None else count * self.dtype.itemsize
+        return None if count is None or not self.dtype.itemsize else count * self.dtype.itemsize
 
     def __str__(self) -> str:
         return f"{self.dtype} {format_shape(self.shape)}"
+
+
+class Obstacle(NamedTuple):
+    """Why a node from a file can be drawn but not run."""
+
+    error: type[WorkbenchError]
+    reason: str
+
+
+UNKNOWN_OP = Obstacle(UnimplementedError, "is of an op that is not implemented.")
 
 
 class Node(NamedTuple):
@@ -43,6 +54,9 @@ class Node(NamedTuple):
     """The file and line that made the node."""
     made_from: tuple[str, ...] | None = None
     """For a node that a pass made, the user's nodes that it stands for."""
+    obstacle: Obstacle | None = None
+    record: bytes | None = None
+    """The node as a file held it, so that saving keeps what loading did not understand."""
 
     # Attrs hold arrays, which neither hash nor compare to a single truth value.
     def __eq__(self, other: object) -> bool:

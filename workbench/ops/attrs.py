@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.graph.dtypes import Array, as_array, as_dtype
-from workbench.graph.shapes import as_shape
+from workbench.graph.shapes import Shape, as_shape
 
 REQUIRED: Any = object()
 
@@ -42,11 +42,15 @@ def shape(default: None = REQUIRED) -> Attr:
 
 
 def shapes() -> Attr:
-    return Attr(lambda values: tuple(map(as_shape, values)))
+    return Attr(as_shapes)
 
 
 def tensor() -> Attr:
     return Attr(frozen_copy)
+
+
+def as_shapes(values: Any) -> tuple[Shape, ...]:
+    return tuple(map(as_shape, values))
 
 
 def frozen_copy(value: Any) -> Array:
@@ -59,7 +63,7 @@ def frozen_copy(value: Any) -> Array:
 def read_private(value: Any) -> Any:
     """An attr whose name starts with "_", such as `_class`: any op may carry these."""
     if isinstance(value, list | tuple):
-        return tuple(item.decode() if isinstance(item, bytes) else item for item in value)
+        return tuple(x.decode(errors="replace") if isinstance(x, bytes) else x for x in value)
     return value
 
 

@@ -13,10 +13,9 @@ from workbench.graph.graph import Graph
 from workbench.graph.node import Node, edge
 from workbench.graph.scope import changed_scope, current_scope
 from workbench.ops.emit import add_attrs, emit, graph_of
+from workbench.ops.plumbing import RUNTIME_OPS
 from workbench.ops.tensor import Tensor
 from workbench.ops.variables import VARIABLE
-
-_RUNTIME_OPS = ("_Arg", "_Retval", "_Send", "_Recv", "_Cluster")
 
 
 def op(op_type: str, *inputs: Any, name: str | None = None, **attrs: Any) -> Any:
@@ -26,7 +25,7 @@ def op(op_type: str, *inputs: Any, name: str | None = None, **attrs: Any) -> Any
     ...     wb.op("Sum", wb.constant([[1, 2], [3, 4]], "int8"), 0, keep_dims=True)
     <Tensor 'Sum:0' int8 (1, 2)>
     """
-    if op_type in _RUNTIME_OPS:
+    if op_type in RUNTIME_OPS:
         raise InvalidArgumentError(f"Only a session adds {op_type} nodes, when it plans a step.")
     if inputs and isinstance(inputs[0], list | tuple) and Tensor in map(type, inputs[0]):
         inputs = (*inputs[0], *inputs[1:])  # a list input, given as a list

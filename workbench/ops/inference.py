@@ -10,6 +10,9 @@ from workbench.graph.node import NO_ATTRS, Node, TensorSpec, spec_of
 from workbench.ops.attrs import REQUIRED, read_private
 from workbench.ops.registry import OpDef, Site, lookup
 
+EACH_ITS_OWN = "N*any"
+"""The type of a list whose items may differ in dtype. Attr T then lists them."""
+
 # Most nodes are given no attrs, so nodes of one op and dtypes can share theirs.
 _plain_attrs: dict[tuple[object, ...], Mapping[str, Any]] = {}
 
@@ -90,6 +93,8 @@ def _type_attrs(op: OpDef, site: Site) -> dict[str, Any]:
     if len(parameters) != len(site.inputs):
         names = ", ".join(parameter.name for parameter in parameters) or "none"
         site.fail(f"was given {len(site.inputs)} inputs. It takes {len(parameters)}: {names}.")
+    if op.signature.endswith(EACH_ITS_OWN):
+        return {"T": tuple(spec.dtype for spec in site.inputs)}
     attrs: dict[str, Any] = {}
     first: dict[str, str] = {}
     for (_, kind), tensor, spec in zip(parameters, site.edges, site.inputs, strict=True):

@@ -5,11 +5,16 @@ Those whose names start with "_" are put in by passes, and the executor itself r
 
 from typing import Any
 
+from workbench.graph.dtypes import ANY
 from workbench.graph.node import TensorSpec
+from workbench.graph.shapes import compatible
 from workbench.ops import attrs
-from workbench.ops.registry import Site, define, like_input
+from workbench.ops.backward import gradient, no_gradient
+from workbench.ops.inference import EACH_ITS_OWN
+from workbench.ops.registry import Binding, Compute, Site, define, like_input
 
 SOURCE, SINK = "_SOURCE", "_SINK"
+RUNTIME_OPS = ("_Arg", "_Retval", "_Send", "_Recv", "_Cluster")
 
 
 def identity(x: Any) -> Any:
@@ -28,6 +33,61 @@ define("NoOp", "Does nothing, after its control inputs.", "", _no_outputs, lambd
 define(
     "Identity", "Its input.", "input:T", like_input, lambda _: identity, result="view", fusable=True
 )
+define(
+    "StopGradient",
+    "Its input, as a constant to differentiation.",
+    "input:T",
+    like_input,
+    lambda _: identity,
+    result="view",
+    fusable=True,
+)
+
+
+def _infer_default(site: Site) -> TensorSpec:
+    if not compatible(site.inputs[0].shape, shape := site.attrs["shape"]):
+        site.fail(f"has the shape {shape}, so {site.describe(0)} cannot be its default.")
+    return TensorSpec(site.inputs[0].dtype, shape)
+
+
+def _default(at: Binding) -> Compute:
+    def default(value: Any) -> Any:
+        if not compatible(value.shape, at.attrs["shape"]):
+            raise ValueError(f"its default must have the shape {at.attrs['shape']}")
+        return value
+
+    return default
+
+
+define(
+    "PlaceholderWithDefault",
+    "A value that a step may be fed, or else its input.",
+    "input:dtype",
+    _infer_default,
+    _default,
+    types={"dtype": ANY},
+    attrs={"shape": attrs.shape()},
+    result="view",
+)
+
+
+def _identity_n(at: Binding) -> Compute:
+    """It copies, since buffer reuse follows views of a first input only."""
+    if len(at.inputs) == 1:
+        return lambda x: x.copy()
+    return lambda *values: tuple(x.copy() for x in values)
+
+
+define(
+    "IdentityN",
+    "Its inputs, once all of them are ready.",
+    f"input:{EACH_ITS_OWN}",
+    lambda site: tuple(site.inputs),
+    _identity_n,
+    types={},
+)
+gradient("Identity", "IdentityN", "PlaceholderWithDefault")(lambda at, *dys: dys)
+no_gradient("StopGradient")
 
 _CARRIED = {"T": attrs.dtype(), "shape": attrs.shape(None)}
 _INDEX = {"index": attrs.integer()}

@@ -29,7 +29,7 @@ class Site(NamedTuple):
     def value(self, index: int) -> Any:
         """An input as Python numbers if it is a constant, or else None."""
         node = self.nodes[producer(self.edges[index])]
-        return node.attrs["value"].tolist() if node.op == "Const" else None
+        return node.attrs["value"].tolist() if node.op == "Const" and not node.obstacle else None
 
     def describe(self, index: int) -> str:
         return f"{self.edges[index]!r} {format_shape(self.inputs[index].shape)}"

@@ -2,22 +2,30 @@
 
 A write replaces the variable's array and never changes the old one. So a step that has read a
 variable keeps a whole value, whatever other threads do or whenever it is interrupted.
+
+TensorFlow has two kinds. A reference variable's output is its value. A resource variable's is a
+handle, which only the ops made for it accept. A step turns each handle into the value (see
+`passes.variables`), so both kinds share their kernels.
 """
 
-import operator
 import threading
 from collections.abc import Callable
 from typing import Any
 
-from workbench.errors import FailedPreconditionError
-from workbench.graph.dtypes import ANY, NUMBER
-from workbench.graph.node import Node, TensorSpec
+from workbench.errors import FailedPreconditionError, UnimplementedError
+from workbench.graph.dtypes import ANY, NUMBER, RESOURCE, as_dtype
+from workbench.graph.node import Node, TensorSpec, producer
 from workbench.graph.shapes import compatible, merge
 from workbench.ops import attrs
 from workbench.ops.registry import Binding, Compute, Site, define
 from workbench.ops.sources import declared
 
-VARIABLE = "VariableV2"
+VARIABLE, HANDLE = "VariableV2", "VarHandleOp"
+VARIABLES = frozenset({VARIABLE, "Variable", HANDLE})
+REFERENCE_WRITES = frozenset({"Assign", "AssignAdd", "AssignSub", "ApplyGradientDescent"})
+"""Their output is the variable again, so it can be the target of another write."""
+IS_INITIALIZED = "VarIsInitializedOp"
+"""It is ordered like a write, and gets the variable's state like one, but changes nothing."""
 
 
 class Cell:
@@ -36,51 +44,109 @@ class Cell:
         return value
 
 
-define(
-    VARIABLE,
-    "A value that the session keeps from step to step.",
-    "",
-    declared,
-    lambda at: at.state.read,
-    attrs={
-        "dtype": attrs.dtype(),
-        "shape": attrs.shape(),
-        "container": attrs.text(""),
-        "shared_name": attrs.text(""),
-    },
-    result="borrowed",
-    state=lambda at: Cell(at.node),
+def value_spec(variable: Node) -> TensorSpec:
+    """What a variable of either kind holds."""
+    if variable.op == HANDLE and variable.obstacle is None:
+        return TensorSpec(variable.attrs["dtype"], variable.attrs["shape"])
+    return variable.outputs[0]
+
+
+def _variable(name: str, summary: str, infer: Callable[[Site], TensorSpec], **more: Any) -> None:
+    naming = {"container": attrs.text(""), "shared_name": attrs.text("")}
+    define(
+        name,
+        summary,
+        "",
+        infer,
+        lambda at: at.state.read,
+        attrs={"dtype": attrs.dtype(), "shape": attrs.shape(), **naming, **more},
+        result="borrowed",
+        state=lambda at: Cell(at.node),
+    )
+
+
+def _no_devices(devices: Any) -> tuple[()]:
+    if len(devices):
+        raise ValueError("a variable lives on one device, so the list must be empty")
+    return ()
+
+
+_variable(VARIABLE, "A value that the session keeps from step to step.", declared)
+_variable(
+    "Variable",
+    "The first form of VariableV2, in which an empty shape means an unknown one.",
+    lambda site: TensorSpec(site.attrs["dtype"], site.attrs["shape"] or None),
+)
+_variable(
+    HANDLE,
+    "A handle to a value that the session keeps from step to step.",
+    lambda _: TensorSpec(RESOURCE, ()),
+    debug_name=attrs.text(""),
+    allowed_devices=attrs.Attr(_no_devices, ()),
 )
 
 
-def _infer_write(site: Site) -> TensorSpec:
-    target, value = site.inputs
-    if site.nodes.get(site.edges[0], Node("", "")).op != VARIABLE:
-        site.fail(f"can only write to a variable, and {site.edges[0]!r} is none. Use wb.variable.")
+def _target(site: Site) -> TensorSpec:
+    """What the variable in the first input holds."""
+    node, spec = site.nodes[producer(site.edges[0])], site.inputs[0]
+    if site.op in REFERENCE_WRITES:
+        if node.op not in VARIABLES and node.op not in REFERENCE_WRITES:
+            site.fail(f"can only write to a variable, and {node.name!r} is none. Use wb.variable.")
+    elif spec.dtype == RESOURCE and node.op != HANDLE:
+        raise UnimplementedError(
+            f"{site.op} {site.name!r} needs its handle straight from a VarHandleOp.", node=site.name
+        )
+    elif spec.dtype == RESOURCE:
+        spec = value_spec(node)
+    if spec.dtype != (wanted := site.attrs.get("dtype", site.attrs.get("T", spec.dtype))):
+        site.fail(f"works on {wanted}, but {node.name!r} holds {spec.dtype}. Make them agree.")
+    return spec
+
+
+def _infer_write(site: Site) -> tuple[TensorSpec, ...]:
+    target, value = _target(site), site.inputs[-1]
+    if len(site.inputs) == 3:
+        site.require_rank(1, 0)  # the learning rate
     if not compatible(target.shape, value.shape):
-        site.fail(f"cannot store {site.describe(1)} in {site.describe(0)}: the shapes differ.")
-    return TensorSpec(target.dtype, merge(target.shape, value.shape))
+        if site.op == "Assign" and not site.attrs["validate_shape"]:
+            raise UnimplementedError(f"Assign {site.name!r} {_FIXED_SHAPE}.", node=site.name)
+        site.fail(
+            f"cannot store {site.describe(-1)} in {site.edges[0]!r} {target.shape}: the shapes "
+            "differ."
+        )
+    if site.inputs[0].dtype == RESOURCE:
+        return ()
+    return (TensorSpec(target.dtype, merge(target.shape, value.shape)),)
+
+
+_FIXED_SHAPE = "cannot change a shape that the variable declares. Declare it as unknown"
 
 
 def _assign(at: Binding) -> Compute:
+    validates = at.attrs["validate_shape"]
+
     def assign(value: Any) -> Any:
         if not compatible(at.inputs[0].shape, value.shape):
+            if not validates:
+                raise UnimplementedError(f"it {_FIXED_SHAPE}")
             raise ValueError(f"the variable's shape is {at.inputs[0].shape}")
         stored = at.xp.array(value)
         with at.state.lock:
+            if validates and (old := at.state.value) is not None and old.shape != value.shape:
+                raise ValueError(f"the variable's shape is {old.shape}")
             at.state.value = stored
         return stored
 
     return assign
 
 
-def _update(combine: Callable[[Any, Any], Any]) -> Callable[[Binding], Compute]:
+def _update(combine: Callable[..., Any]) -> Callable[[Binding], Compute]:
     def kernel(at: Binding) -> Compute:
-        def update(change: Any) -> Any:
+        def update(*operands: Any) -> Any:
             with at.state.lock:
-                if (old := at.state.read()).shape != change.shape:
+                if (old := at.state.read()).shape != operands[-1].shape:
                     raise ValueError(f"the variable's shape is {old.shape}")
-                at.state.value = new = combine(old, change)
+                at.state.value = new = combine(old, *operands)
             return new
 
         return update
@@ -88,19 +154,73 @@ def _update(combine: Callable[[Any, Any], Any]) -> Callable[[Binding], Compute]:
     return kernel
 
 
-for _name, _summary, _types, _kernel in (
-    ("Assign", "Sets a variable, and gives its new value.", ANY, _assign),
-    ("AssignAdd", "Adds to a variable, atomically.", NUMBER, _update(operator.add)),
-    ("AssignSub", "Subtracts from a variable, atomically.", NUMBER, _update(operator.sub)),
-):
+def _descend(old: Any, alpha: Any, delta: Any) -> Any:
+    if alpha.ndim:
+        raise ValueError("the learning rate must be a scalar")
+    return old - alpha * delta
+
+
+def _writer(name: str, summary: str, signature: str, kernel: Any, **flags: bool) -> None:
+    """Every write takes the variable's lock, whatever `use_locking` says."""
+    family = ANY if kernel is _assign else NUMBER
     define(
-        _name,
-        _summary,
-        "ref:T value:T",
+        name,
+        summary,
+        signature,
         _infer_write,
-        _kernel,
-        types={"T": _types},
-        attrs={"use_locking": attrs.flag(_name == "Assign")},
+        kernel,
+        types={signature.rpartition(":")[2]: family},
+        attrs={key: attrs.flag(default) for key, default in flags.items()},
         result="borrowed",
         writes_variable=True,
     )
+
+
+_add, _subtract = _update(lambda old, x: old + x), _update(lambda old, x: old - x)
+_DESCENDS = "One step of gradient descent: subtracts alpha * delta from a variable."
+_REFERENCE, _RESOURCE = "ref:T value:T", "resource:resource value:dtype"
+
+_writer(
+    "Assign",
+    "Sets a variable, and gives its new value.",
+    _REFERENCE,
+    _assign,
+    use_locking=True,
+    validate_shape=True,
+)
+_writer("AssignAdd", "Adds to a variable, atomically.", _REFERENCE, _add, use_locking=False)
+_writer(
+    "AssignSub", "Subtracts from a variable, atomically.", _REFERENCE, _subtract, use_locking=False
+)
+_writer("AssignVariableOp", "Sets a resource variable.", _RESOURCE, _assign, validate_shape=False)
+_writer("AssignAddVariableOp", "Adds to a resource variable, atomically.", _RESOURCE, _add)
+_writer(
+    "AssignSubVariableOp", "Subtracts from a resource variable, atomically.", _RESOURCE, _subtract
+)
+for _name, _kind in (("ApplyGradientDescent", "T"), ("ResourceApplyGradientDescent", "resource")):
+    _writer(_name, _DESCENDS, f"var:{_kind} alpha:T delta:T", _update(_descend), use_locking=False)
+
+define(
+    "ReadVariableOp",
+    "A resource variable's value.",
+    "resource:resource",
+    _target,
+    lambda _: lambda value: value,
+    attrs={"dtype": attrs.dtype()},
+    result="view",
+)
+
+
+def _infer_is_initialized(site: Site) -> TensorSpec:
+    _target(site)
+    return TensorSpec(as_dtype("bool"), ())
+
+
+define(
+    IS_INITIALIZED,
+    "Whether a resource variable has a value.",
+    "resource:resource",
+    _infer_is_initialized,
+    lambda at: lambda: at.xp.array(at.state.value is not None),
+    writes_variable=True,
+)

@@ -6,6 +6,7 @@ from workbench.errors import InvalidArgumentError
 from workbench.graph.node import Node
 from workbench.ops.registry import OPS
 from workbench.passes.unions import Unions
+from workbench.passes.variables import aliases
 
 
 def colocation_groups(graph: Mapping[str, Node]) -> dict[str, list[Node]]:
@@ -24,14 +25,16 @@ def colocation_groups(graph: Mapping[str, Node]) -> dict[str, list[Node]]:
         unions.join(name, partner)
     members: dict[str, list[Node]] = {}
     for name in filter(unions.__contains__, graph):
-        members.setdefault(unions.leader(name), []).append(graph[name])
+        if graph[name].obstacle is None:
+            members.setdefault(unions.leader(name), []).append(graph[name])
     return {node.name: group for group in members.values() for node in group}
 
 
 def _joins(graph: Mapping[str, Node]) -> Iterator[tuple[str, str]]:
     writing_ops = {name for name, op in OPS.items() if op.writes_variable}
+    yield from aliases(graph)
     for name, node in graph.items():
-        if node.op in writing_ops:
+        if node.op in writing_ops and node.obstacle is None:
             yield name, node.data_inputs[0]
         if "_class" in node.attrs:
             for entry in node.attrs["_class"]:

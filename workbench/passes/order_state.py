@@ -5,9 +5,24 @@ variable takes the output of the last write that it depends on, or with none, th
 step's start. After this, no pass and no device can change what a read sees.
 """
 
-from workbench.graph.node import predecessors
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from workbench.graph.node import Node, predecessors
 from workbench.ops.registry import OPS
+from workbench.ops.variables import IS_INITIALIZED, VARIABLES
 from workbench.passes.lowering import Lowering, Nodes
+
+
+class Access(NamedTuple):
+    """An input that is a variable, or the output of a write to one."""
+
+    node: str
+    position: int
+    variable: str
+    is_write: bool
+    sees: str
+    """The tensor that holds the variable's value at that point: the variable's, or a write's."""
 
 
 def order_state(nodes: Nodes, lowering: Lowering) -> Nodes:
@@ -15,32 +30,48 @@ def order_state(nodes: Nodes, lowering: Lowering) -> Nodes:
     if not any(node.op in writing_ops for node in nodes.values()):
         return nodes
 
+    ordered = dict(nodes)
+    latest: dict[str, str] = {}
+    for name, node in nodes.items():
+        if node.op in writing_ops:
+            if (variable := node.data_inputs[0]) in latest:
+                controls = dict.fromkeys((*node.control_inputs, latest[variable]))
+                ordered[name] = node._replace(control_inputs=tuple(controls))
+            latest[variable] = name
+    for name, position, _, is_write, sees in list(accesses(ordered)):
+        inputs = ordered[name].data_inputs
+        if not is_write and inputs[position] != sees:
+            inputs = (*inputs[:position], sees, *inputs[position + 1 :])
+            ordered[name] = ordered[name]._replace(data_inputs=inputs)
+    return ordered
+
+
+def accesses(nodes: Mapping[str, Node]) -> Iterator[Access]:
+    """What each use of a variable sees, going by the edges alone."""
+    writing_ops = {name for name, op in OPS.items() if op.writes_variable}
     # Sets of writes are integers, with bit i for writes[i].
     writes: list[str] = []
     writes_to: dict[str, int] = {}
     comes_after: dict[str, int] = {}
-
-    def last(bits: int) -> str:
-        return writes[bits.bit_length() - 1]
-
-    ordered: Nodes = {}
+    variable_of: dict[str, str] = {}
     for name, node in nodes.items():
-        variable = node.data_inputs[0] if node.op in writing_ops else None
-        if variable in writes_to:
-            controls = dict.fromkeys((*node.control_inputs, last(writes_to[variable])))
-            node = node._replace(control_inputs=tuple(controls))
-        seen = 0
+        seen, written = 0, None
         for earlier in predecessors(node):
-            seen = seen | comes_after[earlier] if seen else comes_after[earlier]
-        inputs = tuple(
-            last(bits) if (index or not variable) and (bits := seen & writes_to.get(t, 0)) else t
-            for index, t in enumerate(node.data_inputs)
-        )
-        if variable is not None:
-            bit = 1 << len(writes)
+            if bits := comes_after.get(earlier):
+                seen = seen | bits if seen else bits
+        for position, tensor in enumerate(node.data_inputs):
+            if (variable := variable_of.get(tensor)) is None:
+                continue
+            if is_write := position == 0 and node.op in writing_ops:
+                written = variable
+            bits = seen & writes_to.get(variable, 0) if is_write or tensor == variable else 0
+            sees = writes[bits.bit_length() - 1] if bits else tensor
+            yield Access(name, position, variable, is_write, sees)
+        if node.op in VARIABLES:
+            variable_of[name] = name
+        elif written is not None and node.op != IS_INITIALIZED:
+            variable_of[name], bit = written, 1 << len(writes)
             writes.append(name)
-            writes_to[variable] = writes_to.get(variable, 0) | bit
+            writes_to[written] = writes_to.get(written, 0) | bit
             seen |= bit
         comes_after[name] = seen
-        ordered[name] = node if inputs == node.data_inputs else node._replace(data_inputs=inputs)
-    return ordered

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from workbench.errors import InvalidArgumentError
 from workbench.graph.device_names import DeviceInfo, DeviceSpec, parse_device
+from workbench.graph.dtypes import ANY
 from workbench.graph.node import Node, producer
 from workbench.ops.registry import OPS
 from workbench.passes.colocation import colocation_groups
@@ -61,9 +62,8 @@ def _consumers(nodes: Nodes, wanted: set[str]) -> defaultdict[str, list[str]]:
 
 
 def _lacks_kernel(node: Node, device: DeviceInfo) -> bool:
-    return (
-        "T" in node.attrs and node.attrs["T"] not in OPS[node.op].gpu_types and device.type == "GPU"
-    )
+    dtype = node.attrs.get("T")
+    return device.type == "GPU" and dtype in ANY and dtype not in OPS[node.op].gpu_types
 
 
 class _Placer:

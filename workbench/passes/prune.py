@@ -3,13 +3,17 @@
 from collections.abc import Container
 from typing import Any
 
-from workbench.errors import InvalidArgumentError
-from workbench.graph.node import Node, producer, spec_of
+from workbench.errors import InvalidArgumentError, UnimplementedError
+from workbench.graph.dtypes import ANY
+from workbench.graph.node import UNKNOWN_OP, Node, producer, spec_of
 from workbench.ops.inference import make_node, reinferred
 from workbench.ops.plumbing import SINK, SOURCE
 from workbench.ops.registry import lookup
 from workbench.passes.lowering import Lowering, Nodes
+from workbench.passes.variables import with_plain_variables
 from workbench.passes.walks import ancestors
+
+_MOST_LISTED = 10
 
 
 def prune(graph: Nodes, lowering: Lowering) -> Nodes:
@@ -18,10 +22,11 @@ def prune(graph: Nodes, lowering: Lowering) -> Nodes:
     tensors = {index: name for index, name in enumerate(fetches) if not name.startswith("^")}
     source = lowering.free_name(SOURCE, ())
     nodes = {source: Node(source, "NoOp", made_from=())}
-    args = {tensor: _add_arg(nodes, lowering, index) for index, tensor in enumerate(feeds)}
-
-    needed = ancestors(graph, (*tensors.values(), *targets), args)
+    graph = with_plain_variables(graph, set(feeds))
+    needed = ancestors(graph, (*tensors.values(), *targets), set(feeds))
     kept = [node for name, node in graph.items() if name in needed]
+    _check_obstacles(kept)
+    args = {tensor: _add_arg(nodes, graph, lowering, index) for index, tensor in enumerate(feeds)}
     _check_feeds(kept, args)
     # A shape may have been worked out from a constant that is now fed.
     doubtful = {name for tensor, name in args.items() if graph[producer(tensor)].op == "Const"}
@@ -46,10 +51,16 @@ def prune(graph: Nodes, lowering: Lowering) -> Nodes:
     return nodes
 
 
-def _add_arg(nodes: Nodes, lowering: Lowering, index: int) -> str:
+def _add_arg(nodes: Nodes, graph: Nodes, lowering: Lowering, index: int) -> str:
     """An `_Arg` takes over its node's name, unless that node has other outputs to compute."""
     tensor = lowering.request.feeds[index]
-    fed, (dtype, shape) = lowering.graph[producer(tensor)], spec_of(lowering.graph, tensor)
+    fed, (dtype, shape) = graph[producer(tensor)], spec_of(graph, tensor)
+    if dtype not in ANY:
+        raise UnimplementedError(
+            f"{tensor!r} cannot be fed, since its dtype is {dtype}. Feed a tensor of numbers that "
+            "comes after it.",
+            node=fed.name,
+        )
     whole = len(fed.outputs) == 1
     name = fed.name if whole else lowering.free_name(f"_arg_{index}", nodes)
     nodes[name] = make_node(
@@ -65,11 +76,38 @@ def _add_arg(nodes: Nodes, lowering: Lowering, index: int) -> str:
     return name
 
 
+def _check_obstacles(kept: list[Node]) -> None:
+    """Name every missing op at once. Other obstacles often only follow from those."""
+    blocked = [(node, node.obstacle) for node in kept if node.obstacle is not None]
+    if not blocked:
+        return
+    missing: dict[str, list[str]] = {}
+    for node, obstacle in blocked:
+        if obstacle == UNKNOWN_OP:
+            missing.setdefault(node.op, []).append(node.name)
+    way_round = "Fetch only what does not need them, or feed their outputs."
+    if missing:
+        lines = [
+            f"  {op}: {names[0]!r}" + (f" and {len(names) - 1} more" if len(names) > 1 else "")
+            for op, names in sorted(missing.items())
+        ]
+        raise UnimplementedError(
+            "\n".join(["This step needs ops that are not implemented:", *lines, way_round]),
+            node=next(iter(missing.values()))[0],
+        )
+    lines = [f"  {node.op} {node.name!r} {why.reason}" for node, why in blocked[:_MOST_LISTED]]
+    lines += [f"  and {len(blocked) - _MOST_LISTED} more"] * (len(blocked) > _MOST_LISTED)
+    first, obstacle = blocked[0]
+    raise obstacle.error(
+        "\n".join(["This step needs nodes that cannot run:", *lines, way_round]), node=first.name
+    )
+
+
 def _check_feeds(kept: list[Node], fed: Container[str]) -> None:
     if missing := [node for node in kept if node.op == "Placeholder"]:
-        listed = ", ".join(f"{node.name!r} ({node.outputs[0]})" for node in missing[:10])
+        listed = ", ".join(f"{node.name!r} ({node.outputs[0]})" for node in missing[:_MOST_LISTED])
         raise InvalidArgumentError(
-            f"This step needs a value for {listed}{', ...' * (len(missing) > 10)}. "
+            f"This step needs a value for {listed}{', ...' * (len(missing) > _MOST_LISTED)}. "
             f"Feed it, as in session.run(fetches, {{{missing[0].name!r}: value}}).",
             node=missing[0].name,
         )

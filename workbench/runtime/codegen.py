@@ -18,7 +18,7 @@ from workbench.graph.node import Node, TensorSpec, edge, producer
 from workbench.graph.shapes import is_known
 from workbench.ops.registry import OPS
 from workbench.ops.scoped import is_scoped, needs_container
-from workbench.ops.variables import VARIABLE
+from workbench.ops.variables import VARIABLES
 from workbench.passes.buffers import plan_buffers
 from workbench.passes.lowering import Change, Lowering, is_boundary
 from workbench.runtime.spans import edge_span, op_span
@@ -194,7 +194,7 @@ class _Writer:
                 operands = [source.attrs["value"] for source in sources]
                 arguments = tuple(t for i, t in enumerate(arguments) if i not in on_host)
         arguments = arguments[op.writes_variable :]
-        if node.op == VARIABLE and node.name not in self.read:
+        if node.op in VARIABLES and node.name not in self.read:
             self.program.calls.append(Call(node, inputs, (), (), None))
             return
 

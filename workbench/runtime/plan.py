@@ -17,6 +17,7 @@ from workbench.graph.dtypes import ANY
 from workbench.graph.node import Node
 from workbench.ops.registry import Compute
 from workbench.ops.scoped import needs_container
+from workbench.ops.variables import VARIABLES
 from workbench.passes.lowering import Lowering, Nodes
 from workbench.runtime.arguments import feed_reader, own_copy
 from workbench.runtime.codegen import Program, write_program
@@ -127,6 +128,9 @@ class Plan:
         self._host, *others = (
             Partition(program, lowering, resources) for program in write_programs(nodes, lowering)
         )
+        calls = [call for part in (self._host, *others) for call in part.program.calls]
+        read = [call.node.name for call in calls if call.node.op in VARIABLES and call.name]
+        self._check_variables = partial(resources.state.require_values, read) if read else None
         receivers = [node for node in nodes.values() if node.op == "_Recv"]
         transfers = [
             Transfer(node, devices[node.attrs["_source"]], devices[node.device])
@@ -148,6 +152,8 @@ class Plan:
         self.raise_for_node = self._host.raise_for_node
 
     def run(self, values: Sequence[Any], traced: bool) -> tuple[list[Any], StepRecord | None]:
+        if self.cold and self._check_variables is not None:
+            self._check_variables()
         record = StepRecord(self.cold) if traced else None
         start, results = perf_counter_ns(), quiet().run(self._run, record, *values)
         self.cold = False

@@ -10,7 +10,7 @@ from typing import Any
 from workbench.errors import PlacementWarning, WorkbenchError
 from workbench.graph.graph import Graph
 from workbench.jit.activity import report_clustering
-from workbench.ops.variables import VARIABLE
+from workbench.ops.variables import VARIABLES
 from workbench.passes.lowering import KnownClusters, Lowering, Nodes, Options, Request
 from workbench.passes.pipeline import lower
 from workbench.runtime.explanation import Explanation, explain
@@ -96,7 +96,7 @@ class Planner:
         nodes, lowering = self._lower(graph, request, self.options)
         plan = Plan(nodes, lowering, self._resources, self._edits)
         report_clustering(lowering)
-        variables = [name for name, node in nodes.items() if node.op == VARIABLE]
+        variables = [name for name, node in nodes.items() if node.op in VARIABLES]
         graph, setters = self._resources.state.initialisation(graph, variables)
         if setters:
             try:

@@ -4,10 +4,11 @@ import uuid
 from collections.abc import Mapping, Sequence
 
 from workbench.devices.device import Device
+from workbench.errors import FailedPreconditionError
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.node import Node, TensorSpec, predecessors
 from workbench.ops.registry import OPS
-from workbench.ops.variables import VARIABLE
+from workbench.ops.variables import VARIABLES, value_spec
 from workbench.passes.lowering import Nodes
 from workbench.runtime.kernel import Kernel
 from workbench.runtime.kernel_cache import KERNELS
@@ -30,10 +31,10 @@ class SessionState:
             if kept.device is device:
                 kernel.state = kept.state
             else:  # an edit moved the node: a value moves along, and a random stream starts again
-                if node.op == VARIABLE and kept.state.value is not None:
+                if node.op in VARIABLES and kept.state.value is not None:
                     kernel.state.value = device.from_host(kept.device.to_host(kept.state.value))
                 KERNELS.replace(self.handle, node.name, kernel)
-            if node.op == VARIABLE:
+            if node.op in VARIABLES:
                 self.homes[node.name] = device.info
         return kernel
 
@@ -43,6 +44,21 @@ class SessionState:
         for name, kernel in KERNELS.kernels(self.handle).items():
             if name not in graph or not _fits(kernel.node, graph[name]):
                 KERNELS.replace(self.handle, name, None)
+
+    def require_values(self, variables: Sequence[str]) -> None:
+        """Name all the variables that a step would find unset, not just the first."""
+        kernels = KERNELS.kernels(self.handle)
+        unset = [
+            kernels[n].node for n in variables if n in kernels and kernels[n].state.value is None
+        ]
+        if unset:
+            others = ", ".join(f"{node.name!r} ({node.outputs[0]})" for node in unset[1:20])
+            raise FailedPreconditionError(
+                f"The variable {unset[0].name!r} has no value yet ({unset[0].outputs[0]})"
+                + (f", nor have {others}{', ...' * (len(unset) > 20)}" if others else "")
+                + ". A graph file holds no variable's value: feed it, or run its initialiser.",
+                node=unset[0].name,
+            )
 
     def initialisation(self, graph: Nodes, used: Sequence[str]) -> tuple[Nodes, tuple[str, ...]]:
         """A graph and targets that set the variables among `used` that have no value yet."""
@@ -55,8 +71,8 @@ class SessionState:
                 continue
             seen.add(name)
             node = graph[name]
-            pending += predecessors(node)
-            unset = node.op == VARIABLE and (
+            pending += predecessors(node) if node.obstacle is None else ()
+            unset = node.op in VARIABLES and (
                 name not in kernels or kernels[name].state.value is None
             )
             if unset and node.attrs.get("_initializer") in graph:
@@ -73,7 +89,7 @@ class SessionState:
 def _fits(old: Node, new: Node) -> bool:
     if old.op != new.op:
         return False
-    return old.outputs == new.outputs if old.op == VARIABLE else old.attrs == new.attrs
+    return value_spec(old) == value_spec(new) if old.op in VARIABLES else old.attrs == new.attrs
 
 
 def _never() -> Kernel:

@@ -1,0 +1,221 @@
+"""From a GraphDef to a Graph.
+
+Each node is checked as if a builder had made it. One that fails the check is kept all the same,
+with an obstacle that a step reports if it needs the node. Its outputs are then worked out from
+what the file says about them, so the nodes after it can still run when it is fed.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from workbench.errors import (
+    InvalidArgumentError,
+    ResourceExhaustedError,
+    UnimplementedError,
+    WorkbenchError,
+)
+from workbench.formats.graphdef import attr_values, portable, tensors, wiring
+from workbench.formats.wire.graph_pb2 import GraphDef, NodeDef
+from workbench.graph.device_names import full_form
+from workbench.graph.dtypes import ANY, INDEX, RESOURCE, UNKNOWN, ForeignDType, describe_family
+from workbench.graph.graph import FileRemains, Graph
+from workbench.graph.node import UNKNOWN_OP, Node, Obstacle, TensorSpec, predecessors, spec_of
+from workbench.graph.shapes import MAX_RANK
+from workbench.ops.emit import const_node
+from workbench.ops.inference import infer
+from workbench.ops.plumbing import RUNTIME_OPS
+from workbench.ops.registry import OPS, OpDef
+from workbench.trace.units import format_bytes
+
+MAX_CONSTANT_BYTES = 2**31
+"""For all of a graph's constants together, once expanded: as much as a file can hold outright."""
+FIRST_WITH_SCALAR_PLACEHOLDERS = 22
+"""Before this producer version, a Placeholder's empty shape meant an unknown one."""
+
+_COUNTS = ("num", "num_split", "num_partitions")
+_OUTPUT_DTYPES = ("Tout", "output_types", "component_types", "dtypes")
+_SET_BY_PASSES = {"_in_place", "_scoped_allocator", "_cluster", portable.MARK}
+
+
+def from_graph_def(message: GraphDef) -> Graph:
+    """The graph that `message` describes. The message is used up."""
+    _check_constants(message.node)
+    definitions, own_attrs = portable.restore(message)
+    names = {definition.name for definition in definitions}
+    unchecked = wiring.by_name(
+        _read_node(definition, own_attrs.get(definition.name, {}), names, message.versions.producer)
+        for definition in definitions
+    )
+    expected = _expected_dtypes(unchecked.values())
+    nodes: dict[str, Node] = {}
+    for name in wiring.inputs_first(unchecked):
+        node = unchecked[name]
+        try:
+            nodes[name] = _checked(node, nodes)
+        except WorkbenchError as error:
+            obstacle = Obstacle(type(error), error.message.removeprefix(f"{node.op} {name!r} "))
+            nodes[name] = node._replace(outputs=_guess_outputs(node, expected), obstacle=obstacle)
+        if max(expected.get(name, ()), default=-1) >= len(nodes[name].outputs):
+            raise InvalidArgumentError(
+                f"Some node reads '{name}:{max(expected[name])}', but {node.op} {name!r} has "
+                f"{len(nodes[name].outputs)} output(s), numbered from 0."
+            )
+    graph = Graph._of(nodes.values())
+    message.ClearField("node")
+    graph._file = FileRemains(message.SerializeToString(deterministic=True), tuple(unchecked))
+    return graph
+
+
+def _check_constants(definitions: Iterable[NodeDef]) -> None:
+    total = 0
+    for definition in definitions:
+        attrs = definition.attr
+        total += (size := sum([attr_values.declared_bytes(attrs[key]) for key in attrs]))
+        if total > MAX_CONSTANT_BYTES:
+            raise ResourceExhaustedError(
+                f"{definition.name!r} declares a constant of {format_bytes(min(size, 2**80))}, and "
+                "a graph's constants may take 2 GiB in all. Make it a placeholder, and feed it."
+            )
+
+
+def _read_node(
+    definition: NodeDef, own_attrs: Mapping[str, Any], names: set[str], producer: int
+) -> Node:
+    stored = definition.attr
+    attrs = {
+        key: attr_values.read_attr(stored[key])
+        for key in sorted(stored)
+        if key not in _SET_BY_PASSES and key not in portable.OWN_ATTRS
+    }
+    if "_class" in attrs:  # freezing a graph leaves these pointing at nodes that it removed
+        partners = [entry.decode(errors="replace") for entry in stored["_class"].list.s]
+        attrs["_class"] = tuple(p for p in partners if p.removeprefix("loc:@") in names)
+        if not attrs["_class"]:
+            del attrs["_class"]
+    old = producer < FIRST_WITH_SCALAR_PLACEHOLDERS
+    if definition.op == "Placeholder" and old and _is_empty(attrs.get("shape")):
+        attrs["shape"] = None
+    return Node(
+        definition.name,
+        definition.op,
+        *wiring.read_edges(definition),
+        device=full_form(definition.device),
+        attrs=MappingProxyType({**attrs, **own_attrs}),
+        record=definition.SerializeToString(deterministic=True),
+    )
+
+
+def _checked(node: Node, nodes: Mapping[str, Node]) -> Node:
+    """`node` with all its attrs and outputs. `nodes` are those before it."""
+    if node.op not in OPS or node.op in RUNTIME_OPS:
+        raise UnimplementedError(UNKNOWN_OP.reason)
+    for name in predecessors(node):
+        if name not in nodes:
+            raise InvalidArgumentError(f"is on a cycle with {name!r}, so neither can run first.")
+    _check_support(OPS[node.op], node, nodes)
+    value = node.attrs.get("value")
+    plain = node.op == "Const" and not node.data_inputs and isinstance(value, np.ndarray)
+    if plain and value is not None and value.dtype is node.attrs.get("dtype"):
+        return node._replace(outputs=const_node(node.name, value).outputs)  # saves a copy
+    try:
+        attrs, outputs = infer(OPS[node.op], node.name, node.data_inputs, node.attrs, nodes)
+    except (ArithmeticError, LookupError, MemoryError, TypeError, ValueError) as error:
+        raise InvalidArgumentError(f"has inputs or attrs that make no sense ({error!r}).") from None
+    return node._replace(attrs=attrs, outputs=outputs)
+
+
+def _check_support(op: OpDef, node: Node, nodes: Mapping[str, Node]) -> None:
+    """Tell what the file may rightly ask for, but we lack, from what is simply wrong."""
+    for key, value in node.attrs.items():
+        if key.startswith("_"):
+            continue
+        for item in value if isinstance(value, tuple) else (value,):
+            if isinstance(item, ForeignDType):
+                raise UnimplementedError(f"works on {item}, a dtype that is not supported.")
+            if isinstance(item, attr_values.Unread):
+                raise item.error(f"cannot use its attr {key!r}, which is {item}.")
+        if key in op.types:
+            if isinstance(value, np.dtype) and value not in op.types[key]:
+                supported = describe_family(op.types[key])
+                raise UnimplementedError(f"is not implemented for {value}, only for {supported}.")
+        elif key in _COUNTS and isinstance(value, int) and value > wiring.MAX_OUTPUTS:
+            raise ResourceExhaustedError(f"would have over {wiring.MAX_OUTPUTS:,} outputs.")
+        elif key not in op.attrs:
+            if not (op.has_list and key in ("N", "T")):
+                raise UnimplementedError(f"has the attr {key!r}, which is not supported.")
+        elif not isinstance(value, np.ndarray):
+            try:
+                op.attrs[key].read(value)
+            except (TypeError, ValueError, InvalidArgumentError) as error:
+                problem = str(error).rstrip(".")
+                raise UnimplementedError(f"does not support {key}={value!r}: {problem}.") from None
+    for tensor in node.data_inputs:
+        if (dtype := spec_of(nodes, tensor).dtype) not in ANY and dtype != RESOURCE:
+            raise UnimplementedError(f"reads {tensor!r}, whose dtype is {dtype}.")
+
+
+def _expected_dtypes(nodes: Iterable[Node]) -> dict[str, dict[int, Any]]:
+    """For each node, the outputs that are read, with the dtype that their readers declare."""
+    expected: defaultdict[str, dict[int, Any]] = defaultdict(dict)
+    for node in nodes:
+        op = OPS.get(node.op)
+        parameters = op.parameters(len(node.data_inputs)) if op else ()
+        for position, tensor in enumerate(node.data_inputs):
+            dtype = UNKNOWN
+            if op and position < len(parameters):
+                dtype = _declared_dtype(op, parameters[position].type, position, node.attrs)
+            name, _, index = tensor.partition(":")
+            if expected[name].get(int(index or 0), UNKNOWN) is UNKNOWN:
+                expected[name][int(index or 0)] = dtype
+    return dict(expected)
+
+
+def _declared_dtype(op: OpDef, kind: str, position: int, attrs: Mapping[str, Any]) -> Any:
+    if kind in op.types:
+        default = np.dtype("int32") if op.types[kind] == INDEX else UNKNOWN
+        return _as_dtype(attrs.get(kind, default))
+    if op.name == "IdentityN":
+        return _as_dtype(_item(attrs.get("T"), position))
+    return next((dtype for dtype in (*ANY, RESOURCE) if dtype.name == kind), UNKNOWN)
+
+
+def _guess_outputs(node: Node, expected: Mapping[str, Mapping[int, Any]]) -> tuple[TensorSpec, ...]:
+    dtypes = next((node.attrs[key] for key in _OUTPUT_DTYPES if key in node.attrs), ())
+    shapes = node.attrs.get("_output_shapes", node.attrs.get("output_shapes", ()))
+    if node.op in ("Const", "Placeholder", "Variable", "VariableV2"):
+        dtypes, shapes = (node.attrs.get("dtype"),), (node.attrs.get("shape", _shape_held(node)),)
+    read = expected.get(node.name, {})
+    count = max(len(listed) if isinstance(listed, tuple) else 0 for listed in (dtypes, shapes))
+    outputs = []
+    for index in range(max(count, max(read, default=-1) + 1)):
+        dtype, shape = _as_dtype(_item(dtypes, index)), _item(shapes, index)
+        sound = isinstance(shape, tuple) and len(shape) <= MAX_RANK and all(map(_is_size, shape))
+        dtype = read.get(index, UNKNOWN) if dtype is UNKNOWN else dtype
+        outputs.append(TensorSpec(dtype, shape if sound else None))
+    return tuple(outputs)
+
+
+def _shape_held(node: Node) -> Any:
+    """The shape of a constant whose value could not be read."""
+    value = NodeDef.FromString(node.record or b"").attr["value"]
+    return tensors.read_shape(value.tensor.tensor_shape) if value.HasField("tensor") else None
+
+
+def _item(listed: Any, index: int) -> Any:
+    return listed[index] if isinstance(listed, tuple) and index < len(listed) else None
+
+
+def _as_dtype(value: Any) -> Any:
+    return value if isinstance(value, np.dtype | ForeignDType) else UNKNOWN
+
+
+def _is_size(value: Any) -> bool:
+    return value is None or (isinstance(value, int) and value >= 0)
+
+
+def _is_empty(value: Any) -> bool:
+    return isinstance(value, tuple) and not value

@@ -1,0 +1,77 @@
+"""A file's edges, and an order of its nodes that follows them."""
+
+from collections.abc import Iterable, Mapping
+
+from workbench.errors import InvalidArgumentError, ResourceExhaustedError
+from workbench.formats.wire.graph_pb2 import NodeDef
+from workbench.graph.node import Node, edge, predecessors
+
+MAX_OUTPUTS = 65_536
+_CLOSES_A_LOOP = ("NextIteration", "RefNextIteration")
+
+
+def read_edges(message: NodeDef) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The data inputs and the control inputs, as nodes store them."""
+    data, controls = [], []
+    for text in message.input:
+        name, colon, index = text.partition(":")
+        if name.startswith("^"):
+            controls.append(name[1:])
+        elif not colon:
+            data.append(name)
+        elif not (index.isascii() and index.isdecimal()):
+            raise InvalidArgumentError(
+                f"The input {text!r} of {message.name!r} is not 'node', 'node:1' or '^node'."
+            )
+        elif len(index) > 9 or int(index) >= MAX_OUTPUTS:
+            raise ResourceExhaustedError(
+                f"{message.name!r} reads {text!r}, but a node has at most {MAX_OUTPUTS:,} outputs."
+            )
+        else:
+            data.append(edge(name, int(index)))
+    return tuple(data), tuple(dict.fromkeys(controls))
+
+
+def by_name(nodes: Iterable[Node]) -> dict[str, Node]:
+    """Check that each name is used once, and that every input exists."""
+    found: dict[str, Node] = {}
+    for node in nodes:
+        if not node.name or ":" in node.name or node.name.startswith("^") or not node.op:
+            raise InvalidArgumentError(
+                f"There is a node {node.name!r} of op {node.op!r}. A node needs an op, and a "
+                "name with no ':' in it and no '^' in front."
+            )
+        if found.setdefault(node.name, node) is not node:
+            raise InvalidArgumentError(f"Two nodes are named {node.name!r}. Rename one.")
+    for node in found.values():
+        for name in predecessors(node):
+            if name not in found:
+                raise InvalidArgumentError(
+                    f"{node.name!r} reads {name!r}, which is not there. The file may be cut "
+                    "short: export or copy it again."
+                )
+    return found
+
+
+def inputs_first(nodes: Mapping[str, Node]) -> list[str]:
+    """The file's order, but with each node after its inputs, as far as cycles allow.
+
+    A loop is cut at its own back edge. Any other cycle is cut where the walk closes it.
+    """
+    order: list[str] = []
+    entered: set[str] = set()
+    for first in nodes:
+        pending = [(first, False)]
+        while pending:
+            name, ready = pending.pop()
+            if ready:
+                order.append(name)
+            elif name not in entered:
+                entered.add(name)
+                pending.append((name, True))
+                pending += [
+                    (earlier, False)
+                    for earlier in reversed(predecessors(nodes[name]))
+                    if earlier not in entered and nodes[earlier].op not in _CLOSES_A_LOOP
+                ]
+    return order

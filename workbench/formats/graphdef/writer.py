@@ -1,0 +1,62 @@
+"""From a Graph to a GraphDef."""
+
+from workbench.errors import InvalidArgumentError
+from workbench.formats.graphdef import portable, wiring
+from workbench.formats.graphdef.attr_values import write_attr
+from workbench.formats.graphdef.tensors import write_shape
+from workbench.formats.wire.graph_pb2 import GraphDef, NodeDef
+from workbench.graph.device_names import full_form
+from workbench.graph.graph import Graph
+from workbench.graph.node import Node
+from workbench.ops.plumbing import RUNTIME_OPS
+from workbench.ops.registry import OPS
+
+PRODUCER = 27
+"""The GraphDef version that we write. In it, an empty Placeholder shape is a scalar's."""
+
+
+def to_graph_def(graph: Graph) -> GraphDef:
+    nodes, file = graph._snapshot(), graph._file
+    message = GraphDef.FromString(file.header) if file else GraphDef()
+    if file is None:
+        message.versions.producer = PRODUCER
+    loaded = [name for name in (file.order if file else ()) if name in nodes and nodes[name].record]
+    for name in dict.fromkeys([*loaded, *nodes]):
+        node, definition = nodes[name], message.node.add()
+        if node.record is None:
+            _write_node(node, definition)
+        else:
+            _update_record(node, node.record, definition)
+            if file is None and node.op == "Placeholder" and node.outputs[0].shape is None:
+                write_shape(None, definition.attr["shape"].shape)  # its own version is gone
+    portable.adapt(message, nodes, ours=file is None)
+    return message
+
+
+def _write_node(node: Node, definition: NodeDef) -> None:
+    definition.name, definition.op, definition.device = node.name, node.op, node.device
+    definition.input.extend(node.inputs)
+    declared = OPS[node.op].attrs if node.op in OPS else {}
+    for key, value in node.attrs.items():
+        if key in portable.OWN_ATTRS:
+            continue
+        try:
+            write_attr(value, declared.get(key), definition.attr[key])
+        except (KeyError, TypeError, ValueError) as error:
+            if node.op not in RUNTIME_OPS and node.made_from is None:
+                raise InvalidArgumentError(
+                    f"The attr {key!r} of {node.name!r} cannot be saved: {error}. Use numbers, "
+                    "strings, dtypes, arrays, or lists of one of these.",
+                    node=node.name,
+                ) from None
+            definition.attr[key].s = str(value).encode()  # a pass's own note, only to be read
+
+
+def _update_record(node: Node, record: bytes, definition: NodeDef) -> None:
+    """Whatever has not changed stays spelled as the file spelled it."""
+    definition.MergeFromString(record)
+    definition.name = node.name
+    if full_form(definition.device) != node.device:
+        definition.device = node.device
+    if wiring.read_edges(definition) != (node.data_inputs, node.control_inputs):
+        definition.input[:] = node.inputs
