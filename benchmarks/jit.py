@@ -1,11 +1,12 @@
 """The JIT beside `jax.jit` and TensorFlow's XLA."""
 
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from benchmarks.contenders import Contest
+from benchmarks.suite import MAIN, OTHERS, Contests
 from benchmarks.timing import median_seconds, print_table, seconds
-from benchmarks.workloads import OTHER_WORKLOADS, WORKLOADS, Workload
+from benchmarks.workloads import Workload, log_sum_exp
 
 _HEADER = ["workload", "JIT", "JIT off", "`jax.jit`", "TF XLA", "copy"]
 _HEADER += ["JIT off ÷ JIT", "`jax.jit` ÷ JIT", "XLA ÷ JIT", "JIT ÷ copy"]
@@ -13,17 +14,17 @@ _LARGE_FEED = 1 << 20
 
 
 def steps() -> None:
-    print_table("Microseconds per step, JIT on", _HEADER, _rows(WORKLOADS))
+    print_table("Microseconds per step, JIT on", _HEADER, _rows(MAIN))
 
 
 def other_steps() -> None:
-    print_table("Microseconds per step, other formulas and shapes", _HEADER, _rows(OTHER_WORKLOADS))
+    print_table("Microseconds per step, other formulas and shapes", _HEADER, _rows(OTHERS))
 
 
-def _rows(workloads: Mapping[str, Workload]) -> Iterator[Sequence[object]]:
+def _rows(contests: Contests) -> Iterator[Sequence[object]]:
     gains = []
-    for name, workload in workloads.items():
-        contest = Contest(workload)
+    for name, make in contests.items():
+        contest = make()
         contenders = {
             "jit": contest.callable(jit=True),
             "off": contest.callable(),
@@ -40,11 +41,11 @@ def _rows(workloads: Mapping[str, Workload]) -> Iterator[Sequence[object]]:
 
 
 def first_steps() -> None:
-    unrelated = Contest(OTHER_WORKLOADS["gelu, 10,001"]._replace(feeds=((7,),)))
+    unrelated = Contest(Workload(log_sum_exp, ((5, 7),)))
     unrelated.run(jit=True)(), unrelated.jax()()
     rows = []
-    for name, workload in WORKLOADS.items():
-        contests = [Contest(workload) for _ in range(7)]
+    for name, make in MAIN.items():
+        contests = [make() for _ in range(7)]
         times = [(seconds(contest.run(jit=True)), seconds(contest.jax())) for contest in contests]
         ours, jax = map(statistics.median, zip(*times, strict=True))
         rows.append((name, ours * 1e3, jax * 1e3, ours / jax))

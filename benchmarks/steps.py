@@ -3,9 +3,9 @@
 import tracemalloc
 from collections.abc import Iterator, Sequence
 
-from benchmarks.contenders import Contest, Step, tensorflow
+from benchmarks.contenders import Step, tensorflow
+from benchmarks.suite import MAIN
 from benchmarks.timing import median_seconds, print_table
-from benchmarks.workloads import WORKLOADS
 
 
 def steps() -> None:
@@ -15,8 +15,8 @@ def steps() -> None:
 
 
 def _step_rows() -> Iterator[Sequence[object]]:
-    for name, workload in WORKLOADS.items():
-        contest = Contest(workload)
+    for name, make in MAIN.items():
+        contest = make()
         contenders = {
             "numpy": contest.numpy(),
             "run": contest.run(),
@@ -40,7 +40,7 @@ def _peak_bytes(step: Step) -> int:
 
 
 def tracing() -> None:
-    contest, tf, ops = Contest(WORKLOADS["chain"]), tensorflow(), 999
+    contest, tf, ops = MAIN["chain"](), tensorflow(), 999
     session, y, feeds = contest.graph()
     theirs, their_y, their_feeds = contest.tensorflow_graph()
     full = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE)

@@ -82,7 +82,8 @@ else:
 
 
 __all__ = [
-    "Adam", "SGD",
+    "SGD",
+    "Adam",
     "ClusteringActivity",
     "CompilationActivity",
     "DeviceTracer",

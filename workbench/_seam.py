@@ -10,6 +10,8 @@ from typing import Any
 _HOMES = {
     "find_tensor": "workbench.ops.builders",
     "save_graph": "workbench.formats.graph_files",
+    "load_variables": "workbench.formats.variables",
+    "save_variables": "workbench.formats.variables",
     "save_chrome_trace": "workbench.formats.chrome_trace",
     "timeline_figure": "workbench.views.timeline_figure",
     "trace_mimebundle": "workbench.views.timeline_figure",

@@ -93,7 +93,8 @@ def test_unknown_names_get_a_suggestion():
 
 
 @pytest.mark.parametrize(
-    "call", [np.cumsum, lambda x: np.add.outer(x, x), lambda x: x[[0]], lambda x: x.sum(where=True)]
+    "call",
+    [np.sort, lambda x: np.add.reduceat(x, [0]), lambda x: x.tolist(), lambda x: x.sum(where=True)],
 )
 def test_what_numpy_has_and_tensors_lack_is_refused(call):
     with wb.Graph(), pytest.raises(errors.UnimplementedError):
@@ -104,11 +105,9 @@ def test_augmented_assignment_makes_new_nodes():
     with wb.Graph() as g:
         x = t = wb.placeholder("float32", (2,))
         t += np.ones(2)
-        v, view = wb.variable([1.0]), x[:1]
+        v = wb.variable([1.0])
         with pytest.raises(errors.InvalidArgumentError, match=r"wb\.assign"):
             v += 1
-        with pytest.raises(errors.UnimplementedError, match="view"):
-            view += 1
     old, new = wb.Session(g).run([x, t], {x: [1, 2]})
     assert (old.tolist(), new.tolist(), new.dtype) == ([1, 2], [2, 3], np.float32)
 

@@ -12,7 +12,10 @@ from workbench.ops.registry import OPS
 ELEMENTWISE = [
     op
     for op in OPS.values()
-    if op.takes_out and op.types["T"] >= FLOAT and op.name in GRADIENTS and not op.attrs.keys() - {"T"}
+    if op.takes_out
+    and op.types["T"] >= FLOAT
+    and op.name in GRADIENTS
+    and not op.attrs.keys() - {"T"}
 ]
 
 

@@ -13,6 +13,7 @@ from workbench.ops.tensor import TRANSLATIONS
 
 UFUNCS = [f for f in TRANSLATIONS if isinstance(f, np.ufunc) and f is not np.matmul]
 ORDERING = {np.less, np.less_equal, np.greater, np.greater_equal, np.maximum, np.minimum}
+ORDERING |= {np.fmax, np.fmin}
 
 
 def check(target, cases, known_shapes=True):
@@ -103,6 +104,50 @@ FUNCTIONS = [
     lambda x: np.zeros_like(x) + np.ones_like(x, "int8") * x.imag,
     lambda x: (x.real < 1000) & (x != -1000),
     lambda x: x[:0].sum(0),
+    lambda x: x.var(1) + np.std(x, ddof=1),
+    lambda x: np.add.reduce(x) + np.multiply.accumulate(x[:, :2], 1)[0, 0],
+    lambda x: np.logical_or.reduce(x, axis=None, keepdims=True),
+    lambda x: np.multiply.outer(x[0, 0], x[1]),
+    lambda x: np.add(x, 1, dtype="complex128"),
+    lambda x: np.cumsum(x) + x.cumsum(-1).ravel(),
+    lambda x: np.diff(x, 2) + np.diff(x, axis=0)[..., :2],
+    lambda x: np.average(x, 1, [1, 2, 3]),
+    lambda x: np.count_nonzero(x, axis=0) + np.ptp(x.real * 1, axis=0),
+    lambda x: np.linalg.norm(x, np.inf, (1, 2)) + np.linalg.norm(x[:, 0], 3, 1),
+    lambda x: np.roll(x, 1) + np.roll(x, (-1, 6), (1, 2)),
+    lambda x: np.pad(x, ((0, 1), (2, 0), (1, 1)), constant_values=1),
+    lambda x: np.tile(x[0], (2, 1, 2)),
+    lambda x: np.vstack([x[0], x[1, 0]]) * np.hstack([x[0, 0, :2], x[1, 1, 2:]]),
+    lambda x: np.column_stack([x[0, :, 0], x[1]]),
+    lambda x: np.flip(np.moveaxis(x, 0, -1), 1).mT,
+    lambda x: np.append(x, [1, 2]),
+    lambda x: np.full_like(x, 3) + np.empty_like(x, shape=(4,)).shape[0],
+    lambda x: np.zeros((2, 2), like=x) + np.full(2, x[0, 0, 0], like=x),
+    lambda x: np.einsum("ijk,ilk->ilj", x, x),
+    lambda x: np.einsum("...k,jk,j", x, x[0], x[1, :, 0]),
+    lambda x: np.einsum("ii", x[0, :, :3]),
+    lambda x: np.dot(x[0], x.mT) + np.inner(x[0], x[1])[:, None],
+    lambda x: np.tensordot(x, x, ([0, 2], [0, 2])) + np.vdot(x, x),
+    lambda x: np.outer(x[0], x[1, 0]),
+    lambda x: np.diag(x[0, 0], -1),
+    lambda x: np.isclose(x, x[0]) | (np.nan_to_num(x.real) > 1),
+    lambda x: x[[1, -1, 0]],
+    lambda x: x[:, [[0], [2]], [-1, 1]],
+    lambda x: x[[0, 1], :, [3, -2]],
+    lambda x: x[0, ..., None, [1, 2]],
+    lambda x: x[:, np.array([True, False, True]), 1:],
+    lambda x: x[:, x[0, :, 0].real.argmax()],
+    lambda x: x[..., (x[0, 0].real > 0) * 2 - 1],
+    lambda x: x.take([5, -1]),
+]
+NEED_KNOWN_SHAPES = [
+    lambda x: np.pad(x, 2, "edge") + np.pad(x, 2, "wrap") * np.pad(x, (1, 3), "reflect"),
+    lambda x: np.repeat(x, [1, 0, 2], axis=1),
+    lambda x: np.split(x, 2, -1)[1] + np.array_split(x, [1, 3], 2)[1],
+    lambda x: np.tril(x, 1) + np.triu(x[0], -1),
+    lambda x: np.trace(x, 1, 1, 2) + np.diag(x[0]).sum(),
+    lambda x: np.take_along_axis(x, x.real.argmin(1, keepdims=True), 1),
+    lambda x: np.einsum("ij,ij->j", x[0], x[1, :1]),
 ]
 
 
@@ -110,7 +155,11 @@ FUNCTIONS = [
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_functions_methods_and_subscripts(dtype, known_shapes, target, rng):
     x = sample(rng, dtype, (2, 3, 4))
-    check(target, [(function, [x]) for function in FUNCTIONS], known_shapes)
+    check(
+        target,
+        [(function, [x]) for function in FUNCTIONS + NEED_KNOWN_SHAPES * known_shapes],
+        known_shapes,
+    )
 
 
 def test_no_cast_is_added_where_none_is_needed():

@@ -261,6 +261,8 @@ def _add_array_routines(cupy):
     cupy.arange = lambda *bounds, dtype=None: ndarray(np.arange(*bounds, dtype=dtype))
     cupy.take = _function(lambda a, i, axis=None: np.take(a, i, axis, mode="wrap"), 2, ["axis"])
     cupy.take_along_axis = _function(np.take_along_axis, 2, ["axis"])
+    cupy.trunc, cupy.ldexp = _function(np.trunc, 1, ["out"]), _function(np.ldexp, 2)
+    cupy.frexp = lambda x: tuple(map(ndarray, np.frexp(_read(x))))
     cupy.isin = _function(np.isin, 2, ["invert"])
     cupy.argsort = _function(np.argsort, 1, ["axis", "kind"])
     cupy.roll, cupy.argwhere = _function(np.roll, 1, ["axis"]), _function(np.argwhere)

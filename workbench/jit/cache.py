@@ -46,7 +46,7 @@ class CompiledCluster:
         shapes = tuple([array.shape for array in inputs])
         self._runs += 1
         executable = self._executables.get(shapes) or self._miss(shapes)
-        outputs = executable and executable.run(inputs)
+        outputs = None if executable is None else executable.run(inputs)
         if outputs is None:
             outputs = self._unfused(*inputs)
         return outputs[0] if self._single else tuple(outputs)

@@ -63,7 +63,8 @@ class Lazy:
     def layout(self) -> tuple["Lazy", int, tuple[int, ...]]:
         """The array whose memory this one is in, and its offset and strides there."""
         if self.op == "view":
-            return (self.arguments[0], *self.detail)
+            offset, strides = self.detail
+            return self.arguments[0], offset, strides
         return self, 0, contiguous_strides(self.shape)
 
     def viewed(self, change: Callable[[Any], Any]) -> "Lazy":

@@ -73,7 +73,7 @@ def shape_of(x: Tensor) -> Any:
 
 def shaped_like(dy: Tensor, x: Tensor) -> Tensor:
     same = is_known(x.shape) and dy.shape == x.shape
-    return dy if same else emit("Reshape", dy, shape_of(x))  # type: ignore[no-any-return]
+    return dy if same else emit("Reshape", dy, shape_of(x))
 
 
 def unbroadcast(dy: Tensor, x: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Element-wise ops: arithmetic, comparisons, logic, the unary functions, Select and Cast.
+"""Element-wise ops: arithmetic, comparisons, logic, the unary functions and SelectV2.
 
 A kernel is named by the ufunc that NumPy and CuPy both have for it, or built by a function.
 """
@@ -26,7 +26,7 @@ from workbench.graph.node import TensorSpec
 from workbench.graph.shapes import Shape, broadcast, compatible, merge
 from workbench.ops import attrs
 from workbench.ops.backward import Forward, Gradients, gradient, no_gradient, unbroadcast
-from workbench.ops.plumbing import identity
+from workbench.ops.emit import emit
 from workbench.ops.registry import Binding, Compute, Site, define, like_input
 from workbench.ops.tensor import Tensor
 
@@ -93,6 +93,31 @@ def _divide(at: Binding) -> Compute:
     return _checked_division(at, divide_toward_zero if at.dtype in INTEGER else xp.divide)
 
 
+def _truncate_divide(at: Binding) -> Compute:
+    xp = at.xp
+    if at.dtype not in FLOAT:
+        return _divide(at)
+    return lambda x, y, out=None: xp.trunc(xp.divide(x, y, out=out), out=out)
+
+
+def _floor_divide(at: Binding) -> Compute:
+    """For floats, the floor of the rounded quotient: 1 by 0.1 gives 10, where NumPy gives 9."""
+    xp = at.xp
+    if at.dtype not in FLOAT:
+        return _checked_division(at, xp.floor_divide)
+    return lambda x, y, out=None: xp.floor(xp.divide(x, y, out=out), out=out)
+
+
+def _divide_no_nan(at: Binding) -> Compute:
+    xp, zero, one = at.xp, at.dtype.type(0), at.dtype.type(1)
+
+    def divide_no_nan(x: Any, y: Any, out: Any = None) -> Any:
+        by_zero = xp.equal(y, zero)
+        return xp.divide(xp.where(by_zero, zero, x), xp.where(by_zero, one, y), out=out)
+
+    return divide_no_nan
+
+
 def _power(at: Binding) -> Compute:
     def checked_power(x: Any, y: Any, out: Any = None) -> Any:
         if x.size and (y < 0).any():
@@ -121,7 +146,19 @@ def _relu(at: Binding) -> Compute:
     return lambda x, out=None: at.xp.maximum(x, zero, out=out)
 
 
-def _special(name: str) -> Kernel:
+def _round(at: Binding) -> Compute:
+    zero = at.dtype.type(0)
+    return at.xp.rint if at.dtype in FLOAT else lambda x, out=None: at.xp.add(x, zero, out=out)
+
+
+def _sigmoid(at: Binding) -> Compute:
+    xp = at.xp
+    if at.dtype in FLOAT:
+        return _special("expit")(at)
+    return lambda x, out=None: xp.reciprocal(xp.exp(xp.negative(x)) + 1, out=out)
+
+
+def _special(name: str) -> Callable[[Binding], Compute]:
     def kernel(at: Binding) -> Compute:
         function: Compute = getattr(at.scipy("special"), name)
         if at.dtype != np.float16:
@@ -140,7 +177,9 @@ binary("Sub", "x - y.", NUMBER, "subtract")
 binary("Mul", "x * y.", NUMBER, "multiply")
 binary("RealDiv", "x / y. Integers round toward zero.", NUMBER, _divide)
 binary("Div", "x / y: the older name of RealDiv.", NUMBER, _divide)
-binary("FloorDiv", "x // y.", REAL, lambda at: _checked_division(at, at.xp.floor_divide))
+binary("DivNoNan", "x / y, and 0 where y is 0.", INEXACT, _divide_no_nan)
+binary("TruncateDiv", "x / y, rounded toward zero.", NUMBER, _truncate_divide, fusable=False)
+binary("FloorDiv", "x / y, rounded down.", REAL, _floor_divide)
 binary("FloorMod", "x % y.", REAL, lambda at: _checked_division(at, at.xp.remainder))
 binary("Pow", "x ** y.", NUMBER, _power)
 binary("Maximum", "The larger of x and y. NaN wins.", REAL, "maximum")
@@ -159,8 +198,37 @@ binary("BitwiseXor", "x ^ y.", INTEGER, "bitwise_xor")
 binary("LogicalAnd", "x and y.", BOOL, "logical_and")
 binary("LogicalOr", "x or y.", BOOL, "logical_or")
 
-comparison("Equal", "x == y.", ANY, "equal")
-comparison("NotEqual", "x != y.", ANY, "not_equal")
+
+def _infer_equality(site: Site) -> TensorSpec:
+    """With incompatible_shape_error off, shapes that do not broadcast are simply unequal."""
+    a, b = (spec.shape for spec in site.inputs)
+    if site.attrs["incompatible_shape_error"] or a is None or b is None:
+        return _infer_bool(site)
+    pairs = [pair for pair in zip(a[::-1], b[::-1], strict=False) if 1 not in pair]
+    if any(None in pair for pair in pairs):
+        return TensorSpec(_BOOL, None)
+    return _infer_bool(site) if all(m == n for m, n in pairs) else TensorSpec(_BOOL, ())
+
+
+def equality(name: str, summary: str, ufunc: str) -> None:
+    def kernel(at: Binding) -> Compute:
+        compare: Compute = getattr(at.xp, ufunc)
+
+        def compare_any_shapes(x: Any, y: Any) -> Any:
+            try:
+                broadcast(x.shape, y.shape)
+            except ValueError:
+                return at.xp.asarray(name == "NotEqual")
+            return compare(x, y)
+
+        return compare if at.attrs["incompatible_shape_error"] else compare_any_shapes
+
+    strict = {"incompatible_shape_error": attrs.flag(True)}
+    define(name, summary, "x:T y:T", _infer_equality, kernel, {"T": ANY}, strict, fusable=True)
+
+
+equality("Equal", "x == y.", "equal")
+equality("NotEqual", "x != y.", "not_equal")
 comparison("Less", "x < y.", REAL, "less")
 comparison("LessEqual", "x <= y.", REAL, "less_equal")
 comparison("Greater", "x > y.", REAL, "greater")
@@ -176,6 +244,7 @@ unary("Square", "x².", NUMBER, "square")
 unary("Sqrt", "The square root.", INEXACT, "sqrt")
 unary("Rsqrt", "1 / sqrt(x).", INEXACT, _rsqrt)
 unary("Reciprocal", "1 / x.", INEXACT, "reciprocal")
+unary("Inv", "1 / x: the older name of Reciprocal.", INEXACT, "reciprocal")
 unary("Exp", "e ** x.", INEXACT, "exp")
 unary("Expm1", "e ** x - 1, accurate near 0.", INEXACT, "expm1")
 unary("Log", "The natural logarithm.", INEXACT, "log")
@@ -193,26 +262,14 @@ for _name, _noun in {"sin": "sine", "cos": "cosine", "tan": "tangent"}.items():
     unary(f"A{_name}h", f"The inverse hyperbolic {_noun}.", INEXACT, f"arc{_name}h", fusable=False)
 unary("Floor", "Rounds down.", FLOAT, "floor")
 unary("Ceil", "Rounds up.", FLOAT, "ceil")
-unary("Round", "Rounds to the nearest whole number, and halves to even.", FLOAT, "rint")
+unary("Round", "Rounds to the nearest whole number, and halves to even.", REAL, _round)
 unary("Relu", "max(x, 0).", REAL, _relu)
-unary("Sigmoid", "1 / (1 + e ** -x).", FLOAT, _special("expit"))
+unary("Sigmoid", "1 / (1 + e ** -x).", INEXACT, _sigmoid)
 unary("Erf", "The error function.", FLOAT, _special("erf"))
+unary("Erfc", "1 - erf(x), accurate for large x.", FLOAT, _special("erfc"), fusable=False)
 unary("Conj", "The complex conjugate.", COMPLEX, "conjugate", fusable=False)
 unary("Invert", "~x.", INTEGER, "invert")
 unary("LogicalNot", "not x.", BOOL, "logical_not")
-
-
-def _complex_to_real(name: str, summary: str, kernel: Any, **options: Any) -> None:
-    def infer(site: Site) -> TensorSpec:
-        dtype, shape = site.inputs[0]
-        return TensorSpec(as_dtype(np.finfo(dtype).dtype), shape)
-
-    define(name, summary, "input:T", infer, kernel, {"T": COMPLEX}, **options)
-
-
-_complex_to_real("Real", "The real part.", lambda at: at.xp.real, result="view")
-_complex_to_real("Imag", "The imaginary part.", lambda at: at.xp.imag, result="view")
-_complex_to_real("ComplexAbs", "|x|, for complex x.", lambda at: at.xp.absolute)
 
 
 def _infer_add_n(site: Site) -> TensorSpec:
@@ -254,25 +311,6 @@ define(
 )
 
 
-def _cast(at: Binding) -> Compute:
-    dtype = at.dtype
-    drops_imaginary = at.attrs["SrcT"] in COMPLEX and dtype in REAL
-    part: Compute = at.xp.real if drops_imaginary else identity
-    return lambda x: part(x).astype(dtype)
-
-
-define(
-    "Cast",
-    "x in another dtype. Floats round toward zero, and complex numbers keep their real part.",
-    "x:SrcT",
-    lambda site: TensorSpec(site.attrs["DstT"], site.inputs[0].shape),
-    _cast,
-    types={"SrcT": ANY},
-    attrs={"DstT": attrs.dtype()},
-    fusable=True,
-)
-
-
 # Gradients. For a unary op: dx from x, y and dy.
 _UNARY_GRADIENTS: dict[str, Callable[[Any, Any, Any], Any]] = {
     "Neg": lambda x, y, dy: -dy,
@@ -281,6 +319,7 @@ _UNARY_GRADIENTS: dict[str, Callable[[Any, Any, Any], Any]] = {
     "Sqrt": lambda x, y, dy: dy / (2 * y),
     "Rsqrt": lambda x, y, dy: dy * (-0.5 * y * y * y),
     "Reciprocal": lambda x, y, dy: -dy * y * y,
+    "Inv": lambda x, y, dy: -dy * y * y,
     "Exp": lambda x, y, dy: dy * y,
     "Expm1": lambda x, y, dy: dy * np.exp(x),
     "Log": lambda x, y, dy: dy / x,
@@ -300,6 +339,7 @@ _UNARY_GRADIENTS: dict[str, Callable[[Any, Any, Any], Any]] = {
     "Relu": lambda x, y, dy: np.where(y > 0, dy, 0),
     "Sigmoid": lambda x, y, dy: dy * y * (1 - y),
     "Erf": lambda x, y, dy: dy * (2 / math.sqrt(math.pi)) * np.exp(-x * x),
+    "Erfc": lambda x, y, dy: dy * (-2 / math.sqrt(math.pi)) * np.exp(-x * x),
     "Cast": lambda x, y, dy: dy.astype(x.dtype),
 }
 # For a binary op: da and db from a, b, y and dy, before broadcasting is undone.
@@ -308,6 +348,7 @@ _BINARY_GRADIENTS: dict[str, Callable[[Any, Any, Any, Any], tuple[Any, Any]]] = 
     "Sub": lambda a, b, y, dy: (dy, -dy),
     "Mul": lambda a, b, y, dy: (dy * b, dy * a),
     "RealDiv Div": lambda a, b, y, dy: (dy / b, -dy * y / b),
+    "DivNoNan": lambda a, b, y, dy: (da := emit("DivNoNan", dy, b), -da * y),
     "FloorMod": lambda a, b, y, dy: (dy, -dy * (a // b)),
     "Pow": lambda a, b, y, dy: (
         dy * b * a ** np.where(b == 0, 1, b - 1),
@@ -326,7 +367,7 @@ def _either(first: Any, dy: Any) -> tuple[Any, Any]:
 
 @gradient(*_UNARY_GRADIENTS)
 def _unary_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [_UNARY_GRADIENTS[at.node.op](*at.inputs, at.output, dy)]
+    return [_UNARY_GRADIENTS[at.node.op](at.inputs[0], at.output, dy)]
 
 
 def _binary_gradient(rule: Callable[..., Any], at: Forward, dy: Tensor) -> Gradients:
@@ -341,4 +382,4 @@ def _select_gradient(at: Forward, dy: Tensor) -> Gradients:
 for _ops, _rule in _BINARY_GRADIENTS.items():
     gradient(*_ops.split())(functools.partial(_binary_gradient, _rule))
 gradient("AddN")(lambda at, dy: [dy] * len(at.inputs))
-no_gradient("Sign", "Floor", "Ceil", "Round", "FloorDiv")
+no_gradient("Sign", "Floor", "Ceil", "Round", "FloorDiv", "TruncateDiv")

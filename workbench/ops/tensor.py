@@ -5,7 +5,7 @@ This class only dispatches. `numpy_layer` fills the tables with what each call b
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -14,32 +14,66 @@ from workbench.graph.dtypes import DType
 from workbench.graph.graph import Graph
 from workbench.graph.node import Node, producer, tensor_name
 from workbench.graph.shapes import Shape, element_count, format_shape
+from workbench.ops.rebinding import only_name_is_rebound
 
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {}
 """From a NumPy function, a ufunc or an `operator` function to what builds its nodes."""
+VIEWS: set[Any] = set()
+"""Those whose result may share memory with their first argument."""
+_CREATORS = (np.zeros, np.ones, np.empty, np.full)
 
 
 class NoValueError(InvalidArgumentError, TypeError):
     """Python asked a tensor for a value. A TypeError too, as Python's protocols expect."""
 
+    wanted_number = False
 
-def _method(function: Any) -> Callable[..., "Tensor"]:
-    def method(self: "Tensor", *arguments: Any, **options: Any) -> "Tensor":
-        return self.graph._build(TRANSLATIONS[function], self, *arguments, **options)  # type: ignore[no-any-return]
+
+class NoSuchMethodError(UnimplementedError, AttributeError):
+    """Arrays have this, and tensors do not."""
+
+
+def unsupported(call: str) -> UnimplementedError:
+    return UnimplementedError(
+        f"{call} does not work on tensors. Write it with the NumPy calls that do, or use it on "
+        "the result of session.run."
+    )
+
+
+def _translated(function: Any, /, *arguments: Any, out: Any = None, **options: Any) -> Any:
+    result = TRANSLATIONS[function](*arguments, **options)
+    if out is not None:
+        return TRANSLATIONS["out"](out, result)
+    # Where NumPy makes a new array, a write to it must not show in the old one.
+    return result if type(result) is not Tensor or function in VIEWS else result.copy()
+
+
+def _method(function: Any) -> Callable[..., Any]:
+    def method(self: "Tensor", *arguments: Any, **options: Any) -> Any:
+        return self.graph._build(_translated, function, self, *arguments, **options)
 
     return method
 
 
-def _operators(function: Any) -> tuple[Callable[["Tensor", Any], "Tensor"], ...]:
+def _operators(ufunc: np.ufunc) -> tuple[Callable[["Tensor", Any], "Tensor"], ...]:
     """`a + b`, `b + a` and `a += b`."""
 
-    def reflected(self: "Tensor", other: Any) -> Any:
-        return self.graph._build(TRANSLATIONS[function], other, self)
+    def apply(graph: Graph, *operands: Any) -> Any:
+        result = graph._build(TRANSLATIONS[ufunc], *operands)
+        result._is_number = all(map(is_python_number, operands)) and result.dtype.kind == "f"
+        return result
 
     def augmented(self: "Tensor", other: Any) -> Any:
-        return self.graph._build(TRANSLATIONS["augmented"], TRANSLATIONS[function], self, other)
+        if self.shape == () and not self._path and self.node.op != "VariableV2":
+            return apply(self.graph, self, other)  # like a NumPy scalar, it has no memory to keep
+        return self.graph._build(TRANSLATIONS["augmented"], ufunc, self, other)
 
-    return _method(function), reflected, augmented
+    return lambda a, b: apply(a.graph, a, b), lambda b, a: apply(b.graph, a, b), augmented
+
+
+def is_python_number(value: Any) -> bool:
+    """Whether `value` gives way to the dtype beside it."""
+    return value._is_number if type(value) is Tensor else type(value) in (int, float, complex)
 
 
 class Tensor:
@@ -51,13 +85,27 @@ class Tensor:
     <Tensor 'Sum:0' float32 (None,)>
     """
 
-    __slots__ = ("_edge", "dtype", "graph", "shape")
+    __slots__ = (
+        "__weakref__",
+        "_edge",
+        "_feeds",
+        "_is_number",
+        "_memory",
+        "_path",
+        "dtype",
+        "graph",
+        "shape",
+    )
 
     def __init__(self, graph: Graph, edge: str, dtype: DType, shape: Shape) -> None:
         self.graph = graph
         self._edge = edge
         self.dtype = dtype
         self.shape = shape
+        self._is_number = False  # it stands for a Python float that a captured function was given
+        self._feeds: str | None = None  # the placeholder that it was, before it was written to
+        self._memory: Any = None  # see numpy_layer/views.py
+        self._path: tuple[Any, ...] = ()
 
     @property
     def name(self) -> str:
@@ -75,25 +123,40 @@ class Tensor:
     def size(self) -> int | None:
         return element_count(self.shape)
 
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    def copy(self) -> "Tensor":
+        """Another handle on the same value, which later writes to this one do not reach."""
+        return Tensor(self.graph, self._edge, self.dtype, self.shape)
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: object) -> "Tensor":
+        return self.copy()
+
     def __repr__(self) -> str:
         return f"<Tensor {self.name!r} {self.dtype} {format_shape(self.shape)}>"
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if method != "__call__" or options:
-            usage = f"with {', '.join(options)}=" if method == "__call__" else f"as .{method}()"
-            raise UnimplementedError(
-                f"np.{ufunc.__name__} does not work on tensors {usage}. Use a plain call, as in "
-                "`a = a + t`, or a function such as np.sum."
-            )
-        return self.__array_function__(ufunc, (), inputs, {})
+        rebinds = "out" in options and only_name_is_rebound(options)
+        return self.graph._build(TRANSLATIONS["ufunc"], ufunc, method, inputs, options, rebinds)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if function not in TRANSLATIONS:
-            raise UnimplementedError(
-                f"NumPy's {function.__name__} does not work on tensors. Write it with the "
-                "functions that do, or call it on the result of session.run."
-            )
-        return self.graph._build(TRANSLATIONS[function], *arguments, **options)
+            raise unsupported(f"{function.__module__}.{function.__name__}")
+        if function in _CREATORS:  # reached through `like=`, so no argument knows the graph
+            with self.graph:
+                return self.graph._build(_translated, function, *arguments, **options)
+        return self.graph._build(_translated, function, *arguments, **options)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if hasattr(np.ndarray, name) and not name.startswith("_"):
+                raise NoSuchMethodError(str(unsupported(f"ndarray.{name}")))
+            raise AttributeError(f"A tensor has no attribute {name!r}.")
 
     __add__, __radd__, __iadd__ = _operators(np.add)
     __sub__, __rsub__, __isub__ = _operators(np.subtract)
@@ -108,10 +171,10 @@ class Tensor:
     __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
     __lt__, __le__ = _method(np.less), _method(np.less_equal)
     __gt__, __ge__ = _method(np.greater), _method(np.greater_equal)
-    __eq__, __ne__ = _method(np.equal), _method(np.not_equal)  # type: ignore[assignment]
+    __eq__, __ne__ = _method(np.equal), _method(np.not_equal)
     __hash__ = object.__hash__
-    __neg__, __pos__ = _method(np.negative), _method(np.positive)
-    __abs__, __invert__ = _method(np.absolute), _method(np.invert)
+    __pos__, __invert__ = _method(np.positive), _method(np.invert)
+    __abs__, __setitem__ = _method(np.absolute), _method(operator.setitem)
     __getitem__ = _method(operator.getitem)
 
     sum, prod, mean = _method(np.sum), _method(np.prod), _method(np.mean)
@@ -119,14 +182,30 @@ class Tensor:
     argmax, argmin = _method(np.argmax), _method(np.argmin)
     astype, dot, clip = _method(np.astype), _method(np.dot), _method(np.clip)
     conj, squeeze, swapaxes = _method(np.conjugate), _method(np.squeeze), _method(np.swapaxes)
-    ravel = flatten = _method(np.ravel)
+    var, std, round = _method(np.var), _method(np.std), _method(np.round)
+    cumsum, cumprod, trace = _method(np.cumsum), _method(np.cumprod), _method(np.trace)
+    take, repeat, nonzero = _method(np.take), _method(np.repeat), _method(np.nonzero)
+    ravel, diagonal, conjugate = _method(np.ravel), _method(np.diagonal), conj
+    mT = property(_method(np.matrix_transpose))
     T = property(_method(np.transpose))
     real, imag = property(_method(np.real)), property(_method(np.imag))
 
-    def reshape(self, *shape: Any) -> "Tensor":
+    def __neg__(self) -> "Tensor":
+        result: Tensor = self.graph._build(TRANSLATIONS[np.negative], self)
+        result._is_number = self._is_number
+        return result
+
+    def flatten(self) -> "Tensor":
+        flat: Tensor = self.ravel()
+        return flat.copy()
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def reshape(self, *shape: Any) -> Any:
         return _method(np.reshape)(self, shape[0] if len(shape) == 1 else shape)
 
-    def transpose(self, *axes: Any) -> "Tensor":
+    def transpose(self, *axes: Any) -> Any:
         whole = len(axes) == 1 and not isinstance(axes[0], int)
         return _method(np.transpose)(self, axes[0] if whole else axes or None)
 
@@ -138,16 +217,25 @@ class Tensor:
     def __iter__(self) -> Iterator["Tensor"]:
         return (self[index] for index in range(len(self)))
 
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        raise UnimplementedError(
-            f"Items of {self.name!r} cannot be set. Build the new value with np.where or "
-            "np.concatenate."
+    def _no_value(self, wanted: str, advice: str) -> NoValueError:
+        return NoValueError(
+            f"{self.name!r} has no value until a session runs it, so it cannot be {wanted}. "
+            + advice
         )
 
-    def _has_no_value(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise NoValueError(
-            f"{self.name!r} has no value until a session runs it, so it cannot be a truth value, "
-            "a number or a NumPy array. Fetch it with session.run, or choose with np.where."
-        )
+    def __bool__(self) -> NoReturn:
+        raise self._no_value("tested by `if`, `while`, `and` or `or`", "Choose with np.where.")
 
-    __bool__ = __float__ = __int__ = __complex__ = __index__ = __array__ = _has_no_value
+    def __float__(self) -> NoReturn:
+        error = self._no_value("a Python number", "Use NumPy's functions on it, not those of math.")
+        error.wanted_number = True
+        raise error
+
+    __int__ = __complex__ = __index__ = __float__
+
+    def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise self._no_value(
+            "put into a NumPy array",
+            "Leave out np.asarray, join tensors with np.stack, and make arrays to write into with "
+            "np.zeros_like(x) or np.zeros(shape, like=x).",
+        )

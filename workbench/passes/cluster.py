@@ -42,7 +42,8 @@ def cluster(nodes: Nodes, lowering: Lowering) -> Nodes:
             groups.append(group)
         else:
             reason = (
-                f"only {size} fusable ops are connected here, and a cluster needs {MIN_CLUSTER}"
+                f"only {size} fusable op{' is' if size == 1 else 's are'} connected here, "
+                f"and a cluster needs {MIN_CLUSTER}"
             )
             lowering.unclustered |= {node.name: reason for node in group}
     result = _contract(nodes, groups, constants, lowering) if groups else nodes

@@ -48,7 +48,7 @@ def resolve(
     graph: Graph, feeds: Iterable[Any], fetches: Iterable[Any], targets: Iterable[Any]
 ) -> Request:
     """Check that everything named exists. A fetched node without outputs is written "^name"."""
-    fed = tuple(_tensor(graph, feed) for feed in feeds)
+    fed = tuple(_fed(graph, feed) for feed in feeds)
     if len(set(fed)) < len(fed):
         twice = next(tensor for index, tensor in enumerate(fed) if tensor in fed[:index])
         raise InvalidArgumentError(f"{twice!r} is fed twice. Give it once.", node=producer(twice))
@@ -73,6 +73,12 @@ def _node(graph: Graph, what: Any) -> Node:
 def _tensor(graph: Graph, what: Any) -> str:
     _node(graph, what)
     return find_tensor(graph, what if isinstance(what, str) else what.name)._edge
+
+
+def _fed(graph: Graph, what: Any) -> str:
+    """A placeholder that has been written to, as in `x[0] = 1`, is still fed its first value."""
+    tensor = _tensor(graph, what)
+    return what._feeds or tensor if isinstance(what, Tensor) else tensor
 
 
 def feed_reader(name: str, spec: TensorSpec) -> Callable[[Any], Array]:

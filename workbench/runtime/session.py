@@ -1,9 +1,11 @@
 """The Session: it runs steps of a graph on a set of devices."""
 
+import os
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Self
 
+from workbench._seam import reach
 from workbench.devices.discovery import check_count, make_devices
 from workbench.errors import InvalidArgumentError, UnimplementedError
 from workbench.graph.device_names import DeviceInfo
@@ -16,7 +18,7 @@ from workbench.runtime.planner import Planner
 from workbench.runtime.resources import Resources
 from workbench.trace import tracer
 from workbench.trace.record import StepRecord
-from workbench.trace.trace import RecordedSpans, Trace
+from workbench.trace.trace import RecordedSpans, Trace, snapshot
 
 Feeds = Mapping[Any, Any] | None
 MAX_TRACED_STEPS = 1_000_000
@@ -150,7 +152,8 @@ class Session:
             results, record = self._step(None, request, values, traced=True)
             assert record is not None
             records.append(record)
-        return Trace(RecordedSpans(records), result=unflatten(fetches, iter(results)))
+        result = unflatten(fetches, iter(results))
+        return Trace(RecordedSpans(records), result=result, graph=snapshot(self._graph))
 
     def explain(self, fetches: Any, feeds: Any = None, *, targets: Any = ()) -> Explanation:
         """How this step would run, without running it. `feeds` can be just the names.
@@ -161,6 +164,14 @@ class Session:
         'as requested'
         """
         return self._planner.explain(self._request(fetches, _names(feeds), targets))
+
+    def save_variables(self, path: str | os.PathLike[str]) -> None:
+        """Write every variable's value to an .npz file, under the variable's name."""
+        reach("save_variables")(self._planner.variable_values(), path)
+
+    def restore_variables(self, path: str | os.PathLike[str]) -> None:
+        """Set variables from an .npz file. If any value does not fit, none is set."""
+        self._planner.set_variables(reach("load_variables")(self._graph, path))
 
     def reset(self) -> None:
         """Forget all state: variables take their initial values, and random streams start again."""
@@ -195,7 +206,7 @@ class Session:
         plan = self._planner.plan(request)
         results, record = plan.run(values, traced or bool(_tracers))
         if record is not None:
-            tracer.report_step(record)
+            tracer.report_step(record, self._graph)
         if key is not None and self._warm.get(key) is not plan:
             self._planner.keep_warm(key, request, plan)
         return results, record

@@ -29,11 +29,11 @@ def _polynomial(name: str, x: Vector) -> Vector:
 
 
 def _at_most(x: Vector, limit: float) -> Vector:
-    return (x > limit).select(limit, x)  # type: ignore[no-any-return]  # NaN stays NaN
+    return (x > limit).select(limit, x)  # NaN stays NaN
 
 
 def _at_least(x: Vector, limit: float) -> Vector:
-    return (x < limit).select(limit, x)  # type: ignore[no-any-return]
+    return (x < limit).select(limit, x)
 
 
 def _bits(x: Vector, kind: str = "u") -> Vector:
@@ -58,7 +58,7 @@ def _minus_multiple(x: Vector, n: Vector, parts: Sequence[float]) -> Vector:
 
 
 def _power_of_two(biased: Vector, like: Vector) -> Vector:
-    return (biased << np.finfo(like.dtype).nmant).convert("bitcast", like.dtype)  # type: ignore[no-any-return]
+    return (biased << np.finfo(like.dtype).nmant).convert("bitcast", like.dtype)
 
 
 def _reduce_exponent(x: Vector, bias: int) -> tuple[Vector, Vector]:
@@ -86,7 +86,7 @@ def _moderate_expm1(r: Vector, biased: Vector) -> Vector:
 
 def expm1(x: Vector) -> Vector:
     near = _moderate_expm1(*_reduce_exponent(_at_most(_at_least(x, -40), 40), _exponent_bias(x)))
-    return (x > 40).select(exp(x), near.intrinsic("copysign", x))  # type: ignore[no-any-return]
+    return (x > 40).select(exp(x), near.intrinsic("copysign", x))
 
 
 def tanh(x: Vector) -> Vector:
@@ -94,12 +94,12 @@ def tanh(x: Vector) -> Vector:
     n, biased = _nearest(size, 2 / math.log(2), _exponent_bias(x))
     # One part of ln 2 is enough: where n is large, tanh is flat.
     grown = _moderate_expm1(_fma(n, -math.log(2), size + size), biased)
-    return (grown / (grown + 2)).intrinsic("copysign", x)  # type: ignore[no-any-return]
+    return (grown / (grown + 2)).intrinsic("copysign", x)
 
 
 def expit(x: Vector) -> Vector:
     small = exp(-x.intrinsic("fabs"))
-    return (x < 0).select(small, 1) / (small + 1)  # type: ignore[no-any-return]
+    return (x < 0).select(small, 1) / (small + 1)
 
 
 def erf(x: Vector) -> Vector:
@@ -108,7 +108,7 @@ def erf(x: Vector) -> Vector:
     centred = _fma(size, 2 / (end - 1), -(end + 1) / (end - 1))
     tail = x.lift(1) - exp(_fma(-size, size, _polynomial("log_erfcx", centred)))
     head = _fma(size, _polynomial("erf", size * size), size)
-    return (size < 1).select(head, tail).intrinsic("copysign", x)  # type: ignore[no-any-return]
+    return (size < 1).select(head, tail).intrinsic("copysign", x)
 
 
 def log(x: Vector) -> Vector:
@@ -125,14 +125,14 @@ def log(x: Vector) -> Vector:
     log_m = _fma(s, _fma(z, _polynomial("log", z), -f), f)
     result = _minus_multiple(log_m, -n, LN2_PARTS[x.dtype.itemsize][::-1])
     result = (x > 0).select(result, x.equals(0).select(x.lift(-math.inf), math.nan))
-    return x.equals(math.inf).select(x, result)  # type: ignore[no-any-return]
+    return x.equals(math.inf).select(x, result)
 
 
 def log1p(x: Vector) -> Vector:
     u = x + 1
     lost = ((x - (u - 1)) / u).intrinsic("fabs")  # NaN if u is 0 or infinite
     correction = (lost < 1).select((x - (u - 1)) / u, 0)
-    return u.equals(1).select(x, log(u) + correction)  # type: ignore[no-any-return]
+    return u.equals(1).select(x, log(u) + correction)
 
 
 def _sine(x: Vector, name: str, quarter_turns: int) -> Vector:

@@ -36,13 +36,13 @@ def _division(divide: Callable[[Vector, Vector], Vector]) -> Callable[[Vector, V
 def _extreme(beats: Callable[[Vector, Vector], Vector]) -> Callable[[Vector, Vector], Vector]:
     def extreme(x: Vector, y: Vector) -> Vector:
         best = beats(x, y).select(x, y)  # y, if either is NaN
-        return x.differs(x).select(x, best) if x.dtype.kind == "f" else best  # type: ignore[no-any-return]
+        return x.differs(x).select(x, best) if x.dtype.kind == "f" else best
 
     return extreme
 
 
 def _absolute(x: Vector) -> Vector:
-    return x.intrinsic("fabs") if x.dtype.kind == "f" else (x < 0).select(-x, x)  # type: ignore[no-any-return]
+    return x.intrinsic("fabs") if x.dtype.kind == "f" else (x < 0).select(-x, x)
 
 
 def cast(x: Vector, dtype: DType) -> Vector:
@@ -50,13 +50,13 @@ def cast(x: Vector, dtype: DType) -> Vector:
     if source == target:
         return x
     if target.kind == "b":
-        return x.differs(0)  # type: ignore[no-any-return]
+        return x.differs(0)
     if source.kind == "f" and target.kind != "f":
         limits = np.iinfo(target)
         whole = x.intrinsic("trunc")
         fits = (whole >= limits.min) & (whole < limits.max + 1)
         _doubt(~fits)
-        return fits.select(x, 0).convert(f"fpto{'s' if target.kind == 'i' else 'u'}i", target)  # type: ignore[no-any-return]
+        return fits.select(x, 0).convert(f"fpto{'s' if target.kind == 'i' else 'u'}i", target)
     if target.kind == "f":
         resize = "fpext" if target.itemsize > source.itemsize else "fptrunc"
         return x.convert({"f": resize, "i": "sitofp"}.get(source.kind, "uitofp"), target)

@@ -7,7 +7,6 @@ the renderer writes the vectors and loops that it wants, in SSA form.
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partialmethod
 from typing import Any
 
 import numpy as np
@@ -137,6 +136,17 @@ def _type_of(argument: str) -> str:
     return argument[: argument.index(">") + 1] if argument[0] == "<" else argument.split()[0]
 
 
+def _operator(opcodes: str, result: DType | None = None) -> Callable[["Vector", Any], "Vector"]:
+    """`opcodes` is "for floats, for signed integers, for unsigned ones", less any repeats."""
+    choices = opcodes.split(", ")
+
+    def apply(x: "Vector", other: Any) -> "Vector":
+        opcode = choices[min({"f": 0, "i": 1}.get(x.dtype.kind, 2), len(choices) - 1)]
+        return x.like(f"{opcode} {x}, {x.lift(other).name}", result)
+
+    return apply
+
+
 class Vector:
     __slots__ = ("dtype", "function", "lanes", "name", "type")
 
@@ -159,40 +169,29 @@ class Vector:
             return other
         return self.function.constant(other, self.dtype, self.lanes)
 
-    def _choose(self, opcodes: str) -> str:
-        """Of "for floats, for signed, for unsigned", the one for this dtype."""
-        choices = opcodes.split(", ")
-        return choices[min({"f": 0, "i": 1}.get(self.dtype.kind, 2), len(choices) - 1)]
-
-    def _binary(self, opcodes: str, other: Any) -> "Vector":
-        return self.like(f"{self._choose(opcodes)} {self}, {self.lift(other).name}")
-
-    def _compare(self, opcodes: str, other: Any) -> "Vector":
-        return self.like(f"{self._choose(opcodes)} {self}, {self.lift(other).name}", BOOL)
-
-    __add__: Any = partialmethod(_binary, "fadd, add")
-    __sub__: Any = partialmethod(_binary, "fsub, sub")
-    __mul__: Any = partialmethod(_binary, "fmul, mul")
-    __truediv__: Any = partialmethod(_binary, "fdiv, sdiv, udiv")
-    __mod__: Any = partialmethod(_binary, "frem, srem, urem")
-    __and__: Any = partialmethod(_binary, "and")
-    __or__: Any = partialmethod(_binary, "or")
-    __xor__: Any = partialmethod(_binary, "xor")
-    __lshift__: Any = partialmethod(_binary, "shl")
-    __rshift__: Any = partialmethod(_binary, "-, ashr, lshr")
-    __lt__: Any = partialmethod(_compare, "fcmp olt, icmp slt, icmp ult")
-    __le__: Any = partialmethod(_compare, "fcmp ole, icmp sle, icmp ule")
-    __gt__: Any = partialmethod(_compare, "fcmp ogt, icmp sgt, icmp ugt")
-    __ge__: Any = partialmethod(_compare, "fcmp oge, icmp sge, icmp uge")
-    equals: Any = partialmethod(_compare, "fcmp oeq, icmp eq")
-    differs: Any = partialmethod(_compare, "fcmp une, icmp ne")
+    __add__ = _operator("fadd, add")
+    __sub__ = _operator("fsub, sub")
+    __mul__ = _operator("fmul, mul")
+    __truediv__ = _operator("fdiv, sdiv, udiv")
+    __mod__ = _operator("frem, srem, urem")
+    __and__ = _operator("and")
+    __or__ = _operator("or")
+    __xor__ = _operator("xor")
+    __lshift__ = _operator("shl")
+    __rshift__ = _operator("-, ashr, lshr")
+    __lt__ = _operator("fcmp olt, icmp slt, icmp ult", BOOL)
+    __le__ = _operator("fcmp ole, icmp sle, icmp ule", BOOL)
+    __gt__ = _operator("fcmp ogt, icmp sgt, icmp ugt", BOOL)
+    __ge__ = _operator("fcmp oge, icmp sge, icmp uge", BOOL)
+    equals = _operator("fcmp oeq, icmp eq", BOOL)
+    differs = _operator("fcmp une, icmp ne", BOOL)
 
     def __neg__(self) -> "Vector":
         return self.like(
             f"fneg {self}" if self.dtype.kind == "f" else f"sub {self.lift(0)}, {self.name}"
         )
 
-    def __invert__(self) -> Any:
+    def __invert__(self) -> "Vector":
         return self ^ (1 if self.dtype.kind == "b" else -1)
 
     def intrinsic(self, name: str, *others: Any) -> "Vector":

@@ -140,7 +140,8 @@ class _Writer:
                 value = term(index)
             return apply(self.stage.reduction, cast(value, dtype), total)
 
-        return self.function.loop(start, stop, step, turn, self._identity(dtype))  # type: ignore[no-any-return]
+        total: Vector = self.function.loop(start, stop, step, turn, self._identity(dtype))
+        return total
 
     def _identity(self, dtype: DType) -> Vector:
         op = self.stage.reduction
@@ -156,7 +157,7 @@ class _Writer:
         counted = function.value(f"trunc i64 {function.value(f'sub i64 {index}, {start}')} to i32")
         numbers = ", ".join(f"i32 {lane}" for lane in range(self.lanes))
         is_new = Vector(function, f"<{numbers}>", int32, self.lanes) >= self._splat(counted, int32)
-        return is_new.select(value, self._identity(value.dtype))  # type: ignore[no-any-return]
+        return is_new.select(value, self._identity(value.dtype))
 
     def _across_lanes(self, total: Vector) -> Vector:
         while self.axis >= len(self.stage.kept) and total.lanes > 1:

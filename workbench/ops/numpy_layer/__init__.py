@@ -1,3 +1,11 @@
 """Operators and NumPy's functions on tensors, with the casts that give NumPy's answer."""
 
-from workbench.ops.numpy_layer import functions, indexing, ufuncs  # noqa: F401
+from workbench.ops.numpy_layer import (  # noqa: F401
+    elements,
+    indexing,
+    joining,
+    products,
+    reductions,
+    shapes,
+    ufunc_calls,
+)

@@ -11,21 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from workbench.errors import InvalidArgumentError, UnimplementedError
-from workbench.graph.dtypes import COMPLEX, INTEGER, DType, as_array, as_dtype
-from workbench.graph.node import Node
-from workbench.graph.shapes import compatible
+from workbench.errors import InvalidArgumentError
+from workbench.graph.dtypes import INTEGER, DType, as_array, as_dtype
 from workbench.ops.emit import emit
-from workbench.ops.registry import lookup
-from workbench.ops.tensor import TRANSLATIONS, Tensor
-from workbench.ops.variables import VARIABLE
-
-_WEAK = (int, float, complex)  # Python numbers, which give way to the dtype beside them
+from workbench.ops.tensor import TRANSLATIONS, Tensor, is_python_number
 
 
 def operand(value: Any) -> Any:
     """A tensor, a Python number or an array."""
-    if type(value) is Tensor or type(value) in _WEAK:
+    if type(value) is Tensor or is_python_number(value):
         return value
     return as_array(value, "An operand")
 
@@ -47,7 +41,9 @@ def cast(value: Any, dtype: DType) -> Any:
 
 def promoted(values: Sequence[Any]) -> list[Any]:
     operands = [operand(value) for value in values]
-    dtype = np.result_type(*(getattr(x, "dtype", x) for x in operands))
+    dtype = np.result_type(
+        *(0.0 if type(x) is Tensor and x._is_number else getattr(x, "dtype", x) for x in operands)
+    )
     return [cast(x, as_dtype(dtype)) for x in operands]
 
 
@@ -61,7 +57,10 @@ def _loop(ufunc: np.ufunc, *kinds: Any) -> tuple[DType, ...]:
 
 def in_loop_dtypes(ufunc: np.ufunc, values: Sequence[Any]) -> list[Any]:
     operands = [operand(value) for value in values]
-    kinds: list[Any] = [getattr(x, "dtype", type(x)) for x in operands]
+    kinds: list[Any] = [
+        float if type(x) is Tensor and x._is_number else getattr(x, "dtype", type(x))
+        for x in operands
+    ]
     return list(map(cast, operands, _loop(ufunc, *kinds)))
 
 
@@ -98,6 +97,19 @@ def _truncate(x: Tensor) -> Any:
     return emit("SelectV2", emit("Less", x, 0), emit("Ceil", x), emit("Floor", x))
 
 
+def _hypot(x: Any, y: Any) -> Any:
+    """Scaled by the larger side, so that the squares neither overflow nor vanish."""
+    x, y = abs(x), abs(y)
+    large, small = np.maximum(x, y), np.minimum(x, y)
+    length = large * np.sqrt(1 + np.square(small / np.where(large == 0, 1, large)))
+    return np.where((x == np.inf) | (y == np.inf), np.inf, length)
+
+
+def _log_add_exp(x: Any, y: Any) -> Any:
+    sum_of_two = np.maximum(x, y) + np.log1p(np.exp(-abs(x - y)))
+    return np.where(x == y, (x + y) / 2 + math.log(2), sum_of_two)
+
+
 _translate(np.add, "AddV2", b="LogicalOr")
 _translate(np.subtract, "Sub")
 _translate(np.multiply, "Mul", b="LogicalAnd")
@@ -123,6 +135,13 @@ _translate(np.trunc, _truncate, b=_same, i=_same)
 _translate(np.rint, "Round")
 _translate(np.log2, lambda x: emit("RealDiv", emit("Log", x), math.log(2)))
 _translate(np.log10, lambda x: emit("RealDiv", emit("Log", x), math.log(10)))
+_translate(np.hypot, _hypot)
+_translate(np.logaddexp, _log_add_exp)
+_translate(np.fmax, lambda x, y: np.where((x >= y) | np.isnan(y), x, y))
+_translate(np.fmin, lambda x, y: np.where((x <= y) | np.isnan(y), x, y))
+_translate(np.heaviside, lambda x, y: np.where(x == 0, y, np.maximum(np.sign(x), 0)))
+for _ufunc in (np.deg2rad, np.radians, np.rad2deg, np.degrees):
+    _translate(_ufunc, partial(lambda factor, x: x * factor, float(_ufunc(1.0))))
 _translate(np.exp2, lambda x: emit("Pow", 2, x))
 for _name in ("sign", "square", "sqrt", "reciprocal", "exp", "expm1", "log", "log1p"):
     _translate(getattr(np, _name), _name.capitalize())
@@ -180,34 +199,10 @@ def _matmul(a: Any, b: Any) -> Any:
 TRANSLATIONS[np.matmul] = _matmul
 
 
-def _is_view(node: Node) -> bool:
-    return node.op != "Identity" and lookup(node.op).result == "view"
-
-
-def _augmented(build: Callable[..., Tensor], target: Tensor, other: Any) -> Any:
-    """`t += x` binds t to a new tensor, which keeps t's dtype and shape as an array would."""
-    if target.node.op == VARIABLE:
-        raise InvalidArgumentError(
-            f"An operator like += does not change the variable {target.name!r}. "
-            "Use wb.assign(v, v + x)."
-        )
-    if _is_view(target.node) and target.shape != ():
-        raise UnimplementedError(
-            f"{target.name!r} is a view, and a write through it would not reach its base. "
-            "Write `t = t + x` if the base need not change."
-        )
-    result = build(target, other)
-    if target.shape == ():  # like a NumPy scalar, which has no memory to keep
-        return result
-    fits = np.can_cast(result.dtype, target.dtype, "same_kind")
-    if not (fits and compatible(result.shape, target.shape)):
-        raise InvalidArgumentError(
-            f"The result, {result.dtype} {result.shape}, does not fit in {target!r}. "
-            "Write `t = t + x`."
-        )
-    return cast(result, target.dtype)
-
-
-TRANSLATIONS["augmented"] = _augmented
-TRANSLATIONS[np.real] = lambda z: emit("Real", z) if z.dtype in COMPLEX else z
-TRANSLATIONS[np.imag] = lambda z: emit("Imag" if z.dtype in COMPLEX else "ZerosLike", z)
+SPECIAL_FUNCTIONS: dict[str, Callable[[Any], Any]] = {
+    "erf": partial(emit, "Erf"),
+    "erfc": partial(emit, "Erfc"),
+    "expit": partial(emit, "Sigmoid"),
+    "ndtr": lambda x: 0.5 * emit("Erfc", x * -math.sqrt(0.5)),
+}
+"""The ufuncs of `scipy.special`, by name, so that SciPy need not be imported."""

@@ -1,0 +1,75 @@
+"""Variables' values as an .npz file: one .npy member per variable, under the variable's name."""
+
+import io
+import os
+import warnings
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from workbench.errors import InvalidArgumentError, NotFoundError
+from workbench.formats.atomic import write_atomically
+from workbench.graph.dtypes import Array, convert
+from workbench.graph.graph import Graph
+from workbench.graph.node import TensorSpec
+from workbench.graph.shapes import compatible
+from workbench.ops.variables import VARIABLES, value_spec
+
+_NAMES_SHOWN = 5
+
+
+def save_variables(values: Mapping[str, Array], path: str | os.PathLike[str]) -> None:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:  # np.savez cannot take a variable named "file"
+        for name, value in values.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, value, allow_pickle=False)
+    write_atomically(path, content.getvalue())
+
+
+def load_variables(graph: Graph, path: str | os.PathLike[str]) -> dict[str, Array]:
+    specs = {node.name: value_spec(node) for node in graph if node.op in VARIABLES}
+    try:
+        with zipfile.ZipFile(Path(path).expanduser()) as archive:
+            members = {member.removesuffix(".npy"): member for member in archive.namelist()}
+            if strangers := [name for name in members if name not in specs]:
+                raise InvalidArgumentError(
+                    f"{path} has values for {_some(strangers)}, but the graph has no such "
+                    "variables. Restore it into the graph that it was saved from."
+                )
+            values = {n: _read(archive, member, n, specs[n]) for n, member in members.items()}
+    except FileNotFoundError:
+        raise NotFoundError(f"There is no file {path}.") from None
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise InvalidArgumentError(
+            f"{path} is not a whole .npz file of numbers ({error}). Save it again."
+        ) from None
+    if missing := [name for name in specs if name not in values]:
+        warnings.warn(f"{path} has no value for {_some(missing)}, left unchanged.", stacklevel=3)
+    return values
+
+
+def _read(archive: zipfile.ZipFile, member: str, name: str, spec: TensorSpec) -> Array:
+    """The header is checked first, so a file cannot ask for more memory than the variable takes."""
+    formats = np.lib.format
+    with archive.open(member) as file:
+        is_first_version = formats.read_magic(file) == (1, 0)
+        header = (
+            formats.read_array_header_1_0 if is_first_version else formats.read_array_header_2_0
+        )
+        shape, _, dtype = header(file)
+        if not compatible(shape, spec.shape) or dtype.kind not in "biufc":
+            raise InvalidArgumentError(
+                f"The saved value of {name!r} is {dtype} {shape}, but the variable is {spec}.",
+                node=name,
+            )
+        file.seek(0)
+        value = formats.read_array(file, allow_pickle=False)
+    return convert(value, spec.dtype, f"The saved value of {name!r}")
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + ", ..." * (len(names) > _NAMES_SHOWN)

@@ -1,0 +1,39 @@
+"""Telling whether `array += tensor` may simply bind the array's name to the resulting tensor.
+
+It may if the call really is such a statement, and nothing but that name can see the array.
+"""
+
+import dis
+import sys
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+
+def only_name_is_rebound(options: dict[str, Any]) -> bool:
+    """Call it straight from `__array_ufunc__`, with that call's keyword arguments."""
+    statement = sys._getframe(2)
+    return (
+        dis.opname[statement.f_code.co_code[statement.f_lasti]] == "BINARY_OP"
+        and type(options["out"][0]) is np.ndarray
+        and options["out"][0].base is None
+        and _references(options) <= _references_with_one_name()
+    )
+
+
+def _references(options: dict[str, Any]) -> int:
+    return sys.getrefcount(options["out"][0])
+
+
+@cache
+def _references_with_one_name() -> Any:
+    """That depends on the versions of Python and NumPy, so it is measured."""
+
+    class Counter:
+        def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> int:
+            return _references(options)
+
+    array: Any = np.zeros(1)
+    array += Counter()
+    return array

@@ -1,0 +1,194 @@
+"""Turning a NumPy function into a graph, by calling it on placeholders."""
+
+import inspect
+import os
+import threading
+import traceback
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.errors import InvalidArgumentError, WorkbenchError
+from workbench.graph.graph import Graph
+from workbench.ops.builders import constant, placeholder
+from workbench.ops.numpy_layer.views import capturing
+from workbench.ops.tensor import NoValueError, Tensor
+from workbench.passes.walks import ancestors
+from workbench.runtime.arguments import MAX_NESTING
+from workbench.runtime.session import Session
+
+MAX_VARIANTS = 32
+_LIBRARIES = tuple(
+    os.path.dirname(path) + os.sep for path in (np.__file__, os.path.dirname(__file__))
+)
+
+
+def _mapped(function: Callable[[Any, str], Any], tree: Any, path: str, depth: int = 0) -> Any:
+    """`tree`'s lists, tuples and dicts, with `function` applied to each leaf and its path."""
+    if depth > MAX_NESTING:
+        raise InvalidArgumentError(f"Arguments and results can be nested {MAX_NESTING} deep.")
+    if isinstance(tree, dict):
+        return {key: _mapped(function, x, f"{path}_{key}", depth + 1) for key, x in tree.items()}
+    if not isinstance(tree, list | tuple):
+        return function(tree, path)
+    items = [_mapped(function, x, f"{path}_{i}", depth + 1) for i, x in enumerate(tree)]
+    return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
+
+
+def _is_input(value: Any, floats_vary: bool) -> bool:
+    return isinstance(value, np.ndarray | np.generic) or (floats_vary and type(value) is float)
+
+
+class _Variant(NamedTuple):
+    graph: Graph
+    inputs: list[Tensor]
+    outputs: Any
+    step: Callable[..., Any]
+
+
+class Captured:
+    """A function as a graph. Calling it runs the graph.
+
+    Arguments of other shapes, dtypes or fixed values are captured afresh, into another graph.
+    """
+
+    def __init__(self, fn: Callable[..., Any], args: Any, kwargs: Any) -> None:
+        self._fn, self._floats_vary = fn, True
+        self._variants: dict[Hashable, _Variant] = {}
+        self._lock = threading.Lock()
+        first = self._variant(args, kwargs)[0]
+        self.graph: Graph = first.graph
+        self.inputs: list[Tensor] = first.inputs
+        """A placeholder for each array and float among the arguments, in order."""
+        self.outputs: Any = first.outputs
+        """Tensors, in the structure of the function's result."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        variant, values = self._variant(args, kwargs)
+        results = iter(variant.step(*values))
+        return _mapped(lambda x, _: next(results) if type(x) is Tensor else x, variant.outputs, "")
+
+    def __repr__(self) -> str:
+        return f"<{getattr(self._fn, '__name__', 'function')}, captured as {len(self.graph)} nodes>"
+
+    def _variant(self, args: Any, kwargs: Any) -> tuple[_Variant, list[Any]]:
+        values: list[Any] = []
+
+        def describe(value: Any, path: str) -> Any:
+            if _is_input(value, self._floats_vary):
+                values.append(value)
+                return path, type(value) is float, np.shape(value), np.result_type(value)
+            return path, type(value), value if isinstance(value, Hashable) else object()
+
+        key: list[Any] = []
+        _mapped(lambda value, path: key.append(describe(value, path)), (args, kwargs), "")
+        if (variant := self._variants.get(tuple(key))) is None:
+            try:
+                variant = self._trace(args, kwargs)
+            except NoValueError as error:
+                if not (self._floats_vary and error.wanted_number and float in map(type, values)):
+                    raise
+                self._floats_vary = False  # as in math.sqrt(dt): such a function needs real floats
+                return self._variant(args, kwargs)
+            with self._lock:
+                if len(self._variants) >= MAX_VARIANTS:
+                    del self._variants[next(iter(self._variants))]
+                self._variants[tuple(key)] = variant
+        return variant, values
+
+    def _trace(self, args: Any, kwargs: Any) -> _Variant:
+        inputs: list[Tensor] = []
+        fetches: list[Tensor] = []
+
+        def stand_in(value: Any, path: str) -> Any:
+            if not _is_input(value, self._floats_vary):
+                return value
+            name = "".join(c if c.isalnum() else "_" for c in path)
+            inputs.append(placeholder(np.result_type(value), np.shape(value), name=name))
+            handle = inputs[-1].copy()  # the function may write to it
+            handle._is_number = type(value) is float
+            return handle
+
+        def as_output(value: Any, _: str) -> Any:
+            if isinstance(value, np.ndarray | np.generic | int | float | complex):
+                value = constant(value)
+            if isinstance(value, Tensor):
+                fetches.append(value := value.copy())
+            return value
+
+        token = capturing.set(True)
+        try:
+            with Graph() as graph:
+                named = zip(args, _parameter_names(self._fn, len(args)), strict=True)
+                positional = [_mapped(stand_in, value, name) for value, name in named]
+                keywords = {name: _mapped(stand_in, value, name) for name, value in kwargs.items()}
+                outputs = _mapped(as_output, _call(partial(self._fn, *positional, **keywords)), "")
+        finally:
+            capturing.reset(token)
+        if not fetches:
+            raise InvalidArgumentError(
+                "The function returns no array. A graph never writes to its arguments, so return "
+                "what the function computes."
+            )
+        used = ancestors(graph._nodes, [tensor._edge for tensor in (*inputs, *fetches)])
+        graph.remove(*[node.name for node in graph if node.name not in used])
+        return _Variant(graph, inputs, outputs, _lazy_step(graph, fetches, inputs))
+
+
+def _lazy_step(graph: Graph, fetches: list[Tensor], inputs: list[Tensor]) -> Callable[..., Any]:
+    """Somebody who only wants the graph should not pay for a plan."""
+    made: list[Callable[..., Any]] = []
+
+    def step(*values: Any) -> Any:
+        if not made:
+            made.append(Session(graph).make_callable(fetches, inputs))
+        return made[0](*values)
+
+    return step
+
+
+def _parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
+    try:
+        parameters = inspect.signature(fn).parameters.values()
+    except ValueError:  # some built-in functions have no signature
+        return [f"arg{index}" for index in range(count)]
+    names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return [names[index] if index < len(names) else f"arg{index}" for index in range(count)]
+
+
+def _call(function: Callable[[], Any]) -> Any:
+    """Call the user's function. What tensors cannot do is reported with the user's own line."""
+    try:
+        return function()
+    except Exception as raised:
+        # NumPy wraps our refusal to give a value in an error of its own.
+        error = raised.__cause__ if isinstance(raised.__cause__, NoValueError) else raised
+        frames = traceback.extract_tb(raised.__traceback__)
+        theirs = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+        if not isinstance(error, WorkbenchError) or not theirs:
+            raise
+        where = f'\n  File "{theirs[-1].filename}", line {theirs[-1].lineno}: {theirs[-1].line}'
+        error.message += where
+        error.args = (error.message,)
+        raise error.with_traceback(raised.__traceback__) from None
+
+
+def capture(fn: Callable[..., Any], /, *example_args: Any, **example_kwargs: Any) -> Captured:
+    """`fn`, ordinary NumPy code, as a graph for arguments like these.
+
+    Arrays and floats become placeholders. Other arguments, such as a count of iterations, are
+    fixed in the graph, and so is everything that `fn` computes without its arguments.
+
+    >>> def smooth(u):
+    ...     u = u.copy()
+    ...     u[1:-1] = (u[:-2] + u[2:]) / 2
+    ...     return u
+    >>> captured = wb.capture(smooth, np.zeros(4))
+    >>> captured.inputs, captured(np.array([0.0, 9.0, 9.0, 2.0]))
+    ([<Tensor 'u:0' float64 (4,)>], array([0. , 4.5, 5.5, 2. ]))
+    """
+    if not callable(fn):
+        raise InvalidArgumentError(f"capture takes a function first, not {type(fn).__name__}.")
+    return Captured(fn, example_args, example_kwargs)
