@@ -349,7 +349,8 @@ def modules():
         setattr(cupy, name, _function(getattr(np, name)))
     _add_array_routines(cupy)
     special = {
-        name: _function(getattr(scipy.special, name), 1, ["out"]) for name in ("ndtri", "expit", "erf", "erfc")
+        name: _function(getattr(scipy.special, name), 1, ["out"])
+        for name in ("ndtri", "expit", "erf", "erfc")
     }
     return {
         "cupy": cupy,

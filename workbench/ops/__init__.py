@@ -5,6 +5,7 @@ Importing this package fills the op registry and the tensors' dispatch tables.
 
 from workbench.ops import (  # noqa: F401
     arrays,
+    conversions,
     elementwise,
     layout,
     linalg,

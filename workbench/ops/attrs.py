@@ -15,6 +15,7 @@ REQUIRED: Any = object()
 class Attr(NamedTuple):
     read: Callable[[Any], Any]
     default: Any = REQUIRED
+    """A value, or a function that works it out from the node's type attrs."""
 
 
 def flag(default: bool = False) -> Attr:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
-from workbench.graph.dtypes import INDEX, Array, DType, as_array, as_dtype, convert
+from workbench.graph.dtypes import INDEX, INTEGER, Array, DType, as_array, as_dtype, convert
 from workbench.graph.graph import Graph
 from workbench.graph.node import NO_ATTRS, Node, TensorSpec, edge, producer
 from workbench.graph.scope import check_name, current_scope
@@ -94,7 +94,7 @@ def _operand_dtype(op: OpDef, kind: str, peers: Sequence[Any], array: Array) -> 
         if isinstance(peer, Tensor | np.ndarray | np.generic):
             return as_dtype(peer.dtype)
     arrays = [as_array(peer, f"An input of {op.name}") for peer in peers] or [array]
-    if op.types.get(kind) != INDEX:
+    if not INDEX <= op.types.get(kind, frozenset()) < INTEGER:
         return as_dtype(np.result_type(*arrays))
     small = all(_INT32.min <= x <= _INT32.max for each in arrays for x in each.real.flat)
     return as_dtype("int32" if small else "int64")

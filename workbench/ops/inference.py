@@ -76,7 +76,8 @@ def _complete_attrs(op: OpDef, site: Site) -> Mapping[str, Any]:
         else:
             site.fail(f"has no attr {key!r}. It has: {', '.join([*op.attrs, *attrs]) or 'none'}.")
     for key, attr in op.attrs.items():
-        if attrs.setdefault(key, attr.default) is REQUIRED:
+        default = attr.default(attrs) if callable(attr.default) else attr.default
+        if attrs.setdefault(key, default) is REQUIRED:
             site.fail(f"needs the attr {key!r}.")
     for key, allowed in op.types.items():
         if key in attrs and attrs[key] not in allowed:
@@ -108,5 +109,5 @@ def _type_attrs(op: OpDef, site: Site) -> dict[str, Any]:
             )
         first.setdefault(kind, tensor)
     if op.has_list:
-        attrs["N"] = len(parameters) - len(op.signature.split()) + 1
+        attrs["N"] = op.list_length(len(parameters))
     return attrs

@@ -1,13 +1,14 @@
 """Ops that rearrange elements: reshaping, transposing, broadcasting and joining."""
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
 
 from workbench.graph.dtypes import ANY, INDEX, Array
 from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Shape, broadcast, compatible, element_count, merge
+from workbench.graph.shapes import Dims, Shape, broadcast, compatible, element_count, merge
 from workbench.ops import attrs
 from workbench.ops.backward import Forward, Gradients, gradient, shaped_like, unbroadcast
 from workbench.ops.emit import emit
@@ -23,23 +24,34 @@ def _rearrangement(name: str, summary: str, operand: str, *rules: Any, **options
     define(name, summary, f"input:T {operand}", *rules, {"T": ANY, kind: INDEX}, **options)
 
 
+def _missing_size(shape: Dims, sizes: list[int]) -> int:
+    """What -1 stands for. Beside a 0, the sizes of 0 are left out of both shapes."""
+    count = math.prod(size or int(0 in sizes) for size in shape)
+    return count // math.prod(size for size in sizes if size > 0)
+
+
 def _infer_reshape(site: Site) -> TensorSpec:
     site.require_rank(1, 1)
     (dtype, shape), sizes = site.inputs[0], site.value(1)
     if sizes is None:
         return TensorSpec(dtype, shape_input(site, 1))
-    count, fixed = element_count(shape), math.prod(size for size in sizes if size != -1)
-    if sizes.count(-1) > 1 or min(sizes, default=0) < -1 or (-1 in sizes and not fixed):
-        site.fail(f"cannot work out the shape {sizes}: one size may be -1 if the rest are above 0.")
-    if count is not None and (count % fixed if -1 in sizes else count != fixed):
+    if sizes.count(-1) > 1 or min(sizes, default=0) < -1:
+        site.fail(f"cannot work out the shape {sizes}: one size may be -1, and no other negative.")
+    count = element_count(shape)
+    rest = None if shape is None or count is None else _missing_size(shape, sizes)
+    result = tuple(rest if size == -1 else size for size in sizes)
+    if count is not None and count != element_count(result):
         site.fail(f"cannot fit the {count} elements of {site.describe(0)} into {tuple(sizes)}.")
-    rest = None if count is None or -1 not in sizes else count // fixed
-    return TensorSpec(dtype, tuple(rest if size == -1 else size for size in sizes))
+    return TensorSpec(dtype, result)
 
 
 def _reshape(at: Binding, shape: Array) -> Compute:
-    sizes = tuple(shape.tolist())
-    return lambda x: x.reshape(sizes)
+    sizes = shape.tolist()
+    if min(sizes, default=0) < -1:
+        raise ValueError(f"no size may be below -1, as in {sizes}")
+    if 0 in sizes:  # NumPy cannot work out a -1 beside a 0
+        return lambda x: x.reshape([_missing_size(x.shape, sizes) if n < 0 else n for n in sizes])
+    return operator.methodcaller("reshape", tuple(sizes))
 
 
 _rearrangement(
@@ -76,9 +88,11 @@ def _with_new_axis(site: Site, shape: Shape, axis: int | None, size: int) -> Sha
 
 
 def _infer_expand_dims(site: Site) -> TensorSpec:
-    site.require_rank(1, 0)
-    dtype, shape = site.inputs[0]
-    return TensorSpec(dtype, _with_new_axis(site, shape, site.value(1), 1))
+    if element_count(site.inputs[1].shape) not in (1, None):
+        site.fail(f"adds one axis, so it needs one number, not {site.describe(1)}.")
+    (dtype, shape), axis = site.inputs[0], site.value(1)
+    axis = None if axis is None else np.asarray(axis).item()
+    return TensorSpec(dtype, _with_new_axis(site, shape, axis, 1))
 
 
 _rearrangement(

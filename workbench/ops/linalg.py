@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.graph.dtypes import INDEX, INEXACT, NUMBER, Array
 from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Dims, Shape, broadcast
+from workbench.graph.shapes import Dims, Shape, broadcast, compatible
 from workbench.ops import attrs
 from workbench.ops.backward import Forward, Gradients, gradient, unbroadcast
 from workbench.ops.emit import emit
@@ -64,7 +64,8 @@ define(
     _infer_matmul,
     _matmul,
     types={"T": NUMBER},
-    attrs={"transpose_a": attrs.flag(), "transpose_b": attrs.flag()},
+    # The last two only tell a compiler that an input is a gradient. They change no result.
+    attrs=dict.fromkeys(["transpose_a", "transpose_b", "grad_a", "grad_b"], attrs.flag()),
     fills_out=True,
     fusable=True,
 )
@@ -79,6 +80,8 @@ def _infer_batch_matmul(site: Site) -> TensorSpec:
         )
     if a.shape is None or b.shape is None:
         return TensorSpec(a.dtype, None)
+    if site.op == "BatchMatMul" and not compatible(a.shape[:-2], b.shape[:-2]):
+        site.fail(f"cannot multiply {names}: their batch sizes differ. BatchMatMulV2 broadcasts.")
     try:
         batch = broadcast(a.shape[:-2], b.shape[:-2]) or ()
     except ValueError as error:
@@ -97,21 +100,24 @@ def _batch_matmul(at: Binding) -> Compute:
     def batch_matmul(a: Any, b: Any) -> Any:
         if min(a.ndim, b.ndim) < 2:
             raise ValueError("each input needs two axes or more")
+        if at.node.op == "BatchMatMul" and a.shape[:-2] != b.shape[:-2]:
+            raise ValueError("the batch sizes differ. BatchMatMulV2 broadcasts")
         return at.xp.matmul(left(a), right(b))
 
     return batch_matmul
 
 
-define(
-    "BatchMatMulV2",
-    "Matrix products over the last two axes. The other axes broadcast.",
-    "x:T y:T",
-    _infer_batch_matmul,
-    _batch_matmul,
-    types={"T": NUMBER},
-    attrs={"adj_x": attrs.flag(), "adj_y": attrs.flag()},
-    fusable=True,
-)
+for _name, _batches in {"BatchMatMulV2": "broadcast", "BatchMatMul": "must match"}.items():
+    define(
+        _name,
+        f"Matrix products over the last two axes. The other axes {_batches}.",
+        "x:T y:T",
+        _infer_batch_matmul,
+        _batch_matmul,
+        types={"T": NUMBER},
+        attrs=dict.fromkeys(["adj_x", "adj_y", "grad_x", "grad_y"], attrs.flag()),
+        fusable=True,
+    )
 
 
 def _infer_sparse_matmul(site: Site) -> TensorSpec:
@@ -157,7 +163,7 @@ define(
 )
 
 
-@gradient("MatMul", "BatchMatMulV2")
+@gradient("MatMul", "BatchMatMul", "BatchMatMulV2")
 def _matmul_gradient(at: Forward, dy: Tensor) -> Gradients:
     flags = ("transpose_a", "transpose_b") if at.node.op == "MatMul" else ("adj_x", "adj_y")
     (a, b), (flip_a, flip_b) = at.inputs, (at.attrs[flag] for flag in flags)

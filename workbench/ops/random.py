@@ -1,5 +1,6 @@
 """Random ops. Each node has a stream of its own, which advances from step to step."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,13 @@ def _normal(at: Binding, shape: Array) -> Compute:
     return lambda: at.state.standard_normal(sizes, dtype=wide).astype(at.dtype, copy=False)
 
 
+def _truncated_normal(at: Binding, shape: Array) -> Compute:
+    """The normal quantiles of uniform draws, from the share of the distribution that is kept."""
+    sizes, quantile = tuple(shape.tolist()), at.scipy("special").ndtri
+    kept = math.erf(2 / math.sqrt(2))
+    return lambda: quantile((at.state.random(sizes) - 0.5) * kept + 0.5).astype(at.dtype)
+
+
 def distribution(name: str, summary: str, kernel: Any) -> None:
     define(
         name,
@@ -46,3 +54,4 @@ def distribution(name: str, summary: str, kernel: Any) -> None:
 
 distribution("RandomUniform", "Random values from 0 up to, but not including, 1.", _uniform)
 distribution("RandomStandardNormal", "Random values of mean 0 and variance 1.", _normal)
+distribution("TruncatedNormal", "Standard normal values that lie within ±2.", _truncated_normal)

@@ -119,7 +119,7 @@ def _infer_position(site: Site) -> TensorSpec:
     return TensorSpec(dtype, shape[:axis] + shape[axis + 1 :])
 
 
-def position(name: str, summary: str) -> None:
+def position(name: str, summary: str, indices: frozenset[DType]) -> None:
     def kernel(at: Binding, axis: Array) -> Compute:
         find = partial(getattr(at.xp, name.lower()), axis=axis.item())
         return lambda x: find(x).astype(at.dtype, copy=False)
@@ -130,14 +130,15 @@ def position(name: str, summary: str) -> None:
         "input:T dimension:Tidx",
         _infer_position,
         kernel,
-        types={"T": REAL | BOOL, "Tidx": INDEX, "output_type": INDEX},
+        types={"T": REAL | BOOL, "Tidx": indices, "output_type": indices},
         attrs={"output_type": attrs.dtype("int64")},
         host_inputs=("dimension",),
     )
 
 
-position("ArgMax", "Where the first largest value along an axis is.")
-position("ArgMin", "Where the first smallest value along an axis is.")
+_SHORT = frozenset(dtype for dtype in INTEGER if dtype.itemsize == 2)
+position("ArgMax", "Where the first largest value along an axis is.", INDEX | _SHORT)
+position("ArgMin", "Where the first smallest value along an axis is.", INDEX)
 
 
 def _with_kept_axes(at: Forward, reduced: Tensor) -> Any:

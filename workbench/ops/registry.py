@@ -130,11 +130,15 @@ class OpDef:
     def has_list(self) -> bool:
         return "N*" in self.signature
 
+    def list_length(self, count: int) -> int:
+        """Attr N of a node with `count` inputs. Several lists all have that length."""
+        return max((count - len(self._declared)) // self.signature.count("N*") + 1, 1)
+
     def parameters(self, count: int) -> Sequence[Parameter]:
         """One parameter per input of a node with `count` inputs."""
         if not self.has_list:
             return self._declared
-        length = max(count - len(self._declared) + 1, 1)
+        length = self.list_length(count)
         return [
             Parameter(name, kind.removeprefix("N*"))
             for name, kind in self._declared

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from workbench.graph.dtypes import ANY, INDEX, Array
+from workbench.graph.dtypes import ANY, INDEX, Array, as_dtype
 from workbench.graph.node import TensorSpec
 from workbench.graph.shapes import Dims, broadcast, compatible
 from workbench.ops import attrs
@@ -96,7 +96,7 @@ define(
     "input:T begin:Index end:Index strides:Index",
     _infer_strided_slice,
     _strided_slice,
-    types={"T": ANY, "Index": INDEX},
+    types={"T": ANY, "Index": INDEX | {as_dtype("int16")}},
     attrs={mask: attrs.integer(0) for mask in MASKS},
     host_inputs=("begin", "end", "strides"),
     result="view",

@@ -92,8 +92,8 @@ define(
 )
 
 
-def _infer_shape(site: Site) -> TensorSpec:
-    shape = site.inputs[0].shape
+def _infer_shape(site: Site, index: int = 0) -> TensorSpec:
+    shape = site.inputs[index].shape
     return TensorSpec(site.attrs["out_type"], (None if shape is None else len(shape),))
 
 
@@ -115,6 +115,25 @@ _measure(
     attrs=_OUT_TYPE,
 )
 _measure("Rank", "The number of axes.", lambda _: TensorSpec(as_dtype("int32"), ()), "ndim")
+
+
+def _shapes(at: Binding) -> Compute:
+    def shapes(*inputs: Any) -> Any:
+        found = tuple(at.xp.array(x.shape, at.dtype) for x in inputs)
+        return found if len(found) > 1 else found[0]
+
+    return shapes
+
+
+define(
+    "ShapeN",
+    "The shape of each input.",
+    "input:N*T",
+    lambda site: tuple(_infer_shape(site, index) for index in range(len(site.inputs))),
+    _shapes,
+    types={"T": ANY, "out_type": INDEX},
+    attrs=_OUT_TYPE,
+)
 
 gradient("Fill")(lambda at, dy: [None, dy.sum()])
 no_gradient("ZerosLike", "OnesLike")

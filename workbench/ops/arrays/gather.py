@@ -160,7 +160,10 @@ def with_spare_row(xp: Any, table: Any) -> Any:
 
 @gradient("GatherNd")
 def _gather_nd_gradient(at: Forward, dy: Tensor) -> Gradients:
+    """A lone point becomes a list of one, since a scatter takes nothing less."""
     params, indices = at.inputs
+    if at.rank(1) == 1:
+        indices, dy = emit("ExpandDims", indices, 0), emit("ExpandDims", dy, 0)
     return [
         emit("TensorScatterAdd", emit("ZerosLike", params), as_int64(indices), dy, **policy_of(at))
     ]

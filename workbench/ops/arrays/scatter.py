@@ -34,6 +34,8 @@ from workbench.ops.tensor import Tensor
 
 
 def _infer_scatter(site: Site, shape: Shape, indices: int) -> TensorSpec:
+    if (points := site.inputs[indices].shape) is not None and (len(points) < 2 or points[-1] == 0):
+        site.fail(f"needs a row of coordinates per point, not {site.describe(indices)}.")
     wanted, (dtype, given) = shape_at_points(site, shape, indices), site.inputs[indices + 1]
     if not compatible(wanted, given):
         site.fail(

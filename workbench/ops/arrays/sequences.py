@@ -1,6 +1,5 @@
 """Ops for which the order along an axis matters: scans, reversal, rotation and even steps."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -160,7 +159,7 @@ def _range_length(dtype: Any, start: Any, limit: Any, delta: Any) -> int:
         return len(range(start, limit, delta))
     start, limit, delta = map(dtype.type, (start, limit, delta))  # their rounding can decide it
     with np.errstate(all="ignore"):
-        return math.ceil((limit - start) / delta)
+        return int(np.ceil((limit - start) / delta))
 
 
 def _infer_range(site: Site) -> TensorSpec:

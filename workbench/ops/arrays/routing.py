@@ -1,0 +1,185 @@
+"""Sending each element its own way: into partitions and back, or to one of two values."""
+
+from typing import Any
+
+import numpy as np
+
+from workbench.graph.dtypes import ANY, INDEX, as_dtype
+from workbench.graph.node import TensorSpec
+from workbench.graph.shapes import Shape, compatible, merge
+from workbench.ops import attrs
+from workbench.ops.arrays.checked import define_checked
+from workbench.ops.arrays.indices import (
+    as_rows,
+    require_constants_within,
+    require_within,
+    set_rows,
+)
+from workbench.ops.arrays.scatter import labelled_shape
+from workbench.ops.arrays.sizes import numbered
+from workbench.ops.arrays.splitting import output_count
+from workbench.ops.backward import Forward, Gradients, gradient, shaped_like
+from workbench.ops.emit import emit
+from workbench.ops.registry import Binding, Site
+from workbench.ops.tensor import Tensor
+
+
+def _infer_partition(site: Site) -> tuple[TensorSpec, ...]:
+    count, rest = output_count(site, "num_partitions"), labelled_shape(site, 0, 1)
+    require_constants_within(site, site.value(1), count)
+    return (TensorSpec(site.inputs[0].dtype, None if rest is None else (None, *rest)),) * count
+
+
+def _partition(at: Binding, data: Any, partitions: Any) -> list[Any]:
+    xp, count = at.xp, at.attrs["num_partitions"]
+    require_within(partitions, count)
+    table, labels = as_rows(data, partitions.ndim), as_rows(partitions, partitions.ndim)
+    return [table[xp.argwhere(xp.equal(labels, label))[:, 0]] for label in range(count)]
+
+
+@gradient("DynamicPartition")
+def _partition_gradient(at: Forward, *dys: Tensor) -> Gradients:
+    """Partitioning the slices' numbers the same way tells where each came from."""
+    data, partitions = at.inputs
+    numbers = emit("Cast", numbered(partitions), DstT="int32")
+    origins = emit("DynamicPartition", numbers, partitions, num_partitions=len(dys))
+    origins = origins if len(dys) > 1 else [origins]
+    return [shaped_like(emit("DynamicStitch", *origins, *dys), data)]
+
+
+define_checked(
+    "DynamicPartition",
+    "Deals the slices of a tensor out to the outputs that their labels name.",
+    "data:T partitions:int32",
+    _infer_partition,
+    _partition,
+    {"T": ANY},
+    attrs={"num_partitions": attrs.integer()},
+)
+
+
+def _infer_stitch(site: Site) -> TensorSpec:
+    count = site.attrs["N"]
+    rest: Shape = None
+    for index in range(count):
+        if not compatible(rest, found := labelled_shape(site, count + index, index)):
+            site.fail(
+                f"needs slices of one shape, but those of {site.describe(count + index)} are "
+                f"{found} and earlier ones are {rest}."
+            )
+        rest = merge(rest, found)
+    size, constants = None, [site.value(index) for index in range(count)]
+    if None not in constants:
+        rows = np.concatenate([np.ravel(each) for each in constants])
+        size = int(rows.max(initial=-1)) + 1
+        require_constants_within(site, rows, size)
+    return TensorSpec(site.inputs[-1].dtype, None if rest is None else (size, *rest))
+
+
+def _stitch(at: Binding, *inputs: Any) -> Any:
+    xp, indices, data = at.xp, inputs[: at.attrs["N"]], inputs[at.attrs["N"] :]
+    rows = xp.concatenate([as_rows(i, i.ndim) for i in indices])
+    slices = xp.concatenate([as_rows(x, i.ndim) for i, x in zip(indices, data, strict=True)])
+    size = max(int(rows.max()) + 1, 0) if rows.size else 0
+    require_within(rows, size)
+    merged = xp.zeros((size, *slices.shape[1:]), at.dtype)
+    set_rows(xp, merged, rows, slices)
+    return merged
+
+
+@gradient("DynamicStitch", "ParallelDynamicStitch")
+def _stitch_gradient(at: Forward, dy: Tensor) -> Gradients:
+    """A slice that a later one overwrote has no effect. Stitching their numbers shows which."""
+    count = at.attrs["N"]
+    indices, data = at.inputs[:count], at.inputs[count:]
+    numbers = [numbered(x) * count + index for index, x in enumerate(data)]
+    written = emit("DynamicStitch", *indices, *numbers)
+    found = [
+        emit("SelectV2", emit("Gather", written, rows) == own, emit("Gather", dy, rows), 0)
+        for rows, own in zip(indices, numbers, strict=True)
+    ]
+    return [*[None] * count, *found]
+
+
+for _name, _summary in {
+    "DynamicStitch": "Puts slices in the rows that their indices name. For a row, the last wins.",
+    "ParallelDynamicStitch": "DynamicStitch, with no promise of which slice for a row wins.",
+}.items():
+    define_checked(_name, _summary, "indices:N*int32 data:N*T", _infer_stitch, _stitch, {"T": ANY})
+
+
+def _infer_one_hot(site: Site) -> TensorSpec:
+    for index in (1, 2, 3):
+        site.require_rank(index, 0)
+    shape, depth, axis = site.inputs[0].shape, site.value(1), site.attrs["axis"]
+    if depth is not None and depth < 0:
+        site.fail(f"cannot have a depth of {depth}. Give the number of classes.")
+    if axis < -1 or (shape is not None and axis > len(shape)):
+        site.fail(f"cannot add axis {axis} to {site.describe(0)}. For the last, give -1.")
+    if shape is not None:
+        axis %= len(shape) + 1
+        shape = (*shape[:axis], depth, *shape[axis:])
+    return TensorSpec(site.inputs[2].dtype, shape)
+
+
+def _one_hot(at: Binding, indices: Any, depth: int, on: Any, off: Any) -> Any:
+    xp, axis = at.xp, at.attrs["axis"] % (indices.ndim + 1)
+    classes = xp.arange(depth).reshape((depth, *[1] * (indices.ndim - axis)))
+    return xp.where(xp.equal(xp.expand_dims(indices, axis), classes), on, off)
+
+
+@gradient("OneHot")
+def _one_hot_gradient(at: Forward, dy: Tensor) -> Gradients:
+    hot = emit("OneHot", *at.inputs[:2], dy.dtype.type(1), 0, axis=at.attrs["axis"])
+    return [None, None, (dy * hot).sum(), (dy * (1 - hot)).sum()]
+
+
+define_checked(
+    "OneHot",
+    "A new axis of classes: on_value at each index, and off_value elsewhere.",
+    "indices:TI depth:int32 on_value:T off_value:T",
+    _infer_one_hot,
+    _one_hot,
+    {"T": ANY, "TI": INDEX | {as_dtype("uint8"), as_dtype("int8")}},
+    attrs={"axis": attrs.integer(-1)},
+    host_inputs=("depth",),
+)
+
+
+def _infer_select(site: Site) -> TensorSpec:
+    (_, condition), (dtype, t), (_, e) = site.inputs
+    if not compatible(t, e):
+        site.fail(
+            f"needs one shape, but got {site.describe(1)} and {site.describe(2)}. "
+            "SelectV2 broadcasts."
+        )
+    shape = merge(t, e)
+    if condition and shape is not None:
+        if not compatible(condition, shape[:1] if len(condition) == 1 else shape):
+            site.fail(
+                f"needs one condition, one per row or one per element of {site.describe(1)}, not "
+                f"{site.describe(0)}. SelectV2 broadcasts."
+            )
+        shape = merge(condition + shape[len(condition) :], shape)
+    return TensorSpec(dtype, shape)
+
+
+def _select(at: Binding, condition: Any, t: Any, e: Any) -> Any:
+    return at.xp.where(condition.reshape(condition.shape + (1,) * (t.ndim - condition.ndim)), t, e)
+
+
+@gradient("Select")
+def _select_gradient(at: Forward, dy: Tensor) -> Gradients:
+    condition, zeros = at.inputs[0], emit("ZerosLike", dy)
+    return [None, emit("Select", condition, dy, zeros), emit("Select", condition, zeros, dy)]
+
+
+define_checked(
+    "Select",
+    "t where the condition holds, and e elsewhere. A vector of conditions chooses whole rows.",
+    "condition:bool t:T e:T",
+    _infer_select,
+    _select,
+    {"T": ANY},
+    fusable=True,
+)

@@ -1,0 +1,128 @@
+"""Ops that find positions: of the largest values, of nonzeros, of what another list lacks."""
+
+from typing import Any
+
+import numpy as np
+
+from workbench.graph.dtypes import ANY, INDEX, REAL, as_dtype
+from workbench.graph.node import TensorSpec
+from workbench.ops import attrs
+from workbench.ops.arrays.checked import define_checked
+from workbench.ops.arrays.gather import ungathered
+from workbench.ops.arrays.indices import SHORT_INDEX, require_constants_within, require_within
+from workbench.ops.arrays.sizes import sizes
+from workbench.ops.backward import Forward, Gradients, gradient
+from workbench.ops.registry import Binding, Site
+from workbench.ops.tensor import Tensor
+
+
+def _infer_top_k(site: Site) -> tuple[TensorSpec, ...]:
+    site.require_rank(1, 0)
+    (dtype, shape), k, index_type = site.inputs[0], site.value(1), site.attrs["index_type"]
+    if shape == ():
+        site.fail(f"has no axis to search along in {site.describe(0)}. Reshape it first.")
+    size = None if shape is None else shape[-1]
+    if k is not None and not 0 <= k <= (k if size is None else size):
+        site.fail(f"cannot take the {k} largest along the last axis of {site.describe(0)}.")
+    if size is not None and size - 1 > np.iinfo(index_type).max:
+        site.fail(f"cannot index {site.describe(0)} in {index_type}. Give a wider index_type.")
+    shape = shape and (*shape[:-1], k)
+    return TensorSpec(dtype, shape), TensorSpec(index_type, shape)
+
+
+def _top_k(at: Binding, x: Any, k: int) -> list[Any]:
+    """A stable sort of the reversed rows, read from its end, puts the first of equals first."""
+    rising = at.xp.argsort(x[..., ::-1], axis=-1, kind="stable")
+    indices = x.shape[-1] - 1 - rising[..., ::-1][..., :k]
+    return [at.xp.take_along_axis(x, indices, axis=-1), indices.astype(at.attrs["index_type"])]
+
+
+@gradient("TopKV2")
+def _top_k_gradient(at: Forward, dy: Tensor, _: Tensor) -> Gradients:
+    rank = at.rank(0)
+    return [ungathered(dy, at.outputs[1], rank, sizes(at, 0), axis=rank - 1, batch=rank - 1)]
+
+
+define_checked(
+    "TopKV2",
+    "The k largest values along the last axis, largest first, and their indices.",
+    "input:T k:Tk",
+    _infer_top_k,
+    _top_k,
+    {"T": REAL, "Tk": SHORT_INDEX, "index_type": SHORT_INDEX},
+    # sorted=False allows any order, and so this one too.
+    attrs={"sorted": attrs.flag(True), "index_type": attrs.dtype("int32")},
+    host_inputs=("k",),
+)
+
+
+def _infer_where(site: Site) -> TensorSpec:
+    shape = site.inputs[0].shape
+    return TensorSpec(as_dtype("int64"), (None, None if shape is None else len(shape)))
+
+
+define_checked(
+    "Where",
+    "The coordinates of the elements that are not zero, one row each.",
+    "input:T",
+    _infer_where,
+    lambda at, x: at.xp.argwhere(x).astype(np.int64, copy=False),
+    {"T": ANY},
+)
+
+
+def _infer_list_diff(site: Site) -> tuple[TensorSpec, ...]:
+    site.require_rank(0, 1)
+    site.require_rank(1, 1)
+    return TensorSpec(site.inputs[0].dtype, (None,)), TensorSpec(site.attrs["out_idx"], (None,))
+
+
+def _list_diff(at: Binding, x: Any, y: Any) -> list[Any]:
+    kept = at.xp.argwhere(at.xp.isin(x, y, invert=True))[:, 0]
+    return [x[kept], kept.astype(at.attrs["out_idx"])]
+
+
+@gradient("ListDiff")
+def _list_diff_gradient(at: Forward, dy: Tensor, _: Tensor) -> Gradients:
+    return [ungathered(dy, at.outputs[1], 1, sizes(at, 0), axis=0)]
+
+
+define_checked(
+    "ListDiff",
+    "The values of x that are not in y, in their order, and their indices.",
+    "x:T y:T",
+    _infer_list_diff,
+    _list_diff,
+    {"T": ANY, "out_idx": INDEX},
+    attrs={"out_idx": attrs.dtype("int32")},
+)
+
+_REPEATED = "needs each index once, and one is repeated."
+
+
+def _infer_inverse(site: Site) -> TensorSpec:
+    site.require_rank(0, 1)
+    if (order := site.value(0)) is not None:
+        require_constants_within(site, order, len(order))
+        if len(set(order)) < len(order):
+            site.fail(_REPEATED)
+    return TensorSpec(site.inputs[0].dtype, site.inputs[0].shape or (None,))
+
+
+def _invert_permutation(at: Binding, order: Any) -> Any:
+    require_within(order, order.size)
+    inverse = at.xp.full(order.shape, -1, at.dtype)
+    inverse[order] = at.xp.arange(order.size, dtype=at.dtype)
+    if (inverse < 0).any():
+        raise ValueError(f"it {_REPEATED}")
+    return inverse
+
+
+define_checked(
+    "InvertPermutation",
+    "The order that undoes this one: y[x[i]] is i.",
+    "x:T",
+    _infer_inverse,
+    _invert_permutation,
+    {"T": INDEX},
+)
