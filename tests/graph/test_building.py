@@ -18,7 +18,8 @@ def test_a_node_has_tensorflows_fields():
     node = g["layer/y"]
     assert (y.name, node.op, node.device) == ("layer/y:0", "MatMul", "/device:GPU:1")
     assert node.inputs == ("a", "a", "^first")
-    assert node.attrs == {"T": np.float64, "transpose_a": False, "transpose_b": False}
+    flags = dict.fromkeys(["transpose_a", "transpose_b", "grad_a", "grad_b"], False)
+    assert node.attrs == {"T": np.float64, **flags}
     assert node.source[0] == __file__
 
 
