@@ -1,6 +1,6 @@
 """The ops of neural networks. Importing this package registers them."""
 
-from workbench.ops.nn import (
+from workbench.ops.nn import (  # noqa: F401
     activations,
     batch_norm,
     bias,
@@ -9,4 +9,4 @@ from workbench.ops.nn import (
     pooling,
     resize,
     softmax,
-)  # noqa: F401
+)

@@ -2,6 +2,9 @@
 
 A filter's axes are space, input channels, output channels. An image with more channels than the
 filter reads is cut into groups. In a depthwise convolution every channel is a group of its own.
+
+SAME padding is never negative. TensorFlow's CPU kernel for Conv3D lets it be, when a stride exceeds
+the window by 2 or more, and then disagrees with its own gradients and with XLA. We follow those.
 """
 
 from collections.abc import Mapping
@@ -122,7 +125,7 @@ class Family(NamedTuple):
         """
         settings = {name: at.attrs[name] for name in OPS[at.node.op].attrs}
         own = (self.backprop_input, self.backprop_filter, self.forward).index(at.node.op)
-        x, filter, dy = (*at.inputs[:own], d_result, *at.inputs[own + 1 :])
+        x, filter, dy = (d_result if index == own else at.inputs[index] for index in range(3))
         found = [
             emit(self.backprop_input, shape_of(x), filter, dy, **settings),
             emit(self.backprop_filter, x, shape_of(filter), dy, **settings),

@@ -48,13 +48,10 @@ class Convolution(NamedTuple):
         sizes = [way.padded for way in self.ways]
         padded = xp.zeros((self.batch, *sizes, self.groups * self.ins), dy.dtype)
         view = windows(xp, self._split(padded, self.ins), slides)
-        matrix, dy = self._matrix(filter).swapaxes(1, 2), self._split(dy, self.outs)
-        order = self._patch_order
-        back = tuple(map(order.index, range(len(order))))
+        matrix, dy = self._matrix(filter), self._split(dy, self.outs)
         for in_view, in_image in self._blocks():
-            block, patches = view[in_view], xp.matmul(self._rows(dy[in_image]), matrix)
-            values = patches.reshape(block.transpose(order).shape).transpose(back)
-            add_to_windows(block, values, slides)
+            block = view[in_view]
+            add_to_windows(block, self._spread(matrix, dy[in_image], block), slides)
         return interior(padded, dict(enumerate(self.ways, start=1)))
 
     @property
@@ -107,3 +104,15 @@ class Convolution(NamedTuple):
             return by_tap.reshape((self.groups, self._patch_size, stops)).swapaxes(1, 2)
         by_stop = dense(block.transpose(self._patch_order))
         return by_stop.reshape((self.groups, stops, self._patch_size))
+
+    def _spread(self, matrix: Any, dy: Any, block: Any) -> Any:
+        """The gradient of a block's patches, with the block's axes."""
+        if self.ins == self.outs == 1:  # there is nothing to sum, which BLAS does slowly
+            rank = len(self.ways)
+            weights = matrix.T.copy().reshape((*block.shape[:rank], *[1] * (rank + 1), self.groups))
+            last = 2 * rank + 1  # the product is made with the groups last, as memory has them
+            product = weights * dy[..., 0].transpose((*range(1, rank + 2), 0))
+            return product.transpose((*range(rank), last, *range(rank, last)))[..., None]
+        patches, order = self.xp.matmul(self._rows(dy), matrix.swapaxes(1, 2)), self._patch_order
+        back = tuple(map(order.index, range(len(order))))
+        return patches.reshape(block.transpose(order).shape).transpose(back)
