@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, WorkbenchError
@@ -30,7 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _lab(arguments, unknown)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _report(f"warning: {message}")
-            status = _eigen(arguments) if arguments.command == "eigen" else _doctor()
+            commands = {"eigen": _eigen, "profile": _profile, "doctor": _doctor}
+            status = commands[arguments.command](arguments)
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # as after `| head -1`; Python would complain again as it exits
@@ -39,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except WorkbenchError as error:
         _report(f"error: {error}")
     except MemoryError:
-        _report("error: There is not enough memory. Try a smaller or a sparse matrix.")
+        _report("error: There is not enough memory. Try a smaller input, or a sparse matrix.")
     except KeyboardInterrupt:
         _report("interrupted")
         return _INTERRUPTED
@@ -79,6 +81,26 @@ def _parser() -> argparse.ArgumentParser:
     )
     eigen.add_argument("--max-steps", type=int, default=10_000, help="default: %(default)s")
     eigen.add_argument("--trace", metavar="JSON", help="save the first steps as a Chrome trace")
+
+    profile = commands.add_parser(
+        "profile",
+        help="run a graph file, print where its time went, and save the trace",
+        description="Run a graph file, print where its time went, and save the trace. Inputs and "
+        "variables that are given no value get a random one.",
+    )
+    option = profile.add_argument
+    many: dict[str, Any] = {"action": "append", "default": []}
+    option("graph", metavar="GRAPH", help="a GraphDef, a .meta file or a SavedModel")
+    option("--fetch", metavar="NAME", help="repeatable (default: all that nothing reads)", **many)
+    option("--feed", help="NAME=FILE.npy, NAME=[1,2] or FILE.npz; repeatable", **many)
+    option("--shape", metavar="NAME=2,3", help="of a random feed; repeatable", **many)
+    option("--batch", type=int, default=1, help="for each size left open (default: %(default)s)")
+    option("--seed", type=int, default=0, help="of the random feeds (default: %(default)s)")
+    option("--steps", type=int, default=10, help="the first is cold (default: %(default)s)")
+    option("--jit", action="store_true", help="compile clusters of nodes")
+    option("--device", help="for every node, such as gpu:0 (default: as the file asks)")
+    option("--emulate", action="store_true", help="emulate a GPU if there is none")
+    option("--trace", metavar="JSON", help="default: GRAPH's name with .trace.json, in this folder")
 
     commands.add_parser("doctor", help="list the devices, and say why a GPU is missing")
     return parser
@@ -168,7 +190,29 @@ def _eigen(arguments: argparse.Namespace) -> int:
     return 0 if result.converged else _NO_ANSWER
 
 
-def _doctor() -> int:
+def _profile(arguments: argparse.Namespace) -> int:
+    from workbench.examples._feed_files import read_feeds, read_shapes
+    from workbench.examples._profiling import profile
+    from workbench.formats.graph_files import load_graph
+
+    trace = profile(
+        load_graph(arguments.graph),
+        arguments.fetch,
+        read_feeds(arguments.feed),
+        read_shapes(arguments.shape),
+        say=print,
+        **{key: getattr(arguments, key) for key in ("batch", "seed", "steps", "device")},
+        jit=arguments.jit,
+        emulate=arguments.emulate,
+    )
+    print(f"\n{trace.summary()}\n")
+    path = arguments.trace or f"{Path(arguments.graph).resolve().stem}.trace.json"
+    trace.save(path)
+    print(f"Saved the trace to {path}. Open it with wb.load_trace, or in Perfetto.")
+    return 0
+
+
+def _doctor(arguments: argparse.Namespace) -> int:
     from workbench.devices.discovery import find_gpus
 
     packages = ("dataflow-workbench", "numpy", "scipy", "jupyterlab", "ipywidgets", "anywidget")

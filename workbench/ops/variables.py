@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 from workbench.errors import FailedPreconditionError, UnimplementedError
-from workbench.graph.dtypes import ANY, NUMBER, RESOURCE, as_dtype
+from workbench.graph.dtypes import ANY, INEXACT, NUMBER, RESOURCE, as_dtype
 from workbench.graph.node import Node, TensorSpec, producer
 from workbench.graph.shapes import compatible, merge
 from workbench.ops import attrs
@@ -162,7 +162,7 @@ def _descend(old: Any, alpha: Any, delta: Any) -> Any:
 
 def _writer(name: str, summary: str, signature: str, kernel: Any, **flags: bool) -> None:
     """Every write takes the variable's lock, whatever `use_locking` says."""
-    family = ANY if kernel is _assign else NUMBER
+    family = ANY if kernel is _assign else INEXACT if "alpha" in signature else NUMBER
     define(
         name,
         summary,

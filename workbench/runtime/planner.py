@@ -4,10 +4,11 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from workbench.errors import PlacementWarning, WorkbenchError
+from workbench.graph.dtypes import Array
 from workbench.graph.graph import Graph
 from workbench.jit.activity import report_clustering
 from workbench.ops.variables import VARIABLES
@@ -18,6 +19,7 @@ from workbench.runtime.plan import Plan
 from workbench.runtime.resources import Resources
 
 MAX_PLANS = 256
+_NOTHING = Request((), (), ())
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
@@ -64,6 +66,31 @@ class Planner:
             self.options = self.options._replace(**changes)
             self._forget_plans()
 
+    def variable_values(self) -> dict[str, Array]:
+        """Variables that no step has used yet get their initial values, but not yet a home."""
+        with self._lock:
+            self._resources.check_open()
+            graph, state = self._current_graph(_NOTHING), self._resources.state
+            unused = [
+                name
+                for name, node in graph.items()
+                if node.op in VARIABLES and name not in state.homes
+            ]
+            self._initialise(graph, unused)
+            for name in unused:
+                state.homes.pop(name, None)
+            return state.values()
+
+    def set_variables(self, values: Mapping[str, Array]) -> None:
+        with self._lock:
+            self._resources.check_open()
+            graph, host = (
+                self._current_graph(_NOTHING),
+                next(iter(self._resources.devices.values())),
+            )
+            for name, value in values.items():
+                self._resources.state.set_value(graph[name], value, host)
+
     def reset(self) -> None:
         with self._lock:
             self._resources.check_open()
@@ -96,7 +123,10 @@ class Planner:
         nodes, lowering = self._lower(graph, request, self.options)
         plan = Plan(nodes, lowering, self._resources, self._edits)
         report_clustering(lowering)
-        variables = [name for name, node in nodes.items() if node.op in VARIABLES]
+        self._initialise(graph, [name for name, node in nodes.items() if node.op in VARIABLES])
+        return plan
+
+    def _initialise(self, graph: Nodes, variables: list[str]) -> None:
         graph, setters = self._resources.state.initialisation(graph, variables)
         if setters:
             try:
@@ -106,7 +136,6 @@ class Planner:
             except WorkbenchError as error:
                 error.add_note("This was while setting variables to their initial values.")
                 raise
-        return plan
 
     def _lower(self, graph: Nodes, request: Request, options: Options) -> tuple[Nodes, Lowering]:
         devices = [device.info for device in self._resources.devices.values()]

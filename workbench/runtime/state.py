@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from workbench.devices.device import Device
 from workbench.errors import FailedPreconditionError
 from workbench.graph.device_names import DeviceInfo
+from workbench.graph.dtypes import Array
 from workbench.graph.node import Node, TensorSpec, predecessors
 from workbench.ops.registry import OPS
 from workbench.ops.variables import VARIABLES, value_spec
@@ -44,6 +45,22 @@ class SessionState:
         for name, kernel in KERNELS.kernels(self.handle).items():
             if name not in graph or not _fits(kernel.node, graph[name]):
                 KERNELS.replace(self.handle, name, None)
+
+    def values(self) -> dict[str, Array]:
+        """The variables that have a value, on the host."""
+        return {
+            name: kernel.device.to_host(kernel.state.value)
+            for name, kernel in KERNELS.kernels(self.handle).items()
+            if kernel.node.op in VARIABLES and kernel.state.value is not None
+        }
+
+    def set_value(self, variable: Node, value: Array, host: Device) -> None:
+        """A variable that no step has placed yet waits on the host, and moves when one does."""
+        kernel = KERNELS.find_or_create(
+            self.handle, variable.name, lambda: Kernel(variable, (), host)
+        )
+        with kernel.state.lock:
+            kernel.state.value = kernel.device.from_host(value)
 
     def require_values(self, variables: Sequence[str]) -> None:
         """Name all the variables that a step would find unset, not just the first."""

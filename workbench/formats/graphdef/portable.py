@@ -12,11 +12,14 @@ from typing import Any
 
 from workbench.errors import InvalidArgumentError
 from workbench.formats.graphdef.marks import MARK, add_mark, damaged, read_mark
-from workbench.formats.graphdef.tensors import dtype_number
-from workbench.formats.graphdef.widening import wider_types
+from workbench.formats.graphdef.tensors import dtype_number, write_shape
+from workbench.formats.graphdef.widening import other_op, wider_types
 from workbench.formats.wire.graph_pb2 import GraphDef, NodeDef
-from workbench.graph.node import Node, edge
+from workbench.formats.wire.tensor_pb2 import TensorShapeProto
+from workbench.graph.node import Node, edge, spec_of
+from workbench.graph.shapes import as_shape, is_known
 from workbench.ops.registry import OPS
+from workbench.ops.variables import VARIABLE
 from workbench.passes.order_state import accesses
 
 __all__ = ["MARK", "OWN_ATTRS", "adapt", "restore"]
@@ -61,6 +64,11 @@ def adapt(message: GraphDef, nodes: Mapping[str, Node], *, ours: bool) -> None:
     for name in filter(made_here.__contains__, nodes):
         if wider := wider_types(nodes[name]):
             _widen(editor, nodes[name], wider)
+        elif other := other_op(nodes[name]):
+            definitions[name].op = other
+            add_mark(definitions[name], op=nodes[name].op)
+        else:
+            _open_shape(definitions[name], nodes)
 
     renamed = {
         definition.name: editor.free_name(
@@ -74,7 +82,7 @@ def adapt(message: GraphDef, nodes: Mapping[str, Node], *, ours: bool) -> None:
         fields: dict[str, Any] = {}
         if name in renamed:
             fields |= {"name": name, "saved_as": renamed[name]}
-        if (setter := node.attrs.get("_initializer")) in nodes:
+        if (setter := node.attrs.get("_initializer", "")) in nodes:
             parts = [renamed.get(part, part) for part in node.attrs.get("_parts", ())]
             fields |= {"initializer": renamed.get(setter, setter), "parts": parts}
         if "_collective" in node.attrs:
@@ -117,6 +125,19 @@ def _copy_before_writes(editor: _Editor, nodes: Mapping[str, Node]) -> None:
         editor.definitions[access.node].input[access.position] = copies[tensor, access.sees]
 
 
+def _open_shape(definition: NodeDef, nodes: Mapping[str, Node]) -> None:
+    """TensorFlow's VariableV2 takes no partly known shape, and checks a first value against it."""
+    node = nodes[definition.name]
+    if node.obstacle is not None:
+        return
+    if node.op == VARIABLE and (shape := node.outputs[0].shape) and None in shape:
+        definition.attr["shape"].shape.CopyFrom(TensorShapeProto(unknown_rank=True))
+        add_mark(definition, shape=shape)
+    elif node.op == "Assign" and not is_known(spec_of(nodes, node.data_inputs[0]).shape):
+        definition.attr["validate_shape"].b = False
+        add_mark(definition, validate_shape=node.attrs["validate_shape"])
+
+
 def _widen(editor: _Editor, node: Node, wider: Mapping[str, Any]) -> None:
     """Cast the inputs up, run the op, and cast its results back under the node's own name."""
     definition = editor.definitions[node.name]
@@ -137,20 +158,16 @@ def _widen(editor: _Editor, node: Node, wider: Mapping[str, Any]) -> None:
     for key, dtype in wider.items():
         wide.attr[key].type = dtype_number(dtype)
 
-    narrowed = {node.attrs["T"]: wider["T"]} if "T" in wider and node.op not in _KEEP_RESULT else {}
+    of_results = "Tidx" if node.op == "Range" else "T"
+    narrowed = {node.attrs[key]: dtype for key, dtype in wider.items() if key == of_results}
     results = [
-        cast(edge(name, index), narrowed[dtype], dtype)
-        if dtype in narrowed and not (node.op == "TopKV2" and index)
-        else edge(name, index)
+        cast(edge(name, index), narrowed[dtype], dtype) if dtype in narrowed else edge(name, index)
         for index, (dtype, _) in enumerate(node.outputs)
     ]
     definition.op, definition.input[:] = "IdentityN", results
     definition.ClearField("attr")
     definition.attr["T"].list.type.extend(dtype_number(dtype) for dtype, _ in node.outputs)
     add_mark(definition, wide={key: dtype_number(node.attrs[key]) for key in wider})
-
-
-_KEEP_RESULT = {"ArgMax", "ArgMin", "Where", "Equal", "NotEqual"}
 
 
 def restore(message: GraphDef) -> tuple[list[NodeDef], dict[str, dict[str, Any]]]:
@@ -164,8 +181,17 @@ def restore(message: GraphDef) -> tuple[list[NodeDef], dict[str, dict[str, Any]]
 
     helpers = {d.name: d for d in definitions if marks.get(d.name, {}).get("helper")}
     definitions = [d for d in definitions if d.name not in helpers]
-    for definition in definitions if helpers else ():
-        if "wide" in (mark := marks.get(definition.name, {})):
+    for definition in definitions:
+        mark = marks.get(definition.name, {})
+        definition.op = mark.get("op", definition.op)
+        if "validate_shape" in mark:
+            definition.attr["validate_shape"].b = mark["validate_shape"]
+        if "shape" in mark:
+            definition.attr["shape"].Clear()
+            write_shape(as_shape(mark["shape"]), definition.attr["shape"].shape)
+        if not helpers:
+            continue
+        if "wide" in mark:
             _narrow(definition, mark, helpers)
         inputs = [text for text in definition.input if text[:1] != "^" or text[1:] not in helpers]
         for _ in range(2):  # at most a cast of a copy
