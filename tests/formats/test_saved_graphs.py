@@ -243,7 +243,7 @@ def test_attrs_are_written_as_the_kinds_and_defaults_that_tensorflow_declares():
                 theirs.type == "shape",
                 theirs.type == "list(shape)",
             )
-            if theirs.HasField("default_value"):
+            if theirs.HasField("default_value") and not callable(ours.default):  # or T decides
                 default = graph_pb2.AttrValue.FromString(theirs.default_value.SerializeToString())
                 same &= ours.default == ours.read(read_attr(default))
             if theirs.type == "float":  # a file holds it as a float32, so a node must too

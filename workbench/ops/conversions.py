@@ -62,7 +62,8 @@ def _infer_part(site: Site) -> TensorSpec:
 
 
 def _complex_to_real(name: str, summary: str, kernel: Any, **options: Any) -> None:
-    types, out = {"T": COMPLEX, "Tout": FLOAT}, {"Tout": attrs.Attr(as_dtype, _part_dtype)}
+    types = {"T": COMPLEX, "Tout": FLOAT - {as_dtype("float16")}}
+    out = {"Tout": attrs.Attr(as_dtype, _part_dtype)}
     define(name, summary, "input:T", _infer_part, kernel, types, out, **options)
 
 

@@ -89,6 +89,11 @@ _variable(
 def _target(site: Site) -> TensorSpec:
     """What the variable in the first input holds."""
     node, spec = site.nodes[producer(site.edges[0])], site.inputs[0]
+    if node.obstacle is not None:
+        raise UnimplementedError(
+            f"{site.op} {site.name!r} gets its variable from {node.name!r}, which cannot run.",
+            node=site.name,
+        )
     if site.op in REFERENCE_WRITES:
         if node.op not in VARIABLES and node.op not in REFERENCE_WRITES:
             site.fail(f"can only write to a variable, and {node.name!r} is none. Use wb.variable.")
