@@ -5,7 +5,7 @@ import os
 import platform
 from importlib.metadata import version
 
-from benchmarks import all_reduce, jit, startup, steps
+from benchmarks import all_reduce, jit, startup, steps, views
 
 SUITES = {
     "steps": steps.steps,
@@ -16,6 +16,7 @@ SUITES = {
     "all-reduce": all_reduce.all_reduce,
     "building": startup.building,
     "imports": startup.imports,
+    "views": views.views,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -46,6 +46,8 @@ interface ButtonProps {
   icon?: keyof typeof ICONS;
   /** Show the icon alone, and keep the label for tooltips and screen readers. */
   compact?: boolean;
+  /** A tooltip that says more than the label. */
+  hint?: string;
   primary?: boolean;
   pressed?: boolean;
   disabled?: boolean;
@@ -55,7 +57,7 @@ interface ButtonProps {
 
 /** A disabled button stays focusable, so that pressing Run does not lose the keyboard's place. */
 export function Button(props: ButtonProps) {
-  const { label, icon, compact, primary, pressed, disabled, tabIndex, onClick } = props;
+  const { label, icon, compact, hint, primary, pressed, disabled, tabIndex, onClick } = props;
   return (
     <button
       type="button"
@@ -64,7 +66,7 @@ export function Button(props: ButtonProps) {
       aria-pressed={pressed}
       aria-disabled={disabled}
       tabIndex={tabIndex}
-      title={compact ? label : undefined}
+      title={compact ? label : hint}
       onClick={disabled ? undefined : onClick}
     >
       {icon && (

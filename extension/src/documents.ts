@@ -4,7 +4,7 @@
  * Every string in a document may come from a user, and is only ever shown as text.
  */
 
-export const VERSION = 1;
+export const VERSION = 2;
 
 export interface Versioned {
   version: number;
@@ -33,6 +33,8 @@ export interface GraphNode {
   outputs: Output[];
   attrs: Record<string, string>;
   requested: string;
+  /** Why a node from a file can be drawn but not run. */
+  obstacle: string | null;
   device: string | null;
   reason: string;
   /** The step does not need this node. */
@@ -67,7 +69,7 @@ export interface GraphEdge {
 
 export interface GraphDocument extends Versioned {
   devices: Device[];
-  /** In topological order. */
+  /** In topological order, but for the cycles that a file may hold. */
   nodes: GraphNode[];
   edges: GraphEdge[];
   help: Record<string, string>;
@@ -124,6 +126,8 @@ export interface CodeDocument extends Versioned {
 export interface Lane {
   device: string;
   label: string;
+  /** More than one if its spans nest or overlap. */
+  rows: number;
 }
 
 /** What a span did, shared by all the spans that did the same. */
@@ -152,7 +156,7 @@ export interface TimelineDocument extends Versioned {
   activities: Activity[];
   steps: Step[];
   /** Columns, sorted by start. Times are nanoseconds since the first span began. */
-  spans: { activity: number[]; step: number[]; start: number[]; duration: number[] };
+  spans: { activity: number[]; row: number[]; step: number[]; start: number[]; duration: number[] };
 }
 
 export interface Series {

@@ -1,7 +1,8 @@
 import { describe, expect, test } from "vitest";
 
+import { overlaps } from "../src/graph/geometry";
 import { type Layout, layOut, type Structure } from "../src/graph/layout";
-import { fitted, onScreen, overlaps, smallestZoom, visibleArea } from "../src/graph/viewport";
+import { fitted, onScreen, smallestZoom, visibleArea } from "../src/graph/viewport";
 
 const CANVAS = { width: 640, height: 410 };
 

@@ -9,13 +9,14 @@ type Row = [node: string, start: number, duration: number, cold?: boolean];
 function timelineOf(rows: Row[]): TimelineDocument {
   const usual = { lane: 0, kind: "op", detail: "", direction: "", timing: "measured", nbytes: 0 };
   return {
-    version: 1,
+    version: 2,
     devices: [],
-    lanes: [{ device: "CPU:0", label: "runs ops" }],
+    lanes: [{ device: "CPU:0", label: "runs ops", rows: 1 }],
     steps: [],
     activities: rows.map(([name, , , cold = false]) => ({ ...usual, name, nodes: [name], cold })),
     spans: {
       activity: rows.map((_, index) => index),
+      row: rows.map(() => 0),
       step: rows.map(() => 0),
       start: rows.map((row) => row[1]),
       duration: rows.map((row) => row[2]),
@@ -83,4 +84,16 @@ test("ticks count from the origin, and stay distinct when zoomed far in", () => 
     ticks({ start, end }, origin, 4).map(({ label }) => label);
   expect(labels(490, 4490, 500)).toEqual(["0", "1 µs", "2 µs", "3 µs"]);
   expect(labels(2e9, 2e9 + 350, 0)).toEqual(["2 s", "2.0000001 s", "2.0000002 s", "2.0000003 s"]);
+});
+
+test("spans in different rows never share a bar, and many rows still make few bars", () => {
+  const deep = timelineOf(
+    Array.from({ length: 60_000 }, (_, i): Row => ["f", 500 * Math.floor(i / 30), 400]),
+  );
+  deep.spans.row = deep.spans.row.map((_, i) => i % 30);
+  const bars = barsIn(deep, whole, 800, []);
+  const inRow = (row: number) =>
+    bars.reduce((sum, bar) => sum + (bar.row === row ? bar.count : 0), 0);
+  expect([inRow(0), inRow(29)]).toEqual([2000, 2000]);
+  expect(bars.length).toBeLessThanOrEqual(1500);
 });

@@ -1,189 +1,23 @@
-"""One JupyterLab on loopback and one Chromium, shared by all the browser tests."""
+"""One JupyterLab and one Chromium, shared by all the browser tests."""
 
-import json
 import os
-import secrets
-import shutil
-import subprocess
-import sys
-import time
-from contextlib import contextmanager
-from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
+from playwright.sync_api import expect
 
-ROOT = Path(__file__).parents[2]
-PATIENCE_MS = 60_000
-CHROMIUM_FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
-SETTINGS = {
-    "apputils-extension/notification": {"fetchNews": "false"},
-    # Every cell is then in the page, whether or not it is scrolled into view.
-    "notebook-extension/tracker": {"windowingMode": "none"},
-}
-NOTEBOOK = "jupyterapp.shell.currentWidget"
-
-
-class Lab:
-    """A page with JupyterLab in it, and a record of its traffic and errors."""
-
-    def __init__(self, page, url, folder):
-        self.page, self.folder = page, folder
-        self.outside_requests, self.errors, self.bundles_received = [], [], 0
-        self._host = urlsplit(url).netloc
-        page.route(lambda address: urlsplit(address).netloc != self._host, self._refuse)
-        page.on("websocket", lambda socket: socket.on("framereceived", self._count_bundle))
-        page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
-        page.goto(url)
-        page.wait_for_function("window.jupyterapp?.restored.then(() => true)")
-        page.locator("#jupyterlab-splash").wait_for(state="detached")
-        page.evaluate("jupyterapp.shell.collapseLeft()")
-
-    def _refuse(self, route):
-        self.outside_requests.append(route.request.url)
-        route.abort()
-
-    def _count_bundle(self, frame):
-        self.bundles_received += isinstance(frame, bytes) and b'"type": "bundle"' in frame
-
-    def command(self, name, **arguments):
-        script = "async ([name, args]) => { await jupyterapp.commands.execute(name, args) }"
-        self.page.evaluate(script, [name, arguments])
-
-    def open(self, name):
-        self.command("docmanager:open", path=name)
-        self.page.wait_for_function(
-            f"name => {NOTEBOOK}?.context?.path === name"
-            f" && {NOTEBOOK}.sessionContext.session?.kernel?.status === 'idle'",
-            arg=name,
-        )
-
-    def run_all(self):
-        self.command("notebook:run-all-cells")
-        errors = self.notebook.locator("[data-mime-type='application/vnd.jupyter.stderr']")
-        assert errors.all_inner_texts() == []
-
-    def run(self, source):
-        """Make `source` the only cell of a scratch notebook, and run it."""
-        if self.page.evaluate(f"{NOTEBOOK}?.context?.path") != "scratch.ipynb":
-            self.open("scratch.ipynb")
-        self.page.evaluate(
-            f"source => {NOTEBOOK}.model.cells.get(0).sharedModel.setSource(source)", source
-        )
-        self.run_all()
-
-    def python(self, expression):
-        """The repr of an expression, evaluated in the open notebook's kernel."""
-        reply = self.page.evaluate(
-            f"async value => (await {NOTEBOOK}.sessionContext.session.kernel.requestExecute("
-            "{code: '', silent: true, user_expressions: {value}}).done).content",
-            expression,
-        )["user_expressions"]["value"]
-        assert reply["status"] == "ok", reply
-        return reply["data"]["text/plain"]
-
-    @property
-    def notebook(self):
-        return self.page.locator("id=" + self.page.evaluate(f"{NOTEBOOK}.id"))
-
-    def view(self, kind):
-        return self.notebook.locator(f".wb-root[data-view='{kind}']")
-
-    def click_centre(self, locator):
-        """Click where an element is drawn, whichever element handles the mouse there."""
-        locator.scroll_into_view_if_needed()
-        box = locator.bounding_box()
-        self.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
-
-
-@contextmanager
-def jupyter_server(home):
-    """Yields the address of a JupyterLab that keeps all its files under `home`, and its folder."""
-    folder = home / "notebooks"
-    shutil.copytree(ROOT / "notebooks", folder)
-    cell = {"cell_type": "code", "id": "only", "source": "", "metadata": {}, "outputs": []}
-    scratch = {
-        "nbformat": 4,
-        "nbformat_minor": 5,
-        "metadata": {"kernelspec": {"name": "python3", "display_name": "Python 3"}},
-        "cells": [cell | {"execution_count": None}],
-    }
-    (folder / "scratch.ipynb").write_text(json.dumps(scratch))
-    for plugin, values in SETTINGS.items():
-        path = home / "config/lab/user-settings/@jupyterlab" / f"{plugin}.jupyterlab-settings"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(values))
-
-    token = secrets.token_hex(16)
-    environment = os.environ | {
-        "JUPYTER_CONFIG_DIR": str(home / "config"),
-        "JUPYTER_DATA_DIR": str(home / "data"),
-        "JUPYTER_RUNTIME_DIR": str(home / "runtime"),
-        "IPYTHONDIR": str(home / "ipython"),
-        "JUPYTER_TOKEN": token,
-    }
-    command = [
-        *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
-        *("--ip=127.0.0.1", "--port=0", f"--ServerApp.root_dir={folder}"),
-        "--LabApp.expose_app_in_browser=True",
-        "--LabApp.news_url=",
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-        "--LabApp.extension_manager=readonly",
-    ]
-    log = home / "server.log"
-    with log.open("w") as output:
-        server = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
-    try:
-        yield f"http://127.0.0.1:{_port(server, home, log)}/lab?reset&token={token}", folder
-    finally:
-        server.terminate()
-        try:
-            server.wait(30)
-        except subprocess.TimeoutExpired:
-            server.kill()
-
-
-def _port(server, home, log):
-    deadline = time.monotonic() + PATIENCE_MS / 1000
-    while server.poll() is None and time.monotonic() < deadline:
-        try:
-            return json.loads((home / f"runtime/jpserver-{server.pid}.json").read_text())["port"]
-        except (FileNotFoundError, json.JSONDecodeError):
-            time.sleep(0.05)
-    pytest.fail(f"JupyterLab did not start:\n{log.read_text()}")
-
-
-def _chromium():
-    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
-    path = next(found, None)
-    give_up = pytest.fail if os.environ.get("WORKBENCH_REQUIRE_BROWSER") == "1" else pytest.skip
-    if path is None:
-        give_up("No Chromium on PATH.")
-    if not (ROOT / "workbench/static/views.js").exists():
-        give_up("The views are not built: run 'npm ci && npm run build' in extension/.")
-    return path
+from benchmarks.lab import PATIENCE_MS, find_chromium, open_lab
 
 
 @pytest.fixture(scope="session")
 def shared_lab(tmp_path_factory):
-    chromium = _chromium()
-    from playwright.sync_api import expect, sync_playwright
-
+    give_up = pytest.fail if os.environ.get("WORKBENCH_REQUIRE_BROWSER") == "1" else pytest.skip
+    try:
+        chromium = find_chromium()
+    except LookupError as missing:
+        give_up(str(missing))
     expect.set_options(timeout=PATIENCE_MS / 2)
-    with (
-        jupyter_server(tmp_path_factory.mktemp("jupyter")) as (url, folder),
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS) as browser,
-    ):
-        page = browser.new_page(viewport={"width": 1090, "height": 1000})  # 900-pixel outputs
-        page.set_default_timeout(PATIENCE_MS)
-        yield Lab(page, url, folder)
+    with open_lab(chromium, tmp_path_factory.mktemp("jupyter")) as lab:
+        yield lab
 
 
 @pytest.fixture

@@ -88,3 +88,10 @@ def test_a_tracer_sees_callables_and_stops_at_its_cap(monkeypatch):
 def test_the_host_cannot_read_emulated_device_memory():
     with pytest.raises(TypeError, match="copied back"):
         np.asarray(DeviceArray(np.ones(1)))
+
+
+def test_a_cpu_that_waits_for_an_emulated_gpu_is_not_emulated(trace, target):
+    by_name = wb.Trace(span._replace(device=str(span.device)) for span in trace.spans)
+    for devices in (trace.devices, by_name.devices):
+        emulated = [device.label for device in devices if device.emulated]
+        assert emulated == (["GPU:0 (emulated)"] if target.kind == "emulated" else [])

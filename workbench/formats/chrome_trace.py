@@ -1,15 +1,38 @@
-"""Chrome trace JSON: a process per device, a thread per lane, a complete event per span."""
+"""Our traces as Chrome trace JSON: a process per device, a thread per lane, an event per span.
+
+What the format has no place for goes where other viewers pass it over: in each event's args, and
+in a top-level "workbench" object.
+"""
 
 import gzip
 import json
 import os
-from typing import Any
+from typing import Any, get_args
 
+from workbench.errors import InvalidArgumentError, UnimplementedError
+from workbench.formats._embedded_graph import embed_graph, embedded_graph
+from workbench.formats._trace_events import Events, Slice
 from workbench.formats.atomic import write_atomically
+from workbench.graph.device_names import DeviceInfo
+from workbench.trace.foreign import ForeignDevice
+from workbench.trace.span import Span, Timing
 from workbench.trace.trace import Trace
 
 VERSION = 1
 """Of our own fields: the top-level "workbench" object, and the events' args."""
+
+_ARGS = {
+    "step": int,
+    "cold": bool,
+    "timing": str,
+    "nbytes": int,
+    "nodes": list,
+    "op": str,
+    "detail": str,
+    "direction": str,
+}
+"""The fields of a span that travel as args, and their types in JSON."""
+_TIMINGS = get_args(Timing)
 
 
 def chrome_trace(trace: Trace) -> dict[str, Any]:
@@ -34,31 +57,73 @@ def chrome_trace(trace: Trace) -> dict[str, Any]:
             "tid": tids[span.device, span.lane],
             "ts": (span.start_ns - origin) / 1000,
             "dur": span.duration_ns / 1000,
-            "args": {
-                "step": span.step,
-                "cold": span.cold,
-                "timing": span.timing,
-                "nbytes": span.nbytes,
-                "nodes": span.nodes,
-                "op": span.op,
-                "detail": span.detail,
-                "direction": span.direction,
-            },
+            "args": {field: getattr(span, field) for field in _ARGS},
         }
         for span in trace.spans
     ]
-    devices = [
-        {"pid": pids[device], "name": device.name, "emulated": device.emulated}
-        for device in trace.devices
-    ]
-    return {
-        "traceEvents": events,
-        "displayTimeUnit": "ns",
-        "workbench": {"version": VERSION, "origin_ns": origin, "devices": devices},
+    ours = {
+        "version": VERSION,
+        "origin_ns": origin,
+        "devices": [{"pid": pids[device]} | _describe(device) for device in trace.devices],
+        "graph": None if trace.graph is None else embed_graph(trace.graph),
     }
+    return {"traceEvents": events, "displayTimeUnit": "ns", "workbench": ours}
 
 
 def save_chrome_trace(trace: Trace, path: str | os.PathLike[str]) -> None:
     content = json.dumps(chrome_trace(trace), separators=(",", ":")).encode()
     compress = os.fspath(path).lower().endswith(".gz")
-    write_atomically(path, gzip.compress(content) if compress else content)
+    write_atomically(path, gzip.compress(content, 6) if compress else content)
+
+
+def own_trace(raw_events: list[Any], ours: Any) -> Trace:
+    """The trace that `chrome_trace` wrote these two parts of a file from."""
+    try:
+        if _typed(ours["version"], int) > VERSION:
+            raise UnimplementedError(
+                f"Its format has version {ours['version']}, and this release reads up to "
+                f"{VERSION}. Upgrade dataflow-workbench."
+            )
+        events, origin = Events(raw_events), _typed(ours["origin_ns"], int)
+        devices = {str(entry["pid"]): _device(entry) for entry in ours["devices"]}
+        spans = [
+            _span(piece, devices[piece.pid], events.thread_names[piece.pid, piece.tid], origin)
+            for piece in events.slices
+        ]
+    except (KeyError, TypeError) as error:
+        raise InvalidArgumentError(
+            f"The workbench's own fields in it are missing or damaged ({error}). Without its "
+            '"workbench" entry, it opens as a plain Chrome trace.'
+        ) from None
+    graph = None if ours.get("graph") is None else embedded_graph(ours["graph"])
+    return Trace(spans, devices.values(), graph=graph)
+
+
+def _describe(device: DeviceInfo) -> dict[str, Any]:
+    entry: dict[str, Any] = {"name": device.name, "emulated": device.emulated}
+    if isinstance(device, ForeignDevice):
+        entry |= {"label": device.label, "type": device.type, "number": device.number}
+    return entry
+
+
+def _device(entry: Any) -> DeviceInfo:
+    name = _typed(entry["name"], str)
+    if "label" not in entry:
+        return DeviceInfo(name, _typed(entry["emulated"], bool))
+    label, kind = _typed(entry["label"], str), _typed(entry["type"], str)
+    return ForeignDevice(name, label, kind, _typed(entry["number"], int))
+
+
+def _span(piece: Slice, device: DeviceInfo, lane: str, origin: int) -> Span:
+    args = {field: _typed(piece.args[field], kind) for field, kind in _ARGS.items()}
+    args["nodes"] = tuple(_typed(name, str) for name in args["nodes"])
+    if args["timing"] not in _TIMINGS:
+        raise TypeError(f"no timing is called {args['timing'][:40]!r}")
+    times = {"start_ns": origin + piece.start_ns, "duration_ns": piece.duration_ns}
+    return Span(piece.name, piece.category, device, lane, **(times | args))
+
+
+def _typed(value: Any, kind: type) -> Any:
+    if not isinstance(value, kind) or (kind is int and abs(value) >= 2**62):
+        raise TypeError(f"{str(value)[:40]!r} stands in place of a {kind.__name__}")
+    return value

@@ -7,6 +7,7 @@ together when somebody looks, so tracing costs a step about one clock read per o
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from workbench.graph.graph import Graph
 from workbench.trace.span import Span
 
 SIZE_UNKNOWN = -1
@@ -14,7 +15,10 @@ SIZE_UNKNOWN = -1
 
 
 class StepRecord:
-    __slots__ = ("cold", "intervals", "laps")
+    __slots__ = ("cold", "graph", "intervals", "laps")
+
+    graph: Graph
+    """Set only for a step that is reported to a tracer."""
 
     def __init__(self, cold: bool) -> None:
         self.cold = cold

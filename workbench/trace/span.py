@@ -10,13 +10,13 @@ class Span(NamedTuple):
 
     name: str
     kind: str
-    """op, launch, copy, wait, compile, feed or fetch. More may be added."""
+    """op, launch, copy, wait, compile, feed or fetch, or annotation. More may be added."""
     device: str
     lane: str
     """"ops" on a CPU. A GPU has "launches" (host work), "stream" and "copies"."""
     step: int = 0
     start_ns: int = 0
-    """On the clock of `time.perf_counter_ns`."""
+    """On the clock of `time.perf_counter_ns`, or on that of the file that it was loaded from."""
     duration_ns: int = 0
     nbytes: int = 0
     """The bytes produced or moved."""

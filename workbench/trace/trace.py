@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench._seam import reach
 from workbench.graph.device_names import DeviceInfo
+from workbench.graph.graph import Graph
 from workbench.trace.record import StepRecord
 from workbench.trace.span import Span
 
@@ -25,11 +26,18 @@ class Trace:
     """
 
     def __init__(
-        self, spans: Iterable[Span] = (), devices: Iterable[DeviceInfo] = (), result: Any = None
+        self,
+        spans: Iterable[Span] = (),
+        devices: Iterable[DeviceInfo] = (),
+        result: Any = None,
+        *,
+        graph: Graph | None = None,
     ) -> None:
         self._unread = spans
         self.result = result
         """What the last step fetched, for a trace from `Session.trace`."""
+        self.graph = graph
+        """The graph as it was when the steps ran. None for another program's trace."""
         self._devices = tuple(devices)
 
     @cached_property
@@ -44,9 +52,13 @@ class Trace:
         """The devices that did something."""
         if self._devices:
             return self._devices
-        emulated = {span.device for span in self.spans if span.timing == "emulated"}
+        # A wait is timed as what it waits for, which may be another device.
+        emulated = {s.device for s in self.spans if s.timing == "emulated" and s.kind != "wait"}
         names = sorted({span.device for span in self.spans})
-        return tuple(DeviceInfo(name, name in emulated) for name in names)
+        return tuple(
+            name if isinstance(name, DeviceInfo) else DeviceInfo(name, name in emulated)
+            for name in names
+        )
 
     def summary(self) -> "Summary":
         """Calls, time and bytes for each op, copy and wait, with cold steps kept apart."""
@@ -59,7 +71,7 @@ class Trace:
         return reach("timeline_figure")(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write Chrome trace JSON, which Perfetto opens. A name ending in .gz is compressed."""
+        """Write Chrome trace JSON, with the graph inside. A name ending in .gz is compressed."""
         reach("save_chrome_trace")(self, path)
 
     def __repr__(self) -> str:
@@ -69,6 +81,13 @@ class Trace:
 
     def _repr_mimebundle_(self, **_: object) -> Any:
         return reach("trace_mimebundle")(self)
+
+
+def snapshot(graph: Graph) -> Graph:
+    """A graph that later edits do not reach. Nodes are immutable, so it shares them."""
+    twin = Graph()
+    twin._nodes, twin._file = graph._snapshot(), graph._file
+    return twin
 
 
 class RecordedSpans:

@@ -6,8 +6,9 @@ import weakref
 from typing import Self
 
 from workbench.errors import FailedPreconditionError, UnavailableError
+from workbench.graph.graph import Graph
 from workbench.trace.record import StepRecord
-from workbench.trace.trace import RecordedSpans, Trace
+from workbench.trace.trace import RecordedSpans, Trace, snapshot
 
 MAX_SPANS = 2_000_000
 
@@ -31,6 +32,7 @@ class DeviceTracer:
         self._records: list[StepRecord] = []
         self._room = MAX_SPANS
         self._steps_dropped = 0
+        self._graph: Graph | None = None
 
     def start(self) -> None:
         """Begin a new recording."""
@@ -46,9 +48,11 @@ class DeviceTracer:
         with _lock:
             if _running_tracer() is self:
                 running.clear()
+                graphs = {record.graph for record in self._records}
+                self._graph = snapshot(*graphs) if len(graphs) == 1 else None
 
     def collect(self) -> Trace:
-        """The steps of the last recording."""
+        """The steps of the last recording. It has a `graph` if they all ran the same one."""
         if _running_tracer() is self:
             raise FailedPreconditionError("The tracer is running. Call stop() before collect().")
         if self._steps_dropped:
@@ -57,7 +61,7 @@ class DeviceTracer:
                 f"{self._steps_dropped:,} steps are not in this trace.",
                 stacklevel=2,
             )
-        return Trace(RecordedSpans(tuple(self._records)))
+        return Trace(RecordedSpans(tuple(self._records)), graph=self._graph)
 
     def __enter__(self) -> Self:
         self.start()
@@ -67,10 +71,11 @@ class DeviceTracer:
         self.stop()
 
 
-def report_step(record: StepRecord) -> None:
+def report_step(record: StepRecord, graph: Graph) -> None:
     """Give a finished step to the running tracer, if there is one."""
     if (tracer := _running_tracer()) is None:
         return
+    record.graph = graph
     with _lock:
         if tracer._room > 0:
             tracer._room -= len(record)

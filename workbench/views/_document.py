@@ -3,10 +3,11 @@
 from typing import Any, TypeAlias
 
 from workbench.graph.device_names import DeviceInfo
+from workbench.trace.foreign import ForeignDevice
 
 Document: TypeAlias = dict[str, Any]
 
-VERSION = 1
+VERSION = 2
 """Raise it with any change that the views of an earlier release would misread."""
 
 # CPUs are cool and the rest warm, a difference that survives the common kinds of colour blindness.
@@ -31,13 +32,15 @@ def short_name(device: str) -> str:
     >>> short_name("/job:localhost/replica:0/task:0/device:GPU:1")
     'GPU:1'
     """
+    if isinstance(device, ForeignDevice):
+        return device.label
     info = DeviceInfo(device)
     return f"{info.type}:{info.number}"
 
 
 def colour_of(device: DeviceInfo) -> str:
     """It depends on the name alone, so a device has the same colour in every view."""
-    colours = _CPU_COLOURS if device.type == "CPU" else _GPU_COLOURS
+    colours = _CPU_COLOURS if device.type in ("CPU", "") else _GPU_COLOURS
     return colours[device.number % len(colours)]
 
 

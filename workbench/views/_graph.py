@@ -14,6 +14,7 @@ from workbench.graph.graph import Graph
 from workbench.graph.node import Node, edge, producer, spec_of
 from workbench.graph.shapes import Shape
 from workbench.ops import registry
+from workbench.trace.foreign import ForeignDevice
 from workbench.views._document import Document, describe_device, document, sentence, short_name
 from workbench.views._fates import UNTOUCHED, fates_of
 
@@ -37,12 +38,15 @@ def graph_document(
                 places[part]["reason"] = (
                     f"It runs only once, to give {variable.name!r} its first value."
                 )
-    known = {short_name(device): device for device in devices}
-    for name in sorted({place["device"] for place in places.values()} - {None, *known}):
-        known[name] = DeviceInfo(f"/device:{name}")
+    requests = {own_device(node): parse_device(node.device) for node in nodes.values()}
+    asked = [
+        ForeignDevice(name, type=spec.type or "", number=spec.number or 0)
+        for name, spec in requests.items()
+        if name is not None
+    ]
     fates = {} if explanation is None else fates_of(nodes, explanation)
     return document(
-        devices=[describe_device(device) for device in devices or known.values()],
+        devices=[describe_device(device) for device in devices or sorted(asked)],
         nodes=[
             describe_node(node, nodes) | places[name] | fates.get(name, UNTOUCHED)
             for name, node in nodes.items()
@@ -63,7 +67,9 @@ def shape_text(shape: Shape) -> str:
 
 
 def own_device(node: Node) -> str | None:
-    return short_name(node.device) if parse_device(node.device).type else None
+    """A file may name a device in a way that follows no rule, such as "tpu". That is kept."""
+    kind = parse_device(node.device).type
+    return kind and (kind if kind == node.device else short_name(node.device))
 
 
 def describe_node(node: Node, nodes: Mapping[str, Node]) -> Document:
@@ -78,6 +84,7 @@ def describe_node(node: Node, nodes: Mapping[str, Node]) -> Document:
         ],
         "attrs": {name: _attr_text(value) for name, value in node.attrs.items()},
         "requested": node.device,
+        "obstacle": node.obstacle and node.obstacle.reason,
         "source": _source_text(*node.source) if node.source else None,
     }
 

@@ -1,9 +1,12 @@
 """A trace as a document: its lanes, its steps and its spans in columns."""
 
+import re
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import NamedTuple
 
 from workbench.graph.device_names import DeviceInfo
+from workbench.trace.nesting import rows_of
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
 from workbench.views._document import Document, describe_device, document, short_name
@@ -14,15 +17,19 @@ _PLAIN_WORDS = {
     "stream": "stream runs ops",
     "copies": "copies data",
 }
+_timeless = attrgetter(*sorted({*Span._fields} - {"step", "start_ns", "duration_ns"}))
 
 
 class Lane(NamedTuple):
     device: DeviceInfo
     name: str
+    rows: int
+    """More than one if its spans nest or overlap."""
 
     @property
     def label(self) -> str:
-        return _PLAIN_WORDS.get(self.name, self.name)
+        usual, mark, number = self.name.partition(" #")
+        return _PLAIN_WORDS.get(usual, usual) + mark + number
 
 
 class StepExtent(NamedTuple):
@@ -32,15 +39,29 @@ class StepExtent(NamedTuple):
     cold: bool
 
 
-def lanes_of(trace: Trace) -> list[Lane]:
-    """The lanes that have spans, from top to bottom: by device, and then as work flows."""
+def lanes_of(trace: Trace) -> tuple[list[Lane], list[int]]:
+    """The lanes that have spans, by device and then as work flows; and each span's row."""
     devices = {str(device): device for device in trace.devices}
-    usual = {name: rank for rank, name in enumerate(_PLAIN_WORDS)}
-    used = sorted(
-        {(span.device, span.lane) for span in trace.spans},
-        key=lambda lane: (lane[0], usual.get(lane[1], len(usual)), lane[1]),
-    )
-    return [Lane(devices.get(device) or DeviceInfo(device), name) for device, name in used]
+    rows = rows_of(trace.spans)
+    heights: dict[tuple[str, str], int] = {}
+    for span, row in zip(trace.spans, rows, strict=True):
+        if row >= heights.get(lane := (span.device, span.lane), 0):
+            heights[lane] = row + 1
+    lanes = [
+        Lane(devices.get(device) or DeviceInfo(device), name, height)
+        for (device, name), height in heights.items()
+    ]
+    return sorted(lanes, key=_rank), rows
+
+
+def _rank(lane: Lane) -> tuple[object, ...]:
+    usual = [*_PLAIN_WORDS, name := lane.name.partition(" #")[0]].index(name)
+    return not lane.device.type, _natural(lane.device.label), usual, _natural(lane.name)
+
+
+def _natural(name: str) -> str:
+    """A key that sorts "stream 7" before "stream 12"."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 def steps_of(spans: Iterable[Span], origin: int) -> list[StepExtent]:
@@ -58,21 +79,23 @@ def steps_of(spans: Iterable[Span], origin: int) -> list[StepExtent]:
 
 def timeline_document(trace: Trace) -> Document:
     """Every step repeats the same activities, so each is described once and spans point to it."""
-    spans, lanes = trace.spans, lanes_of(trace)
+    spans, (lanes, rows) = trace.spans, lanes_of(trace)
     origin = spans[0].start_ns if spans else 0
-    rows = {(str(lane.device), lane.name): row for row, lane in enumerate(lanes)}
-    activities: dict[Span, int] = {}
-    indices = [
-        activities.setdefault(span._replace(step=0, start_ns=0, duration_ns=0), len(activities))
-        for span in spans
-    ]
+    places = {(str(lane.device), lane.name): index for index, lane in enumerate(lanes)}
+    activities: dict[tuple[object, ...], int] = {}
+    indices = [activities.setdefault(_timeless(span), len(activities)) for span in spans]
+    examples = dict(zip(indices, spans, strict=True)).values()
     return document(
-        devices=[describe_device(device) for device in dict.fromkeys(d for d, _ in lanes)],
-        lanes=[{"device": short_name(lane.device), "label": lane.label} for lane in lanes],
-        activities=[_activity(span, rows[span.device, span.lane]) for span in activities],
+        devices=[describe_device(device) for device in dict.fromkeys(d for d, *_ in lanes)],
+        lanes=[
+            {"device": short_name(lane.device), "label": lane.label, "rows": lane.rows}
+            for lane in lanes
+        ],
+        activities=[_activity(span, places[span.device, span.lane]) for span in examples],
         steps=[step._asdict() for step in steps_of(spans, origin)],
         spans={
             "activity": indices,
+            "row": rows,
             "step": [span.step for span in spans],
             "start": [span.start_ns - origin for span in spans],
             "duration": [span.duration_ns for span in spans],
@@ -83,7 +106,8 @@ def timeline_document(trace: Trace) -> Document:
 def headline(span: Span) -> str:
     """What a span did, beginning with its kind unless it is an op."""
     text = span.detail or span.name
-    return text if span.kind == "op" or text.startswith(f"{span.kind} ") else f"{span.kind} {text}"
+    plain = span.kind in ("op", "annotation") or text.startswith(f"{span.kind} ")
+    return text if plain else f"{span.kind} {text}"
 
 
 def _activity(span: Span, lane: int) -> Document:

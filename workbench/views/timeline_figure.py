@@ -6,7 +6,10 @@ A figure cannot know its page's theme, so it has no background, and a grey that 
 import html
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
@@ -16,8 +19,14 @@ from workbench.views._timeline import Lane, headline, lanes_of, steps_of
 
 __all__ = ["timeline_figure", "trace_mimebundle"]
 
+Bar: TypeAlias = tuple[int, Sequence[Span]]
+"""A row of the figure, and the spans that one bar in it stands for."""
+
 _MOST_BARS = 2000  # plotly takes about a second to paint a thousand
 _MOST_CAPTIONS = 300
+_MOST_ROWS = 12  # of a lane; deeper spans share its last
+_LONGEST_TEXT = 90
+_TALLEST = 900
 _MOST_COLD_MARKS = 20
 _UNITS = ((10**9, "s"), (10**6, "ms"), (10**3, "µs"), (1, "ns"))
 _GREY, _GRID = "#7d838c", "rgba(125,131,140,0.22)"
@@ -46,32 +55,39 @@ def trace_mimebundle(trace: Trace) -> dict[str, Any]:
 
 
 def _figure(trace: Trace) -> Document:
-    spans, lanes = trace.spans, lanes_of(trace)
+    spans, (lanes, rows) = trace.spans, lanes_of(trace)
     origin = spans[0].start_ns if spans else 0
     steps = steps_of(spans, origin)
     length = max((step.end for step in steps), default=0)
     scale, unit = next((pair for pair in _UNITS if length >= 2 * pair[0]), _UNITS[-1])
-    rows = {(str(lane.device), lane.name): row for row, lane in enumerate(lanes)}
+    tops = [0, *accumulate(min(lane.rows, _MOST_ROWS) for lane in lanes)]
+    top_of = {(str(lane.device), lane.name): top for lane, top in zip(lanes, tops, strict=False)}
+    ys = [
+        top_of[span.device, span.lane] + min(row, _MOST_ROWS - 1)
+        for span, row in zip(spans, rows, strict=True)
+    ]
     devices = {str(lane.device): lane.device for lane in lanes}
 
-    bars = _merge(spans, origin, length)
-    groups: defaultdict[tuple[str, str], list[Sequence[Span]]] = defaultdict(list)
-    for bar in bars:
+    bars = _merge(spans, ys, origin, length)
+    groups: defaultdict[tuple[str, str], list[Bar]] = defaultdict(list)
+    for y, bar in bars:
         kind, device = bar[0].kind, bar[0].device
-        groups[kind, device if kind in ("op", "launch") else ""].append(bar)
+        groups[kind, device if kind in ("op", "launch") else ""].append((y, bar))
     data = [
         {
             "type": "bar",
             "orientation": "h",
             "name": _text(f"{kind} on {devices[device].label}" if device else kind),
             "marker": _marker(kind, colour_of(devices[device]) if device else _GREY),
-            "y": [rows[bar[0].device, bar[0].lane] for bar in group],
-            "base": [(bar[0].start_ns - origin) / scale for bar in group],
-            "x": [_extent(bar) / scale for bar in group],
-            "width": 0.68,
-            "hovertext": [_hover(bar) for bar in group],
+            "y": [y for y, _ in group],
+            "base": [(bar[0].start_ns - origin) / scale for _, bar in group],
+            "x": [_extent(bar) / scale for _, bar in group],
+            "width": 0.68 if tops[-1] == len(lanes) else 0.86,
+            "hovertext": [_hover(bar) for _, bar in group],
             "hoverinfo": "text",
-            **(_captions(group) if len(spans) <= _MOST_CAPTIONS else {}),
+            **_captions(
+                (bar for _, bar in group), 0 if len(spans) <= _MOST_CAPTIONS else length / 20
+            ),
         }
         for (kind, device), group in sorted(groups.items(), key=lambda item: item[0][0] == "op")
     ]
@@ -80,22 +96,33 @@ def _figure(trace: Trace) -> Document:
     if any(lane.device.emulated for lane in lanes):
         title += " · an emulated GPU's times are the host's"
     if len(bars) < len(spans):
-        title += f" · {len(spans):,} spans merged: wb.Timeline(trace) zooms to each"
+        title += f" · {len(spans):,} spans merged into {len(bars):,} bars"
+        title += "<br>Zooming here does not split them: wb.Timeline(trace) reaches every span."
     cold = [(step.start / scale, step.end / scale) for step in steps if step.cold]
-    return {"data": data, "layout": _layout(lanes, title, cold[:_MOST_COLD_MARKS])}
+    return {"data": data, "layout": _layout(lanes, tops, title, cold[:_MOST_COLD_MARKS])}
 
 
-def _merge(spans: Sequence[Span], origin: int, length: int) -> list[Sequence[Span]]:
-    """The spans of each bar. With too many, like spans that start close together share one."""
+def _merge(spans: Sequence[Span], ys: Sequence[int], origin: int, length: int) -> list[Bar]:
+    """With too many spans, those of one kind and row that start close together share a bar."""
     if len(spans) <= _MOST_BARS:
-        return [(span,) for span in spans]
-    sorts = len({(span.device, span.lane, span.kind) for span in spans})
-    slot = length // max(_MOST_BARS // (2 * sorts), 1) + 1
-    bars: defaultdict[tuple[object, ...], list[Span]] = defaultdict(list)
-    for span in spans:
-        when, is_long = (span.start_ns - origin) // slot, span.duration_ns >= slot
-        bars[span.device, span.lane, span.kind, when, is_long].append(span)
-    return list(bars.values())
+        return [(y, (span,)) for span, y in zip(spans, ys, strict=True)]
+    sorts: dict[tuple[int, str], int] = {}
+    sort = np.array(
+        [sorts.setdefault((y, s.kind), len(sorts)) for s, y in zip(spans, ys, strict=True)]
+    )
+    starts = np.array([span.start_ns - origin for span in spans])
+    durations = np.array([span.duration_ns for span in spans])
+    slots = 512
+    while True:  # the finest division of time that gives few enough bars
+        slot = length // slots + 1
+        keys = (sort * slots + starts // slot) * 2 + (durations >= slot)
+        if slots == 1 or len(np.unique(keys)) <= _MOST_BARS:
+            break
+        slots //= 2
+    bars: defaultdict[tuple[int, int], list[Span]] = defaultdict(list)
+    for span, y, key in zip(spans, ys, keys.tolist(), strict=True):
+        bars[y, key].append(span)
+    return [(y, bar) for (y, _), bar in bars.items()]
 
 
 def _extent(bar: Sequence[Span]) -> int:
@@ -116,9 +143,13 @@ def _marker(kind: str, colour: str) -> Document:
     }
 
 
-def _captions(bars: Iterable[Sequence[Span]]) -> Document:
+def _captions(bars: Iterable[Sequence[Span]], shortest_ns: float) -> Document:
+    """Text is slow to paint, so a busy figure has it only on bars that are long enough for it."""
     return {
-        "text": [_text(_caption(bar[0])) for bar in bars],
+        "text": [
+            _text(_caption(bar[0])) if len(bar) == 1 and _extent(bar) >= shortest_ns else ""
+            for bar in bars
+        ],
         "textposition": "inside",
         "insidetextanchor": "middle",
         "textangle": 0,
@@ -129,7 +160,7 @@ def _captions(bars: Iterable[Sequence[Span]]) -> Document:
 def _caption(span: Span) -> str:
     if span.kind == "compile":
         return headline(span)
-    return span.name if span.kind in _SOLID else ""
+    return span.name if span.kind in (*_SOLID, "annotation") else ""
 
 
 def _hover(bar: Sequence[Span]) -> str:
@@ -145,13 +176,15 @@ def _hover(bar: Sequence[Span]) -> str:
     return f"<b>{_text(heading)}</b><br>{_text(' · '.join(filter(None, facts)))}"
 
 
-def _layout(lanes: Sequence[Lane], title: str, cold: Sequence[tuple[float, float]]) -> Document:
+def _layout(
+    lanes: Sequence[Lane], tops: Sequence[int], title: str, cold: Sequence[tuple[float, float]]
+) -> Document:
     band = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
     paint = {"fillcolor": "rgba(86,180,233,0.16)", "line": {"width": 0}}
     note = {"yref": "paper", "y": 1, "yanchor": "bottom", "xanchor": "left", "showarrow": False}
     return {
         "autosize": True,
-        "height": 140 + 38 * len(lanes),
+        "height": min(156 + 18 * len(lanes) + 20 * tops[-1], _TALLEST),
         "margin": {"l": 10, "r": 16, "t": 34, "b": 10},
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
@@ -182,9 +215,9 @@ def _layout(lanes: Sequence[Lane], title: str, cold: Sequence[tuple[float, float
             "automargin": True,
         },
         "yaxis": {
-            "tickvals": list(range(len(lanes))),
+            "tickvals": tops[:-1],
             "ticktext": [f"<b>{_text(d.device.label)}</b> {_text(d.label)} " for d in lanes],
-            "range": [len(lanes) - 0.5, -0.5],
+            "range": [tops[-1] - 0.5, -0.5],
             "fixedrange": True,
             "showgrid": False,
             "zeroline": False,
@@ -197,4 +230,5 @@ def _layout(lanes: Sequence[Lane], title: str, cold: Sequence[tuple[float, float
 
 def _text(text: str) -> str:
     """Plotly reads a subset of HTML in every label."""
-    return html.escape(text, quote=False)
+    short = text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
+    return html.escape(short, quote=False)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import InvalidArgumentError
-from workbench.graph.dtypes import Array, as_array, convert
+from workbench.graph.dtypes import ANY, Array, as_array, convert
 from workbench.graph.node import TensorSpec
 from workbench.graph.shapes import compatible, element_count
 
@@ -19,6 +19,7 @@ _GENERATORS = ("ones", "zeros", "random")
 def checked(tensor: str, spec: TensorSpec, value: Any) -> Array:
     """A copy of `value`, if the session would accept it as a feed for `tensor`."""
     what = f"The value for {tensor!r}"
+    _check_feedable(tensor, spec)
     try:
         array = convert(as_array(value, what), spec.dtype, what)
     except InvalidArgumentError as error:
@@ -52,7 +53,9 @@ def parse(tensor: str, spec: TensorSpec, text: str) -> Array:
 def first_guess(tensor: str, spec: TensorSpec) -> Array | None:
     """Ones, so that Step works at once; None if the shape is unknown, or too large to guess at."""
     count = element_count(spec.shape)
-    return None if count is None or count > 2**22 else _generate(tensor, spec, "ones")
+    if count is None or count > 2**22 or spec.dtype not in ANY:
+        return None
+    return _generate(tensor, spec, "ones")
 
 
 def as_text(value: Array | None) -> str:
@@ -64,6 +67,7 @@ def as_text(value: Array | None) -> str:
 
 
 def _generate(tensor: str, spec: TensorSpec, name: str) -> Array:
+    _check_feedable(tensor, spec)
     count = element_count(spec.shape)
     if count is None or count > _MOST_GENERATED_ELEMENTS:
         problem = "its shape is not fully known" if count is None else "it is too large"
@@ -79,6 +83,11 @@ def _generate(tensor: str, spec: TensorSpec, name: str) -> Array:
     if spec.dtype.kind in "fc":
         return np.asarray(random.standard_normal(shape), spec.dtype)
     return np.asarray(random.integers(2 if spec.dtype.kind == "b" else 10, size=shape), spec.dtype)
+
+
+def _check_feedable(tensor: str, spec: TensorSpec) -> None:
+    if spec.dtype not in ANY:
+        raise _refusal(tensor, f"{tensor!r} has dtype {spec.dtype}. Only numbers can be fed.")
 
 
 def _refusal(tensor: str, message: str) -> InvalidArgumentError:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from workbench.graph.device_names import DeviceInfo
-from workbench.trace.span import Span
+from workbench.graph.graph import Graph
 from workbench.trace.trace import Trace
 
 _STEPS_KEPT = 200
@@ -36,6 +36,7 @@ class Run:
         self.error: Exception | None = None
         self.setup: Setup | None = None
         """That of its latest step."""
+        self._graph: Graph | None = None
         self._steps: deque[tuple[int, Trace]] = deque(maxlen=_STEPS_KEPT)
 
     def record(self, step: int, trace: Trace, setup: Setup) -> None:
@@ -43,14 +44,21 @@ class Run:
         if not self._steps:
             room = _SPANS_KEPT // max(len(trace.spans), 1)
             self._steps = deque(maxlen=min(max(room, 1), _STEPS_KEPT))
-        trace.result = None  # or each kept step would keep its arrays
+        self._graph = trace.graph
+        trace.result = trace.graph = None  # or each kept step would keep its own
         self._steps.append((step, trace))
         self.done += 1
         self.setup = setup
 
-    def trace(self, devices: Sequence[DeviceInfo], result: object = None) -> Trace:
-        spans: Sequence[Span] = [
-            span._replace(step=step) for step, trace in self._steps for span in trace.spans
-        ]
+    def trace(
+        self, devices: Sequence[DeviceInfo], result: object = None, *, brief: bool = False
+    ) -> Trace:
+        """With `brief`, only the latest tenth of the steps that there is room for."""
+        steps = list(self._steps)
+        if brief:
+            steps = steps[-1 - (self._steps.maxlen or 0) // 10 :]
+        spans = [span._replace(step=step) for step, trace in steps for span in trace.spans]
         used = {span.device for span in spans}
-        return Trace(spans, [device for device in devices if device in used], result)
+        return Trace(
+            spans, [device for device in devices if device in used], result, graph=self._graph
+        )

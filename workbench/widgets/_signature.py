@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from workbench.errors import InvalidArgumentError, WorkbenchError
-from workbench.graph.dtypes import Array
+from workbench.graph.dtypes import ANY, Array
 from workbench.graph.graph import Graph
 from workbench.graph.node import Node, TensorSpec, edge, predecessors, producer
 from workbench.graph.shapes import compatible
@@ -58,7 +58,8 @@ class Signature:
             if feed.follows not in specs:
                 feed.follows = None
         for node in nodes:
-            if node.op == "Placeholder" and node.name not in self._feeds:
+            feedable = node.op == "Placeholder" and node.outputs[0].dtype in ANY
+            if feedable and node.name not in self._feeds:
                 self._set(node.name, _feeds.first_guess(node.name, node.outputs[0]))
         self._without_outputs = {node.name for node in nodes if not node.outputs}
         wanted = dict.fromkeys(self._fetches) if self._chosen else _ends(nodes)
@@ -103,6 +104,9 @@ class Signature:
         name = self._name_of(tensor)
         self._chosen = True
         self._fetches = [other for other in self._fetches if other != name] + [name] * wanted
+
+    def fetch_nothing(self) -> None:
+        self._chosen, self._fetches = True, []
 
     def feed(self, tensor: str, text: str) -> None:
         """Feed what was typed. With no text, feed a first guess."""

@@ -6,6 +6,7 @@ script is only a small loader, which asks for the real views once for each page.
 
 import gzip
 import hashlib
+import json
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -42,8 +43,15 @@ def _bundle(folder: Path) -> _Bundle:
 
 
 def synced_document() -> Any:
-    """A trait for a document. Name it `_NAME_document`, and the view receives it as NAME."""
-    return traitlets.Dict().tag(sync=True)
+    """A trait for a document. Name it `_NAME_document`, and the view receives it as NAME.
+
+    It travels as one string, since ipywidgets would search every list and dict in it for buffers.
+    """
+    return traitlets.Dict().tag(sync=True, to_json=_as_json)
+
+
+def _as_json(document: Document, _widget: object) -> str:
+    return json.dumps(document, separators=(",", ":"), check_circular=False)
 
 
 class View(anywidget.AnyWidget):  # type: ignore[misc]

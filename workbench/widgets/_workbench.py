@@ -218,6 +218,11 @@ class Workbench(SelectingView):
             self._signature.fetch(tensor, wanted)
             self._draw_graph()
 
+    def _on_fetch_nothing(self) -> None:
+        with self._lock:
+            self._signature.fetch_nothing()
+            self._draw_graph()
+
     def _on_feed(self, tensor: str, text: str) -> None:
         with self._lock:
             self._signature.feed(tensor, text)
@@ -263,7 +268,9 @@ class Workbench(SelectingView):
 
     def _draw_results(self) -> None:
         with self._lock, self.hold_sync():
-            self._timeline_document = timeline_document(self._run.trace(self._session.devices))
+            # A whole timeline is slow to draw, and during a run it would hold the curves back.
+            trace = self._run.trace(self._session.devices, brief=self._run.active)
+            self._timeline_document = timeline_document(trace)
             self._values_document = self._history.document()
             self._signature_document = self._signature.document()
             self._draw_progress()

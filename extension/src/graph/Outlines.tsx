@@ -1,9 +1,11 @@
 /** An outline around each cluster. It hugs the cluster's nodes and edges, and so avoids the rest. */
-import type { GraphDocument } from "../documents";
-import { curveThrough, type Layout } from "./layout";
+import type { Drawing } from "./folding";
+import { curveThrough } from "./geometry";
+import type { Layout } from "./layout";
+import { isPill } from "./lettering";
 
 interface OutlinesProps {
-  graph: GraphDocument;
+  drawing: Drawing;
   layout: Layout;
   clusterOf: Map<string, string | null>;
   visible: { nodes: Set<string>; edges: number[] };
@@ -14,7 +16,7 @@ const PADDING = 7;
 const BORDER = 1.5;
 const AROUND_EDGES = { right: 30, down: 54 }; // room for their labels
 
-export function Outlines({ graph, layout, clusterOf, visible }: OutlinesProps) {
+export function Outlines({ drawing, layout, clusterOf, visible }: OutlinesProps) {
   const shapes = new Map<string, { cards: string; wires: string }>();
   const shapeOf = (cluster: string) =>
     shapes.get(cluster) ?? shapes.set(cluster, { cards: "", wires: "" }).get(cluster)!;
@@ -26,9 +28,9 @@ export function Outlines({ graph, layout, clusterOf, visible }: OutlinesProps) {
     shapeOf(cluster).cards += `M${x + CORNER},${y + CORNER}h${across}v${down}h${-across}z`;
   }
   for (const index of visible.edges) {
-    const { source, target } = graph.edges[index]!;
+    const { source, target } = drawing.edges[index]!;
     const cluster = clusterOf.get(source);
-    if (!cluster || cluster !== clusterOf.get(target)) continue;
+    if (!cluster || cluster !== clusterOf.get(target) || layout.routes[index]!.style) continue;
     shapeOf(cluster).wires += curveThrough(layout.routes[index]!.points, layout.direction);
   }
   // Wide strokes under slightly narrower ones leave the edge of the shapes' union.
@@ -45,11 +47,11 @@ export function Outlines({ graph, layout, clusterOf, visible }: OutlinesProps) {
 }
 
 /** The node that carries each cluster's name: its first that is drawn as a full card. */
-export function nameBearers({ nodes }: GraphDocument): Set<string> {
+export function nameBearers({ nodes }: Drawing): Set<string> {
   const first = new Map<string, string>();
-  for (const { name, cluster, literal, fate } of nodes) {
-    if (cluster !== null && literal === null && !fate && !first.has(cluster))
-      first.set(cluster, name);
+  for (const item of nodes) {
+    const { name, cluster, fate } = item;
+    if (cluster !== null && !isPill(item) && !fate && !first.has(cluster)) first.set(cluster, name);
   }
   return new Set(first.values());
 }

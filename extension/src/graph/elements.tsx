@@ -1,18 +1,21 @@
-/** How a node and an edge look. */
+/** How a node, a scope and an edge look. */
 import type { Node, NodeProps } from "@xyflow/react";
 import { memo } from "react";
 
 import { classes, painted } from "../controls";
-import type { Device, GraphEdge, GraphNode } from "../documents";
+import type { Device, GraphEdge } from "../documents";
 import { formatBytes } from "../format";
-import { curveThrough, type Direction, type Layout } from "./layout";
-import { subtitleOf, titleOf } from "./lettering";
+import { type Item, pathOf } from "./folding";
+import { curveThrough, type Direction } from "./geometry";
+import type { Layout, Route } from "./layout";
+import { isPill, subtitleOf, titleOf } from "./lettering";
 
 export type CardNode = Node<{
-  node: GraphNode;
+  node: Item;
   device: Device | undefined;
   elementId: string;
   selected: boolean;
+  atCursor: boolean;
   problem: string | null;
   /** The node's parts in the step, such as "feed" and "fetch". */
   tags: string[];
@@ -20,11 +23,14 @@ export type CardNode = Node<{
 }>;
 
 export function Card({ data }: NodeProps<CardNode>) {
-  const { node, device, elementId, selected, problem, tags, namesCluster } = data;
+  const { node, device, elementId, selected, atCursor, problem, tags, namesCluster } = data;
   const outcome = node.mark ?? node.fate;
   const where = node.pruned ? ", not needed by this step" : device ? ` on ${device.label}` : "";
   const description = [
-    `${node.name}: ${node.op}${where}`,
+    node.members
+      ? `${pathOf(node.name)}: ${node.open ? "open" : "folded"} scope of ${subtitleOf(node)}${where}`
+      : `${node.name}: ${node.op}${where}`,
+    node.obstacle && "cannot run",
     outcome,
     node.cluster && `in ${node.cluster}`,
   ]
@@ -39,26 +45,32 @@ export function Card({ data }: NodeProps<CardNode>) {
       title={problem ?? description}
       className={classes(
         "wb-card",
-        node.literal !== null && "wb-literal",
+        isPill(node) && "wb-literal",
+        node.members && (node.open ? "wb-open" : "wb-folded"),
+        atCursor && "wb-at-cursor",
         (node.pruned || node.fate) && "wb-idle",
         problem && "wb-faulty",
       )}
       style={painted(device)}
-      data-node={node.name}
+      data-node={node.members ? undefined : node.name}
+      data-scope={node.members && pathOf(node.name)}
       data-device={node.device}
       data-mark={node.mark}
     >
       <span className="wb-card-name">{titleOf(node)}</span>
       <span className="wb-card-op">
         <span>{subtitleOf(node)}</span>
-        <b>{device?.name}</b>
+        <b>{node.mixed ? "mixed" : device?.name}</b>
       </span>
       <span className="wb-card-tags">
         {problem && <i className="wb-tag-error">error</i>}
+        {node.obstacle && !problem && !isPill(node) && (
+          <i className="wb-tag-obstacle">cannot run</i>
+        )}
         {tags.map((tag) => (
           <i key={tag}>{tag}</i>
         ))}
-        {outcome && node.literal === null && <i>{outcome}</i>}
+        {outcome && !isPill(node) && !node.open && <i>{outcome}</i>}
       </span>
       {namesCluster && (
         <span className="wb-card-tags wb-cluster-tag">
@@ -69,9 +81,24 @@ export function Card({ data }: NodeProps<CardNode>) {
   );
 }
 
+/** The frames of the open scopes among `cards`. They lie under the edges, and their headers above. */
+export function Frames({ cards, layout }: { cards: CardNode[]; layout: Layout }) {
+  return cards
+    .filter(({ data }) => data.node.open)
+    .map(({ id, data }) => (
+      <rect
+        key={id}
+        className="wb-frame"
+        style={painted(data.device)}
+        rx={8}
+        {...layout.boxes.get(id)}
+      />
+    ));
+}
+
 interface WireProps {
   edge: GraphEdge;
-  route: Layout["routes"][number];
+  route: Route;
   direction: Direction;
   /** It lies inside a cluster's outline. */
   fused: boolean;
@@ -81,7 +108,9 @@ interface WireProps {
 /** An edge shows its tensor's shape. One that crosses devices is dashed, and a copy shows its bytes. */
 export const Wire = memo(function Wire({ edge, route, direction, fused, highlighted }: WireProps) {
   const size = edge.nbytes === null ? edge.shape : formatBytes(edge.nbytes);
-  const label = edge.gone ? null : edge.copies ? `copy ${size}` : edge.shape;
+  const plain =
+    edge.gone || edge.shape === "?" || route.style === "tucked" || (route.style && !highlighted);
+  const label = plain && !edge.copies ? null : edge.copies ? `copy ${size}` : edge.shape;
   const tip = route.points.at(-1)!;
   const width = (label?.length ?? 0) * 6.4 + 10;
   return (
@@ -95,6 +124,7 @@ export const Wire = memo(function Wire({ edge, route, direction, fused, highligh
         edge.gone && "wb-gone",
         highlighted && "wb-highlighted",
       )}
+      data-route={route.style}
     >
       <path d={curveThrough(route.points, direction)} />
       <polygon

@@ -1,172 +1,176 @@
 /**
- * Where nodes and edges go.
+ * Where cards, frames and edges go.
  *
- * A layout depends only on a graph's structure, so moving a node to another device moves nothing
- * on the canvas. Small graphs get dagre's layout. Its time grows faster than the square of the
- * graph's size, so larger ones get a plain layering in linear time.
+ * A layout depends only on a drawing's structure. What is in a frame is arranged on its own, and
+ * the frame then takes its place, as one large box, among its own neighbours.
  */
-import { Graph, layout as runDagre } from "@dagrejs/dagre";
+import { arrange, type Arrangement, type Link } from "./arrange";
+import { append } from "./folding";
+import { type Box, type Direction, type Point, route, type Size } from "./geometry";
 
-export interface Point {
-  x: number;
-  y: number;
-}
-
-export interface Box extends Point {
-  width: number;
-  height: number;
+export interface Part {
+  name: string;
+  /** The widths of its texts. A pill has no subtitle. */
+  title: number;
+  subtitle: number | null;
+  /** As in `Item`. */
+  parent?: string;
+  open?: boolean;
+  beside?: string;
 }
 
 export interface Structure {
-  /** In topological order, with the widths of their texts. A literal has no subtitle. */
-  nodes: { name: string; title: number; subtitle: number | null }[];
+  /** A frame comes before what is in it. */
+  nodes: Part[];
   edges: { source: string; target: string }[];
 }
 
-export type Direction = "right" | "down";
-
-export interface Layout {
-  direction: Direction;
-  width: number;
-  height: number;
-  boxes: Map<string, Box>;
-  /** One for each edge, in the structure's order. */
-  routes: { points: Point[]; label: Point }[];
+export interface Route {
+  points: Point[];
+  label: Point;
+  /** A "loose" edge goes straight under whatever is in its way. A "tucked" one is a stub. */
+  style?: "loose" | "tucked";
 }
 
-const DAGRE_LIMIT = 250; // nodes and edges together
+export interface Layout extends Size {
+  direction: Direction;
+  boxes: Map<string, Box>;
+  /** One for each edge, in the structure's order. */
+  routes: Route[];
+}
+
+/** The contents of one frame, or of the whole canvas. */
+interface Level {
+  parts: Part[];
+  links: Link[];
+  arranged?: Arrangement;
+  origin?: Point;
+}
+
+const MOST_IN_A_ROW = 30; // a drawing with more cards never fits when it flows right
 const USUAL_CANVAS = { width: 620, height: 380 };
 const READABLE_ZOOM = 0.85;
+const FRAME = { padding: 14, header: 40 };
+const PILL_GAP = 9;
 
-export function layOut(structure: Structure): Layout {
-  const size = structure.nodes.length + structure.edges.length;
-  if (size === 0 || size > DAGRE_LIMIT) return inLayers(structure);
+/** With `scoped`, it always flows down, so that opening a scope does not turn the drawing. */
+export function layOut(structure: Structure, scoped = false): Layout {
+  if (scoped || structure.nodes.length > MOST_IN_A_ROW) return compose(structure, "down", scoped);
   const zoom = ({ width, height }: Layout) =>
     Math.min(USUAL_CANVAS.width / width, USUAL_CANVAS.height / height);
-  const across = withDagre(structure, "right");
+  const across = compose(structure, "right");
   if (zoom(across) >= READABLE_ZOOM) return across;
-  const down = withDagre(structure, "down");
+  const down = compose(structure, "down");
   return zoom(down) > zoom(across) ? down : across;
 }
 
+function compose({ nodes, edges }: Structure, direction: Direction, roomy = false): Layout {
+  const levels = new Map<string, Level>([["", { parts: [], links: [] }]]);
+  const pills = new Map<string, Part[]>();
+  const paths = new Map<string, { level: Level; index: number }[]>([["", []]]);
+  for (const part of nodes) {
+    if (part.beside !== undefined) {
+      append(pills, part.beside, part);
+      continue;
+    }
+    const level = levels.get(part.parent ?? "")!;
+    const index = level.parts.push(part) - 1;
+    paths.set(part.name, [...paths.get(part.parent ?? "")!, { level, index }]);
+    if (part.open) levels.set(part.name, { parts: [], links: [] });
+  }
+
+  // An edge is a link in the innermost level that holds both of its ends.
+  const lifted = new Map<string, number>();
+  const homes = edges.map(({ source, target }) => {
+    const [from, to] = [paths.get(source), paths.get(target)!];
+    const depth = from?.findIndex(({ index }, at) => index !== to[at]!.index) ?? -1;
+    if (!from || depth < 0) return null; // a pill's, or one that a node has to itself
+    const { level, index } = from[depth]!;
+    const add = () => level.links.push([index, to[depth]!.index]) - 1;
+    if (from.length === depth + 1 && to.length === depth + 1) return { level, link: add() };
+    const key = `${level.parts[index]!.name}\n${to[depth]!.index}`;
+    if (!lifted.has(key)) lifted.set(key, add());
+    return { level, link: lifted.get(key)!, throughFrame: true };
+  });
+
+  const ownSize = (part: Part) =>
+    part.open ? frameSize(part, levels.get(part.name)!.arranged!) : cardSize(part, direction);
+  const group = (part: Part) => withPills(ownSize(part), pills.get(part.name) ?? [], direction);
+  for (const level of [...levels.values()].reverse()) {
+    const sizes = level.parts.map((part) => group(part).size);
+    level.arranged = arrange(sizes, level.links, direction, roomy);
+  }
+
+  const boxes = new Map<string, Box>();
+  for (const [name, level] of levels) {
+    const frame = boxes.get(name);
+    const origin = (level.origin = frame
+      ? { x: frame.x + (frame.width - level.arranged!.width) / 2, y: frame.y + FRAME.header }
+      : { x: 0, y: 0 });
+    level.parts.forEach((part, index) => {
+      const corner = moved(level.arranged!.boxes[index]!, origin);
+      const { card, beside } = group(part);
+      boxes.set(part.name, moved(card, corner));
+      beside.forEach((box, at) => boxes.set(pills.get(part.name)![at]!.name, moved(box, corner)));
+    });
+  }
+
+  const routes = edges.map(({ source, target }, index): Route => {
+    const [from, to, home] = [boxes.get(source)!, boxes.get(target)!, homes[index]];
+    if (!paths.has(source)) return stub(from, to, direction);
+    const bends = home?.level.arranged!.bends[home.link];
+    const way = route(
+      from,
+      bends?.map((at) => moved(at, home!.level.origin!)) ?? [],
+      to,
+      direction,
+    );
+    return bends && !home.throughFrame ? way : { ...way, style: "loose" };
+  });
+  const { width, height } = levels.get("")!.arranged!;
+  return { direction, width, height, boxes, routes };
+}
+
+function moved<Shape extends Point>(shape: Shape, by: Point): Shape {
+  return { ...shape, x: shape.x + by.x, y: shape.y + by.y };
+}
+
 /** A card has two lines when the graph flows right, and one when it flows down. */
-function cardSize({ title, subtitle }: Structure["nodes"][number], direction: Direction) {
+function cardSize({ title, subtitle }: Part, direction: Direction): Size {
   if (subtitle === null) return { width: Math.max(title + 10, 30), height: 22 };
   return direction === "right"
     ? { width: Math.max(title, subtitle) + 26, height: 46 }
     : { width: title + subtitle + 34, height: 30 };
 }
 
-function withDagre({ nodes, edges }: Structure, direction: Direction): Layout {
-  const across = direction === "right";
-  const graph = new Graph({ multigraph: true });
-  graph.setGraph({
-    rankdir: across ? "LR" : "TB",
-    nodesep: 22,
-    edgesep: 18,
-    ranksep: across ? 14 : 20,
+function frameSize(part: Part, inside: Size): Size {
+  return {
+    width: Math.max(inside.width + 2 * FRAME.padding, cardSize(part, "down").width),
+    height: FRAME.header + inside.height + FRAME.padding,
+  };
+}
+
+/** A card with its constants in a row, out of the flow's way: to its left, or under it. */
+function withPills(card: Size, pills: Part[], direction: Direction) {
+  let x = 0;
+  const beside = pills.map((pill): Box => {
+    const size = cardSize(pill, direction);
+    const y = direction === "down" ? (card.height - size.height) / 2 : card.height + PILL_GAP;
+    const box = { ...size, x, y };
+    x += size.width + PILL_GAP;
+    return box;
   });
-  // Dagre keeps nodes in plain objects, where a name such as "constructor" is not safe.
-  const ids = new Map(nodes.map(({ name }, index) => [name, `n${index}`]));
-  const cards = nodes.map((node) => ({ ...cardSize(node, direction), x: 0, y: 0 }));
-  cards.forEach((card, index) => graph.setNode(`n${index}`, card));
-  const wires = edges.map(({ source, target }, index) => {
-    const wire = { width: 60, height: 16, labelpos: "c", points: [] as Point[] };
-    graph.setEdge(ids.get(source)!, ids.get(target)!, wire, `e${index}`);
-    return wire;
-  });
-  runDagre(graph);
-
-  const boxes = new Map(
-    cards.map(({ x, y, width, height }, index) => [
-      nodes[index]!.name,
-      { x: x - width / 2, y: y - height / 2, width, height },
-    ]),
-  );
-  const routes = wires.map(({ points }, index) => {
-    const { source, target } = edges[index]!;
-    // Dagre gives a point at each row of cards and in each gap. Only the rows are in the way.
-    const bends = points.slice(1, -1).filter((_, at) => at % 2 === 1);
-    return route(boxes.get(source)!, bends, boxes.get(target)!, direction);
-  });
-  const { width, height } = graph.graph() as { width: number; height: number };
-  return { direction, width, height, boxes, routes };
+  const bottom = beside.reduce((most, box) => Math.max(most, box.y + box.height), card.height);
+  const left = direction === "down" ? x : 0;
+  const size = { width: Math.max(left + card.width, x - PILL_GAP), height: bottom };
+  return { size, card: { ...card, x: left, y: 0 }, beside };
 }
 
-function route(source: Box, bends: Point[], target: Box, direction: Direction) {
-  const from = port(source, bends[0] ?? centreOf(target), direction, "out");
-  const to = port(target, bends.at(-1) ?? centreOf(source), direction, "in");
-  const halfway = { x: (from.x + to.x) / 2, y: (from.y + to.y) / 2 };
-  return { points: [from, ...bends, to], label: bends[bends.length >> 1] ?? halfway };
-}
-
-export function centreOf({ x, y, width, height }: Box): Point {
-  return { x: x + width / 2, y: y + height / 2 };
-}
-
-/** A point on a box's incoming or outgoing side, leaning `towards` so that edges fan out. */
-function port(box: Box, towards: Point, direction: Direction, side: "in" | "out"): Point {
-  const lean = (to: number, start: number, length: number) =>
-    start + length / 2 + 0.38 * length * Math.tanh((to - start - length / 2) / length);
-  return direction === "right"
-    ? { x: box.x + (side === "out" ? box.width : 0), y: lean(towards.y, box.y, box.height) }
-    : { x: lean(towards.x, box.x, box.width), y: box.y + (side === "out" ? box.height : 0) };
-}
-
-/** Each node's column: one past its deepest input, with sources pulled up to their first use. */
-function columnsOf({ nodes, edges }: Structure): Map<string, number> {
-  const inputs = new Map(nodes.map(({ name }) => [name, [] as string[]]));
-  for (const { source, target } of edges) inputs.get(target)!.push(source);
-  const column = new Map<string, number>();
-  for (const [name, sources] of inputs) {
-    column.set(
-      name,
-      sources.reduce((most, from) => Math.max(most, (column.get(from) ?? 0) + 1), 0),
-    );
-  }
-  const firstUse = new Map<string, number>();
-  for (const { source, target } of edges) {
-    firstUse.set(source, Math.min(firstUse.get(source) ?? Infinity, column.get(target)!));
-  }
-  for (const [name, use] of firstUse) {
-    if (inputs.get(name)!.length === 0) column.set(name, use - 1);
-  }
-  return column;
-}
-
-function inLayers(structure: Structure): Layout {
-  const [gapAcross, rowHeight] = [84, 66];
-  const columnOf = columnsOf(structure);
-  const columns: Structure["nodes"][] = [];
-  for (const node of structure.nodes) (columns[columnOf.get(node.name)!] ??= []).push(node);
-
-  const boxes = new Map<string, Box>();
-  let [left, height] = [0, 0];
-  for (const column of columns.filter(Boolean)) {
-    let width = 0;
-    column.forEach((node, row) => {
-      const size = cardSize(node, "right");
-      boxes.set(node.name, { x: left, y: row * rowHeight, ...size });
-      width = Math.max(width, size.width);
-    });
-    left += width + gapAcross;
-    height = Math.max(height, column.length * rowHeight);
-  }
-  const routes = structure.edges.map(({ source, target }) =>
-    route(boxes.get(source)!, [], boxes.get(target)!, "right"),
-  );
-  return { direction: "right", width: Math.max(left - gapAcross, 0), height, boxes, routes };
-}
-
-/** An SVG path through the points, which passes each of them in the direction of the flow. */
-export function curveThrough(points: Point[], direction: Direction): string {
-  const parts = points.map((to, index) => {
-    const from = points[index - 1];
-    if (!from) return `M${to.x},${to.y}`;
-    const [x, y] = [(from.x + to.x) / 2, (from.y + to.y) / 2];
-    return direction === "right"
-      ? `C${x},${from.y} ${x},${to.y} ${to.x},${to.y}`
-      : `C${from.x},${y} ${to.x},${y} ${to.x},${to.y}`;
-  });
-  return parts.join("");
+function stub(pill: Box, card: Box, direction: Direction): Route {
+  const [x, y] = [pill.x + pill.width / 2, pill.y + pill.height / 2];
+  const to =
+    direction === "down"
+      ? { x: card.x, y }
+      : { x: Math.min(x, card.x + card.width - PILL_GAP), y: card.y + card.height };
+  return { points: [{ x, y }, to], label: to, style: "tucked" };
 }

@@ -1,32 +1,53 @@
 /** What a card says, and how wide that is in the page's font. The sizes match styles/canvas.css. */
-import type { GraphNode } from "../documents";
-import type { Structure } from "./layout";
+import { count } from "../format";
+import type { Item } from "./folding";
+import type { Part } from "./layout";
 
-const LONGEST_NAME = 22;
+const LONGEST_NAME = 24;
+const LONGEST_PILL = 14;
+const CHEVRON = 16;
+
+export function isPill({ literal, beside }: Item): boolean {
+  return literal !== null || beside !== undefined;
+}
 
 /** A long name keeps its end, which is what tells it from the others in its scope. */
-export function titleOf({ name, literal }: GraphNode): string {
-  return literal ?? (name.length > LONGEST_NAME ? `…${name.slice(1 - LONGEST_NAME)}` : name);
+export function titleOf({ label, literal, beside }: Item): string {
+  const longest = beside === undefined ? LONGEST_NAME : LONGEST_PILL;
+  return literal ?? (label.length > longest ? `…${label.slice(1 - longest)}` : label);
 }
 
 /** A node that is named after its op, such as "Sum_1", need not say it twice. */
-export function subtitleOf({ name, op }: GraphNode): string {
-  return name.replace(/_\d+$/, "") === op ? "" : op;
+export function subtitleOf({ label, op, members }: Item): string {
+  if (members) return count(members.length, "node");
+  return label.replace(/_\d+$/, "") === op ? "" : op;
 }
 
-export function measure(nodes: GraphNode[]): Structure["nodes"] {
+export function measure(items: Item[]): Part[] {
   const context = document.createElement("canvas").getContext("2d")!;
   const themed = getComputedStyle(document.body).getPropertyValue("--jp-ui-font-family");
   const widths = (font: string, texts: string[]) => {
     context.font = `${font} ${themed || "system-ui, sans-serif"}`;
-    return texts.map((text) => Math.ceil(context.measureText(text).width));
+    // Digits are of one width on a card, so most names in a large graph need no measuring.
+    const known = new Map<string, number>();
+    return texts.map((text) => {
+      const pattern = text.replace(/\d/g, "0");
+      if (!known.has(pattern)) known.set(pattern, Math.ceil(context.measureText(pattern).width));
+      return known.get(pattern)!;
+    });
   };
-  const titles = widths("600 14px", nodes.map(titleOf));
-  const subtitles = widths("12px", nodes.map(subtitleOf));
+  const titles = widths("600 14px", items.map(titleOf));
+  const small = widths(
+    "12px",
+    items.map((item) => (isPill(item) ? titleOf(item) : subtitleOf(item))),
+  );
   const [device] = widths("bold 10.5px", ["GPU:00"]);
-  return nodes.map(({ name, literal }, index) => ({
-    name,
-    title: titles[index]!,
-    subtitle: literal === null ? subtitles[index]! + device! : null,
-  }));
+  const placed = items.some((item) => item.device !== null || item.mixed) ? device! : 0;
+  return items.map((item, index) => {
+    const { name, parent, open, beside, members } = item;
+    const texts = isPill(item)
+      ? { title: small[index]! + 6, subtitle: null }
+      : { title: titles[index]! + (members ? CHEVRON : 0), subtitle: small[index]! + placed };
+    return { name, parent, open, beside, ...texts };
+  });
 }

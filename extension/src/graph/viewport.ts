@@ -1,13 +1,11 @@
 /** Which part of a layout is on screen. Only that part is drawn, however large the graph. */
 import type { Viewport } from "@xyflow/react";
 
-import type { Box, Layout, Structure } from "./layout";
+import { type Box, centreOf, overlaps, type Size } from "./geometry";
+import type { Layout, Structure } from "./layout";
 
-export interface Size {
-  width: number;
-  height: number;
-}
-
+export const READING_ZOOM = 0.75;
+const SMALLEST_LEGIBLE_ZOOM = 0.55;
 const MARGIN = 14;
 const MOST_EDGES = 400;
 
@@ -44,11 +42,44 @@ export function visibleArea({ x, y, zoom }: Viewport, size: Size): Box {
   return { x: -x / zoom, y: -y / zoom, width: size.width / zoom, height: size.height / zoom };
 }
 
-export function overlaps(a: Box, b: Box): boolean {
-  return a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
+/**
+ * A view with a card or a frame in it: `now`, if that will do. When the drawing is `rearranged`
+ * around it, it must also be legible. Of a frame too large for that, the view is of its beginning.
+ */
+export function showing(
+  layout: Layout,
+  name: string,
+  size: Size,
+  now: Viewport,
+  rearranged: boolean,
+): Viewport {
+  const box = layout.boxes.get(name)!;
+  const area = visibleArea(now, size);
+  const centre = centreOf(box);
+  const whole = area.width >= layout.width && area.height >= layout.height;
+  const inSight = overlaps({ ...centre, width: 0, height: 0 }, area);
+  if (inSight && (!rearranged || (whole && now.zoom >= SMALLEST_LEGIBLE_ZOOM))) return now;
+
+  const fit = Math.min(
+    (size.width - 2 * MARGIN) / box.width,
+    (size.height - 2 * MARGIN) / box.height,
+  );
+  const fits = fit >= SMALLEST_LEGIBLE_ZOOM;
+  const zoom = !rearranged ? now.zoom : fits ? Math.min(fit, READING_ZOOM) : READING_ZOOM;
+  if (fits)
+    return { x: size.width / 2 - centre.x * zoom, y: size.height / 2 - centre.y * zoom, zoom };
+  const inside = [...layout.boxes.values()].filter(
+    (other) => other !== box && other.y > box.y && overlaps(other, box),
+  );
+  const first = inside.reduce((best, other) => (other.y < best.y ? other : best), inside[0] ?? box);
+  const left = Math.min(
+    centreOf(first).x - size.width / zoom / 2,
+    box.x + box.width - size.width / zoom,
+  );
+  return { x: MARGIN - Math.max(left, box.x) * zoom, y: MARGIN - box.y * zoom, zoom };
 }
 
-/** The nodes in an area, and the edges that have an end there or pass through it. */
+/** The nodes in an area, and the edges that have an end there or were routed through it. */
 export function onScreen({ edges }: Pick<Structure, "edges">, layout: Layout, area: Box) {
   const nodes = new Set<string>();
   for (const [name, box] of layout.boxes) if (overlaps(box, area)) nodes.add(name);
@@ -57,7 +88,7 @@ export function onScreen({ edges }: Pick<Structure, "edges">, layout: Layout, ar
   const byEndsInView: [number[], number[], number[]] = [[], [], []];
   edges.forEach(({ source, target }, index) => {
     const ends = Number(nodes.has(source)) + Number(nodes.has(target));
-    const { points } = layout.routes[index]!;
+    const { points, style } = layout.routes[index]!;
     const [from, to] = [points[0]!, points.at(-1)!];
     const bounds = {
       x: Math.min(from.x, to.x),
@@ -65,7 +96,7 @@ export function onScreen({ edges }: Pick<Structure, "edges">, layout: Layout, ar
       width: Math.abs(to.x - from.x),
       height: Math.abs(to.y - from.y),
     };
-    if (ends > 0 || overlaps(bounds, area)) byEndsInView[ends]!.push(index);
+    if (ends > 0 || (style !== "loose" && overlaps(bounds, area))) byEndsInView[ends]!.push(index);
   });
   const [passing, leaving, inside] = byEndsInView;
   return { nodes, edges: inside.concat(leaving, passing).slice(0, MOST_EDGES) };

@@ -1,7 +1,8 @@
 /**
  * The views as a live Jupyter widget. Only this file and its loader know about widget models.
  *
- * A document named `graph` is the model's `_graph_document`. Commands go back as custom messages.
+ * A document named `graph` is the model's `_graph_document`, as JSON text. Commands go back as
+ * custom messages.
  */
 import type { AnyModel } from "@anywidget/types";
 import type { ComponentType } from "react";
@@ -42,10 +43,16 @@ export function mount(model: AnyModel, element: HTMLElement): () => void {
   };
   const send = (command: object, file?: ArrayBuffer) =>
     model.send(command, undefined, file && [file]);
+  // A document keeps its identity until it changes, and with it all that the views derive from it.
+  const parsed = new Map<string, { text: string; document: Versioned }>();
+  const read = (name: string) => {
+    const text = model.get(`_${name}_document`) as string;
+    if (parsed.get(name)?.text !== text)
+      parsed.set(name, { text, document: JSON.parse(text) as Versioned });
+    return parsed.get(name)!.document;
+  };
   const draw = () => {
-    const documents = Object.fromEntries(
-      names.map((name) => [name, model.get(`_${name}_document`) as Versioned]),
-    );
+    const documents = Object.fromEntries(names.map((name) => [name, read(name)]));
     const selection = model.get("selection") as unknown;
     root.render(
       <Frame view={kind} documents={Object.values(documents)}>

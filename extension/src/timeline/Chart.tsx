@@ -6,9 +6,8 @@ import type { Activity, TimelineDocument } from "../documents";
 import { formatBytes } from "../format";
 import { activityOf, type Bar, type Range } from "./bars";
 import { ticks } from "./range";
+import { HEADER_HEIGHT, laneTops, ROW_HEIGHT, rowTop } from "./rows";
 
-export const LANE_HEIGHT = 28;
-export const HEADER_HEIGHT = 20;
 const AXIS_HEIGHT = 22;
 const LETTER_WIDTH = 6.6;
 
@@ -29,14 +28,19 @@ export const Chart = memo(function Chart({ timeline, bars, range, origin, width 
     const left = Math.max(x(start), -4);
     return { left, length: Math.max(Math.min(x(end), width + 4) - left, 1.5) };
   };
-  const bottom = HEADER_HEIGHT + timeline.lanes.length * LANE_HEIGHT;
+  const tops = laneTops(timeline.lanes);
+  const bottom = tops.at(-1)!;
   const paints = timeline.lanes.map(({ device }) =>
     painted(timeline.devices.find(({ name }) => name === device)),
   );
-  const steps = timeline.steps.filter(
-    (step) =>
-      step.end >= range.start && step.start <= range.end && (step.cold || extent(step).length > 4),
-  );
+  const steps = timeline.steps
+    .filter(
+      (step) =>
+        step.end >= range.start &&
+        step.start <= range.end &&
+        (step.cold || extent(step).length > 4),
+    )
+    .slice(0, width);
   return (
     <svg
       width={width}
@@ -62,6 +66,7 @@ export const Chart = memo(function Chart({ timeline, bars, range, origin, width 
               "cold",
             ]
           : [`step ${step.step}`, `${step.step}`];
+        if (!step.cold && timeline.steps.length === 1 && step.step === 0) return null;
         return (
           <g key={step.step} className={classes("wb-step", step.cold && "wb-cold")}>
             <rect x={left} width={length} height={bottom} />
@@ -82,22 +87,24 @@ export const Chart = memo(function Chart({ timeline, bars, range, origin, width 
         const { left, length } = extent(bar);
         const box = {
           x: left,
-          y: HEADER_HEIGHT + bar.lane * LANE_HEIGHT + 4,
+          y: rowTop(tops, bar),
           width: length,
-          height: 20,
+          height: ROW_HEIGHT - 1,
         };
-        const caption = (bar.count > 1 ? [] : captions(activity)).find(
-          (text) => text.length * LETTER_WIDTH + 6 < length,
-        );
+        const caption = bar.count > 1 ? undefined : captionOf(activity, length);
         return (
           <g
             key={bar.span}
-            className={classes("wb-bar", bar.selected && "wb-selected")}
+            className={classes(
+              "wb-bar",
+              bar.selected && "wb-selected",
+              bar.count > 1 && "wb-merged",
+            )}
             style={paints[bar.lane]}
             data-kind={activity.kind}
             data-name={activity.name}
           >
-            <rect {...box} rx={2} />
+            <rect {...box} rx={bar.count > 1 ? 0 : 2} />
             {activity.kind === "wait" && !caption && (
               <rect {...box} style={{ fill: `url(#${hatch})` }} />
             )}
@@ -113,10 +120,20 @@ export const Chart = memo(function Chart({ timeline, bars, range, origin, width 
   );
 });
 
+/** The longest caption that fits, or else a part of the name: a node's end, or a kernel's start. */
+function captionOf(activity: Activity, pixels: number): string | undefined {
+  const { name, nodes } = activity;
+  const letters = Math.floor((pixels - 6) / LETTER_WIDTH);
+  const fitting = captions(activity).find((text) => text.length <= letters);
+  if (fitting !== undefined || letters < 8) return fitting;
+  return nodes.length > 0 ? `…${name.slice(1 - letters)}` : `${name.slice(0, letters - 1)}…`;
+}
+
 /** What a bar could say, longest first. */
-function captions({ kind, name, nbytes, detail }: Activity): string[] {
-  if (kind === "op") return [detail, name];
+function captions({ kind, name, nbytes, detail, nodes }: Activity): string[] {
+  if (kind === "op" || kind === "annotation") return [detail, name];
   if (kind === "compile") return [detail, `compile ${name}`, kind];
   const size = kind === "copy" && nbytes !== null ? [`copy ${name} · ${formatBytes(nbytes)}`] : [];
+  if (nodes.length === 0) return [name, kind]; // another program's names say what they do
   return [...size, kind === "wait" ? `wait for ${name}` : `${kind} ${name}`, kind];
 }

@@ -1,13 +1,15 @@
 /** A trace, with a lane per device and stream. It shows one step at first, and zooms to any range. */
 import { type KeyboardEvent, type PointerEvent, useEffect, useMemo, useRef, useState } from "react";
 
-import { Button, Empty, painted, useSize, ZoomButtons } from "../controls";
+import { Button, Empty, useSize, ZoomButtons } from "../controls";
 import type { TimelineDocument } from "../documents";
-import { count, formatBytes, formatTime } from "../format";
+import { count, formatTime } from "../format";
 import { afterClick, type Selecting } from "../selection";
 import { activityOf, type Bar, barsIn, type Range, rangeOf, typicalStep } from "./bars";
-import { Chart, HEADER_HEIGHT, LANE_HEIGHT } from "./Chart";
+import { Chart } from "./Chart";
+import { LaneNames, Legend, Tooltip } from "./labels";
 import { padded, shifted, within, zoomed } from "./range";
+import { laneTops, rowAt } from "./rows";
 
 interface TimelineProps extends Selecting {
   timeline: TimelineDocument;
@@ -15,9 +17,9 @@ interface TimelineProps extends Selecting {
   empty: string;
 }
 
-const KINDS = ["op", "compile", "launch", "copy", "wait", "feed", "fetch"];
 const MOST_COMPILATIONS = 3;
 const SLACK_PIXELS = 3;
+const PAGES: Record<string, number> = { PageDown: 0.8, PageUp: -0.8 };
 
 export function Timeline({ empty, ...props }: TimelineProps) {
   return props.timeline.steps.length === 0 ? <Empty>{empty}</Empty> : <Lanes {...props} />;
@@ -51,11 +53,14 @@ function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) 
 
   function barUnder(event: PointerEvent): Bar | undefined {
     const box = event.currentTarget.getBoundingClientRect();
-    const lane = Math.floor((event.clientY - box.top - HEADER_HEIGHT) / LANE_HEIGHT);
+    const { lane, row } = rowAt(timeline.lanes, laneTops(timeline.lanes), event.clientY - box.top);
     const time = range.start + (event.clientX - box.left) * pixel;
     const distance = ({ start, end }: Bar) => Math.max(start - time, time - end, 0);
     return bars
-      .filter((other) => other.lane === lane && distance(other) <= SLACK_PIXELS * pixel)
+      .filter(
+        (other) =>
+          other.lane === lane && other.row === row && distance(other) <= SLACK_PIXELS * pixel,
+      )
       .sort((a, b) => distance(a) - distance(b) || b.start - a.start)[0];
   }
 
@@ -73,17 +78,20 @@ function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) 
     drag.current = null;
     if (!clicked) return;
     const hit = barUnder(event);
+    const nodes = hit ? activityOf(timeline, hit.span).nodes : [];
     if (hit && hit.count > 1) setRange(zoomed(hit, 1 / 3));
-    else onSelect(afterClick(selection, hit ? activityOf(timeline, hit.span).nodes : [], event));
+    else if (hit && nodes.length === 0) setRange(padded(hit));
+    else onSelect(afterClick(selection, nodes, event));
   }
 
   /** Selects the span before or after the current one, and brings it into view. */
   function walk(by: number) {
-    const span = bar ? bar.span + by : (bars[0]?.span ?? 0);
+    const firstInView = bars.find(({ start }) => start >= range.start) ?? bars[0];
+    const span = bar ? bar.span + by : (firstInView?.span ?? 0);
     if (span < 0 || span >= timeline.spans.start.length) return;
     const { lane, nodes } = activityOf(timeline, span);
     const next = rangeOf(timeline, span);
-    point({ ...next, lane, span, count: 1, selected: true });
+    point({ ...next, lane, row: timeline.spans.row[span]!, span, count: 1, selected: true });
     onSelect(nodes);
     if (next.start < range.start || next.start > range.end) {
       setRange(shifted(range, next.start - (range.start + range.end) / 2));
@@ -96,6 +104,8 @@ function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) 
     else if (event.key === "ArrowLeft") walk(-1);
     else if (event.key === "+" || event.key === "=") setRange(zoomed(range, 2));
     else if (event.key === "-") setRange(zoomed(range, 0.5));
+    else if (event.key === "Enter" && bar) setRange(padded(bar));
+    else if (PAGES[event.key]) setRange(shifted(range, PAGES[event.key]! * width * pixel));
     else if (event.key === "0") showStep(step);
     else if (event.key === "Escape") onSelect([]);
     else return;
@@ -114,33 +124,35 @@ function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) 
           onFit={() => showStep(step)}
         />
       </div>
-      <LaneNames timeline={timeline} />
-      <div
-        ref={surface}
-        className="wb-timeline-surface"
-        role="application"
-        aria-label="Timeline. Left and right arrows select bars; plus and minus zoom."
-        tabIndex={0}
-        data-lm-suppress-shortcuts
-        onKeyDown={onKeyDown}
-        onPointerDown={(event) => {
-          if (event.button !== 0) return;
-          drag.current = { x: event.clientX, range, moved: false };
-          event.currentTarget.setPointerCapture(event.pointerId);
-        }}
-        onPointerMove={onPointerMove}
-        onPointerUp={onPointerUp}
-        onPointerCancel={() => (drag.current = null)}
-        onPointerLeave={() => point(undefined)}
-        onBlur={() => point(undefined)}
-      >
-        {width > 0 && <Chart {...{ timeline, bars, range, origin, width }} />}
-        {bar && (
-          <Tooltip
-            {...{ timeline, bar, width }}
-            x={((bar.start + bar.end) / 2 - range.start) / pixel}
-          />
-        )}
+      <div className="wb-lanes">
+        <LaneNames timeline={timeline} />
+        <div
+          ref={surface}
+          className="wb-timeline-surface"
+          role="application"
+          aria-label="Timeline. Left and right arrows select bars; Enter zooms to one; plus and minus zoom."
+          tabIndex={0}
+          data-lm-suppress-shortcuts
+          onKeyDown={onKeyDown}
+          onPointerDown={(event) => {
+            if (event.button !== 0) return;
+            drag.current = { x: event.clientX, range, moved: false };
+            event.currentTarget.setPointerCapture(event.pointerId);
+          }}
+          onPointerMove={onPointerMove}
+          onPointerUp={onPointerUp}
+          onPointerCancel={() => (drag.current = null)}
+          onPointerLeave={() => point(undefined)}
+          onBlur={() => point(undefined)}
+        >
+          {width > 0 && <Chart {...{ timeline, bars, range, origin, width }} />}
+          {bar && (
+            <Tooltip
+              {...{ timeline, bar, width }}
+              x={((bar.start + bar.end) / 2 - range.start) / pixel}
+            />
+          )}
+        </div>
       </div>
       <Compilations timeline={timeline} onPick={showStep} />
     </div>
@@ -212,8 +224,8 @@ interface StepPickerProps {
 
 function StepPicker({ timeline: { steps }, step, onPick }: StepPickerProps) {
   const last = steps.length - 1;
+  const typical = useMemo(() => typicalStep({ steps }), [steps]);
   if (last === 0) return null;
-  const typical = typicalStep({ steps });
   const label =
     step === null
       ? count(steps.length, "step")
@@ -235,75 +247,5 @@ function StepPicker({ timeline: { steps }, step, onPick }: StepPickerProps) {
         onClick={() => onPick(step === null ? typical : null)}
       />
     </>
-  );
-}
-
-function Legend({ timeline }: { timeline: TimelineDocument }) {
-  const present = new Set(timeline.activities.map(({ kind }) => kind));
-  const kinds = new Set([...KINDS.filter((kind) => present.has(kind)), ...present]);
-  return (
-    <div className="wb-legend" style={painted(timeline.devices[0])}>
-      {[...kinds].map((kind) => (
-        <span key={kind}>
-          <svg width={14} height={12} aria-hidden>
-            <g className="wb-swatch" data-kind={kind}>
-              <rect x={1} y={1} width={12} height={10} rx={2} />
-            </g>
-          </svg>
-          {kind}
-        </span>
-      ))}
-    </div>
-  );
-}
-
-function LaneNames({ timeline: { lanes, devices } }: { timeline: TimelineDocument }) {
-  return (
-    <div className="wb-lane-names" style={{ paddingTop: HEADER_HEIGHT }}>
-      {lanes.map((lane, index) => {
-        const device = devices.find(({ name }) => name === lane.device);
-        const own = lanes.filter((other) => other.device === lane.device);
-        // A label goes down the device's lanes, "GPU:0" and then "(emulated)", if it has room.
-        const words = own.length > 1 ? device?.label.split(" ") : [device?.label];
-        return (
-          <div key={index} style={{ ...painted(device), height: LANE_HEIGHT }}>
-            <b className={own[0] === lane ? undefined : "wb-continued"}>
-              {words?.[own.indexOf(lane)]}
-            </b>
-            {lane.label}
-          </div>
-        );
-      })}
-    </div>
-  );
-}
-
-interface TooltipProps {
-  timeline: TimelineDocument;
-  bar: Bar;
-  x: number;
-  width: number;
-}
-
-function Tooltip({ timeline, bar, x, width }: TooltipProps) {
-  const { detail, direction, nbytes, timing, cold } = activityOf(timeline, bar.span);
-  const facts = [
-    `${formatTime(bar.end - bar.start)} (${timing})`,
-    nbytes ? formatBytes(nbytes) : "",
-    direction,
-    `step ${timeline.spans.step[bar.span]}${cold ? ", cold" : ""}`,
-  ];
-  // Anchoring at the same fraction of its own width keeps the tooltip inside the chart.
-  const along = 100 * Math.min(Math.max(x / width, 0), 1);
-  const top = HEADER_HEIGHT + bar.lane * LANE_HEIGHT;
-  return (
-    <div
-      className="wb-tooltip"
-      role="status"
-      style={{ left: `${along}%`, top, translate: `-${along}% -100%` }}
-    >
-      <b>{bar.count > 1 ? count(bar.count, "short span") : detail}</b>
-      {bar.count > 1 ? "Click to zoom in." : facts.filter(Boolean).join(" · ")}
-    </div>
   );
 }

@@ -9,6 +9,7 @@ export interface Range {
 
 export interface Bar extends Range {
   lane: number;
+  row: number;
   /** The span that it is drawn as: one of the kind that took most of its time. */
   span: number;
   /** More than 1 when narrow neighbours were merged. */
@@ -18,6 +19,8 @@ export interface Bar extends Range {
 
 const NARROW_PIXELS = 2;
 const MERGED_PIXELS = 6;
+const MOST_BARS = 1500;
+const COARSEST = 64; // times a pixel
 
 export function activityOf(timeline: TimelineDocument, span: number): Activity {
   return timeline.activities[timeline.spans.activity[span]!]!;
@@ -35,26 +38,39 @@ export function barsIn(
   pixels: number,
   selection: string[],
 ): Bar[] {
-  const { activity, start, duration } = timeline.spans;
-  const pixel = (range.end - range.start) / pixels;
+  const { start, duration } = timeline.spans;
   const chosen = new Set(selection);
   const isSelected = timeline.activities.map(({ nodes }) => nodes.some((name) => chosen.has(name)));
-  const bars: Bar[] = [];
-  // By lane, and by whether the bar is selected. `lead` is how far ahead the bar's kind is.
-  const growing: ({ bar: Bar; lead: number } | undefined)[] = [];
-
   const inView = [];
   for (let span = 0; span < start.length && start[span]! <= range.end; span++) {
     if (start[span]! + duration[span]! >= range.start) inView.push(span);
   }
-  const crowded = inView.length > pixels / NARROW_PIXELS;
+  const pixel = (range.end - range.start) / pixels;
+  if (inView.length <= pixels / NARROW_PIXELS) return merged(timeline, inView, 0, isSelected);
+  // With many rows, even a bar for every few pixels is too many to draw quickly.
+  for (let coarseness = 1; ; coarseness *= 2) {
+    const bars = merged(timeline, inView, coarseness * pixel, isSelected);
+    if (bars.length <= MOST_BARS || coarseness >= COARSEST) return bars;
+  }
+}
 
-  for (const span of inView) {
-    const [from, length] = [start[span]!, duration[span]!];
+/** `pixel` is a length of time. Spans much shorter than it join their neighbours in their row. */
+function merged(
+  timeline: TimelineDocument,
+  spans: number[],
+  pixel: number,
+  isSelected: boolean[],
+): Bar[] {
+  const { activity, start, duration } = timeline.spans;
+  const bars: Bar[] = [];
+  // By row, and by whether the bar is selected. `lead` is how far ahead the bar's kind is.
+  const growing: ({ bar: Bar; lead: number } | undefined)[] = [];
+  for (const span of spans) {
+    const [from, length, row] = [start[span]!, duration[span]!, timeline.spans.row[span]!];
     const { lane, kind } = timeline.activities[activity[span]!]!;
     const selected = isSelected[activity[span]!]!;
-    const slot = 2 * lane + Number(selected);
-    const narrow = crowded && length < NARROW_PIXELS * pixel;
+    const slot = 2 * (row * timeline.lanes.length + lane) + Number(selected);
+    const narrow = length < NARROW_PIXELS * pixel;
     const last = growing[slot];
     if (
       narrow &&
@@ -68,7 +84,7 @@ export function barsIn(
       last.lead += kind === activityOf(timeline, bar.span).kind ? length : -length;
       if (last.lead < 0) [bar.span, last.lead] = [span, -last.lead];
     } else {
-      const bar = { lane, span, start: from, end: from + length, count: 1, selected };
+      const bar = { lane, row, span, start: from, end: from + length, count: 1, selected };
       bars.push(bar);
       growing[slot] = narrow ? { bar, lead: length } : undefined;
     }

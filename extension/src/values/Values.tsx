@@ -1,10 +1,13 @@
 /** Each fetched tensor: its latest value, and how it changed from step to step. */
+import { useState } from "react";
+
 import { Empty } from "../controls";
 import type { Value, ValuesDocument } from "../documents";
 import { afterClick, type Selecting } from "../selection";
 import { LinePlot } from "./LinePlot";
 
 export function Values({ values, selection, onSelect }: Selecting & ValuesDocument) {
+  const [logarithmic, setLogarithmic] = useState<Record<string, boolean>>({});
   if (values.length === 0) {
     return <Empty>Press Step or Run to see the values of the fetched tensors.</Empty>;
   }
@@ -24,9 +27,26 @@ export function Values({ values, selection, onSelect }: Selecting & ValuesDocume
             </button>
             <span className="wb-muted">{value.type}</span>
             <Grid value={value} />
+            {spansDecades(value) && (
+              <label className="wb-muted">
+                <input
+                  type="checkbox"
+                  checked={logarithmic[value.tensor] === true}
+                  onChange={({ target }) =>
+                    setLogarithmic({ ...logarithmic, [value.tensor]: target.checked })
+                  }
+                />
+                log scale
+              </label>
+            )}
           </header>
           {value.series.length > 0 && (
-            <LinePlot label={`${value.tensor} by step`} steps={value.steps} series={value.series} />
+            <LinePlot
+              label={`${value.tensor} by step`}
+              steps={value.steps}
+              series={value.series}
+              logarithmic={logarithmic[value.tensor] === true && spansDecades(value)}
+            />
           )}
         </section>
       ))}
@@ -37,6 +57,13 @@ export function Values({ values, selection, onSelect }: Selecting & ValuesDocume
       )}
     </div>
   );
+}
+
+/** Whether a logarithmic axis can show it, and would show more, as for a falling loss. */
+function spansDecades({ series }: Value): boolean {
+  const numbers = series.flatMap(({ points }) => points.filter((point) => point !== null));
+  const least = Math.min(...numbers);
+  return least > 0 && Math.max(...numbers) > 10 * least;
 }
 
 export function Grid({ value: { cells, clipped } }: { value: Value }) {

@@ -1,4 +1,6 @@
 /** A feed's value as text, and the output that replaces it after each step. */
+import { useMemo } from "react";
+
 import { useDraft } from "../controls";
 import type { Feed, GraphDocument, Output } from "../documents";
 import type { Send } from "./commands";
@@ -19,7 +21,8 @@ export function FeedEditor({
   const [draft, setDraft] = useDraft(text, revision);
   const commit = () => draft !== text && send({ type: "feed", tensor, text: draft });
   // Results come late in a graph, so a long list keeps its end.
-  const choices = new Set(feedbackChoices(graph, tensor).slice(-MOST_CHOICES));
+  const fitting = useMemo(() => feedbackChoices(graph, tensor), [graph, tensor]);
+  const choices = new Set(fitting.slice(-MOST_CHOICES));
   if (follows) choices.add(follows);
   return (
     <div className="wb-feed">

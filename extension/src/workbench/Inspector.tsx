@@ -66,8 +66,14 @@ function StepSummary({ graph, signature: { feeds, fetches }, onSelect, send }: W
         ))}
         {rest(feeds)}
       </Section>
-      <Section title="Fetches">
+      <Section title="Fetches and targets">
         {fetches.length === 0 && <p className="wb-muted">Select a node and tick Fetch.</p>}
+        {fetches.length > 3 && (
+          <Button
+            label={`Clear all ${fetches.length.toLocaleString("en")}`}
+            onClick={() => send({ type: "fetch_nothing" })}
+          />
+        )}
         {fetches.slice(0, MOST_LISTED).map((tensor) => (
           <div key={tensor} className="wb-row">
             {link(tensor)}
@@ -95,6 +101,7 @@ function NodeDetails({ node, ...props }: WorkbenchProps & { node: GraphNode }) {
         {node.name} = {node.op}({inputs.join(", ")})
       </h4>
       <p className="wb-muted">{props.graph.help[node.op]}</p>
+      {node.obstacle && <p className="wb-obstacle">{node.obstacle}</p>}
       {node.fate && <Changes node={node} />}
       <Placement nodes={[node]} {...props} />
       <Fusion node={node} {...props} />

@@ -1,10 +1,10 @@
 /** A row of tabs. Only the open one is rendered. */
 import { type KeyboardEvent, type ReactNode, useId, useState } from "react";
 
-export function Tabs({ tabs }: { tabs: Record<string, ReactNode> }) {
+export function Tabs({ tabs, first }: { tabs: Record<string, ReactNode>; first: string }) {
   const id = useId();
   const names = Object.keys(tabs);
-  const [open, setOpen] = useState(0);
+  const [open, setOpen] = useState(names.indexOf(first));
 
   function onKeyDown(event: KeyboardEvent) {
     const by = { ArrowRight: 1, ArrowLeft: -1 }[event.key];

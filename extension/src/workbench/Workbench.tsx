@@ -6,6 +6,7 @@ import { Passes } from "../compiler/Passes";
 import { Alert, Button, DeviceChip, Empty } from "../controls";
 import type {
   CodeDocument,
+  Feed,
   GraphDocument,
   PassesDocument,
   ProgressDocument,
@@ -33,6 +34,8 @@ export interface WorkbenchProps extends Selecting {
   send: Send;
 }
 
+const FEW_FETCHES = 8;
+
 export function Workbench(props: WorkbenchProps) {
   const { graph, signature, progress, timeline, values, selection, onSelect, send } = props;
   const { jit, revision, planned, outdated } = progress;
@@ -44,7 +47,12 @@ export function Workbench(props: WorkbenchProps) {
   );
   const selecting = { selection, onSelect };
   const [inspecting, setInspecting] = useState(true);
-  const tags = useMemo(() => tagsOf(signature), [signature]);
+  // A run sends the signature with every redraw, which must not redraw a large canvas.
+  const roles = JSON.stringify({
+    fetches: signature.fetches,
+    feeds: signature.feeds.map(({ tensor, follows }) => ({ tensor, follows })),
+  });
+  const tags = useMemo(() => tagsOf(JSON.parse(roles) as Roles), [roles]);
   return (
     <>
       <Toolbar progress={progress} send={send}>
@@ -65,6 +73,7 @@ export function Workbench(props: WorkbenchProps) {
       </div>
       {progress.problem && <Alert>{progress.problem.message}</Alert>}
       <Tabs
+        first={isTraining(graph, signature) ? "Values" : "Timeline"}
         tabs={{
           Timeline: (
             <>
@@ -91,7 +100,21 @@ export function Workbench(props: WorkbenchProps) {
   );
 }
 
-function tagsOf({ feeds, fetches }: SignatureDocument): Map<string, string[]> {
+/** A step with a target and a scalar fetch is run for its curve. */
+function isTraining({ nodes }: GraphDocument, { fetches }: SignatureDocument): boolean {
+  const names = new Set(fetches);
+  const shapes = nodes
+    .filter(({ name }) => names.has(name))
+    .map(({ outputs }) => outputs[0]?.shape);
+  return shapes.length <= FEW_FETCHES && shapes.includes(undefined) && shapes.includes("scalar");
+}
+
+interface Roles {
+  fetches: string[];
+  feeds: Pick<Feed, "tensor" | "follows">[];
+}
+
+function tagsOf({ feeds, fetches }: Roles): Map<string, string[]> {
   const tags = new Map<string, string[]>();
   const add = (tensor: string, tag: string) => {
     const node = nodeOf(tensor);

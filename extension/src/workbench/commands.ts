@@ -10,6 +10,7 @@ export type Command =
   | { type: "code"; cluster: string | null; form: Form }
   | { type: "place"; nodes: string[]; device: string }
   | { type: "fetch"; tensor: string; wanted: boolean }
+  | { type: "fetch_nothing" }
   | { type: "feed"; tensor: string; text: string }
   | { type: "unfeed"; tensor: string }
   | { type: "feed_back"; tensor: string; output: string | null };

@@ -1,0 +1,27 @@
+/** Where lanes and their rows lie. A lane has a row for each level at which its spans nest. */
+import type { Lane } from "../documents";
+
+export const HEADER_HEIGHT = 20;
+export const ROW_HEIGHT = 20;
+const LANE_PADDING = 4;
+
+export function heightOf({ rows }: Lane): number {
+  return rows * ROW_HEIGHT + 2 * LANE_PADDING;
+}
+
+/** The top of each lane, and then the bottom of the last. */
+export function laneTops(lanes: Lane[]): number[] {
+  let top = HEADER_HEIGHT;
+  return [top, ...lanes.map((lane) => (top += heightOf(lane)))];
+}
+
+export function rowTop(tops: number[], { lane, row }: { lane: number; row: number }): number {
+  return tops[lane]! + LANE_PADDING + row * ROW_HEIGHT;
+}
+
+/** The row at height `y`. A lane's padding counts as its first or last row. */
+export function rowAt(lanes: Lane[], tops: number[], y: number) {
+  const lane = tops.findLastIndex((top) => top <= y);
+  const row = Math.floor((y - rowTop(tops, { lane, row: 0 })) / ROW_HEIGHT);
+  return { lane, row: Math.min(Math.max(row, 0), (lanes[lane]?.rows ?? 1) - 1) };
+}

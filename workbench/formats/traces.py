@@ -1,0 +1,116 @@
+"""Open a trace file: ours or another program's, Chrome trace JSON or RunMetadata."""
+
+import gzip
+import json
+import os
+import re
+import zlib
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import (
+    InvalidArgumentError,
+    NotFoundError,
+    ResourceExhaustedError,
+    UnimplementedError,
+)
+from workbench.formats._foreign_trace import foreign_trace
+from workbench.formats._run_metadata import binary_run_metadata, text_run_metadata
+from workbench.formats.chrome_trace import own_trace
+from workbench.trace.trace import Trace
+
+__all__ = ["load_trace"]
+
+MAX_BYTES = 256_000_000
+"""After decompression."""
+MAX_JSON_VALUES = 20_000_000
+"""A value of a few bytes takes up to a hundred in memory, so the size alone is no bound."""
+
+_WHAT_OPENS = (
+    "load_trace opens Chrome trace JSON and TensorFlow's RunMetadata. A graph opens with "
+    "load_graph, and a profiler's own format must first be exported as a Chrome trace."
+)
+
+
+def load_trace(path: str | os.PathLike[str]) -> Trace:
+    """Read Chrome trace JSON, or a RunMetadata in binary or text form, gzipped or not.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = Path(folder, "trace.json")
+    ...     _ = path.write_text('[{"ph": "X", "name": "sort", "ts": 10, "dur": 2.5}]')
+    ...     [(span.name, span.duration_ns) for span in load_trace(path).spans]
+    [('sort', 2500)]
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise InvalidArgumentError(f"load_trace takes a path, but got a {type(path).__name__}.")
+    path = Path(os.path.expanduser(path))
+    try:
+        return _read(_content(path))
+    except FileNotFoundError:
+        raise NotFoundError(f"There is no file {path.absolute()}. Check the path.") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InvalidArgumentError(f"{path.name} is a damaged gzip file: {error}.") from None
+    except OSError as error:
+        raise InvalidArgumentError(f"Cannot read {path}: {error.strerror}.") from None
+    except (InvalidArgumentError, ResourceExhaustedError, UnimplementedError) as error:
+        raise type(error)(f"{path.name}: {error}") from None
+
+
+def _content(path: Path) -> bytes:
+    with open(path, "rb") as file:
+        source = gzip.GzipFile(fileobj=file) if file.peek().startswith(b"\x1f\x8b") else file
+        content = source.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise ResourceExhaustedError(
+            f"It holds more than the limit of {MAX_BYTES // 10**6} MB. Record fewer steps."
+        )
+    return content
+
+
+def _read(content: bytes) -> Trace:
+    """Pick the reader by what the file holds, since names are often wrong."""
+    if (trace := binary_run_metadata(content)) is not None:  # first: it too can begin with "\n{"
+        return trace
+    text = content.decode(json.detect_encoding(content), errors="replace").rstrip()
+    if not text:
+        raise InvalidArgumentError("The file is empty.")
+    if re.match(r"\s*[\[{]", text):
+        return _from_json(_parse_json(text))
+    if re.search(r"^[ \t]*(step_stats|dev_stats)[ \t:]*[{<]", text, re.MULTILINE):
+        return text_run_metadata(text)
+    raise InvalidArgumentError(f"This is not a trace, or it is cut short. {_WHAT_OPENS}")
+
+
+def _parse_json(text: str) -> Any:
+    if text.count(",") > MAX_JSON_VALUES:
+        raise ResourceExhaustedError(
+            f"It holds more than the limit of {MAX_JSON_VALUES:,} JSON values. Record fewer steps."
+        )
+    if re.match(r"\s*\[", text):  # the format lets a writer stop without closing the array
+        text = text.removesuffix("]").rstrip().removesuffix(",") + "]"
+    try:
+        # A float cannot hold microseconds since 1970 to the nanosecond.
+        return json.loads(text, parse_float=Decimal, strict=False)
+    except json.JSONDecodeError as error:
+        at_end = error.pos >= len(text) - 6 or error.msg.startswith("Unterminated")
+        raise InvalidArgumentError(
+            f"The JSON is {'cut short' if at_end else 'damaged'} at line {error.lineno}, column "
+            f"{error.colno} ({error.msg.removesuffix(' starting at')}). Export or copy it again."
+        ) from None
+    except (RecursionError, ValueError, ArithmeticError):
+        raise InvalidArgumentError(
+            "The JSON is nested too deeply, or has too long a number, to be a trace."
+        ) from None
+
+
+def _from_json(document: Any) -> Trace:
+    events = document.get("traceEvents") if isinstance(document, dict) else document
+    if not isinstance(events, list):
+        raise InvalidArgumentError(f'This JSON has no list of "traceEvents". {_WHAT_OPENS}')
+    if events and not any(isinstance(event, dict) and "ph" in event for event in events):
+        raise InvalidArgumentError(f'This JSON list has no event with a "ph". {_WHAT_OPENS}')
+    if isinstance(document, dict) and "workbench" in document:
+        return own_trace(events, document["workbench"])
+    return foreign_trace(events)
