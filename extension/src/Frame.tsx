@@ -31,7 +31,7 @@ export class Frame extends Component<FrameProps, { crash: string | null }> {
           if (!saving) event.stopPropagation();
         }}
       >
-        <style href="dataflow-workbench" precedence="default">
+        <style href={`dataflow-workbench-${STYLE_SHEET.length}`} precedence="default">
           {STYLE_SHEET}
         </style>
         {problem ? <Alert>{problem}</Alert> : children}

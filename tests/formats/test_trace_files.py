@@ -114,7 +114,7 @@ def test_beginnings_and_ends_pair_in_time_order_however_unbalanced(load):
     events = [
         event("E", "inner", 4, tid="7"),
         event("B", "outer", 1, tid=7),
-        event("B", "inner", 2, tid=7),
+        event("B", "inner", 2, tid=7.0),
         event("E", "stray", 0, tid=7),
         event("X", "other thread", 3, 6, tid=8),
         event("X", "no dur", 5),

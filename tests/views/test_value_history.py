@@ -60,4 +60,5 @@ def test_many_fetches_all_have_values_but_only_the_first_have_plots():
 
 
 def test_only_the_latest_steps_are_kept():
-    assert described(*range(1500))["steps"] == list(range(500, 1500))
+    assert described(*np.ones((1500, 2)))["steps"] == list(range(500, 1500))
+    assert described(*range(10_500))["steps"] == list(range(500, 10_500))

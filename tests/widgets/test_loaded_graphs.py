@@ -20,7 +20,7 @@ node { name: "end" op: "Mystery" input: "b" }
 """
 
 
-def test_the_part_of_an_odd_graph_that_can_run_does(tmp_path):
+def test_the_part_of_an_odd_graph_that_can_run_does(tmp_path, press):
     (tmp_path / "odd.pbtxt").write_text(ODD)
     graph = wb.load_graph(tmp_path / "odd.pbtxt")
     drawn = wb.GraphCanvas(graph)._graph_document
@@ -30,11 +30,14 @@ def test_the_part_of_an_odd_graph_that_can_run_does(tmp_path):
 
     bench = wb.Workbench(graph)
     assert "Mystery" in bench._progress_document["problem"]["message"]
-    bench._receive(None, {"type": "fetch_nothing"}, [])
-    bench._receive(None, {"type": "fetch", "tensor": "y", "wanted": True}, [])
+    press(bench, "fetch_nothing")
+    press(bench, "fetch", tensor="y", wanted=True)
     bench.run(wait=True)
     assert bench.values["y"].tolist() == [-1]
-    bench._receive(None, {"type": "feed", "tensor": "words", "text": "ones"}, [])
+    press(bench, "passes", stage="prune")
+    marks = {n["name"]: n["mark"] for n in bench._passes_document["shown"]["graph"]["nodes"]}
+    assert marks["a"] == marks["b"] == "removed"
+    press(bench, "feed", tensor="words", text="ones")
     assert "Only numbers" in bench._progress_document["problem"]["message"]
     bench.close()
 

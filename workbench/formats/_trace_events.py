@@ -68,9 +68,8 @@ class Events:
 
 def text(value: object) -> str:
     """JSON can spell half of a surrogate pair, which nothing can print."""
-    if isinstance(value, str):
-        return value if value.isascii() else value.encode(errors="replace").decode()
-    return "" if value is None else str(value)
+    written = "" if value is None else str(value)
+    return written if written.isascii() else written.encode(errors="replace").decode()
 
 
 def _paired(halves: list[tuple[int, Event]], last_ns: int) -> Iterator[Slice]:
@@ -102,7 +101,8 @@ def _slice(event: Event, start_ns: int, duration_ns: int) -> Slice:
 
 
 def _thread(event: Event) -> tuple[str, str]:
-    return text(event.get("pid", 0)), text(event.get("tid", 0))
+    pid, tid = text(event.get("pid", 0)), text(event.get("tid", 0))
+    return pid.removesuffix(".0"), tid.removesuffix(".0")
 
 
 def _args(event: Event) -> Mapping[str, Any]:
@@ -115,9 +115,10 @@ def _nanoseconds(event: Event, field: str, number: int, default: int | None = No
     if value is None and default is not None:
         return default
     try:
-        micros = Decimal(value) if isinstance(value, str) else value
-        if isinstance(micros, int | Decimal) and -_LATEST_MICROS < micros < _LATEST_MICROS:
-            return round(micros * 1000)
+        micros: Any = Decimal(value) if isinstance(value, str) else value
+        if type(micros) in (int, Decimal) and -_LATEST_MICROS < micros < _LATEST_MICROS:
+            nanoseconds: int = round(micros * 1000)
+            return nanoseconds
     except ArithmeticError:
         pass
     problem = f'no "{field}"' if value is None else f'"{field}": {text(value)[:40]}'

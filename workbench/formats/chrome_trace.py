@@ -119,11 +119,11 @@ def _span(piece: Slice, device: DeviceInfo, lane: str, origin: int) -> Span:
     args["nodes"] = tuple(_typed(name, str) for name in args["nodes"])
     if args["timing"] not in _TIMINGS:
         raise TypeError(f"no timing is called {args['timing'][:40]!r}")
-    times = {"start_ns": origin + piece.start_ns, "duration_ns": piece.duration_ns}
-    return Span(piece.name, piece.category, device, lane, **(times | args))
+    args["start_ns"], args["duration_ns"] = origin + piece.start_ns, piece.duration_ns
+    return Span(piece.name, piece.category, device, lane, **args)
 
 
-def _typed(value: Any, kind: type) -> Any:
-    if not isinstance(value, kind) or (kind is int and abs(value) >= 2**62):
-        raise TypeError(f"{str(value)[:40]!r} stands in place of a {kind.__name__}")
+def _typed(value: Any, kind: Any) -> Any:
+    if type(value) is not kind or (kind is int and abs(value) >= 2**62):
+        raise TypeError(f"{str(value)[:40]!r} stands in place of a value of type {kind.__name__}")
     return value

@@ -94,7 +94,8 @@ def _parse_json(text: str) -> Any:
         # A float cannot hold microseconds since 1970 to the nanosecond.
         return json.loads(text, parse_float=Decimal, strict=False)
     except json.JSONDecodeError as error:
-        at_end = error.pos >= len(text) - 6 or error.msg.startswith("Unterminated")
+        rest = text[error.pos : error.pos + 8]
+        at_end = (len(rest) < 8 and "}" not in rest) or error.msg.startswith("Unterminated")
         raise InvalidArgumentError(
             f"The JSON is {'cut short' if at_end else 'damaged'} at line {error.lineno}, column "
             f"{error.colno} ({error.msg.removesuffix(' starting at')}). Export or copy it again."

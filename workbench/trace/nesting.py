@@ -40,10 +40,14 @@ def rows_of(spans: Sequence[Span]) -> list[int]:
     for index in _outer_first(spans):
         span = spans[index]
         busy, free = lanes[span.device, span.lane]
+        end = span.start_ns + span.duration_ns - _SLACK_NS.get(span.lane, 0)
+        if not free and len(busy) == 1 and busy[0][0] <= span.start_ns:  # a lane of one row
+            busy[0] = (end, 0)
+            continue
         while busy and busy[0][0] <= span.start_ns:
             heappush(free, heappop(busy)[1])
         rows[index] = row = heappop(free) if free else len(busy)
-        heappush(busy, (span.start_ns + span.duration_ns - _SLACK_NS.get(span.lane, 0), row))
+        heappush(busy, (end, row))
     return rows
 
 

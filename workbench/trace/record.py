@@ -35,13 +35,9 @@ class StepRecord:
         for template, start, end, nbytes in self._timed():
             if template.kind == "op":  # a cluster compiles inside its own call, and then runs
                 start = compiled.get(template.name, start)
-            yield template._replace(
-                step=step,
-                start_ns=start,
-                duration_ns=max(end - start, 0),
-                nbytes=nbytes,
-                cold=self.cold,
-            )
+            # As `_replace` would, in a third of its time: a trace may have millions of spans.
+            timed = (step, start, max(end - start, 0), nbytes, template.nodes, self.cold)
+            yield tuple.__new__(Span, template[:4] + timed + template[10:])
 
     def _timed(self) -> Iterator[tuple[Span, int, int, int]]:
         for templates, clock, reported in self.laps:

@@ -84,7 +84,7 @@ def describe_node(node: Node, nodes: Mapping[str, Node]) -> Document:
         ],
         "attrs": {name: _attr_text(value) for name, value in node.attrs.items()},
         "requested": node.device,
-        "obstacle": node.obstacle and node.obstacle.reason,
+        "obstacle": node.obstacle and _predicate(node.obstacle.reason),
         "source": _source_text(*node.source) if node.source else None,
     }
 
@@ -96,6 +96,11 @@ def _literal(node: Node, nodes: Mapping[str, Node]) -> str | None:
         return None
     text = _attr_text(node.attrs.get("value"))
     return text if len(text) <= _LONGEST_LITERAL else None
+
+
+def _predicate(reason: str) -> str:
+    """An obstacle's reason follows its node's name, unless it is a sentence of its own."""
+    return sentence(f"it {reason}") if reason[:1].islower() else reason
 
 
 def _place(node: Node, explanation: "Explanation | None") -> Document:

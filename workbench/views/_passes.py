@@ -5,7 +5,7 @@ The drawing is the graph after the pass, with whatever the pass removed left in 
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -117,6 +117,10 @@ def _drawing(
     order: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(nodes, ()))
     for source, target in edges:
         order.add(target, source)
+    try:
+        names = list(order.static_order())
+    except CycleError:  # a loop in a file's graph, which pruning removed
+        names = list(nodes)
 
     def describe(node: Node) -> Document:
         place = {"device": own_device(node), "reason": "", "pruned": False}
@@ -125,7 +129,7 @@ def _drawing(
 
     return document(
         devices=[describe_device(device) for device in devices],
-        nodes=[describe(nodes[name]) for name in order.static_order()],
+        nodes=[describe(nodes[name]) for name in names],
         edges=list(edges.values()),
         help={},
     )

@@ -14,6 +14,7 @@ from workbench.views._document import Document, document
 from workbench.views._graph import shape_text
 
 _STEPS_KEPT = 1000
+_SCALAR_STEPS_KEPT = 10_000  # a loss curve is wanted from its beginning
 _MOST_PLOTS = 12
 _MOST_LINES = 6
 _CORNER = (6, 4)  # rows and columns shown
@@ -33,7 +34,8 @@ class ValueHistory:
         for tensor, array in islice(arrays.items(), _MOST_PLOTS):
             before = self.latest[tensor] if tensor in self._points else None
             continues = before is not None and _line_names(before) == _line_names(array)
-            points[tensor] = self._points[tensor] if continues else deque(maxlen=_STEPS_KEPT)
+            kept = _SCALAR_STEPS_KEPT if array.size == 1 else _STEPS_KEPT
+            points[tensor] = self._points[tensor] if continues else deque(maxlen=kept)
             points[tensor].append((step, _plotted(array)))
         self.latest, self._points = arrays, points
 

@@ -27,8 +27,10 @@ export function Search({ nodes, onPick }: SearchProps) {
   function onKeyDown(event: KeyboardEvent) {
     const moved = (by: number) => (at + by + found.length) % (found.length || 1);
     if (event.key === "Enter") pick(listing ? at : moved(1), event.shiftKey);
-    else if (event.key === "ArrowDown") setState({ query, at: moved(+listing), listing: true });
-    else if (event.key === "ArrowUp") setState({ query, at: moved(-listing), listing: true });
+    else if (event.key === "ArrowDown")
+      setState({ query, at: moved(listing ? 1 : 0), listing: true });
+    else if (event.key === "ArrowUp")
+      setState({ query, at: moved(listing ? -1 : 0), listing: true });
     else if (event.key === "Escape")
       setState({ query: listing ? query : "", at: 0, listing: false });
     else return;

@@ -28,7 +28,7 @@ export interface Structure {
 export interface Route {
   points: Point[];
   label: Point;
-  /** A "loose" edge goes straight under whatever is in its way. A "tucked" one is a stub. */
+  /** A "loose" edge goes under whatever is in its way. A "tucked" one is a stub. */
   style?: "loose" | "tucked";
 }
 
@@ -121,7 +121,7 @@ function compose({ nodes, edges }: Structure, direction: Direction, roomy = fals
     const bends = home?.level.arranged!.bends[home.link];
     const way = route(
       from,
-      bends?.map((at) => moved(at, home!.level.origin!)) ?? [],
+      bends?.map((at) => moved(at, home!.level.origin!)) ?? detour(from, to, direction),
       to,
       direction,
     );
@@ -164,6 +164,20 @@ function withPills(card: Size, pills: Part[], direction: Direction) {
   const left = direction === "down" ? x : 0;
   const size = { width: Math.max(left + card.width, x - PILL_GAP), height: bottom };
   return { size, card: { ...card, x: left, y: 0 }, beside };
+}
+
+/** An edge between cards in one column bows out, or it would hide behind those between them. */
+function detour(from: Box, to: Box, direction: Direction): Point[] {
+  const inColumn = from.x < to.x + to.width && to.x < from.x + from.width;
+  if (direction !== "down" || !inColumn) return [];
+  const x = Math.max(from.x + from.width, to.x + to.width) + 2 * FRAME.padding;
+  const [top, bottom] = [from.y + from.height + FRAME.header, to.y - FRAME.header];
+  return top < bottom
+    ? [
+        { x, y: top },
+        { x, y: bottom },
+      ]
+    : [];
 }
 
 function stub(pill: Box, card: Box, direction: Direction): Route {

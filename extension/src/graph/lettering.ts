@@ -6,6 +6,7 @@ import type { Part } from "./layout";
 const LONGEST_NAME = 24;
 const LONGEST_PILL = 14;
 const CHEVRON = 16;
+const NO_DEVICE = 10; // the gap before a device's name is there even without one
 
 export function isPill({ literal, beside }: Item): boolean {
   return literal !== null || beside !== undefined;
@@ -42,7 +43,7 @@ export function measure(items: Item[]): Part[] {
     items.map((item) => (isPill(item) ? titleOf(item) : subtitleOf(item))),
   );
   const [device] = widths("bold 10.5px", ["GPU:00"]);
-  const placed = items.some((item) => item.device !== null || item.mixed) ? device! : 0;
+  const placed = items.some((item) => item.device !== null || item.mixed) ? device! : NO_DEVICE;
   return items.map((item, index) => {
     const { name, parent, open, beside, members } = item;
     const texts = isPill(item)

@@ -13,7 +13,9 @@ export function search(nodes: GraphNode[], query: string): GraphNode[] {
   for (const node of words.length > 0 ? nodes : []) {
     const [name, op] = [node.name.toLowerCase(), node.op.toLowerCase()];
     if (!words.every((word) => name.includes(word) || op.includes(word))) continue;
-    ranked[name === whole ? 0 : words.includes(op) ? 1 : name.endsWith(whole) ? 2 : 3]!.push(node);
+    ranked[
+      name === whole ? 0 : words.includes(op) ? 1 : name.endsWith(words.at(-1)!) ? 2 : 3
+    ]!.push(node);
   }
   return ranked.flat();
 }

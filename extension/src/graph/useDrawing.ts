@@ -64,22 +64,22 @@ export function useDrawing(graph: GraphDocument, selection: string[]) {
     only,
     sight: cursor.sight,
     /** Puts the cursor on a card, for the selection that is about to be made. */
-    pointAt(name: string, next: string[]) {
+    pointAt: (name: string, next: string[]) => {
       setCursor({ mark: `${next.length} ${next.at(-1)}`, sight: { name } });
     },
     /** Opens the scopes around the selected node, even if it has been selected for a while. */
     reveal: () => setCursor({ mark, reveal: true }),
-    showOnly(next: Only | null) {
+    showOnly: (next: Only | null) => {
       setOnly(next);
       setCursor({ mark, reveal: selection.length === 1 });
     },
-    toggle(scope: string) {
+    toggle: (scope: string) => {
       const next = new Set(open);
       if (!next.delete(scope)) next.add(scope);
       setOpen(next);
       setCursor({ mark, sight: { name: scope } });
     },
-    foldAll() {
+    foldAll: () => {
       setOpen(new Set());
       setCursor({ mark });
     },

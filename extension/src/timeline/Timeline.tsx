@@ -1,7 +1,7 @@
 /** A trace, with a lane per device and stream. It shows one step at first, and zooms to any range. */
 import { type KeyboardEvent, type PointerEvent, useEffect, useMemo, useRef, useState } from "react";
 
-import { Button, Empty, useSize, ZoomButtons } from "../controls";
+import { Button, classes, Empty, useSize, ZoomButtons } from "../controls";
 import type { TimelineDocument } from "../documents";
 import { count, formatTime } from "../format";
 import { afterClick, type Selecting } from "../selection";
@@ -9,7 +9,7 @@ import { activityOf, type Bar, barsIn, type Range, rangeOf, typicalStep } from "
 import { Chart } from "./Chart";
 import { LaneNames, Legend, Tooltip } from "./labels";
 import { padded, shifted, within, zoomed } from "./range";
-import { laneTops, rowAt } from "./rows";
+import { laneTops, rowAt, scrolls } from "./rows";
 
 interface TimelineProps extends Selecting {
   timeline: TimelineDocument;
@@ -124,7 +124,7 @@ function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) 
           onFit={() => showStep(step)}
         />
       </div>
-      <div className="wb-lanes">
+      <div className={classes("wb-lanes", scrolls(timeline.lanes) && "wb-scrolling")}>
         <LaneNames timeline={timeline} />
         <div
           ref={surface}

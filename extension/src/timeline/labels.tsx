@@ -5,7 +5,7 @@ import { painted } from "../controls";
 import type { TimelineDocument } from "../documents";
 import { count, formatBytes, formatTime } from "../format";
 import { activityOf, type Bar } from "./bars";
-import { HEADER_HEIGHT, heightOf, laneTops, ROW_HEIGHT, rowTop } from "./rows";
+import { HEADER_HEIGHT, heightOf, laneTops, ROW_HEIGHT, rowTop, scrolls } from "./rows";
 
 const KINDS = ["op", "compile", "launch", "copy", "wait", "feed", "fetch"];
 const LONGEST_HEADING = 200;
@@ -74,9 +74,9 @@ export function Tooltip({ timeline, bar, x, width }: TooltipProps) {
   ];
   // Anchoring at the same fraction of its own width keeps the tooltip inside the chart.
   const along = 100 * Math.min(Math.max(x / width, 0), 1);
-  // Lanes may scroll, which would clip a tooltip above the first rows.
+  // Lanes that scroll would clip a tooltip above the first rows.
   const y = rowTop(laneTops(timeline.lanes), bar);
-  const below = y < 3 * ROW_HEIGHT;
+  const below = scrolls(timeline.lanes) && y < 3 * ROW_HEIGHT;
   const top = below ? y + ROW_HEIGHT + 2 : y - 3;
   const heading = detail.length > LONGEST_HEADING ? `${detail.slice(0, LONGEST_HEADING)}…` : detail;
   return (

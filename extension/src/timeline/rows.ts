@@ -4,6 +4,12 @@ import type { Lane } from "../documents";
 export const HEADER_HEIGHT = 20;
 export const ROW_HEIGHT = 20;
 const LANE_PADDING = 4;
+const TALLEST = 600;
+
+/** Lanes that are too tall for a cell scroll. */
+export function scrolls(lanes: Lane[]): boolean {
+  return laneTops(lanes).at(-1)! > TALLEST;
+}
 
 export function heightOf({ rows }: Lane): number {
   return rows * ROW_HEIGHT + 2 * LANE_PADDING;
