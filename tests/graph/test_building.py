@@ -95,7 +95,12 @@ def test_unknown_names_get_a_suggestion():
 
 @pytest.mark.parametrize(
     "call",
-    [np.sort, lambda x: np.add.reduceat(x, [0]), lambda x: x.tolist(), lambda x: x.sum(where=True)],
+    [
+        np.fft.fft,
+        lambda x: np.add.reduceat(x, [0]),
+        lambda x: x.tolist(),
+        lambda x: x.sum(where=True),
+    ],
 )
 def test_what_numpy_has_and_tensors_lack_is_refused(call):
     with wb.Graph(), pytest.raises(errors.UnimplementedError):

@@ -90,6 +90,7 @@ def test_every_fusable_elementwise_op_compiles_and_agrees(dtype, rng):
             continue
 
         def apply(x, y, op=op):
+            y = np.broadcast_to(y, x.shape) if op.name.endswith("Grad") else y
             return wb.op(op.name, *[x, 3 if op.name == "Pow" else y][: len(op.parameters(0))])
 
         with wb.Graph() as g:

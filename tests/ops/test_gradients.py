@@ -56,6 +56,8 @@ SPARSE = scipy.sparse.coo_matrix([[0, 2.0, 0], [1, 0, 3]])
             adjoint_a=True, adjoint_b=True,
         ),
         lambda x: np.linalg.norm(x, axis=1) + np.floor(x).sum(),
+        lambda x: np.log2(x * x),
+        lambda x: wb.gradients(np.sin(x * x[0, 0]), [x])[0],
         lambda x: wb.gradients(np.sin(x[:, 1:]).sum(1) ** 2, [x])[0],  # a second derivative
     ],
 )  # fmt: skip
@@ -75,6 +77,15 @@ def test_gradients_are_ordinary_nodes_in_their_scope_and_on_their_nodes_device()
     assert all(node.name.startswith("gradients/") for node in added)
     assert (dx.node.device, zeros.shape) == ("/device:GPU:0", (2,))
     assert wb.gradients(y, x)[0].name.startswith("gradients_1/")
+
+
+def test_composite_ufuncs_at_ties_and_exact_powers(rng):
+    check_gradients(np.hypot, [[1, -2], [1, 2]], rng)
+    check_gradients(np.log10, [[1, 1000]], rng)
+    with wb.Graph() as g:
+        x = wb.placeholder("float64")
+    logs = wb.Session(g).run([np.log10(x), np.log2(x)], {x: [1e3, 1e15, 2**29]})
+    assert (logs[0][:2].tolist(), logs[1][2]) == ([3, 15], 29)
 
 
 def test_a_gradient_reads_the_value_that_its_node_read():

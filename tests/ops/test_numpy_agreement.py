@@ -139,9 +139,15 @@ FUNCTIONS = [
     lambda x: x[:, x[0, :, 0].real.argmax()],
     lambda x: x[..., (x[0, 0].real > 0) * 2 - 1],
     lambda x: x.take([5, -1]),
+    lambda x: x[0, 0, :2] + [x[0, 0, 0], x[1, 1, 1]],
+    lambda x: np.argsort(x.real, 1, kind="stable"),
+    lambda x: np.meshgrid(x[0, 0], x[0, :, 0])[0],
+    lambda x: (1j * x.real).astype(bool),
 ]
 NEED_KNOWN_SHAPES = [
     lambda x: np.pad(x, 2, "edge") + np.pad(x, 2, "wrap") * np.pad(x, (1, 3), "reflect"),
+    lambda x: np.sort(x.real, axis=None),
+    lambda x: np.diff(x, prepend=0, append=x[..., :1]),
     lambda x: np.repeat(x, [1, 0, 2], axis=1),
     lambda x: np.split(x, 2, -1)[1] + np.array_split(x, [1, 3], 2)[1],
     lambda x: np.tril(x, 1) + np.triu(x[0], -1),

@@ -48,6 +48,14 @@ def test_three_devices_get_the_same_bits(wanted, rng):
         assert_same(actual, close)
 
 
+@pytest.mark.parametrize("devices", [["cpu:0"], ["cpu:1", "cpu:1"], ["cpu:0", "cpu:1", "cpu:0"]])
+def test_ranks_that_share_a_device(devices, rng):
+    g, sums, feeds, expected = all_reduces(devices, [(5,), (2,)], rng)
+    results = wb.Session(g, cpus=2, scoped_allocator=True).run(sums, feeds)
+    for actual, wanted in zip(results, expected, strict=True):
+        assert_same(actual, wanted)
+
+
 def test_unary_ops_are_grouped_and_values_that_others_need_are_kept(target):
     with target.graph() as g:
         x = wb.placeholder("float32", (3,))

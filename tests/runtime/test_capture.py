@@ -77,6 +77,23 @@ def into_a_numpy_total(a):
     return total
 
 
+def with_arrays_of_its_own(a):
+    a = np.asarray(a, dtype=float)
+    out, total = np.zeros((2, 4)), np.ones(4)
+    out[0], same = a[0], total
+    total += a[1]
+    np.add(out[1], a[2], out=out[1])
+    return out, same, np.array([a[0, 0], 2 * a[1, 1]]), np.eye(4)[a.argmax(1)]
+
+
+def asks_for_types(a):
+    turned = a.T.copy()
+    turned.ravel()[1] = 5
+    turned[:, 0] = a[0][None]
+    np.fill_diagonal(a, -1)
+    return a * isinstance(a, np.ndarray) + np.isscalar(a[0, 0]), turned
+
+
 def linear_algebra(a):
     m = a[:, :3] + 9 * np.eye(3)
     q, r = np.linalg.qr(a.T + np.eye(4, 3))
@@ -92,7 +109,15 @@ def linear_algebra(a):
 
 @pytest.mark.parametrize(
     "function",
-    [through_views, under_other_names, by_masks_and_arrays, into_a_numpy_total, linear_algebra],
+    [
+        through_views,
+        under_other_names,
+        by_masks_and_arrays,
+        into_a_numpy_total,
+        linear_algebra,
+        with_arrays_of_its_own,
+        asks_for_types,
+    ],
 )
 @pytest.mark.parametrize("dtype", ["float64", "int64"])
 def test_numpys_own_behaviour(function, dtype):
@@ -103,22 +128,22 @@ def branches(x):
     return x if x.sum() > 0 else -x
 
 
-def fills_an_array(x):
-    out = np.zeros(4)
-    out[0] = x[0, 0]
-    return out
+class Model:
+    def __init__(self):
+        self.w = np.ones(2)
+
+    def learn(self, x):
+        self.w -= x[0]
+        return self.w
 
 
-def adds_to_a_shared_array(x):
-    total = other = np.zeros(2)
-    total += x[0]
-    return other
+def guards_by_size(x):
+    return x[x > 1].mean() if x[x > 1].size else x[0, 0]
 
 
-def uses_out(x):
-    total = np.zeros(2)
-    np.add(total, x[0], out=total)
-    return total
+def writes_through_einsum(x):
+    np.einsum("ii->i", x)[:] += 1
+    return x
 
 
 def writes_to_what_may_be_a_copy(x):
@@ -131,12 +156,13 @@ def writes_to_what_may_be_a_copy(x):
     [
         (branches, "`if`", "x.sum() > 0"),
         (lambda x: np.fft.fft(x), r"numpy\.fft\.fft", "np.fft.fft(x)"),
-        (lambda x: np.asarray(x), "Leave out", "np.asarray(x)"),
+        (lambda x: np.float32(x), "no value", "np.float32(x)"),
         (lambda x: x.tolist(), "ndarray.tolist", "x.tolist()"),
         (lambda x: np.pad(x, 1, "median"), "modes", "np.pad"),
-        (fills_an_array, "no value", "out[0] ="),
-        (adds_to_a_shared_array, "another name", "total += x[0]"),
-        (uses_out, "out=", "np.add"),
+        (Model().learn, "belongs to an object", "self.w -= x[0]"),
+        (guards_by_size, "depends on values", ".size"),
+        (lambda x: x / x[x > 1].shape[0], "depends on values", ".shape[0]"),
+        (writes_through_einsum, "read-only", "np.einsum"),
         (writes_to_what_may_be_a_copy, "layout", "[0] = 1"),
     ],
 )
@@ -166,6 +192,25 @@ def test_a_float_that_python_needs_is_fixed_in_the_graph():
     assert len(captured.inputs) == 1
 
 
+def test_numbers_behave_as_pythons_do():
+    def stepped(x, dt, count):
+        assert isinstance(dt, float) and dt > 0
+        return sum(x * abs(dt) for _ in range(count))
+
+    check(lambda x, dt: x * abs(+dt), np.ones(2, "float32"), -0.5)
+    check(stepped, np.ones(2, "float32"), 0.5, np.int64(2))
+
+
+def test_objects_are_read_again_at_each_call_and_numpy_is_left_as_it_was():
+    model, zeros = Model(), np.zeros
+    captured = wb.capture(lambda m, x: m.w * np.asarray(x), model, np.ones(2))
+    model.w = np.full(2, 3.0)
+    assert captured(model, np.ones(2)).tolist() == [3, 3]
+    assert np.zeros is zeros
+    with pytest.raises(errors.InvalidArgumentError, match="MaskedArray"):
+        captured(model, np.ma.masked_array([1.0, 2.0], [0, 1]))
+
+
 def test_an_index_out_of_range_is_an_error():
     captured = wb.capture(lambda x, i: x[i], np.ones(3), np.array([0]))
     for index in (3, -4):
@@ -180,3 +225,5 @@ def test_a_placeholder_that_was_written_to_can_still_be_fed():
     assert session.run(x, {x: [1, 2]}).tolist() == [1, 2]
     x[0] = 7
     assert session.run(x, {x: [1, 2]}).tolist() == [7, 2]
+    x -= 1
+    assert session.run(x, {x: [1, 2]}).tolist() == [6, 1]

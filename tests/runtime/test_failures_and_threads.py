@@ -134,6 +134,18 @@ def test_a_running_step_survives_a_close_and_then_the_threads_end(other, hook):
         assert not thread.is_alive()
 
 
+def test_a_write_is_not_lost_if_its_variable_moves_under_it(other, hook):
+    def move():
+        g.place("v", other.device)
+        assert session.run(v) == 1
+
+    with wb.Graph() as g:
+        v = wb.variable(1.0, name="v")
+        add = wb.op("AssignAdd", v, hook(wb.constant(1.0), move))
+    session = other.session(g)
+    assert [session.run(add), session.run(v)] == [2, 2]
+
+
 def test_steps_and_edits_from_many_threads(other):
     with wb.Graph() as g:
         x = wb.placeholder("int64", ())

@@ -97,3 +97,19 @@ def test_many_threads_lose_no_update_and_see_no_torn_value(target):
         results = list(pool.map(lambda _: session.run([v, add]), range(200)))
     assert all(np.ptp(seen) == 0 for seen, _ in results)
     assert sorted(new[0] for _, new in results) == list(range(1, 201))
+
+
+def test_a_copy_keeps_the_value_from_before_a_write():
+    with wb.Graph() as g:
+        v = wb.variable(1.0)
+        old = v.copy()
+        change = wb.assign(v, v + 1) - old
+    assert wb.Session(g).run(change) == 1
+
+
+def test_variables_that_start_from_one_draw_are_equal_whichever_runs_first():
+    with wb.Graph() as g:
+        draw = wb.random_normal(2)
+        a, b = wb.variable(draw), wb.variable(draw * 1)
+    session = wb.Session(g)
+    assert np.array_equal(session.run(a), session.run(b))

@@ -98,6 +98,10 @@ def random_graph(seed, devices=(None,), sizes=(1, 2, 3, 5, 8, 17, 40)):
         axes = tuple(axis for axis in range(x.ndim) if rng.random() < 0.5)
         return function(x, axis=axes, keepdims=bool(rng.random() < 0.6))
 
+    def on_any_device(x):
+        with wb.device(pick(devices)):
+            return x * x
+
     def bounded(x):
         return abs(np.tanh(x.astype(pick(["float32", "float64"]))))
 
@@ -110,6 +114,7 @@ def random_graph(seed, devices=(None,), sizes=(1, 2, 3, 5, 8, 17, 40)):
         (1, exact, lambda: reduction(recent(exact) > 0, pick([np.sum, np.prod]))),
         (1, exact, lambda: (recent(exact) > 0).astype("int32") @ (pick(exact).T < 1)),
         (1, exact, source),
+        (2, exact, lambda: pick(wb.all_reduce([x := recent(exact), on_any_device(x)]))),
         (2, inexact, lambda: pick(INEXACT_UNARY)(recent(exact).astype("float32"))),
         (2, inexact, lambda: reduction(bounded(recent(exact)), pick([np.sum, np.mean]))),
         (1, inexact, lambda: bounded(recent(exact)) @ bounded(pick(exact)).T),

@@ -23,6 +23,8 @@ def tensorflow():
 def tensorflow_result(op, inputs, attrs):
     """A list input is given as a list."""
     tf = tensorflow()
+    # TensorFlow would convert a NumPy array to an attr's default dtype.
+    inputs = [[*map(tf.constant, x)] if type(x) is list else tf.constant(x) for x in inputs]
     raw = getattr(tf.raw_ops, op)
     result = raw(**dict(zip(inspect.signature(raw).parameters, inputs, strict=False)), **attrs)
     return [part.numpy() for part in (result if isinstance(result, list | tuple) else [result])]

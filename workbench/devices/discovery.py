@@ -23,7 +23,7 @@ class Gpus(NamedTuple):
 @cache
 def find_gpus() -> Gpus:
     try:
-        import cupy
+        from cupy import cuda
     except ImportError as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
             return Gpus(
@@ -31,7 +31,7 @@ def find_gpus() -> Gpus:
                 "cuda12 or cuda13 extra, to match the CUDA version that nvidia-smi shows."
             )
         return Gpus(problem=f"CuPy is installed, but does not load: {str(error).strip()}")
-    runtime = cupy.cuda.runtime
+    runtime = cuda.runtime
     try:
         cards = [runtime.getDeviceProperties(i) for i in range(runtime.getDeviceCount())]
     except RuntimeError as error:

@@ -61,6 +61,8 @@ def as_dtype(dtype: DTypeLike) -> DType:
 
 def as_array(value: Any, what: str) -> Array:
     """`value` as an array of numbers. `what` is how an error speaks of it."""
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
+        raise InvalidArgumentError(f"{what} is masked, and tensors have no mask. Use .filled().")
     try:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:

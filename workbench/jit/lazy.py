@@ -178,25 +178,19 @@ class LazyModule:
         return self.where(self.isnan(x), x, above - below)
 
     def _division(self, x: Lazy, y: Any) -> tuple[Any, Any]:
-        """Python's `divmod`, from C's division, which rounds toward zero."""
+        """Where C's division, which rounds toward zero, is one above Python's; and `x % y`."""
         y = self.asarray(y, x.dtype)
         rest: Any = self.fmod(x, y)
         inexact = self.not_equal(rest, 0)
         wraps = self.logical_and(inexact, self.not_equal(self.less(y, 0), self.less(rest, 0)))
         remainder = self.where(wraps, rest + y, rest)
-        if x.dtype.kind != "f":
-            return x / y - wraps.astype(x.dtype), remainder
-        near = (x - rest) / y - wraps.astype(x.dtype)
-        floor: Any = self.floor(near)
-        whole = self.where(self.greater(near - floor, 0.5), floor + 1, floor)
-        quotient = self.where(self.equal(near, 0), self.copysign(0, x / y), whole)
-        return (
-            self.where(self.equal(y, 0), x / y, quotient),
-            self.where(inexact, remainder, self.copysign(0, y)),
-        )
+        if x.dtype.kind == "f":
+            remainder = self.where(inexact, remainder, self.copysign(0, y))
+        return wraps, remainder
 
     def floor_divide(self, x: Lazy, y: Any, out: None = None) -> Any:
-        return self._division(x, y)[0]
+        """For integers."""
+        return x / y - self._division(x, y)[0].astype(x.dtype)
 
     def remainder(self, x: Lazy, y: Any, out: None = None) -> Any:
         return self._division(x, y)[1]

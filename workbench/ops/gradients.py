@@ -33,6 +33,8 @@ def gradients(y: Tensor, xs: Tensor | Sequence[Tensor]) -> list[Tensor]:
                 f"Gradients are of and for tensors of floats, and {tensor!r} is none."
             )
     graph = graph_of([y, *sources])
+    # A placeholder that has been written to stands for what it is fed.
+    sources = [graph.tensor(x._feeds) if x._feeds else x for x in sources]
     return graph._build(_differentiate, graph, y, sources)  # type: ignore[no-any-return]
 
 

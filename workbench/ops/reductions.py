@@ -145,6 +145,8 @@ def _with_kept_axes(at: Forward, reduced: Tensor) -> Any:
     """A tensor of the output's shape, ready to broadcast against the input."""
     if at.attrs["keep_dims"] or reduced.shape == ():
         return reduced
+    if at.inputs[1].node.op != "Const" or reduced.shape is None:
+        return emit("Reshape", reduced, emit("Shape", _along("Sum", at, at.inputs[0])))
     return np.expand_dims(reduced, tuple(np.ravel(at.value(1)).tolist()))
 
 

@@ -5,6 +5,7 @@ This class only dispatches. `numpy_layer` fills the tables with what each call b
 
 import operator
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -20,17 +21,46 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {}
 """From a NumPy function, a ufunc or an `operator` function to what builds its nodes."""
 VIEWS: set[Any] = set()
 """Those whose result may share memory with their first argument."""
+capturing: ContextVar[bool] = ContextVar("capturing", default=False)
+"""Set while `capture` runs a function, which takes its tensors for NumPy's arrays."""
 _CREATORS = (np.zeros, np.ones, np.empty, np.full)
 
 
 class NoValueError(InvalidArgumentError, TypeError):
     """Python asked a tensor for a value. A TypeError too, as Python's protocols expect."""
 
-    wanted_number = False
+    wanted: type = bool
 
 
 class NoSuchMethodError(UnimplementedError, AttributeError):
     """Arrays have this, and tensors do not."""
+
+
+class _OpenShape(tuple[Any, ...]):
+    """A shape that depends on values, as after a mask. Captured code would take None for a size."""
+
+    def __new__(cls, dims: Any, graph: Graph) -> "_OpenShape":
+        return super().__new__(cls, tuple.__iter__(dims))
+
+    def __init__(self, dims: Any, graph: Graph) -> None:
+        self._graph = graph
+
+    def refuse_user(self) -> None:
+        if capturing.get() and not self._graph._building:
+            raise NoValueError(
+                "This size depends on values, as after a mask, so it has no value until a session "
+                "runs the graph. Count with mask.sum(), and choose with np.where."
+            )
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        if found is None or (isinstance(found, tuple) and None in found):
+            self.refuse_user()
+        return found
+
+    def __iter__(self) -> Iterator[Any]:
+        self.refuse_user()
+        return super().__iter__()
 
 
 def unsupported(call: str) -> UnimplementedError:
@@ -45,7 +75,14 @@ def _translated(function: Any, /, *arguments: Any, out: Any = None, **options: A
     if out is not None:
         return TRANSLATIONS["out"](out, result)
     # Where NumPy makes a new array, a write to it must not show in the old one.
-    return result if type(result) is not Tensor or function in VIEWS else result.copy()
+    return (
+        result if type(result) is not Tensor or function in VIEWS else _detached(result, arguments)
+    )
+
+
+def _detached(result: "Tensor", arguments: Any) -> "Tensor":
+    unchanged = type(arguments[0]) is Tensor and result._edge == arguments[0]._edge
+    return result._snapshot() if unchanged else result._alias()
 
 
 def _method(function: Any) -> Callable[..., Any]:
@@ -65,10 +102,22 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[["Tensor", Any], "Tensor"], ..
 
     def augmented(self: "Tensor", other: Any) -> Any:
         if self.shape == () and not self._path and self.node.op != "VariableV2":
-            return apply(self.graph, self, other)  # like a NumPy scalar, it has no memory to keep
-        return self.graph._build(TRANSLATIONS["augmented"], ufunc, self, other)
+            result = apply(self.graph, self, other)  # like a NumPy scalar, it has no memory to keep
+        else:
+            result = self.graph._build(TRANSLATIONS["augmented"], ufunc, self, other)
+        result._feeds = self._feeds or (self._edge if self.node.op == "Placeholder" else None)
+        return result
 
     return lambda a, b: apply(a.graph, a, b), lambda b, a: apply(b.graph, a, b), augmented
+
+
+def _sign_operator(ufunc: np.ufunc) -> Callable[["Tensor"], "Tensor"]:
+    def method(self: "Tensor") -> "Tensor":
+        result: Tensor = self.graph._build(_translated, ufunc, self)
+        result._is_number = self._is_number
+        return result
+
+    return method
 
 
 def is_python_number(value: Any) -> bool:
@@ -90,6 +139,7 @@ class Tensor:
         "_edge",
         "_feeds",
         "_is_number",
+        "_is_row_major",
         "_memory",
         "_path",
         "dtype",
@@ -102,8 +152,11 @@ class Tensor:
         self._edge = edge
         self.dtype = dtype
         self.shape = shape
+        if shape and None in shape and capturing.get():
+            self.shape = _OpenShape(shape, graph)
         self._is_number = False  # it stands for a Python float that a captured function was given
         self._feeds: str | None = None  # the placeholder that it was, before it was written to
+        self._is_row_major: bool | None = None  # if that is known of the array that it stands for
         self._memory: Any = None  # see numpy_layer/views.py
         self._path: tuple[Any, ...] = ()
 
@@ -121,15 +174,35 @@ class Tensor:
 
     @property
     def size(self) -> int | None:
+        if type(self.shape) is _OpenShape:
+            self.shape.refuse_user()
         return element_count(self.shape)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """Captured code that asks `isinstance` must take the branch that NumPy's values would."""
+        if not capturing.get() or self.graph._building:
+            return Tensor
+        return float if self._is_number else self.dtype.type if self.shape == () else np.ndarray
 
     @property
     def itemsize(self) -> int:
         return self.dtype.itemsize
 
-    def copy(self) -> "Tensor":
-        """Another handle on the same value, which later writes to this one do not reach."""
+    def _alias(self) -> "Tensor":
+        """Another handle on the same output, which later writes to this one do not reach."""
         return Tensor(self.graph, self._edge, self.dtype, self.shape)
+
+    def _snapshot(self) -> "Tensor":
+        """The same, but of a variable it keeps the value from before later writes."""
+        if self.node.op not in ("VariableV2", "Variable"):
+            return self._alias()
+        return self.graph._build(TRANSLATIONS["identity"], self)  # type: ignore[no-any-return]
+
+    def copy(self, order: str = "C") -> "Tensor":
+        copy = self._snapshot()
+        copy._is_row_major = order == "C" or None
+        return copy
 
     __copy__ = copy
 
@@ -173,8 +246,7 @@ class Tensor:
     __gt__, __ge__ = _method(np.greater), _method(np.greater_equal)
     __eq__, __ne__ = _method(np.equal), _method(np.not_equal)
     __hash__ = object.__hash__
-    __pos__, __invert__ = _method(np.positive), _method(np.invert)
-    __abs__, __setitem__ = _method(np.absolute), _method(operator.setitem)
+    __invert__, __setitem__ = _method(np.invert), _method(operator.setitem)
     __getitem__ = _method(operator.getitem)
 
     sum, prod, mean = _method(np.sum), _method(np.prod), _method(np.mean)
@@ -190,10 +262,14 @@ class Tensor:
     T = property(_method(np.transpose))
     real, imag = property(_method(np.real)), property(_method(np.imag))
 
-    def __neg__(self) -> "Tensor":
-        result: Tensor = self.graph._build(TRANSLATIONS[np.negative], self)
-        result._is_number = self._is_number
-        return result
+    __neg__, __pos__ = _sign_operator(np.negative), _sign_operator(np.positive)
+    __abs__ = _sign_operator(np.absolute)
+
+    def __round__(self, ndigits: int = 0) -> Any:
+        return self.round(ndigits)
+
+    def __format__(self, spec: str) -> str:
+        return repr(self)  # so that a `print` in captured code does no harm
 
     def flatten(self) -> "Tensor":
         flat: Tensor = self.ravel()
@@ -228,14 +304,16 @@ class Tensor:
 
     def __float__(self) -> NoReturn:
         error = self._no_value("a Python number", "Use NumPy's functions on it, not those of math.")
-        error.wanted_number = True
+        error.wanted = float
         raise error
 
     __int__ = __complex__ = __index__ = __float__
 
     def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise self._no_value(
+        error = self._no_value(
             "put into a NumPy array",
             "Leave out np.asarray, join tensors with np.stack, and make arrays to write into with "
             "np.zeros_like(x) or np.zeros(shape, like=x).",
         )
+        error.wanted = np.ndarray
+        raise error

@@ -33,8 +33,31 @@ class Cell:
 
     def __init__(self, node: Node) -> None:
         self.name = node.name
-        self.value: Any = None
         self.lock = threading.Lock()
+        self._value: Any = None
+        self._moved: tuple[Cell, Compute, Compute] | None = None
+
+    @property
+    def value(self) -> Any:
+        value = self._value
+        if self._moved is None:
+            return value
+        successor, _, back = self._moved
+        return None if (value := successor.value) is None else back(value)
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        if self._moved is None:
+            self._value = value
+        else:
+            self._moved[0].value = self._moved[1](value)
+
+    def move_to(self, successor: "Cell", there: Compute, back: Compute) -> None:
+        """Hand over to another device's cell. Steps that are under way go on through this one."""
+        with self.lock:
+            successor.lock = self.lock
+            successor.value = None if self._value is None else there(self._value)
+            self._moved, self._value = (successor, there, back), None
 
     def read(self) -> Any:
         if (value := self.value) is None:

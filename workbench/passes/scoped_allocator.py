@@ -61,8 +61,11 @@ def _groups(nodes: Nodes, lowering: Lowering) -> list[list[Instance]]:
     groups = defaultdict(list)
     for instance in instances.values():
         first = instance[0]
+        sites = _sites(instance, nodes)
+        if "_collective" in first.attrs and (len(sites) < 2 or len(set(sites)) < len(sites)):
+            continue  # ranks on one device read each other's buffers, so none may be written over
         members = tuple((node.attrs.get("_collective", 0), node.device) for node in instance)
-        kind = first.op, first.outputs[0].dtype, members, tuple(_sites(instance, nodes))
+        kind = first.op, first.outputs[0].dtype, members, tuple(sites)
         groups[depth[first.name], kind].append(instance)
     return [groups[key] for key in sorted(groups, key=lambda key: key[0])]
 

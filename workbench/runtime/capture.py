@@ -5,6 +5,7 @@ import os
 import threading
 import traceback
 from collections.abc import Callable, Hashable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,13 +14,14 @@ import numpy as np
 from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.graph.graph import Graph
 from workbench.ops.builders import constant, placeholder
-from workbench.ops.numpy_layer.views import capturing
-from workbench.ops.tensor import NoValueError, Tensor
+from workbench.ops.numpy_layer.creation import numpy_makes_tensors
+from workbench.ops.tensor import NoValueError, Tensor, capturing
 from workbench.passes.walks import ancestors
 from workbench.runtime.arguments import MAX_NESTING
 from workbench.runtime.session import Session
 
 MAX_VARIANTS = 32
+_CONSTANTS = (int, float, complex, str, type(None), type, range, np.generic, np.dtype, np.ufunc)
 _LIBRARIES = tuple(
     os.path.dirname(path) + os.sep for path in (np.__file__, os.path.dirname(__file__))
 )
@@ -37,8 +39,23 @@ def _mapped(function: Callable[[Any, str], Any], tree: Any, path: str, depth: in
     return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
 
 
-def _is_input(value: Any, floats_vary: bool) -> bool:
-    return isinstance(value, np.ndarray | np.generic) or (floats_vary and type(value) is float)
+class _Mode(NamedTuple):
+    """How a function is captured. The plain way is tried first."""
+
+    numbers_vary: bool = True
+    """Whether floats and NumPy scalars become placeholders. `math.sqrt(dt)` needs real ones."""
+    arrays_are_tensors: bool = False
+    """Whether `np.zeros` and its kin make tensors. `out[i] = x` needs that."""
+
+    def takes(self, value: Any) -> bool:
+        is_number = isinstance(value, float | np.generic)
+        return self.numbers_vary if is_number else isinstance(value, np.ndarray)
+
+    def after(self, error: NoValueError, inputs: list[Any]) -> "_Mode | None":
+        if error.wanted is np.ndarray and not self.arrays_are_tensors:
+            return self._replace(arrays_are_tensors=True)
+        arrays = sum(isinstance(value, np.ndarray) for value in inputs)
+        return self._replace(numbers_vary=False) if 0 < arrays < len(inputs) else None
 
 
 class _Variant(NamedTuple):
@@ -55,7 +72,7 @@ class Captured:
     """
 
     def __init__(self, fn: Callable[..., Any], args: Any, kwargs: Any) -> None:
-        self._fn, self._floats_vary = fn, True
+        self._fn, self._mode = fn, _Mode()
         self._variants: dict[Hashable, _Variant] = {}
         self._lock = threading.Lock()
         first = self._variant(args, kwargs)[0]
@@ -74,59 +91,56 @@ class Captured:
         return f"<{getattr(self._fn, '__name__', 'function')}, captured as {len(self.graph)} nodes>"
 
     def _variant(self, args: Any, kwargs: Any) -> tuple[_Variant, list[Any]]:
-        values: list[Any] = []
-
-        def describe(value: Any, path: str) -> Any:
-            if _is_input(value, self._floats_vary):
-                values.append(value)
-                return path, type(value) is float, np.shape(value), np.result_type(value)
-            return path, type(value), value if isinstance(value, Hashable) else object()
-
-        key: list[Any] = []
-        _mapped(lambda value, path: key.append(describe(value, path)), (args, kwargs), "")
-        if (variant := self._variants.get(tuple(key))) is None:
+        last_error: NoValueError | None = None
+        mode: _Mode | None = self._mode
+        while mode is not None:
+            key, values = _signature((args, kwargs), mode)
+            if (variant := self._variants.get(key)) is not None:
+                return variant, values
             try:
-                variant = self._trace(args, kwargs)
+                variant = self._trace(args, kwargs, mode)
             except NoValueError as error:
-                if not (self._floats_vary and error.wanted_number and float in map(type, values)):
-                    raise
-                self._floats_vary = False  # as in math.sqrt(dt): such a function needs real floats
-                return self._variant(args, kwargs)
+                last_error, mode = error, mode.after(error, values)
+                continue
             with self._lock:
                 if len(self._variants) >= MAX_VARIANTS:
                     del self._variants[next(iter(self._variants))]
-                self._variants[tuple(key)] = variant
-        return variant, values
+                self._mode, self._variants[key] = mode, variant
+            return variant, values
+        assert last_error is not None
+        raise last_error
 
-    def _trace(self, args: Any, kwargs: Any) -> _Variant:
+    def _trace(self, args: Any, kwargs: Any, mode: _Mode) -> _Variant:
         inputs: list[Tensor] = []
         fetches: list[Tensor] = []
 
         def stand_in(value: Any, path: str) -> Any:
-            if not _is_input(value, self._floats_vary):
+            if not mode.takes(value):
                 return value
             name = "".join(c if c.isalnum() else "_" for c in path)
             inputs.append(placeholder(np.result_type(value), np.shape(value), name=name))
-            handle = inputs[-1].copy()  # the function may write to it
+            handle = inputs[-1]._alias()  # the function may write to it
+            handle._is_row_major = value.flags.c_contiguous if np.ndim(value) else None
             handle._is_number = type(value) is float
             return handle
 
         def as_output(value: Any, _: str) -> Any:
-            if isinstance(value, np.ndarray | np.generic | int | float | complex):
-                value = constant(value)
-            if isinstance(value, Tensor):
-                fetches.append(value := value.copy())
-            return value
+            if value is None or type(value) is str:
+                return value
+            if not isinstance(value, Tensor | np.ndarray | np.generic | int | float | complex):
+                raise InvalidArgumentError(
+                    f"The function returns a {type(value).__name__}. Return arrays and numbers, "
+                    "alone or in lists, tuples and dicts."
+                )
+            fetches.append(graph.tensor((value if type(value) is Tensor else constant(value)).name))
+            return fetches[-1]
 
-        token = capturing.set(True)
-        try:
-            with Graph() as graph:
-                named = zip(args, _parameter_names(self._fn, len(args)), strict=True)
-                positional = [_mapped(stand_in, value, name) for value, name in named]
-                keywords = {name: _mapped(stand_in, value, name) for name, value in kwargs.items()}
-                outputs = _mapped(as_output, _call(partial(self._fn, *positional, **keywords)), "")
-        finally:
-            capturing.reset(token)
+        with Graph() as graph:
+            named = zip(args, _parameter_names(self._fn, len(args)), strict=True)
+            positional = [_mapped(stand_in, value, name) for value, name in named]
+            keywords = {name: _mapped(stand_in, value, name) for name, value in kwargs.items()}
+            result = _call(partial(self._fn, *positional, **keywords), mode)
+            outputs = _mapped(as_output, result, "")
         if not fetches:
             raise InvalidArgumentError(
                 "The function returns no array. A graph never writes to its arguments, so return "
@@ -135,6 +149,28 @@ class Captured:
         used = ancestors(graph._nodes, [tensor._edge for tensor in (*inputs, *fetches)])
         graph.remove(*[node.name for node in graph if node.name not in used])
         return _Variant(graph, inputs, outputs, _lazy_step(graph, fetches, inputs))
+
+
+def _signature(arguments: Any, mode: _Mode) -> tuple[Hashable, list[Any]]:
+    """What decides the graph, and the values to feed it."""
+    key: list[Any] = []
+    values: list[Any] = []
+
+    def describe(value: Any, path: str) -> None:
+        if isinstance(value, np.matrix) or (
+            isinstance(value, np.ndarray) and hasattr(value, "mask")
+        ):
+            raise InvalidArgumentError(
+                f"A {type(value).__name__} has rules that tensors lack. Pass plain arrays."
+            )
+        if mode.takes(value):
+            values.append(value)
+            key.append((path, type(value), np.shape(value), np.result_type(value)))
+        else:  # any other object may have changed since the last call
+            key.append((path, type(value), value if isinstance(value, _CONSTANTS) else object()))
+
+    _mapped(describe, arguments, "")
+    return (mode, *key), values
 
 
 def _lazy_step(graph: Graph, fetches: list[Tensor], inputs: list[Tensor]) -> Callable[..., Any]:
@@ -158,10 +194,12 @@ def _parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
     return [names[index] if index < len(names) else f"arg{index}" for index in range(count)]
 
 
-def _call(function: Callable[[], Any]) -> Any:
+def _call(function: Callable[[], Any], mode: _Mode) -> Any:
     """Call the user's function. What tensors cannot do is reported with the user's own line."""
+    token = capturing.set(True)
     try:
-        return function()
+        with numpy_makes_tensors() if mode.arrays_are_tensors else nullcontext():
+            return function()
     except Exception as raised:
         # NumPy wraps our refusal to give a value in an error of its own.
         error = raised.__cause__ if isinstance(raised.__cause__, NoValueError) else raised
@@ -173,6 +211,8 @@ def _call(function: Callable[[], Any]) -> Any:
         error.message += where
         error.args = (error.message,)
         raise error.with_traceback(raised.__traceback__) from None
+    finally:
+        capturing.reset(token)
 
 
 def capture(fn: Callable[..., Any], /, *example_args: Any, **example_kwargs: Any) -> Captured:

@@ -25,8 +25,9 @@ def blame(node: Node, error: BaseException, inputs: Mapping[str, Any]) -> BaseEx
         kind = InvalidArgumentError
 
     name = node.origins[0]
+    what = f"{node.name} (from {name!r})" if node.op == "_Cluster" else f"{node.op} {name!r}"
     cause = str(error).strip().rstrip(".") or type(error).__name__
-    lines = [f"{node.op} {name!r} failed on {getattr(node.device, 'label', node.device)}: {cause}."]
+    lines = [f"{what} failed on {getattr(node.device, 'label', node.device)}: {cause}."]
     lines += [
         f"  input {tensor!r}: {value.dtype} {value.shape}"
         for tensor, value in list(inputs.items())[:8]

@@ -2,15 +2,18 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 from workbench.devices.device import Device
 from workbench.errors import FailedPreconditionError
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
-from workbench.graph.node import Node, TensorSpec, predecessors
+from workbench.graph.node import Node, TensorSpec, predecessors, producer
 from workbench.ops.registry import OPS
 from workbench.ops.variables import VARIABLES, value_spec
 from workbench.passes.lowering import Nodes
+from workbench.passes.walks import ancestors
 from workbench.runtime.kernel import Kernel
 from workbench.runtime.kernel_cache import KERNELS
 
@@ -32,8 +35,12 @@ class SessionState:
             if kept.device is device:
                 kernel.state = kept.state
             else:  # an edit moved the node: a value moves along, and a random stream starts again
-                if node.op in VARIABLES and kept.state.value is not None:
-                    kernel.state.value = device.from_host(kept.device.to_host(kept.state.value))
+                if node.op in VARIABLES:
+                    there, back = (
+                        partial(_moved, kept.device, device),
+                        partial(_moved, device, kept.device),
+                    )
+                    kept.state.move_to(kernel.state, there, back)
                 KERNELS.replace(self.handle, node.name, kernel)
             if node.op in VARIABLES:
                 self.homes[node.name] = device.info
@@ -82,7 +89,7 @@ class SessionState:
         kernels = KERNELS.kernels(self.handle)
         setters: dict[str, str] = {}
         seen: set[str] = set()
-        pending = list(used)
+        pending = [*used, *_sharing_a_draw(graph, used)] if used else []
         while pending:  # an initial value may read other variables, which are then needed too
             if (name := pending.pop()) in seen:
                 continue
@@ -101,6 +108,23 @@ class SessionState:
             waits = [setters[t] for t in node.data_inputs if setters.get(t, name) != name]
             ordered[name] = node._replace(control_inputs=(*node.control_inputs, *waits))
         return ordered, tuple(setters.values())
+
+
+def _moved(source: Device, destination: Device, value: Any) -> Any:
+    return destination.from_host(source.to_host(value))
+
+
+def _sharing_a_draw(graph: Nodes, variables: Sequence[str]) -> list[str]:
+    """Variables that start from one random value must be set in one step, or they would differ."""
+    setters = [graph[name].attrs.get("_initializer") for name in variables]
+    behind = ancestors(graph, [name for name in setters if name in graph])
+    drawn = {name for name in behind if graph[name].op.startswith(("Random", "Truncated"))}
+    for name, node in graph.items() if drawn else ():
+        if not drawn.isdisjoint(map(producer, node.data_inputs)):
+            drawn.add(name)
+    return [
+        name for name, node in graph.items() if drawn and node.attrs.get("_initializer") in drawn
+    ]
 
 
 def _fits(old: Node, new: Node) -> bool:

@@ -21,7 +21,7 @@ from workbench.ops.tensor import VIEWS, Tensor
 @translates(np.astype)
 def astype(x: Tensor, dtype: Any, *, copy: bool = True) -> Any:
     result = cast(x, as_dtype(dtype))
-    return result.copy() if copy else result
+    return result._snapshot() if copy else result
 
 
 VIEWS.add(np.astype)

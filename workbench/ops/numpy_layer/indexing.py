@@ -131,8 +131,10 @@ def _put(x: Tensor, key: Key, value: Any, op: str = "TensorScatterUpdate") -> An
     overwrites = op == "TensorScatterUpdate"
     if overwrites and not any(map(_is_array, key)):
         begin, end, strides, masks = encode_subscript(key)
-        while value.shape and x.shape and value.ndim > x.ndim and value.shape[0] == 1:
-            value = value[0]
+        if value.shape and x.shape is not None:  # NumPy drops a value's leading axes of size 1
+            hole = len(x.shape) + key.count(None) - sum(isinstance(item, int) for item in key)
+            while value.ndim > hole and value.shape[0] == 1:
+                value = value[0]
         return emit("TensorStridedSliceUpdate", x, begin, end, strides, value, name=None, **masks)
     mask = key[0]
     if overwrites and len(key) == 1 and mask.dtype.kind == "b" and value.shape == ():
@@ -155,7 +157,7 @@ def _getitem(x: Tensor, subscript: Any) -> Any:
     integers = sum(isinstance(item, int) or (_is_array(item) and item.ndim == 0) for item in key)
     is_element = integers == len(key) == x.ndim
     if is_element or any(_is_array(item) and item.ndim != 0 for item in key):
-        return _take(x, key).copy()
+        return _take(x, key)._alias()
     label = None if any(map(_is_array, key)) else key
     return as_view(x, View(lambda b: _take(b, key), lambda b, new: _put(b, key, new), label))
 
@@ -193,6 +195,27 @@ def take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Any:
     (axis,), shape = axes_of(arr, axis), known_shape(arr, np.take_along_axis)
     grid = np.indices((*shape[:axis], 1, *shape[axis + 1 :]), sparse=True)
     return _gather(arr, (*grid[:axis], indices, *grid[axis + 1 :]))
+
+
+@translates(np.fill_diagonal)
+def fill_diagonal(a: Tensor, val: Any) -> None:
+    a[(np.arange(min(known_shape(a, np.fill_diagonal))),) * rank(a)] = val
+
+
+@translates(np.argsort)
+def argsort(a: Tensor, axis: Any = -1, kind: Any = None) -> Any:
+    """TopKV2 falls, and puts the first of equals first. Backwards twice, it is a stable sort."""
+    a, axis = (a.ravel(), 0) if axis is None else (a, axis)
+    backwards = np.moveaxis(a.astype("uint8") if a.dtype == bool else a, axis, -1)[..., ::-1]
+    count = length(backwards, -1)
+    places = emit("TopKV2", backwards, count)[1][..., ::-1].astype("int64")
+    return np.moveaxis(count - 1 - places, -1, axis)
+
+
+@translates(np.sort)
+def sort(a: Tensor, axis: Any = -1, kind: Any = None) -> Any:
+    a, axis = (a.ravel(), 0) if axis is None else (a, axis)
+    return take_along_axis(a, argsort(a, axis), axis)
 
 
 @translates(np.nonzero)

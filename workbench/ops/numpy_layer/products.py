@@ -9,8 +9,10 @@ import numpy as np
 from workbench.errors import InvalidArgumentError
 from workbench.graph.dtypes import INEXACT
 from workbench.ops.emit import emit
+from workbench.ops.numpy_layer.shapes import view_of
 from workbench.ops.numpy_layer.translation import array_like, axes_of, limited, rank, translates
 from workbench.ops.numpy_layer.ufuncs import promoted
+from workbench.ops.numpy_layer.views import View, as_view
 from workbench.ops.tensor import Tensor
 
 
@@ -30,7 +32,7 @@ def _contract(operands: list[Any], inputs: list[str], output: str) -> Any:
     return result
 
 
-@translates(np.einsum)
+@view_of(np.einsum)
 def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
     if not isinstance(subscripts, str):
         raise limited(np.einsum, "takes its subscripts as a string")
@@ -49,6 +51,8 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
         output = "..." + "".join(sorted(label for label, n in counts.items() if n == 1))
     inputs = [t.replace("...", spare[len(spare) - n :]) for t, n in zip(terms, hidden, strict=True)]
     output = output.replace("...", spare)
+    if len(arrays) == 1 and set(inputs[0]) <= set(output):  # NumPy gives a view then
+        return as_view(arrays[0], View(lambda x: _contract([x], inputs, output), None))
     return _contract(*_without_stretched_axes(arrays, inputs), output)
 
 

@@ -130,8 +130,12 @@ def count_nonzero(a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any
 
 
 @translates(np.diff)
-def diff(a: Tensor, n: int = 1, axis: int = -1) -> Any:
+def diff(a: Tensor, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     (axis,) = axes_of(a, axis)
+    edge = [1 if i == axis else length(a, i) for i in range(rank(a))] if n else []
+    parts = [array_like(x) for x in (prepend, a, append) if x is not None]
+    if n and len(parts) > 1:
+        a = np.concatenate([np.broadcast_to(x, edge) if rank(x) == 0 else x for x in parts], axis)
     if n < 0:
         raise InvalidArgumentError(f"np.diff needs an order of 0 or more, not {n}.")
     for _ in range(n):

@@ -1,5 +1,6 @@
 """NumPy's functions that give another view of the same elements."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -41,6 +42,8 @@ def _in_shape_of(base: Tensor, new: Tensor) -> Any:
 
 def _is_row_major(x: Tensor) -> bool:
     """Whether NumPy is sure to have x's elements side by side, in order."""
+    if x._is_row_major is not None:
+        return x._is_row_major
     nodes, seen = x.graph._nodes, set[str]()
     node = x.node
     while node.op in ("Reshape", "ExpandDims", "Squeeze"):
@@ -61,7 +64,9 @@ def _is_row_major(x: Tensor) -> bool:
 @view_of(np.reshape)
 def reshape(a: Tensor, shape: Any) -> Any:
     sizes = shape_operand(shape)
-    is_view = partial(_is_row_major, a.copy())
+    base = a._alias()
+    base._is_row_major = a._is_row_major
+    is_view = partial(_is_row_major, base)
     view = View(lambda x: emit("Reshape", x, sizes), _in_shape_of, is_certain=is_view)
     return as_view(a, view)
 
@@ -153,6 +158,15 @@ def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
     return tuple(x if x.shape == shape else np.broadcast_to(x, shape) for x in arrays)
 
 
+@translates(np.meshgrid)
+def meshgrid(*xi: Any, indexing: str = "xy") -> Any:
+    axes = list(range(len(xi)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    shapes = [[-1 if i == axis else 1 for i in range(len(xi))] for axis in axes]
+    return tuple(x.copy() for x in broadcast_arrays(*map(np.reshape, xi, shapes)))
+
+
 @view_of(np.diagonal)
 def diagonal(a: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     def picked(x: Any) -> Any:
@@ -192,6 +206,8 @@ def split(ary: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Any]:
     return parts
 
 
-TRANSLATIONS[np.shape] = lambda a: a.shape and tuple(lengths(a))
+TRANSLATIONS[np.shape] = lambda a: tuple(lengths(a))
 TRANSLATIONS[np.ndim] = rank
-TRANSLATIONS[np.size] = lambda a, axis=None: a.size if axis is None else lengths(a)[axis]
+TRANSLATIONS[np.size] = lambda a, axis=None: (
+    math.prod(lengths(a)) if axis is None else lengths(a)[axis]
+)

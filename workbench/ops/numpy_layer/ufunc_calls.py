@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from workbench.errors import InvalidArgumentError, UnimplementedError
+from workbench.errors import InvalidArgumentError
 from workbench.graph.dtypes import as_dtype
 from workbench.graph.shapes import compatible
 from workbench.ops.emit import emit
 from workbench.ops.numpy_layer.indexing import add_at
 from workbench.ops.numpy_layer.translation import array_like, lengths, rank, shape_operand
 from workbench.ops.numpy_layer.ufuncs import SPECIAL_FUNCTIONS, cast, in_loop_dtypes, operand
-from workbench.ops.numpy_layer.views import capturing, is_shared, refuse_variable, write
-from workbench.ops.tensor import TRANSLATIONS, Tensor, unsupported
+from workbench.ops.numpy_layer.views import is_shared, refuse_variable, write
+from workbench.ops.tensor import TRANSLATIONS, NoValueError, Tensor, capturing, unsupported
 
 _REDUCTIONS: dict[np.ufunc, Any] = {
     np.add: np.sum,
@@ -42,7 +42,7 @@ def _call(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any], re
         raise unsupported(f"numpy.{ufunc.__name__}.{method}")
     if result is NotImplemented:
         return result
-    return result.copy() if out is None else _into(out, result, rebinds)
+    return result._snapshot() if out is None else _into(out, result, rebinds)
 
 
 def _plain(ufunc: np.ufunc, inputs: Any, options: dict[str, Any]) -> Any:
@@ -79,21 +79,26 @@ def _into(out: Any, result: Tensor, is_its_only_name: bool = False) -> Any:
         write(out, _fitted(result, out))
         return out
     if not is_its_only_name:
-        raise UnimplementedError(
+        error = NoValueError(
             "A tensor cannot be written into this NumPy array, since it has another name, is a "
-            "view, or is an `out=`. Make it with np.zeros_like(x) or np.zeros(shape, like=x), or "
-            "write `a = a + t`."
+            "view, belongs to an object, or is an `out=`. Make it with np.zeros_like(x) or "
+            "np.zeros(shape, like=x), or write `a = a + t`."
         )
-    return _fitted(result, out).copy()
+        error.wanted = np.ndarray
+        raise error
+    return _fitted(result, out)._alias()
 
 
 def _augmented(ufunc: np.ufunc, target: Tensor, other: Any) -> Any:
     refuse_variable(target)
     result = _fitted(TRANSLATIONS[ufunc](target, other), target)
+    # In captured code `t += x` shows under every name of t. Elsewhere only `t` is bound anew.
     if not (capturing.get() or is_shared(target)):
         return result
     write(target, result)
     return target
 
 
-TRANSLATIONS.update(ufunc=_call, out=_into, augmented=_augmented)
+TRANSLATIONS.update(
+    identity=lambda x: emit("Identity", x), ufunc=_call, out=_into, augmented=_augmented
+)

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import InvalidArgumentError
-from workbench.graph.dtypes import INTEGER, DType, as_array, as_dtype
+from workbench.graph.dtypes import INTEGER, DType, as_dtype
 from workbench.ops.emit import emit
+from workbench.ops.numpy_layer.translation import array_like
 from workbench.ops.tensor import TRANSLATIONS, Tensor, is_python_number
 
 
@@ -21,12 +22,14 @@ def operand(value: Any) -> Any:
     """A tensor, a Python number or an array."""
     if type(value) is Tensor or is_python_number(value):
         return value
-    return as_array(value, "An operand")
+    return array_like(value)
 
 
 def cast(value: Any, dtype: DType) -> Any:
     """An operand in `dtype`: a tensor if it was one, with a Cast only if it needs one."""
     if type(value) is Tensor:
+        if value.dtype.kind == "c" and dtype.kind == "b":
+            return emit("NotEqual", value, 0)  # Cast would look only at the real part
         return value if value.dtype == dtype else emit("Cast", value, DstT=dtype)
     if type(value) is float and abs(value) < 6e4:  # the common case, which cannot overflow
         return np.asarray(value, dtype)
@@ -97,11 +100,27 @@ def _truncate(x: Tensor) -> Any:
     return emit("SelectV2", emit("Less", x, 0), emit("Ceil", x), emit("Floor", x))
 
 
+def _floor_divide(x: Any, y: Any) -> Any:
+    """FloorDiv rounds x / y first, so 1 // 0.1 is 10. NumPy's answer, 9, fits its remainder."""
+    plain, rest = emit("FloorDiv", x, y), emit("FloorMod", x, y)
+    exact = np.where(np.isinf(rest), -1, emit("Round", (x - rest) / y))
+    return np.where((y == 0) | (exact == 0), plain, exact)
+
+
+def _logarithm(base: int, x: Any) -> Any:
+    """Exact at the base's powers, where a floor or a ceiling would show any error."""
+    near = emit("Log", x) / math.log(base)
+    if x.dtype.kind == "c":
+        return near
+    is_power = (base ** np.rint(near) == x) & np.isfinite(near)
+    return near + emit("StopGradient", np.where(is_power, np.rint(near) - near, 0))
+
+
 def _hypot(x: Any, y: Any) -> Any:
     """Scaled by the larger side, so that the squares neither overflow nor vanish."""
     x, y = abs(x), abs(y)
-    large, small = np.maximum(x, y), np.minimum(x, y)
-    length = large * np.sqrt(1 + np.square(small / np.where(large == 0, 1, large)))
+    scale = np.where((x > 0) | (y > 0), np.maximum(x, y), 1)
+    length = scale * np.sqrt(np.square(x / scale) + np.square(y / scale))
     return np.where((x == np.inf) | (y == np.inf), np.inf, length)
 
 
@@ -114,7 +133,7 @@ _translate(np.add, "AddV2", b="LogicalOr")
 _translate(np.subtract, "Sub")
 _translate(np.multiply, "Mul", b="LogicalAnd")
 _translate(np.divide, "RealDiv")
-_translate(np.floor_divide, "FloorDiv")
+_translate(np.floor_divide, _floor_divide, i="FloorDiv")
 _translate(np.remainder, "FloorMod")
 _translate(np.power, _power)
 _translate(np.maximum, "Maximum", b="LogicalOr")
@@ -133,8 +152,8 @@ _translate(np.floor, "Floor", b=_same, i=_same)
 _translate(np.ceil, "Ceil", b=_same, i=_same)
 _translate(np.trunc, _truncate, b=_same, i=_same)
 _translate(np.rint, "Round")
-_translate(np.log2, lambda x: emit("RealDiv", emit("Log", x), math.log(2)))
-_translate(np.log10, lambda x: emit("RealDiv", emit("Log", x), math.log(10)))
+_translate(np.log2, partial(_logarithm, 2))
+_translate(np.log10, partial(_logarithm, 10))
 _translate(np.hypot, _hypot)
 _translate(np.logaddexp, _log_add_exp)
 _translate(np.fmax, lambda x, y: np.where((x >= y) | np.isnan(y), x, y))
