@@ -1,9 +1,11 @@
 """What comes before a step: importing, building a graph and planning."""
 
 import gc
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -18,9 +20,12 @@ from benchmarks.timing import print_table, seconds
 def imports() -> None:
     def measure(module: str) -> float:
         code = f"from time import perf_counter as t; s = t(); import {module}; print(t() - s)"
-        return float(subprocess.check_output([sys.executable, "-c", code]))
+        return float(subprocess.check_output([sys.executable, "-c", code], env=cached))
 
-    pairs = [(measure("workbench"), measure("numpy")) for _ in range(15)]
+    with tempfile.TemporaryDirectory() as folder:  # both get bytecode, as installed packages have
+        cached = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+        measure("workbench")
+        pairs = [(measure("workbench"), measure("numpy")) for _ in range(15)]
     ours, numpy = map(statistics.median, zip(*pairs, strict=True))
     header = ["`import workbench`", "`import numpy`", "ratio"]
     print_table("Milliseconds to import", header, [(ours * 1e3, numpy * 1e3, ours / numpy)])

@@ -32,6 +32,12 @@ i8, i32, f32, c64 = np.int8, np.int32, np.float32, np.complex64
         ("SquaredDifference", [c64([3j]), c64([4])], {}, c64([25])),
         ("AddN", [i32([1]), i32([2]), i32([3])], {}, i32([6])),
         ("Cast", [c64([1.5 + 2j])], {"DstT": "int32"}, i32([1])),
+        (
+            "SelectV2",
+            [np.arange(3000) > 0, np.full(3000, -np.inf), 0],
+            {},
+            np.r_[0, [-np.inf] * 2999],
+        ),
         ("Fill", [[2, 1], f32(7)], {}, f32([[7], [7]])),
         ("Shape", [np.zeros((2, 3))], {}, i32([2, 3])),
         ("Size", [np.zeros((2, 3))], {"out_type": "int64"}, np.int64(6)),

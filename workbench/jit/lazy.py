@@ -24,6 +24,7 @@ _ARITHMETIC = {
     *("tanh", "expit", "erf", "sin", "cos"),
 }
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+_MAX_INLINE_PRODUCT = 16 * 16 * 32  # multiplications: about what a call to BLAS costs
 _MAX_MULTIPLIED_POWER = 8  # each multiplication of floats adds to the rounding error
 
 
@@ -241,17 +242,7 @@ class LazyModule:
         (rows, inner), (other, columns) = a.shape[-2:], b.shape[-2:]
         if inner != other:
             raise ValueError("the inner sizes differ")
-        if _suits_blas(a, rows, inner, columns):
+        if a.dtype.kind == "f" and rows * inner * columns > _MAX_INLINE_PRODUCT:
             shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), rows, columns)
             return Lazy(self, "matmul", [a, b], shape, a.dtype)
         return self._reduce("add", self.multiply(a[..., None], b[..., None, :, :]), -2)
-
-
-_MAX_INLINE_PRODUCT = 16 * 16 * 32  # multiplications: about what a call to BLAS costs
-
-
-def _suits_blas(a: Lazy, rows: int, inner: int, columns: int) -> bool:
-    """A matrix times a vector reads each element once, so a fused loop is as quick as BLAS."""
-    if a.dtype.kind != "f" or rows * inner * columns <= _MAX_INLINE_PRODUCT:
-        return False
-    return columns > 1 or a.layout[2][-1] != 1

@@ -31,6 +31,7 @@ from workbench.ops.registry import Binding, Compute, Site, define, like_input
 from workbench.ops.tensor import Tensor
 
 Kernel: TypeAlias = str | Callable[[Binding], Compute]
+_FEW = 2048
 _BOOL = as_dtype(bool)
 
 
@@ -301,12 +302,28 @@ define(
     types={"T": NUMBER},
     fusable=True,
 )
+
+
+def _select(at: Binding) -> Compute:
+    """`np.where` branches per element. Against a zero, multiplying the bits is five times quicker."""
+    if at.xp is not np or at.dtype not in FLOAT:
+        return at.xp.where  # type: ignore[no-any-return]
+    dtype, bits = at.dtype, np.dtype(f"u{at.dtype.itemsize}")
+
+    def select(condition: Any, t: Any, e: Any) -> Any:
+        if t.size > _FEW and e.ndim == 0 and not e.view(bits):
+            return np.multiply(t.view(bits), condition).view(dtype)
+        return np.where(condition, t, e)
+
+    return select
+
+
 define(
     "SelectV2",
     "t where the condition holds, and e elsewhere.",
     "condition:bool t:T e:T",
     lambda site: TensorSpec(site.inputs[1].dtype, _broadcast_inputs(site)),
-    lambda at: at.xp.where,
+    _select,
     fusable=True,
 )
 

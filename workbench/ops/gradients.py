@@ -26,7 +26,7 @@ def gradients(y: Tensor, xs: Tensor | Sequence[Tensor]) -> list[Tensor]:
     >>> wb.Session(g).run(dx, {x: [1, 2]})
     array([ 3., 12.])
     """
-    sources = list(xs) if isinstance(xs, list | tuple) else [xs]
+    sources: list[Any] = list(xs) if isinstance(xs, list | tuple) else [xs]
     for tensor in (y, *sources):
         if not isinstance(tensor, Tensor) or tensor.dtype not in FLOAT:
             raise InvalidArgumentError(

@@ -1,10 +1,12 @@
 """Making plans, caching them, and keeping them true to the graph."""
 
+import gc
 import os
 import sys
 import threading
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from workbench.errors import PlacementWarning, WorkbenchError
@@ -19,6 +21,7 @@ from workbench.runtime.plan import Plan
 from workbench.runtime.resources import Resources
 
 MAX_PLANS = 256
+_LARGE_GRAPH = 2000
 _NOTHING = Request((), (), ())
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -44,7 +47,8 @@ class Planner:
             try:
                 graph = self._current_graph(request)
                 if (plan := self._plans.get(request)) is None:
-                    plan = self._build(graph, request)
+                    with _collector_paused(len(graph) > _LARGE_GRAPH):
+                        plan = self._build(graph, request)
                     _store(self._plans, request, plan)
                 return plan
             finally:
@@ -151,6 +155,19 @@ class Planner:
                 )
                 warnings.warn(message, PlacementWarning, stacklevel=_depth_of_caller())
         return nodes, lowering
+
+
+@contextmanager
+def _collector_paused(wanted: bool) -> Iterator[None]:
+    """Planning makes many objects and no cycles. Each full collection would walk all of them."""
+    pauses = wanted and gc.isenabled()
+    try:
+        if pauses:
+            gc.disable()
+        yield
+    finally:
+        if pauses:
+            gc.enable()
 
 
 def _store(cache: dict[Any, Plan], key: Hashable, plan: Plan) -> None:

@@ -68,6 +68,7 @@ class Session:
         self._resources = Resources(make_devices(cpus, gpus, emulate), threads)
         options = Options(bool(soft_placement), bool(optimize), bool(jit), bool(scoped_allocator))
         self._planner = Planner(graph, self._resources, options)
+        self._traced: tuple[tuple[int, int], Graph] | None = None  # the graph, as last traced
         self._warm = self._planner.warm
         self._close = weakref.finalize(self, self._planner.close)
         self._close.atexit = False
@@ -153,7 +154,9 @@ class Session:
             assert record is not None
             records.append(record)
         result = unflatten(fetches, iter(results))
-        return Trace(RecordedSpans(records), result=result, graph=snapshot(self._graph))
+        if self._traced is None or self._traced[0] != (self._graph._edits, len(self._graph)):
+            self._traced = (self._graph._edits, len(self._graph)), snapshot(self._graph)
+        return Trace(RecordedSpans(records), result=result, graph=self._traced[1])
 
     def explain(self, fetches: Any, feeds: Any = None, *, targets: Any = ()) -> Explanation:
         """How this step would run, without running it. `feeds` can be just the names.

@@ -36,9 +36,13 @@ class Trace:
         self._unread = spans
         self.result = result
         """What the last step fetched, for a trace from `Session.trace`."""
-        self.graph = graph
-        """The graph as it was when the steps ran. None for another program's trace."""
+        self._graph = graph
         self._devices = tuple(devices)
+
+    @cached_property
+    def graph(self) -> Graph | None:
+        """The graph as it was when the steps ran. None for another program's trace."""
+        return None if self._graph is None else snapshot(self._graph)  # traces may share theirs
 
     @cached_property
     def spans(self) -> tuple[Span, ...]:

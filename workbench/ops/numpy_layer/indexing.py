@@ -203,7 +203,7 @@ def fill_diagonal(a: Tensor, val: Any) -> None:
 
 
 @translates(np.argsort)
-def argsort(a: Tensor, axis: Any = -1, kind: Any = None) -> Any:
+def argsort(a: Any, axis: Any = -1, kind: Any = None) -> Any:
     """TopKV2 falls, and puts the first of equals first. Backwards twice, it is a stable sort."""
     a, axis = (a.ravel(), 0) if axis is None else (a, axis)
     backwards = np.moveaxis(a.astype("uint8") if a.dtype == bool else a, axis, -1)[..., ::-1]

@@ -130,7 +130,7 @@ def count_nonzero(a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any
 
 
 @translates(np.diff)
-def diff(a: Tensor, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     (axis,) = axes_of(a, axis)
     edge = [1 if i == axis else length(a, i) for i in range(rank(a))] if n else []
     parts = [array_like(x) for x in (prepend, a, append) if x is not None]

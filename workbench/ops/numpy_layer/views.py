@@ -7,15 +7,11 @@ write goes back up the writer's path, and then down the path of every other hand
 
 import weakref
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from workbench.errors import InvalidArgumentError, UnimplementedError
 from workbench.graph.node import producer
 from workbench.ops.tensor import Tensor
-
-capturing: ContextVar[bool] = ContextVar("capturing", default=False)
-"""Inside `capture`, `t += x` shows under every name of t. Outside, only `t` is bound anew."""
 
 
 class View(NamedTuple):
@@ -30,7 +26,7 @@ class View(NamedTuple):
 
 class Memory:
     def __init__(self, owner: Tensor) -> None:
-        self.value = owner.copy()
+        self.value = owner._alias()
         self.handles = weakref.WeakValueDictionary({id(owner): owner})
 
 
@@ -38,7 +34,7 @@ def as_view(base: Tensor, view: View) -> Tensor:
     seen = view.look(base)
     if seen is base:
         return base
-    seen = seen.copy()
+    seen = seen._alias()
     if base.shape == () and not base._path:  # a NumPy scalar has no views
         return seen
     memory = base._memory = base._memory or Memory(base)
@@ -75,7 +71,7 @@ def write(target: Tensor, value: Tensor) -> None:
         value = view.write_back(base, value)
     # Every node is made before any handle moves, so that a failure changes nothing.
     moves = [(each, _walk(value, each._path, target)[-1]) for each in memory.handles.values()]
-    memory.value = value.copy()
+    memory.value = value._alias()
     for handle, new in moves:
         _point(handle, new)
 
