@@ -7,7 +7,10 @@ import scipy.special
 import workbench as wb
 
 ORACLES = {
-    **{name: getattr(np, name.lower()) for name in "Exp Expm1 Log Log1p Tanh Sin Cos".split()},
+    **{
+        name: getattr(np, name.lower())
+        for name in ["Exp", "Expm1", "Log", "Log1p", "Tanh", "Sin", "Cos"]
+    },
     "Sigmoid": lambda x: np.where(x < 0, np.exp(x) / (1 + np.exp(x)), 1 / (1 + np.exp(-x))),
     "Erf": lambda x: scipy.special.erf(x.astype("float64")),
 }

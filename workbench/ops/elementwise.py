@@ -305,7 +305,7 @@ define(
 
 
 def _select(at: Binding) -> Compute:
-    """`np.where` branches per element. Against a zero, multiplying the bits is five times quicker."""
+    """`np.where` branches per element. Against a zero, multiplying the bits is quicker."""
     if at.xp is not np or at.dtype not in FLOAT:
         return at.xp.where  # type: ignore[no-any-return]
     dtype, bits = at.dtype, np.dtype(f"u{at.dtype.itemsize}")

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from workbench.jit.llvm.machine import MachineCode, add_symbols
 
+SOURCE = Path(__file__).with_suffix(".ll")
 MAX_THREADS = 256  # the length of @helpers in pool.ll
 
 _LOCK_FUNCTIONS = ("PyThread_allocate_lock", "PyThread_acquire_lock", "PyThread_release_lock")
@@ -41,6 +42,6 @@ def start_pool(threads: int) -> None:
 def _code() -> MachineCode:
     locks = {name: ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p) for name in _LOCK_FUNCTIONS}
     add_symbols({name: pointer.value or 0 for name, pointer in locks.items()})
-    code = MachineCode(Path(__file__).with_suffix(".ll").read_text())
+    code = MachineCode(SOURCE.read_text())
     add_symbols({"workbench_parallel_for": code.address("parallel_for")})
     return code
