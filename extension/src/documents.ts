@@ -133,6 +133,7 @@ export interface Lane {
 /** What a span did, shared by all the spans that did the same. */
 export interface Activity {
   lane: number;
+  /** If it is empty, each span has its own in `names`, which also continues `detail`. */
   name: string;
   kind: string;
   detail: string;
@@ -154,9 +155,17 @@ export interface TimelineDocument extends Versioned {
   devices: Device[];
   lanes: Lane[];
   activities: Activity[];
+  names: string[];
   steps: Step[];
   /** Columns, sorted by start. Times are nanoseconds since the first span began. */
-  spans: { activity: number[]; row: number[]; step: number[]; start: number[]; duration: number[] };
+  spans: {
+    activity: number[];
+    name: number[];
+    row: number[];
+    step: number[];
+    start: number[];
+    duration: number[];
+  };
 }
 
 export interface Series {

@@ -12,10 +12,12 @@ function timelineOf(rows: Row[]): TimelineDocument {
     version: 2,
     devices: [],
     lanes: [{ device: "CPU:0", label: "runs ops", rows: 1 }],
+    names: rows.map(([name]) => name),
     steps: [],
     activities: rows.map(([name, , , cold = false]) => ({ ...usual, name, nodes: [name], cold })),
     spans: {
       activity: rows.map((_, index) => index),
+      name: rows.map((_, index) => index),
       row: rows.map(() => 0),
       step: rows.map(() => 0),
       start: rows.map((row) => row[1]),

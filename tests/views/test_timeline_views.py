@@ -49,6 +49,14 @@ def test_the_document_gives_back_every_span(trace):
     ]
 
 
+def test_spans_that_differ_only_in_name_share_an_activity():
+    names = ["a", "b", "a", "c"]
+    spans = [Span(name, "launch", CPU, "main", 0, start) for start, name in enumerate(names)]
+    document = timeline_document(Trace(spans))
+    assert [(a["name"], a["detail"]) for a in document["activities"]] == [("", "launch ")]
+    assert [document["names"][index] for index in document["spans"]["name"]] == names
+
+
 def test_lanes_are_named_in_plain_words_and_say_what_is_emulated(trace):
     assert [text.strip() for text in timeline_figure(trace).layout.yaxis.ticktext] == [
         "<b>CPU:0</b> runs ops",

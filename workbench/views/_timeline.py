@@ -17,7 +17,7 @@ _PLAIN_WORDS = {
     "stream": "stream runs ops",
     "copies": "copies data",
 }
-_timeless = attrgetter(*sorted({*Span._fields} - {"step", "start_ns", "duration_ns"}))
+_likeness = attrgetter(*sorted({*Span._fields} - {"name", "step", "start_ns", "duration_ns"}))
 
 
 class Lane(NamedTuple):
@@ -78,12 +78,17 @@ def steps_of(spans: Iterable[Span], origin: int) -> list[StepExtent]:
 
 
 def timeline_document(trace: Trace) -> Document:
-    """Every step repeats the same activities, so each is described once and spans point to it."""
+    """Every step repeats the same activities, so each is described once and spans point to it.
+
+    Names are listed apart, since another program may give each of its spans a name of its own.
+    """
     spans, (lanes, rows) = trace.spans, lanes_of(trace)
     origin = spans[0].start_ns if spans else 0
     places = {(str(lane.device), lane.name): index for index, lane in enumerate(lanes)}
     activities: dict[tuple[object, ...], int] = {}
-    indices = [activities.setdefault(_timeless(span), len(activities)) for span in spans]
+    indices = [activities.setdefault(_activity_key(span), len(activities)) for span in spans]
+    names: dict[str, int] = {}
+    named = [names.setdefault(span.name, len(names)) for span in spans]
     examples = dict(zip(indices, spans, strict=True)).values()
     return document(
         devices=[describe_device(device) for device in dict.fromkeys(d for d, *_ in lanes)],
@@ -92,9 +97,11 @@ def timeline_document(trace: Trace) -> Document:
             for lane in lanes
         ],
         activities=[_activity(span, places[span.device, span.lane]) for span in examples],
+        names=list(names),
         steps=[step._asdict() for step in steps_of(spans, origin)],
         spans={
             "activity": indices,
+            "name": named,
             "row": rows,
             "step": [span.step for span in spans],
             "start": [span.start_ns - origin for span in spans],
@@ -110,7 +117,17 @@ def headline(span: Span) -> str:
     return text if plain else f"{span.kind} {text}"
 
 
+def _activity_key(span: Span) -> tuple[object, ...]:
+    return _is_described(span) and span.name, _likeness(span)
+
+
+def _is_described(span: Span) -> bool:
+    return bool(span.nodes or span.detail)
+
+
 def _activity(span: Span, lane: int) -> Document:
+    if not _is_described(span):
+        span = span._replace(name="")
     return {
         "lane": lane,
         "name": span.name.removesuffix(":0"),

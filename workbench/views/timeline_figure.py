@@ -23,6 +23,7 @@ Bar: TypeAlias = tuple[int, Sequence[Span]]
 """A row of the figure, and the spans that one bar in it stands for."""
 
 _MOST_BARS = 2000  # plotly takes about a second to paint a thousand
+_MOST_MERGED_BARS = 700  # fewer, since a long trace has already taken a while to read
 _MOST_CAPTIONS = 300
 _MOST_ROWS = 12  # of a lane; deeper spans share its last
 _LONGEST_TEXT = 90
@@ -112,11 +113,11 @@ def _merge(spans: Sequence[Span], ys: Sequence[int], origin: int, length: int) -
     )
     starts = np.array([span.start_ns - origin for span in spans])
     durations = np.array([span.duration_ns for span in spans])
-    slots = 512
+    slots = 256
     while True:  # the finest division of time that gives few enough bars
         slot = length // slots + 1
         keys = (sort * slots + starts // slot) * 2 + (durations >= slot)
-        if slots == 1 or len(np.unique(keys)) <= _MOST_BARS:
+        if slots == 1 or len(np.unique(keys)) <= _MOST_MERGED_BARS:
             break
         slots //= 2
     bars: defaultdict[tuple[int, int], list[Span]] = defaultdict(list)

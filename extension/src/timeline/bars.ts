@@ -23,7 +23,10 @@ const MOST_BARS = 1500;
 const COARSEST = 64; // times a pixel
 
 export function activityOf(timeline: TimelineDocument, span: number): Activity {
-  return timeline.activities[timeline.spans.activity[span]!]!;
+  const activity = timeline.activities[timeline.spans.activity[span]!]!;
+  if (activity.name !== "") return activity;
+  const name = timeline.names[timeline.spans.name[span]!]!;
+  return { ...activity, name, detail: activity.detail + name };
 }
 
 export function rangeOf({ spans }: TimelineDocument, span: number): Range {
@@ -81,7 +84,7 @@ function merged(
       const { bar } = last;
       bar.end = Math.max(bar.end, from + length);
       bar.count++;
-      last.lead += kind === activityOf(timeline, bar.span).kind ? length : -length;
+      last.lead += kind === timeline.activities[activity[bar.span]!]!.kind ? length : -length;
       if (last.lead < 0) [bar.span, last.lead] = [span, -last.lead];
     } else {
       const bar = { lane, row, span, start: from, end: from + length, count: 1, selected };
