@@ -56,10 +56,19 @@ def _build_in_tensorflow(nodes: int) -> float:
 
 
 def building() -> None:
+    _build_in_tensorflow(4)
+    gc.collect()
+    gc.freeze()  # or else a full collection walks all of TensorFlow, in whichever run it falls
+
+    def ten_small() -> list[float]:
+        """They take as long as one large graph, so the machine's slow spells hit both alike."""
+        times = [_build_and_plan(10_000) for _ in range(10)]
+        return [statistics.mean(column) for column in zip(*times, strict=True)]
+
     runs = [
-        (*_build_and_plan(10_000), *_build_and_plan(100_000), _build_in_tensorflow(10_000))
-        for _ in range(5)
+        (*ten_small(), *_build_and_plan(100_000), _build_in_tensorflow(10_000)) for _ in range(3)
     ]
+    gc.unfreeze()
     build, plan, big_build, big_plan, peer = map(statistics.median, zip(*runs, strict=True))
     print_table(
         "Milliseconds to build and plan a graph",

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from workbench.jit.loops import Access, Buffer, Kernel, Product, Stage, Tile, collapsed
 
-BLOCK_ELEMENTS = 2048
+BLOCK_ELEMENTS = 1024
 _MAX_SCRATCH_BYTES = 64 * 1024
 _GROUPS_TRIED = 8
 _FEW_BLOCKS = 32

@@ -2,6 +2,8 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from workbench.graph.dtypes import Array
 from workbench.jit.llvm.machine import MachineCode, vector_bytes
 from workbench.jit.llvm.pool import start_pool
 from workbench.jit.llvm.render import Entry, Rendered, render
-from workbench.jit.loops import Product, Program
+from workbench.jit.loops import Access, Product, Program, contiguous_strides
 
 _BRIEF_WORK = 1 << 16  # handing over the GIL would cost more than such a call takes
 _HOLDING_GIL = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object)
@@ -42,15 +44,21 @@ class Executable:
         if isinstance(step, Entry):
             kind = _HOLDING_GIL if step.work < _BRIEF_WORK else _RELEASING_GIL
             return kind(self._code.address(step.name))
-        views = []
-        for (buffer, offset, strides), shape in zip(step.accesses, step.shapes, strict=True):
-            size, start = buffer.dtype.itemsize, rendered.offsets.get(buffer)
-            slot = rendered.arrays.index(buffer) if start is None else -1
-            in_bytes = [stride * size for stride in strides]
-            views.append((shape, buffer.dtype, slot, (start or 0) + offset * size, in_bytes))
+        out, a, b = map(partial(_finder, rendered), step.accesses, step.shapes)
 
         def multiply(arrays: Sequence[Array]) -> None:
-            out, a, b = (np.ndarray(s, d, arrays[slot], o, steps) for s, d, slot, o, steps in views)
-            np.matmul(a, b, out=out)
+            np.matmul(a(arrays), b(arrays), out(arrays))
 
         return multiply
+
+
+def _finder(rendered: Rendered, access: Access, shape: tuple[int, ...]) -> Callable[[Any], Any]:
+    """A function from a call's arrays to one matrix among them."""
+    buffer, offset, strides = access
+    size, start = buffer.dtype.itemsize, rendered.offsets.get(buffer)
+    slot = rendered.arrays.index(buffer) if start is None else -1
+    whole = zip(shape, strides, contiguous_strides(shape), strict=True)
+    if start is None and shape == buffer.shape and all(n == 1 or s == c for n, s, c in whole):
+        return itemgetter(slot)
+    first, in_bytes = (start or 0) + offset * size, [stride * size for stride in strides]
+    return lambda arrays: np.ndarray(shape, buffer.dtype, arrays[slot], first, in_bytes)
