@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.arrays import sample
-from tests.support.op_sweeps import check_dtypes, check_refused, exactly, i32, i64
+from tests.support.op_sweeps import check_dtypes, check_refused, i32, i64
 from tests.support.tensorflow_oracle import check_op
 
 PADDINGS = i32([[1, 2], [3, 0]])
@@ -68,7 +68,7 @@ def test_ranges(target, rng):
     for dtype in ("float32", "float64"):
         for start, count, delta in rng.integers(1, 20, (15, 3)):  # the limit is all but reached
             bounds = np.array([start, start + count * delta, delta]) / 10
-            check_op(target, "Range", *exactly(*bounds.astype(dtype)))
+            check_op(target, "Range", *bounds.astype(dtype))
     for count in (1, 2, 50):
         check_op(target, "LinSpace", np.float32(3), np.float32(-0.1), i64(count))
 

@@ -7,7 +7,7 @@ import pytest
 
 import workbench as wb
 from tests.support.arrays import FLOATS, assert_same, sample
-from tests.support.layouts import check_channels_first, run_op, typed
+from tests.support.layouts import check_channels_first, run_op
 from tests.support.tensorflow_oracle import check_op, tensorflow, tensorflow_result
 from workbench.ops.nn import windows
 
@@ -167,7 +167,7 @@ def test_patches_are_not_all_in_memory_at_once():
 
 
 def check_pooling(target, rng, kind, x, **attrs):
-    (y,) = tensorflow_result(kind, [typed(x)], attrs)
+    (y,) = tensorflow_result(kind, [x], attrs)
     dy = sample(rng, x.dtype, y.shape)
     calls = [(kind, x)]
     if kind == "AvgPool":
@@ -178,7 +178,7 @@ def check_pooling(target, rng, kind, x, **attrs):
             ("MaxPoolGradGrad", x, y, sample(rng, x.dtype, x.shape)),
         ]
     for op, *inputs in calls:
-        check_op(target, op, *map(typed, inputs), **attrs)
+        check_op(target, op, *inputs, **attrs)
         check_channels_first(target, op, *inputs, images=(0, 1, 2, "result"), **attrs)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import workbench as wb
 from tests.support.arrays import DTYPES, FLOATS, INTEGERS, assert_same, sample
-from tests.support.layouts import check_channels_first, run_op, typed
+from tests.support.layouts import check_channels_first, run_op
 from tests.support.tensorflow_oracle import check_op, tensorflow, tensorflow_result
 
 COMPLEX = ["complex64", "complex128"]
@@ -15,14 +15,14 @@ EXTREMES = [0, 6, -1e4, 1e4, -30, 30, 1e-4, -1e-4, np.inf, np.nan]
 @pytest.mark.parametrize("op", ["Elu", "Selu", "LeakyRelu", "Relu6", "Softplus", "Softsign"])
 def test_activations(target, rng, op):
     for dtype in FLOATS:
-        check_op(target, op, typed(np.append(sample(rng, dtype) * 3, np.array(EXTREMES, dtype))))
+        check_op(target, op, np.append(sample(rng, dtype) * 3, np.array(EXTREMES, dtype)))
     for shape in [(), (0, 3)]:
         check_op(target, op, sample(rng, "float32", shape))
 
 
 def test_activations_attrs_and_integers(target, rng):
     for alpha in (0.01, -0.5, 3):
-        check_op(target, "LeakyRelu", typed(sample(rng, "float64")), alpha=alpha)
+        check_op(target, "LeakyRelu", sample(rng, "float64"), alpha=alpha)
     for dtype in INTEGERS:
         check_op(target, "Relu6", sample(rng, dtype))
 

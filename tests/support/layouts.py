@@ -4,13 +4,8 @@ import numpy as np
 
 import workbench as wb
 from tests.support.arrays import assert_same
-from tests.support.tensorflow_oracle import tensorflow, tensorflow_result
+from tests.support.tensorflow_oracle import tensorflow_result
 from workbench.ops.registry import OPS
-
-
-def typed(array):
-    """Where attr T has a default, TensorFlow converts a NumPy array to that. A tensor it keeps."""
-    return tensorflow().constant(array)
 
 
 def run_op(target, op, *arrays, **attrs):
@@ -37,7 +32,7 @@ def check_channels_first(target, op, *arrays, images, slack=16, **attrs):
     arrays = [np.asarray(x) for x in arrays]
     rank = max(x.ndim for x in arrays)
     order = [0, rank - 1, *range(1, rank - 1)]
-    expected = tensorflow_result(op, [*map(typed, arrays)], attrs)[0]
+    expected = tensorflow_result(op, arrays, attrs)[0]
     moved = [
         x if index not in images else x[order] if x.ndim == 1 else x.transpose(order).copy()
         for index, x in enumerate(arrays)

@@ -20,17 +20,11 @@ def i64(values):
     return np.array(values, "int64")
 
 
-def exactly(*inputs):
-    """As TensorFlow's own tensors, since it may convert an array to an attr's default dtype."""
-    constant = tensorflow().constant
-    return [[*map(constant, x)] if type(x) is list else constant(x) for x in inputs]
-
-
 def check_dtypes(target, op, inputs_for, slack=16, **attrs):
     """Compare on `inputs_for(dtype)`, for each dtype that TensorFlow has a kernel for."""
     errors, checked = tensorflow().errors, 0
     for dtype in DTYPES:
-        inputs = exactly(*inputs_for(dtype))
+        inputs = inputs_for(dtype)
         try:
             tensorflow_result(op, inputs, attrs)
         except errors.OpError as error:

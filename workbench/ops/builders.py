@@ -92,7 +92,7 @@ def variable(initial: Any, *, name: str | None = None) -> Tensor:
 
 def assign(variable: Tensor, value: Any, *, name: str | None = None) -> Tensor:
     """Set a variable whenever this node runs. The tensor is the new value."""
-    if isinstance(variable, Tensor) and isinstance(value, np.ndarray | np.generic):
+    if isinstance(variable, Tensor) and issubclass(type(value), np.ndarray | np.generic):
         value = convert(np.asarray(value), variable.dtype, f"The value for {variable.name!r}")
     return _tensor("Assign", variable, value, name=name)
 
