@@ -148,7 +148,7 @@ def test_a_deep_graph_needs_no_recursion():
 
 
 def test_names_stay_text_in_generated_code(target):
-    names = ["step", "type", "None", "1", "a b", "a_b", "é", "'); import os #", "tick", "float64"]
+    names = ["step", "type", "None", "1", "a b", "a_b", "é", "'); import os #", "clock", "float64"]
     with target.graph() as g:
         y = x = wb.placeholder("float64", (), name="ndarray")
         for name in names:

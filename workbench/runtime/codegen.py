@@ -35,7 +35,7 @@ _RESERVED = {
         "type",
         "ndarray",
         "own_copy",
-        "tick",
+        "clock",
         "now",
         "size",
         "__debug__",
@@ -89,15 +89,15 @@ class Program:
 
     def render(self, spans: Sequence[Span | None] | None = None) -> tuple[str, list[Node | None]]:
         """The source, and each line's node. With `spans`, it reads the clock between statements."""
-        extra = [] if spans is None else ["tick", "size"]
+        extra = [] if spans is None else ["clock", "size"]
         lines = [f"def {self.name}({', '.join(extra + self.parameters)}):  # {self.device.label}"]
         owners: list[Node | None] = [None]
         if spans is not None:
-            lines.append("    tick(now())")
+            lines.append("    clock.append(now())")
             owners.append(None)
         for index, (node, code, _, results) in enumerate(self.statements):
             if spans is not None:
-                code += "\n    tick(now())"
+                code += "\n    clock.append(now())"
                 if (span := spans[index]) is not None and span.nbytes == SIZE_UNKNOWN:
                     total = " + ".join(f"{name}.nbytes" for name in results)
                     first, _, rest = code.partition("\n    del ")

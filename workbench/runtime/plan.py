@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import Context
 from functools import cached_property, partial
-from time import perf_counter_ns
+from time import perf_counter, perf_counter_ns
 from typing import Any, NoReturn
 
 import numpy as np
@@ -33,7 +33,7 @@ _QUIET = Context()
 _QUIET.run(np.seterr, all="ignore")
 quiet = _QUIET.copy
 
-_GLOBALS = {"ndarray": np.ndarray, "own_copy": own_copy, "now": perf_counter_ns}
+_GLOBALS = {"ndarray": np.ndarray, "own_copy": own_copy, "now": perf_counter}
 _GLOBALS |= {dtype.name: dtype for dtype in ANY}
 _serial = itertools.count(1)
 
@@ -81,9 +81,9 @@ class Partition:
             if record is None:
                 return self.function(*arguments)
             spans, function = self._traced
-            clock, sizes = list[int](), list[int]()
+            clock, sizes = list[float](), list[int]()
             record.laps.append((spans, clock, sizes))
-            return function(clock.append, sizes.append, *arguments)
+            return function(clock, sizes.append, *arguments)
         except Exception as error:
             self.raise_for_node(error)
 
@@ -123,7 +123,7 @@ class Plan:
     def __init__(self, nodes: Nodes, lowering: Lowering, resources: Resources, edits: int) -> None:
         self.edits = edits
         """The graph's edit count that this plan is good for."""
-        self.cold = True
+        self.request, self.cold = lowering.request, True
         devices: Mapping[str, Device] = resources.devices
         self._host, *others = (
             Partition(program, lowering, resources) for program in write_programs(nodes, lowering)

@@ -96,13 +96,8 @@ class Session:
 
         Fetches and the keys of `feeds` are tensors or names. `targets` run, but give no value.
         """
-        single = isinstance(fetches, LEAVES)
         feeds = feeds if type(feeds) is dict else _as_dict(feeds)
-        key = (
-            (fetches,) if single else tuple(flatten(fetches)),
-            tuple(feeds),
-            () if type(targets) is tuple and not targets else tuple(flatten(targets)),
-        )
+        key = _key(fetches, feeds, targets)
         plan = self._warm.get(key)
         if plan is None or plan.edits != self._graph._edits or _tracers:
             results = self._step(key, self._request(fetches, feeds, targets), [*feeds.values()])[0]
@@ -111,7 +106,7 @@ class Session:
                 results = quiet().run(plan.function, *feeds.values())
             except Exception as error:
                 plan.raise_for_node(error)
-        return results[0] if single else unflatten(fetches, iter(results))
+        return results[0] if isinstance(fetches, LEAVES) else unflatten(fetches, iter(results))
 
     def make_callable(
         self, fetches: Any, feeds: Any = (), *, targets: Any = ()
@@ -147,10 +142,13 @@ class Session:
         """Run `steps` steps and record them. The trace's `result` is the last one's."""
         check_count("steps", steps, 1, MAX_TRACED_STEPS)
         feeds = _as_dict(feeds)
-        request, values = self._request(fetches, feeds, targets), [*feeds.values()]
+        key, values = _key(fetches, feeds, targets), [*feeds.values()]
+        plan = self._warm.get(key)
+        is_current = plan is not None and plan.edits == self._graph._edits
+        request = plan.request if plan and is_current else self._request(fetches, feeds, targets)
         records = []
         for _ in range(steps):
-            results, record = self._step(None, request, values, traced=True)
+            results, record = self._step(key, request, values, traced=True)
             assert record is not None
             records.append(record)
         result = unflatten(fetches, iter(results))
@@ -210,9 +208,18 @@ class Session:
         results, record = plan.run(values, traced or bool(_tracers))
         if record is not None:
             tracer.report_step(record, self._graph)
-        if key is not None and self._warm.get(key) is not plan:
+        if self._warm.get(key) is not plan:
             self._planner.keep_warm(key, request, plan)
         return results, record
+
+
+def _key(fetches: Any, feeds: dict[Any, Any], targets: Any) -> Hashable:
+    """The caller's own tensors and names, so that a warm step resolves none of them."""
+    return (
+        (fetches,) if isinstance(fetches, LEAVES) else tuple(flatten(fetches)),
+        tuple(feeds),
+        () if type(targets) is tuple and not targets else tuple(flatten(targets)),
+    )
 
 
 def _as_dict(feeds: Feeds) -> dict[Any, Any]:

@@ -22,8 +22,11 @@ class StepRecord:
 
     def __init__(self, cold: bool) -> None:
         self.cold = cold
-        self.laps: list[tuple[Sequence[Span | None], list[int], list[int]]] = []
-        """Per CPU: a template per statement, the clock between statements, the unknown sizes."""
+        self.laps: list[tuple[Sequence[Span | None], list[float], list[int]]] = []
+        """Per CPU: a template per statement, the clock between statements, the unknown sizes.
+
+        The clock is in seconds: Python makes a float quicker than an integer of that size.
+        """
         self.intervals: list[tuple[Span, int, int, int]] = []
         """Everything else: template, start, end, bytes."""
 
@@ -42,7 +45,9 @@ class StepRecord:
     def _timed(self) -> Iterator[tuple[Span, int, int, int]]:
         for templates, clock, reported in self.laps:
             sizes = iter(reported)
-            for template, (start, end) in zip(templates, pairwise(clock), strict=True):
+            for template, (start, end) in zip(
+                templates, pairwise(round(t * 1e9) for t in clock), strict=True
+            ):
                 if template is not None:
                     unknown = template.nbytes == SIZE_UNKNOWN
                     yield template, start, end, next(sizes) if unknown else template.nbytes
