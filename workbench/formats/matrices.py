@@ -10,14 +10,13 @@ import math
 import os
 import re
 import tokenize
-import zlib
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.errors import InvalidArgumentError, NotFoundError, ResourceExhaustedError
+from workbench.errors import InvalidArgumentError
 from workbench.formats._cells import Row, to_array
 from workbench.formats._matrix_limits import (
     MAX_TABLE_CHARACTERS,
@@ -25,6 +24,7 @@ from workbench.formats._matrix_limits import (
     check_table_size,
 )
 from workbench.formats._matrix_market import read_matrix_market
+from workbench.formats._reading import reading
 from workbench.formats._table import read_table
 
 __all__ = ["load_matrix", "parse_matrix"]
@@ -49,19 +49,10 @@ def load_matrix(path: str | os.PathLike[str]) -> Any:
     if not isinstance(path, str | os.PathLike):
         raise InvalidArgumentError(f"load_matrix takes a path, but got a {type(path).__name__}.")
     path = Path(os.path.expanduser(path))
-    try:
-        with open(path, "rb") as file:
-            if file.peek().startswith(b"\x1f\x8b"):
-                return _read(io.BufferedReader(gzip.GzipFile(fileobj=file)), path)
-            return _read(file, path)
-    except FileNotFoundError:
-        raise NotFoundError(f"There is no file {path.absolute()}. Check the path.") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InvalidArgumentError(f"{path.name} is a damaged gzip file: {error}.") from None
-    except OSError as error:
-        raise InvalidArgumentError(f"Cannot read {path}: {error.strerror}.") from None
-    except (InvalidArgumentError, ResourceExhaustedError) as error:
-        raise type(error)(f"{path.name}: {error}") from None
+    with reading(path), open(path, "rb") as file:
+        if file.peek().startswith(b"\x1f\x8b"):
+            return _read(io.BufferedReader(gzip.GzipFile(fileobj=file)), path)
+        return _read(file, path)
 
 
 def parse_matrix(text: str) -> NDArray[Any]:

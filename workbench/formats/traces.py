@@ -4,18 +4,16 @@ import gzip
 import json
 import os
 import re
-import zlib
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from workbench.errors import (
     InvalidArgumentError,
-    NotFoundError,
     ResourceExhaustedError,
-    UnimplementedError,
 )
 from workbench.formats._foreign_trace import foreign_trace
+from workbench.formats._reading import reading
 from workbench.formats._run_metadata import binary_run_metadata, text_run_metadata
 from workbench.formats.chrome_trace import own_trace
 from workbench.trace.trace import Trace
@@ -46,16 +44,8 @@ def load_trace(path: str | os.PathLike[str]) -> Trace:
     if not isinstance(path, str | os.PathLike):
         raise InvalidArgumentError(f"load_trace takes a path, but got a {type(path).__name__}.")
     path = Path(os.path.expanduser(path))
-    try:
+    with reading(path):
         return _read(_content(path))
-    except FileNotFoundError:
-        raise NotFoundError(f"There is no file {path.absolute()}. Check the path.") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InvalidArgumentError(f"{path.name} is a damaged gzip file: {error}.") from None
-    except OSError as error:
-        raise InvalidArgumentError(f"Cannot read {path}: {error.strerror}.") from None
-    except (InvalidArgumentError, ResourceExhaustedError, UnimplementedError) as error:
-        raise type(error)(f"{path.name}: {error}") from None
 
 
 def _content(path: Path) -> bytes:

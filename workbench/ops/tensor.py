@@ -101,7 +101,7 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[["Tensor", Any], "Tensor"], ..
         return result
 
     def augmented(self: "Tensor", other: Any) -> Any:
-        if self.shape == () and not self._path and self.node.op != "VariableV2":
+        if self.shape == () and not self._path and not self._is_variable:
             result = apply(self.graph, self, other)  # like a NumPy scalar, it has no memory to keep
         else:
             result = self.graph._build(TRANSLATIONS["augmented"], ufunc, self, other)
@@ -189,13 +189,17 @@ class Tensor:
     def itemsize(self) -> int:
         return self.dtype.itemsize
 
+    @property
+    def _is_variable(self) -> bool:
+        return self.node.op in ("VariableV2", "Variable")
+
     def _alias(self) -> "Tensor":
         """Another handle on the same output, which later writes to this one do not reach."""
         return Tensor(self.graph, self._edge, self.dtype, self.shape)
 
     def _snapshot(self) -> "Tensor":
         """The same, but of a variable it keeps the value from before later writes."""
-        if self.node.op not in ("VariableV2", "Variable"):
+        if not self._is_variable:
             return self._alias()
         return self.graph._build(TRANSLATIONS["identity"], self)  # type: ignore[no-any-return]
 

@@ -118,7 +118,8 @@ def _sharing_a_draw(graph: Nodes, variables: Sequence[str]) -> list[str]:
     """Variables that start from one random value must be set in one step, or they would differ."""
     setters = [graph[name].attrs.get("_initializer") for name in variables]
     behind = ancestors(graph, [name for name in setters if name in graph])
-    drawn = {name for name in behind if graph[name].op.startswith(("Random", "Truncated"))}
+    random_ops = {name for name, op in OPS.items() if op.state is not None} - VARIABLES
+    drawn = {name for name in behind if graph[name].op in random_ops}
     for name, node in graph.items() if drawn else ():
         if not drawn.isdisjoint(map(producer, node.data_inputs)):
             drawn.add(name)

@@ -49,7 +49,7 @@ def is_shared(tensor: Tensor) -> bool:
 
 def refuse_variable(target: Tensor) -> None:
     owner = target._memory.value if target._memory else target
-    if owner.node.op in ("VariableV2", "Variable"):
+    if owner._is_variable:
         raise InvalidArgumentError(
             f"Only wb.assign changes the variable {owner.name!r}, not += or a subscript. "
             "Write wb.assign(v, v + x)."

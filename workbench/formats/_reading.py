@@ -1,0 +1,28 @@
+"""What can go wrong while reading any user's file, as errors that name the file."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from workbench.errors import (
+    InvalidArgumentError,
+    NotFoundError,
+    ResourceExhaustedError,
+    UnimplementedError,
+)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise NotFoundError(f"There is no file {path.absolute()}. Check the path.") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InvalidArgumentError(f"{path.name} is a damaged gzip file: {error}.") from None
+    except OSError as error:
+        raise InvalidArgumentError(f"Cannot read {path}: {error.strerror}.") from None
+    except (InvalidArgumentError, ResourceExhaustedError, UnimplementedError) as error:
+        raise type(error)(f"{path.name}: {error}") from None
