@@ -10,6 +10,9 @@ from typing import Any
 _HOMES = {
     "find_tensor": "workbench.ops.builders",
     "save_graph": "workbench.formats.graph_files",
+    "to_python": "workbench.formats.python_source",
+    "write_html": "workbench.views._html",
+    "graph_mimebundle": "workbench.views._outputs",
     "load_variables": "workbench.formats.variables",
     "save_variables": "workbench.formats.variables",
     "save_chrome_trace": "workbench.formats.chrome_trace",

@@ -117,6 +117,18 @@ class Graph:
         """Write a GraphDef file: binary for `.pb`, text for `.pbtxt`. `wb.load_graph` reads it."""
         reach("save_graph")(self, path)
 
+    def to_python(self) -> str:
+        """Source code that builds this graph again, and binds it to the name `graph`."""
+        source: str = reach("to_python")(self)
+        return source
+
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write one page on which the graph can be explored, with no Python and no network."""
+        reach("write_html")(self, path)
+
+    def _repr_mimebundle_(self, **_: object) -> Any:
+        return reach("graph_mimebundle")(self)
+
     def watch(self, callback: Callable[[], object]) -> Callable[[], None]:
         """Call `callback` after every change, until the function returned is called.
 

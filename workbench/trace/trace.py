@@ -78,6 +78,10 @@ class Trace:
         """Write Chrome trace JSON, with the graph inside. A name ending in .gz is compressed."""
         reach("save_chrome_trace")(self, path)
 
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write one page on which the trace can be explored, with no Python and no network."""
+        reach("write_html")(self, path)
+
     def __repr__(self) -> str:
         steps = len({span.step for span in self.spans})
         where = ", ".join(device.label for device in self.devices) or "no device"
