@@ -106,3 +106,15 @@ def test_what_has_no_gradient_says_so_and_adds_nothing():
     with pytest.raises(errors.InvalidArgumentError, match="floats"):
         wb.gradients(x.argmax(), [x])
     assert len(g) == before + 2  # the ArgMax and its axis
+
+
+def test_a_value_that_is_stored_and_read_back_is_refused_rather_than_given_zeros():
+    with wb.Graph() as g:
+        x = wb.placeholder("float64", (), name="x")
+        v, other = wb.variable(1.0, name="v"), wb.variable(3.0, name="other")
+        with wb.control_dependencies([wb.assign(v, 2 * x, name="store")]):
+            through, beside = v * v, other * x
+        with pytest.raises(wb.errors.UnimplementedError, match="reads 'v' after 'store'"):
+            wb.gradients(through, [x])
+        gradients = wb.gradients(beside, [x])
+    assert wb.Session(g).run(gradients, {x: 5}) == [3]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from workbench.errors import InvalidArgumentError
+from workbench.errors import InvalidArgumentError, UnimplementedError
 from workbench.graph.dtypes import COMPLEX, FLOAT, INEXACT
 from workbench.graph.graph import Graph
 from workbench.graph.node import Node, edge, predecessors, producer, spec_of
@@ -42,6 +42,8 @@ def _differentiate(graph: Graph, y: Tensor, xs: Sequence[Tensor]) -> list[Tensor
     nodes, existing = graph._nodes, graph._snapshot()
     scope = _free_scope(graph)
     varying, after_writes = _dependents(existing, {x._edge for x in xs})
+    if after_writes:
+        _refuse_paths_through_variables(existing, y, varying)
     terms: defaultdict[str, list[Tensor]] = defaultdict(list)
 
     def tensor(name: str) -> Tensor:
@@ -91,6 +93,29 @@ def _dependents(nodes: dict[str, Node], sources: set[str]) -> tuple[set[str], se
         if writes or not after_writes.isdisjoint(predecessors(node)):
             after_writes.add(name)
     return varying, after_writes
+
+
+def _refuse_paths_through_variables(nodes: dict[str, Node], y: Tensor, varying: set[str]) -> None:
+    """A value that is stored and then read back has no edge for its gradient to flow along."""
+    needed = {producer(y._edge)}
+    for name, node in reversed(nodes.items()):
+        if name in needed and node.op != "StopGradient":
+            needed.update(map(producer, node.data_inputs))
+    stored: dict[str, dict[str, str]] = {}  # by node: variables that vary by then, and their writes
+    for name, node in nodes.items():
+        before = {v: w for p in predecessors(node) for v, w in stored.get(p, {}).items()}
+        if node.op in OPS and OPS[node.op].writes_variable:
+            variable, *values = node.data_inputs
+            if variable not in varying and not varying.isdisjoint(values):
+                before[variable] = name
+        elif name in needed and (read := before.keys() & set(node.data_inputs)):
+            raise UnimplementedError(
+                f"{node.op} {name!r} has no gradient: it reads {min(read)!r} after "
+                f"{before[min(read)]!r} has stored a value in it. Use that value directly.",
+                node=name,
+            )
+        if before:
+            stored[name] = before
 
 
 def _filled(like: Tensor, number: int) -> Any:
