@@ -16,7 +16,6 @@ from workbench.ops.backward import Forward, Gradients, gradient
 from workbench.ops.emit import emit
 from workbench.ops.nn.checks import agreed, blaming
 from workbench.ops.nn.precision import widened
-from workbench.ops.nn.settings import number
 from workbench.ops.registry import Binding, Compute, Site, define, like_input
 from workbench.ops.tensor import Tensor
 
@@ -70,7 +69,7 @@ _activation(
     "x, or alpha * x below 0.",
     lambda xp, x, alpha: xp.where(xp.greater(x, 0), x, x * alpha),
     grad=lambda x, y, dy, alpha: np.where(x > 0, dy, dy * alpha),
-    alpha=number(0.2),
+    alpha=attrs.number(0.2),
 )
 _activation(
     "Relu6",

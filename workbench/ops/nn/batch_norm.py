@@ -16,7 +16,6 @@ from workbench.ops.emit import emit
 from workbench.ops.nn.checks import agreed, blaming
 from workbench.ops.nn.formats import channel_axis, other_axes, per_channel
 from workbench.ops.nn.precision import widened
-from workbench.ops.nn.settings import data_format, number
 from workbench.ops.registry import Binding, Compute, Site, define
 from workbench.ops.tensor import Tensor
 
@@ -87,9 +86,9 @@ def _define(name: str, vector: str, types: Mapping[str, Any], *layouts: str) -> 
         _batch_norm,
         types=types,
         attrs={
-            "epsilon": number(1e-4),
-            "exponential_avg_factor": number(1.0),
-            "data_format": data_format("NHWC", "NCHW", *layouts),
+            "epsilon": attrs.number(1e-4),
+            "exponential_avg_factor": attrs.number(1.0),
+            "data_format": attrs.data_format("NHWC", "NCHW", *layouts),
             "is_training": attrs.flag(True),
         },
         fusable=True,

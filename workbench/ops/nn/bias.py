@@ -11,11 +11,10 @@ from workbench.ops.emit import emit
 from workbench.ops.nn.checks import agreed, blaming
 from workbench.ops.nn.formats import channel_axis, other_axes, per_channel
 from workbench.ops.nn.precision import widened
-from workbench.ops.nn.settings import data_format, names, number
 from workbench.ops.registry import OPS, Binding, Compute, Site, define
 from workbench.ops.tensor import Tensor
 
-_LAYOUT = {"data_format": data_format("NHWC", "NCHW")}
+_LAYOUT = {"data_format": attrs.data_format("NHWC", "NCHW")}
 
 
 def _bias_shape(value: Shape, layout: str) -> Shape:
@@ -154,9 +153,9 @@ define(
         "transpose_a": attrs.flag(),
         "transpose_b": attrs.flag(),
         "num_args": attrs.integer(1),
-        "fused_ops": names(),
-        "epsilon": number(1e-4),  # for a fused batch norm, which only convolutions have
-        "leakyrelu_alpha": number(0.2),
+        "fused_ops": attrs.names(),
+        "epsilon": attrs.number(1e-4),  # for a fused batch norm, which only convolutions have
+        "leakyrelu_alpha": attrs.number(0.2),
     },
     fusable=True,
 )

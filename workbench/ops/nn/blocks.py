@@ -22,7 +22,6 @@ from workbench.ops.nn.formats import (
     to_channels_last,
     to_format,
 )
-from workbench.ops.nn.settings import data_format
 from workbench.ops.nn.windows import Slide, pad
 from workbench.ops.registry import Binding, Compute, Site, define
 
@@ -76,7 +75,7 @@ def _depth_kernel(at: Binding) -> Compute:
 def _depth_op(name: str, summary: str, inverse: str) -> None:
     settings = {
         "block_size": attrs.integer(),
-        "data_format": data_format("NHWC", "NCHW", "NCHW_VECT_C"),
+        "data_format": attrs.data_format("NHWC", "NCHW", "NCHW_VECT_C"),
     }
     options: Any = {"attrs": settings, "result": "view", "fusable": True}
     define(name, summary, "input:T", _infer_depth, _depth_kernel, **options)

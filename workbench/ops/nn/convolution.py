@@ -25,7 +25,6 @@ from workbench.ops.nn.formats import (
 )
 from workbench.ops.nn.patches import Convolution
 from workbench.ops.nn.precision import widened
-from workbench.ops.nn.settings import choice, data_format
 from workbench.ops.nn.windows import count_stops, explicit_paddings, per_axis, slide
 from workbench.ops.registry import OPS, Binding, Compute, Site, define
 from workbench.ops.sources import shape_input
@@ -184,15 +183,15 @@ def _convolution(
 
 _IN_2D = {
     "strides": attrs.integers(),
-    "padding": choice("SAME", "VALID", "EXPLICIT"),
+    "padding": attrs.choice("SAME", "VALID", "EXPLICIT"),
     "explicit_paddings": attrs.integers(()),
-    "data_format": data_format("NHWC", "NCHW"),
+    "data_format": attrs.data_format("NHWC", "NCHW"),
     "dilations": attrs.integers((1, 1, 1, 1)),
 }
 _IN_3D = {
     "strides": attrs.integers(),
-    "padding": choice("SAME", "VALID"),
-    "data_format": data_format("NDHWC", "NCDHW"),
+    "padding": attrs.choice("SAME", "VALID"),
+    "data_format": attrs.data_format("NDHWC", "NCDHW"),
     "dilations": attrs.integers((1, 1, 1, 1, 1)),
 }
 _DEPTHWISE = "DepthwiseConv2dNative"

@@ -15,7 +15,6 @@ from workbench.ops.emit import emit
 from workbench.ops.nn.checks import agreed, blaming, of_rank
 from workbench.ops.nn.formats import channels_are_first, channels_last, in_format
 from workbench.ops.nn.precision import widened
-from workbench.ops.nn.settings import choice, data_format
 from workbench.ops.nn.windows import (
     Slides,
     add_to_windows,
@@ -185,11 +184,11 @@ def _infer_pool_grad_grad(site: Site) -> TensorSpec:
 _PLAIN = {
     "ksize": attrs.integers(),
     "strides": attrs.integers(),
-    "padding": choice("SAME", "VALID"),
-    "data_format": data_format("NHWC", "NCHW"),
+    "padding": attrs.choice("SAME", "VALID"),
+    "data_format": attrs.data_format("NHWC", "NCHW"),
 }
 _EXPLICIT = _PLAIN | {
-    "padding": choice("SAME", "VALID", "EXPLICIT"),
+    "padding": attrs.choice("SAME", "VALID", "EXPLICIT"),
     "explicit_paddings": attrs.integers(()),
 }
 
@@ -200,7 +199,7 @@ define(
     _infer_pool,
     _max_pool,
     types={"T": REAL},
-    attrs=_EXPLICIT | {"data_format": data_format("NHWC", "NCHW", "NCHW_VECT_C")},
+    attrs=_EXPLICIT | {"data_format": attrs.data_format("NHWC", "NCHW", "NCHW_VECT_C")},
 )
 define(
     "MaxPoolGrad",
