@@ -3,6 +3,7 @@ import { type KeyboardEvent, type PointerEvent, useEffect, useMemo, useRef, useS
 
 import { Button, classes, Empty, useSize, ZoomButtons } from "../controls";
 import type { TimelineDocument } from "../documents";
+import { PictureMenu } from "../export/PictureMenu";
 import { count, formatTime } from "../format";
 import { afterClick, type Selecting } from "../selection";
 import { activityOf, type Bar, barsIn, type Range, rangeOf, typicalStep } from "./bars";
@@ -29,6 +30,7 @@ function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) 
   const [surface, { width }] = useSize<HTMLDivElement>();
   const { step, range, origin, showStep, setRange } = useView(timeline);
   const [pointed, setPointed] = useState<{ timeline: TimelineDocument; bar: Bar } | null>(null);
+  const whole = useRef<HTMLDivElement>(null);
   const drag = useRef<{ x: number; range: Range; moved: boolean }>(null);
   const bars = useMemo(
     () => barsIn(timeline, range, Math.max(width, 1), selection),
@@ -113,7 +115,7 @@ function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) 
   }
 
   return (
-    <div className="wb-timeline">
+    <div className="wb-timeline" ref={whole}>
       <div className="wb-timeline-tools">
         <Legend timeline={timeline} />
         <StepPicker timeline={timeline} step={step} onPick={showStep} />
@@ -123,6 +125,7 @@ function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) 
           onOut={() => setRange(zoomed(range, 0.5))}
           onFit={() => showStep(step)}
         />
+        <PictureMenu of="timeline" subject={whole} />
       </div>
       <div className={classes("wb-lanes", scrolls(timeline.lanes) && "wb-scrolling")}>
         <LaneNames timeline={timeline} />
@@ -168,7 +171,7 @@ function Compilations({ timeline, onPick }: Omit<StepPickerProps, "step">) {
   );
   if (found.length === 0) return null;
   return (
-    <div className="wb-compilations">
+    <div className="wb-compilations" data-no-picture>
       {found.slice(0, MOST_COMPILATIONS).map((span) => (
         <p key={span}>
           <button
