@@ -10,6 +10,7 @@ PACKAGES := $(VENV)/.installed
 PEERS := $(VENV)/.peers-installed
 NODE_PACKAGES := extension/node_modules/.package-lock.json
 VIEWS := workbench/static/views.js
+LAB_EXTENSION := share/jupyter/labextensions/dataflow-workbench
 
 .PHONY: lab test check bench wheel lock wire setup peers
 .DELETE_ON_ERROR:
@@ -48,11 +49,16 @@ setup: $(PACKAGES) $(VIEWS)
 
 peers: $(PEERS)
 
+# pip copies the JupyterLab extension. A link in its place follows every rebuild, but must be gone
+# before pip uninstalls, which would reach through it.
 $(PACKAGES): pyproject.toml requirements/dev.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed. Name one with: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --no-deps --requirement requirements/dev.txt
+	rm -rf $(VENV)/$(LAB_EXTENSION)
 	SKIP_JUPYTER_BUILDER=1 $(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	rm -rf $(VENV)/$(LAB_EXTENSION)
+	ln -s "$(CURDIR)/extension/prefix/$(LAB_EXTENSION)" $(VENV)/$(LAB_EXTENSION)
 	touch $@
 
 $(PEERS): $(PACKAGES) requirements/peers.txt
@@ -63,5 +69,5 @@ $(NODE_PACKAGES): extension/package.json extension/package-lock.json
 	$(NPM) ci
 	touch $@
 
-$(VIEWS): $(NODE_PACKAGES) extension/build.mjs $(shell find extension/src)
+$(VIEWS): $(NODE_PACKAGES) $(wildcard extension/*.mjs) $(shell find extension/src)
 	$(NPM) run build

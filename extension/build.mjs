@@ -1,16 +1,20 @@
-// Writes the views, their loader and the bundled libraries' licences into the Python package.
+// Writes the views, their loader and the bundled libraries' licences into the Python package, and
+// builds the JupyterLab extension.
+import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 
 import { build } from "esbuild";
+
+import { buildLabExtension } from "./build-lab.mjs";
 
 const root = import.meta.dirname;
 const outdir = join(root, "../workbench/static");
 const common = { absWorkingDir: root, bundle: true, minify: true, format: "esm", target: "es2022" };
 
 /** The folders of the npm packages that contributed to a bundle. */
-function bundledPackages(metafile) {
-  const folders = Object.keys(metafile.inputs).map(
+function bundledPackages(inputs) {
+  const folders = Object.keys(inputs).map(
     (path) => path.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0],
   );
   return [...new Set(folders.filter(Boolean))].sort();
@@ -28,16 +32,19 @@ await mkdir(outdir, { recursive: true });
 
 // The style sheet travels inside the script, so that a host has one file to deliver.
 const styles = await build({ ...common, entryPoints: ["src/styles/index.css"], write: false });
-const views = await build({
-  ...common,
-  entryPoints: { views: "src/hosts/widget.tsx", loader: "src/hosts/loader.ts" },
-  outdir,
-  metafile: true,
-  define: {
-    STYLE_SHEET: JSON.stringify(styles.outputFiles[0].text),
-    "process.env.NODE_ENV": '"production"',
-  },
-});
+const define = {
+  STYLE_SHEET: JSON.stringify(styles.outputFiles[0].text),
+  "process.env.NODE_ENV": '"production"',
+};
+const entryPoints = { views: "src/hosts/widget.tsx", loader: "src/hosts/loader.ts" };
+if (existsSync(join(root, "src/hosts/saved.tsx"))) entryPoints.page = "src/hosts/page.tsx";
+const withViews = { ...common, define, metafile: true };
+const [forPython, forLab] = await Promise.all([
+  build({ ...withViews, entryPoints, outdir }),
+  build({ ...withViews, entryPoints: ["src/hosts/lab.ts"], write: false }),
+]);
 
-const notices = await Promise.all(bundledPackages(views.metafile).map(notice));
-await writeFile(join(outdir, "THIRD-PARTY-LICENSES.txt"), notices.join(`\n${"-".repeat(78)}\n\n`));
+const folders = bundledPackages({ ...forPython.metafile.inputs, ...forLab.metafile.inputs });
+const licences = (await Promise.all(folders.map(notice))).join(`\n${"-".repeat(78)}\n\n`);
+await writeFile(join(outdir, "THIRD-PARTY-LICENSES.txt"), licences);
+await buildLabExtension(forLab.outputFiles[0].contents, licences);
