@@ -7,6 +7,7 @@ script is only a small loader, which asks for the real views once for each page.
 import gzip
 import hashlib
 import json
+import os
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -19,6 +20,7 @@ import traitlets
 from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.graph.graph import Graph
 from workbench.views._document import Document
+from workbench.views._outputs import snapshot
 
 _STATIC = Path(__file__).parent.parent / "static"
 _NOT_BUILT = """export default { render({ el }) { el.textContent =
@@ -47,7 +49,7 @@ def synced_document() -> Any:
 
     It travels as one string, since ipywidgets would search every list and dict in it for buffers.
     """
-    return traitlets.Dict().tag(sync=True, to_json=_as_json)
+    return traitlets.Dict().tag(sync=True, to_json=_as_json, document=True)
 
 
 def _as_json(document: Document, _widget: object) -> str:
@@ -62,6 +64,7 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
 
     _bundle_hash = traitlets.Unicode().tag(sync=True)
     _kind = traitlets.Unicode().tag(sync=True)
+    _document_names = traitlets.List(traitlets.Unicode()).tag(sync=True)
 
     def __init__(self, kind: str, **traits: Any) -> None:
         try:
@@ -69,11 +72,24 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
         except FileNotFoundError:
             self._esm, bundle_hash = _NOT_BUILT, ""
         layout = traits.pop("layout", {"width": "100%", "min_width": "0"})
-        super().__init__(_kind=kind, _bundle_hash=bundle_hash, layout=layout, **traits)
+        names = [name[1:].removesuffix("_document") for name in self.trait_names(document=True)]
+        super().__init__(
+            _kind=kind, _document_names=names, _bundle_hash=bundle_hash, layout=layout, **traits
+        )
         self.on_msg(self._receive)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: run this cell in Jupyter to see it>"
+
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write one page that shows this as it is now, and needs no Python and no network."""
+        from workbench.views._html import write_page
+
+        write_page(self._snapshot(), path)
+
+    def _snapshot(self) -> Document:
+        documents = {name: getattr(self, f"_{name}_document") for name in self._document_names}
+        return snapshot(self._kind, **documents)
 
     def _receive(self, _: object, message: Document, buffers: list[memoryview]) -> None:
         arguments = dict(message)

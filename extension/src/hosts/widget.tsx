@@ -1,41 +1,31 @@
 /**
  * The views as a live Jupyter widget. Only this file and its loader know about widget models.
  *
- * A document named `graph` is the model's `_graph_document`, as JSON text. Commands go back as
- * custom messages.
+ * A document named `graph` is the model's `_graph_document`, as JSON text. One that is too large
+ * to keep in every model comes when asked for, as the message `{type: "palette", palette}`.
+ * Commands go back as custom messages.
  */
 import type { AnyModel } from "@anywidget/types";
-import type { ComponentType } from "react";
 import { createRoot } from "react-dom/client";
 
-import type { TimelineDocument, Versioned } from "../documents";
-import { PowerIteration } from "../eigen/PowerIteration";
+import type { Versioned } from "../documents";
 import { Frame } from "../Frame";
-import { Canvas } from "../graph/Canvas";
-import type { Selecting } from "../selection";
-import { Timeline } from "../timeline/Timeline";
-import { Workbench } from "../workbench/Workbench";
-
-function LoneTimeline(props: Selecting & { timeline: TimelineDocument }) {
-  return <Timeline empty="Set this widget's trace to the result of session.trace(…)." {...props} />;
-}
-
-const VIEWS: Record<string, [view: ComponentType<never>, documents: string[]]> = {
-  canvas: [Canvas, ["graph"]],
-  timeline: [LoneTimeline, ["timeline"]],
-  workbench: [
-    Workbench,
-    ["graph", "signature", "progress", "timeline", "values", "passes", "code"],
-  ],
-  "power-iteration": [PowerIteration, ["matrix", "iteration"]],
-};
+import { type Host, HostContext } from "../host";
+import { NOTEBOOKS, page } from "./notebooks";
+import type { Kind } from "./snapshot";
+import { VIEWS } from "./views";
 
 /** Draws the model's view in `element`, and returns a function that takes it away again. */
 export function mount(model: AnyModel, element: HTMLElement): () => void {
-  const kind = model.get("_kind") as string;
-  const [view, names] = VIEWS[kind]!;
-  const View = view as ComponentType<Record<string, unknown>>;
+  const kind = model.get("_kind") as Kind;
+  const names = model.get("_document_names") as string[];
+  const View = VIEWS[kind];
   const root = createRoot(element);
+  const notebooks = page[NOTEBOOKS];
+  const host: Host = {
+    live: true,
+    insertCell: notebooks && ((source) => notebooks.insertCell(element, source)),
+  };
 
   const onSelect = (nodes: string[]) => {
     model.set("selection", nodes);
@@ -51,21 +41,31 @@ export function mount(model: AnyModel, element: HTMLElement): () => void {
       parsed.set(name, { text, document: JSON.parse(text) as Versioned });
     return parsed.get(name)!.document;
   };
+  const delivered: Record<string, unknown> = {};
   const draw = () => {
     const documents = Object.fromEntries(names.map((name) => [name, read(name)]));
     const selection = model.get("selection") as unknown;
     root.render(
-      <Frame view={kind} documents={Object.values(documents)}>
-        <View {...documents} {...{ selection, onSelect, send }} />
-      </Frame>,
+      <HostContext value={host}>
+        <Frame view={kind} documents={Object.values(documents)}>
+          <View {...documents} {...delivered} {...{ selection, onSelect, send }} />
+        </Frame>
+      </HostContext>,
     );
+  };
+  const receive = (message: { type: string } & Record<string, unknown>) => {
+    if (!(message.type in message)) return;
+    delivered[message.type] = message[message.type];
+    draw();
   };
 
   const events = ["change:selection", ...names.map((name) => `change:_${name}_document`)];
   for (const event of events) model.on(event, draw);
+  model.on("msg:custom", receive);
   draw();
   return () => {
     for (const event of events) model.off(event, draw);
+    model.off("msg:custom", receive);
     root.unmount();
   };
 }

@@ -1,0 +1,76 @@
+/**
+ * A snapshot: all that the views need without Python. `workbench/views/_outputs.py` writes it.
+ *
+ * Notebooks keep snapshots for ever, so every version that was ever written must still be read.
+ */
+import type { Versioned } from "../documents";
+
+export type Kind = "canvas" | "timeline" | "trace" | "workbench" | "power-iteration";
+
+/** What Python would have answered to a command that only asks for a document. */
+export interface Answer {
+  /** The command. Its type is the document's name. */
+  ask: { type: string } & Record<string, unknown>;
+  document: Versioned;
+}
+
+export interface Snapshot extends Versioned {
+  kind: Kind;
+  documents: Record<string, Versioned>;
+  selection?: string[];
+  answers?: Answer[];
+  /** A sentence for each thing that was too large to save. */
+  omitted?: string[];
+}
+
+/** A snapshot as a notebook holds it. */
+export interface Stored extends Versioned {
+  kind: Kind;
+  /** The id of the widget model that shows it live, while there is one. */
+  model: string | null;
+  /** The snapshot, as gzipped JSON in base64. */
+  packed: string;
+}
+
+/**
+ * `MIGRATIONS[n - 1]` turns a snapshot of version n into one of version n + 1. Any change to a
+ * document that the views cannot do without, and any rise of its own version, needs one more.
+ */
+const MIGRATIONS: ((old: Snapshot) => Snapshot)[] = [];
+const MOST_UNPACKED_BYTES = 64_000_000;
+
+function requireKnown({ version }: Versioned, latest: number): void {
+  if (!Number.isInteger(version) || version < 1) throw new Error("It has no format version.");
+  if (version > latest)
+    throw new Error(
+      `It has format version ${version}, and this release reads up to version ${latest}. ` +
+        "Upgrade dataflow-workbench.",
+    );
+}
+
+/** The snapshot in today's format. */
+export function migrated(snapshot: Snapshot, migrations = MIGRATIONS): Snapshot {
+  requireKnown(snapshot, migrations.length + 1);
+  return migrations
+    .slice(snapshot.version - 1)
+    .reduce((old, migrate) => ({ ...migrate(old), version: old.version + 1 }), snapshot);
+}
+
+export async function unpacked(stored: Stored, mostBytes = MOST_UNPACKED_BYTES): Promise<Snapshot> {
+  requireKnown(stored, MIGRATIONS.length + 1);
+  let size = 0;
+  const tooLarge = new Error(`It unpacks to over ${mostBytes / 1e6} MB.`);
+  const limit = new TransformStream<Uint8Array, Uint8Array>({
+    transform(chunk, output) {
+      if ((size += chunk.length) > mostBytes) throw tooLarge;
+      output.enqueue(chunk);
+    },
+  });
+  try {
+    const bytes = Uint8Array.from(atob(stored.packed), (letter) => letter.charCodeAt(0));
+    const text = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+    return (await new Response(text.pipeThrough(limit)).json()) as Snapshot;
+  } catch (cause) {
+    throw size > mostBytes ? tooLarge : new Error("It is damaged. Run its cell again.", { cause });
+  }
+}

@@ -1,0 +1,74 @@
+"""What a cell's output holds, so that it outlives its kernel: a snapshot and a picture.
+
+A snapshot is all that the views need to draw something without Python. Its reader is
+`extension/src/hosts/snapshot.ts`, which must go on reading every version that was ever written.
+"""
+
+import base64
+import gzip
+import json
+from typing import Any
+
+from workbench.graph.graph import Graph
+from workbench.trace.trace import Trace
+from workbench.views._document import Document
+from workbench.views._graph import graph_document
+from workbench.views._limits import MOST_NODES, MOST_SPANS, trimmed
+from workbench.views._timeline import timeline_document
+
+MIME_TYPE = "application/vnd.dataflow-workbench+json"
+PICTURE_TYPE = "image/svg+xml"
+VERSION = 1
+MOST_PACKED_BYTES = 1_000_000
+MOST_UNPACKED_BYTES = 64_000_000  # the reader refuses more
+
+
+def snapshot(kind: str, **documents: Document) -> Document:
+    return {"version": VERSION, "kind": kind, "documents": documents}
+
+
+def snapshot_of(shown: Graph | Trace) -> Document:
+    """The whole of a graph, or of a trace with its graph."""
+    if isinstance(shown, Graph):
+        return snapshot("canvas", graph=graph_document(shown))
+    documents = {"timeline": timeline_document(shown)}
+    if shown.graph is not None:
+        documents["graph"] = graph_document(shown.graph)
+    return snapshot("trace", **documents)
+
+
+def graph_mimebundle(graph: Graph) -> dict[str, Any]:
+    """What a graph shows in a notebook cell."""
+    plain = {"text/plain": repr(graph)}
+    return plain | saved_forms(snapshot_of(graph)) if len(graph) else plain
+
+
+def saved_forms(whole: Document, model: str | None = None) -> dict[str, Any]:
+    """A snapshot and its picture, by MIME type. `model` is the id of the widget, if any."""
+    from workbench.views._picture import picture
+
+    stored = {"version": VERSION, "kind": whole["kind"], "model": model, "packed": _fitted(whole)}
+    return {MIME_TYPE: stored, PICTURE_TYPE: picture(whole)}
+
+
+def _fitted(whole: Document) -> str:
+    """The snapshot as gzipped JSON in base64, with as much as fits.
+
+    As plain JSON it would be thirty times the size, since a notebook gives each number a line.
+    """
+    nodes, spans = MOST_NODES, MOST_SPANS
+    while nodes:
+        text = _as_json(trimmed(whole, nodes, spans))
+        if len(text) <= MOST_UNPACKED_BYTES and len(packed := _pack(text)) <= MOST_PACKED_BYTES:
+            return packed
+        nodes, spans = nodes // 4, spans // 4
+    note = "This output was too large to save. Run its cell again to see it."
+    return _pack(_as_json(snapshot(whole["kind"]) | {"omitted": [note]}))
+
+
+def _as_json(whole: Document) -> bytes:
+    return json.dumps(whole, separators=(",", ":"), check_circular=False).encode()
+
+
+def _pack(text: bytes) -> str:
+    return base64.b64encode(gzip.compress(text, 5, mtime=0)).decode()  # same state, same bytes
