@@ -12,12 +12,13 @@ _HOMES = {
     "save_graph": "workbench.formats.graph_files",
     "to_python": "workbench.formats.python_source",
     "write_html": "workbench.views._html",
+    "write_svg": "workbench.views._html",
     "graph_mimebundle": "workbench.views._outputs",
     "load_variables": "workbench.formats.variables",
     "save_variables": "workbench.formats.variables",
     "save_chrome_trace": "workbench.formats.chrome_trace",
     "timeline_figure": "workbench.views.timeline_figure",
-    "trace_mimebundle": "workbench.views.timeline_figure",
+    "trace_mimebundle": "workbench.views._outputs",
 }
 
 

@@ -82,6 +82,10 @@ class Trace:
         """Write one page on which the trace can be explored, with no Python and no network."""
         reach("write_html")(self, path)
 
+    def to_svg(self, path: str | os.PathLike[str]) -> None:
+        """Write a picture of the timeline."""
+        reach("write_svg")(self, path)
+
     def __repr__(self) -> str:
         steps = len({span.step for span in self.spans})
         where = ", ".join(device.label for device in self.devices) or "no device"

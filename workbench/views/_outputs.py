@@ -11,9 +11,11 @@ from typing import Any
 
 from workbench.graph.graph import Graph
 from workbench.trace.trace import Trace
+from workbench.views import timeline_figure
 from workbench.views._document import Document
 from workbench.views._graph import graph_document
 from workbench.views._limits import MOST_NODES, MOST_SPANS, trimmed
+from workbench.views._picture import picture
 from workbench.views._timeline import timeline_document
 
 MIME_TYPE = "application/vnd.dataflow-workbench+json"
@@ -43,10 +45,14 @@ def graph_mimebundle(graph: Graph) -> dict[str, Any]:
     return plain | saved_forms(snapshot_of(graph)) if len(graph) else plain
 
 
+def trace_mimebundle(trace: Trace) -> dict[str, Any]:
+    """What a trace shows in a notebook cell. Without our extension, plotly's lets it zoom."""
+    figure = timeline_figure.trace_mimebundle(trace)
+    return figure | saved_forms(snapshot_of(trace)) if trace.spans else figure
+
+
 def saved_forms(whole: Document, model: str | None = None) -> dict[str, Any]:
     """A snapshot and its picture, by MIME type. `model` is the id of the widget, if any."""
-    from workbench.views._picture import picture
-
     stored = {"version": VERSION, "kind": whole["kind"], "model": model, "packed": _fitted(whole)}
     return {MIME_TYPE: stored, PICTURE_TYPE: picture(whole)}
 

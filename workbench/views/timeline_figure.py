@@ -48,7 +48,7 @@ def timeline_figure(trace: Trace) -> Any:
 
 
 def trace_mimebundle(trace: Trace) -> dict[str, Any]:
-    """What a trace shows in a notebook cell."""
+    """The figure as a cell's output, which plotly's own renderer draws."""
     if not trace.spans:
         return {"text/plain": repr(trace)}
     figure = _figure(trace) | {"config": _CONFIG}

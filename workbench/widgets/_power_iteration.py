@@ -9,7 +9,7 @@ import numpy as np
 from workbench.errors import WorkbenchError
 from workbench.examples.power_iteration import PowerIteration, PowerIterationResult
 from workbench.formats.matrices import parse_matrix
-from workbench.views._document import describe_device, document
+from workbench.views._document import Document, describe_device, document
 from workbench.views._values import finite, number_text
 from workbench.widgets import _matrices
 from workbench.widgets._background import Background, Throttle
@@ -152,6 +152,12 @@ class PowerIterationWidget(View):
         self._restart(self._matrix, device)
 
     # Documents for the page.
+
+    def _snapshot(self) -> Document:
+        whole = super()._snapshot()
+        if (iteration := whole["documents"]["iteration"])["state"] == "playing":
+            whole["documents"]["iteration"] = iteration | {"state": "paused"}
+        return whole
 
     def _draw_matrix(self) -> None:
         matrix = self._matrix

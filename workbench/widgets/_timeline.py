@@ -1,5 +1,6 @@
 """The timeline on its own."""
 
+import threading
 from typing import Any
 
 import traitlets
@@ -22,6 +23,7 @@ class Timeline(SelectingView):
     _timeline_document = synced_document()
 
     def __init__(self, trace: Trace | None = None, **traits: Any) -> None:
+        self._lock = threading.Lock()
         empty = timeline_document(Trace())
         super().__init__("timeline", _timeline_document=empty, **traits)
         self.trace = trace

@@ -20,7 +20,8 @@ import traitlets
 from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.graph.graph import Graph
 from workbench.views._document import Document
-from workbench.views._outputs import snapshot
+from workbench.views._outputs import PICTURE_TYPE, saved_forms, snapshot
+from workbench.widgets._output import Follower, Forms, UnattendedOutputs, unattended
 
 _STATIC = Path(__file__).parent.parent / "static"
 _NOT_BUILT = """export default { render({ el }) { el.textContent =
@@ -65,6 +66,10 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
     _bundle_hash = traitlets.Unicode().tag(sync=True)
     _kind = traitlets.Unicode().tag(sync=True)
     _document_names = traitlets.List(traitlets.Unicode()).tag(sync=True)
+    _picture = traitlets.Unicode().tag(sync=True)  # for widget state that outlives its kernel
+    _lock: Any  # guards the documents; a subclass sets it first of all
+    _follower: Follower | None = None  # from the first time that it is shown
+    _unattended: UnattendedOutputs | None = None
 
     def __init__(self, kind: str, **traits: Any) -> None:
         try:
@@ -87,9 +92,85 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
 
         write_page(self._snapshot(), path)
 
+    def to_svg(self, path: str | os.PathLike[str]) -> None:
+        """Write a picture of this as it is now."""
+        from workbench.views._html import write_picture
+
+        write_picture(self._snapshot(), path)
+
+    def close(self) -> None:
+        """End the live view. Its output keeps its last state."""
+        if self._follower is not None:
+            self._follower.deliver()
+        if self._unattended is not None:
+            self._unattended.close()
+        self._follower = self._unattended = None
+        super().close()
+
+    # The cell's output, which outlives the kernel.
+
+    def _catch_up(self) -> None:
+        """Draw now whatever a timer was about to."""
+
     def _snapshot(self) -> Document:
-        documents = {name: getattr(self, f"_{name}_document") for name in self._document_names}
+        self._catch_up()
+        with self._lock:
+            documents = {name: getattr(self, f"_{name}_document") for name in self._document_names}
         return snapshot(self._kind, **documents)
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        live, metadata = super()._repr_mimebundle_(**options)
+        forms = self._current_forms()
+        self._keep_picture(forms)
+        return live | forms, metadata
+
+    def _ipython_display_(self) -> None:
+        """With nobody there, leave the widget out: nbconvert would prefer it to the picture."""
+        if self.comm is None or not unattended():
+            raise NotImplementedError  # IPython then asks `_repr_mimebundle_`
+        self._unattended = self._unattended or UnattendedOutputs(self.model_id, self._after_cell)
+        self._unattended.show(self._current_forms())
+
+    def _current_forms(self) -> Forms:
+        if self._follower is None:
+            model = self.model_id
+            self._follower = Follower(
+                lambda: {"text/plain": repr(self)} | saved_forms(self._snapshot(), model),
+                self._deliver,
+            )
+            shown = [*self.trait_names(document=True), *self.trait_names(saved=True)]
+            self.observe(self._follow, shown)
+        self._catch_up()
+        return self._follower.forms()
+
+    def _follow(self, _: object) -> None:
+        if follower := self._follower:
+            follower.changed()
+            if self._unattended is None:
+                follower.deliver_when_quiet()
+
+    def _after_cell(self) -> None:
+        self._catch_up()
+        if follower := self._follower:
+            follower.deliver()
+
+    def _deliver(self, forms: Forms) -> None:
+        if self._unattended is not None:
+            self._unattended.show(forms, update=True)
+        else:
+            self.send({"type": "output", "data": forms})
+            self._keep_picture(forms)
+
+    def _keep_picture(self, forms: Forms) -> None:
+        with self._lock:
+            self._picture = forms[PICTURE_TYPE]
+
+    def _answer_output(self) -> None:
+        """A page that has just found this widget may hold an older output of it."""
+        if follower := self._follower:
+            follower.deliver(again=True)
+
+    # Messages from the page.
 
     def _receive(self, _: object, message: Document, buffers: list[memoryview]) -> None:
         arguments = dict(message)
@@ -117,8 +198,11 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
 
 class SelectingView(View):
     selection = traitlets.List(traitlets.Unicode(), help="The selected nodes' names.").tag(
-        sync=True
+        sync=True, saved=True
     )
+
+    def _snapshot(self) -> Document:
+        return super()._snapshot() | {"selection": list(self.selection)}
 
     def _forget_removed(self, graph: Graph) -> None:
         selection = self.selection

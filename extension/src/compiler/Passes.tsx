@@ -1,9 +1,10 @@
 /** The Passes tab: one pass at a time, drawn with what it changed, beside its reasons. */
-import { useEffect, useMemo, useState } from "react";
+import { useContext, useEffect, useMemo, useState } from "react";
 
 import { Empty } from "../controls";
 import type { GraphDocument, Mark, Note, PassesDocument, Stage } from "../documents";
 import { Canvas } from "../graph/Canvas";
+import { HostContext } from "../host";
 import type { Selecting } from "../selection";
 import type { Send } from "../workbench/commands";
 import { Choices } from "./Choices";
@@ -20,7 +21,8 @@ const NAMES_SHOWN = 3;
 export function Passes({ passes: { stages, shown }, revision, send, ...selecting }: PassesProps) {
   const [stage, setStage] = useState(shown?.name ?? null);
   useEffect(() => send({ type: "passes", stage }), [send, stage, revision]);
-  if (!shown) return <Empty>Waiting for the kernel…</Empty>;
+  const { live } = useContext(HostContext);
+  if (!shown) return <Empty>{live ? "Waiting for the kernel…" : "No passes were saved."}</Empty>;
   return (
     <div className="wb-passes">
       <Choices

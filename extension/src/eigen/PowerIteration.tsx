@@ -1,9 +1,10 @@
 /** The power iteration on a matrix that is typed, picked or uploaded. */
-import { useMemo, useRef, useState } from "react";
+import { useContext, useMemo, useRef, useState } from "react";
 
 import { Alert, Button, DevicePicker, Empty, useDraft } from "../controls";
 import type { IterationDocument, MatrixDocument } from "../documents";
 import { formatBytes } from "../format";
+import { HostContext } from "../host";
 import { LinePlot } from "../values/LinePlot";
 import { VectorDial } from "./VectorDial";
 
@@ -22,6 +23,7 @@ export interface PowerIterationProps {
 export function PowerIteration({ matrix, iteration, send }: PowerIterationProps) {
   const { state, problem } = iteration;
   const [refusal, setRefusal] = useState<string | null>(null);
+  const { live } = useContext(HostContext);
   const playing = state === "playing";
   const ask: PowerIterationProps["send"] = (command, file) => {
     setRefusal(null);
@@ -29,28 +31,56 @@ export function PowerIteration({ matrix, iteration, send }: PowerIterationProps)
   };
   return (
     <>
-      <div className="wb-toolbar" role="group" aria-label="Iteration controls">
-        <Button icon="step" label="Step" disabled={playing} onClick={() => ask({ type: "step" })} />
-        <Button
-          primary
-          icon={playing ? "pause" : "play"}
-          label={playing ? "Pause" : "Play"}
-          onClick={() => ask({ type: playing ? "pause" : "play" })}
-        />
-        <Button icon="reset" label="Reset" onClick={() => ask({ type: "reset" })} />
-        <span className="wb-status" />
-        <DevicePicker
-          devices={matrix.devices}
-          current={matrix.device}
-          onPick={(device) => ask({ type: "place", device })}
-        />
-      </div>
+      {live && (
+        <div className="wb-toolbar" role="group" aria-label="Iteration controls">
+          <Button
+            icon="step"
+            label="Step"
+            disabled={playing}
+            onClick={() => ask({ type: "step" })}
+          />
+          <Button
+            primary
+            icon={playing ? "pause" : "play"}
+            label={playing ? "Pause" : "Play"}
+            onClick={() => ask({ type: playing ? "pause" : "play" })}
+          />
+          <Button icon="reset" label="Reset" onClick={() => ask({ type: "reset" })} />
+          <span className="wb-status" />
+          <DevicePicker
+            devices={matrix.devices}
+            current={matrix.device}
+            onPick={(device) => ask({ type: "place", device })}
+          />
+        </div>
+      )}
       <div className="wb-eigen">
-        <MatrixInput matrix={matrix} refused={problem !== null} send={ask} onRefuse={setRefusal} />
+        {live ? (
+          <MatrixInput
+            matrix={matrix}
+            refused={problem !== null}
+            send={ask}
+            onRefuse={setRefusal}
+          />
+        ) : (
+          <SavedMatrix matrix={matrix} />
+        )}
         <Convergence iteration={iteration} />
       </div>
       {(refusal ?? problem) && <Alert>{refusal ?? problem}</Alert>}
     </>
+  );
+}
+
+function SavedMatrix({ matrix }: { matrix: MatrixDocument }) {
+  return (
+    <div className="wb-matrix">
+      <h5>Matrix</h5>
+      {matrix.text && (
+        <textarea className="wb-code" aria-label="Matrix" readOnly wrap="off" value={matrix.text} />
+      )}
+      <p className="wb-muted">{matrix.description}</p>
+    </div>
   );
 }
 
@@ -138,6 +168,7 @@ function Convergence({ iteration }: { iteration: IterationDocument }) {
     }),
     [eigenvalues, residuals],
   );
+  const { live } = useContext(HostContext);
   const failed = state === "failed";
   return (
     <div className="wb-convergence" data-state={state}>
@@ -160,7 +191,11 @@ function Convergence({ iteration }: { iteration: IterationDocument }) {
       </p>
       <div className="wb-figures">
         {steps.length === 0 ? (
-          <Empty>Press Step to multiply once, or Play to go on until the vector settles.</Empty>
+          <Empty>
+            {live
+              ? "Press Step to multiply once, or Play to go on until the vector settles."
+              : "No step was taken."}
+          </Empty>
         ) : (
           <>
             <figure>

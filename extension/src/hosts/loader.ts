@@ -45,6 +45,18 @@ async function importGzipped(bytes: DataView): Promise<typeof Views> {
   }
 }
 
+/** Widget state that was saved may have no kernel behind it, and then this is all there is. */
+function placeholder(picture: string): Node[] {
+  const words = document.createElement("p");
+  words.textContent = "Waiting for the kernel. If it is not running, run this cell again.";
+  if (!picture) return [words];
+  const image = new Image();
+  image.src = `data:image/svg+xml,${encodeURIComponent(picture)}`;
+  image.alt = "The view as it last was";
+  image.style.maxWidth = "100%";
+  return [image, words];
+}
+
 export default {
   initialize({ model }) {
     const delivery = deliveryOf(model.get("_bundle_hash") as string);
@@ -53,12 +65,15 @@ export default {
       delivery.arrived = true;
       delivery.resolve(importGzipped(bytes));
     });
+    model.send({ type: "output" }); // after a reload, the notebook's copy may be out of date
   },
 
   render({ model, el }) {
     const delivery = deliveryOf(model.get("_bundle_hash") as string);
-    if (!delivery.arrived) model.send({ type: "bundle", page: delivery.page });
-    el.textContent = "Waiting for the kernel. If it is not running, run this cell again.";
+    if (!delivery.arrived) {
+      model.send({ type: "bundle", page: delivery.page });
+      el.replaceChildren(...placeholder(model.get("_picture") as string));
+    }
     const mounted = delivery.views.then(({ mount }) => mount(model, el));
     mounted.catch((error) => (el.textContent = `The views failed to load: ${String(error)}`));
     return () => void mounted.then((unmount) => unmount());

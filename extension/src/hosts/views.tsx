@@ -1,16 +1,20 @@
 /** The view for each kind of output. Its props are its documents, the selection and `send`. */
-import type { ComponentType } from "react";
+import { type ComponentType, useContext } from "react";
 
 import type { GraphDocument, TimelineDocument } from "../documents";
 import { PowerIteration } from "../eigen/PowerIteration";
 import { Canvas } from "../graph/Canvas";
+import { HostContext } from "../host";
 import type { Selecting } from "../selection";
 import { Timeline } from "../timeline/Timeline";
 import { Workbench } from "../workbench/Workbench";
 import type { Kind } from "./snapshot";
 
 function LoneTimeline(props: Selecting & { timeline: TimelineDocument }) {
-  return <Timeline empty="Set this widget's trace to the result of session.trace(…)." {...props} />;
+  const empty = useContext(HostContext).live
+    ? "Set this widget's trace to the result of session.trace(…)."
+    : "This timeline had no trace.";
+  return <Timeline empty={empty} {...props} />;
 }
 
 interface TraceProps extends Selecting {

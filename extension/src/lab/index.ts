@@ -1,6 +1,8 @@
 /** The JupyterLab extension. It runs unchanged in Notebook 7. */
 import type { JupyterFrontEndPlugin } from "@jupyterlab/application";
 
-const plugins: JupyterFrontEndPlugin<unknown>[] = [];
+import { outputs } from "./outputs";
+
+const plugins: JupyterFrontEndPlugin<unknown>[] = [outputs];
 
 export default plugins;
