@@ -1,9 +1,37 @@
 """A snapshot as a still picture, for readers that run no scripts, such as GitHub."""
 
+import textwrap
+
 from workbench.views._document import Document
+from workbench.views._picture.graph import graph_panel
+from workbench.views._picture.iteration import iteration_panel
 from workbench.views._picture.svg import remark, sheet
+from workbench.views._picture.timeline import timeline_panel
 
 
 def picture(snapshot: Document) -> str:
-    """The source of an SVG image."""
-    return sheet([remark(f"A {snapshot['kind']} view.")])
+    """The source of an SVG image. Its size is bounded, whatever the size of what it shows."""
+    documents = snapshot["documents"]
+    graph, timeline = documents.get("graph"), documents.get("timeline")
+    progress = documents.get("progress") or {}
+    panels = []
+    if graph:
+        panels.append(graph_panel(graph, _badges(documents.get("signature") or {}, progress)))
+    if problem := progress.get("problem"):
+        panels.append(remark(textwrap.shorten(problem["message"], 120, placeholder="…")))
+    if timeline and (timeline["steps"] or not graph):
+        panels.append(timeline_panel(timeline))
+        if progress.get("outdated"):
+            panels.append(remark("This timeline is from before the last change."))
+    if iteration := documents.get("iteration"):
+        panels.append(iteration_panel(documents["matrix"], iteration))
+    return sheet(panels or [remark("There is nothing to show yet.")])
+
+
+def _badges(signature: Document, progress: Document) -> dict[str, str]:
+    tensors = {feed["tensor"]: "feed" for feed in signature.get("feeds", ())}
+    tensors |= dict.fromkeys(signature.get("fetches", ()), "fetch")
+    badges = {tensor.partition(":")[0]: word for tensor, word in tensors.items()}
+    if problem := progress.get("problem"):
+        badges[problem["node"]] = "error"
+    return badges

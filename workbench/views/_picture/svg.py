@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
+from math import floor, log10
 from typing import Literal, NamedTuple
 
 WIDTH = 860
@@ -62,6 +63,12 @@ def rect(x: float, y: float, width: float, height: float, **attributes: object) 
     return tag("rect", x=x, y=y, width=width, height=height, **attributes)
 
 
+def arrowhead(tip: complex, heading: complex) -> str:
+    """A part of a path. `heading` has length 1."""
+    corners = [tip, tip + heading * (-6 + 3.5j), tip + heading * (-6 - 3.5j)]
+    return f"M{' '.join(f'{number(at.real)} {number(at.imag)}' for at in corners)}z"
+
+
 def moved(markup: Iterable[str], x: float, y: float, scale: float = 1) -> str:
     shrunk = "" if scale == 1 else f" scale({scale:.3f})"
     return tag("g", *markup, transform=f"translate({number(x)} {number(y)}){shrunk}")
@@ -88,6 +95,21 @@ def shortened(words: str, letters: int, keep: Literal["start", "end"] = "start")
     return f"{words[: letters - 1]}…" if keep == "start" else f"…{words[1 - letters :]}"
 
 
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def ticks(length: float, wanted: int) -> list[float]:
+    """At most `wanted` round numbers after 0, up to `length`.
+
+    >>> ticks(1100, 6)
+    [0, 200, 400, 600, 800, 1000]
+    """
+    power = 10 ** floor(log10(length / wanted))
+    gap = next(power * factor for factor in (1, 2, 5, 10, 20) if power * factor * wanted >= length)
+    return [n * gap for n in range(int(length / gap) + 1)]
+
+
 def mix(colour: str, share: float, base: str = PAPER) -> str:
     """
     >>> mix("#000000", 0.2)
@@ -97,7 +119,7 @@ def mix(colour: str, share: float, base: str = PAPER) -> str:
     return "#" + bytes(round(share * a + (1 - share) * b) for a, b in pairs).hex()
 
 
-def legend(entries: Iterable[tuple[str, dict[str, object]]], y: float) -> tuple[str, float]:
+def legend(entries: Iterable[tuple[str, Mapping[str, object]]], y: float) -> tuple[str, float]:
     """A row of swatches and their words, and how wide it is."""
     marks, x = [], 0.0
     for words, looks in entries:
