@@ -22,7 +22,17 @@ const ICONS = {
   panel: "M2.5 3h11v10h-11zM10 3v10",
   close: "M4.5 4.5l7 7M11.5 4.5l-7 7",
   upload: "M8 10.5V3M5 6l3-3 3 3M3 13h10",
+  palette: "M2.5 2.5h4.5v4.5h-4.5zM2.5 9h4.5v4.5h-4.5zM9 9h4.5v4.5h-4.5zM11.25 2.5v4.5M9 4.75h4.5",
+  undo: "M5.5 3L2.5 6l3 3M2.5 6h7.5a3.5 3.5 0 0 1 0 7H7",
+  redo: "M10.5 3l3 3-3 3M13.5 6H6a3.5 3.5 0 0 0 0 7h3",
+  duplicate: "M5.5 5.5h8v8h-8zM10.5 3v-.5h-8v8H3",
+  group: "M2 2.5h12v11H2zM2 5.5h12M5 9.5h1.5M9.5 9.5H11",
+  remove: "M3 4.5h10M6 4.5v-2h4v2M4.5 4.5l.5 9h6l.5-9",
+  tidy: "M6 2h4v3.5H6zM2 10.5h4V14H2zM10 10.5h4V14h-4zM8 5.5V8M4 10.5V8h8v2.5",
+  box: "M2.5 5V2.5H5M7 2.5h2M11 2.5h2.5V5M2.5 7v2M2.5 11v2.5H5M8 8l2 6 1.2-2.8L14 10z",
 };
+
+export type Icon = keyof typeof ICONS;
 
 /** Which way each arrow key moves through a list. */
 export const ARROWS: Record<string, number> = {
@@ -43,7 +53,7 @@ export function moveFocus(event: KeyboardEvent) {
 
 interface ButtonProps {
   label: string;
-  icon?: keyof typeof ICONS;
+  icon?: Icon;
   /** Show the icon alone, and keep the label for tooltips and screen readers. */
   compact?: boolean;
   /** A tooltip that says more than the label. */
@@ -66,7 +76,7 @@ export function Button(props: ButtonProps) {
       aria-pressed={pressed}
       aria-disabled={disabled}
       tabIndex={tabIndex}
-      title={compact ? label : hint}
+      title={hint ?? (compact ? label : undefined)}
       onClick={disabled ? undefined : onClick}
     >
       {icon && (
@@ -127,6 +137,16 @@ export function DevicePicker({ devices, current, onPick }: DevicePickerProps) {
         </button>
       ))}
     </div>
+  );
+}
+
+/** A titled part of a side panel. */
+export function Section({ title, children }: { title: string; children: ReactNode }) {
+  return (
+    <section>
+      <h5>{title}</h5>
+      {children}
+    </section>
   );
 }
 

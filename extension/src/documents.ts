@@ -4,6 +4,8 @@
  * Every string in a document may come from a user, and is only ever shown as text.
  */
 
+import type { EditableNode } from "./editor/protocol";
+
 export const VERSION = 2;
 
 export interface Versioned {
@@ -24,7 +26,7 @@ export interface Output {
   shape: string;
 }
 
-export interface GraphNode {
+export interface GraphNode extends Partial<EditableNode> {
   name: string;
   op: string;
   /** The value of a small constant that nobody named, shown in place of its name. */
@@ -65,6 +67,9 @@ export interface GraphEdge {
   nbytes: number | null;
   /** In the drawing of a pass: the pass removed it. */
   gone?: boolean;
+  /** Worked out in the page, for a graph drawn with ports: the indices of those at its ends. */
+  output?: number;
+  port?: number;
 }
 
 export interface GraphDocument extends Versioned {
@@ -109,10 +114,14 @@ export interface PassesDocument extends Versioned {
   shown: Stage | null;
 }
 
-export type Form = "python" | "loops" | "llvm" | "assembly";
+export type Form = "graph" | "python" | "loops" | "llvm" | "assembly";
 
 export interface CodeDocument extends Versioned {
   clusters: { name: string; size: number }[];
+  /** There is a step, and so a plan to show. */
+  planned?: boolean;
+  /** Why the graph cannot be written as Python. */
+  refusal?: string | null;
   shown: {
     /** Null for the plan. */
     cluster: string | null;

@@ -1,9 +1,17 @@
 /** The graph, laid out and coloured by device. */
 import { Background, ReactFlow, ViewportPortal } from "@xyflow/react";
-import { type KeyboardEvent, type MouseEvent, useId, useMemo } from "react";
+import {
+  type HTMLAttributes,
+  type KeyboardEvent,
+  type MouseEvent,
+  type ReactNode,
+  useId,
+  useMemo,
+} from "react";
 
-import { ARROWS, Button, Empty, useSize, ZoomButtons } from "../controls";
+import { ARROWS, Button, Empty, ZoomButtons } from "../controls";
 import type { GraphDocument, Problem } from "../documents";
+import { PictureMenu } from "../export/PictureMenu";
 import { count } from "../format";
 import { afterClick, type Selecting } from "../selection";
 import { Card, type CardNode, Frames, Wire } from "./elements";
@@ -12,26 +20,44 @@ import { centreOf } from "./geometry";
 import { Lineage } from "./Lineage";
 import { Minimap } from "./Minimap";
 import { nameBearers, Outlines } from "./Outlines";
+import { inletsOf } from "./ports";
 import { Search } from "./Search";
-import { useDrawing } from "./useDrawing";
-import { LARGEST_ZOOM, useViewport } from "./useViewport";
+import { type Scene, useScene } from "./useScene";
+import { LARGEST_ZOOM } from "./useViewport";
 import { onScreen, smallestZoom } from "./viewport";
 
-interface CanvasProps extends Selecting {
+export interface CanvasProps extends Selecting {
   graph: GraphDocument;
   problem?: Problem | null;
   tags?: Map<string, string[]>;
 }
 
+/** What the editor adds to a canvas. */
+export interface Additions {
+  /** To the left of the graph. */
+  tools: ReactNode;
+  /** Over the graph, in its coordinates. */
+  sketch: ReactNode;
+  /** Over the graph, in the page's. */
+  overlay: ReactNode;
+  /** For the surface. A key whose default they prevent is theirs. */
+  handlers: HTMLAttributes<HTMLElement>;
+}
+
 const NODE_TYPES = { card: Card };
 const PAGES: Record<string, number> = { PageDown: 0.8, PageUp: -0.8 };
 
-export function Canvas({ graph, selection, onSelect, problem, tags }: CanvasProps) {
+export function Canvas(props: CanvasProps) {
+  return <Board scene={useScene(props.graph, props.selection)} {...props} />;
+}
+
+/** A canvas whose scene is kept by its owner. */
+export function Board(props: CanvasProps & { scene: Scene; additions?: Additions }) {
+  const { graph, selection, onSelect, problem, tags, scene, additions } = props;
   const id = useId();
-  const [frame, size] = useSize<HTMLDivElement>();
-  const shown = useDrawing(graph, selection);
-  const { drawing, layout, only, sight } = shown;
-  const { viewport, area, setViewport, centreOn, zoomBy, fit } = useViewport(layout, size, sight);
+  const { frame, size, shown, view } = scene;
+  const { drawing, layout, only, sight, wired } = shown;
+  const { viewport, area, setViewport, centreOn, zoomBy, fit } = view;
   const visible = onScreen(drawing, layout, area);
   const selected = useMemo(
     () => new Set(selection.flatMap((name) => drawing.cardOf.get(name) ?? [])),
@@ -60,11 +86,12 @@ export function Canvas({ graph, selection, onSelect, problem, tags }: CanvasProp
         problem: problem && faulty === node.name ? problem.message : null,
         tags: [...(tagsOn.get(node.name) ?? [])],
         namesCluster: bearers.has(node.name),
+        inlets: wired ? inletsOf(node, drawing.nodes) : null,
       };
       const extent = { width, height: node.open ? 28 : height }; // an open scope's is its header
       return { id: node.name, type: "card", position: { x, y }, ...extent, data };
     });
-  }, [graph, drawing, layout, id, selected, cursor, problem, tags]);
+  }, [graph, drawing, layout, id, selected, cursor, problem, tags, wired]);
   const cards = allCards.filter((card) => visible.nodes.has(card.id));
 
   function select(item: Item, next: string[]) {
@@ -78,7 +105,9 @@ export function Canvas({ graph, selection, onSelect, problem, tags }: CanvasProp
     else select(item, afterClick(selection, namesOf(item), event));
   }
 
-  function onKeyDown(event: KeyboardEvent) {
+  function onKeyDown(event: KeyboardEvent<HTMLElement>) {
+    additions?.handlers.onKeyDown?.(event);
+    if (event.defaultPrevented) return;
     const { key } = event;
     const here = drawing.nodes[cursor];
     if (ARROWS[key] || key === "Home" || key === "End") {
@@ -104,8 +133,8 @@ export function Canvas({ graph, selection, onSelect, problem, tags }: CanvasProp
   }
 
   return (
-    <div className="wb-canvas" data-direction={layout.direction}>
-      {graph.nodes.length > 0 && (
+    <div className="wb-canvas" data-direction={layout.direction} data-wired={wired || undefined}>
+      {(graph.nodes.length > 0 || additions) && (
         <div className="wb-canvas-tools">
           <Search
             nodes={graph.nodes}
@@ -125,8 +154,10 @@ export function Canvas({ graph, selection, onSelect, problem, tags }: CanvasProp
             onOut={() => zoomBy(0.8)}
             onFit={fit}
           />
+          <PictureMenu of="graph" subject={frame} />
         </div>
       )}
+      {additions?.tools}
       <div className="wb-canvas-window" ref={frame}>
         <div
           className="wb-canvas-surface"
@@ -135,7 +166,7 @@ export function Canvas({ graph, selection, onSelect, problem, tags }: CanvasProp
           aria-label="Graph. Arrow keys select nodes, Shift adds, and Enter opens or folds a scope."
           aria-activedescendant={cursor < 0 ? undefined : `${id}-${cursor}`}
           tabIndex={0}
-          data-lm-suppress-shortcuts
+          {...additions?.handlers}
           onKeyDown={onKeyDown}
           onPointerDown={(event) => event.currentTarget.focus({ preventScroll: true })}
         >
@@ -183,11 +214,12 @@ export function Canvas({ graph, selection, onSelect, problem, tags }: CanvasProp
                     );
                   })}
                 </svg>
+                {additions?.sketch}
               </ViewportPortal>
             </ReactFlow>
           )}
         </div>
-        {graph.nodes.length === 0 && (
+        {graph.nodes.length === 0 && !additions && (
           <Empty>
             This graph is empty. Nodes that you make in a <code>with graph:</code> block appear
             here.
@@ -210,6 +242,7 @@ export function Canvas({ graph, selection, onSelect, problem, tags }: CanvasProp
           </p>
         ) : (
           !anyOpen &&
+          !layout.byHand &&
           (cards.length < allCards.length || folds) && (
             <p className="wb-canvas-note">
               {count(graph.nodes.length, "node")}.{" "}
@@ -217,6 +250,7 @@ export function Canvas({ graph, selection, onSelect, problem, tags }: CanvasProp
             </p>
           )
         )}
+        {additions?.overlay}
       </div>
     </div>
   );

@@ -34,7 +34,7 @@ export function Minimap({ items, devices, layout, selected, area, onGo }: Minima
       const box = layout.boxes.get(name)!;
       [context.fillStyle, context.globalAlpha] = [colour, alpha];
       const [w, h] = [Math.max(box.width * across, least), Math.max(box.height * down, least)];
-      context.fillRect(box.x * across, box.y * down, w, h);
+      context.fillRect((box.x - layout.x) * across, (box.y - layout.y) * down, w, h);
     };
     context.setTransform(2, 0, 0, 2, 0, 0);
     context.clearRect(0, 0, width, height);
@@ -49,14 +49,15 @@ export function Minimap({ items, devices, layout, selected, area, onGo }: Minima
     const { left, top } = canvas.current!.getBoundingClientRect();
     const within = (offset: number, most: number) => Math.min(Math.max(offset, 0), most);
     onGo({
-      x: within(event.clientX - left, width) / across,
-      y: within(event.clientY - top, height) / down,
+      x: layout.x + within(event.clientX - left, width) / across,
+      y: layout.y + within(event.clientY - top, height) / down,
     });
   }
 
-  const [left, top] = [Math.max(area.x, 0) * across, Math.max(area.y, 0) * down];
-  const right = Math.min(area.x + area.width, layout.width) * across;
-  const bottom = Math.min(area.y + area.height, layout.height) * down;
+  const [x, y] = [area.x - layout.x, area.y - layout.y];
+  const [left, top] = [Math.max(x, 0) * across, Math.max(y, 0) * down];
+  const right = Math.min(x + area.width, layout.width) * across;
+  const bottom = Math.min(y + area.height, layout.height) * down;
   return (
     <div
       className="wb-minimap"

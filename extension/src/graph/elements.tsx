@@ -9,6 +9,7 @@ import { type Item, pathOf } from "./folding";
 import { curveThrough, type Direction } from "./geometry";
 import type { Layout, Route } from "./layout";
 import { isPill, subtitleOf, titleOf } from "./lettering";
+import { type Inlet, MOST_PORTS, portLabel, spread } from "./ports";
 
 export type CardNode = Node<{
   node: Item;
@@ -20,17 +21,28 @@ export type CardNode = Node<{
   /** The node's parts in the step, such as "feed" and "fetch". */
   tags: string[];
   namesCluster: boolean;
+  /** Null if the graph is drawn without ports. */
+  inlets: Inlet[] | null;
 }>;
 
 export function Card({ data }: NodeProps<CardNode>) {
-  const { node, device, elementId, selected, atCursor, problem, tags, namesCluster } = data;
+  const { node, device, elementId, selected, atCursor, problem, tags, namesCluster, inlets } = data;
+  const needs = inlets?.filter(({ tensor, spare }) => tensor === null && !spare) ?? [];
+  const flaw = !node.unfinished ? node.obstacle && "cannot run" : !node.waiting && "unfinished";
   const outcome = node.mark ?? node.fate;
-  const where = node.pruned ? ", not needed by this step" : device ? ` on ${device.label}` : "";
+  const where = node.unfinished
+    ? ""
+    : node.pruned
+      ? ", not needed by this step"
+      : device
+        ? ` on ${device.label}`
+        : "";
   const description = [
     node.members
       ? `${pathOf(node.name)}: ${node.open ? "open" : "folded"} scope of ${subtitleOf(node)}${where}`
       : `${node.name}: ${node.op}${where}`,
-    node.obstacle && "cannot run",
+    flaw,
+    needs.length > 0 && `needs ${needs.map(({ name }) => name).join(" and ")}`,
     outcome,
     node.cluster && `in ${node.cluster}`,
   ]
@@ -42,13 +54,15 @@ export function Card({ data }: NodeProps<CardNode>) {
       role="option"
       aria-selected={selected}
       aria-label={description}
-      title={problem ?? description}
+      title={problem ?? (node.unfinished && node.obstacle ? node.obstacle : description)}
       className={classes(
         "wb-card",
         isPill(node) && "wb-literal",
         node.members && (node.open ? "wb-open" : "wb-folded"),
         atCursor && "wb-at-cursor",
         (node.pruned || node.fate) && "wb-idle",
+        node.unfinished && !node.open && (node.waiting ? "wb-waiting" : "wb-unfinished"),
+        inlets && inlets.length > 0 && "wb-has-inlets",
         problem && "wb-faulty",
       )}
       style={painted(device)}
@@ -64,8 +78,8 @@ export function Card({ data }: NodeProps<CardNode>) {
       </span>
       <span className="wb-card-tags">
         {problem && <i className="wb-tag-error">error</i>}
-        {node.obstacle && !problem && !isPill(node) && (
-          <i className="wb-tag-obstacle">cannot run</i>
+        {flaw && !problem && !isPill(node) && !node.open && needs.length === 0 && (
+          <i className="wb-tag-obstacle">{flaw}</i>
         )}
         {tags.map((tag) => (
           <i key={tag}>{tag}</i>
@@ -77,7 +91,37 @@ export function Card({ data }: NodeProps<CardNode>) {
           <i>{node.cluster}</i>
         </span>
       )}
+      {inlets && !node.beside && <Ports node={node} inlets={inlets} />}
     </div>
+  );
+}
+
+/** Named inputs along the top edge, and outputs along the bottom one. */
+function Ports({ node, inlets }: { node: Item; inlets: Inlet[] }) {
+  return (
+    <>
+      {inlets.map(({ index, name, tensor, spare, at }) => (
+        <span
+          key={index}
+          className={classes("wb-inlet", tensor === null && (spare ? "wb-spare" : "wb-free"))}
+          style={{ left: `${100 * at}%` }}
+          title={spare ? "Another input" : `${name} ← ${tensor ?? "nothing yet"}`}
+          data-port={index}
+          data-port-name={name}
+        >
+          {portLabel(name)}
+        </span>
+      ))}
+      {node.outputs.slice(0, MOST_PORTS).map(({ tensor, dtype, shape }, index, { length }) => (
+        <span
+          key={tensor}
+          className="wb-outlet"
+          style={{ left: `${100 * spread(index, length)}%` }}
+          title={node.unfinished ? tensor : `${tensor}: ${dtype} ${shape}`}
+          data-tensor={tensor}
+        />
+      ))}
+    </>
   );
 }
 

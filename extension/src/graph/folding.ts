@@ -32,6 +32,8 @@ export interface Hierarchy extends Subgraph {
   scopesOf: Map<string, string[]>;
   members: Map<string, GraphNode[]>;
   beside: Map<string, string>;
+  /** Its scopes are groups in a graph that is shown whole, and are open until they are folded. */
+  startsOpen: boolean;
 }
 
 export interface Drawing {
@@ -43,24 +45,31 @@ export interface Drawing {
 }
 
 const MOST_UNFOLDED = 30; // cards
+const MOST_BY_HAND = 300; // nodes; a larger graph is folded, wherever its nodes were put
 const MOST_TUCKED = 3; // beside one node
 const DEEPEST = 24;
 const SHORTEST_SERIES = 12;
 const SERIES_DEPTH = /(?<=\*)\d+$/; // ends a series' name, to tell it from others of its stem
 
-export function hierarchyOf({ nodes, edges }: Subgraph): Hierarchy {
-  const literals = tuckedIn({ nodes, edges }, ({ literal }) => literal !== null);
-  const large = nodes.length - literals.size > MOST_UNFOLDED;
+/** An `excerpt` of a graph is laid out afresh, and has no ports. */
+export function hierarchyOf({ nodes, edges }: Subgraph, excerpt = false): Hierarchy {
+  const literals = tuckedIn({ nodes, edges }, ({ literal, position }) => !!literal && !position);
+  const byHand = !excerpt && nodes.length <= MOST_BY_HAND && nodes.some(({ position }) => position);
+  const large = !byHand && nodes.length - literals.size > MOST_UNFOLDED;
+  const startsOpen = !large && !excerpt && nodes.every(({ ports }) => ports);
   const beside = large ? tuckedIn({ nodes, edges }, ({ op }) => op === "Const") : literals;
 
   // A node's own name is its last prefix, since a variable "w" belongs with "w/read".
   const cards = nodes.filter(({ name }) => !beside.has(name));
-  const prefixes = cards.map(({ name }) => (large ? prefixesOf(name) : []));
+  const own = new Set(startsOpen ? nodes.map(({ name }) => `/${name}`) : []);
+  const prefixes = cards.map(({ name }) =>
+    large || startsOpen ? prefixesOf(name).filter((prefix) => !own.has(prefix)) : [],
+  );
   const sizes = new Map<string, number>();
   for (const prefix of prefixes.flat()) sizes.set(prefix, (sizes.get(prefix) ?? 0) + 1);
   const isScope = (prefix: string, at: number, all: string[]) => {
     const [size, inner] = [sizes.get(prefix)!, sizes.get(all[at + 1] ?? "") ?? 1];
-    return size > inner && size < cards.length;
+    return startsOpen ? size > inner || !all[at + 1] : size > inner && size < cards.length;
   };
   const scopesOf = new Map(cards.map(({ name }, at) => [name, prefixes[at]!.filter(isScope)]));
   if (large) foldSeries({ nodes, edges }, scopesOf);
@@ -70,19 +79,21 @@ export function hierarchyOf({ nodes, edges }: Subgraph): Hierarchy {
   for (const node of nodes) {
     for (const scope of scopesOf.get(node.name)!) append(members, scope, node);
   }
-  return { nodes, edges, scopesOf, members, beside };
+  return { nodes, edges, scopesOf, members, beside, startsOpen };
 }
 
-export function drawingOf(hierarchy: Hierarchy, open: ReadonlySet<string>): Drawing {
+/** `toggled` are the scopes that are not as they started. */
+export function drawingOf(hierarchy: Hierarchy, toggled: ReadonlySet<string>): Drawing {
+  const isOpen = (scope: string) => toggled.has(scope) !== hierarchy.startsOpen;
   const items = new Map<string, Item>();
   const cardOf = new Map<string, string>();
   for (const node of hierarchy.nodes) {
     let parent = "";
     for (const scope of hierarchy.scopesOf.get(node.name)!) {
       if (!items.has(scope)) {
-        items.set(scope, scopeItem(scope, parent, hierarchy.members.get(scope)!, open.has(scope)));
+        items.set(scope, scopeItem(scope, parent, hierarchy.members.get(scope)!, isOpen(scope)));
       }
-      if (!open.has(scope)) {
+      if (!isOpen(scope)) {
         cardOf.set(node.name, scope);
         break;
       }
@@ -91,7 +102,8 @@ export function drawingOf(hierarchy: Hierarchy, open: ReadonlySet<string>): Draw
     if (cardOf.has(node.name)) continue;
     const beside = hierarchy.beside.get(node.name);
     const label = beside ? leafOf(node.name) : labelIn(parent, node.name);
-    items.set(node.name, { ...node, label, parent, beside });
+    const literal = node.position ? null : node.literal; // one that was put somewhere is a card
+    items.set(node.name, { ...node, literal, label, parent, beside });
     cardOf.set(node.name, node.name);
   }
   return { nodes: [...items.values()], edges: bundled(hierarchy.edges, cardOf), cardOf };
@@ -168,6 +180,11 @@ function scopeItem(name: string, parent: string, members: GraphNode[], open: boo
     open,
     literal: null,
     obstacle: null,
+    ports: [],
+    outputs: [],
+    grows: false,
+    waiting: false,
+    unfinished: members.some(({ unfinished }) => unfinished),
     pruned: running.length === 0,
     device: shared(devices),
     mixed: new Set(devices).size > 1,
@@ -188,7 +205,11 @@ function bundled(edges: GraphEdge[], cardOf: Map<string, string>): GraphEdge[] {
   return [...bundles.values()].map((bundle) => {
     const first = bundle[0]!;
     const ends = { source: cardOf.get(first.source)!, target: cardOf.get(first.target)! };
-    if (bundle.length === 1) return { ...first, ...ends };
+    if (bundle.length === 1) {
+      const output = ends.source === first.source ? first.output : undefined;
+      const port = ends.target === first.target ? first.port : undefined;
+      return { ...first, ...ends, output, port };
+    }
     const data = bundle.filter(({ shape }) => shape !== null);
     const tensors = new Set(data.map(({ source, shape }) => `${source}\n${shape}`)).size;
     const copies = bundle.filter(({ copies }) => copies);

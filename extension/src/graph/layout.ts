@@ -17,6 +17,8 @@ export interface Part {
   parent?: string;
   open?: boolean;
   beside?: string;
+  /** What its ports need, in a graph that is drawn with them. */
+  portsWidth?: number;
 }
 
 export interface Structure {
@@ -32,7 +34,9 @@ export interface Route {
   style?: "loose" | "tucked";
 }
 
-export interface Layout extends Size {
+export interface Layout extends Box {
+  /** Its cards are where the user put them. */
+  byHand?: boolean;
   direction: Direction;
   boxes: Map<string, Box>;
   /** One for each edge, in the structure's order. */
@@ -50,8 +54,8 @@ interface Level {
 const MOST_IN_A_ROW = 30; // a drawing with more cards never fits when it flows right
 const USUAL_CANVAS = { width: 620, height: 380 };
 const READABLE_ZOOM = 0.85;
-const FRAME = { padding: 14, header: 40 };
-const PILL_GAP = 9;
+export const FRAME = { padding: 14, header: 40 };
+export const PILL_GAP = 9;
 
 /** With `scoped`, it always flows down, so that opening a scope does not turn the drawing. */
 export function layOut(structure: Structure, scoped = false): Layout {
@@ -64,7 +68,7 @@ export function layOut(structure: Structure, scoped = false): Layout {
   return zoom(down) > zoom(across) ? down : across;
 }
 
-function compose({ nodes, edges }: Structure, direction: Direction, roomy = false): Layout {
+export function compose({ nodes, edges }: Structure, direction: Direction, roomy = false): Layout {
   const levels = new Map<string, Level>([["", { parts: [], links: [] }]]);
   const pills = new Map<string, Part[]>();
   const paths = new Map<string, { level: Level; index: number }[]>([["", []]]);
@@ -128,7 +132,7 @@ function compose({ nodes, edges }: Structure, direction: Direction, roomy = fals
     return bends && !home.throughFrame ? way : { ...way, style: "loose" };
   });
   const { width, height } = levels.get("")!.arranged!;
-  return { direction, width, height, boxes, routes };
+  return { direction, x: 0, y: 0, width, height, boxes, routes };
 }
 
 function moved<Shape extends Point>(shape: Shape, by: Point): Shape {
@@ -136,8 +140,10 @@ function moved<Shape extends Point>(shape: Shape, by: Point): Shape {
 }
 
 /** A card has two lines when the graph flows right, and one when it flows down. */
-function cardSize({ title, subtitle }: Part, direction: Direction): Size {
+export function cardSize({ title, subtitle, portsWidth }: Part, direction: Direction): Size {
   if (subtitle === null) return { width: Math.max(title + 10, 30), height: 22 };
+  if (portsWidth !== undefined)
+    return { width: Math.max(title + subtitle + 34, portsWidth), height: 38 };
   return direction === "right"
     ? { width: Math.max(title, subtitle) + 26, height: 46 }
     : { width: title + subtitle + 34, height: 30 };
@@ -151,7 +157,7 @@ function frameSize(part: Part, inside: Size): Size {
 }
 
 /** A card with its constants in a row, out of the flow's way: to its left, or under it. */
-function withPills(card: Size, pills: Part[], direction: Direction) {
+export function withPills(card: Size, pills: Part[], direction: Direction) {
   let x = 0;
   const beside = pills.map((pill): Box => {
     const size = cardSize(pill, direction);
@@ -180,7 +186,7 @@ function detour(from: Box, to: Box, direction: Direction): Point[] {
     : [];
 }
 
-function stub(pill: Box, card: Box, direction: Direction): Route {
+export function stub(pill: Box, card: Box, direction: Direction): Route {
   const [x, y] = [pill.x + pill.width / 2, pill.y + pill.height / 2];
   const to =
     direction === "down"

@@ -2,6 +2,7 @@
 import { count } from "../format";
 import type { Item } from "./folding";
 import type { Part } from "./layout";
+import { roomForPorts } from "./ports";
 
 const LONGEST_NAME = 24;
 const LONGEST_PILL = 14;
@@ -24,7 +25,8 @@ export function subtitleOf({ label, op, members }: Item): string {
   return label.replace(/_\d+$/, "") === op ? "" : op;
 }
 
-export function measure(items: Item[]): Part[] {
+/** With `wired`, the cards have ports. */
+export function measure(items: Item[], wired = false): Part[] {
   const context = document.createElement("canvas").getContext("2d")!;
   const themed = getComputedStyle(document.body).getPropertyValue("--jp-ui-font-family");
   const widths = (font: string, texts: string[]) => {
@@ -49,6 +51,7 @@ export function measure(items: Item[]): Part[] {
     const texts = isPill(item)
       ? { title: small[index]! + 6, subtitle: null }
       : { title: titles[index]! + (members ? CHEVRON : 0), subtitle: small[index]! + placed };
-    return { name, parent, open, beside, ...texts };
+    const portsWidth = wired && !isPill(item) ? roomForPorts(item, items) : undefined;
+    return { name, parent, open, beside, portsWidth, ...texts };
   });
 }

@@ -5,6 +5,8 @@ import type { GraphDocument } from "../documents";
 import { drawingOf, hierarchyOf } from "./folding";
 import { layOut, type Structure } from "./layout";
 import { measure } from "./lettering";
+import { layOutWired, type Positions } from "./placing";
+import { edgesByPort, type Wiring, wiringOf } from "./ports";
 import { type Kin, lineage } from "./queries";
 import type { Sight } from "./useViewport";
 
@@ -13,33 +15,40 @@ export interface Only {
   kin: Kin;
 }
 
-export function useDrawing(graph: GraphDocument, selection: string[]) {
-  const [open, setOpen] = useState<ReadonlySet<string>>(new Set());
+/** `dragged` are the positions of cards that Python has yet to hear of. */
+export function useDrawing(graph: GraphDocument, selection: string[], dragged?: Positions) {
+  const [toggled, setToggled] = useState<ReadonlySet<string>>(new Set());
   const [wanted, setOnly] = useState<Only | null>(null);
   const only = useMemo(
     () => (wanted && graph.nodes.some(({ name }) => name === wanted.name) ? wanted : null),
     [graph, wanted],
   );
-  const hierarchy = useMemo(
-    () => hierarchyOf(only ? lineage(graph, only.name, only.kin) : graph),
-    [graph, only],
-  );
-  const drawing = useMemo(() => drawingOf(hierarchy, open), [hierarchy, open]);
+  const hierarchy = useMemo(() => {
+    const found = only
+      ? hierarchyOf(lineage(graph, only.name, only.kin), true)
+      : hierarchyOf(graph);
+    return found.startsOpen ? { ...found, edges: edgesByPort(found) } : found;
+  }, [graph, only]);
+  const wired = hierarchy.startsOpen;
+  const drawing = useMemo(() => drawingOf(hierarchy, toggled), [hierarchy, toggled]);
 
   // Laid out again only when the structure changes, and not for a new device or shape.
   const structure = useMemo(
     () =>
       JSON.stringify({
-        nodes: measure(drawing.nodes),
+        nodes: measure(drawing.nodes, wired),
         edges: drawing.edges.map(({ source, target }) => ({ source, target })),
       }),
-    [drawing],
+    [drawing, wired],
   );
   const folds = hierarchy.members.size > 0;
-  const layout = useMemo(
-    () => layOut(JSON.parse(structure) as Structure, folds),
-    [structure, folds],
-  );
+  const wiring = useMemo(() => (wired ? JSON.stringify(wiringOf(drawing)) : ""), [drawing, wired]);
+  const layout = useMemo(() => {
+    const parts = JSON.parse(structure) as Structure;
+    if (!wiring) return layOut(parts, folds);
+    const { ends, positions } = JSON.parse(wiring) as Wiring;
+    return layOutWired(parts, ends, new Map([...positions, ...(dragged ?? [])]));
+  }, [structure, folds, wiring, dragged]);
 
   // The cursor is on a card or a frame. It follows the selection, whoever changes that.
   const current = selection.at(-1);
@@ -52,7 +61,8 @@ export function useDrawing(graph: GraphDocument, selection: string[]) {
     const scopes = hierarchy.scopesOf.get(current);
     if (!scopes && only) setOnly(null);
     else {
-      if (scopes?.some((scope) => !open.has(scope))) setOpen(new Set([...open, ...scopes]));
+      const folded = scopes?.filter((scope) => toggled.has(scope) === wired) ?? [];
+      if (folded.length > 0) setToggled(flipped(toggled, folded));
       setCursor({ mark, sight: { name: current } });
     }
   }
@@ -62,6 +72,8 @@ export function useDrawing(graph: GraphDocument, selection: string[]) {
     drawing,
     layout,
     only,
+    /** The graph is shown whole, and its cards have ports. */
+    wired,
     sight: cursor.sight,
     /** Puts the cursor on a card, for the selection that is about to be made. */
     pointAt: (name: string, next: string[]) => {
@@ -74,14 +86,18 @@ export function useDrawing(graph: GraphDocument, selection: string[]) {
       setCursor({ mark, reveal: selection.length === 1 });
     },
     toggle: (scope: string) => {
-      const next = new Set(open);
-      if (!next.delete(scope)) next.add(scope);
-      setOpen(next);
+      setToggled(flipped(toggled, [scope]));
       setCursor({ mark, sight: { name: scope } });
     },
     foldAll: () => {
-      setOpen(new Set());
+      setToggled(new Set(wired ? hierarchy.members.keys() : []));
       setCursor({ mark });
     },
   };
+}
+
+function flipped(toggled: ReadonlySet<string>, scopes: string[]): Set<string> {
+  const next = new Set(toggled);
+  for (const scope of scopes) if (!next.delete(scope)) next.add(scope);
+  return next;
 }

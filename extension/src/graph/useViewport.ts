@@ -2,9 +2,9 @@
 import type { Viewport } from "@xyflow/react";
 import { useMemo, useState } from "react";
 
-import { centreOf, type Point, type Size } from "./geometry";
+import { centreOf, grown, type Point, type Size } from "./geometry";
 import type { Layout } from "./layout";
-import { fitted, READING_ZOOM, showing, smallestZoom, visibleArea } from "./viewport";
+import { fitted, nudgedTo, READING_ZOOM, showing, smallestZoom, visibleArea } from "./viewport";
 
 /** A card or frame to bring into sight. Each new object is a new request. */
 export interface Sight {
@@ -21,7 +21,8 @@ export function useViewport(layout: Layout, size: Size, sight: Sight | undefined
     () => fitted(layout, size, SMALLEST_WHOLE_ZOOM, READING_ZOOM),
     [layout, size],
   );
-  const viewport = moved?.layout === layout ? moved.viewport : first;
+  // Moving or adding a card by hand changes the layout, and must not move the view under the hand.
+  const viewport = moved && (moved.layout === layout || layout.byHand) ? moved.viewport : first;
   const setViewport = (next: Viewport) => {
     const changed = next.x !== viewport.x || next.y !== viewport.y || next.zoom !== viewport.zoom;
     if (changed) setMoved({ layout, viewport: next });
@@ -31,9 +32,12 @@ export function useViewport(layout: Layout, size: Size, sight: Sight | undefined
 
   if ((seen.sight !== sight || seen.layout !== layout) && size.width > 0) {
     setSeen({ layout, sight });
-    if (sight && layout.boxes.has(sight.name)) {
+    if (seen.layout !== layout && !layout.byHand) setMoved(null);
+    const box = sight && layout.boxes.get(sight.name);
+    if (box && !layout.byHand)
       setViewport(showing(layout, sight.name, size, viewport, seen.layout !== layout));
-    }
+    else if (box && (seen.sight !== sight || !seen.layout.boxes.has(sight.name)))
+      setViewport(nudgedTo(grown(box, 8), size, viewport));
   }
 
   const area = visibleArea(viewport, size);
@@ -42,5 +46,8 @@ export function useViewport(layout: Layout, size: Size, sight: Sight | undefined
     centreOn(centreOf(area), zoom);
   };
   const fit = () => setViewport(fitted(layout, size, smallestZoom(layout)));
-  return { viewport, area, setViewport, centreOn, zoomBy, fit };
+  /** Keeps the view as it is through the edit that is about to be made. */
+  const hold = () => setMoved({ layout, viewport });
+  const release = () => setMoved(null);
+  return { viewport, area, setViewport, centreOn, zoomBy, fit, hold, release };
 }

@@ -21,19 +21,20 @@ export function fitted(
   smallest: number,
   otherwise = smallest,
 ): Viewport {
+  if (layout.boxes.size === 0) return { x: 0, y: 0, zoom: 1 };
   const fit = Math.min(
     (size.width - 2 * MARGIN) / layout.width,
     (size.height - 2 * MARGIN) / layout.height,
   );
   const zoom = fit < smallest ? otherwise : Math.min(fit, 1.15);
   const [first = { x: 0, y: 0 }] = layout.boxes.values();
-  const offset = (room: number, extent: number, wanted: number) =>
+  const offset = (room: number, start: number, extent: number, wanted: number) =>
     extent * zoom <= room - MARGIN
-      ? (room - extent * zoom) / 2
-      : Math.min(MARGIN, room / 3 - wanted * zoom);
+      ? (room - extent * zoom) / 2 - start * zoom
+      : Math.min(MARGIN - start * zoom, room / 3 - wanted * zoom);
   return {
-    x: offset(size.width, layout.width, first.x),
-    y: offset(size.height, layout.height, first.y),
+    x: offset(size.width, layout.x, layout.width, first.x),
+    y: offset(size.height, layout.y, layout.height, first.y),
     zoom,
   };
 }
@@ -77,6 +78,20 @@ export function showing(
     box.x + box.width - size.width / zoom,
   );
   return { x: MARGIN - Math.max(left, box.x) * zoom, y: MARGIN - box.y * zoom, zoom };
+}
+
+/** The least move of the view that brings a box wholly into it, or at least its beginning. */
+export function nudgedTo(box: Box, size: Size, now: Viewport): Viewport {
+  const shift = (offset: number, room: number, start: number, extent: number) =>
+    Math.max(
+      Math.min(offset, room - MARGIN - (start + extent) * now.zoom),
+      MARGIN - start * now.zoom,
+    );
+  return {
+    x: shift(now.x, size.width, box.x, box.width),
+    y: shift(now.y, size.height, box.y, box.height),
+    zoom: now.zoom,
+  };
 }
 
 /** The nodes in an area, and the edges that have an end there or were routed through it. */

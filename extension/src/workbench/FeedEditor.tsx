@@ -1,8 +1,9 @@
 /** A feed's value as text, and the output that replaces it after each step. */
-import { useMemo } from "react";
+import { useContext, useMemo } from "react";
 
 import { useDraft } from "../controls";
 import type { Feed, GraphDocument, Output } from "../documents";
+import { HostContext } from "../host";
 import type { Send } from "./commands";
 
 interface FeedEditorProps {
@@ -19,13 +20,14 @@ export function FeedEditor({
   send,
 }: FeedEditorProps) {
   const [draft, setDraft] = useDraft(text, revision);
+  const { live } = useContext(HostContext);
   const commit = () => draft !== text && send({ type: "feed", tensor, text: draft });
   // Results come late in a graph, so a long list keeps its end.
   const fitting = useMemo(() => feedbackChoices(graph, tensor), [graph, tensor]);
   const choices = new Set(fitting.slice(-MOST_CHOICES));
   if (follows) choices.add(follows);
   return (
-    <div className="wb-feed">
+    <fieldset className="wb-feed" disabled={!live}>
       <input
         className="wb-code"
         aria-label={`Value fed to ${tensor}`}
@@ -51,7 +53,7 @@ export function FeedEditor({
           </option>
         ))}
       </select>
-    </div>
+    </fieldset>
   );
 }
 

@@ -1,9 +1,11 @@
 /** The side panel: the selected nodes, or what a step feeds and fetches if none is selected. */
-import { Fragment, type ReactNode, useMemo } from "react";
+import { Fragment, useContext, useMemo } from "react";
 
-import { Button, DevicePicker } from "../controls";
+import { Button, DeviceChip, DevicePicker, Section } from "../controls";
 import type { GraphNode, Output } from "../documents";
+import { NodeEditor, OtherAttrs, ScopeEditor } from "../editor/NodeEditor";
 import { count, formatTime } from "../format";
+import { HostContext } from "../host";
 import { nodeOf } from "../selection";
 import { typicalTime } from "../timeline/bars";
 import { Grid } from "../values/Values";
@@ -25,6 +27,7 @@ export function Inspector(props: WorkbenchProps) {
       ) : (
         <>
           <h4>{count(nodes.length, "node")} selected</h4>
+          <ScopeEditor nodes={nodes} />
           <Placement nodes={nodes} {...props} />
           {nodes.every(({ cluster }) => cluster && cluster === node.cluster) && (
             <Fusion node={{ ...node, fusion: "" }} {...props} />
@@ -35,16 +38,8 @@ export function Inspector(props: WorkbenchProps) {
   );
 }
 
-function Section({ title, children }: { title: string; children: ReactNode }) {
-  return (
-    <section>
-      <h5>{title}</h5>
-      {children}
-    </section>
-  );
-}
-
 function StepSummary({ graph, signature: { feeds, fetches }, onSelect, send }: WorkbenchProps) {
+  const { live } = useContext(HostContext);
   const link = (tensor: string) => (
     <button type="button" className="wb-link" onClick={() => onSelect([nodeOf(tensor)])}>
       {tensor}
@@ -55,7 +50,9 @@ function StepSummary({ graph, signature: { feeds, fetches }, onSelect, send }: W
   return (
     <>
       <h4>Each step</h4>
-      <p className="wb-muted">Click a node to inspect it or move it to another device.</p>
+      <p className="wb-muted">
+        Click a node to inspect it{live && ", edit it or move it to another device"}.
+      </p>
       <Section title="Feeds">
         {feeds.length === 0 && <p className="wb-muted">Nothing is fed.</p>}
         {feeds.slice(0, MOST_LISTED).map((feed) => (
@@ -67,8 +64,12 @@ function StepSummary({ graph, signature: { feeds, fetches }, onSelect, send }: W
         {rest(feeds)}
       </Section>
       <Section title="Fetches and targets">
-        {fetches.length === 0 && <p className="wb-muted">Select a node and tick Fetch.</p>}
-        {fetches.length > 3 && (
+        {fetches.length === 0 && (
+          <p className="wb-muted">
+            Nothing is fetched.{live && graph.nodes.length > 0 && " Select a node and tick Fetch."}
+          </p>
+        )}
+        {live && fetches.length > 3 && (
           <Button
             label={`Clear all ${fetches.length.toLocaleString("en")}`}
             onClick={() => send({ type: "fetch_nothing" })}
@@ -77,12 +78,14 @@ function StepSummary({ graph, signature: { feeds, fetches }, onSelect, send }: W
         {fetches.slice(0, MOST_LISTED).map((tensor) => (
           <div key={tensor} className="wb-row">
             {link(tensor)}
-            <Button
-              compact
-              icon="close"
-              label={`Stop fetching ${tensor}`}
-              onClick={() => send({ type: "fetch", tensor, wanted: false })}
-            />
+            {live && (
+              <Button
+                compact
+                icon="close"
+                label={`Stop fetching ${tensor}`}
+                onClick={() => send({ type: "fetch", tensor, wanted: false })}
+              />
+            )}
           </div>
         ))}
         {rest(fetches)}
@@ -93,26 +96,21 @@ function StepSummary({ graph, signature: { feeds, fetches }, onSelect, send }: W
 
 function NodeDetails({ node, ...props }: WorkbenchProps & { node: GraphNode }) {
   const time = useMemo(() => typicalTime(props.timeline, node.name), [props.timeline, node.name]);
-  const attrs = Object.entries(node.attrs);
-  const inputs = node.inputs.length > 8 ? [...node.inputs.slice(0, 8), "…"] : node.inputs;
   return (
     <>
-      <h4 className="wb-code">
-        {node.name} = {node.op}({inputs.join(", ")})
-      </h4>
-      <p className="wb-muted">{props.graph.help[node.op]}</p>
-      {node.obstacle && <p className="wb-obstacle">{node.obstacle}</p>}
+      <NodeEditor node={node} graph={props.graph} />
       {node.fate && <Changes node={node} />}
-      <Placement nodes={[node]} {...props} />
-      <Fusion node={node} {...props} />
-      {node.outputs.map((output) => (
-        <OutputDetails key={output.tensor} {...{ node, output }} {...props} />
-      ))}
+      {!node.unfinished &&
+        node.outputs.map((output) => (
+          <OutputDetails key={output.tensor} {...{ node, output }} {...props} />
+        ))}
       {node.outputs.length === 0 && (
         <div className="wb-row">
           <FetchBox label="Run in every step" tensor={node.name} {...props} />
         </div>
       )}
+      <Placement nodes={[node]} {...props} />
+      <Fusion node={node} {...props} />
       {time && (
         <Section title="Time">
           <p>
@@ -127,18 +125,7 @@ function NodeDetails({ node, ...props }: WorkbenchProps & { node: GraphNode }) {
         </Section>
       )}
       {!node.fate && <Changes node={node} />}
-      {attrs.length > 0 && (
-        <Section title="Attributes">
-          <dl className="wb-code">
-            {attrs.map(([name, value]) => (
-              <Fragment key={name}>
-                <dt>{name}</dt>
-                <dd>{value}</dd>
-              </Fragment>
-            ))}
-          </dl>
-        </Section>
-      )}
+      <OtherAttrs node={node} />
       {node.source && <p className="wb-muted">Made at {node.source}</p>}
     </>
   );
@@ -149,12 +136,18 @@ function Placement({ nodes, graph, send }: WorkbenchProps & { nodes: GraphNode[]
     send({ type: "place", nodes: nodes.map(({ name }) => name), device });
   const first = nodes[0]!;
   const shared = nodes.every(({ device }) => device === first.device) ? first.device : null;
+  const { live } = useContext(HostContext);
+  const device = graph.devices.find(({ name }) => name === shared);
   return (
     <Section title="Device">
-      <DevicePicker devices={graph.devices} current={shared} onPick={place} />
+      {live ? (
+        <DevicePicker devices={graph.devices} current={shared} onPick={place} />
+      ) : (
+        device && <DeviceChip device={device} />
+      )}
       <p className="wb-muted">
         {nodes.length === 1 && <span className="wb-reason">{first.reason} </span>}
-        {nodes.some(({ requested }) => requested) && (
+        {live && nodes.some(({ requested }) => requested) && (
           <button type="button" className="wb-link" onClick={() => place("")}>
             Let the session choose
           </button>
@@ -205,6 +198,7 @@ function Fusion({ node, graph, onSelect }: WorkbenchProps & { node: GraphNode })
 
 function OutputDetails(props: WorkbenchProps & { node: GraphNode; output: Output }) {
   const { node, output, graph, signature, values, send } = props;
+  const { live } = useContext(HostContext);
   const { tensor } = output;
   const feed = signature.feeds.find((other) => other.tensor === tensor);
   const value = values.values.find((other) => other.tensor === tensor);
@@ -219,6 +213,7 @@ function OutputDetails(props: WorkbenchProps & { node: GraphNode; output: Output
           <label>
             <input
               type="checkbox"
+              disabled={!live}
               checked={feed !== undefined}
               onChange={() =>
                 send(feed ? { type: "unfeed", tensor } : { type: "feed", tensor, text: "" })
@@ -240,10 +235,12 @@ function FetchBox({
   signature,
   send,
 }: WorkbenchProps & { label: string; tensor: string }) {
+  const { live } = useContext(HostContext);
   return (
     <label>
       <input
         type="checkbox"
+        disabled={!live}
         checked={signature.fetches.includes(tensor)}
         onChange={(event) => send({ type: "fetch", tensor, wanted: event.target.checked })}
       />

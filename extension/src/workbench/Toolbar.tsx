@@ -1,9 +1,10 @@
 /** Step, Run, Stop, Reset and the JIT switch, with the progress of a run. */
-import { type ReactNode, useState } from "react";
+import { type ReactNode, useContext, useState } from "react";
 
 import { Button } from "../controls";
 import type { ProgressDocument } from "../documents";
 import { count } from "../format";
+import { HostContext } from "../host";
 import type { Send } from "./commands";
 
 interface ToolbarProps {
@@ -20,6 +21,17 @@ export function Toolbar({
 }: ToolbarProps) {
   const [wanted, setWanted] = useState("50");
   const run = () => send({ type: "run", steps: Number(wanted) });
+  if (!useContext(HostContext).live) {
+    return (
+      <div className="wb-toolbar">
+        <span className="wb-status">
+          Saved{steps > 0 && ` after ${count(steps, "step")}`}
+          {jit && ", with the JIT on"}. Editing and running need a kernel.
+        </span>
+        {children}
+      </div>
+    );
+  }
   return (
     <div className="wb-toolbar" role="group" aria-label="Run controls">
       <Button

@@ -1,5 +1,5 @@
 /** The whole Workbench: controls, canvas, inspector and results, sharing one selection. */
-import { useMemo, useState } from "react";
+import { useContext, useMemo, useState } from "react";
 
 import { Code } from "../compiler/Code";
 import { Passes } from "../compiler/Passes";
@@ -14,7 +14,9 @@ import type {
   TimelineDocument,
   ValuesDocument,
 } from "../documents";
-import { Canvas } from "../graph/Canvas";
+import type { EditorDocument, PaletteDocument } from "../editor/protocol";
+import { Stage } from "../editor/Stage";
+import { HostContext } from "../host";
 import { nodeOf, type Selecting } from "../selection";
 import { Timeline } from "../timeline/Timeline";
 import { Values } from "../values/Values";
@@ -31,6 +33,9 @@ export interface WorkbenchProps extends Selecting {
   values: ValuesDocument;
   passes: PassesDocument;
   code: CodeDocument;
+  /** Without it, the graph cannot be edited. */
+  editor?: EditorDocument;
+  palette?: PaletteDocument | null;
   send: Send;
 }
 
@@ -38,11 +43,13 @@ const FEW_FETCHES = 8;
 
 export function Workbench(props: WorkbenchProps) {
   const { graph, signature, progress, timeline, values, selection, onSelect, send } = props;
+  const { editor, palette } = props;
+  const { live } = useContext(HostContext);
   const { jit, revision, planned, outdated } = progress;
   const unplanned = !planned && (
     <Empty>
       There is no step to show.{" "}
-      {progress.problem ? "Correct the error above." : "Select a node and tick Fetch."}
+      {live && (progress.problem ? "Correct the error above." : "Select a node and tick Fetch.")}
     </Empty>
   );
   const selecting = { selection, onSelect };
@@ -67,10 +74,9 @@ export function Workbench(props: WorkbenchProps) {
           onClick={() => setInspecting(!inspecting)}
         />
       </Toolbar>
-      <div className="wb-stage">
-        <Canvas graph={graph} problem={progress.problem} tags={tags} {...selecting} />
+      <Stage problem={progress.problem} {...{ graph, editor, palette, tags, send }} {...selecting}>
         {inspecting && <Inspector {...props} />}
-      </div>
+      </Stage>
       {progress.problem && <Alert>{progress.problem.message}</Alert>}
       <Tabs
         first={isTraining(graph, signature) ? "Values" : "Timeline"}
@@ -84,7 +90,7 @@ export function Workbench(props: WorkbenchProps) {
               )}
               <Timeline
                 timeline={timeline}
-                empty="Press Step or Run to see where the time goes."
+                empty={live ? "Press Step or Run to see where the time goes." : "No step was run."}
                 {...selecting}
               />
             </>
@@ -93,7 +99,7 @@ export function Workbench(props: WorkbenchProps) {
           Passes: unplanned || (
             <Passes passes={props.passes} {...{ revision, send }} {...selecting} />
           ),
-          Code: unplanned || <Code code={props.code} {...{ jit, revision, send }} />,
+          Code: <Code code={props.code} {...{ jit, revision, send }} />,
         }}
       />
     </>

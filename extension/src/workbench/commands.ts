@@ -1,7 +1,9 @@
 import type { Form } from "../documents";
+import type { EditorCommand } from "../editor/protocol";
 
 /** What the Workbench asks of its host. Python carries these out, and answers with new documents. */
 export type Command =
+  | EditorCommand
   | { type: "run"; steps: number }
   | { type: "stop" }
   | { type: "reset" }

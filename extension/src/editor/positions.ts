@@ -1,0 +1,72 @@
+/** From where cards are drawn to the positions that Python keeps for nodes. */
+import type { Drawing, Item } from "../graph/folding";
+import { type Box, centreOf, type Point } from "../graph/geometry";
+import type { Layout } from "../graph/layout";
+import { type Positions, roomAt, ROW_GAP } from "../graph/placing";
+import { cornerOf } from "../graph/ports";
+import type { Position } from "./protocol";
+
+export const NEW_CARD = { width: 160, height: 38 };
+export const GRID = 6;
+
+/** Frames and tucked constants have no place of their own: they follow cards. */
+function isCard({ open, beside }: Item): boolean {
+  return !open && beside === undefined;
+}
+
+export function cornersOf({ nodes }: Drawing, { boxes }: Layout): Positions {
+  return new Map(nodes.filter(isCard).map(({ name }) => [name, boxes.get(name)!]));
+}
+
+/** The cards that move with these nodes. */
+export function cardsOf({ nodes, cardOf }: Drawing, names: string[]): Set<string> {
+  const cards = new Set(names.map((name) => cardOf.get(name)));
+  return new Set(
+    nodes.filter((item) => !item.open && cards.has(item.name)).map((it) => it.beside ?? it.name),
+  );
+}
+
+export function shifted(corners: Positions, cards: Set<string>, by: Point): Positions {
+  return new Map(
+    [...corners].map(([name, { x, y }]) => [
+      name,
+      cards.has(name) ? { x: x + by.x, y: y + by.y } : { x, y },
+    ]),
+  );
+}
+
+/** The positions that change if cards go to `corners`. A folded scope takes its nodes along. */
+export function changes({ nodes }: Drawing, corners: Positions): Record<string, Position> {
+  const changed = nodes.flatMap((item) => {
+    const to = corners.get(item.name);
+    if (!to) return [];
+    const from = cornerOf(item);
+    const members = item.members?.filter(
+      ({ position, literal }) => position ?? (!from && !literal),
+    );
+    return (members ?? [item]).flatMap(({ name, position }, row): [string, Position][] => {
+      const [x, y] =
+        position && from
+          ? [position[0] - from.x, position[1] - from.y]
+          : [0, row * (NEW_CARD.height + ROW_GAP)];
+      const next: Position = [Math.round(to.x + x), Math.round(to.y + y)];
+      return next[0] === position?.[0] && next[1] === position[1] ? [] : [[name, next]];
+    });
+  });
+  return Object.fromEntries(changed);
+}
+
+/** For a node that was not dropped anywhere: a source goes in the top row, and others below. */
+export function roomForNew(layout: Layout, area: Box, source: boolean, after?: Box): Position {
+  const taken = [...layout.boxes.values()];
+  const middle = centreOf(after ?? (taken.length > 0 ? layout : area)).x;
+  const below = after ? after.y + after.height : layout.y + layout.height;
+  const wish =
+    taken.length === 0
+      ? { x: Math.max(middle - NEW_CARD.width - GRID, area.x + 4 * GRID), y: area.y + 5 * GRID }
+      : source
+        ? { x: layout.x, y: layout.y }
+        : { x: middle - NEW_CARD.width / 2, y: below + ROW_GAP };
+  const { x, y } = roomAt({ ...wish, ...NEW_CARD }, taken);
+  return [Math.round(x), Math.round(y)];
+}

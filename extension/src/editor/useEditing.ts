@@ -1,0 +1,86 @@
+/** Sends edits to Python, and follows its answers. The page never changes a graph itself. */
+import { createContext, useEffect, useRef, useState } from "react";
+
+import type { GraphDocument } from "../documents";
+import type { Point } from "../graph/geometry";
+import type { Positions } from "../graph/placing";
+import { useScene } from "../graph/useScene";
+import type { Selecting } from "../selection";
+import { changes, cornersOf } from "./positions";
+import type { Edit, EditorCommand, EditorDocument, PaletteDocument } from "./protocol";
+
+export interface EditingProps extends Selecting {
+  graph: GraphDocument;
+  editor: EditorDocument;
+  palette?: PaletteDocument | null;
+  send: (command: EditorCommand) => void;
+}
+
+/** What a list over the canvas is asking the user to pick. */
+export type Question =
+  | { about: "op"; at?: Point; source?: string }
+  /** `ports` are asked about in turn. Null is for a control input. */
+  | { about: "input"; target: string; ports: (number | null)[] };
+
+export type Editing = ReturnType<typeof useEditing>;
+
+/** For the forms in the side panel. Null where the graph cannot be edited. */
+export const EditingContext = createContext<Pick<Editing, "editor" | "edit" | "ask"> | null>(null);
+
+/** After one of these the layout would move every card, so they are first pinned where they are. */
+const PINNING: Edit["kind"][] = ["add", "connect", "disconnect", "remove", "duplicate"];
+
+export function useEditing({ graph, editor, selection, onSelect, send }: EditingProps) {
+  const { revision } = editor;
+  // Dropped cards stay where they were dropped until Python answers.
+  const [drag, setDrag] = useState<{ corners: Positions; droppedAt?: number } | null>(null);
+  if (drag?.droppedAt !== undefined && drag.droppedAt !== revision) setDrag(null);
+  const scene = useScene(graph, selection, drag?.corners);
+  const { drawing, layout, wired } = scene.shown;
+  const [question, ask] = useState<Question | null>(null);
+  const [dismissed, setDismissed] = useState(revision);
+
+  // Python forgets a selected name when it is renamed, so the selection is noted beforehand.
+  const sent = useRef<{ selection: string[]; revision: number } | null>(null);
+  useEffect(() => {
+    const before = sent.current;
+    if (!before || before.revision === editor.revision) return;
+    before.revision = editor.revision;
+    const renamed = new Map(Object.entries(editor.renamed));
+    if (editor.made.length > 0) onSelect(editor.made);
+    else if (before.selection.some((name) => renamed.has(name)))
+      onSelect(before.selection.map((name) => renamed.get(name) ?? name));
+  }, [editor, onSelect]);
+
+  const formOf = selection.length === 1 ? selection[0]! : null;
+  useEffect(() => {
+    if (formOf !== null) send({ type: "form", node: formOf });
+  }, [send, formOf]);
+
+  function edit(change: Edit) {
+    const pinning = wired && PINNING.includes(change.kind);
+    if (pinning) scene.view.hold();
+    if (change.kind === "gallery") scene.view.release();
+    sent.current = { selection, revision };
+    const pin = pinning ? changes(drawing, cornersOf(drawing, layout)) : undefined;
+    send({ type: "edit", edit: { ...change, pin } });
+  }
+
+  return {
+    editor,
+    scene,
+    edit,
+    question,
+    ask,
+    refusal: dismissed === revision ? null : editor.refusal,
+    dismiss: () => setDismissed(revision),
+    /** Draws the cards at `corners`, or back at their positions. */
+    dragTo: (corners: Positions | null) => setDrag(corners && { corners }),
+    dropAt: (corners: Positions) => {
+      const positions = changes(drawing, corners);
+      if (Object.keys(positions).length === 0) return setDrag(null);
+      setDrag({ corners, droppedAt: revision });
+      edit({ kind: "move", positions });
+    },
+  };
+}

@@ -1,0 +1,153 @@
+/**
+ * The layout of a graph whose cards have ports. It always flows down.
+ *
+ * Cards that were given a position keep it, and any others find room near their neighbours. If
+ * none has one, the ordinary layout places them all.
+ */
+import { around, type Box, centreOf, grown, overlaps, type Point, type Size } from "./geometry";
+import {
+  cardSize,
+  compose,
+  FRAME,
+  type Layout,
+  type Route,
+  type Structure,
+  stub,
+  withPills,
+} from "./layout";
+import type { Ends } from "./ports";
+
+/** Cards' top left corners, by name. */
+export type Positions = ReadonlyMap<string, Point>;
+
+export const ROW_GAP = 46;
+const CLEARANCE = 16;
+const INLET_HEIGHT = 8; // how far a port stands above its card
+
+export function layOutWired(structure: Structure, ends: Ends[], positions: Positions): Layout {
+  const byHand = structure.nodes.some(({ name }) => positions.has(name));
+  const automatic = byHand ? undefined : untangled(structure, ends);
+  const boxes = automatic?.boxes ?? placed(structure, positions);
+  const cards = structure.nodes.filter(({ open }) => !open).map(({ name }) => boxes.get(name)!);
+  cards.sort((a, b) => a.y - b.y);
+  const tucked = new Set(structure.nodes.flatMap(({ name, beside }) => (beside ? name : [])));
+
+  const routes = structure.edges.map(({ source, target }, index): Route => {
+    const [from, to] = [boxes.get(source)!, boxes.get(target)!];
+    if (tucked.has(source)) return stub(from, to, "down");
+    const [out, into] = ends[index]!;
+    const start = { x: from.x + from.width * (out ?? 0.7), y: from.y + from.height };
+    const end = { x: to.x + to.width * (into ?? 0.9), y: to.y - (into ? INLET_HEIGHT : 0) };
+    const found = automatic?.routes[index];
+    const bends = found && !found.style ? found.points.slice(1, -1) : passing(start, end, cards);
+    const points = [start, ...bends, end];
+    const [before, after] = [points[(points.length - 1) >> 1]!, points[points.length >> 1]!];
+    const label = { x: (before.x + after.x) / 2, y: (before.y + after.y) / 2 };
+    return { points, label };
+  });
+  if (boxes.size === 0) return automatic!;
+  const bends = routes.flatMap(({ points }) =>
+    points.map((at) => ({ ...at, width: 0, height: 0 })),
+  );
+  return { ...around([...boxes.values(), ...bends]), direction: "down", boxes, routes, byHand };
+}
+
+/** The ordinary layout knows nothing of ports, and its mirror image may cross fewer edges at them. */
+function untangled(structure: Structure, ends: Ends[]): Layout {
+  const layout = compose(structure, "down");
+  let crossed = 0;
+  structure.edges.forEach(({ target }, index) => {
+    if (structure.edges[index + 1]?.target !== target) return;
+    if (ends[index]![1] === null || ends[index + 1]![1] === null) return;
+    const [left, right] = [index, index + 1].map((at) => layout.routes[at]!.points.at(-2)!.x);
+    crossed += Math.sign(left! - right!);
+  });
+  if (crossed <= 0) return layout;
+
+  // A card and the constants to its left change sides as one.
+  const boxes = new Map<string, Box>();
+  for (const { name, beside } of structure.nodes) {
+    const host = beside ?? name;
+    const together = structure.nodes.filter((part) => (part.beside ?? part.name) === host);
+    const { x, width } = around(together.map((part) => layout.boxes.get(part.name)!));
+    const box = layout.boxes.get(name)!;
+    boxes.set(name, { ...box, x: box.x + layout.width - 2 * x - width });
+  }
+  const routes = layout.routes.map((route) => ({
+    ...route,
+    points: route.points.map(({ x, y }) => ({ x: layout.width - x, y })),
+  }));
+  return { ...layout, boxes, routes };
+}
+
+function placed({ nodes, edges }: Structure, positions: Positions): Map<string, Box> {
+  const boxes = new Map<string, Box>();
+  const cards = nodes.filter(({ open, beside }) => !open && beside === undefined);
+  const known = (names: string[]) => names.flatMap((name) => boxes.get(name) ?? []);
+  const loose = cards.filter(({ name }) => !positions.has(name));
+  for (const part of [...cards.filter(({ name }) => positions.has(name)), ...loose]) {
+    const pills = nodes.filter(({ beside }) => beside === part.name);
+    const { size, card, beside } = withPills(cardSize(part, "down"), pills, "down");
+    const given = positions.get(part.name);
+    const inputs = edges.flatMap(({ source, target }) => (target === part.name ? source : []));
+    const readers = edges.flatMap(({ source, target }) => (source === part.name ? target : []));
+    const corner = given
+      ? { x: given.x - card.x, y: given.y }
+      : roomNear(known(inputs), known(readers), size, [...boxes.values()]);
+    const put = (name: string, box: Box) =>
+      boxes.set(name, { ...box, x: box.x + corner.x, y: box.y + corner.y });
+    put(part.name, card);
+    pills.forEach(({ name }, at) => put(name, beside[at]!));
+  }
+  for (const part of nodes.filter(({ open }) => open).reverse()) {
+    const inside = nodes.filter(({ parent }) => parent === part.name).map(({ name }) => name);
+    const { x, y, width, height } = grown(around(known(inside)), FRAME.padding);
+    const header = FRAME.header - FRAME.padding;
+    const least = cardSize(part, "down").width;
+    boxes.set(part.name, {
+      x,
+      y: y - header,
+      width: Math.max(width, least),
+      height: height + header,
+    });
+  }
+  return boxes;
+}
+
+/** Under a card's inputs, or else over its readers, or else under everything. */
+function roomNear(inputs: Box[], readers: Box[], size: Size, taken: Box[]): Point {
+  const above = inputs.length === 0 && readers.length > 0;
+  const near = around(above ? readers : inputs.length > 0 ? inputs : taken);
+  const y = above ? near.y - ROW_GAP - size.height : near.y + near.height + ROW_GAP;
+  return roomAt({ ...size, x: centreOf(near).x - size.width / 2, y }, taken);
+}
+
+/** Where `wish` is, or the first free place to its right. */
+export function roomAt(wish: Box, taken: Box[]): Point {
+  let { x } = wish;
+  for (const box of [...taken].sort((a, b) => a.x - b.x)) {
+    if (overlaps({ ...wish, x }, grown(box, CLEARANCE - 1))) x = box.x + box.width + CLEARANCE;
+  }
+  return { x, y: wish.y };
+}
+
+/** The bends that take an edge past the cards between its ends, which come from the top down. */
+function passing(start: Point, end: Point, cards: Box[]): Point[] {
+  const bends: Point[] = [];
+  let at = start;
+  for (const card of cards) {
+    if (card.y < at.y + CLEARANCE || card.y + card.height > end.y - CLEARANCE) continue;
+    const row = cards.filter(({ y, height }) => y < card.y + card.height && card.y < y + height);
+    const straight = at.x + ((end.x - at.x) * (centreOf(card).y - at.y)) / (end.y - at.y);
+    const blocks = (x: number, box: Box) =>
+      x > box.x - CLEARANCE && x < box.x + box.width + CLEARANCE;
+    if (!blocks(straight, card)) continue;
+    const [x] = row
+      .flatMap((box) => [box.x - CLEARANCE, box.x + box.width + CLEARANCE])
+      .filter((side) => !row.some((box) => blocks(side, box)))
+      .sort((a, b) => Math.abs(a - straight) - Math.abs(b - straight));
+    at = { x: x!, y: card.y + card.height };
+    bends.push({ x: x!, y: card.y }, at);
+  }
+  return bends;
+}
