@@ -28,6 +28,7 @@ SETTINGS = {
     # Every cell is then in the page, whether or not it is scrolled into view.
     "notebook-extension/tracker": {"windowingMode": "none"},
 }
+BASE_URL = "/user/ada/"  # as on JupyterHub and Binder
 NOTEBOOK = "jupyterapp.shell.currentWidget"
 
 
@@ -39,14 +40,18 @@ class Lab:
         self.outside_requests: list[str] = []
         self.errors: list[str] = []
         self.bundles_received = 0
-        self._host = urlsplit(url).netloc
-        page.route(lambda address: urlsplit(address).netloc != self._host, self._refuse)
+        self.base = f"http://{urlsplit(url).netloc}{BASE_URL}"
+        page.route(self._is_outside, self._refuse)
         page.on("websocket", lambda socket: socket.on("framereceived", self._count_bundle))
         page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
         page.goto(url)
         page.wait_for_function("window.jupyterapp?.restored.then(() => true)")
         page.locator("#jupyterlab-splash").wait_for(state="detached")
         page.evaluate("jupyterapp.shell.collapseLeft()")
+
+    def _is_outside(self, address: str) -> bool:
+        """An address that forgets the base URL counts too: a hub would not pass it on."""
+        return not address.startswith((self.base, "blob:"))
 
     def _refuse(self, route: Route) -> None:
         self.outside_requests.append(route.request.url)
@@ -135,7 +140,9 @@ def jupyter_server(home: Path) -> Iterator[tuple[str, Path]]:
     command = [
         *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
         *("--ip=127.0.0.1", "--port=0", f"--ServerApp.root_dir={folder}"),
+        f"--ServerApp.base_url={BASE_URL}",
         "--LabApp.expose_app_in_browser=True",
+        "--JupyterNotebookApp.expose_app_in_browser=True",
         "--LabApp.news_url=",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
         "--LabApp.extension_manager=readonly",
@@ -144,7 +151,8 @@ def jupyter_server(home: Path) -> Iterator[tuple[str, Path]]:
     with log.open("w") as output:
         server = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
     try:
-        yield f"http://127.0.0.1:{_port(server, home, log)}/lab?reset&token={token}", folder
+        base = f"http://127.0.0.1:{_port(server, home, log)}{BASE_URL}"
+        yield f"{base}lab?reset&token={token}", folder
     finally:
         server.terminate()
         try:
@@ -170,7 +178,7 @@ def find_chromium() -> str:
     if (path := next(found, None)) is None:
         raise LookupError("No Chromium on PATH.")
     if not (ROOT / "workbench/static/views.js").exists():
-        raise LookupError("The views are not built: run 'npm ci && npm run build' in extension/.")
+        raise LookupError("The views are not built: run 'make setup'.")
     return path
 
 
@@ -181,6 +189,6 @@ def open_lab(chromium: str, home: Path) -> Iterator[Lab]:
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS) as browser,
     ):
-        page = browser.new_page(viewport={"width": 1090, "height": 1000})  # 900-pixel outputs
-        page.set_default_timeout(PATIENCE_MS)
-        yield Lab(page, url, folder)
+        window = browser.new_context(viewport={"width": 1090, "height": 1000})  # 900-pixel outputs
+        window.set_default_timeout(PATIENCE_MS)
+        yield Lab(window.new_page(), url, folder)

@@ -40,11 +40,9 @@ export async function buildLabExtension(views, licences) {
     const jupyterlab = { extension: true, outputDir: "output" };
     const manifest = { name, version, description, main: "index.js", jupyterlab };
     await writeFile(join(draft, "package.json"), JSON.stringify(manifest));
-    execFileSync(execPath, [
-      join(modules, "@jupyter/builder/lib/build-labextension.js"),
-      `--core-package-file=${join(modules, "@jupyterlab/core-meta/core.package.json")}`,
-      draft,
-    ]);
+    const builder = join(modules, "@jupyter/builder/lib/build-labextension.js");
+    const core = join(modules, "@jupyterlab/core-meta/core.package.json");
+    execFileSync(execPath, [builder, `--core-package-file=${core}`, draft], { stdio: "pipe" });
     await writeFile(join(output, "static/views.js"), views);
     await writeFile(join(output, "THIRD-PARTY-LICENSES.txt"), licences);
     const installer = { packageManager: "python", packageName: name };

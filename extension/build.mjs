@@ -1,6 +1,5 @@
 // Writes the views, their loader and the bundled libraries' licences into the Python package, and
 // builds the JupyterLab extension.
-import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 
@@ -36,8 +35,11 @@ const define = {
   STYLE_SHEET: JSON.stringify(styles.outputFiles[0].text),
   "process.env.NODE_ENV": '"production"',
 };
-const entryPoints = { views: "src/hosts/widget.tsx", loader: "src/hosts/loader.ts" };
-if (existsSync(join(root, "src/hosts/saved.tsx"))) entryPoints.page = "src/hosts/page.tsx";
+const entryPoints = {
+  views: "src/hosts/widget.tsx",
+  loader: "src/hosts/loader.ts",
+  page: "src/hosts/page.tsx",
+};
 const withViews = { ...common, define, metafile: true };
 const [forPython, forLab] = await Promise.all([
   build({ ...withViews, entryPoints, outdir }),

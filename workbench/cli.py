@@ -102,7 +102,7 @@ def _parser() -> argparse.ArgumentParser:
     option("--emulate", action="store_true", help="emulate a GPU if there is none")
     option("--trace", metavar="JSON", help="default: GRAPH's name with .trace.json, in this folder")
 
-    commands.add_parser("doctor", help="list the devices, and say why a GPU is missing")
+    commands.add_parser("doctor", help="list the devices and extensions, and say what is missing")
     return parser
 
 
@@ -138,13 +138,9 @@ def _lab(arguments: argparse.Namespace, jupyter_options: list[str]) -> int:
 def _copy_notebooks(folder: Path) -> list[Path]:
     """Give `folder` each lesson that it lacks. What is there already belongs to the user."""
     from workbench.formats.atomic import write_atomically
+    from workbench.server.lessons import find_lessons
 
-    # A wheel has them inside the package, and a checkout beside it.
-    lessons = sorted(_PACKAGE.glob("notebooks/*.ipynb")) or sorted(
-        _PACKAGE.parent.glob("notebooks/*.ipynb")
-    )
-    if not lessons:
-        raise FailedPreconditionError("This installation has no notebooks. Install it again.")
+    lessons = find_lessons()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for lesson in lessons:
@@ -214,6 +210,7 @@ def _profile(arguments: argparse.Namespace) -> int:
 
 def _doctor(arguments: argparse.Namespace) -> int:
     from workbench.devices.discovery import find_gpus
+    from workbench.server import installation
 
     packages = ("dataflow-workbench", "numpy", "scipy", "jupyterlab", "ipywidgets", "anywidget")
     print(f"Python {platform.python_version()} ({sys.executable})")
@@ -232,6 +229,7 @@ def _doctor(arguments: argparse.Namespace) -> int:
         print("Views\n  built")
     else:
         print("Views\n  not built, so widgets cannot be shown. In the checkout, run: make setup")
+    print("Jupyter extensions", *installation.report(), sep="\n  ")
     return 0
 
 

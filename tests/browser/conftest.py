@@ -27,4 +27,5 @@ def lab(shared_lab):
     shared_lab.errors.clear()
     yield shared_lab
     assert shared_lab.outside_requests == []
-    assert [error for error in shared_lab.errors if "blob:" in error] == []
+    ours = ("blob:", "/dataflow-workbench/")
+    assert [error for error in shared_lab.errors if any(mark in error for mark in ours)] == []

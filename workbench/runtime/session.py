@@ -1,5 +1,7 @@
 """The Session: it runs steps of a graph on a set of devices."""
 
+import functools
+import itertools
 import os
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -24,6 +26,8 @@ Feeds = Mapping[Any, Any] | None
 MAX_TRACED_STEPS = 1_000_000
 _tracers = tracer.running
 _NO_FEEDS: dict[Any, Any] = {}
+_numbers = itertools.count(1)
+_sessions: dict[int, "weakref.ref[Session]"] = {}
 
 
 class Session:
@@ -72,6 +76,8 @@ class Session:
         self._warm = self._planner.warm
         self._close = weakref.finalize(self, self._planner.close)
         self._close.atexit = False
+        number = next(_numbers)
+        _sessions[number] = weakref.ref(self, functools.partial(_sessions.pop, number))
 
     @property
     def graph(self) -> Graph:
@@ -211,6 +217,12 @@ class Session:
         if self._warm.get(key) is not plan:
             self._planner.keep_warm(key, request, plan)
         return results, record
+
+
+def open_sessions() -> dict[int, Session]:
+    """This process's open sessions, numbered as they were made. Listing keeps none alive."""
+    alive = {number: reference() for number, reference in _sessions.copy().items()}
+    return {n: session for n, session in alive.items() if session and not session._resources.closed}
 
 
 def _key(fetches: Any, feeds: dict[Any, Any], targets: Any) -> Hashable:
