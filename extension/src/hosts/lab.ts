@@ -1,2 +1,4 @@
 /** What the JupyterLab extension loads of the views. See `lab/views.ts`. */
-export {};
+export { mountSaved } from "./saved";
+export { mountFile, mountFileEditor } from "./file";
+export { mountStatus } from "./status";

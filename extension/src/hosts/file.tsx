@@ -1,0 +1,86 @@
+/** An opened file, in a tab of its own: to look at, or to edit. */
+import { useState } from "react";
+
+import { Alert, Button, Empty } from "../controls";
+import type { GraphDocument } from "../documents";
+import { GraphEditor } from "../editor/GraphEditor";
+import type { EditorCommand, EditorDocument, PaletteDocument } from "../editor/protocol";
+import { Frame } from "../Frame";
+import { HostContext } from "../host";
+import { mounter } from "./mounted";
+import type { Snapshot } from "./snapshot";
+import { VIEWS } from "./views";
+
+export interface ViewedFile {
+  snapshot: Snapshot;
+  /** Such as "GraphDef as text, 12 nodes". */
+  summary: string;
+  /** Null for a trace. `why` is empty for a graph that can be edited in place. */
+  editing: { how: "in place" | "as a copy" | "not at all"; why: string } | null;
+}
+
+export interface FileProps {
+  file?: ViewedFile;
+  problem?: string;
+  onEdit: () => void;
+}
+
+const NO_PYTHON = { live: false };
+const ignore = () => undefined;
+
+function File({ file, problem, onEdit }: FileProps) {
+  const [selection, onSelect] = useState<string[]>([]);
+  const documents = file?.snapshot.documents ?? {};
+  const selecting = { selection, onSelect, send: ignore };
+  return (
+    <HostContext value={NO_PYTHON}>
+      <Frame view="file" documents={Object.values(documents)}>
+        {problem && <Alert>{problem}</Alert>}
+        {!file && !problem && <Empty>Reading the file…</Empty>}
+        {file && <Heading file={file} onEdit={onEdit} />}
+        {file?.snapshot.kind === "trace" && <VIEWS.trace {...documents} {...selecting} />}
+        {file?.snapshot.kind === "canvas" && (
+          <GraphEditor graph={documents.graph as GraphDocument} {...selecting} />
+        )}
+      </Frame>
+    </HostContext>
+  );
+}
+
+function Heading({ file, onEdit }: { file: ViewedFile; onEdit: () => void }) {
+  const { summary, editing, snapshot } = file;
+  return (
+    <header className="wb-file-heading">
+      <b>{summary}</b>
+      <span className="wb-muted">{[...(snapshot.omitted ?? []), editing?.why].join(" ")}</span>
+      {editing?.how === "in place" && <Button label="Edit" primary onClick={onEdit} />}
+      {editing?.how === "as a copy" && <Button label="Edit a copy" onClick={onEdit} />}
+    </header>
+  );
+}
+
+export interface EditorDocuments {
+  graph: GraphDocument;
+  editor: EditorDocument;
+  palette?: PaletteDocument;
+}
+
+export interface FileEditorProps {
+  documents?: EditorDocuments;
+  problem?: string;
+  send: (command: EditorCommand) => void;
+}
+
+function FileEditor({ documents, problem, send }: FileEditorProps) {
+  const [selection, onSelect] = useState<string[]>([]);
+  return (
+    <Frame view="file-editor" documents={documents ? [documents.graph, documents.editor] : []}>
+      {problem && <Alert>{problem}</Alert>}
+      {!documents && !problem && <Empty>Reading the file…</Empty>}
+      {documents && <GraphEditor {...documents} {...{ selection, onSelect, send }} />}
+    </Frame>
+  );
+}
+
+export const mountFile = mounter(File);
+export const mountFileEditor = mounter(FileEditor);

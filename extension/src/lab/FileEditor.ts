@@ -1,0 +1,119 @@
+import type { DocumentRegistry } from "@jupyterlab/docregistry";
+
+import type { EditorCommand } from "../editor/protocol";
+import type { EditorDocuments, FileEditorProps } from "../hosts/file";
+import { Refusal, type Server } from "./server";
+import { ViewPanel, type Views } from "./ViewPanel";
+
+/**
+ * A graph file being edited. The document's model holds the file's bytes, and the server turns
+ * each edit into new bytes. So the dirty mark, saving, reverting and the check for a file changed
+ * on disk are all JupyterLab's own, and a server that forgets us loses only the undo history.
+ */
+export class FileEditor extends ViewPanel<FileEditorProps> {
+  /** The server's editor, and the bytes of the graph that it holds. */
+  private remote?: { key: string; content: string };
+  private documents?: EditorDocuments;
+  private problem?: string;
+  private queue = Promise.resolve();
+  private saving?: { content: string; meant: Promise<string | undefined> };
+
+  constructor(
+    private readonly context: DocumentRegistry.Context,
+    private readonly server: Server,
+  ) {
+    super();
+    void context.ready.then(() => {
+      if (this.isDisposed) return;
+      const follow = () => this.inTurn(() => this.connect());
+      context.model.contentChanged.connect(follow, this);
+      context.saveState.connect((_, state) => this.followSave(state), this);
+      follow();
+    });
+  }
+
+  protected mount(views: Views) {
+    return views.mountFileEditor(this.node);
+  }
+
+  override dispose(): void {
+    if (!this.isDisposed) void this.queue.then(() => this.disconnect());
+    super.dispose();
+  }
+
+  private readonly send = (command: EditorCommand) => {
+    this.inTurn(async () => {
+      this.problem = undefined;
+      await this.carryOut(command).catch((error: unknown) => {
+        // Whether or not the server made the edit, the document says what the graph is.
+        this.disconnect();
+        if (error instanceof Refusal && error.status === 404) return this.carryOut(command);
+        throw error;
+      });
+    });
+  };
+
+  /** Ctrl+S can overtake an edit that is on its way to the server. Then it saves once more. */
+  private followSave(state: DocumentRegistry.SaveState): void {
+    const { model } = this.context;
+    if (state === "started") {
+      const meant = this.queue.then(() => this.remote?.content);
+      this.saving = { content: model.toString(), meant };
+    }
+    const { saving } = this;
+    if (state !== "completed" || !saving) return;
+    void saving.meant.then((meant) => {
+      const missed = meant !== undefined && meant !== saving.content;
+      if (missed && !this.isDisposed) this.context.save().catch(() => undefined); // it shows why
+    });
+  }
+
+  private inTurn(work: () => Promise<unknown>): void {
+    this.queue = this.queue.then(async () => {
+      try {
+        if (!this.isDisposed) await work();
+      } catch (error) {
+        this.problem = (error as Error).message;
+      }
+      this.redraw();
+    });
+    this.redraw();
+  }
+
+  private async carryOut(command: EditorCommand): Promise<void> {
+    const remote = await this.connect();
+    const { documents, content } = await this.server.command(remote.key, command);
+    const { model } = this.context;
+    if (this.isDisposed || model.toString() !== remote.content) return; // reverted meanwhile
+    this.documents = { ...this.documents!, ...documents };
+    if (content === undefined) return;
+    remote.content = content;
+    model.fromString(content);
+  }
+
+  /** The server's editor of the document as it is now, which a revert or a second tab can change. */
+  private async connect() {
+    const content = this.context.model.toString();
+    if (this.remote?.content === content) return this.remote;
+    this.disconnect();
+    const opened = await this.server.openEditor(this.context.localPath, content).catch((error) => {
+      if (error instanceof Refusal) this.documents = undefined;
+      throw error;
+    });
+    this.documents = { ...this.documents, ...opened.documents };
+    this.problem = undefined;
+    return (this.remote = { key: opened.key, content });
+  }
+
+  private disconnect(): void {
+    // If this fails, the server drops the editor in time by itself.
+    if (this.remote) this.server.closeEditor(this.remote.key).catch(() => undefined);
+    this.remote = undefined;
+  }
+
+  private redraw(): void {
+    if (this.isDisposed) return;
+    const { documents, problem, send } = this;
+    this.draw({ documents, problem, send });
+  }
+}
