@@ -25,6 +25,10 @@ _WATCH_TASKS = """() => {
     new PerformanceObserver((list) => tasks.push(...list.getEntries().map((task) => task.duration)))
         .observe({ entryTypes: ["longtask"] });
 }"""
+_AS_FIGURE = """
+from workbench.views.timeline_figure import trace_mimebundle
+display(trace_mimebundle(trace), raw=True)
+"""
 _PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 
 
@@ -104,7 +108,7 @@ def _timelines(lab: Lab) -> None:
 
         lab.run(f"trace = long_trace({SPANS})")
         plot = lab.notebook.locator(".jp-RenderedPlotly")
-        shown = _until(lab, partial(lab.run, "trace"), plot.locator(".barlayer .point"))
+        shown = _until(lab, partial(lab.run, _AS_FIGURE), plot.locator(".barlayer .point"))
         zoom_in = partial(
             plot.locator(".modebar-btn[data-title='Zoom in']").dispatch_event, "click"
         )

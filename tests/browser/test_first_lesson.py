@@ -40,15 +40,10 @@ def test_moving_the_matmul_to_the_gpu(lab):
     assert float(eigenvalue.locator("output").inner_text()) == pytest.approx(2, abs=1e-5)
     expect(eigenvalue.locator(".scatterlayer .trace")).to_have_count(1)
 
-    # The lesson's other outputs: the iteration's widget, and a trace as a plotly figure.
+    # The lesson's other outputs: the iteration's widget, and a trace.
     iteration = lab.view("power-iteration")
     iteration.get_by_role("button", name="Play").click()
     expect(iteration.locator("[data-state=converged] .wb-eigenvalue")).to_have_text("2")
-    figure = lab.notebook.locator(".jp-RenderedPlotly")
-    figure.scroll_into_view_if_needed()
-    expect(figure.locator(".barlayer .point").first).to_be_attached()
-    expect(figure.locator(".modebar-btn[data-title*=Zoom]").first).to_be_attached()
-    expect(figure.locator(".modebar-btn[data-title*=Share]")).to_have_count(0)
-    assert figure.locator(".main-svg").first.bounding_box()["width"] > 800
+    expect(lab.view("trace").locator(".wb-bar").first).to_be_attached()
 
     assert lab.bundles_received == 1
