@@ -1,0 +1,54 @@
+"""What a Workbench draws only when asked, drawn ahead for a snapshot, where nobody can answer."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from workbench.graph.device_names import DeviceInfo
+from workbench.graph.graph import Graph
+from workbench.views._code import code_document
+from workbench.views._document import Document
+from workbench.views._passes import passes_document
+
+if TYPE_CHECKING:
+    from workbench.runtime.explanation import Explanation
+
+MOST_NODES = 300  # every pass has a drawing of its own, and each change draws them all again
+MOST_CLUSTERS = 8
+
+
+def with_answers(
+    snapshot: Document,
+    graph: Graph,
+    devices: Sequence[DeviceInfo],
+    explanation: "Explanation | None",
+) -> Document:
+    """A Workbench's snapshot, at rest, with its Passes and Code tabs filled in."""
+    documents = {name: kept for name, kept in snapshot["documents"].items() if name != "editor"}
+    documents["progress"] = documents["progress"] | {"running": False}
+    if len(graph) > MOST_NODES:
+        documents |= {"passes": passes_document(), "code": code_document()}
+        note = f"The Passes and Code tabs are saved only up to {MOST_NODES} nodes."
+        return snapshot | {"documents": documents, "omitted": [note]}
+    documents["passes"] = passes_document(graph, devices, explanation)
+    answers = [
+        _answer(passes_document(graph, devices, explanation, name), type="passes", stage=name)
+        for name in (stage["name"] for stage in documents["passes"]["stages"])
+    ]
+    answers += _listings(graph, explanation)
+    documents["code"] = code_document(explanation, None, "graph", graph=graph)
+    return snapshot | {"documents": documents, "answers": answers}
+
+
+def _listings(graph: Graph, explanation: "Explanation | None") -> Iterator[Document]:
+    """LLVM IR and assembly are left out, since making them means compiling."""
+    wanted: list[tuple[str | None, str]] = [(None, "graph")]
+    if explanation is not None:
+        wanted += [(None, "python")]
+        wanted += [(code.name, "loops") for code in explanation.clusters[:MOST_CLUSTERS]]
+    for cluster, form in wanted:
+        listing = code_document(explanation, cluster, form, graph=graph)
+        yield _answer(listing, type="code", cluster=cluster, form=form)
+
+
+def _answer(document: Document, **ask: str | None) -> Document:
+    return {"ask": ask, "document": document}
