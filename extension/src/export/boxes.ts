@@ -2,9 +2,10 @@
 import { font, make, paint } from "./svg";
 
 const STRIPE = /^(.*\)) ([\d.]+)px 0px 0px 0px inset/; // a shadow that draws a card's left edge
+const SHARP_SHADOW = /(\w+\([^)]*\)) (\S+) (\S+) 0px (\S+px)(?=,|$)/g; // those of a pile of cards
 const ASCENT = 0.8; // of a line's box, in the usual fonts
 
-/** An element's background, left stripe, border and outline. */
+/** An element's shadows, background, left stripe, border and outline. */
 export function boxMarks(element: HTMLElement, style: CSSStyleDeclaration, scale: number) {
   const { x, y, width, height } = element.getBoundingClientRect();
   const length = (text: string) => (parseFloat(text) || 0) * scale;
@@ -26,7 +27,12 @@ export function boxMarks(element: HTMLElement, style: CSSStyleDeclaration, scale
       "stroke-dasharray": kind === "solid" ? undefined : 3 * scale,
     });
 
-  const marks = [];
+  const marks = [...style.boxShadow.matchAll(SHARP_SHADOW)]
+    .reverse()
+    .map(([, colour, right, down, spread]) => {
+      const transform = `translate(${length(right!)} ${length(down!)})`;
+      return make("rect", { ...rect(length(spread!)), transform, ...paint("fill", colour!) });
+    });
   const fill = paint("fill", style.backgroundColor);
   if (fill.fill !== "none") marks.push(make("rect", { ...rect(0), ...fill }));
   const [border, left] = [length(style.borderTopWidth), length(style.borderLeftWidth)];

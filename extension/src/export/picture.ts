@@ -51,7 +51,7 @@ export function pictureOf(subject: HTMLElement): SVGSVGElement {
 
   const whole = subject.getBoundingClientRect();
   const marks = marksOf(subject, 1, whole);
-  const drawn = union(inked) ?? whole;
+  const drawn = inked.length > 0 ? union(inked) : whole;
   const [x, y] = [Math.floor(drawn.x - MARGIN), Math.floor(drawn.y - MARGIN)];
   const [width, height] = [drawn.width, drawn.height].map((side) => Math.ceil(side + 2 * MARGIN));
   const root = getComputedStyle(subject.closest(".wb-root") ?? subject);
@@ -85,9 +85,9 @@ function overlap(a: DOMRect, b: DOMRect): DOMRect | null {
   return right < x || bottom < y ? null : new DOMRect(x, y, right - x, bottom - y);
 }
 
-function union([first, ...rest]: DOMRect[]): DOMRect | undefined {
-  return rest.reduce((a, b) => {
+function union(boxes: DOMRect[]): DOMRect {
+  return boxes.reduce((a, b) => {
     const [x, y] = [Math.min(a.x, b.x), Math.min(a.y, b.y)];
     return new DOMRect(x, y, Math.max(a.right, b.right) - x, Math.max(a.bottom, b.bottom) - y);
-  }, first!);
+  });
 }

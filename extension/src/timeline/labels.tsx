@@ -12,6 +12,7 @@ const LONGEST_HEADING = 200;
 
 export function Legend({ timeline }: { timeline: TimelineDocument }) {
   const present = useMemo(() => new Set(timeline.activities.map(({ kind }) => kind)), [timeline]);
+  const predicted = timeline.activities.some(({ timing }) => timing === "predicted");
   const kinds = new Set([...KINDS.filter((kind) => present.has(kind)), ...present]);
   return (
     <div className="wb-legend" style={painted(timeline.devices[0])}>
@@ -25,6 +26,7 @@ export function Legend({ timeline }: { timeline: TimelineDocument }) {
           {kind}
         </span>
       ))}
+      {predicted && <b>predicted, not measured</b>}
     </div>
   );
 }

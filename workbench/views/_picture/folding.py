@@ -11,11 +11,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from workbench.views._document import Document
+from workbench.views._picture.svg import shortened
 
 MOST_CARDS = 40
 _DEEPEST_SCOPE = 12
 _SHORTEST_SERIES = 4
-_STRETCHES = 12
+_STRETCHES = 8
 _DOMINANT = 0.8  # a scope with this share of the graph opens even if it does not fit
 
 
@@ -33,17 +34,18 @@ class Folding(NamedTuple):
     """The constants that have no card, and the card that reads each."""
 
 
-def fold(graph: Document) -> Folding:
+def fold(graph: Document, most: int) -> Folding:
+    """Into `most` cards if the graph's scopes allow it, and never into more than `MOST_CARDS`."""
     nodes, edges = graph["nodes"], graph["edges"]
     readers = _only_readers([node for node in nodes if node["literal"] is not None], edges)
-    if len(nodes) - len(readers) > MOST_CARDS:
+    if len(nodes) - len(readers) > most:
         readers = _only_readers([node for node in nodes if node["op"] == "Const"], edges)
     cards = [Card(node["name"], [node]) for node in nodes if node["name"] not in readers]
-    if len(cards) > MOST_CARDS:
+    if len(cards) > most:
         depths = _depths(nodes, edges)
-        cards = _by_scope([card.nodes[0] for card in cards], depths)
+        cards = _by_scope([card.nodes[0] for card in cards], depths, most)
         if len(cards) > MOST_CARDS:
-            cards = _in_stretches(cards)
+            cards = _in_stretches(cards, depths)
 
     index = {node["name"]: at for at, card in enumerate(cards) for node in card.nodes}
     links = defaultdict(list)
@@ -80,7 +82,7 @@ def _depths(nodes: Sequence[Document], edges: Sequence[Document]) -> dict[str, i
     return depths | first_reads
 
 
-def _by_scope(nodes: list[Document], depths: dict[str, int]) -> list[Card]:
+def _by_scope(nodes: list[Document], depths: dict[str, int], most: int) -> list[Card]:
     """Open scopes from the outside in, and the largest first, for as long as their cards fit."""
     done: list[Card] = []
     folded = [Card("", nodes)]
@@ -88,10 +90,10 @@ def _by_scope(nodes: list[Document], depths: dict[str, int]) -> list[Card]:
         total, deeper = len(done) + len(folded), []
         for scope in sorted(folded, key=lambda card: -len(card.nodes)):
             scopes, leaves = _contents(scope, level)
-            if total + len(scopes) + len(leaves) > MOST_CARDS:
+            if total + len(scopes) + len(leaves) > most:
                 leaves = _in_series(leaves, depths)
             more = len(scopes) + len(leaves) - 1
-            if total + more <= MOST_CARDS or len(scope.nodes) > _DOMINANT * len(nodes):
+            if total + more <= most or len(scope.nodes) > _DOMINANT * len(nodes):
                 total += more
                 deeper += scopes
                 done += leaves
@@ -124,17 +126,26 @@ def _in_series(cards: list[Card], depths: dict[str, int]) -> list[Card]:
     return result
 
 
-def _in_stretches(cards: list[Card]) -> list[Card]:
-    """The cards are sorted by depth. The first and the last stay, and the rest are named by op."""
-    first, *middle, last = cards
+def _in_stretches(cards: list[Card], depths: dict[str, int]) -> list[Card]:
+    """Cut by depth, and named after their usual scopes or ops. The first and last nodes stay."""
+    kinds = {
+        node["name"]: label.rpartition("/")[2] if len(nodes) > 1 else node["op"]
+        for label, nodes in cards
+        for node in nodes
+    }
+    nodes = [node for card in cards for node in card.nodes]
+    first, *middle, last = sorted(nodes, key=lambda node: depths[node["name"]])
     length = -(-len(middle) // _STRETCHES)
     stretches = []
-    for start in range(0, len(middle), length):
-        nodes = [node for card in middle[start : start + length] for node in card.nodes]
-        ops = [op for op, _ in Counter(node["op"] for node in nodes).most_common(3)]
-        label = ", ".join(ops[:2]) + ", …" * (len(ops) > 2)
+    for nodes in (
+        [first],
+        *(middle[at : at + length] for at in range(0, len(middle), length)),
+        [last],
+    ):
+        usual = [kind for kind, _ in Counter(kinds[node["name"]] for node in nodes).most_common(3)]
+        label = ", ".join(shortened(kind, 11) for kind in usual[:2]) + ", …" * (len(usual) > 2)
         stretches.append(Card(label if len(nodes) > 1 else nodes[0]["name"], nodes))
-    return [first, *stretches, last]
+    return stretches
 
 
 def _depth(card: Card, depths: dict[str, int]) -> float:

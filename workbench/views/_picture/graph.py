@@ -1,63 +1,46 @@
-"""How a graph looks in a picture: as on the canvas, whose styles are in `styles/canvas.css`."""
+"""A graph in a picture: its cards, the wires between them, and a legend."""
 
-import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from workbench.trace.units import format_bytes
 from workbench.views._document import Document
 from workbench.views._picture import svg
-from workbench.views._picture.folding import Card, Folding, fold
+from workbench.views._picture.cards import Face, card, faces_of
+from workbench.views._picture.folding import MOST_CARDS, Folding, fold
 from workbench.views._picture.layers import Link
 from workbench.views._picture.layout import DOWN, RIGHT, Box, Layout, as_placed, flow_of, in_layers
 from workbench.views._picture.svg import INK, MUTED, PAPER, Panel, mix, rect, tag, text, width_of
 
+_BUDGETS = (MOST_CARDS, 26, 14)  # cards: each is tried in turn, until they are large enough to read
 _MOST_LINKS = 80
-_LONGEST_TEXT = 28
-_READABLE = 0.8  # the least scale at which a graph still flows right
+_READABLE = 0.7  # a scale
+_COMFORTABLE = 0.8  # the least scale at which a graph still flows right
 _TALLEST = 1200
+_OVERHANG = 16 + 16j  # of badges and labels
 _FARTHEST = 10_000  # between saved positions that are still worth drawing
 _WIRE = mix(INK, 0.42)
 _DASHES = {"data": None, "crossing": "4 3", "control": "1 3"}
-
-
-class Face(NamedTuple):
-    """What a card shows."""
-
-    title: str
-    subtitle: str
-    device: str
-    colour: str
-    folded: bool
-    idle: bool
-    badge: str
-
-    def size(self, flow: complex) -> complex:
-        title = width_of(self.title, 13, bold=True)
-        rest = width_of(self.subtitle, 11) + width_of(self.device, 10, bold=True)
-        rest += 8 * bool(self.subtitle and self.device)
-        if flow == RIGHT:
-            return complex(round(max(title, rest, 24)) + 22, 44)
-        return complex(round(title + rest) + 28, 28)
 
 
 def graph_panel(graph: Document, badges: Mapping[str, str]) -> Panel:
     """`badges` has a word, such as "fetch", for some of the nodes."""
     if not graph["nodes"]:
         return svg.remark("This graph is empty.")
-    folding = fold(graph)
-    faces = list(_faces(graph, folding, badges))
-    nearest_first = sorted(folding.links, key=lambda link: abs(link[1] - link[0]))
-    links = {link: _kind(folding.links[link]) for link in sorted(nearest_first[:_MOST_LINKS])}
-    layout = _lay_out(faces, links, [_saved_corner(card) for card in folding.cards])
+    for most in _BUDGETS:
+        folding = fold(graph, most)
+        faces = list(faces_of(graph, folding, badges))
+        nearest_first = sorted(folding.links, key=lambda link: abs(link[1] - link[0]))
+        links = {link: _kind(folding.links[link]) for link in sorted(nearest_first[:_MOST_LINKS])}
+        corners = [_saved_corner(nodes) for _, nodes in folding.cards]
+        layout = _lay_out(faces, links, corners)
+        if (scale := _fit(layout)) >= _READABLE or None not in corners:
+            break
 
     bounds = layout.bounds()
-    size = bounds.size + 16 + 16j  # badges and labels stick out
-    scale = min(1, svg.WIDTH / size.real, _TALLEST / size.imag)
+    size = bounds.size + _OVERHANG
     marks = [
         *_wires(layout, links),
-        *(_card(face, box, layout.flow) for face, box in zip(faces, layout.boxes, strict=True)),
+        *(card(face, box, layout.flow) for face, box in zip(faces, layout.boxes, strict=True)),
         *_labels(layout, folding.links),
     ]
 
@@ -79,16 +62,21 @@ def graph_panel(graph: Document, badges: Mapping[str, str]) -> Panel:
 
 def _summary(graph: Document, folding: Folding, left_out: int) -> str:
     words = svg.count(len(graph["nodes"]), "node")
-    if any(len(card.nodes) > 1 for card in folding.cards):
+    if any(len(nodes) > 1 for _, nodes in folding.cards):
         words += f", folded into {len(folding.cards)} cards"
     elif folding.constants:
         words += f", with {svg.count(len(folding.constants), 'constant')} folded in"
     return words + f"; {svg.count(left_out, 'long edge')} left out" * bool(left_out)
 
 
-def _saved_corner(card: Card) -> complex | None:
-    position = card.nodes[0].get("position")
-    return complex(*position) if position and len(card.nodes) == 1 else None
+def _saved_corner(nodes: Sequence[Document]) -> complex | None:
+    position = nodes[0].get("position")
+    return complex(*position) if position and len(nodes) == 1 else None
+
+
+def _fit(layout: Layout) -> float:
+    size = layout.bounds().size + _OVERHANG
+    return min(1, svg.WIDTH / size.real, _TALLEST / size.imag)
 
 
 def _lay_out(
@@ -97,84 +85,11 @@ def _lay_out(
     def flowing(flow: complex) -> Layout:
         return in_layers([face.size(flow) for face in faces], links, flow)
 
-    def fit(layout: Layout) -> float:
-        size = layout.bounds().size
-        return min(svg.WIDTH / size.real, _TALLEST / size.imag)
-
     known = [corner for corner in corners if corner is not None]
     if known and all(abs(corner - known[0]) < _FARTHEST for corner in known):
         return as_placed(flowing(flow_of(corners, list(links))), corners)
     across = flowing(RIGHT)
-    return across if fit(across) >= _READABLE else max(across, flowing(DOWN), key=fit)
-
-
-def _faces(graph: Document, folding: Folding, badges: Mapping[str, str]) -> Iterator[Face]:
-    colours = {device["name"]: device["colour"] for device in graph["devices"]}
-    literals = {n["name"]: n["literal"] for n in graph["nodes"] if n["name"] in folding.constants}
-    taken_in = Counter(folding.constants.values())
-    for at, (label, nodes) in enumerate(folding.cards):
-        folded, first = len(nodes) > 1, nodes[0]
-        running = [node for node in nodes if not node["pruned"]]
-        devices = {node["device"] for node in running or nodes} - {None}
-        device = "mixed" if len(devices) > 1 else next(iter(devices), "")
-        subtitle = (
-            svg.count(len(nodes) + taken_in[at], "node") if folded else _call(first, literals)
-        )
-        words = [badges[node["name"]] for node in nodes if node["name"] in badges]
-        if not folded:
-            words += ["cannot run"] * bool(first["obstacle"]) + [first["fate"] or ""]
-        yield Face(
-            title=svg.shortened((not folded and first["literal"]) or label, _LONGEST_TEXT, "end"),
-            subtitle=svg.shortened(subtitle, _LONGEST_TEXT),
-            device=svg.shortened(device, 12),
-            colour=colours.get(device, svg.GREY),
-            folded=folded,
-            idle=not running or all(node["fate"] for node in nodes),
-            badge=next(iter(words), ""),
-        )
-
-
-def _call(node: Document, literals: Mapping[str, str | None]) -> str:
-    """The op, as "Mul(2, ·)" if it reads small constants. "Sum_1" need not say "Sum" again."""
-    operands = [literals.get(name) or "·" for name in node["inputs"] if name[0] != "^"]
-    if set(operands) - {"·"}:
-        return f"{node['op']}({', '.join(operands)})"
-    named_after_op = re.sub(r"_\d+$", "", node["name"]) == node["op"] and not node["literal"]
-    return "" if named_after_op else str(node["op"])
-
-
-def _card(face: Face, box: Box, flow: complex) -> str:
-    width, height, colour = box.size.real, box.size.imag, face.colour
-    marks = [rect(3, 3, width, height, rx=6, fill=PAPER, stroke=colour)] * face.folded
-    fill, dashes = (PAPER, "3 2") if face.idle else (mix(colour, 0.13), None)
-    marks.append(rect(0, 0, width, height, rx=6, fill=fill, stroke=colour, stroke_dasharray=dashes))
-    if not (face.idle or face.folded):
-        marks.append(tag("path", d=f"M6 0Q0 0 0 6v{height - 12:g}q0 6 6 6h-1.5V0z", fill=colour))
-    two_lines = flow == RIGHT and (face.subtitle or face.device)
-    first, second = (19, 35) if two_lines else (height / 2 + 4.5,) * 2
-    indent = 12 if two_lines else 18 + width_of(face.title, 13, bold=True)
-    ink, bold = MUTED if face.idle else None, 600
-    on_right = {"text_anchor": "end", "font_size": 10, "font_weight": bold}
-    marks += [
-        text(face.title, 12, first, font_size=13, font_weight=bold, fill=ink),
-        text(face.subtitle, indent, second, font_size=11, fill=MUTED),
-        text(face.device, width - 8, second, fill=mix(colour, 0.55, INK), **on_right),
-    ]
-    if face.badge:
-        length = width_of(face.badge, 10) + 10
-        fill = "#bd3336" if face.badge == "error" else mix(INK, 0.72)
-        marks += [
-            rect(width + 5 - length, -8, length, 13, rx=6.5, fill=fill),
-            text(
-                face.badge,
-                width + 5 - length / 2,
-                2,
-                font_size=10,
-                fill=PAPER,
-                text_anchor="middle",
-            ),
-        ]
-    return svg.moved(marks, box.corner.real, box.corner.imag)
+    return across if _fit(across) >= _COMFORTABLE else max(across, flowing(DOWN), key=_fit)
 
 
 def _kind(edges: Sequence[Document]) -> str:

@@ -64,16 +64,20 @@ def layered(breadths: Sequence[float], links: Mapping[Link, Hashable]) -> Layeri
 
 
 def _layers(count: int, links: Sequence[Link]) -> list[int]:
-    """Cards come in the order of the flow, so a link to an earlier one closes a cycle."""
-    forward = sorted((min(link), max(link)) for link in links)
+    """Take the first card that waits for no other. In a cycle, the one that waits for fewest."""
+    waiting = {card: {a for a, b in links if b == card} for card in range(count)}
+    order = []
+    while waiting:
+        order.append(card := min(waiting, key=lambda card: len(waiting[card] & waiting.keys())))
+        del waiting[card]
+    forward = [sorted(link, key=order.index) for link in links]
+
     layer = [0] * count
-    for source, target in forward:
-        layer[target] = max(layer[target], layer[source] + 1)
-    for card in reversed(
-        range(count)
-    ):  # move a card along, if that shortens more than it stretches
-        readers = [layer[target] for source, target in forward if source == card]
-        if readers and len(readers) >= sum(target == card for _, target in forward):
+    for card in order:
+        layer[card] = max((layer[a] + 1 for a, b in forward if b == card), default=0)
+    for card in reversed(order):  # move it along, if that shortens as many links as it stretches
+        readers = [layer[b] for a, b in forward if a == card]
+        if readers and len(readers) >= sum(b == card for _, b in forward):
             layer[card] = min(readers) - 1
     return layer
 

@@ -76,7 +76,7 @@ def moved(markup: Iterable[str], x: float, y: float, scale: float = 1) -> str:
 
 def width_of(words: str, size: float = 12, bold: bool = False) -> float:
     """An estimate, on the generous side, since the reader's machine chooses the font."""
-    return sum(map(_ems, words)) * size * (1.12 if bold else 1)
+    return sum(map(_ems, words)) * size * (1.16 if bold else 1)
 
 
 def _ems(letter: str) -> float:

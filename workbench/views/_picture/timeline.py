@@ -84,7 +84,9 @@ def _heading(steps: Sequence[Document], step: Document, timings: Sequence[str]) 
         which += ", a cold first run"
     elif warm > 2:
         which += f", the median of {warm:,} warm steps"
-    return f"{which}: {format_ns(step['end'] - step['start'])} ({' and '.join(timings)})"
+    unmeasured = " and ".join(timing for timing in timings if timing != "measured")
+    label = f"partly {unmeasured}" if unmeasured and "measured" in timings else unmeasured
+    return f"{which}: {format_ns(step['end'] - step['start'])} ({label or 'measured'})"
 
 
 def _lane(timeline: Document, span: int) -> int:
@@ -135,7 +137,7 @@ def _lane_names(timeline: Document, tops: dict[int, int], heights: list[int]) ->
 def _bars(
     timeline: Document, spans: Sequence[int], rows: dict[int, int], origin: int, scale: float
 ) -> dict[tuple[int, int], list[Bar]]:
-    """By lane and row. No two bars of a row begin in the same pixel, however many spans it has."""
+    """By lane and row. A row has fewer bars than pixels, however many spans it has."""
     starts, durations, row_of = (timeline["spans"][key] for key in ("start", "duration", "row"))
     bars = defaultdict(list[Bar])
     for span in spans:
