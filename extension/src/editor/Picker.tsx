@@ -47,9 +47,9 @@ export function Picker(props: PickerProps) {
   useEffect(() => {
     const within = list.current!;
     const row = within.querySelector<HTMLElement>("[aria-selected=true]");
-    if (!row || at === 0) return within.scrollTo(0, 0);
-    const least = row.offsetTop + row.offsetHeight - within.clientHeight;
-    within.scrollTo(0, Math.min(Math.max(within.scrollTop, least), row.offsetTop));
+    const least = row ? row.offsetTop + row.offsetHeight - within.clientHeight : 0;
+    const most = row && at > 0 ? row.offsetTop : 0;
+    within.scrollTop = Math.min(Math.max(within.scrollTop, least), most);
   }, [at, query, list]);
 
   function onKeyDown(event: KeyboardEvent) {

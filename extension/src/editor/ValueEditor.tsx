@@ -1,5 +1,5 @@
 /** A constant's value: a grid while it is small, a list to type, and generators. */
-import { type ClipboardEvent, type KeyboardEvent, useRef, useState } from "react";
+import { type ClipboardEvent, type KeyboardEvent, useState } from "react";
 
 import { Button, Section, useDraft } from "../controls";
 import { asList, type Cells, pastedCells, resized } from "./cells";
@@ -56,15 +56,15 @@ function CellGrid({ node, form, edit }: ValueProps) {
   const [draft, setDraft] = useDraft(JSON.stringify(form.cells), 0);
   const cells = JSON.parse(draft) as Cells;
   const [rows, columns] = [cells.length, cells[0]!.length];
-  const edited = useRef(false);
+  const [edited, setEdited] = useState(false);
 
   function commit(next: Cells) {
-    edited.current = false;
+    setEdited(false);
     edit({ kind: "set_cells", node, cells: next });
   }
 
   function type(row: number, column: number, text: string) {
-    edited.current = true;
+    setEdited(true);
     cells[row]![column] = text;
     setDraft(JSON.stringify(cells));
   }
@@ -115,7 +115,7 @@ function CellGrid({ node, form, edit }: ValueProps) {
     <div
       className="wb-cells"
       onBlur={({ currentTarget, relatedTarget }) => {
-        if (edited.current && !currentTarget.contains(relatedTarget)) commit(cells);
+        if (edited && !currentTarget.contains(relatedTarget)) commit(cells);
       }}
     >
       <div
