@@ -9,6 +9,9 @@ from typing import Any
 
 _HOMES = {
     "find_tensor": "workbench.ops.builders",
+    "connect_nodes": "workbench.ops.editing.connecting",
+    "rename_node": "workbench.ops.editing.naming",
+    "swap": "workbench.ops.editing.settling",
     "save_graph": "workbench.formats.graph_files",
     "to_python": "workbench.formats.python_source",
     "write_html": "workbench.views._html",

@@ -9,14 +9,15 @@ import difflib
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from types import MethodType
 from typing import Any, NamedTuple, Self
 
 from workbench._seam import reach
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
 from workbench.graph.device_names import as_request
-from workbench.graph.node import Node, predecessors
+from workbench.graph.identities import Identities
+from workbench.graph.node import Node, is_moved_only, predecessors
 from workbench.graph.scope import Scope, current_scope
 
 _MOST_NAMES_TO_SEARCH = 5000
@@ -43,6 +44,8 @@ class Graph:
         self._nodes: dict[str, Node] = {}
         self._suffixes: dict[str, int] = {}
         self._edits = 0  # counts changes to existing nodes; additions outdate no plan
+        self._changes = 0  # counts what watchers have been told of
+        self._identities = Identities()
         self._watchers: list[Callable[[], Callable[[], object] | None]] = []
         self._lock = threading.RLock()
         self._building = False
@@ -99,7 +102,8 @@ class Graph:
 
     def remove(self, *names: Any) -> None:
         """Remove nodes that no other node needs. A variable takes its initialiser along."""
-        with self._lock:
+
+        def take_out() -> None:
             doomed = {self._node_of(name).name for name in names}
             for name in list(doomed):
                 doomed.update(self._nodes[name].attrs.get("_parts", ()))
@@ -109,9 +113,34 @@ class Graph:
                         f"{min(needed)!r} cannot be removed while {node.name!r} needs it. "
                         "Remove both."
                     )
-            self._nodes = {name: n for name, n in self._nodes.items() if name not in doomed}
-            self._edits += 1
-        self._notify()
+            reach("swap")(self, (), doomed)
+
+        self._build(take_out)
+
+    def rename(self, node: Any, name: str) -> None:
+        """Rename a node or a scope. Its readers, its tensors and a variable's value all follow.
+
+        >>> with wb.Graph() as g:
+        ...     y = wb.constant(1) + 1
+        >>> g.rename(y, "two")
+        >>> y.name
+        'two:0'
+        """
+        reach("rename_node")(self, node, name)
+
+    def connect(self, source: Any, target: Any, port: int | str = 0) -> None:
+        """Make the tensor `source` an input of the node `target`. `port` is an index or a name.
+
+        It is refused if it makes a cycle, or if `target` would not fit its inputs.
+
+        >>> with wb.Graph() as g:
+        ...     y = -wb.constant(1.0)
+        ...     x = wb.placeholder("float32", (3,))
+        >>> g.connect(x, y)
+        >>> y.shape
+        (3,)
+        """
+        reach("connect_nodes")(self, source, target, port)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a GraphDef file: binary for `.pb`, text for `.pbtxt`. `wb.load_graph` reads it."""
@@ -125,6 +154,10 @@ class Graph:
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """Write one page on which the graph can be explored, with no Python and no network."""
         reach("write_html")(self, path)
+
+    def to_svg(self, path: str | os.PathLike[str]) -> None:
+        """Write a still picture of the graph."""
+        reach("write_svg")(self, path)
 
     def _repr_mimebundle_(self, **_: object) -> Any:
         return reach("graph_mimebundle")(self)
@@ -160,24 +193,38 @@ class Graph:
             return self._nodes.copy()
 
     def _node_of(self, what: Any) -> Node:
-        name = getattr(what, "name", what)
+        if getattr(what, "graph", self) is not self:
+            raise InvalidArgumentError(f"{what.name!r} belongs to another graph than this one.")
+        name = getattr(getattr(what, "node", what), "name", what)
         return self[name.partition(":")[0] if isinstance(name, str) else name]
 
     def _build(self, builder: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         """Call something that stores nodes. If it fails, the graph is left as it was."""
         with self._lock:
-            size, nested, self._building = len(self._nodes), self._building, True
+            nodes, nested, self._building = self._nodes, self._building, True
+            size = len(nodes)
             try:
                 built = builder(*arguments, **options)
             except BaseException:
-                while len(self._nodes) > size:
-                    self._nodes.popitem()
+                while len(nodes) > size:
+                    nodes.popitem()
                 raise
             finally:
                 self._building = nested
         if self._watchers and not nested:
             self._notify()
         return built
+
+    def _become(self, nodes: dict[str, Node], taken: Mapping[str, Hashable] | None = None) -> None:
+        """Hold `nodes` from now on. For use inside `_build`.
+
+        `taken` gives the identities that come with a name. Any other name keeps the one it has.
+        """
+        old, taken = self._nodes, taken or {}
+        if taken or not all(n in nodes and is_moved_only(old[n], nodes[n]) for n in old):
+            self._identities = self._identities.edited(old.keys() - nodes.keys(), taken)
+            self._edits += 1
+        self._nodes = nodes
 
     def _free_name(self, wanted: str) -> str:
         """`wanted`, or `wanted_1`, `wanted_2`... For use inside `_build`."""
@@ -188,6 +235,7 @@ class Graph:
         return name
 
     def _notify(self) -> None:
+        self._changes += 1
         for watcher in self._watchers:
             if callback := watcher():
                 callback()

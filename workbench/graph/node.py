@@ -4,6 +4,7 @@ An edge is a string, as in a GraphDef: "x" is output 0 of node x, "x:1" its outp
 says only that x runs first. Inside the workbench output 0 is always written without ":0".
 """
 
+import operator
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -31,7 +32,7 @@ class TensorSpec(NamedTuple):
 
 
 class Obstacle(NamedTuple):
-    """Why a node from a file can be drawn but not run."""
+    """Why a node from a file, or an unfinished one, can be drawn but not run."""
 
     error: type[WorkbenchError]
     reason: str
@@ -57,6 +58,10 @@ class Node(NamedTuple):
     obstacle: Obstacle | None = None
     record: bytes | None = None
     """The node as a file held it, so that saving keeps what loading did not understand."""
+    outdated: frozenset[str] = frozenset()
+    """The attrs that have been edited since, of which `record` no longer tells the truth."""
+    position: tuple[float, float] | None = None
+    """Where somebody put the node on the canvas. It means nothing to a step."""
 
     # Attrs hold arrays, which neither hash nor compare to a single truth value.
     def __eq__(self, other: object) -> bool:
@@ -87,6 +92,18 @@ class Node(NamedTuple):
 
     def __repr__(self) -> str:
         return f"<Node {self}{f' on {self.device}' if self.device else ''}>"
+
+
+def is_position(value: object) -> bool:
+    """Whether `value` is two numbers that a canvas can draw at."""
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        return False
+    return all(type(number) in (int, float) and abs(number) < 1e9 for number in value)
+
+
+def is_moved_only(old: Node, new: Node) -> bool:
+    """Whether `new` is `old`, but perhaps for its position."""
+    return old is new or all(map(operator.is_, old[:-1], new[:-1]))
 
 
 def edge(name: str, index: int) -> str:

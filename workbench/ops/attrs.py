@@ -10,12 +10,16 @@ from workbench.graph.dtypes import Array, as_array, as_dtype
 from workbench.graph.shapes import Shape, as_shape
 
 REQUIRED: Any = object()
+TEXT, INTEGERS = "text", "whole numbers, such as 1, 2, 2, 1"
 
 
 class Attr(NamedTuple):
     read: Callable[[Any], Any]
     default: Any = REQUIRED
     """A value, or a function that works it out from the node's type attrs."""
+    hint: str = ""
+    """What a form asks for."""
+    choices: tuple[str, ...] = ()
 
 
 def flag(default: bool = False) -> Attr:
@@ -23,15 +27,15 @@ def flag(default: bool = False) -> Attr:
 
 
 def integer(default: int = REQUIRED) -> Attr:
-    return Attr(operator.index, default)
+    return Attr(operator.index, default, "a whole number")
 
 
 def integers(default: tuple[int, ...] = REQUIRED) -> Attr:
-    return Attr(lambda values: tuple(map(operator.index, values)), default)
+    return Attr(lambda values: tuple(map(operator.index, values)), default, INTEGERS)
 
 
 def text(default: str = REQUIRED) -> Attr:
-    return Attr(_read_text, default)
+    return Attr(_read_text, default, TEXT)
 
 
 def choice(*allowed: str, default: str = REQUIRED) -> Attr:
@@ -40,7 +44,7 @@ def choice(*allowed: str, default: str = REQUIRED) -> Attr:
             raise ValueError(f"it is one of {', '.join(allowed)}, not {name!r}")
         return str(name)
 
-    return Attr(read, default)
+    return Attr(read, default, TEXT, allowed)
 
 
 def data_format(*allowed: str) -> Attr:
@@ -53,7 +57,7 @@ def number(default: float) -> Attr:
     def read(value: Any) -> float:
         return float(np.float32(float(value)))
 
-    return Attr(read, read(default))
+    return Attr(read, read(default), "a number")
 
 
 def names() -> Attr:

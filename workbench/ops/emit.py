@@ -11,7 +11,7 @@ import numpy as np
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
 from workbench.graph.dtypes import INDEX, INTEGER, Array, DType, as_array, as_dtype, convert
 from workbench.graph.graph import Graph
-from workbench.graph.node import NO_ATTRS, Node, TensorSpec, edge, producer
+from workbench.graph.node import NO_ATTRS, Node, TensorSpec, edge
 from workbench.graph.scope import check_name, current_scope
 from workbench.ops.attrs import frozen_copy
 from workbench.ops.inference import infer
@@ -50,7 +50,7 @@ def emit(op_type: str, /, *inputs: Any, name: str | None = None, **attrs: Any) -
     for index, value in enumerate(inputs):
         if type(value) is not Tensor:
             edges.append(_add_operand(graph, op, name, inputs, index, source))
-        elif value._edge in nodes or graph[producer(value._edge)]:
+        elif value.node:  # which raises if an edit has removed it
             edges.append(value._edge)
     full_attrs, outputs = infer(op, name, tuple(edges), attrs or NO_ATTRS, nodes)
     controls = _control_inputs(graph, scope.controls) if scope.controls else ()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from workbench.errors import InvalidArgumentError, UnimplementedError
+from workbench.errors import InvalidArgumentError, NotFoundError, UnimplementedError
 from workbench.graph.dtypes import DType
 from workbench.graph.graph import Graph
 from workbench.graph.node import Node, producer, tensor_name
@@ -23,6 +23,8 @@ VIEWS: set[Any] = set()
 """Those whose result may share memory with their first argument."""
 capturing: ContextVar[bool] = ContextVar("capturing", default=False)
 """Set while `capture` runs a function, which takes its tensors for NumPy's arrays."""
+on_new_tensor: ContextVar[Callable[["Tensor"], object] | None] = ContextVar("on_new", default=None)
+"""Set while a `%%graph` cell runs, which renames nodes and so must find their handles."""
 _CREATORS = (np.zeros, np.ones, np.empty, np.full)
 
 
@@ -136,29 +138,61 @@ class Tensor:
 
     __slots__ = (
         "__weakref__",
-        "_edge",
+        "_dtype",
         "_feeds",
+        "_identities",
         "_is_number",
         "_is_row_major",
         "_memory",
+        "_output",
         "_path",
-        "dtype",
+        "_shape",
         "graph",
-        "shape",
     )
 
     def __init__(self, graph: Graph, edge: str, dtype: DType, shape: Shape) -> None:
         self.graph = graph
-        self._edge = edge
-        self.dtype = dtype
-        self.shape = shape
+        self._identities = graph._identities  # as of when the next three were true
+        self._output, self._dtype, self._shape = edge, dtype, shape
         if shape and None in shape and capturing.get():
-            self.shape = _OpenShape(shape, graph)
+            self._shape = _OpenShape(shape, graph)
         self._is_number = False  # it stands for a Python float that a captured function was given
         self._feeds: str | None = None  # the placeholder that it was, before it was written to
         self._is_row_major: bool | None = None  # if that is known of the array that it stands for
         self._memory: Any = None  # see numpy_layer/views.py
         self._path: tuple[Any, ...] = ()
+        if (tell := on_new_tensor.get()) is not None:
+            tell(self)
+
+    def _follow_edits(self) -> bool:
+        """Catch up with a graph that has been edited. False if this output is no longer in it."""
+        graph, (name, colon, index) = self.graph, self._output.partition(":")
+        identities = graph._identities
+        node = graph._nodes.get(identities.name_now(name, self._identities) or "")
+        if node is None or int(index or 0) >= len(node.outputs):
+            return False
+        self._feeds = self._feeds and identities.name_now(self._feeds, self._identities)
+        self._dtype, self._shape = node.outputs[int(index or 0)]
+        self._output, self._identities = node.name + colon + index, identities
+        return True
+
+    @property
+    def _edge(self) -> str:
+        if self._identities is not self.graph._identities:
+            self._follow_edits()
+        return self._output
+
+    @property
+    def dtype(self) -> DType:
+        if self._identities is not self.graph._identities:
+            self._follow_edits()
+        return self._dtype
+
+    @property
+    def shape(self) -> Shape:
+        if self._identities is not self.graph._identities:
+            self._follow_edits()
+        return self._shape
 
     @property
     def name(self) -> str:
@@ -166,7 +200,12 @@ class Tensor:
 
     @property
     def node(self) -> Node:
-        return self.graph[producer(self._edge)]
+        if self._identities is not self.graph._identities and not self._follow_edits():
+            raise NotFoundError(
+                f"{self.name!r} has been removed from its graph. If a new node has its name, get "
+                f"that one with graph.tensor({self.name!r})."
+            )
+        return self.graph[producer(self._output)]
 
     @property
     def ndim(self) -> int | None:
@@ -195,7 +234,9 @@ class Tensor:
 
     def _alias(self) -> "Tensor":
         """Another handle on the same output, which later writes to this one do not reach."""
-        return Tensor(self.graph, self._edge, self.dtype, self.shape)
+        alias = Tensor(self.graph, self._edge, self._dtype, self._shape)
+        alias._identities = self._identities
+        return alias
 
     def _snapshot(self) -> "Tensor":
         """The same, but of a variable it keeps the value from before later writes."""

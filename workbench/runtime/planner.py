@@ -33,7 +33,7 @@ class Planner:
         self._graph, self._resources, self.options = graph, resources, options
         self._known_clusters = KnownClusters()
         self._plans: dict[Request, Plan] = {}
-        self._edits = graph._edits
+        self._edits, self._identities = graph._edits, graph._identities
         self._warned: set[str] = set()
         self._lock = threading.RLock()
 
@@ -115,12 +115,14 @@ class Planner:
     def _current_graph(self, request: Request) -> Nodes:
         with self._graph._lock:
             graph, edits = self._graph._snapshot(), self._graph._edits
+            identities = self._graph._identities
             for name in (*request.feeds, *request.fetches, *request.targets):
                 self._graph._node_of(name.removeprefix("^"))  # an edit may have removed it
         if edits != self._edits:
             self._forget_plans()
+            self._resources.state.follow_names(self._identities, identities)
             self._resources.state.follow_edits(graph)
-            self._edits = edits
+            self._edits, self._identities = edits, identities
         return graph
 
     def _build(self, graph: Nodes, request: Request) -> Plan:

@@ -9,6 +9,7 @@ from workbench.devices.device import Device
 from workbench.errors import FailedPreconditionError
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
+from workbench.graph.identities import Identities
 from workbench.graph.node import Node, TensorSpec, predecessors, producer
 from workbench.ops.registry import OPS
 from workbench.ops.variables import VARIABLES, value_spec
@@ -45,6 +46,18 @@ class SessionState:
             if node.op in VARIABLES:
                 self.homes[node.name] = device.info
         return kernel
+
+    def follow_names(self, then: Identities, now: Identities) -> None:
+        """State goes with a renamed node. A removed node's stays, unless a rename took its name."""
+        kernels = KERNELS.kernels(self.handle)
+        moves = {old: new for old in kernels if (new := now.name_now(old, then)) != old}
+        for old, new in moves.items():
+            if new is not None or then.name_now(old, now) is not None:
+                KERNELS.replace(self.handle, old, None)
+        for old, new in moves.items():
+            if new is not None:
+                kernels[old].node = kernels[old].node._replace(name=new)
+                KERNELS.replace(self.handle, new, kernels[old])
 
     def follow_edits(self, graph: Mapping[str, Node]) -> None:
         """Keep only the kernels that still fit their nodes. Variables may be placed anew."""

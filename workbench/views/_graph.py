@@ -14,6 +14,15 @@ from workbench.graph.graph import Graph
 from workbench.graph.node import Node, edge, producer, spec_of
 from workbench.graph.shapes import Shape
 from workbench.ops import registry
+from workbench.ops.editing.connecting import grows
+from workbench.ops.editing.unfinished import (
+    LOST,
+    OPEN,
+    is_unfinished,
+    is_waiting,
+    port_names,
+    ports,
+)
 from workbench.trace.foreign import ForeignDevice
 from workbench.views._document import Document, describe_device, document, sentence, short_name
 from workbench.views._fates import UNTOUCHED, fates_of
@@ -23,6 +32,7 @@ if TYPE_CHECKING:
 
 _LONGEST_ATTR = 160
 _LONGEST_LITERAL = 12
+_MOST_NODES_WITH_PORTS = 1000
 _CONTROL_EDGE = {"shape": None, "nbytes": None, "crosses": False, "copies": False}
 
 
@@ -48,7 +58,10 @@ def graph_document(
     return document(
         devices=[describe_device(device) for device in devices or sorted(asked)],
         nodes=[
-            describe_node(node, nodes) | places[name] | fates.get(name, UNTOUCHED)
+            describe_node(node, nodes)
+            | _editable(node, len(nodes) <= _MOST_NODES_WITH_PORTS)
+            | places[name]
+            | fates.get(name, UNTOUCHED)
             for name, node in nodes.items()
         ],
         edges=list(_edges(nodes, places, explanation)),
@@ -82,10 +95,24 @@ def describe_node(node: Node, nodes: Mapping[str, Node]) -> Document:
             {"tensor": edge(node.name, i), "dtype": str(dtype), "shape": shape_text(shape)}
             for i, (dtype, shape) in enumerate(node.outputs)
         ],
-        "attrs": {name: _attr_text(value) for name, value in node.attrs.items()},
+        "attrs": {k: _attr_text(value) for k, value in node.attrs.items() if k not in (OPEN, LOST)},
         "requested": node.device,
         "obstacle": node.obstacle and _predicate(node.obstacle.reason),
         "source": _source_text(*node.source) if node.source else None,
+    }
+
+
+def _editable(node: Node, with_ports: bool) -> Document:
+    """A large graph's document stays small: there, only nodes that were worked on have these."""
+    if not (with_ports or node.position or is_unfinished(node)):
+        return {}
+    named = zip(port_names(node), ports(node), strict=True)
+    return {
+        "position": node.position and list(node.position),
+        "ports": [{"name": name, "tensor": tensor} for name, tensor in named],
+        "grows": grows(node),
+        "unfinished": is_unfinished(node),
+        "waiting": is_waiting(node),
     }
 
 
@@ -107,7 +134,7 @@ def _place(node: Node, explanation: "Explanation | None") -> Document:
     if explanation is not None and (placed := explanation.placement.get(node.name)):
         reason = sentence(placed.reason)
         return {"device": short_name(placed.device), "reason": reason, "pruned": False}
-    pruned = explanation is not None
+    pruned = explanation is not None and not is_unfinished(node)
     return {
         "device": own_device(node),
         "reason": "Pruned: nothing that is fetched needs this node." if pruned else "",

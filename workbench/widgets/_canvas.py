@@ -23,9 +23,11 @@ class GraphCanvas(SelectingView):
     def __init__(self, graph: Graph, **traits: Any) -> None:
         require(graph, Graph, "A GraphCanvas's graph")
         self._graph = graph
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._drawn = graph._changes
         super().__init__("canvas", _graph_document=graph_document(graph), **traits)
-        self._stop_watching = graph.watch(Debounce(self._redraw))
+        self._identities = graph._identities
+        self._stop_watching = graph.watch(Debounce(self._catch_up))
 
     @property
     def graph(self) -> Graph:
@@ -37,7 +39,9 @@ class GraphCanvas(SelectingView):
             self._stop_watching()
         super().close()
 
-    def _redraw(self) -> None:
+    def _catch_up(self) -> None:
         with self._lock:
-            self._graph_document = graph_document(self._graph)
-            self._forget_removed(self._graph)
+            if self._drawn != self._graph._changes:
+                self._drawn = self._graph._changes
+                self._graph_document = graph_document(self._graph)
+                self._follow_selection(self._graph)

@@ -1,17 +1,16 @@
-"""A feed's value as the text that a person types, and back."""
+"""A feed's value from the text that a person types."""
 
 import ast
-import sys
 from typing import Any
 
 import numpy as np
 
+from workbench._editor.typed_values import random_value
 from workbench.errors import InvalidArgumentError
 from workbench.graph.dtypes import ANY, Array, as_array, convert
 from workbench.graph.node import TensorSpec
 from workbench.graph.shapes import compatible, element_count
 
-_MOST_TYPED_ELEMENTS = 64
 _MOST_GENERATED_ELEMENTS = 2**26
 _GENERATORS = ("ones", "zeros", "random")
 
@@ -58,14 +57,6 @@ def first_guess(tensor: str, spec: TensorSpec) -> Array | None:
     return _generate(tensor, spec, "ones")
 
 
-def as_text(value: Array | None) -> str:
-    if value is None or value.size > _MOST_TYPED_ELEMENTS:
-        return ""
-    return np.array2string(value, sys.maxsize, separator=", ", formatter={"all": str}).replace(
-        "\n", ""
-    )
-
-
 def _generate(tensor: str, spec: TensorSpec, name: str) -> Array:
     _check_feedable(tensor, spec)
     count = element_count(spec.shape)
@@ -79,10 +70,7 @@ def _generate(tensor: str, spec: TensorSpec, name: str) -> Array:
     shape: Any = spec.shape
     if name != "random":
         return np.full(shape, name == "ones", spec.dtype)
-    random = np.random.default_rng()
-    if spec.dtype.kind in "fc":
-        return np.asarray(random.standard_normal(shape), spec.dtype)
-    return np.asarray(random.integers(2 if spec.dtype.kind == "b" else 10, size=shape), spec.dtype)
+    return random_value(shape, spec.dtype)
 
 
 def _check_feedable(tensor: str, spec: TensorSpec) -> None:

@@ -19,6 +19,7 @@ import traitlets
 
 from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.graph.graph import Graph
+from workbench.graph.identities import Identities
 from workbench.views._document import Document
 from workbench.views._outputs import PICTURE_TYPE, saved_forms, snapshot
 from workbench.widgets._output import Follower, Forms, UnattendedOutputs, unattended
@@ -200,13 +201,17 @@ class SelectingView(View):
     selection = traitlets.List(traitlets.Unicode(), help="The selected nodes' names.").tag(
         sync=True, saved=True
     )
+    _identities = Identities()  # the graph's, when the selection last followed it
 
     def _snapshot(self) -> Document:
         return super()._snapshot() | {"selection": list(self.selection)}
 
-    def _forget_removed(self, graph: Graph) -> None:
-        selection = self.selection
-        if (kept := [name for name in selection if name in graph]) != selection:
+    def _follow_selection(self, graph: Graph) -> None:
+        """Selected nodes stay selected when they are renamed, and not when they are removed."""
+        then, now, selection = self._identities, graph._identities, self.selection
+        self._identities = now
+        names = (now.name_now(name, then) or name for name in selection)
+        if (kept := [name for name in names if name in graph]) != selection:
             self.selection = kept
 
 

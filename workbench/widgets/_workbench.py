@@ -9,26 +9,29 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from workbench._editor import Editor
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, WorkbenchError
 from workbench.graph.dtypes import Array
 from workbench.graph.graph import Graph
 from workbench.runtime.explanation import Explanation
 from workbench.runtime.session import Session
 from workbench.trace.trace import Trace
+from workbench.views._answers import with_answers
 from workbench.views._code import code_document
-from workbench.views._document import document
+from workbench.views._document import Document, document
 from workbench.views._graph import graph_document
 from workbench.views._passes import passes_document
 from workbench.views._timeline import timeline_document
 from workbench.views._values import ValueHistory
 from workbench.widgets._background import Background, Debounce, Throttle
+from workbench.widgets._editing import EditingView
 from workbench.widgets._run import Run, Setup
 from workbench.widgets._signature import Signature
-from workbench.widgets._view import SelectingView, describe_error, require, synced_document
+from workbench.widgets._view import describe_error, require, synced_document
 
 
-class Workbench(SelectingView):
-    """Look at a graph, move its nodes between devices, run it, and see where the time goes.
+class Workbench(EditingView):
+    """Build or open a graph, move its nodes between devices, run it, and see where time goes.
 
     Without a `session` it makes its own, with an emulated GPU if there is no real one. Without
     `fetches` it fetches what nothing else uses. A placeholder missing from `feeds` starts as ones.
@@ -62,6 +65,7 @@ class Workbench(SelectingView):
     ) -> None:
         self._graph = _graph_to_show(graph, session)
         self._signature = Signature(self._graph, fetches, feeds)
+        self._editor = Editor(self._graph)
         self._owns_session = session is None
         self._session = Session(self._graph, emulate=True) if session is None else session
         self._lock = threading.RLock()
@@ -79,7 +83,7 @@ class Workbench(SelectingView):
         )
         self._draw_graph()
         self._draw_results()
-        self._stop_watching = self._graph.watch(Debounce(self._draw_graph))
+        self._stop_watching = self._graph.watch(Debounce(self._catch_up))
 
     @property
     def graph(self) -> Graph:
@@ -101,13 +105,6 @@ class Workbench(SelectingView):
         with self._lock:
             return self._run.trace(self._session.devices, self.values)
 
-    def feed_back(self, output: Any, *, into: Any) -> None:
-        """After every step, feed `output`'s value to `into`. An `output` of None ends that."""
-        with self._lock:
-            self._signature.follow_graph()
-            self._signature.feed_back(output, into)
-            self._draw_graph()
-
     def run(self, steps: int = 1, *, wait: bool = False) -> None:
         """Run `steps` steps in the background. With `wait`, block, and raise what a step raises."""
         if not isinstance(steps, numbers.Integral) or steps < 1:
@@ -121,8 +118,7 @@ class Workbench(SelectingView):
             request = self._signature.request()
             if not (request.fetches or request.targets):
                 raise FailedPreconditionError("Nothing is fetched. Select a node and tick Fetch.")
-            if self._setup() != self._explained:  # a session does not announce its own switch
-                self._draw_graph()
+            self._catch_up()
             self._run = run = Run(int(steps))
             self._error = None
             self._draw_progress()
@@ -160,6 +156,8 @@ class Workbench(SelectingView):
         try:
             while run.done < run.total and not self._background.stopping.is_set():
                 with self._lock:
+                    if self._explained.edits != self._graph._edits:
+                        self._draw_graph()
                     fetches, feeds, targets = self._signature.request()
                     setup = self._setup()
                 trace = self._session.trace(fetches, feeds, targets=targets)
@@ -208,34 +206,6 @@ class Workbench(SelectingView):
         self._session.jit = on
         self._draw_graph()
 
-    def _on_place(self, nodes: list[str], device: str) -> None:
-        for name in nodes:
-            self._graph.place(name, device or None)
-        self._draw_graph()
-
-    def _on_fetch(self, tensor: str, wanted: bool) -> None:
-        with self._lock:
-            self._signature.fetch(tensor, wanted)
-            self._draw_graph()
-
-    def _on_fetch_nothing(self) -> None:
-        with self._lock:
-            self._signature.fetch_nothing()
-            self._draw_graph()
-
-    def _on_feed(self, tensor: str, text: str) -> None:
-        with self._lock:
-            self._signature.feed(tensor, text)
-            self._draw_graph()
-
-    def _on_unfeed(self, tensor: str) -> None:
-        with self._lock:
-            self._signature.unfeed(tensor)
-            self._draw_graph()
-
-    def _on_feed_back(self, tensor: str, output: str | None) -> None:
-        self.feed_back(output, into=tensor)
-
     # Documents that are made only while their tab is open.
 
     def _answer_passes(self, stage: str | None) -> None:
@@ -245,10 +215,21 @@ class Workbench(SelectingView):
     def _answer_code(self, cluster: str | None, form: str) -> None:
         self._code_document = code_document(self._explanation, cluster, form)
 
+    def _snapshot(self) -> Document:
+        drawn = super()._snapshot()
+        return with_answers(drawn, self._graph, self._session.devices, self._explanation)
+
     # Documents that are always up to date.
+
+    def _catch_up(self) -> None:
+        """A session does not announce a switch of its JIT, so that is looked for here too."""
+        with self._lock:
+            if self._drawn != self._graph._changes or self._setup() != self._explained:
+                self._draw_graph()
 
     def _draw_graph(self) -> None:
         with self._lock, self.hold_sync():
+            self._drawn = self._graph._changes
             self._signature.follow_graph()
             fetches, _, targets = self._signature.request()
             self._explained = self._setup()
@@ -263,7 +244,8 @@ class Workbench(SelectingView):
             self._revision += 1
             self._graph_document = graph_document(self._graph, self._session.devices, explanation)
             self._signature_document = self._signature.document()
-            self._forget_removed(self._graph)
+            self._editor_document = self._editor.document()
+            self._follow_selection(self._graph)
             self._draw_progress()
 
     def _draw_results(self) -> None:

@@ -1,5 +1,5 @@
 /**
- * What the editor says to Python, and what it is told. `workbench/widgets/_editor/` is the other
+ * What the editor says to Python, and what it is told. `workbench/_editor/` is the other
  * end. Python carries out an edit whole or not at all, and answers with new documents.
  */
 

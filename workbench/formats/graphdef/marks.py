@@ -25,6 +25,9 @@ _FIELDS = {
     "validate_shape": bool,  # this Assign's own, which TensorFlow must not see as true
     "op": str,  # the node's real op, which TensorFlow lacks for this dtype
     "wide": dict,  # a helper runs this node's op in wider dtypes; these are its real type attrs
+    "position": list,  # where the node is on the canvas
+    "open": list,  # the ports that nothing is connected to; `input` has only the others
+    "unfinished": int,  # this node is half built, and has so many outputs to connect to
 }
 
 

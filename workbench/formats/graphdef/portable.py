@@ -18,13 +18,14 @@ from workbench.formats.wire.graph_pb2 import GraphDef, NodeDef
 from workbench.formats.wire.tensor_pb2 import TensorShapeProto
 from workbench.graph.node import Node, edge, spec_of
 from workbench.graph.shapes import as_shape, is_known
+from workbench.ops.editing.unfinished import LOST, OPEN, is_unfinished
 from workbench.ops.registry import OPS
 from workbench.ops.variables import VARIABLE
 from workbench.passes.order_state import accesses
 
 __all__ = ["MARK", "OWN_ATTRS", "adapt", "restore"]
 
-OWN_ATTRS = ("_initializer", "_parts", "_collective")
+OWN_ATTRS = ("_initializer", "_parts", "_collective", OPEN, LOST)
 _REFUSED = re.compile(r"^[^A-Za-z0-9.]|[^A-Za-z0-9_./-]")
 _INPUT = re.compile(r"(\^?)([^:]*)(.*)", re.DOTALL)
 
@@ -60,7 +61,7 @@ def adapt(message: GraphDef, nodes: Mapping[str, Node], *, ours: bool) -> None:
     first = ours or any(read_mark(definitions[name]).get("first") for name in made_here)
     for name in made_here:
         definitions[name].attr.pop(MARK, None)
-    _copy_before_writes(editor, nodes)
+    _copy_before_writes(editor, {n: node for n, node in nodes.items() if not is_unfinished(node)})
     for name in filter(made_here.__contains__, nodes):
         if wider := wider_types(nodes[name]):
             _widen(editor, nodes[name], wider)
@@ -87,6 +88,12 @@ def adapt(message: GraphDef, nodes: Mapping[str, Node], *, ours: bool) -> None:
             fields |= {"initializer": renamed.get(setter, setter), "parts": parts}
         if "_collective" in node.attrs:
             fields["collective"] = node.attrs["_collective"]
+        if node.position is not None:
+            fields["position"] = node.position
+        if OPEN in node.attrs:
+            fields["open"] = node.attrs[OPEN]
+        if is_unfinished(node):
+            fields["unfinished"] = len(node.outputs)
         if fields:
             add_mark(definitions[name], **fields)
     _rename(message.node, renamed)

@@ -18,13 +18,30 @@ from workbench.errors import (
     UnimplementedError,
     WorkbenchError,
 )
-from workbench.formats.graphdef import attr_values, portable, tensors, wiring
+from workbench.formats.graphdef import attr_values, marks, portable, tensors, wiring
 from workbench.formats.wire.graph_pb2 import GraphDef, NodeDef
 from workbench.graph.device_names import full_form
 from workbench.graph.dtypes import ANY, INDEX, RESOURCE, UNKNOWN, ForeignDType, describe_family
 from workbench.graph.graph import FileRemains, Graph
-from workbench.graph.node import UNKNOWN_OP, Node, Obstacle, TensorSpec, predecessors, spec_of
+from workbench.graph.node import (
+    UNKNOWN_OP,
+    Node,
+    Obstacle,
+    TensorSpec,
+    is_position,
+    predecessors,
+    spec_of,
+)
 from workbench.graph.shapes import MAX_RANK
+from workbench.ops.editing.unfinished import (
+    MAX_OUTPUTS,
+    NOT_KNOWN,
+    OPEN,
+    OUTPUT_COUNTS,
+    is_unfinished,
+    rechecked,
+    unfinished,
+)
 from workbench.ops.emit import const_node
 from workbench.ops.inference import infer
 from workbench.ops.plumbing import RUNTIME_OPS
@@ -36,7 +53,6 @@ MAX_CONSTANT_BYTES = 2**31
 FIRST_WITH_SCALAR_PLACEHOLDERS = 22
 """Before this producer version, a Placeholder's empty shape meant an unknown one."""
 
-_COUNTS = ("num", "num_split", "num_partitions")
 _OUTPUT_DTYPES = ("Tout", "output_types", "component_types", "dtypes")
 _SET_BY_PASSES = {"_in_place", "_scoped_allocator", "_cluster", portable.MARK}
 
@@ -99,7 +115,7 @@ def _read_node(
     old = producer < FIRST_WITH_SCALAR_PLACEHOLDERS
     if definition.op == "Placeholder" and old and _is_empty(attrs.get("shape")):
         attrs["shape"] = None
-    return Node(
+    node = Node(
         definition.name,
         definition.op,
         *wiring.read_edges(definition),
@@ -107,6 +123,26 @@ def _read_node(
         attrs=MappingProxyType({**attrs, **own_attrs}),
         record=definition.SerializeToString(deterministic=True),
     )
+    return _as_edited(node, definition) if marks.MARK in stored else node
+
+
+def _as_edited(node: Node, definition: NodeDef) -> Node:
+    """`node`, with its position and whatever is still to be connected."""
+    mark = marks.read_mark(definition)
+    position, free, count = mark.get("position"), mark.get("open", []), mark.get("unfinished", 0)
+    ports = range(len(node.data_inputs) + len(free))
+    if (
+        (position is not None and not is_position(position))
+        or not all(type(index) is int and index in ports for index in free)
+        or free != sorted(set(free))
+        or not 0 <= count <= MAX_OUTPUTS
+    ):
+        raise marks.damaged(definition)
+    if free:
+        node = node._replace(attrs=MappingProxyType({**node.attrs, OPEN: tuple(free)}))
+    if "unfinished" in mark:
+        node = node._replace(outputs=(NOT_KNOWN,) * count, obstacle=unfinished("is half built."))
+    return node._replace(position=position and tuple(position))
 
 
 def _checked(node: Node, nodes: Mapping[str, Node]) -> Node:
@@ -116,6 +152,8 @@ def _checked(node: Node, nodes: Mapping[str, Node]) -> Node:
     for name in predecessors(node):
         if name not in nodes:
             raise InvalidArgumentError(f"is on a cycle with {name!r}, so neither can run first.")
+    if is_unfinished(node) or OPEN in node.attrs:
+        return rechecked(node, nodes)
     _check_support(OPS[node.op], node, nodes)
     value = node.attrs.get("value")
     plain = node.op == "Const" and not node.data_inputs and isinstance(value, np.ndarray)
@@ -142,8 +180,8 @@ def _check_support(op: OpDef, node: Node, nodes: Mapping[str, Node]) -> None:
             if isinstance(value, np.dtype) and value not in op.types[key]:
                 supported = describe_family(op.types[key])
                 raise UnimplementedError(f"is not implemented for {value}, only for {supported}.")
-        elif key in _COUNTS and isinstance(value, int) and value > wiring.MAX_OUTPUTS:
-            raise ResourceExhaustedError(f"would have over {wiring.MAX_OUTPUTS:,} outputs.")
+        elif key in OUTPUT_COUNTS and isinstance(value, int) and value > MAX_OUTPUTS:
+            raise ResourceExhaustedError(f"would have over {MAX_OUTPUTS:,} outputs.")
         elif key not in op.attrs:
             if not (op.has_list and key in ("N", "T")):
                 raise UnimplementedError(f"has the attr {key!r}, which is not supported.")

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from workbench.errors import InvalidArgumentError, ResourceExhaustedError
 from workbench.formats.wire.graph_pb2 import NodeDef
 from workbench.graph.node import Node, edge, predecessors
+from workbench.ops.editing.unfinished import MAX_OUTPUTS
 
-MAX_OUTPUTS = 65_536
 _CLOSES_A_LOOP = ("NextIteration", "RefNextIteration")
 
 

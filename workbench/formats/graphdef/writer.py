@@ -1,5 +1,7 @@
 """From a Graph to a GraphDef."""
 
+from collections.abc import Container
+
 from workbench.errors import InvalidArgumentError
 from workbench.formats.graphdef import portable, wiring
 from workbench.formats.graphdef.attr_values import write_attr
@@ -36,9 +38,13 @@ def to_graph_def(graph: Graph) -> GraphDef:
 def _write_node(node: Node, definition: NodeDef) -> None:
     definition.name, definition.op, definition.device = node.name, node.op, node.device
     definition.input.extend(node.inputs)
+    _write_attrs(node, node.attrs, definition)
+
+
+def _write_attrs(node: Node, keys: Container[str], definition: NodeDef) -> None:
     declared = OPS[node.op].attrs if node.op in OPS else {}
     for key, value in node.attrs.items():
-        if key in portable.OWN_ATTRS:
+        if key in portable.OWN_ATTRS or key not in keys:
             continue
         try:
             write_attr(value, declared.get(key), definition.attr[key])
@@ -60,3 +66,6 @@ def _update_record(node: Node, record: bytes, definition: NodeDef) -> None:
         definition.device = node.device
     if wiring.read_edges(definition) != (node.data_inputs, node.control_inputs):
         definition.input[:] = node.inputs
+    for key in node.outdated:
+        definition.attr.pop(key, None)
+    _write_attrs(node, node.outdated, definition)

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from workbench.errors import InvalidArgumentError, UnimplementedError
-from workbench.graph.node import producer
 from workbench.ops.tensor import Tensor
 
 
@@ -90,7 +89,7 @@ def _walk(value: Tensor, path: tuple[View, ...], target: Tensor) -> list[Tensor]
 
 def _point(handle: Tensor, value: Tensor) -> None:
     graph = handle.graph
-    if graph[producer(handle._edge)].op == "Placeholder":
+    if handle.node.op == "Placeholder":
         handle._feeds = handle._feeds or handle._edge
-    handle._edge = value._edge
+    handle._output = value._edge
     graph._edits += 1  # sessions find their plans by handle

@@ -1,0 +1,10 @@
+"""Building a graph by hand: the page's edits, and the documents that the page needs to make them.
+
+`extension/src/editor/protocol.ts` declares both. There is no widget and no session here, so a
+notebook's Workbench and the server's file editor share all of it.
+"""
+
+from workbench._editor.editor import Editor
+from workbench._editor.palette import palette_document
+
+__all__ = ["Editor", "palette_document"]

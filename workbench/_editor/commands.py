@@ -1,0 +1,169 @@
+"""From an edit as the page sends it to a change of a draft: one function for each kind."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from workbench._editor import forms, typed_values
+from workbench.errors import InvalidArgumentError, NotFoundError
+from workbench.examples._gallery import GALLERY
+from workbench.graph.device_names import as_request
+from workbench.graph.node import is_position, producer
+from workbench.ops.editing import adding, connecting, naming, values
+from workbench.ops.editing.draft import Draft
+from workbench.ops.editing.unfinished import ports
+
+Change = Callable[[Draft], None]
+Positions = Mapping[str, Any]
+
+_KINDS: dict[str, tuple[str, Callable[..., None]]] = {}
+_FIELDS: dict[str, Any] = {
+    **dict.fromkeys(("op", "name", "node", "source", "target", "attr", "text", "scope"), str),
+    **dict.fromkeys(("generator", "shape", "device"), str),
+    **dict.fromkeys(("nodes", "cells", "position"), list | tuple),
+    **dict.fromkeys(("positions", "pin", "from"), Mapping),
+    "port": int | None,
+    "seed": int,
+}
+
+
+def change_for(edit: Mapping[str, Any]) -> tuple[str, Change]:
+    """What to call the edit after "Undo", and what it does."""
+    try:
+        label, function = _KINDS[edit["kind"]]
+        fields = {key: value for key, value in edit.items() if key != "kind"}
+        well_formed = all(isinstance(value, _FIELDS[key]) for key, value in fields.items())
+        well_formed &= all(isinstance(name, str) for name in fields.get("nodes", ()))
+        pin = fields.pop("pin", {})
+        arguments = {"freed" if key == "from" else key: value for key, value in fields.items()}
+        inspect.signature(function).bind(None, **arguments)
+    except (AttributeError, LookupError, TypeError):
+        well_formed = False
+    if not well_formed:
+        raise InvalidArgumentError(f"{str(edit)[:80]} is not an edit. Reload the page.")
+
+    def change(draft: Draft) -> None:
+        _move(draft, {name: at for name, at in pin.items() if name in draft.nodes})
+        function(draft, **arguments)
+
+    return label.format(**arguments), change
+
+
+def _kind(label: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    def register(function: Callable[..., None]) -> Callable[..., None]:
+        _KINDS[function.__name__.removeprefix("_")] = (label, function)
+        return function
+
+    return register
+
+
+@_kind("add {op}")
+def _add(
+    draft: Draft, op: str, name: str | None = None, position: Any = None, source: str | None = None
+) -> None:
+    name = adding.add(draft, op, name)
+    if position is not None:
+        _move(draft, {name: position})
+    if source is not None and None in (tensors := ports(draft.nodes[name])):
+        connecting.connect(draft, source, name, tensors.index(None))
+
+
+@_kind("connect {source} to {target}")
+def _connect(
+    draft: Draft, source: str, target: str, port: int | None, freed: Positions | None = None
+) -> None:
+    old = None if freed is None else (str(freed.get("target")), freed.get("port", -1))
+    if port is None:
+        connecting.set_control(draft, source, target, wanted=True)
+    elif old != (target, port):
+        connecting.connect(draft, source, target, port, instead_of=old)
+
+
+@_kind("disconnect {target}")
+def _disconnect(draft: Draft, target: str, port: int | None, source: str = "") -> None:
+    if port is None:
+        connecting.set_control(draft, producer(source), target, wanted=False)
+    else:
+        connecting.disconnect(draft, target, port)
+
+
+@_kind("set {attr} of {node}")
+def _set_attr(draft: Draft, node: str, attr: str, text: str) -> None:
+    values.set_attr(draft, node, attr, forms.read_field(draft.graph[node], attr, text))
+
+
+@_kind("set the value of {node}")
+def _set_cells(draft: Draft, node: str, cells: list[list[str]]) -> None:
+    old = values.require_holder(draft, node).attrs["value"]
+    values.set_value(draft, node, typed_values.from_cells(node, cells, old))
+
+
+@_kind("set the value of {node}")
+def _set_value(draft: Draft, node: str, text: str) -> None:
+    dtype = values.require_holder(draft, node).attrs["dtype"]
+    values.set_value(draft, node, typed_values.from_text(node, text, dtype))
+
+
+@_kind("set the value of {node}")
+def _generate(draft: Draft, node: str, generator: str, shape: str, seed: int | None = None) -> None:
+    dtype = values.require_holder(draft, node).attrs["dtype"]
+    sizes = forms.read_shape(node, shape)
+    values.set_value(draft, node, typed_values.generated(node, generator, sizes, dtype, seed))
+
+
+@_kind("rename {node}")
+def _rename(draft: Draft, node: str, name: str) -> None:
+    naming.rename(draft, node, name.strip())
+
+
+@_kind("delete")
+def _remove(draft: Draft, nodes: list[str]) -> None:
+    naming.remove(draft, nodes)
+
+
+@_kind("duplicate")
+def _duplicate(draft: Draft, nodes: list[str]) -> None:
+    naming.duplicate(draft, nodes)
+
+
+@_kind("group")
+def _group(draft: Draft, nodes: list[str], scope: str | None = None) -> None:
+    naming.group(draft, nodes, scope and scope.strip())
+
+
+@_kind("ungroup {scope}")
+def _ungroup(draft: Draft, scope: str) -> None:
+    naming.ungroup(draft, scope)
+
+
+@_kind("change of device")
+def _place(draft: Draft, nodes: list[str], device: str) -> None:
+    request = str(as_request(device))
+    for name in nodes:
+        if draft.graph[name].device != request:
+            draft.put(draft.nodes[name].on(request))
+
+
+@_kind("move")
+def _move(draft: Draft, positions: Positions) -> None:
+    for name, position in positions.items():
+        node = draft.nodes.get(name) or draft.graph[name]
+        if not is_position(position):
+            raise InvalidArgumentError(f"A position is two numbers, not {str(position)[:40]}.")
+        if (rounded := (round(position[0]), round(position[1]))) != node.position:
+            draft.put(node._replace(position=rounded))
+
+
+@_kind("tidy")
+def _tidy(draft: Draft) -> None:
+    for node in [node for node in draft.nodes.values() if node.position is not None]:
+        draft.put(node._replace(position=None))
+
+
+@_kind("open the gallery's graph")
+def _gallery(draft: Draft, name: str) -> None:
+    if name not in GALLERY:
+        raise NotFoundError(f"The gallery has no {name!r}. It has: {', '.join(GALLERY)}.")
+    draft.nodes = {node.name: node._replace(source=None) for node in GALLERY[name].graph()}
+    draft.basis = draft.nodes.copy()
+    draft.taken = {name: object() for name in draft.nodes}

@@ -1,0 +1,139 @@
+"""Values that a person makes: typed as a list, typed into a grid, or generated."""
+
+import ast
+import math
+import sys
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from workbench.errors import InvalidArgumentError, ResourceExhaustedError
+from workbench.graph.dtypes import Array, DType, as_array, convert
+from workbench.graph.shapes import Shape, element_count
+from workbench.views._document import Document
+
+GENERATORS = ("random", "identity", "range", "zeros", "ones")
+MAX_GRID_SIDE = 8
+MAX_TYPED_ELEMENTS = 64
+"""A larger value is not shown as text, though one may be pasted."""
+MAX_TEXT = 100_000
+MAX_GENERATED_ELEMENTS = 2**24
+
+
+def value_form(value: Array) -> Document:
+    fits = value.size > 0 and value.ndim <= 2 and max(value.shape, default=1) <= MAX_GRID_SIDE
+    return {
+        "shape": ", ".join(map(str, value.shape)),
+        "cells": [[*map(_cell, row)] for row in np.atleast_2d(value)] if fits else None,
+        "text": as_text(value),
+        "limit": MAX_GRID_SIDE,
+        "generators": list(GENERATORS),
+    }
+
+
+def as_text(value: Array | None) -> str:
+    if value is None or value.size > MAX_TYPED_ELEMENTS:
+        return ""
+    text = np.array2string(value, sys.maxsize, separator=", ", formatter={"all": str})
+    return text.replace("\n", "")
+
+
+def from_text(name: str, text: str, dtype: DType) -> Array:
+    """The text is never run.
+
+    >>> from_text("A", "[[3, 2], [-1, 0]]", np.dtype("int8")).tolist()
+    [[3, 2], [-1, 0]]
+    """
+    if len(text) > MAX_TEXT:
+        raise ResourceExhaustedError(
+            f"A typed value has at most {MAX_TEXT:,} characters. Make it with wb.constant.",
+            node=name,
+        )
+    return _in_dtype(name, _literal(name, text, "a number, or a list such as [[1], [2]]"), dtype)
+
+
+def from_cells(name: str, cells: list[list[str]], old: Array) -> Array:
+    """A scalar stays one while there is one cell, and a vector while there is one row."""
+    sides = [len(cells), *{len(row) if isinstance(row, list) else 0 for row in cells}]
+    if len(sides) != 2 or not 0 < min(sides) <= max(sides) <= MAX_GRID_SIDE:
+        raise InvalidArgumentError(
+            f"A grid has 1 to {MAX_GRID_SIDE} rows, and as many cells in each. Use a generator "
+            "for a larger value.",
+            node=name,
+        )
+    numbers = [[_number(name, str(cell)) for cell in row] for row in cells]
+    value = _in_dtype(name, numbers, old.dtype)
+    if old.ndim == 0 and value.size == 1:
+        return value.reshape(())
+    return value[0] if old.ndim < 2 and len(value) == 1 else value
+
+
+def generated(
+    name: str, generator: str, shape: Shape, dtype: DType, seed: int | None = None
+) -> Array:
+    """
+    >>> generated("A", "range", (2, 2), np.dtype("int32")).tolist()
+    [[0, 1], [2, 3]]
+    """
+    sizes: Any = shape
+    if generator not in GENERATORS:
+        raise InvalidArgumentError(f"The generators are {', '.join(GENERATORS)}.", node=name)
+    if (count := element_count(shape)) is None:
+        raise InvalidArgumentError("Give every size of the value, such as 100, 100.", node=name)
+    if math.prod(size or 1 for size in sizes) > MAX_GENERATED_ELEMENTS:
+        raise ResourceExhaustedError(
+            f"A generated value has at most {MAX_GENERATED_ELEMENTS:,} elements. Make a larger "
+            "one with wb.constant.",
+            node=name,
+        )
+    if generator == "identity":
+        if len(sizes) not in (1, 2):
+            raise InvalidArgumentError("An identity has two sizes, such as 100, 100.", node=name)
+        if len(sizes) == 1:
+            return generated(name, generator, sizes * 2, dtype)
+        return np.eye(*sizes, dtype=dtype)  # type: ignore[call-overload,no-any-return]
+    if generator == "range":
+        return _in_dtype(name, np.arange(count).reshape(sizes), dtype)
+    if generator == "random":
+        return random_value(sizes, dtype, seed if seed is None else abs(seed))
+    return np.full(sizes, generator == "ones", dtype)
+
+
+def random_value(shape: Any, dtype: DType, seed: int | None = None) -> Array:
+    """Standard normal numbers, or else digits."""
+    random = np.random.default_rng(seed)
+    if dtype.kind in "fc":
+        return np.asarray(random.standard_normal(shape), dtype)
+    return np.asarray(random.integers(2 if dtype.kind == "b" else 10, size=shape), dtype)
+
+
+def _cell(number: Any) -> str:
+    return str(number).removesuffix(".0").strip("()")
+
+
+def _number(name: str, text: str) -> Any:
+    """An empty cell is 0."""
+    text = text.strip()[:100].replace("−", "-")
+    if text in ("inf", "-inf", "nan"):
+        return float(text)
+    return _literal(name, text or "0", "a number", int | float | complex)
+
+
+def _literal(name: str, text: str, wanted: str, kinds: Any = object) -> Any:
+    with suppress(SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        if isinstance(value := ast.literal_eval(text.strip()), kinds):
+            return value
+    raise InvalidArgumentError(
+        f"Cannot read {text[:40]!r} as a value for {name!r}. Type {wanted}.", node=name
+    )
+
+
+def _in_dtype(name: str, value: Any, dtype: DType) -> Array:
+    what = f"The value for {name!r}"
+    try:
+        return convert(as_array(value, what), dtype, what, allow_exact=True)
+    except InvalidArgumentError as error:
+        problem = error.message.partition(" If that is meant")[0]
+        fix = " Change its dtype first." if problem != error.message else ""
+        raise InvalidArgumentError(problem + fix, node=name) from None

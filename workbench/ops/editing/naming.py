@@ -1,0 +1,146 @@
+"""Edits that change which names there are: rename, group, duplicate and remove."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from workbench.errors import AlreadyExistsError, InvalidArgumentError
+from workbench.graph.graph import Graph
+from workbench.graph.node import Node, predecessors
+from workbench.graph.scope import check_name
+from workbench.ops.editing.draft import Draft, edit
+from workbench.ops.editing.unfinished import is_unfinished, with_attrs
+
+_COPY_OFFSET = 40
+
+
+def rename_node(graph: Graph, node: Any, name: str) -> None:
+    def change(draft: Draft) -> None:
+        is_scope = isinstance(node, str) and node in draft.scopes()
+        rename(draft, node if is_scope else graph._node_of(node).name, name)
+
+    edit(graph, change)
+
+
+def rename(draft: Draft, old: str, new: str) -> None:
+    """`old` is a node or a scope. What is named inside it follows."""
+    checked_name(new)
+    inside = _inside(draft, [old])
+    _apply(draft, {name: new + name.removeprefix(old) for name in inside})
+
+
+def group(draft: Draft, names: Sequence[str], scope: str | None = None) -> str:
+    """Put nodes and scopes in a new scope, within the one that they share."""
+    if not (members := _inside(draft, names)):
+        raise InvalidArgumentError("Nothing is selected. Select the nodes to group.")
+    outer = members[0]
+    while not all(name.startswith(outer) for name in members) or outer[-1:] not in "/":
+        outer = outer[: outer.rfind("/", 0, -1) + 1]
+    scope = draft.free_name(f"{outer}group") if scope is None else outer + checked_name(scope)
+    _apply(draft, {name: f"{scope}/{name.removeprefix(outer)}" for name in members})
+    return scope
+
+
+def ungroup(draft: Draft, scope: str) -> None:
+    outer = scope[: scope.rfind("/") + 1]
+    members = [name for name in _inside(draft, [scope]) if name != scope]
+    _apply(draft, {name: outer + name.removeprefix(f"{scope}/") for name in members})
+
+
+def duplicate(draft: Draft, names: Sequence[str]) -> None:
+    """The copies read each other where the originals do, and else what the originals read."""
+    originals = draft.with_belongings(_nodes_of(draft, names))
+    used, copies = draft.scopes() | draft.nodes.keys(), {}
+    for name in sorted(originals, key=len):  # an owner before what is named inside it
+        owner = name
+        while owner and owner not in copies:
+            owner = owner.rpartition("/")[0]
+        if owner:
+            copies[name] = copies[owner] + name.removeprefix(owner)
+            continue
+        stem, number = re.sub(r"(?<=.)_\d+$", "", name), 1
+        while f"{stem}_{number}" in used:
+            number += 1
+        copies[name] = f"{stem}_{number}"
+        used.add(copies[name])
+    for name in originals:
+        copy = _renamed(draft.nodes[name], copies)
+        if copy.attrs.get("shared_name"):  # or the two would be one variable
+            copy = with_attrs(copy, {"shared_name": ""})
+        if copy.position is not None:
+            x, y = copy.position
+            copy = copy._replace(position=(x + _COPY_OFFSET, y + _COPY_OFFSET))
+        draft.put(copy)
+        if any(n not in draft.nodes for n in predecessors(copy)):
+            raise InvalidArgumentError(
+                f"{name!r} is on a cycle, so it cannot be copied.", node=name
+            )
+    draft.made += [copies[name] for name in _nodes_of(draft, names)]
+
+
+def remove(draft: Draft, names: Sequence[str]) -> None:
+    """The nodes that read them are left unfinished."""
+    for name in draft.with_belongings(_nodes_of(draft, names)):
+        del draft.nodes[name]
+
+
+def checked_name(name: str) -> str:
+    if not all(part.strip() for part in check_name(name).split("/")):
+        raise InvalidArgumentError(
+            f"{name!r} cannot be a name: each side of a '/' needs some text."
+        )
+    return name
+
+
+def _nodes_of(draft: Draft, names: Sequence[str]) -> list[str]:
+    """A name that is no node's may be a scope's."""
+    scopes = [name for name in names if name not in draft.nodes]
+    return [name for name in names if name in draft.nodes] + _inside(draft, scopes)
+
+
+def _inside(draft: Draft, names: Sequence[str]) -> list[str]:
+    """The nodes that have one of these names, or are named inside one."""
+    for name in set(names) - draft.scopes():
+        draft.graph[name]  # raises if there is no such node either
+    exact, prefixes = set(names), tuple(f"{name}/" for name in names)
+    return [name for name in draft.nodes if name in exact or name.startswith(prefixes)]
+
+
+def _apply(draft: Draft, names: Mapping[str, str]) -> None:
+    names = {old: new for old, new in names.items() if old != new}
+    for old, new in names.items():
+        if new in draft.nodes and new not in names:
+            raise AlreadyExistsError(
+                f"There is already a node named {new!r}. Choose another name, or rename that one.",
+                node=old,
+            )
+    basis, nodes = {}, {}
+    for old in draft.nodes.values():
+        new = _renamed(old, names)
+        # Only an unfinished node's reason has names in it, so no other needs checking again.
+        basis[new.name], nodes[new.name] = old if is_unfinished(old) else new, new
+    draft.basis, draft.nodes = basis, nodes
+    draft.taken |= {new: draft.graph._identities.of(old) for old, new in names.items()}
+    draft.renamed |= names
+
+
+def _renamed(node: Node, names: Mapping[str, str]) -> Node:
+    """`node`, with `names` changed wherever it mentions them."""
+
+    def new(tensor: str) -> str:
+        name, colon, index = tensor.partition(":")
+        return names.get(name, name) + colon + index
+
+    if not names.keys().isdisjoint([node.name, *predecessors(node)]):
+        node = node._replace(
+            name=new(node.name),
+            data_inputs=tuple(map(new, node.data_inputs)),
+            control_inputs=tuple(map(new, node.control_inputs)),
+        )
+    changes: dict[str, Any] = {}
+    if entries := node.attrs.get("_class"):
+        changes["_class"] = tuple(f"loc:@{new(e[5:])}" if e[:5] == "loc:@" else e for e in entries)
+    if "_initializer" in node.attrs:
+        changes["_initializer"] = new(node.attrs["_initializer"])
+        changes["_parts"] = tuple(map(new, node.attrs.get("_parts", ())))
+    return with_attrs(node, changes) if changes else node

@@ -1,0 +1,153 @@
+"""Making a changed set of nodes a graph again: in order, with true shapes and no loose ends."""
+
+from collections.abc import Container, Iterable, Mapping, Set
+
+from workbench.errors import InvalidArgumentError
+from workbench.graph.graph import Graph
+from workbench.graph.node import Node, is_moved_only, predecessors, producer
+from workbench.ops.editing.unfinished import (
+    LOST,
+    is_unfinished,
+    ports,
+    rechecked,
+    with_attrs,
+    with_ports,
+)
+from workbench.ops.plumbing import RUNTIME_OPS
+from workbench.ops.registry import OPS
+
+Nodes = dict[str, Node]
+_LONGEST_CYCLE_SHOWN = 8
+
+
+def swap(graph: Graph, nodes: Iterable[Node], remove: Iterable[str] = ()) -> None:
+    """Put `nodes` in, each in the place of any node of its name, and take `remove` out.
+
+    A node that takes another's place is that node from then on: it has its consumers, its tensors
+    and its position. A node that loses an input gets it back if a later swap brings that name
+    again. Only a cycle is refused.
+
+    >>> with wb.Graph() as g:
+    ...     _ = wb.op("Neg", wb.constant(1, name="x"), name="y")
+    >>> swap(g, [], remove=["x"])
+    >>> g["y"].obstacle.reason
+    "still needs its input 'x'."
+    """
+
+    def change() -> None:
+        before, new = graph._nodes, {node.name: node for node in nodes}
+        gone = set(remove) - new.keys()
+        for name in new.keys() & before.keys():
+            new[name] = new[name]._replace(position=new[name].position or before[name].position)
+        kept = {n: _healed(node, new, gone) for n, node in before.items() if n not in gone}
+        graph._become(settled(kept | new, before))
+
+    graph._build(change)
+
+
+def _healed(node: Node, new: Container[str], gone: Set[str]) -> Node:
+    if LOST not in node.attrs and gone.isdisjoint(map(producer, node.data_inputs)):
+        return node
+    tensors, lost = ports(node), dict(node.attrs.get(LOST, ()))
+    for index, tensor in enumerate(tensors):
+        if tensor is not None and producer(tensor) in gone:
+            tensors[index], lost[index] = None, tensor
+        elif index in lost and producer(lost[index]) in new:
+            tensors[index] = lost[index]
+    return with_ports(with_attrs(node, {LOST: tuple(lost.items())}), tensors)
+
+
+def settled(nodes: Mapping[str, Node], before: Mapping[str, Node]) -> Nodes:
+    """`nodes`, with whatever differs from `before`, and all that depends on it, checked again."""
+    whole = {name: without_references(node, nodes) for name, node in nodes.items()}
+    cuts = _back_edges(before)
+    result: Nodes = {}
+    changed: set[str] = set()
+    for name in _inputs_first(whole, cuts):
+        node, old = whole[name], before.get(name)
+        touched = old is None or not is_moved_only(old, node)
+        if touched or not changed.isdisjoint(map(producer, node.data_inputs)):
+            node = _without_lost_edges(node, result, whole)
+            on_cycle = any(earlier not in result for earlier in predecessors(node))
+            if node.op in OPS and node.op not in RUNTIME_OPS and not on_cycle:
+                node = rechecked(node, result)
+            if touched or old is None or _looks_different(old, node):
+                changed.add(name)
+        result[name] = node
+    return result
+
+
+def without_references(node: Node, present: Container[str]) -> Node:
+    """`node`, with no mention of a node that is not `present`."""
+    if not all(name in present for name in predecessors(node)):
+        node = with_ports(node, [t if t and producer(t) in present else None for t in ports(node)])
+        node = node._replace(control_inputs=tuple(n for n in node.control_inputs if n in present))
+    if "_class" in node.attrs:
+        kept = [e for e in node.attrs["_class"] if e[:5] != "loc:@" or e[5:] in present]
+        node = with_attrs(node, {"_class": tuple(kept) or None})
+    if "_initializer" in node.attrs:
+        parts = tuple(part for part in node.attrs.get("_parts", ()) if part in present)
+        lost = node.attrs["_initializer"] not in present
+        node = with_attrs(
+            node, {"_initializer": None, "_parts": None} if lost else {"_parts": parts}
+        )
+    return node
+
+
+def _without_lost_edges(node: Node, earlier: Nodes, others: Nodes) -> Node:
+    """An input may now have fewer outputs than it had."""
+
+    def exists(tensor: str) -> bool:
+        name, _, index = tensor.partition(":")
+        return int(index or 0) < len((earlier.get(name) or others[name]).outputs)
+
+    if all(map(exists, node.data_inputs)):
+        return node
+    return with_ports(node, [t if t and exists(t) else None for t in ports(node)])
+
+
+def _looks_different(old: Node, new: Node) -> bool:
+    return old.outputs != new.outputs or old.obstacle != new.obstacle
+
+
+def _back_edges(nodes: Mapping[str, Node]) -> set[tuple[str, str]]:
+    """Where the cycles of a file were cut when it was loaded: each reader, and what it reads."""
+    seen: set[str] = set()
+    cuts = set()
+    for name, node in nodes.items():
+        if node.obstacle is not None and not is_unfinished(node):
+            cuts |= {(name, earlier) for earlier in predecessors(node) if earlier not in seen}
+        seen.add(name)
+    return cuts
+
+
+def _inputs_first(nodes: Nodes, cuts: Container[tuple[str, str]]) -> list[str]:
+    """The same order, but for moving each node ahead of those that need it."""
+    done: dict[str, None] = {}
+    path: dict[str, None] = {}
+    for first in nodes:
+        pending = [(first, False)]
+        while pending:
+            name, ready = pending.pop()
+            if ready:
+                done[path.popitem()[0]] = None
+            elif name in path:
+                raise _cycle([*path][[*path].index(name) :])
+            elif name not in done:
+                path[name] = None
+                pending.append((name, True))
+                needs = reversed(predecessors(nodes[name]))
+                pending += [(p, False) for p in needs if p not in done and (name, p) not in cuts]
+    return list(done)
+
+
+def _cycle(names: list[str]) -> InvalidArgumentError:
+    """Each of `names` needs the next, and the last needs the first."""
+    shown = [repr(name) for name in (names[0], *reversed(names))]
+    if len(shown) > _LONGEST_CYCLE_SHOWN:
+        shown[_LONGEST_CYCLE_SHOWN - 2 : -1] = ["…"]
+    return InvalidArgumentError(
+        f"That would make a cycle: {' → '.join(shown)}. To carry a value from one step to the "
+        "next, feed it back into a placeholder, or assign it to a variable.",
+        node=names[0],
+    )
