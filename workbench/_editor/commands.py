@@ -89,7 +89,7 @@ def _disconnect(draft: Draft, target: str, port: int | None, source: str = "") -
 
 @_kind("set {attr} of {node}")
 def _set_attr(draft: Draft, node: str, attr: str, text: str) -> None:
-    values.set_attr(draft, node, attr, forms.read_field(draft.graph[node], attr, text))
+    values.set_attr(draft, node, attr, forms.read_field(draft.node(node), attr, text))
 
 
 @_kind("set the value of {node}")
@@ -140,14 +140,14 @@ def _ungroup(draft: Draft, scope: str) -> None:
 def _place(draft: Draft, nodes: list[str], device: str) -> None:
     request = str(as_request(device))
     for name in nodes:
-        if draft.graph[name].device != request:
+        if draft.node(name).device != request:
             draft.put(draft.nodes[name].on(request))
 
 
 @_kind("move")
 def _move(draft: Draft, positions: Positions) -> None:
     for name, position in positions.items():
-        node = draft.nodes.get(name) or draft.graph[name]
+        node = draft.node(name)
         if not is_position(position):
             raise InvalidArgumentError(f"A position is two numbers, not {str(position)[:40]}.")
         if (rounded := (round(position[0]), round(position[1]))) != node.position:

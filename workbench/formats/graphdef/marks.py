@@ -21,7 +21,7 @@ _FIELDS = {
     "parts": list,  # the nodes that exist only for that
     "collective": int,  # this node's rank in an all-reduce
     "helper": bool,  # added for TensorFlow's sake; whoever reads it really reads its input
-    "shape": list,  # this variable's partly known shape
+    "shape": list,  # this variable's partly known shape, or a scalar placeholder's in an old file
     "validate_shape": bool,  # this Assign's own, which TensorFlow must not see as true
     "op": str,  # the node's real op, which TensorFlow lacks for this dtype
     "wide": dict,  # a helper runs this node's op in wider dtypes; these are its real type attrs

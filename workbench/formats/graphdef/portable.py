@@ -26,6 +26,8 @@ from workbench.passes.order_state import accesses
 __all__ = ["MARK", "OWN_ATTRS", "adapt", "restore"]
 
 OWN_ATTRS = ("_initializer", "_parts", "_collective", OPEN, LOST)
+FIRST_WITH_SCALAR_PLACEHOLDERS = 22
+"""Before this producer version, a Placeholder's empty shape meant an unknown one."""
 _REFUSED = re.compile(r"^[^A-Za-z0-9.]|[^A-Za-z0-9_./-]")
 _INPUT = re.compile(r"(\^?)([^:]*)(.*)", re.DOTALL)
 
@@ -79,6 +81,7 @@ def adapt(message: GraphDef, nodes: Mapping[str, Node], *, ours: bool) -> None:
         if _REFUSED.search(definition.name)
         and (definition.name in made_here or definition.name not in nodes)
     }
+    old = message.versions.producer < FIRST_WITH_SCALAR_PLACEHOLDERS
     for name, node in nodes.items():
         fields: dict[str, Any] = {}
         if name in renamed:
@@ -88,6 +91,8 @@ def adapt(message: GraphDef, nodes: Mapping[str, Node], *, ours: bool) -> None:
             fields |= {"initializer": renamed.get(setter, setter), "parts": parts}
         if "_collective" in node.attrs:
             fields["collective"] = node.attrs["_collective"]
+        if node.op == "Placeholder" and old and [s.shape for s in node.outputs] == [()]:
+            fields["shape"] = ()
         if node.position is not None:
             fields["position"] = node.position
         if OPEN in node.attrs:

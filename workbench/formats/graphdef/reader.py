@@ -50,8 +50,6 @@ from workbench.trace.units import format_bytes
 
 MAX_CONSTANT_BYTES = 2**31
 """For all of a graph's constants together, once expanded: as much as a file can hold outright."""
-FIRST_WITH_SCALAR_PLACEHOLDERS = 22
-"""Before this producer version, a Placeholder's empty shape meant an unknown one."""
 
 _OUTPUT_DTYPES = ("Tout", "output_types", "component_types", "dtypes")
 _SET_BY_PASSES = {"_in_place", "_scoped_allocator", "_cluster", portable.MARK}
@@ -112,7 +110,8 @@ def _read_node(
         attrs["_class"] = tuple(p for p in partners if p.removeprefix("loc:@") in names)
         if not attrs["_class"]:
             del attrs["_class"]
-    old = producer < FIRST_WITH_SCALAR_PLACEHOLDERS
+    mark = marks.read_mark(definition)
+    old = producer < portable.FIRST_WITH_SCALAR_PLACEHOLDERS and "shape" not in mark
     if definition.op == "Placeholder" and old and _is_empty(attrs.get("shape")):
         attrs["shape"] = None
     node = Node(
@@ -123,12 +122,11 @@ def _read_node(
         attrs=MappingProxyType({**attrs, **own_attrs}),
         record=definition.SerializeToString(deterministic=True),
     )
-    return _as_edited(node, definition) if marks.MARK in stored else node
+    return _as_edited(node, mark, definition) if mark else node
 
 
-def _as_edited(node: Node, definition: NodeDef) -> Node:
+def _as_edited(node: Node, mark: Mapping[str, Any], definition: NodeDef) -> Node:
     """`node`, with its position and whatever is still to be connected."""
-    mark = marks.read_mark(definition)
     position, free, count = mark.get("position"), mark.get("open", []), mark.get("unfinished", 0)
     ports = range(len(node.data_inputs) + len(free))
     if (

@@ -41,7 +41,7 @@ def connect(
 
     `instead_of` is a node and a port to disconnect in the same edit.
     """
-    tensor, node = find_tensor(draft.graph, source)._edge, _node(draft, target)
+    tensor, node = find_tensor(draft.graph, source)._edge, draft.node(target)
     tensors = ports(node)
     if instead_of is not None and instead_of[0] == target:
         tensors[_checked_port(node, instead_of[1])] = None
@@ -61,7 +61,7 @@ def connect(
 
 def disconnect(draft: Draft, target: str, port: int) -> None:
     """The item of a list is dropped, if two or more are left."""
-    node = _node(draft, target)
+    node = draft.node(target)
     tensors = ports(node)
     tensors[_checked_port(node, port)] = None
     if grows(node) and port in (items := _items(node)) and len(items) > 2:
@@ -70,13 +70,9 @@ def disconnect(draft: Draft, target: str, port: int) -> None:
 
 
 def set_control(draft: Draft, source: str, target: str, wanted: bool) -> None:
-    node, name = _node(draft, target), draft.graph[producer(source)].name
+    node, name = draft.node(target), draft.node(producer(source)).name
     others = tuple(other for other in node.control_inputs if other != name)
     draft.put(node._replace(control_inputs=others + (name,) * wanted))
-
-
-def _node(draft: Draft, name: str) -> Node:
-    return draft.nodes.get(name) or draft.graph[name]  # the graph raises the error
 
 
 def _items(node: Node) -> list[int]:

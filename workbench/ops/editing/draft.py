@@ -24,6 +24,9 @@ class Draft:
         self.made: list[str] = []
         self.renamed: dict[str, str] = {}
 
+    def node(self, name: str) -> Node:
+        return self.nodes.get(name) or Graph._of(self.nodes.values())[name]  # which raises
+
     def put(self, node: Node) -> None:
         self.nodes[node.name] = node
 
@@ -42,7 +45,7 @@ class Draft:
 
     def with_belongings(self, names: Iterable[str]) -> list[str]:
         """`names`, with the nodes that exist only for them: operands and initialisers."""
-        chosen = {self.graph[name].name for name in names}
+        chosen = {self.node(name).name for name in names}
         chosen.update(*[self.nodes[name].attrs.get("_parts", ()) for name in chosen])
         others = [node for name, node in self.nodes.items() if name not in chosen]
         shared = {name for node in others for name in predecessors(node)}

@@ -64,7 +64,7 @@ def duplicate(draft: Draft, names: Sequence[str]) -> None:
         copies[name] = f"{stem}_{number}"
         used.add(copies[name])
     for name in originals:
-        copy = _renamed(draft.nodes[name], copies)
+        copy = renamed(draft.nodes[name], copies)
         if copy.attrs.get("shared_name"):  # or the two would be one variable
             copy = with_attrs(copy, {"shared_name": ""})
         if copy.position is not None:
@@ -101,7 +101,7 @@ def _nodes_of(draft: Draft, names: Sequence[str]) -> list[str]:
 def _inside(draft: Draft, names: Sequence[str]) -> list[str]:
     """The nodes that have one of these names, or are named inside one."""
     for name in set(names) - draft.scopes():
-        draft.graph[name]  # raises if there is no such node either
+        draft.node(name)  # raises if there is no such node either
     exact, prefixes = set(names), tuple(f"{name}/" for name in names)
     return [name for name in draft.nodes if name in exact or name.startswith(prefixes)]
 
@@ -116,15 +116,16 @@ def _apply(draft: Draft, names: Mapping[str, str]) -> None:
             )
     basis, nodes = {}, {}
     for old in draft.nodes.values():
-        new = _renamed(old, names)
+        new = renamed(old, names)
         # Only an unfinished node's reason has names in it, so no other needs checking again.
-        basis[new.name], nodes[new.name] = old if is_unfinished(old) else new, new
+        stale = new is not old and is_unfinished(old)
+        basis[new.name], nodes[new.name] = new._replace(obstacle=None) if stale else new, new
     draft.basis, draft.nodes = basis, nodes
     draft.taken |= {new: draft.graph._identities.of(old) for old, new in names.items()}
     draft.renamed |= names
 
 
-def _renamed(node: Node, names: Mapping[str, str]) -> Node:
+def renamed(node: Node, names: Mapping[str, str]) -> Node:
     """`node`, with `names` changed wherever it mentions them."""
 
     def new(tensor: str) -> str:

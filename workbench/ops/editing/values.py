@@ -40,7 +40,7 @@ def set_value(draft: "Draft", name: str, value: Array) -> None:
 
 
 def require_holder(draft: "Draft", name: str) -> Node:
-    if (holder := value_holder(draft.graph[name], draft.nodes)) is None:
+    if (holder := value_holder(draft.node(name), draft.nodes)) is None:
         raise InvalidArgumentError(
             f"{name!r} holds no value of its own. Set one on a constant or a variable.", node=name
         )
@@ -49,7 +49,7 @@ def require_holder(draft: "Draft", name: str) -> Node:
 
 def set_attr(draft: "Draft", name: str, key: str, value: Any) -> None:
     """The node may not fit its inputs afterwards: some changes take two attrs."""
-    node = draft.graph[name]
+    node = draft.node(name)
     declared = OPS[node.op].attrs if node.op in OPS else {}
     if key not in declared:
         known = ", ".join(declared) or "none"
