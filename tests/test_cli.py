@@ -149,6 +149,18 @@ def test_doctor_says_when_the_views_are_missing(capsys, monkeypatch, tmp_path):
     assert "not built" in capsys.readouterr().out
 
 
+def test_doctor_says_which_extensions_are_installed(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr("sysconfig.get_path", lambda _: str(tmp_path))
+    monkeypatch.setattr("site.getuserbase", lambda: str(tmp_path))
+    folder = tmp_path / "share/jupyter/labextensions/dataflow-workbench"
+    folder.mkdir(parents=True)
+    (folder / "package.json").touch()
+    main(["doctor"])
+    lab, server = capsys.readouterr().out.splitlines()[-2:]
+    assert lab.split() == ["JupyterLab", "installed", "in", str(folder)]
+    assert server.split()[:3] == ["server", "not", "installed."]
+
+
 def test_lab_copies_the_lessons_and_opens_the_first(tmp_path, launches):
     folder, lessons = tmp_path / "my course", sorted(ROOT.glob("notebooks/*.ipynb"))
     assert main(["lab", str(folder), "--port", "9000", "--debug"]) == 0

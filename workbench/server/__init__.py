@@ -1,6 +1,12 @@
-"""The Jupyter server extension: it opens and saves graph and trace files, with no kernel."""
+"""The Jupyter server extension: it reads and edits graph and trace files, with no kernel.
+
+Files are reached only through Jupyter's contents manager, so its root folder, its hidden files and
+its other kinds of storage all hold. `extension/src/lab/server.ts` is the client.
+"""
 
 from typing import Any
+
+__all__: list[str] = []
 
 
 def _jupyter_server_extension_points() -> list[dict[str, str]]:
@@ -8,4 +14,6 @@ def _jupyter_server_extension_points() -> list[dict[str, str]]:
 
 
 def _load_jupyter_server_extension(server: Any) -> None:
-    pass
+    from workbench.server._handlers import routes
+
+    server.web_app.add_handlers(".*$", routes(server.web_app.settings["base_url"]))

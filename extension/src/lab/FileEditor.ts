@@ -15,6 +15,9 @@ export class FileEditor extends ViewPanel<FileEditorProps> {
   private remote?: { key: string; content: string };
   private documents?: EditorDocuments;
   private problem?: string;
+  /** The views count edits, and must not see the count start again with a new editor. */
+  private revision = 0;
+  private form?: EditorCommand;
   private queue = Promise.resolve();
   private saving?: { content: string; meant: Promise<string | undefined> };
 
@@ -23,6 +26,7 @@ export class FileEditor extends ViewPanel<FileEditorProps> {
     private readonly server: Server,
   ) {
     super();
+    this.node.addEventListener("keydown", commitBeforeSaving, { capture: true });
     void context.ready.then(() => {
       if (this.isDisposed) return;
       const follow = () => this.inTurn(() => this.connect());
@@ -43,13 +47,16 @@ export class FileEditor extends ViewPanel<FileEditorProps> {
 
   private readonly send = (command: EditorCommand) => {
     this.inTurn(async () => {
-      this.problem = undefined;
-      await this.carryOut(command).catch((error: unknown) => {
-        // Whether or not the server made the edit, the document says what the graph is.
-        this.disconnect();
-        if (error instanceof Refusal && error.status === 404) return this.carryOut(command);
-        throw error;
-      });
+      if (command.type === "form") this.form = command;
+      if (command.type === "edit") this.problem = undefined;
+      await this.carryOut(command)
+        .catch((error: unknown) => {
+          // Whether or not the server made the edit, the document says what the graph is.
+          this.disconnect();
+          if (error instanceof Refusal && error.status === 404) return this.carryOut(command);
+          throw error;
+        })
+        .finally(() => (this.revision += Number(command.type === "edit")));
     });
   };
 
@@ -97,10 +104,11 @@ export class FileEditor extends ViewPanel<FileEditorProps> {
     if (this.remote?.content === content) return this.remote;
     this.disconnect();
     const opened = await this.server.openEditor(this.context.localPath, content).catch((error) => {
-      if (error instanceof Refusal) this.documents = undefined;
+      if (error instanceof Refusal) this.documents = undefined; // they are another graph's
       throw error;
     });
-    this.documents = { ...this.documents, ...opened.documents };
+    const formed = this.form && (await this.server.command(opened.key, this.form));
+    this.documents = { ...this.documents, ...opened.documents, ...formed?.documents };
     this.problem = undefined;
     return (this.remote = { key: opened.key, content });
   }
@@ -113,7 +121,18 @@ export class FileEditor extends ViewPanel<FileEditorProps> {
 
   private redraw(): void {
     if (this.isDisposed) return;
-    const { documents, problem, send } = this;
+    const { problem, revision, send } = this;
+    const documents = this.documents && {
+      ...this.documents,
+      editor: { ...this.documents.editor, revision },
+    };
     this.draw({ documents, problem, send });
   }
+}
+
+/** A box sends its text when it loses the focus, and Ctrl+S means that text too. */
+function commitBeforeSaving({ key, ctrlKey, metaKey, target }: KeyboardEvent): void {
+  if (key !== "s" || !(ctrlKey || metaKey) || !(target instanceof HTMLInputElement)) return;
+  target.blur();
+  target.focus();
 }
