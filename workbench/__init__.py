@@ -81,6 +81,11 @@ else:
         return sorted(__all__)
 
 
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext workbench` calls this, and gets the cell magics `%%graph` and `%%trace`."""
+    _import_module("workbench.widgets._magics").register(shell)
+
+
 __all__ = [
     "SGD",
     "Adam",

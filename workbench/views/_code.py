@@ -1,7 +1,10 @@
-"""One listing of a step's code as a document: the plan's Python, or a form of one cluster."""
+"""One listing as a document: the graph's own Python, the plan's, or a form of one cluster."""
 
 from typing import TYPE_CHECKING
 
+from workbench.errors import ResourceExhaustedError
+from workbench.formats.python_source import to_python
+from workbench.graph.graph import Graph
 from workbench.views._document import Document, document
 from workbench.views._graph import shape_text
 
@@ -9,27 +12,53 @@ if TYPE_CHECKING:
     from workbench.runtime.explanation import Explanation
 
 _MOST_LINES = 5000
+_MOST_NODES = 5000
+_MOST_PACKED_BYTES = 2**19
 
 
 def code_document(
-    explanation: "Explanation | None" = None, cluster: str | None = None, form: str = "loops"
+    explanation: "Explanation | None" = None,
+    cluster: str | None = None,
+    form: str = "loops",
+    *,
+    graph: Graph | None = None,
 ) -> Document:
     """Only the listing that is asked for is made. Without that `cluster`, it is the plan's."""
-    if explanation is None:
-        return document(clusters=[], shown=None)
-    code = next((code for code in explanation.clusters if code.name == cluster), None)
-    if code is None:
-        form, text = "python", explanation.source
-    else:
+    clusters = explanation.clusters if explanation else ()
+    shown: Document | None = None
+    refusal = None
+    if form == "graph" and graph is not None:
+        source, refusal = _source(graph)
+        shown = _listing(None, "graph", source)
+    elif code := next((code for code in clusters if code.name == cluster), None):
         text = code.llvm if form == "llvm" else code.assembly if form == "assembly" else code.loops
-    lines = text.splitlines()
+        shown = _shortened(code.name, form, text)
+        shown["shapes"] = [shape_text(shape) for shape in code.shapes or ()]
+    elif explanation is not None:
+        shown = _shortened(None, "python", explanation.source)
     return document(
-        clusters=[{"name": other.name, "size": len(other.nodes)} for other in explanation.clusters],
-        shown={
-            "cluster": code and code.name,
-            "form": form,
-            "shapes": [shape_text(shape) for shape in (code and code.shapes) or ()],
-            "text": "\n".join(lines[:_MOST_LINES]),
-            "moreLines": len(lines[_MOST_LINES:]),
-        },
+        clusters=[{"name": code.name, "size": len(code.nodes)} for code in clusters],
+        planned=explanation is not None,
+        refusal=refusal,
+        shown=shown,
     )
+
+
+def _source(graph: Graph) -> tuple[str, str | None]:
+    """All of it, or else the reason why not: people copy it, and a part is of no use."""
+    advice = "Use graph.to_python() or graph.save(path)."
+    if len(graph) > _MOST_NODES:
+        return "", f"Graphs of over {_MOST_NODES:,} nodes are not listed here. {advice}"
+    try:
+        return to_python(graph, _MOST_PACKED_BYTES), None
+    except ResourceExhaustedError:
+        return "", f"This graph's constants are too large to list here. {advice}"
+
+
+def _listing(cluster: str | None, form: str, text: str, more_lines: int = 0) -> Document:
+    return {"cluster": cluster, "form": form, "shapes": [], "text": text, "moreLines": more_lines}
+
+
+def _shortened(cluster: str | None, form: str, text: str) -> Document:
+    lines = text.splitlines()
+    return _listing(cluster, form, "\n".join(lines[:_MOST_LINES]), len(lines[_MOST_LINES:]))

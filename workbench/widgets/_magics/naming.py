@@ -1,0 +1,130 @@
+"""Naming nodes after the variables that they are assigned to.
+
+A node is renamed as its statement ends. Only that statement's nodes and tensors can know its first
+name by then, so the work is in proportion to the statement, however large the graph is.
+"""
+
+import weakref
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple, Self
+
+from workbench.graph.graph import Graph
+from workbench.graph.node import Node, producer
+from workbench.graph.scope import current_scope
+from workbench.ops.editing.naming import renamed
+from workbench.ops.tensor import Tensor, on_new_tensor
+
+_BUILDERS_OWN = {"VariableV2": "Variable", "AddN": "AllReduce", "NoOp": "step"}
+"""The names that `variable`, `all_reduce` and the optimisers give when the user gives none."""
+_DEEPEST_CONTAINER = 3
+
+
+class Mark(NamedTuple):
+    """How far the graph had come when a statement began."""
+
+    nodes: dict[str, Node]
+    node_count: int
+    handle_count: int
+
+
+class Namer:
+    def __init__(self, graph: Graph, namespace: dict[str, Any], given: Collection[str]) -> None:
+        self._graph, self._namespace, self._given = graph, namespace, given
+        self._handles: list[weakref.ref[Tensor]] = []  # weak, since views count the live ones
+        self._mark = self.mark()
+
+    def __enter__(self) -> Self:
+        self._token = on_new_tensor.set(lambda tensor: self._handles.append(weakref.ref(tensor)))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        on_new_tensor.reset(self._token)
+
+    def mark(self) -> Mark:
+        return Mark(self._graph._nodes, len(self._graph), len(self._handles))
+
+    def begin(self) -> None:
+        self._mark = self.mark()
+
+    def assigned(self, *variables: str) -> None:
+        values = {variable: self._namespace[variable] for variable in variables}
+        self._namespace.update(self._name(values, self._mark))
+
+    def named(self, variable: str, mark: Mark, value: Any) -> Any:
+        """For `variable := value`."""
+        return self._name({variable: value}, mark)[variable]
+
+    def _name(self, values: dict[str, Any], mark: Mark) -> dict[str, Any]:
+        """Gives `values` again, since a Node among them is immutable and must be replaced."""
+        graph, nodes = self._graph, self._graph._nodes
+        if nodes is not mark.nodes or len(nodes) <= mark.node_count:
+            return values
+        with graph._lock:
+            fresh = dict(reversed([nodes.popitem() for _ in range(len(nodes) - mark.node_count)]))
+            nodes.update(fresh)
+            held = list(held_by(values, graph))
+            names = self._new_names(held, fresh)
+            for name in (*fresh, *names.values()):
+                del nodes[name]
+            nodes.update((names.get(name, name), renamed(n, names)) for name, n in fresh.items())
+            graph._edits += bool(names)  # the statement may have run a step under the old names
+        handles = [reference() for reference in self._handles[mark.handle_count :]]
+        for handle in {*handles, *(value for _, value in held)}:
+            if type(handle) is Tensor and handle.graph is graph:
+                name, colon, index = handle._output.partition(":")
+                handle._output = names.get(name, name) + colon + index
+                handle._feeds = handle._feeds and names.get(handle._feeds, handle._feeds)
+        return {
+            variable: nodes[names[v.name]] if isinstance(v, Node) and v.name in names else v
+            for variable, v in values.items()
+        }
+
+    def _new_names(
+        self, held: list[tuple[str, Tensor | Node]], fresh: Mapping[str, Node]
+    ) -> dict[str, str]:
+        """Each new name is put in the graph for now, so that no two are alike."""
+        graph, names = self._graph, dict[str, str]()
+
+        def take(old: str, wanted: str) -> None:
+            names[old] = graph._free_name(wanted)
+            graph._nodes[names[old]] = fresh[old]
+
+        for label, value in held:
+            old = value.name if isinstance(value, Node) else producer(value._edge)
+            wanted = current_scope.get().prefix + label
+            is_new = old in fresh and (type(value) is Tensor or value is fresh[old])
+            if is_new and old not in names and old != wanted and self._is_nameless(fresh[old]):
+                take(old, wanted)
+        for old in list(names):  # its number is free again, so later names leave no gap
+            stem, number = _stem_and_number(old)
+            graph._suffixes[stem] = max(min(graph._suffixes.get(stem, 0), number - 1), 0)
+        for name, node in reversed(fresh.items()):  # operands and initialisers follow their owner
+            owner, _, part = name.rpartition("/")
+            if node.op in ("Const", "Assign") and owner in names and name not in names:
+                take(name, f"{names[owner]}/{part}")
+        return names
+
+    def _is_nameless(self, node: Node) -> bool:
+        last = node.name.rpartition("/")[2]
+        stem = _stem_and_number(last)[0]
+        is_default = stem in (node.op, _BUILDERS_OWN.get(node.op))
+        return is_default and last not in self._given and stem not in self._given
+
+
+def held_by(values: Mapping[str, Any], graph: Graph) -> Iterator[tuple[str, Tensor | Node]]:
+    """The tensors and nodes in some variables. Item 0 of a list `w` is labelled `w_0`."""
+    pending = [(label, value, 0) for label, value in reversed([*values.items()]) if label != "_"]
+    while pending:
+        label, value, depth = pending.pop()
+        if isinstance(value, Node) or (type(value) is Tensor and value.graph is graph):
+            yield label, value
+        elif isinstance(value, list | tuple | dict) and depth < _DEEPEST_CONTAINER:
+            items = list(value.items() if isinstance(value, dict) else enumerate(value))
+            for index, (key, item) in reversed(list(enumerate(items))):
+                is_word = isinstance(key, int) or (isinstance(key, str) and key.isidentifier())
+                pending.append((f"{label}_{key if is_word else index}", item, depth + 1))
+
+
+def _stem_and_number(name: str) -> tuple[str, int]:
+    stem, _, digits = name.rpartition("_")
+    return (stem, int(digits)) if stem and digits.isdecimal() else (name, 0)
