@@ -213,7 +213,7 @@ class Workbench(EditingView):
         self._passes_document = passes_document(self._graph, devices, self._explanation, stage)
 
     def _answer_code(self, cluster: str | None, form: str) -> None:
-        self._code_document = code_document(self._explanation, cluster, form)
+        self._code_document = code_document(self._explanation, cluster, form, graph=self._graph)
 
     def _snapshot(self) -> Document:
         drawn = super()._snapshot()
