@@ -23,17 +23,24 @@ export function legal(text: string): string {
   return text.replace(NOT_XML, "\ufffd");
 }
 
-/** A computed colour as `fill` or `stroke`. Few programs read the `color()` that mixing gives. */
+/** A computed colour as `fill` or `stroke`, in the only notation that every program reads. */
 export function paint(property: "fill" | "stroke", colour: string): Attributes {
-  const [red, green, blue, alpha = 1] = colour.match(/-?[\d.]+(e-?\d+)?/g)?.map(Number) ?? [];
-  if (blue === undefined || alpha === 0) return { [property]: "none" };
-  const full = colour.startsWith("color(") ? 255 : 1;
-  const hex = [red!, green!, blue].map((part) =>
-    Math.round(Math.min(Math.max(part * full, 0), 255))
-      .toString(16)
-      .padStart(2, "0"),
-  );
-  return { [property]: `#${hex.join("")}`, [`${property}-opacity`]: alpha < 1 ? alpha : undefined };
+  const [red, green, blue, alpha] = channelsOf(colour);
+  if (!alpha) return { [property]: "none" };
+  const hex = [red!, green!, blue!].map((part) => part.toString(16).padStart(2, "0")).join("");
+  return { [property]: `#${hex}`, [`${property}-opacity`]: alpha < 255 ? alpha / 255 : undefined };
+}
+
+let pixel: OffscreenCanvasRenderingContext2D | undefined;
+
+/** Mixing gives `color()`, and a transition `oklab()`. Painting a pixel reads them all. */
+function channelsOf(colour: string): Uint8ClampedArray {
+  pixel ??= new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true })!;
+  pixel.clearRect(0, 0, 1, 1);
+  pixel.fillStyle = "transparent"; // it stays so for "none"
+  pixel.fillStyle = colour;
+  pixel.fillRect(0, 0, 1, 1);
+  return pixel.getImageData(0, 0, 1, 1).data;
 }
 
 export function font(style: CSSStyleDeclaration, scale = 1): Attributes {

@@ -5,7 +5,7 @@ import textwrap
 from workbench.views._document import Document
 from workbench.views._picture.graph import graph_panel
 from workbench.views._picture.iteration import iteration_panel
-from workbench.views._picture.svg import remark, sheet
+from workbench.views._picture.svg import WIDTH, remark, sheet
 from workbench.views._picture.timeline import timeline_panel
 
 
@@ -14,12 +14,14 @@ def picture(snapshot: Document) -> str:
     documents = snapshot["documents"]
     graph, timeline = documents.get("graph"), documents.get("timeline")
     progress = documents.get("progress") or {}
+    timed = timeline and (timeline["steps"] or not graph)
     panels = []
     if graph:
-        panels.append(graph_panel(graph, _badges(documents.get("signature") or {}, progress)))
+        badges = _badges(documents.get("signature") or {}, progress)
+        panels.append(graph_panel(graph, badges, WIDTH if timed else 0))
     if problem := progress.get("problem"):
         panels.append(remark(textwrap.shorten(problem["message"], 120, placeholder="…")))
-    if timeline and (timeline["steps"] or not graph):
+    if timed:
         panels.append(timeline_panel(timeline))
         if progress.get("outdated"):
             panels.append(remark("This timeline is from before the last change."))

@@ -12,6 +12,7 @@ from workbench.views._picture.layout import RIGHT, Box
 from workbench.views._picture.svg import INK, MUTED, PAPER, mix, rect, tag, text, width_of
 
 _LONGEST_TEXT = 28
+_BADGES = {"error": "#bd3336", "cannot run": "#8a5a00", "cluster": svg.COMPILED}
 
 
 class Face(NamedTuple):
@@ -48,7 +49,9 @@ def faces_of(graph: Document, folding: Folding, badges: Mapping[str, str]) -> It
         )
         words = [badges[node["name"]] for node in nodes if node["name"] in badges]
         if not folded:
-            words += ["cannot run"] * bool(first["obstacle"]) + [first["fate"] or ""]
+            words += ["cannot run"] * bool(first["obstacle"]) + [
+                first["fate"] or first["cluster"] or ""
+            ]
         yield Face(
             title=(not folded and first["literal"]) or _title(label),
             subtitle=svg.shortened(subtitle, _LONGEST_TEXT),
@@ -96,7 +99,7 @@ def card(face: Face, box: Box, flow: complex) -> str:
     ]
     if face.badge:
         length = width_of(face.badge, 10) + 10
-        fill = "#bd3336" if face.badge == "error" else mix(INK, 0.72)
+        fill = _BADGES.get(face.badge.partition("_")[0], mix(INK, 0.72))
         marks += [
             rect(width + 5 - length, -8, length, 13, rx=6.5, fill=fill),
             text(

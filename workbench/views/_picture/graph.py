@@ -22,7 +22,7 @@ _WIRE = mix(INK, 0.42)
 _DASHES = {"data": None, "crossing": "4 3", "control": "1 3"}
 
 
-def graph_panel(graph: Document, badges: Mapping[str, str]) -> Panel:
+def graph_panel(graph: Document, badges: Mapping[str, str], least_width: float) -> Panel:
     """`badges` has a word, such as "fetch", for some of the nodes."""
     if not graph["nodes"]:
         return svg.remark("This graph is empty.")
@@ -50,7 +50,7 @@ def graph_panel(graph: Document, badges: Mapping[str, str]) -> Panel:
     legend, legend_width = svg.legend(
         ((svg.shortened(d["label"], 20), {"fill": d["colour"]}) for d in devices[:4]), 10
     )
-    width = max(size.real * scale, legend_width + width_of(summary))
+    width = max(size.real * scale, legend_width + width_of(summary), least_width)
     origin = complex(width / 2, 26 + size.imag * scale / 2) - bounds.centre * scale
     markup = (
         legend

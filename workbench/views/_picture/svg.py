@@ -135,7 +135,8 @@ def remark(words: str) -> Panel:
 def sheet(panels: Sequence[Panel]) -> str:
     """A whole picture, with the panels one under another."""
     width = round(max(panel.width for panel in panels)) + 2 * MARGIN
-    marks, height = [], 0
+    marks: list[str] = []
+    height = 0
     for panel in panels:
         if marks:
             marks.append(tag("path", d=f"M0 {height}h{width}", stroke=LINE))

@@ -108,8 +108,8 @@ def _rows_shown(timeline: Document, spans: Sequence[int]) -> dict[int, int]:
 
 
 def _device(timeline: Document, lane: int) -> Document:
-    name = timeline["lanes"][lane]["device"]
-    return next(device for device in timeline["devices"] if device["name"] == name)
+    devices: list[Document] = timeline["devices"]
+    return next(device for device in devices if device["name"] == timeline["lanes"][lane]["device"])
 
 
 def _lane_names(timeline: Document, tops: dict[int, int], heights: list[int]) -> tuple[str, float]:
@@ -139,7 +139,7 @@ def _bars(
 ) -> dict[tuple[int, int], list[Bar]]:
     """By lane and row. A row has fewer bars than pixels, however many spans it has."""
     starts, durations, row_of = (timeline["spans"][key] for key in ("start", "duration", "row"))
-    bars = defaultdict(list[Bar])
+    bars: dict[tuple[int, int], list[Bar]] = defaultdict(list)
     for span in spans:
         lane, row = _lane(timeline, span), row_of[span]
         if row >= rows.get(lane, 0):

@@ -1,0 +1,124 @@
+"""Files from `to_html`, opened from the disk with no network, and the pictures they export."""
+
+import struct
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from playwright.sync_api import expect
+
+import workbench as wb
+
+pytestmark = pytest.mark.browser
+
+SVG = "{http://www.w3.org/2000/svg}"
+MARKUP = "<img src=x onerror=alert(1)>"
+SCRIPT = "</script><!--<script>"
+GRAPH = f"""
+node {{ name: "{SCRIPT}" op: "Placeholder" attr {{ key: "dtype" value {{ type: DT_FLOAT }} }} }}
+node {{ name: "{MARKUP}" op: "Neg" input: "{SCRIPT}" device: "/gpu:0" }}
+node {{ name: "out" op: "Tanh" input: "{MARKUP}" }}
+"""
+FEEDS = {SCRIPT: [1.0, 2.0]}
+
+
+@pytest.fixture
+def session(tmp_path):
+    (tmp_path / "graph.pbtxt").write_text(GRAPH)
+    with wb.Session(wb.load_graph(tmp_path / "graph.pbtxt"), gpus=1, emulate=True) as session:
+        yield session
+
+
+@pytest.fixture
+def open_page(shared_lab, tmp_path):
+    """Also checks that a page asked for nothing, broke no rule of its policy and ran no name."""
+    windows, mishaps = [], []
+
+    def open_page(shown, **options):
+        shown.to_html(path := tmp_path / f"page{len(windows)}.html")
+        windows.append(shared_lab.page.context.browser.new_context(offline=True, **options))
+        page = windows[-1].new_page()
+        page.on(
+            "request", lambda r: r.url.startswith((path.as_uri(), "data:")) or mishaps.append(r)
+        )
+        page.on("console", lambda message: message.type != "error" or mishaps.append(message.text))
+        page.on("pageerror", lambda error: mishaps.append(error))
+        page.on("dialog", lambda dialog: (mishaps.append(dialog.message), dialog.dismiss()))
+        page.goto(path.as_uri())
+        return page
+
+    yield open_page
+    for window in windows:
+        window.close()
+    assert mishaps == []
+
+
+def card(page, name):
+    return page.locator(f'.wb-card[data-node="{name}"]')
+
+
+def exported(page, view, kind):
+    page.get_by_role("button", name=f"Export the {view} as a picture").click()
+    with page.expect_download() as download:
+        page.get_by_role("menuitem", name=f"Export as {kind}").click()
+    assert download.value.suggested_filename == f"{view}.{kind.lower()}"
+    return Path(download.value.path()).read_bytes()
+
+
+def words(source):
+    """Those of an SVG file that is plain enough for any program."""
+    assert not any(part in source for part in (b"foreignObject", b"var(", b"color(", b"style"))
+    return [text.text for text in ElementTree.fromstring(source).iter(f"{SVG}text")]
+
+
+def test_a_trace_is_explored_offline(open_page, session):
+    page = open_page(session.trace("out", FEEDS, steps=3))
+    expect(card(page, MARKUP)).to_contain_text("onerror=alert(1)>")
+    expect(card(page, SCRIPT)).to_contain_text(SCRIPT.partition("/")[2])  # "<" is its scope
+
+    search = page.get_by_role("combobox", name="Find a node")
+    search.fill("onerror")
+    expect(page.get_by_role("listbox", name="Matches")).to_contain_text(MARKUP)
+    search.press("Enter")
+    expect(card(page, MARKUP)).to_have_attribute("aria-selected", "true")
+    expect(page.locator('.wb-selected[data-kind="op"]')).to_have_attribute("data-name", MARKUP)
+
+    before = card(page, MARKUP).bounding_box()["width"]
+    page.get_by_role("button", name="Zoom out of the graph").click()
+    assert card(page, MARKUP).bounding_box()["width"] < before
+    expect(page.locator("img")).to_have_count(0)
+
+
+def test_a_workbench_follows_the_theme_and_exports_what_it_shows(open_page, session):
+    widget = wb.Workbench(session.graph, session=session, fetches=["out"], feeds=FEEDS)
+    widget._on_run(steps=3)
+    widget._background.wait()
+    page = open_page(widget, color_scheme="dark")
+    widget.close()
+    expect(page.locator(".wb-root")).to_have_css("background-color", "rgb(33, 33, 33)")
+    expect(card(page, "out")).to_be_visible()
+    card(page, "out").evaluate(
+        "card => card.style.cssText += 'transition: none; background: oklab(1 0 0)'"
+    )
+    graph = exported(page, "graph", "SVG")
+    assert b'fill="#000000"' not in graph  # a colour in any notation is read
+    assert {"out", "Tanh", "GPU:0", SCRIPT.partition("/")[2]} <= set(words(graph))
+    assert ElementTree.fromstring(graph).find(f"{SVG}rect").get("fill") == "#212121"
+
+    page.get_by_role("button", name="Dark theme").click()
+    timeline = exported(page, "timeline", "SVG")
+    assert {"CPU:0", "(emulated)", "copies data", "copy"} <= set(words(timeline))
+    root = ElementTree.fromstring(timeline)
+    assert root.find(f"{SVG}rect").get("fill") == "#ffffff"
+
+    png = exported(page, "timeline", "PNG")
+    assert png.startswith(b"\x89PNG")
+    assert struct.unpack(">II", png[16:24]) == tuple(
+        3 * int(root.get(s)) for s in ("width", "height")
+    )
+
+
+def test_without_scripts_a_page_shows_its_picture(open_page, session):
+    page = open_page(session.graph, java_script_enabled=False)
+    expect(page.get_by_role("img", name="A graph of 3 nodes.")).to_contain_text(MARKUP)
+    expect(page.get_by_role("button", name="Dark theme")).to_be_hidden()
