@@ -92,7 +92,7 @@ def generated(
             raise InvalidArgumentError("An identity has two sizes, such as 100, 100.", node=name)
         if len(sizes) == 1:
             return generated(name, generator, sizes * 2, dtype)
-        return np.eye(*sizes, dtype=dtype)  # type: ignore[call-overload,no-any-return]
+        return np.eye(*sizes, dtype=dtype)
     if generator == "range":
         return _in_dtype(name, np.arange(count).reshape(sizes), dtype)
     if generator == "random":

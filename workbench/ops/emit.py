@@ -50,7 +50,9 @@ def emit(op_type: str, /, *inputs: Any, name: str | None = None, **attrs: Any) -
     for index, value in enumerate(inputs):
         if type(value) is not Tensor:
             edges.append(_add_operand(graph, op, name, inputs, index, source))
-        elif value.node:  # which raises if an edit has removed it
+        elif value._identities is graph._identities and value._output in nodes:
+            edges.append(value._output)
+        elif value.node:  # the graph was edited: this follows a rename, and raises for a removal
             edges.append(value._edge)
     full_attrs, outputs = infer(op, name, tuple(edges), attrs or NO_ATTRS, nodes)
     controls = _control_inputs(graph, scope.controls) if scope.controls else ()

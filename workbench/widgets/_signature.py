@@ -207,7 +207,7 @@ class Signature:
         name, spec, old = placeholder.name, placeholder.outputs[0], self._given.get(reference)
         if old is None or old.spec != spec:
             try:
-                value = _feeds.checked(name, spec, old and old.start)
+                value: Array | None = _feeds.checked(name, spec, old and old.start)
             except InvalidArgumentError:
                 value = _feeds.first_guess(name, spec)
             self._store(reference, spec, value)

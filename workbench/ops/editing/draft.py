@@ -94,7 +94,9 @@ def _axes_to_follow(nodes: Nodes, before: Nodes) -> Nodes:
         if node.op not in OPS or OPS[node.op].host_inputs != ("reduction_indices",):
             continue
         old, new = _rank(before.get(name), before), _rank(node, nodes)
-        for axes in operands(node, nodes) if new not in (None, old) else ():
+        if new is None or new == old:
+            continue
+        for axes in operands(node, nodes):
             value = nodes[axes].attrs["value"]
             means_all = value.ndim == 1 and value.tolist() == [*range(old or 0)]
             if means_all and ports(node)[1:] == [axes]:

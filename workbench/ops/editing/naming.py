@@ -50,7 +50,8 @@ def ungroup(draft: Draft, scope: str) -> None:
 def duplicate(draft: Draft, names: Sequence[str]) -> None:
     """The copies read each other where the originals do, and else what the originals read."""
     originals = draft.with_belongings(_nodes_of(draft, names))
-    used, copies = draft.scopes() | draft.nodes.keys(), {}
+    used = draft.scopes() | draft.nodes.keys()
+    copies: dict[str, str] = {}
     for name in sorted(originals, key=len):  # an owner before what is named inside it
         owner = name
         while owner and owner not in copies:
@@ -115,11 +116,11 @@ def _apply(draft: Draft, names: Mapping[str, str]) -> None:
                 node=old,
             )
     basis, nodes = {}, {}
-    for old in draft.nodes.values():
-        new = renamed(old, names)
+    for before in draft.nodes.values():
+        node = renamed(before, names)
         # Only an unfinished node's reason has names in it, so no other needs checking again.
-        stale = new is not old and is_unfinished(old)
-        basis[new.name], nodes[new.name] = new._replace(obstacle=None) if stale else new, new
+        stale = node is not before and is_unfinished(node)
+        basis[node.name], nodes[node.name] = node._replace(obstacle=None) if stale else node, node
     draft.basis, draft.nodes = basis, nodes
     draft.taken |= {new: draft.graph._identities.of(old) for old, new in names.items()}
     draft.renamed |= names
