@@ -155,7 +155,8 @@ def test_bad_input_is_refused_and_changes_nothing(hand, kind, fields, reason):
 
 
 def test_copies_read_each_other_and_groups_come_undone(hand):
-    hand.do("duplicate", nodes=["y", "total"])
+    hand.do("duplicate", nodes=["y", "total"], pin={"y": [1, 2]}, offset=[200, 0])
+    assert hand.graph["y_1"].position == (201, 2)
     assert hand.document()["made"] == ["y_1", "total_1"]
     assert hand.graph["total_1"].inputs == ("y_1", "total_1/reduction_indices")
     names = [node.name for node in hand.graph]

@@ -20,7 +20,7 @@ _KINDS: dict[str, tuple[str, Callable[..., None]]] = {}
 _FIELDS: dict[str, Any] = {
     **dict.fromkeys(("op", "name", "node", "source", "target", "attr", "text", "scope"), str),
     **dict.fromkeys(("generator", "shape", "device"), str),
-    **dict.fromkeys(("nodes", "cells", "position"), list | tuple),
+    **dict.fromkeys(("nodes", "cells", "position", "offset"), list | tuple),
     **dict.fromkeys(("positions", "pin", "from"), Mapping),
     "port": int | None,
     "seed": int,
@@ -122,8 +122,8 @@ def _remove(draft: Draft, nodes: list[str]) -> None:
 
 
 @_kind("duplicate")
-def _duplicate(draft: Draft, nodes: list[str]) -> None:
-    naming.duplicate(draft, nodes)
+def _duplicate(draft: Draft, nodes: list[str], offset: Any = (40, 40)) -> None:
+    naming.duplicate(draft, nodes, _point(offset))
 
 
 @_kind("group")
@@ -148,10 +148,14 @@ def _place(draft: Draft, nodes: list[str], device: str) -> None:
 def _move(draft: Draft, positions: Positions) -> None:
     for name, position in positions.items():
         node = draft.node(name)
-        if not is_position(position):
-            raise InvalidArgumentError(f"A position is two numbers, not {str(position)[:40]}.")
-        if (rounded := (round(position[0]), round(position[1]))) != node.position:
-            draft.put(node._replace(position=rounded))
+        if (point := _point(position)) != node.position:
+            draft.put(node._replace(position=point))
+
+
+def _point(position: Any) -> tuple[int, int]:
+    if not is_position(position):
+        raise InvalidArgumentError(f"A position is two numbers, not {str(position)[:40]}.")
+    return round(position[0]), round(position[1])
 
 
 @_kind("tidy")

@@ -37,7 +37,8 @@ export type Edit =
   /** `node` may also be a scope. What is named inside it follows. */
   | { kind: "rename"; node: string; name: string }
   | { kind: "remove"; nodes: string[] }
-  | { kind: "duplicate"; nodes: string[] }
+  /** `offset` is how far the copies are from those originals that have a position. */
+  | { kind: "duplicate"; nodes: string[]; offset?: Position }
   /** Without a `scope`, a free name is chosen. */
   | { kind: "group"; nodes: string[]; scope?: string }
   | { kind: "ungroup"; scope: string }

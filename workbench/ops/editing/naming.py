@@ -11,8 +11,6 @@ from workbench.graph.scope import check_name
 from workbench.ops.editing.draft import Draft, edit
 from workbench.ops.editing.unfinished import is_unfinished, with_attrs
 
-_COPY_OFFSET = 40
-
 
 def rename_node(graph: Graph, node: Any, name: str) -> None:
     def change(draft: Draft) -> None:
@@ -47,7 +45,7 @@ def ungroup(draft: Draft, scope: str) -> None:
     _apply(draft, {name: outer + name.removeprefix(f"{scope}/") for name in members})
 
 
-def duplicate(draft: Draft, names: Sequence[str]) -> None:
+def duplicate(draft: Draft, names: Sequence[str], offset: tuple[int, int]) -> None:
     """The copies read each other where the originals do, and else what the originals read."""
     originals = draft.with_belongings(_nodes_of(draft, names))
     used = draft.scopes() | draft.nodes.keys()
@@ -70,7 +68,7 @@ def duplicate(draft: Draft, names: Sequence[str]) -> None:
             copy = with_attrs(copy, {"shared_name": ""})
         if copy.position is not None:
             x, y = copy.position
-            copy = copy._replace(position=(x + _COPY_OFFSET, y + _COPY_OFFSET))
+            copy = copy._replace(position=(x + offset[0], y + offset[1]))
         draft.put(copy)
         if any(n not in draft.nodes for n in predecessors(copy)):
             raise InvalidArgumentError(
