@@ -45,6 +45,8 @@ def test_from_the_jit_switch_to_assembly(lab):
 
     bench.get_by_role("tab", name="Code").click()
     listing = panel.get_by_role("region", name="Listing")
+    expect(listing).to_contain_text("with wb.Graph() as graph:")
+    panel.get_by_role("radio", name="Plan").click()
     expect(listing).to_contain_text("def cpu_0(")
     panel.get_by_role("radio", name="Plan").press("ArrowDown")
     expect(listing).to_contain_text(re.compile(r"for \w+ in range"))

@@ -119,7 +119,7 @@ def test_training_goes_the_same_way(optimizer, rng):
 
 @pytest.mark.parametrize("dtype", sorted(ANY, key=str), ids=str)
 def test_every_bit_of_a_constant_is_kept(dtype, rng):
-    noise = rng.integers(0, 2 if dtype == bool else 256, 300 * dtype.itemsize, "uint8").view(dtype)
+    noise = rng.integers(0, 2 if dtype == np.bool_ else 256, 300 * dtype.itemsize, "uint8").view(dtype)
     values = [noise, noise[:20].reshape(4, 5), noise[0], noise[:0].reshape(3, 0)]
     values += [np.tile(noise[:3], 200), np.ones((1,) * 12, dtype), np.eye(4, 5, dtype=dtype)]
     if dtype.kind in "iu":

@@ -179,6 +179,6 @@ def test_threads_can_build_one_graph():
 
 
 def test_importing_loads_nothing_heavy():
-    heavy = "{'scipy', 'plotly', 'ipywidgets', 'llvmlite', 'cupy'}"
+    heavy = "{'scipy', 'plotly', 'IPython', 'ipywidgets', 'llvmlite', 'cupy'}"
     code = f"import sys, workbench; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

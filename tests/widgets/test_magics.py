@@ -3,7 +3,6 @@
 import gc
 import linecache
 import re
-import subprocess
 import sys
 import traceback
 import weakref
@@ -255,7 +254,7 @@ def test_the_last_expression_is_the_cell_s_value(book):
 
 @pytest.mark.parametrize("line", ["graph", "graph a b", "graph np", "graph for", "trace 1t"])
 def test_a_bad_first_line_is_explained(book, line):
-    with pytest.raises(UsageError, match="name|which graph"):
+    with pytest.raises(UsageError, match=r"name|which graph"):
         book.run(f"%%{line}\nran = True")
     assert "ran" not in book.shell.user_ns
 
@@ -287,11 +286,6 @@ def test_trace_with_no_step_says_so_and_can_hold_a_graph_cell(book, capsys):
         assert book.run(cell, "a") == -2
     assert len(book.g) == 4
     assert "c" in [span.name for span in book.t.spans]
-
-
-def test_importing_the_package_does_not_import_ipython():
-    check = "import sys, workbench; sys.exit('IPython' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 
 def test_the_manual_s_cells_run_and_print_what_it_says(book):

@@ -131,7 +131,7 @@ def _guesses(array: Array) -> Iterator[tuple[Code, Callable[[], Array]]]:
     """What the first elements suggest, each with a function that does what its source says."""
     shape, dtype = array.shape, array.dtype
     size = literal(shape[0] if array.ndim == 1 else shape)
-    kind = None if dtype == float else literal(dtype)
+    kind = None if dtype == np.float64 else literal(dtype)
     kinds = [] if kind is None else [kind]
     if array.size == 0 or not array.flat[:_FEWEST_IN_A_FORMULA].any():
         yield call("np.zeros", size, *kinds), lambda: np.zeros(shape, dtype)
@@ -154,7 +154,7 @@ def _guesses(array: Array) -> Iterator[tuple[Code, Callable[[], Array]]]:
         if isinstance(step, int) and stop - step == last and abs(stop) + abs(first) < 2**53:
             bounds = [first, stop, step][first == 0 and step == 1 : 2 + (step != 1)]
             steps = call("np.arange", *map(literal, bounds), dtype=literal(dtype)).before(tail)
-            yield steps, lambda: np.arange(first, stop, step, dtype).reshape(shape)
+            yield steps, lambda: np.arange(first, stop, step, dtype=dtype).reshape(shape)
         if dtype.kind == "f" and (ends := _numbers(array.flat[[0, -1]])) is not None:
             spaced = call("np.linspace", *map(literal, [*ends, array.size]), dtype=kind)
             yield (

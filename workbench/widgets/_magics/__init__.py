@@ -90,7 +90,7 @@ class WorkbenchMagics(Magics):
             if name is not None:
                 self.shell.user_ns[name] = trace
             if trace.spans:
-                display(trace)
+                display(trace)  # type: ignore[no-untyped-call]
             else:
                 print("No step ran in this cell, so there is no timeline.", file=sys.stderr)
 

@@ -30,7 +30,7 @@ class Meanwhile(Nodes):
         return super().__contains__(name) or name in self.consumers
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default
+        return self[name] if name in self else default  # noqa: SIM401
 
     def copy(self) -> Nodes:
         """Sessions see this, and would drop the value of a variable that is not made again yet."""

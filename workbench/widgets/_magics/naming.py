@@ -66,7 +66,7 @@ class Namer:
             names = self._new_names(held, fresh)
             for name in (*fresh, *names.values()):
                 del nodes[name]
-            nodes.update((names.get(name, name), renamed(n, names)) for name, n in fresh.items())
+            nodes.update((n.name, n) for n in [renamed(node, names) for node in fresh.values()])
             graph._edits += bool(names)  # the statement may have run a step under the old names
         handles = [reference() for reference in self._handles[mark.handle_count :]]
         for handle in {*handles, *(value for _, value in held)}:
@@ -80,7 +80,7 @@ class Namer:
         }
 
     def _new_names(
-        self, held: list[tuple[str, Tensor | Node]], fresh: Mapping[str, Node]
+        self, held: list[tuple[str, Tensor | Node]], fresh: dict[str, Node]
     ) -> dict[str, str]:
         """Each new name is put in the graph for now, so that no two are alike."""
         graph, names = self._graph, dict[str, str]()
