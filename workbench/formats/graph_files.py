@@ -67,8 +67,13 @@ def save_graph(graph: Graph, path: str | os.PathLike[str]) -> None:
     suffix = _as_path(path).suffix.lower()
     if suffix not in (".pb", ".pbtxt", ".txt"):
         raise InvalidArgumentError(f"Cannot save {path}: end it in .pb, or for text, in .pbtxt.")
+    write_atomically(path, graph_file_content(graph, text=suffix != ".pb", name=str(path)))
+
+
+def graph_file_content(graph: Graph, *, text: bool, name: str = "this graph") -> bytes:
+    """A GraphDef, as text or binary. An error speaks of it by `name`."""
     too_large = ResourceExhaustedError(
-        f"Cannot save {path}: a graph file holds under 2 GiB. Make large constants placeholders, "
+        f"Cannot save {name}: a graph file holds under 2 GiB. Make large constants placeholders, "
         "and feed them."
     )
     constants = [n.outputs[0].nbytes or 0 for n in graph if n.op == "Const" and not n.obstacle]
@@ -79,27 +84,32 @@ def save_graph(graph: Graph, path: str | os.PathLike[str]) -> None:
         content = message.SerializeToString(deterministic=True)
     except (EncodeError, ValueError):
         raise too_large from None
-    if suffix != ".pb":
+    if text:
         if _has_undeclared_fields(message):
             raise InvalidArgumentError(
-                f"Cannot save {path}: the graph's file had fields that we know only by number, "
+                f"Cannot save {name}: the graph's file had fields that we know only by number, "
                 "and text would lose them. Save it as .pb."
             )
         content = text_format.MessageToString(message).encode()
     if len(content) > MAX_FILE_BYTES:
         raise too_large
-    write_atomically(path, content)
+    return content
 
 
 def parse_graph_def(content: bytes) -> GraphDef:
     """The GraphDef in a file's content, of whichever kind that is."""
+    return parse_graph_file(content)[0]
+
+
+def parse_graph_file(content: bytes) -> tuple[GraphDef, str, bool]:
+    """The graph, the name of the kind of message that held it, and whether that was text."""
     text = content.removeprefix(b"\xef\xbb\xbf")
     if not text.strip():
         raise InvalidArgumentError("It is empty. Save or copy it again.")
     if not _BINARY.search(text[:4096]) and (first := _FIRST_FIELD.match(text)):
         for kind in _KINDS:
             if first[1].decode() in kind.DESCRIPTOR.fields_by_name:
-                return _inner(_parse_text(text, kind))
+                return _inner(_parse_text(text, kind)), kind.DESCRIPTOR.name, True
     # Binary messages do not say what they are, and one kind often parses as another.
     parsed = False
     for kind in _KINDS:
@@ -109,7 +119,7 @@ def parse_graph_def(content: bytes) -> GraphDef:
             continue
         parsed = True
         if _looks_like_a_graph(message):
-            return message
+            return message, kind.DESCRIPTOR.name, False
     for start, what in _OTHER_KINDS.items():
         if text.lstrip().startswith(start):
             raise InvalidArgumentError(f"It is {what}. {_WHAT_LOADS}")

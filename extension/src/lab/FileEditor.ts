@@ -96,6 +96,8 @@ export class FileEditor extends ViewPanel<FileEditorProps> {
     if (content === undefined) return;
     remote.content = content;
     model.fromString(content);
+    model.sharedModel.clearUndoHistory(); // it would keep every version of the bytes
+    model.dirty = true;
   }
 
   /** The server's editor of the document as it is now, which a revert or a second tab can change. */

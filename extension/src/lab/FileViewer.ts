@@ -1,3 +1,4 @@
+import { showErrorMessage } from "@jupyterlab/apputils";
 import type { DocumentRegistry } from "@jupyterlab/docregistry";
 import type { Contents } from "@jupyterlab/services";
 
@@ -14,10 +15,16 @@ export class FileViewer extends ViewPanel<FileProps> {
     private readonly context: DocumentRegistry.Context,
     private readonly server: Server,
     contents: Contents.IManager,
-    private readonly openEditor: (path: string) => Promise<void>,
+    /** Says whether the editor is a tab of this page. */
+    private readonly openEditor: (path: string) => Promise<boolean>,
   ) {
     super();
     context.model.readOnly = true;
+    // JupyterLab's own would delete the file to be replaced, and then have nothing to write.
+    context.saveAs = async () => {
+      await showErrorMessage("This is only a view", "Use Duplicate in the file browser.");
+      return false;
+    };
     void context.ready.then(() => {
       if (this.isDisposed) return;
       // Disposing of a widget cuts the connections that name it.
@@ -48,8 +55,7 @@ export class FileViewer extends ViewPanel<FileProps> {
   private async edit(): Promise<void> {
     const inPlace = this.file?.editing?.how === "in place";
     const { path } = inPlace ? this.context : await this.server.copyGraph(this.context.localPath);
-    await this.openEditor(path);
-    if (inPlace) this.parent?.close();
+    if ((await this.openEditor(path)) && inPlace) this.parent?.close();
   }
 
   private redraw(problem?: string): void {

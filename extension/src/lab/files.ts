@@ -57,7 +57,9 @@ class Factory extends ABCWidgetFactory<DocumentWidget> {
   }
 
   protected createNewWidget(context: DocumentRegistry.Context): DocumentWidget {
-    return new DocumentWidget({ context, content: this.content(context) });
+    const widget = new DocumentWidget({ context, content: this.content(context) });
+    widget.toolbar.hide();
+    return widget;
   }
 }
 
@@ -65,7 +67,9 @@ function activate(app: JupyterFrontEnd, restorer: ILayoutRestorer | null): void 
   const { commands, docRegistry, serviceManager } = app;
   const server = new Server(serviceManager.serverSettings);
   const openEditor = async (path: string) => {
-    await commands.execute("docmanager:open", { path, factory: EDITOR });
+    const tab = (await commands.execute("docmanager:open", { path, factory: EDITOR })) as
+      Widget | undefined;
+    return tab?.isAttached ?? false; // Notebook 7 opens another page instead
   };
 
   for (const type of FILE_TYPES) docRegistry.addFileType(type);
