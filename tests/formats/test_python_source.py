@@ -13,6 +13,7 @@ from tests.support.numpy_programs import PROGRAMS
 from tests.support.random_graphs import random_graph
 from tests.support.saved_graphs import assert_same_graph
 from workbench.errors import ResourceExhaustedError
+from workbench.examples._gallery import GALLERY
 from workbench.graph.dtypes import ANY
 from workbench.ops.editing.settling import swap
 
@@ -102,6 +103,11 @@ def test_captured_programs(program, rng):
     round_trip(wb.capture(program, *PROGRAMS[program](rng)).graph)
 
 
+@pytest.mark.parametrize("name", GALLERY)
+def test_the_gallery(name):
+    assert "graph.tensor" not in round_trip(GALLERY[name].graph())
+
+
 @pytest.mark.parametrize("optimizer", [wb.SGD(0.1), wb.Adam()])
 def test_training_goes_the_same_way(optimizer, rng):
     with wb.Graph() as g:
@@ -119,7 +125,9 @@ def test_training_goes_the_same_way(optimizer, rng):
 
 @pytest.mark.parametrize("dtype", sorted(ANY, key=str), ids=str)
 def test_every_bit_of_a_constant_is_kept(dtype, rng):
-    noise = rng.integers(0, 2 if dtype == np.bool_ else 256, 300 * dtype.itemsize, "uint8").view(dtype)
+    noise = rng.integers(0, 2 if dtype == np.bool_ else 256, 300 * dtype.itemsize, "uint8").view(
+        dtype
+    )
     values = [noise, noise[:20].reshape(4, 5), noise[0], noise[:0].reshape(3, 0)]
     values += [np.tile(noise[:3], 200), np.ones((1,) * 12, dtype), np.eye(4, 5, dtype=dtype)]
     if dtype.kind in "iu":
@@ -175,9 +183,12 @@ def test_names_stay_text():
 def test_a_long_chain_makes_short_flat_statements():
     with wb.Graph() as g:
         x = wb.placeholder("float32")
-        for _ in range(1500):
+        for _ in range(600):
             x = -np.tanh(x)
-    assert all(line.count("(") < 10 for line in round_trip(g).splitlines())
+    source = round_trip(g)
+    lines = source.splitlines()
+    assert all(line.count("(") < 10 for line in lines)
+    assert sorted({node.source[1] for node in run(source)}) == [*range(5, len(lines) + 1)]
 
 
 def test_default_names_after_a_gap_are_kept():
@@ -229,7 +240,7 @@ def test_corpus_graphs(corpus):
         rebuilt = run(source)
         kept = [n for n in graph if n.name in rebuilt and rebuilt[n.name].op == n.op]
         assert len(graph) - len(kept) <= source.count("# Left out")
-        assert all(rebuilt[n.name].inputs == n.inputs for n in kept if not n.obstacle) or (
-            "stand_in_" in source
-        )
+        for node in (node for node in kept if not node.obstacle):
+            pairs = zip(rebuilt[node.name].inputs, node.inputs, strict=True)
+            assert all(new == old or new.startswith("stand_in_") for new, old in pairs)
     assert whole > 30

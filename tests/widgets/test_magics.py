@@ -295,3 +295,15 @@ def test_the_manual_s_cells_run_and_print_what_it_says(book):
             book.run(cell)
     assert re.findall(r"```text\n(.*?)```", page, re.DOTALL)[0] in shown.stdout
     assert book.vector.ravel() == pytest.approx([0.8944, -0.4472], abs=1e-4)
+
+
+def test_a_workbench_follows_a_rerun_and_keeps_its_variables(book, until):
+    cell = "count = wb.variable(0)\ntick = wb.assign(count, count + {})"
+    book.graph(cell.format(1), "a")
+    session = wb.Session(book.g)
+    bench = wb.Workbench(book.g, session=session, fetches=["tick"])
+    assert [session.run("tick") for _ in range(2)] == [1, 2]
+    book.graph(cell.format("10") + "\nlater = -tick", "a")
+    until(bench, "graph", lambda graph: "later" in [node["name"] for node in graph["nodes"]])
+    assert session.run("tick") == 12
+    bench.close()

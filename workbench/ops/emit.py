@@ -2,6 +2,8 @@
 
 import os
 import sys
+import weakref
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from types import FrameType, MappingProxyType
 from typing import Any
@@ -21,6 +23,8 @@ from workbench.ops.tensor import Tensor
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _BUILDER_FOLDERS = tuple(os.path.join(_PACKAGE, name, "") for name in ("ops", "graph"))
 _INT32 = np.iinfo(np.int32)
+_LONGEST_SCAN = 4096  # bytes of bytecode
+_line_tables: dict[int, list[tuple[int, int]]] = {}
 
 
 def graph_of(values: Sequence[Any]) -> Graph:
@@ -113,7 +117,20 @@ def _users_line() -> tuple[str, int] | None:
     frame: FrameType | None = sys._getframe(2)
     while frame is not None and frame.f_code.co_filename.startswith(_BUILDER_FOLDERS):
         frame = frame.f_back
-    return None if frame is None else (frame.f_code.co_filename, frame.f_lineno)
+    if frame is None:
+        return None
+    is_far = frame.f_lasti > _LONGEST_SCAN
+    return frame.f_code.co_filename, _line_in_long_code(frame) if is_far else frame.f_lineno
+
+
+def _line_in_long_code(frame: FrameType) -> int:
+    """`f_lineno` scans from the code's start, so a generated script would take quadratic time."""
+    code, key = frame.f_code, id(frame.f_code)  # hashing code is as slow as scanning it
+    if key not in _line_tables:
+        _line_tables[key] = [(start, line) for start, _, line in code.co_lines() if line]
+        weakref.finalize(code, _line_tables.pop, key, None)
+    table = _line_tables[key]
+    return table[bisect_right(table, frame.f_lasti, key=lambda entry: entry[0]) - 1][1]
 
 
 def add_attrs(graph: Graph, name: str, attrs: Mapping[str, Any]) -> None:

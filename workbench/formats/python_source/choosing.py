@@ -73,7 +73,7 @@ class Speller:
     def _try(self, code: Code, node: Node, inputs: Sequence[Code | Array]) -> int:
         """How many outputs `code` gives, or 0 if it does not make just `node` and its literals.
 
-        Only our own templates and literals are evaluated, and no node's name is among them.
+        What is evaluated is one of our own templates, in which the user's text is a literal.
         """
         scratch = Graph._of(
             self._nodes[producer(tensor)]._replace(

@@ -4,6 +4,7 @@ These are only proposals. `x / y` is a RealDiv for floats, but adds two casts fo
 rules for that belong to the NumPy layer. So `choosing` tries each one out.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -62,6 +63,7 @@ _BUILDERS = {
     "SparseSoftmaxCrossEntropyWithLogits": "cross_entropy",
 }
 _RANDOM = {"RandomUniform": "random_uniform", "RandomStandardNormal": "random_normal"}
+_KEYWORD = re.compile(r"_?[A-Za-z]\w*", re.ASCII)
 _POOLS = {"MaxPool": "max_pool", "AvgPool": "avg_pool"}
 
 
@@ -132,7 +134,7 @@ def with_builders(node: Node, inputs: Sequence[Code]) -> Iterator[Code]:
 
 def with_op(node: Node, inputs: Sequence[Code], attrs: Mapping[str, Code]) -> Code:
     """The way that works for every node."""
-    plain = {key: value for key, value in attrs.items() if key.isascii() and key.isidentifier()}
+    plain = {key: value for key, value in attrs.items() if _KEYWORD.fullmatch(key)}
     odd = [value.after(f"{string(key).text}: ") for key, value in attrs.items() if key not in plain]
     return call("wb.op", string(node.op), *inputs, *[bracket("**{", odd, "}")] * bool(odd), **plain)
 
