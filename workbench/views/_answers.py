@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 MOST_NODES = 300  # every pass has a drawing of its own, and each change draws them all again
 MOST_CLUSTERS = 8
+LONGEST_LISTING = 100_000  # characters; a graph's Python holds its constants
 
 
 def with_answers(
@@ -26,7 +27,8 @@ def with_answers(
     documents = {name: kept for name, kept in snapshot["documents"].items() if name != "editor"}
     documents["progress"] = documents["progress"] | {"running": False}
     if len(graph) > MOST_NODES:
-        documents |= {"passes": passes_document(), "code": code_document()}
+        documents["passes"] = passes_document()
+        documents["code"] = code_document() | {"planned": explanation is not None}
         note = f"The Passes and Code tabs are saved only up to {MOST_NODES} nodes."
         return snapshot | {"documents": documents, "omitted": [note]}
     documents["passes"] = passes_document(graph, devices, explanation)
@@ -35,7 +37,7 @@ def with_answers(
         for name in (stage["name"] for stage in documents["passes"]["stages"])
     ]
     answers += _listings(graph, explanation)
-    documents["code"] = code_document(explanation, None, "graph", graph=graph)
+    documents["code"] = code_document(explanation) | {"shown": None}
     return snapshot | {"documents": documents, "answers": answers}
 
 
@@ -47,7 +49,8 @@ def _listings(graph: Graph, explanation: "Explanation | None") -> Iterator[Docum
         wanted += [(code.name, "loops") for code in explanation.clusters[:MOST_CLUSTERS]]
     for cluster, form in wanted:
         listing = code_document(explanation, cluster, form, graph=graph)
-        yield _answer(listing, type="code", cluster=cluster, form=form)
+        if len(listing["shown"]["text"]) <= LONGEST_LISTING:
+            yield _answer(listing, type="code", cluster=cluster, form=form)
 
 
 def _answer(document: Document, **ask: str | None) -> Document:
