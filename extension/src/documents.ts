@@ -70,6 +70,8 @@ export interface GraphEdge {
   /** Worked out in the page, for a graph drawn with ports: the indices of those at its ends. */
   output?: number;
   port?: number;
+  /** An earlier edge brings the same tensor to the same node, and has the label. */
+  again?: boolean;
 }
 
 export interface GraphDocument extends Versioned {

@@ -8,6 +8,7 @@ import {
   changes,
   cornersOf,
   NEW_CARD,
+  offsetOfCopies,
   roomForNew,
   shifted,
 } from "../src/editor/positions";
@@ -127,6 +128,13 @@ describe("positions", () => {
       const [x, y] = roomForNew(layout, layout, source, box("x"));
       expect(others("").filter(([, other]) => overlaps(other, { x, y, ...NEW_CARD }))).toEqual([]);
     }
+  });
+
+  test("copies lie to the right of the originals, and of their frame", () => {
+    const { drawing, layout, box } = drawn(graphOf(lines, column));
+    const [right, down] = offsetOfCopies(drawing, layout, ["s/y"]);
+    expect(down).toBe(0);
+    expect(box("c1").x + right).toBeGreaterThan(box("/s").x + box("/s").width);
   });
 
   test("a graph built by hand is not folded when it outgrows thirty cards", () => {

@@ -4,12 +4,14 @@ import { count } from "../format";
 import { typeOf } from "./matching";
 import { NodeEditor, OtherAttrs, ScopeEditor } from "./NodeEditor";
 import { Stage, type StageProps } from "./Stage";
+import { useLastingKey } from "./useEditing";
 
 export function GraphEditor(props: StageProps) {
   const { graph } = props;
   const selected = new Set(props.selection);
   const nodes = graph.nodes.filter(({ name }) => selected.has(name));
   const [node] = nodes;
+  const key = useLastingKey(node?.name, props.editor);
   return (
     <Stage fills {...props}>
       <aside className="wb-inspector" aria-label="Inspector">
@@ -25,7 +27,7 @@ export function GraphEditor(props: StageProps) {
           </>
         ) : (
           <>
-            <NodeEditor key={node.name} {...{ node, graph }} />
+            <NodeEditor key={key} {...{ node, graph }} />
             {!node.unfinished && node.outputs.length > 0 && (
               <Section title={node.outputs.length > 1 ? "Outputs" : "Output"}>
                 {node.outputs.map((output) => (

@@ -73,6 +73,7 @@ function Inputs({ node, graph }: NodeProps) {
     return null;
   const { edit, ask } = editing;
   const choose = (port: number | null) => () => ask({ about: "input", target, ports: [port] });
+  const disconnect = (port: number) => edit({ kind: "disconnect", target, port });
   const shown = (tensor: string) => {
     const maker = graph.nodes.find(({ name }) => name === nodeOf(tensor));
     return (!maker?.position && maker?.literal) || tensor;
@@ -87,7 +88,11 @@ function Inputs({ node, graph }: NodeProps) {
             className="wb-source wb-code"
             aria-label={`Input ${name}: ${tensor ?? "not connected"}`}
             data-free={tensor === null || undefined}
+            aria-description="Enter picks a tensor, and Delete disconnects."
             onClick={choose(port)}
+            onKeyDown={({ key }) => {
+              if (tensor !== null && (key === "Delete" || key === "Backspace")) disconnect(port);
+            }}
           >
             {tensor === null ? "Connect…" : shown(tensor)}
           </button>
@@ -96,7 +101,8 @@ function Inputs({ node, graph }: NodeProps) {
             icon="close"
             label={`Disconnect ${name}`}
             disabled={tensor === null}
-            onClick={() => edit({ kind: "disconnect", target, port })}
+            tabIndex={-1}
+            onClick={() => disconnect(port)}
           />
         </div>
       ))}

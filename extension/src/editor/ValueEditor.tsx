@@ -56,6 +56,7 @@ function CellGrid({ node, form, edit }: ValueProps) {
   const [draft, setDraft] = useDraft(JSON.stringify(form.cells), 0);
   const cells = JSON.parse(draft) as Cells;
   const [rows, columns] = [cells.length, cells[0]!.length];
+  const widest = Math.min(Math.max(...form.cells!.flat().map(({ length }) => length)), 6) + 2;
   const [edited, setEdited] = useState(false);
 
   function commit(next: Cells) {
@@ -122,7 +123,7 @@ function CellGrid({ node, form, edit }: ValueProps) {
         role="group"
         aria-label="Cells"
         title="Paste a table to replace them all"
-        style={{ gridTemplateColumns: `repeat(${columns}, minmax(44px, 1fr))` }}
+        style={{ gridTemplateColumns: `repeat(${columns}, minmax(${widest}ch, 1fr))` }}
         {...{ onPaste, onKeyDown }}
       >
         {cells.flatMap((texts, row) =>

@@ -3,7 +3,7 @@ import type { KeyboardEvent } from "react";
 
 import type { Icon } from "../controls";
 import type { GraphDocument } from "../documents";
-import { cardsOf, cornersOf, GRID, shifted } from "./positions";
+import { cardsOf, cornersOf, GRID, offsetOfCopies, shifted } from "./positions";
 import type { Edit } from "./protocol";
 import type { Editing } from "./useEditing";
 
@@ -34,6 +34,10 @@ export function actionsOf(editing: Editing, graph: GraphDocument, nodes: string[
   const free = all.filter((port) => node!.ports![port]!.tensor === null);
   const ports = free.length > 0 ? free : node?.grows ? [all.length] : all;
 
+  const duplicate = () => {
+    const offset = wired ? offsetOfCopies(drawing, layout, nodes) : undefined;
+    edit({ kind: "duplicate", nodes, offset });
+  };
   const nudges = Object.entries(NUDGES).map(([way, [x, y]]) => {
     const nudge = () => {
       const by = { x: 3 * GRID * x, y: 3 * GRID * y };
@@ -60,7 +64,7 @@ export function actionsOf(editing: Editing, graph: GraphDocument, nodes: string[
       label: "Duplicate",
       icon: "duplicate",
       keys: ["Ctrl+D"],
-      run: when(nodes.length, { kind: "duplicate", nodes }),
+      run: nodes.length > 0 ? duplicate : null,
     },
     {
       label: "Group into a scope",

@@ -1,6 +1,6 @@
 /** From where cards are drawn to the positions that Python keeps for nodes. */
 import type { Drawing, Item } from "../graph/folding";
-import { type Box, centreOf, type Point } from "../graph/geometry";
+import { around, type Box, centreOf, type Point } from "../graph/geometry";
 import type { Layout } from "../graph/layout";
 import { type Positions, roomAt, ROW_GAP } from "../graph/placing";
 import { cornerOf } from "../graph/ports";
@@ -18,9 +18,10 @@ export function cornersOf({ nodes }: Drawing, { boxes }: Layout): Positions {
   return new Map(nodes.filter(isCard).map(({ name }) => [name, boxes.get(name)!]));
 }
 
-/** The cards that move with these nodes. */
+/** The cards that move with these nodes: theirs, and their parts', such as a variable's "v/Assign". */
 export function cardsOf({ nodes, cardOf }: Drawing, names: string[]): Set<string> {
-  const cards = new Set(names.map((name) => cardOf.get(name)));
+  const goes = (node: string) => names.some((name) => `${node}/`.startsWith(`${name}/`));
+  const cards = new Set([...cardOf].flatMap(([node, card]) => (goes(node) ? card : [])));
   return new Set(
     nodes.filter((item) => !item.open && cards.has(item.name)).map((it) => it.beside ?? it.name),
   );
@@ -56,6 +57,14 @@ export function changes({ nodes }: Drawing, corners: Positions): Record<string, 
   return Object.fromEntries(changed);
 }
 
+/** How far copies of these nodes must go to their right to lie on nothing. */
+export function offsetOfCopies(drawing: Drawing, { boxes }: Layout, names: string[]): Position {
+  const cards = cardsOf(drawing, names);
+  const parts = drawing.nodes.filter(({ name, beside }) => cards.has(beside ?? name));
+  const originals = around(parts.map(({ name }) => boxes.get(name)!));
+  return [Math.round(roomAt(originals, [...boxes.values()]).x - originals.x), 0];
+}
+
 /** For a node that was not dropped anywhere: a source goes in the top row, and others below. */
 export function roomForNew(layout: Layout, area: Box, source: boolean, after?: Box): Position {
   const taken = [...layout.boxes.values()];
@@ -65,7 +74,7 @@ export function roomForNew(layout: Layout, area: Box, source: boolean, after?: B
     taken.length === 0
       ? { x: Math.max(middle - NEW_CARD.width - GRID, area.x + 4 * GRID), y: area.y + 5 * GRID }
       : source
-        ? { x: layout.x, y: layout.y }
+        ? around(taken)
         : { x: middle - NEW_CARD.width / 2, y: below + ROW_GAP };
   const { x, y } = roomAt({ ...wish, ...NEW_CARD }, taken);
   return [Math.round(x), Math.round(y)];

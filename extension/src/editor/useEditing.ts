@@ -84,3 +84,13 @@ export function useEditing({ graph, editor, selection, onSelect, send }: Editing
     },
   };
 }
+
+/** A key for a node's form that outlasts a rename, so that the form keeps the keyboard's place. */
+export function useLastingKey(name: string | undefined, editor?: EditorDocument | null): number {
+  const [last, setLast] = useState({ name, key: 0 });
+  if (last.name === name) return last.key;
+  const renamed = last.name !== undefined && editor?.renamed[last.name] === name;
+  const next = { name, key: name !== undefined && renamed ? last.key : last.key + 1 };
+  setLast(next);
+  return next.key;
+}

@@ -199,7 +199,7 @@ export function Board(props: CanvasProps & { scene: Scene; additions?: Additions
                 <svg className="wb-wires" aria-hidden>
                   <Frames cards={cards} layout={layout} />
                   <Outlines {...{ drawing, layout, clusterOf, visible }} />
-                  {visible.edges.map((index) => {
+                  {copiesLast(visible.edges, drawing).map((index) => {
                     const edge = drawing.edges[index]!;
                     const cluster = clusterOf.get(edge.source);
                     return (
@@ -254,6 +254,11 @@ export function Board(props: CanvasProps & { scene: Scene; additions?: Additions
       </div>
     </div>
   );
+}
+
+/** So that no other edge runs over a copy's label. */
+function copiesLast(indices: number[], { edges }: Drawing): number[] {
+  return indices.toSorted((a, b) => Number(edges[a]!.copies) - Number(edges[b]!.copies));
 }
 
 function namesOf({ name, members }: Item): string[] {

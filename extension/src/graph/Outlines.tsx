@@ -28,10 +28,11 @@ export function Outlines({ drawing, layout, clusterOf, visible }: OutlinesProps)
     shapeOf(cluster).cards += `M${x + CORNER},${y + CORNER}h${across}v${down}h${-across}z`;
   }
   for (const index of visible.edges) {
-    const { source, target } = drawing.edges[index]!;
+    const { source, target, port } = drawing.edges[index]!;
     const cluster = clusterOf.get(source);
     if (!cluster || cluster !== clusterOf.get(target) || layout.routes[index]!.style) continue;
     shapeOf(cluster).wires += curveThrough(layout.routes[index]!.points, layout.direction);
+    if (port !== undefined) shapeOf(cluster).wires += `v${CORNER}`; // on from the port to its card
   }
   // Wide strokes under slightly narrower ones leave the edge of the shapes' union.
   return [...shapes].map(([cluster, { cards, wires }]) => (

@@ -11,6 +11,13 @@ import type { Box, Direction, Point, Size } from "./geometry";
 /** From one box to another, by their indices. */
 export type Link = [from: number, to: number];
 
+export interface Manner {
+  /** For scopes, which have many edges: each edge's label gets a place of its own. */
+  roomy?: boolean;
+  /** The order in which boxes that lie side by side and feed one box should follow their links. */
+  inputs?: "forwards" | "backwards";
+}
+
 export interface Arrangement extends Size {
   boxes: Box[];
   /** For each link, its way past the boxes between its ends. Null if no way was found for it. */
@@ -26,19 +33,18 @@ const GAP_BETWEEN_RANKS = { right: 84, down: 50 };
 /** Opening a scope rearranges only the scopes around it. The others' arrangements are here. */
 const remembered = new Map<string, Arrangement>();
 
-/** `roomy` is for scopes, which have many edges: it gives each edge's label a place of its own. */
 export function arrange(
   sizes: Size[],
   links: Link[],
   direction: Direction,
-  roomy: boolean,
+  manner: Manner,
 ): Arrangement {
   const ranks = ranksOf(sizes.length, links);
   const work = links.reduce((sum, [a, b]) => sum + Math.abs(ranks[b]! - ranks[a]!), sizes.length);
   if (work === 0 || work > DAGRE_LIMIT) return inLayers(sizes, links, ranks, direction);
-  const key = JSON.stringify([sizes, links, direction, roomy]);
+  const key = JSON.stringify([sizes, links, direction, manner]);
   if (remembered.size > MOST_REMEMBERED) remembered.clear();
-  if (!remembered.has(key)) remembered.set(key, withDagre(sizes, links, ranks, direction, roomy));
+  if (!remembered.has(key)) remembered.set(key, withDagre(sizes, links, ranks, direction, manner));
   return remembered.get(key)!;
 }
 
@@ -79,7 +85,7 @@ function withDagre(
   links: Link[],
   ranks: number[],
   direction: Direction,
-  roomy: boolean,
+  { roomy, inputs }: Manner,
 ) {
   const across = direction === "right";
   const graph = new Graph({ multigraph: true });
@@ -87,7 +93,7 @@ function withDagre(
     rankdir: across ? "LR" : "TB",
     nodesep: GAP_IN_RANK,
     edgesep: 18,
-    ranksep: roomy ? 40 : across ? 14 : 20,
+    ranksep: roomy ? 40 : across ? 14 : inputs ? 25 : 20, // ports stand in the gap
   });
   const cards = sizes.map((size) => ({ ...size, x: 0, y: 0 }));
   cards.forEach((card, index) => graph.setNode(`n${index}`, card));
@@ -97,7 +103,9 @@ function withDagre(
     graph.setEdge(`n${backwards ? to : from}`, `n${backwards ? from : to}`, wire, `e${index}`);
     return { wire, backwards };
   });
-  runDagre(graph);
+  const pairs = inputs ? neighbours(inputs === "forwards" ? links : links.toReversed()) : [];
+  const constraints = pairs.map(([left, right]) => ({ left: `n${left}`, right: `n${right}` }));
+  runDagre(graph, { constraints });
 
   const boxes = cards.map(({ x, y, width, height }) => ({
     x: x - width / 2,
@@ -112,6 +120,19 @@ function withDagre(
   });
   const { width, height } = graph.graph() as Size;
   return { width, height, boxes, bends };
+}
+
+/** Boxes whose links to one box follow each other. Dagre cannot take pairs that make a cycle. */
+function neighbours(links: Link[]): Link[] {
+  const pairs: Link[] = [];
+  links.forEach(([left, reader], index) => {
+    const [right, next] = links[index + 1] ?? [];
+    if (right === undefined || next !== reader) return;
+    const beyond = new Set([right]);
+    for (const box of beyond) for (const [a, b] of pairs) if (a === box) beyond.add(b);
+    if (!beyond.has(left)) pairs.push([left, right]);
+  });
+  return pairs;
 }
 
 /** Rank by rank, each box as near as there is room to the middle of its inputs. */

@@ -6,7 +6,7 @@ import { classes, painted } from "../controls";
 import type { Device, GraphEdge } from "../documents";
 import { formatBytes } from "../format";
 import { type Item, pathOf } from "./folding";
-import { curveThrough, type Direction } from "./geometry";
+import { curveThrough, type Direction, type Point } from "./geometry";
 import type { Layout, Route } from "./layout";
 import { isPill, subtitleOf, titleOf } from "./lettering";
 import { type Inlet, MOST_PORTS, portLabel, spread } from "./ports";
@@ -153,10 +153,17 @@ interface WireProps {
 export const Wire = memo(function Wire({ edge, route, direction, fused, highlighted }: WireProps) {
   const size = edge.nbytes === null ? edge.shape : formatBytes(edge.nbytes);
   const plain =
-    edge.gone || edge.shape === "?" || route.style === "tucked" || (route.style && !highlighted);
+    edge.gone ||
+    edge.again ||
+    edge.shape === "?" ||
+    route.style === "tucked" ||
+    (route.style && !highlighted);
   const label = plain && !edge.copies ? null : edge.copies ? `copy ${size}` : edge.shape;
   const tip = route.points.at(-1)!;
   const width = (label?.length ?? 0) * 6.4 + 10;
+  const [start] = route.points as [Point];
+  const aside =
+    route.labelBeside && !edge.copies && !fused ? width / 2 + 4 + Math.abs(tip.x - start.x) / 4 : 0;
   return (
     <g
       className={classes(
@@ -170,13 +177,19 @@ export const Wire = memo(function Wire({ edge, route, direction, fused, highligh
       )}
       data-route={route.style}
     >
-      <path d={curveThrough(route.points, direction)} />
+      <path
+        d={
+          route.style === "tucked"
+            ? `M${start.x},${start.y}L${tip.x},${tip.y}`
+            : curveThrough(route.points, direction)
+        }
+      />
       <polygon
         points="0,0 -6,-3.5 -6,3.5"
         transform={`translate(${tip.x},${tip.y}) rotate(${direction === "right" ? 0 : 90})`}
       />
       {label && (
-        <g transform={`translate(${route.label.x},${route.label.y})`}>
+        <g transform={`translate(${route.label.x + aside},${route.label.y})`}>
           <rect x={-width / 2} y={-8} width={width} height={16} rx={8} />
           <text>{label}</text>
         </g>

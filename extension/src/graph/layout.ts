@@ -4,7 +4,7 @@
  * A layout depends only on a drawing's structure. What is in a frame is arranged on its own, and
  * the frame then takes its place, as one large box, among its own neighbours.
  */
-import { arrange, type Arrangement, type Link } from "./arrange";
+import { arrange, type Arrangement, type Link, type Manner } from "./arrange";
 import { append } from "./folding";
 import { type Box, type Direction, type Point, route, type Size } from "./geometry";
 
@@ -30,6 +30,8 @@ export interface Structure {
 export interface Route {
   points: Point[];
   label: Point;
+  /** The edge is so short that its label would hide it. */
+  labelBeside?: boolean;
   /** A "loose" edge goes under whatever is in its way. A "tucked" one is a stub. */
   style?: "loose" | "tucked";
 }
@@ -59,7 +61,8 @@ export const PILL_GAP = 9;
 
 /** With `scoped`, it always flows down, so that opening a scope does not turn the drawing. */
 export function layOut(structure: Structure, scoped = false): Layout {
-  if (scoped || structure.nodes.length > MOST_IN_A_ROW) return compose(structure, "down", scoped);
+  if (scoped || structure.nodes.length > MOST_IN_A_ROW)
+    return compose(structure, "down", { roomy: scoped });
   const zoom = ({ width, height }: Layout) =>
     Math.min(USUAL_CANVAS.width / width, USUAL_CANVAS.height / height);
   const across = compose(structure, "right");
@@ -68,7 +71,11 @@ export function layOut(structure: Structure, scoped = false): Layout {
   return zoom(down) > zoom(across) ? down : across;
 }
 
-export function compose({ nodes, edges }: Structure, direction: Direction, roomy = false): Layout {
+export function compose(
+  { nodes, edges }: Structure,
+  direction: Direction,
+  manner: Manner = {},
+): Layout {
   const levels = new Map<string, Level>([["", { parts: [], links: [] }]]);
   const pills = new Map<string, Part[]>();
   const paths = new Map<string, { level: Level; index: number }[]>([["", []]]);
@@ -102,7 +109,7 @@ export function compose({ nodes, edges }: Structure, direction: Direction, roomy
   const group = (part: Part) => withPills(ownSize(part), pills.get(part.name) ?? [], direction);
   for (const level of [...levels.values()].reverse()) {
     const sizes = level.parts.map((part) => group(part).size);
-    level.arranged = arrange(sizes, level.links, direction, roomy);
+    level.arranged = arrange(sizes, level.links, direction, manner);
   }
 
   const boxes = new Map<string, Box>();

@@ -29,7 +29,6 @@ export function layOutWired(structure: Structure, ends: Ends[], positions: Posit
   const automatic = byHand ? undefined : untangled(structure, ends);
   const boxes = automatic?.boxes ?? placed(structure, positions);
   const cards = structure.nodes.filter(({ open }) => !open).map(({ name }) => boxes.get(name)!);
-  cards.sort((a, b) => a.y - b.y);
   const tucked = new Set(structure.nodes.flatMap(({ name, beside }) => (beside ? name : [])));
 
   const routes = structure.edges.map(({ source, target }, index): Route => {
@@ -43,27 +42,32 @@ export function layOutWired(structure: Structure, ends: Ends[], positions: Posit
     const points = [start, ...bends, end];
     const [before, after] = [points[(points.length - 1) >> 1]!, points[points.length >> 1]!];
     const label = { x: (before.x + after.x) / 2, y: (before.y + after.y) / 2 };
-    return { points, label };
+    const labelBeside = Math.abs(end.x - start.x) < ROW_GAP && end.y - start.y < 1.5 * ROW_GAP;
+    return { points, label, labelBeside };
   });
   if (boxes.size === 0) return automatic!;
   const bends = routes.flatMap(({ points }) =>
     points.map((at) => ({ ...at, width: 0, height: 0 })),
   );
-  return { ...around([...boxes.values(), ...bends]), direction: "down", boxes, routes, byHand };
+  const extent = grown(around([...boxes.values(), ...bends]), INLET_HEIGHT / 2);
+  return { ...extent, direction: "down", boxes, routes, byHand };
 }
 
-/** The ordinary layout knows nothing of ports, and its mirror image may cross fewer edges at them. */
+/** The ordinary layout knows little of ports. A mirror image may cross fewer edges at them. */
 function untangled(structure: Structure, ends: Ends[]): Layout {
-  const layout = compose(structure, "down");
-  let crossed = 0;
-  structure.edges.forEach(({ target }, index) => {
-    if (structure.edges[index + 1]?.target !== target) return;
-    if (ends[index]![1] === null || ends[index + 1]![1] === null) return;
-    const [left, right] = [index, index + 1].map((at) => layout.routes[at]!.points.at(-2)!.x);
-    crossed += Math.sign(left! - right!);
-  });
-  if (crossed <= 0) return layout;
+  const crossings = ({ routes }: Layout) =>
+    structure.edges.filter(({ target }, index) => {
+      if (structure.edges[index + 1]?.target !== target) return false;
+      if (ends[index]![1] === null || ends[index + 1]![1] === null) return false;
+      return routes[index]!.points.at(-2)!.x > routes[index + 1]!.points.at(-2)!.x;
+    }).length;
+  const plain = compose(structure, "down", { inputs: "forwards" });
+  if (crossings(plain) === 0) return plain;
+  const turned = mirrored(structure, compose(structure, "down", { inputs: "backwards" }));
+  return crossings(turned) < crossings(plain) ? turned : plain;
+}
 
+function mirrored(structure: Structure, layout: Layout): Layout {
   // A card and the constants to its left change sides as one.
   const boxes = new Map<string, Box>();
   for (const { name, beside } of structure.nodes) {
@@ -131,23 +135,20 @@ export function roomAt(wish: Box, taken: Box[]): Point {
   return { x, y: wish.y };
 }
 
-/** The bends that take an edge past the cards between its ends, which come from the top down. */
+/** The bends that take an edge past the cards in its way, down the nearest free column. */
 function passing(start: Point, end: Point, cards: Box[]): Point[] {
-  const bends: Point[] = [];
-  let at = start;
-  for (const card of cards) {
-    if (card.y < at.y + CLEARANCE || card.y + card.height > end.y - CLEARANCE) continue;
-    const row = cards.filter(({ y, height }) => y < card.y + card.height && card.y < y + height);
-    const straight = at.x + ((end.x - at.x) * (centreOf(card).y - at.y)) / (end.y - at.y);
-    const blocks = (x: number, box: Box) =>
-      x > box.x - CLEARANCE && x < box.x + box.width + CLEARANCE;
-    if (!blocks(straight, card)) continue;
-    const [x] = row
-      .flatMap((box) => [box.x - CLEARANCE, box.x + box.width + CLEARANCE])
-      .filter((side) => !row.some((box) => blocks(side, box)))
-      .sort((a, b) => Math.abs(a - straight) - Math.abs(b - straight));
-    at = { x: x!, y: card.y + card.height };
-    bends.push({ x: x!, y: card.y }, at);
-  }
-  return bends;
+  const between = cards.filter(
+    ({ y, height }) => y > start.y + CLEARANCE && y + height < end.y - CLEARANCE,
+  );
+  const blocks = (x: number, box: Box) =>
+    x > box.x - CLEARANCE && x < box.x + box.width + CLEARANCE;
+  const straightAt = (box: Box) =>
+    start.x + ((end.x - start.x) * (centreOf(box).y - start.y)) / (end.y - start.y);
+  if (!between.some((card) => blocks(straightAt(card), card))) return [];
+  const span = around(between);
+  const [x] = between
+    .flatMap((card) => [card.x - CLEARANCE, card.x + card.width + CLEARANCE])
+    .filter((side) => !between.some((card) => blocks(side, card)))
+    .sort((a, b) => Math.abs(a - straightAt(span)) - Math.abs(b - straightAt(span)));
+  return [span.y, span.y + span.height].map((y) => ({ x: x!, y }));
 }

@@ -68,7 +68,7 @@ export function edgesByPort({ nodes, edges }: Subgraph): GraphEdge[] {
       if (!again) read.set(tensor, between.get(`${nodeOf(tensor)}\n${name}`)?.shift());
       const edge = read.get(tensor);
       const output = Number(/:(\d+)$/.exec(tensor)?.[1] ?? 0);
-      return edge ? { ...edge, output, port, copies: edge.copies && !again } : [];
+      return edge ? { ...edge, output, port, again, copies: edge.copies && !again } : [];
     });
   });
   return [...wires, ...[...between.values()].flat(), ...edges.filter(({ shape }) => !shape)];

@@ -11,21 +11,33 @@ export interface Sight {
   name: string;
 }
 
+/** Where the user left the view, and how wide the canvas was then. */
+interface Moved {
+  layout: Layout;
+  viewport: Viewport;
+  width: number;
+}
+
 export const LARGEST_ZOOM = 2.5;
 const SMALLEST_WHOLE_ZOOM = 0.4; // a graph that needs less opens on its beginning
 
 export function useViewport(layout: Layout, size: Size, sight: Sight | undefined) {
-  const [moved, setMoved] = useState<{ layout: Layout; viewport: Viewport } | null>(null);
+  const [moved, setMoved] = useState<Moved | null>(null);
   const [seen, setSeen] = useState<{ layout: Layout; sight?: Sight }>({ layout });
   const first = useMemo(
     () => fitted(layout, size, SMALLEST_WHOLE_ZOOM, READING_ZOOM),
     [layout, size],
   );
   // Moving or adding a card by hand changes the layout, and must not move the view under the hand.
-  const viewport = moved && (moved.layout === layout || layout.byHand) ? moved.viewport : first;
+  const kept = moved && (moved.layout === layout || layout.byHand) ? moved : null;
+  const { width } = size;
+  const viewport = useMemo(
+    () => (kept ? { ...kept.viewport, x: kept.viewport.x + (width - kept.width) / 2 } : first),
+    [kept, width, first],
+  );
   const setViewport = (next: Viewport) => {
     const changed = next.x !== viewport.x || next.y !== viewport.y || next.zoom !== viewport.zoom;
-    if (changed) setMoved({ layout, viewport: next });
+    if (changed) setMoved({ layout, viewport: next, width });
   };
   const centreOn = ({ x, y }: Point, zoom = viewport.zoom) =>
     setViewport({ x: size.width / 2 - x * zoom, y: size.height / 2 - y * zoom, zoom });
@@ -47,7 +59,7 @@ export function useViewport(layout: Layout, size: Size, sight: Sight | undefined
   };
   const fit = () => setViewport(fitted(layout, size, smallestZoom(layout)));
   /** Keeps the view as it is through the edit that is about to be made. */
-  const hold = () => setMoved({ layout, viewport });
+  const hold = () => setMoved({ layout, viewport, width });
   const release = () => setMoved(null);
   return { viewport, area, setViewport, centreOn, zoomBy, fit, hold, release };
 }

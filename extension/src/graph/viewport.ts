@@ -83,10 +83,12 @@ export function showing(
 /** The least move of the view that brings a box wholly into it, or at least its beginning. */
 export function nudgedTo(box: Box, size: Size, now: Viewport): Viewport {
   const shift = (offset: number, room: number, start: number, extent: number) =>
-    Math.max(
-      Math.min(offset, room - MARGIN - (start + extent) * now.zoom),
-      MARGIN - start * now.zoom,
-    );
+    offset + start * now.zoom >= 0 && offset + (start + extent) * now.zoom <= room
+      ? offset
+      : Math.max(
+          Math.min(offset, room - MARGIN - (start + extent) * now.zoom),
+          MARGIN - start * now.zoom,
+        );
   return {
     x: shift(now.x, size.width, box.x, box.width),
     y: shift(now.y, size.height, box.y, box.height),

@@ -4,6 +4,7 @@ import { Fragment, useContext, useMemo } from "react";
 import { Button, DeviceChip, DevicePicker, Section } from "../controls";
 import type { GraphNode, Output } from "../documents";
 import { NodeEditor, OtherAttrs, ScopeEditor } from "../editor/NodeEditor";
+import { useLastingKey } from "../editor/useEditing";
 import { count, formatTime } from "../format";
 import { HostContext } from "../host";
 import { nodeOf } from "../selection";
@@ -18,12 +19,13 @@ export function Inspector(props: WorkbenchProps) {
   const selected = new Set(props.selection);
   const nodes = props.graph.nodes.filter(({ name }) => selected.has(name));
   const [node] = nodes;
+  const key = useLastingKey(node?.name, props.editor);
   return (
     <aside className="wb-inspector" aria-label="Inspector">
       {!node ? (
         <StepSummary {...props} />
       ) : nodes.length === 1 ? (
-        <NodeDetails key={node.name} node={node} {...props} />
+        <NodeDetails key={key} node={node} {...props} />
       ) : (
         <>
           <h4>{count(nodes.length, "node")} selected</h4>
@@ -101,8 +103,8 @@ function NodeDetails({ node, ...props }: WorkbenchProps & { node: GraphNode }) {
       <NodeEditor node={node} graph={props.graph} />
       {node.fate && <Changes node={node} />}
       {!node.unfinished &&
-        node.outputs.map((output) => (
-          <OutputDetails key={output.tensor} {...{ node, output }} {...props} />
+        node.outputs.map((output, index) => (
+          <OutputDetails key={index} {...{ node, output }} {...props} />
         ))}
       {node.outputs.length === 0 && (
         <div className="wb-row">
