@@ -242,6 +242,7 @@ def test_lines_are_the_cell_s_own(book):
         error = book.attempt(f"%%{magic}\n\na = 1\nb = 1 / 0").error_in_exec
         last = traceback.extract_tb(error.__traceback__)[-1]
         assert (last.lineno, last.line) == (4, "b = 1 / 0")
+        assert book.attempt(f"%%{magic}\n\na = 1\nb = 1 /").error_in_exec.lineno == 4
 
 
 def test_the_last_expression_is_the_cell_s_value(book):
