@@ -48,6 +48,7 @@ def test_the_workbench_works_from_the_keyboard_alone(lab):
     expect(bench.locator(".wb-status")).to_have_text("4 steps run")
     assert lab.python("float(bench.values['y']), bench.selection") == "(48.0, ['y'])"
 
+    tab_to("textbox", "Name")
     tab_to("application", "Timeline")
     keys.press("ArrowRight")
     expect(bench.locator(".wb-tooltip")).to_contain_text("feed x")
