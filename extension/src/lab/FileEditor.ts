@@ -26,7 +26,7 @@ export class FileEditor extends ViewPanel<FileEditorProps> {
     private readonly server: Server,
   ) {
     super();
-    this.node.addEventListener("keydown", commitBeforeSaving, { capture: true });
+    window.addEventListener("keydown", this.commitBeforeSaving, true); // ahead of JupyterLab
     void context.ready.then(() => {
       if (this.isDisposed) return;
       const follow = () => this.inTurn(() => this.connect());
@@ -41,6 +41,7 @@ export class FileEditor extends ViewPanel<FileEditorProps> {
   }
 
   override dispose(): void {
+    window.removeEventListener("keydown", this.commitBeforeSaving, true);
     if (!this.isDisposed) void this.queue.then(() => this.disconnect());
     super.dispose();
   }
@@ -58,6 +59,14 @@ export class FileEditor extends ViewPanel<FileEditorProps> {
         })
         .finally(() => (this.revision += Number(command.type === "edit")));
     });
+  };
+
+  /** A box sends its text when it loses the focus, and Ctrl+S means that text too. */
+  private readonly commitBeforeSaving = ({ key, ctrlKey, metaKey, target }: KeyboardEvent) => {
+    const typing = target instanceof HTMLInputElement && this.node.contains(target);
+    if (!typing || key !== "s" || !(ctrlKey || metaKey)) return;
+    target.blur();
+    target.focus();
   };
 
   /** Ctrl+S can overtake an edit that is on its way to the server. Then it saves once more. */
@@ -130,11 +139,4 @@ export class FileEditor extends ViewPanel<FileEditorProps> {
     };
     this.draw({ documents, problem, send });
   }
-}
-
-/** A box sends its text when it loses the focus, and Ctrl+S means that text too. */
-function commitBeforeSaving({ key, ctrlKey, metaKey, target }: KeyboardEvent): void {
-  if (key !== "s" || !(ctrlKey || metaKey) || !(target instanceof HTMLInputElement)) return;
-  target.blur();
-  target.focus();
 }

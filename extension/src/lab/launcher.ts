@@ -73,7 +73,13 @@ function activate(
         }
       },
     });
-    launcher?.add({ command, args: { isLauncher: true }, category: "Workbench", categoryRank: 10, rank });
+    launcher?.add({
+      command,
+      args: { isLauncher: true },
+      category: "Workbench",
+      categoryRank: 10,
+      rank,
+    });
     palette?.addItem({ command, category: "Workbench" });
   }
 }
