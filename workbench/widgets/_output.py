@@ -78,12 +78,13 @@ class UnattendedOutputs:
 
     def __init__(self, name: str, refresh: Callable[[], None]) -> None:
         self._name = name
-        self._events = get_ipython().events
+        shell: Any = get_ipython()
+        self._events = shell.events
         self._after_cell = lambda _result: refresh()
         self._events.register("post_run_cell", self._after_cell)
 
     def show(self, forms: Forms, *, update: bool = False) -> None:
-        display(forms, raw=True, display_id=self._name, update=update)
+        display(forms, raw=True, display_id=self._name, update=update)  # type: ignore[no-untyped-call]
 
     def close(self) -> None:
         self._events.unregister("post_run_cell", self._after_cell)

@@ -26,9 +26,9 @@ export class Keeper {
 
   constructor(private readonly panel: NotebookPanel) {
     const { statusChanged, kernelChanged, iopubMessage } = panel.sessionContext;
-    statusChanged.connect(this.announce, this);
-    kernelChanged.connect(this.announce, this);
-    iopubMessage.connect(this.receive, this);
+    statusChanged.connect(() => this.announce(), this);
+    kernelChanged.connect(() => this.announce(), this);
+    iopubMessage.connect((_, message) => this.receive(message), this);
   }
 
   /** Widget state that was saved with the notebook makes models too, but they have no comm. */
@@ -46,7 +46,7 @@ export class Keeper {
     setTimeout(() => this.changed.emit());
   }
 
-  private receive(_: unknown, message: KernelMessage.IIOPubMessage): void {
+  private receive(message: KernelMessage.IMessage): void {
     if (message.header.msg_type !== "comm_msg") return;
     const { comm_id, data } = (message as KernelMessage.ICommMsgMsg).content;
     const { content } = data as Delivery;
