@@ -162,8 +162,9 @@ export const Wire = memo(function Wire({ edge, route, direction, fused, highligh
   const tip = route.points.at(-1)!;
   const width = (label?.length ?? 0) * 6.4 + 10;
   const [start] = route.points as [Point];
-  const aside =
-    route.labelBeside && !edge.copies && !fused ? width / 2 + 4 + Math.abs(tip.x - start.x) / 4 : 0;
+  const lean = tip.x - start.x;
+  const beside = route.labelBeside && !edge.copies && !fused;
+  const aside = beside ? (lean < -1 ? -1 : 1) * (width / 2 + 4) + lean / 4 : 0;
   return (
     <g
       className={classes(
