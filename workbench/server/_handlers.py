@@ -86,8 +86,8 @@ class _File(_Handler):
 
 class _Copy(_Handler):
     @authenticated
-    @authorized(action="read")
-    @authorized(action="write")
+    @authorized  # to write
+    @authorized(action="read")  # type: ignore[untyped-decorator]
     async def post(self, path: str) -> None:
         """Put a file's graph, and nothing else that it holds, in a new file beside it."""
         content, _ = await self.contents.read(path)

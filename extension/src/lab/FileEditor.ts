@@ -19,7 +19,7 @@ export class FileEditor extends ViewPanel<FileEditorProps> {
   private revision = 0;
   private form?: EditorCommand;
   private queue = Promise.resolve();
-  private saving?: { content: string; meant: Promise<string | undefined> };
+  private saving?: { content: string; meant: Promise<string | undefined>; later?: string };
 
   constructor(
     private readonly context: DocumentRegistry.Context,
@@ -78,6 +78,9 @@ export class FileEditor extends ViewPanel<FileEditorProps> {
     }
     const { saving } = this;
     if (state !== "completed" || !saving) return;
+    this.saving = undefined;
+    // Older JupyterLabs clear the mark even if the document changed while it was being saved.
+    if (saving.later === model.toString()) model.dirty = true;
     void saving.meant.then((meant) => {
       const missed = meant !== undefined && meant !== saving.content;
       if (missed && !this.isDisposed) this.context.save().catch(() => undefined); // it shows why
@@ -107,6 +110,7 @@ export class FileEditor extends ViewPanel<FileEditorProps> {
     model.fromString(content);
     model.sharedModel.clearUndoHistory(); // it would keep every version of the bytes
     model.dirty = true;
+    if (this.saving) this.saving.later = content;
   }
 
   /** The server's editor of the document as it is now, which a revert or a second tab can change. */
