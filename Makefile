@@ -20,7 +20,7 @@ lab: setup
 
 test: setup
 	$(NPM) test
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
 
 check: setup
 	$(BIN)/ruff check .
@@ -37,7 +37,7 @@ wheel: $(PACKAGES) $(NODE_PACKAGES)
 	$(BIN)/hatchling build --target wheel
 
 lock: | $(PACKAGES)
-	$(LOCK) pyproject.toml --group dev --output-file requirements/dev.txt
+	$(LOCK) pyproject.toml --extra cluster --group dev --output-file requirements/dev.txt
 	$(LOCK) --group peers --constraints requirements/dev.txt --output-file requirements/peers.txt
 
 # Generated modules refuse a protobuf older than their compiler's, so this one is for our floor.
