@@ -29,3 +29,11 @@ def lab(shared_lab):
     assert shared_lab.outside_requests == []
     ours = ("blob:", "/dataflow-workbench/")
     assert [error for error in shared_lab.errors if any(mark in error for mark in ours)] == []
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep them on one test worker, so that there is one JupyterLab."""
+    for item in items:
+        if "shared_lab" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.xdist_group("browser"))
