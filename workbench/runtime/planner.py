@@ -10,8 +10,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from workbench.errors import PlacementWarning, WorkbenchError
+from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
 from workbench.graph.graph import Graph
+from workbench.graph.node import Node
 from workbench.jit.activity import report_clustering
 from workbench.ops.variables import VARIABLES
 from workbench.passes.lowering import KnownClusters, Lowering, Nodes, Options, Request
@@ -64,6 +66,20 @@ class Planner:
             self._resources.check_open()
             lowering = self._lower(self._current_graph(request), request, self.options)[1]
             return explain(lowering, self._resources)
+
+    def partitions(self, request: Request) -> dict[DeviceInfo, list[Node]]:
+        """The nodes that each device runs. Plans do not keep them, so they are worked out anew."""
+        with self._lock:
+            self._resources.check_open()
+            nodes, lowering = self._lower(self._current_graph(request), request, self.options)
+        by_device = {d: [n for n in nodes.values() if n.device == d] for d in lowering.devices}
+        return {device: part for device, part in by_device.items() if part}
+
+    def memory(self) -> dict[DeviceInfo, int]:
+        with self._lock:
+            self._resources.check_open()
+            self._current_graph(_NOTHING)
+            return self._resources.state.memory()
 
     def change_options(self, **changes: bool) -> None:
         with self._lock:

@@ -74,6 +74,14 @@ class SessionState:
             if kernel.node.op in VARIABLES and kernel.state.value is not None
         }
 
+    def memory(self) -> dict[DeviceInfo, int]:
+        """The bytes that variables take, on each device that has any."""
+        sizes: dict[DeviceInfo, int] = {}
+        for kernel in KERNELS.kernels(self.handle).values():
+            if kernel.node.op in VARIABLES and (value := kernel.state.value) is not None:
+                sizes[kernel.device.info] = sizes.get(kernel.device.info, 0) + value.nbytes
+        return sizes
+
     def set_value(self, variable: Node, value: Array, host: Device) -> None:
         """A variable that no step has placed yet waits on the host, and moves when one does."""
         kernel = KERNELS.find_or_create(

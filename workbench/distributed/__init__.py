@@ -1,0 +1,1 @@
+"""The master service, its client, and tasks on Dask."""
