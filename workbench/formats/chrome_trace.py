@@ -101,6 +101,8 @@ def own_trace(raw_events: list[Any], ours: Any) -> Trace:
 
 def _describe(device: DeviceInfo) -> dict[str, Any]:
     entry: dict[str, Any] = {"name": device.name, "emulated": device.emulated}
+    if device.only_task:
+        entry["only_task"] = True
     if isinstance(device, ForeignDevice):
         entry |= {"label": device.label, "type": device.type, "number": device.number}
     return entry
@@ -109,7 +111,8 @@ def _describe(device: DeviceInfo) -> dict[str, Any]:
 def _device(entry: Any) -> DeviceInfo:
     name = _typed(entry["name"], str)
     if "label" not in entry:
-        return DeviceInfo(name, _typed(entry["emulated"], bool))
+        only_task = _typed(entry.get("only_task", False), bool)
+        return DeviceInfo(name, _typed(entry["emulated"], bool), only_task)
     label, kind = _typed(entry["label"], str), _typed(entry["type"], str)
     return ForeignDevice(name, label, kind, _typed(entry["number"], int))
 

@@ -1,6 +1,7 @@
 """Device names: requests, in which any part may be open, and the names of real devices."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple, Self
 
@@ -91,13 +92,19 @@ def as_request(device: str | None) -> DeviceSpec:
 
 
 class DeviceInfo(str):
-    """A device's full name, which also knows what kind of device it names."""
+    """A device's full name, which also knows what kind of device it names.
+
+    >>> DeviceInfo("/job:worker/replica:0/task:1/device:GPU:0", emulated=True).label
+    'task 1 GPU:0 (emulated)'
+    """
 
     emulated: bool
+    only_task: bool
+    """Whether its session has no other task, so that people need not be told which it is on."""
 
-    def __new__(cls, name: str, emulated: bool = False) -> Self:
+    def __new__(cls, name: str, emulated: bool = False, only_task: bool = False) -> Self:
         self = super().__new__(cls, name)
-        self.emulated = emulated
+        self.emulated, self.only_task = emulated, only_task
         return self
 
     @property
@@ -113,6 +120,29 @@ class DeviceInfo(str):
         return parse_device(self.name).number or 0
 
     @property
+    def task(self) -> int | None:
+        """The number of its task, or None where there is only one."""
+        spec = parse_device(self.name)
+        return None if self.only_task or spec.job == "localhost" else spec.task
+
+    @property
+    def short_name(self) -> str:
+        """The least that `wb.device` needs to find it, such as "GPU:0" or "task:1/GPU:0"."""
+        return ("" if self.task is None else f"task:{self.task}/") + f"{self.type}:{self.number}"
+
+    @property
     def label(self) -> str:
-        """The name for people, such as "GPU:0 (emulated)"."""
-        return f"{self.type}:{self.number}" + (" (emulated)" if self.emulated else "")
+        """The name for people, such as "GPU:0 (emulated)" or "task 1 CPU:0"."""
+        task = "" if self.task is None else f"task {self.task} "
+        return f"{task}{self.type}:{self.number}" + (" (emulated)" if self.emulated else "")
+
+
+def session_devices(devices: Iterable[tuple[str, bool]]) -> tuple[DeviceInfo, ...]:
+    """All the devices of one session, from each one's full name and whether it is emulated.
+
+    >>> [d.label for d in session_devices([("/job:worker/task:0/device:CPU:0", False)])]
+    ['CPU:0']
+    """
+    emulated = dict(devices)
+    only_task = len({parse_device(name)[:3] for name in emulated}) == 1
+    return tuple(DeviceInfo(name, emulated[name], only_task) for name in emulated)

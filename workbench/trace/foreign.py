@@ -27,5 +27,13 @@ class ForeignDevice(DeviceInfo):
         return self._number
 
     @property
+    def task(self) -> int | None:
+        return None
+
+    @property
+    def short_name(self) -> str:
+        return self._label
+
+    @property
     def label(self) -> str:
         return self._label

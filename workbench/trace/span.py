@@ -13,7 +13,10 @@ class Span(NamedTuple):
     """op, launch, copy, wait, compile, feed or fetch, or annotation. More may be added."""
     device: str
     lane: str
-    """"ops" on a CPU. A GPU has "launches" (host work), "stream" and "copies"."""
+    """"ops" on a CPU. A GPU has "launches" (host work), "stream" and "copies".
+
+    What goes from one task to another is on "network".
+    """
     step: int = 0
     start_ns: int = 0
     """On the clock of `time.perf_counter_ns`, or on that of the file that it was loaded from."""
@@ -28,4 +31,4 @@ class Span(NamedTuple):
     op: str = ""
     detail: str = ""
     direction: str = ""
-    """For a copy: "host to device", "device to host" or "host to host"."""
+    """For a copy: "host to device", "device to host", "host to host" or "network"."""

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from workbench.graph.device_names import DeviceInfo
 from workbench.trace.nesting import Share, shares_of
 from workbench.trace.span import Span, Timing
 from workbench.trace.units import format_bytes, format_ns
@@ -38,7 +39,7 @@ class Summary(tuple[Row, ...]):
             [
                 row.name if len(row.name) <= _LONGEST_NAME else f"{row.name[:_LONGEST_NAME]}…",
                 row.kind,
-                row.device.rpartition("/device:")[2],
+                _where(row.device),
                 "cold" if row.cold else "warm",
                 str(row.calls),
                 format_ns(row.self_ns),
@@ -57,6 +58,12 @@ class Summary(tuple[Row, ...]):
         if len(self) > _ROWS_SHOWN:
             lines.append(f"... and {len(self) - _ROWS_SHOWN} more rows")
         return "\n".join(lines)
+
+
+def _where(device: str) -> str:
+    if isinstance(device, DeviceInfo) and device.task is not None:
+        return device.short_name
+    return device.rpartition("/device:")[2]
 
 
 def summarize(spans: Sequence[Span]) -> Summary:
