@@ -1,0 +1,108 @@
+"""A Dask cluster on this machine, which only this process can reach and which ends with it.
+
+The cluster lives in a program of its own, `_dask_host`. Started from here, its workers would each
+run the user's script again, and its scheduler would share our interpreter lock and our logging.
+"""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from importlib.util import find_spec
+from typing import Any, Self
+
+import psutil
+
+from workbench.devices.discovery import check_count
+from workbench.errors import FailedPreconditionError, UnavailableError
+
+MOST_TASKS = 64
+_SECONDS_TO_END = 5
+
+
+def require_dask() -> None:
+    if missing := [name for name in ("distributed", "cryptography") if find_spec(name) is None]:
+        raise FailedPreconditionError(
+            f"A cluster runs on Dask, but {missing[0]!r} is not installed. "
+            "Run: pip install 'dataflow-workbench[cluster]'"
+        )
+
+
+class LocalDask:
+    """`tasks` worker processes on loopback, behind temporary TLS credentials, and a `client`."""
+
+    def __init__(self, tasks: int) -> None:
+        check_count("tasks", tasks, 1, MOST_TASKS)
+        require_dask()
+        self.client: Any = None
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the cluster)
+        self._host = subprocess.Popen(
+            [sys.executable, "-P", "-m", "workbench.distributed._dask_host", str(tasks)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            bufsize=0,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(_import_path())},
+            start_new_session=True,  # Ctrl+C and a kernel's interrupt are not for the workers
+        )
+        try:
+            self.client = self._connect()
+        except BaseException:
+            self._end_processes(patience=0)
+            raise
+
+    def close(self) -> None:
+        """Return once every process of the cluster has ended."""
+        try:
+            self.client.close(timeout=_SECONDS_TO_END)
+        except (OSError, TimeoutError):
+            pass  # the scheduler is gone already
+        finally:
+            self._end_processes(_SECONDS_TO_END)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _connect(self) -> Any:
+        from distributed import Client, Security  # slow, so it overlaps with the host's start
+
+        assert self._host.stdout is not None
+        if not (line := self._host.stdout.readline()):
+            self._log.seek(0)
+            said = self._log.read().decode(errors="replace").strip().splitlines()[-5:]
+            raise UnavailableError("\n".join(["The local Dask cluster did not start.", *said]))
+        access = json.loads(line)
+        security = Security(
+            require_encryption=True,
+            tls_ca_file=access["cert"],
+            tls_client_cert=access["cert"],
+            tls_client_key=access["key"],
+        )
+        return Client(access["address"], security=security, set_as_default=False)
+
+    def _end_processes(self, patience: float) -> None:
+        if self._log.closed:
+            return
+        workers: list[psutil.Process] = []
+        if self._host.poll() is None:  # so its id is still its own
+            with contextlib.suppress(psutil.NoSuchProcess):
+                workers = psutil.Process(self._host.pid).children(recursive=True)
+        with self._host, self._log:
+            assert self._host.stdin is not None
+            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+                self._host.stdin.write(b"\n")
+                self._host.wait(patience)
+            self._host.kill()
+            for worker in workers:  # one that is stuck in a kernel does not notice by itself
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    worker.kill()
+
+
+def _import_path() -> list[str]:
+    """Ours, so that the workers run this very copy of the package, installed or not."""
+    return [os.path.abspath(folder) for folder in sys.path]
