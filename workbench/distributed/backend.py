@@ -85,6 +85,9 @@ class BackendSession(Protocol):
 
     def explain(self, request: Request) -> Explanation: ...
 
+    def take_warnings(self) -> list[str]:
+        """The placement warnings since the last call. They are for the client, not the server."""
+
     def set_jit(self, on: bool) -> None: ...
 
     def variable_values(self) -> dict[str, Array]: ...

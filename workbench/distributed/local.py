@@ -9,10 +9,11 @@ from workbench.devices.device import Device
 from workbench.devices.discovery import check_count, make_devices
 from workbench.distributed.backend import SessionOptions, StepResult, task_name
 from workbench.errors import InvalidArgumentError, UnavailableError
-from workbench.graph.device_names import DeviceInfo
+from workbench.graph.device_names import DeviceInfo, session_devices
 from workbench.graph.dtypes import Array
 from workbench.graph.graph import Graph
 from workbench.passes.lowering import Request
+from workbench.runtime.containers import Containers
 from workbench.runtime.explanation import Explanation
 from workbench.runtime.planner import Planner
 from workbench.runtime.resources import Resources
@@ -34,7 +35,7 @@ class LocalBackend:
         self._gpus, self._emulate = gpus, emulate
         self._sessions: weakref.WeakSet[LocalSession] = weakref.WeakSet()
         self._lock = threading.Lock()
-        self._closed = False
+        self._containers, self._closed = Containers(), False
         self.devices(SessionOptions())  # so that GPUs that are not there are reported at once
 
     def devices(self, options: SessionOptions) -> tuple[DeviceInfo, ...]:
@@ -50,36 +51,43 @@ class LocalBackend:
             if self._closed:
                 raise UnavailableError("The server is shutting down.")
             resources = Resources(self._make_devices(options), options.threads)
-            session = LocalSession(graph, resources, options)
+            resources.state.containers = self._containers if options.share_variables else None
+            session = LocalSession(Planner(graph, resources, options.for_passes))
             self._sessions.add(session)
             return session
 
     def wipe(self, containers: Sequence[str]) -> None:
-        pass
+        self._containers.wipe(containers)
 
     def close(self) -> None:
         with self._lock:
             self._closed, sessions = True, list(self._sessions)
         for session in sessions:
             session.close()
+        self._containers.wipe_all()
 
     def _make_devices(self, options: SessionOptions) -> list[Device]:
         gpus = self._gpus if options.gpus is None else options.gpus
         emulate = options.emulate or (self._emulate and options.gpus != 0)
         devices = make_devices(options.cpus, gpus, emulate)
-        for device in devices:
-            info = device.info
-            device.info = DeviceInfo(
-                f"{task_name(0)}/device:{info.type}:{info.number}", info.emulated
-            )
+        names = [
+            (f"{task_name(0)}/device:{device.info.type}:{device.info.number}", device.info.emulated)
+            for device in devices
+        ]
+        for device, info in zip(devices, session_devices(names), strict=True):
+            device.info = info
         return devices
 
 
 class LocalSession:
-    def __init__(self, graph: Graph, resources: Resources, options: SessionOptions) -> None:
-        self.graph, self._resources = graph, resources
-        self.devices = tuple(device.info for device in resources.devices.values())
-        self._planner = Planner(graph, resources, options.for_passes)
+    """A backend session whose plans come from a planner in this process."""
+
+    def __init__(self, planner: Planner) -> None:
+        self.graph, self._resources, self._planner = planner._graph, planner._resources, planner
+        self.devices = tuple(device.info for device in self._resources.devices.values())
+        self._warnings: list[str] = []
+        self._lock = threading.Lock()
+        planner.warn = self._warnings.append
         self._close = weakref.finalize(self, self._planner.close)
         self._close.atexit = False
 
@@ -108,6 +116,12 @@ class LocalSession:
 
     def explain(self, request: Request) -> Explanation:
         return self._planner.explain(request)
+
+    def take_warnings(self) -> list[str]:
+        with self._lock:
+            taken = self._warnings[:]
+            del self._warnings[: len(taken)]
+        return taken
 
     def set_jit(self, on: bool) -> None:
         self._resources.check_open()

@@ -10,9 +10,9 @@ handle, which only the ops made for it accept. A step turns each handle into the
 
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from workbench.errors import FailedPreconditionError, UnimplementedError
+from workbench.errors import AbortedError, FailedPreconditionError, UnimplementedError
 from workbench.graph.dtypes import ANY, INEXACT, NUMBER, RESOURCE, as_dtype
 from workbench.graph.node import Node, TensorSpec, producer
 from workbench.graph.shapes import compatible, merge
@@ -26,6 +26,23 @@ REFERENCE_WRITES = frozenset({"Assign", "AssignAdd", "AssignSub", "ApplyGradient
 """Their output is the variable again, so it can be the target of another write."""
 IS_INITIALIZED = "VarIsInitializedOp"
 """It is ordered like a write, and gets the variable's state like one, but changes nothing."""
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # TensorFlow's shared_name for "share nothing"
+
+
+class SharedName(NamedTuple):
+    """What makes nodes one variable. The two kinds of variable are named apart."""
+
+    container: str
+    name: str
+    is_resource: bool
+
+
+def shared_name(node: Node) -> SharedName | None:
+    """None for a node that is no variable, or one that shares with no other."""
+    if node.op not in VARIABLES or node.obstacle or node.attrs["shared_name"] == _ANONYMOUS:
+        return None
+    name = node.attrs["shared_name"] or node.name
+    return SharedName(node.attrs["container"], name, node.op == HANDLE)
 
 
 class Cell:
@@ -36,6 +53,7 @@ class Cell:
         self.lock = threading.Lock()
         self._value: Any = None
         self._moved: tuple[Cell, Compute, Compute] | None = None
+        self._wiped = False
 
     @property
     def value(self) -> Any:
@@ -47,6 +65,8 @@ class Cell:
 
     @value.setter
     def value(self, value: Any) -> None:
+        if self._wiped:
+            raise self._gone()
         if self._moved is None:
             self._value = value
         else:
@@ -59,8 +79,18 @@ class Cell:
             successor.value = None if self._value is None else there(self._value)
             self._moved, self._value = (successor, there, back), None
 
+    def wipe(self) -> None:
+        """For good: a step that is under way can neither read the value nor bring it back."""
+        with self.lock:
+            self._wiped, self._value = True, None
+
+    def _gone(self) -> AbortedError:
+        return AbortedError(f"a Reset has wiped variable {self.name!r}. Make a new session")
+
     def read(self) -> Any:
         if (value := self.value) is None:
+            if self._wiped:
+                raise self._gone()
             raise FailedPreconditionError(
                 f"variable {self.name!r} has no value yet. Assign to it first, or feed it"
             )

@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -36,6 +36,8 @@ class Planner:
         self._known_clusters = KnownClusters()
         self._plans: dict[Request, Plan] = {}
         self._edits, self._identities = graph._edits, graph._identities
+        self.warn: Callable[[str], object] = _warn_the_caller
+        """Told of each request for a device that soft placement overrides, once."""
         self._warned: set[str] = set()
         self._lock = threading.RLock()
 
@@ -139,14 +141,18 @@ class Planner:
             self._resources.state.follow_names(self._identities, identities)
             self._resources.state.follow_edits(graph)
             self._edits, self._identities = edits, identities
+        self._resources.state.find_shared(graph, self._resources.devices)
         return graph
 
     def _build(self, graph: Nodes, request: Request) -> Plan:
         nodes, lowering = self._lower(graph, request, self.options)
-        plan = Plan(nodes, lowering, self._resources, self._edits)
+        plan = self._make_plan(nodes, lowering)
         report_clustering(lowering)
         self._initialise(graph, [name for name, node in nodes.items() if node.op in VARIABLES])
         return plan
+
+    def _make_plan(self, nodes: Nodes, lowering: Lowering) -> Plan:
+        return Plan(nodes, lowering, self._resources, self._edits)
 
     def _initialise(self, graph: Nodes, variables: list[str]) -> None:
         graph, setters = self._resources.state.initialisation(graph, variables)
@@ -154,7 +160,7 @@ class Planner:
             try:
                 once = Options(self.options.soft_placement, optimize=False)
                 nodes, lowering = self._lower(graph, Request((), (), setters), once)
-                Plan(nodes, lowering, self._resources, self._edits).run((), traced=False)
+                self._make_plan(nodes, lowering).run((), traced=False)
             except WorkbenchError as error:
                 error.add_note("This was while setting variables to their initial values.")
                 raise
@@ -171,7 +177,7 @@ class Planner:
                     f"For {name!r}, {lowering.placement[name].reason}. session.explain shows where "
                     "every node runs, and Session(graph, emulate=True) adds an emulated GPU."
                 )
-                warnings.warn(message, PlacementWarning, stacklevel=_depth_of_caller())
+                self.warn(message)
         return nodes, lowering
 
 
@@ -194,9 +200,9 @@ def _store(cache: dict[Any, Plan], key: Hashable, plan: Plan) -> None:
     cache[key] = plan
 
 
-def _depth_of_caller() -> int:
-    """The `stacklevel` that makes a warning point at the user's line."""
-    depth, frame = 1, sys._getframe(1)
+def _warn_the_caller(message: str) -> None:
+    """The warning points at the user's line."""
+    depth, frame = 1, sys._getframe(0)
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         depth, frame = depth + 1, frame.f_back
-    return depth
+    warnings.warn(message, PlacementWarning, stacklevel=depth)

@@ -1,20 +1,22 @@
 """What a session remembers between steps: its stateful kernels, and where its variables live."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from workbench.devices.device import Device
-from workbench.errors import FailedPreconditionError
+from workbench.errors import FailedPreconditionError, WorkbenchError
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
 from workbench.graph.identities import Identities
 from workbench.graph.node import Node, TensorSpec, predecessors, producer
 from workbench.ops.registry import OPS
-from workbench.ops.variables import VARIABLES, value_spec
+from workbench.ops.variables import VARIABLES, shared_name, value_spec
 from workbench.passes.lowering import Nodes
 from workbench.passes.walks import ancestors
+from workbench.runtime.containers import Containers
 from workbench.runtime.kernel import Kernel
 from workbench.runtime.kernel_cache import KERNELS
 
@@ -25,12 +27,18 @@ class SessionState:
     def __init__(self) -> None:
         self.handle = uuid.uuid4().hex
         self.homes: dict[str, DeviceInfo] = {}
+        self.containers: Containers | None = None
+        """Set it before the first plan, for a session that shares its variables with others."""
 
     def kernel(self, node: Node, inputs: Sequence[TensorSpec], device: Device) -> Kernel:
         """A kernel for one plan, sharing its state with the session's other plans."""
         kernel, op = Kernel(node, inputs, device), OPS[node.op]
         if op.writes_variable:
             kernel.state = KERNELS.find_or_create(self.handle, node.data_inputs[0], _never).state
+        elif self.containers is not None and shared_name(node) is not None:
+            kernel.state = self.containers.cell(node, device.info)
+            KERNELS.replace(self.handle, node.name, kernel)
+            self.homes[node.name] = device.info
         elif op.state is not None:
             kept = KERNELS.find_or_create(self.handle, node.name, lambda: kernel)
             if kept.device is device:
@@ -46,6 +54,14 @@ class SessionState:
             if node.op in VARIABLES:
                 self.homes[node.name] = device.info
         return kernel
+
+    def find_shared(self, graph: Nodes, devices: Mapping[str, Device]) -> None:
+        """Take up the graph's variables that other sessions have made, on the devices they have."""
+        if self.containers is not None:
+            for name, home in self.containers.homes(graph.values()).items():
+                if home in devices:
+                    with suppress(WorkbenchError):  # a clash troubles only the steps that meet it
+                        self.kernel(graph[name], (), devices[home])
 
     def follow_names(self, then: Identities, now: Identities) -> None:
         """State goes with a renamed node. A removed node's stays, unless a rename took its name."""
@@ -84,6 +100,8 @@ class SessionState:
 
     def set_value(self, variable: Node, value: Array, host: Device) -> None:
         """A variable that no step has placed yet waits on the host, and moves when one does."""
+        if self.containers is not None and variable.name not in self.homes:
+            self.kernel(variable, (), host)  # but a shared variable never moves
         kernel = KERNELS.find_or_create(
             self.handle, variable.name, lambda: Kernel(variable, (), host)
         )
@@ -106,29 +124,35 @@ class SessionState:
             )
 
     def initialisation(self, graph: Nodes, used: Sequence[str]) -> tuple[Nodes, tuple[str, ...]]:
-        """A graph and targets that set the variables among `used` that have no value yet."""
         kernels = KERNELS.kernels(self.handle)
-        setters: dict[str, str] = {}
-        seen: set[str] = set()
-        pending = [*used, *_sharing_a_draw(graph, used)] if used else []
-        while pending:  # an initial value may read other variables, which are then needed too
-            if (name := pending.pop()) in seen:
-                continue
-            seen.add(name)
-            node = graph[name]
-            pending += predecessors(node) if node.obstacle is None else ()
-            unset = node.op in VARIABLES and (
-                name not in kernels or kernels[name].state.value is None
-            )
-            if unset and node.attrs.get("_initializer") in graph:
-                setters[name] = node.attrs["_initializer"]
-                pending.append(setters[name])
-        ordered = dict(graph) if setters else graph
-        for name in seen if setters else ():
-            node = graph[name]
-            waits = [setters[t] for t in node.data_inputs if setters.get(t, name) != name]
-            ordered[name] = node._replace(control_inputs=(*node.control_inputs, *waits))
-        return ordered, tuple(setters.values())
+        return initialisation(
+            graph, used, lambda name: name in kernels and kernels[name].state.value is not None
+        )
+
+
+def initialisation(
+    graph: Nodes, used: Sequence[str], is_set: Callable[[str], bool]
+) -> tuple[Nodes, tuple[str, ...]]:
+    """A graph and targets that set the variables among `used` that have no value yet."""
+    setters: dict[str, str] = {}
+    seen: set[str] = set()
+    pending = [*used, *_sharing_a_draw(graph, used)] if used else []
+    while pending:  # an initial value may read other variables, which are then needed too
+        if (name := pending.pop()) in seen:
+            continue
+        seen.add(name)
+        node = graph[name]
+        pending += predecessors(node) if node.obstacle is None else ()
+        unset = node.op in VARIABLES and not is_set(name)
+        if unset and node.attrs.get("_initializer") in graph:
+            setters[name] = node.attrs["_initializer"]
+            pending.append(setters[name])
+    ordered = dict(graph) if setters else graph
+    for name in seen if setters else ():
+        node = graph[name]
+        waits = [setters[t] for t in node.data_inputs if setters.get(t, name) != name]
+        ordered[name] = node._replace(control_inputs=(*node.control_inputs, *waits))
+    return ordered, tuple(setters.values())
 
 
 def _moved(source: Device, destination: Device, value: Any) -> Any:

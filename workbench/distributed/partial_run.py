@@ -1,0 +1,174 @@
+"""Partial runs: one step in pieces, with the client's own code in between.
+
+Each piece is an ordinary step of a backend session. It also fetches those of its tensors that a
+later piece will need, and that piece is fed them. So no node runs twice, and an abandoned run
+holds some arrays but no thread. Only constants and variables are read anew by each piece.
+"""
+
+import threading
+import uuid
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from workbench.distributed.backend import BackendSession, StepResult
+from workbench.errors import AbortedError, InvalidArgumentError
+from workbench.graph.node import producer, spec_of
+from workbench.ops.variables import VARIABLES
+from workbench.passes.lowering import Request
+from workbench.passes.variables import with_plain_variables
+from workbench.runtime.arguments import feed_reader
+from workbench.runtime.stop import Stop
+
+MAX_UNFINISHED = 100
+"""Per session. One more drops the run that has been left alone the longest."""
+_READ_ANEW = VARIABLES | {"Const"}
+
+
+class PartialRuns:
+    """One session's unfinished partial runs, by handle.
+
+    >>> from workbench.distributed.backend import SessionOptions
+    >>> from workbench.distributed.local import LocalBackend
+    >>> with wb.Graph() as g:
+    ...     a, b = wb.placeholder("int32", name="a"), wb.placeholder("int32", name="b")
+    ...     _ = wb.op("Mul", wb.op("Neg", a, name="first"), b, name="second")
+    >>> runs = PartialRuns(LocalBackend(gpus=0).open(g, SessionOptions()))
+    >>> handle = runs.setup(Request(("a", "b"), ("first", "second"), ()))
+    >>> runs.run(handle, Request(("a",), ("first",), ()), [2]).values
+    [np.int32(-2)]
+    >>> runs.run(handle, Request(("b",), ("second",), ()), [5]).values
+    [np.int32(-10)]
+    """
+
+    def __init__(self, session: BackendSession) -> None:
+        self._session = session
+        self._runs: dict[str, _PartialRun] = {}  # the one used last comes last
+        self._lock = threading.Lock()
+
+    def setup(self, whole: Request) -> str:
+        """Declare all that the pieces will feed, fetch and run."""
+        run, handle = _PartialRun(self._session, whole), uuid.uuid4().hex
+        with self._lock:
+            if len(self._runs) >= MAX_UNFINISHED:
+                del self._runs[next(iter(self._runs))]
+            self._runs[handle] = run
+        return handle
+
+    def run(
+        self,
+        handle: str,
+        request: Request,
+        values: Sequence[Any],
+        *,
+        traced: bool = False,
+        partitions: bool = False,
+        stop: Stop | None = None,
+    ) -> StepResult:
+        """The piece that uses up the feeds and fetches also runs the targets, and ends the run.
+
+        A piece that is refused changes nothing. One that fails while it runs ends the run.
+        """
+        with self._lock:
+            if (run := self._runs.pop(handle, None)) is None:
+                raise _unknown(handle)
+            self._runs[handle] = run
+        with run.lock:
+            if run.over:
+                raise _unknown(handle)
+            try:
+                return run.piece(request, values, traced=traced, partitions=partitions, stop=stop)
+            finally:
+                if run.over:
+                    with self._lock:
+                        self._runs.pop(handle, None)
+
+
+class _PartialRun:
+    def __init__(self, session: BackendSession, whole: Request) -> None:
+        self.lock, self.over = threading.Lock(), False
+        self._session, self._whole = session, whole
+        with session.graph._lock:
+            graph, self._edits = session.graph._snapshot(), session.graph._edits
+        session.prepare(whole)
+        self._nodes = with_plain_variables(graph, set(whole.feeds))
+        self._unfed, self._unfetched = set(whole.feeds), set(whole.fetches)
+        self._held: dict[str, Any] = {}  # tensors that were fed or computed, and are still needed
+        self._done: frozenset[str] = frozenset()
+
+    def piece(self, request: Request, values: Sequence[Any], **options: Any) -> StepResult:
+        self._check(request, values)
+        held = self._held | {
+            tensor: np.array(feed_reader(producer(tensor), spec_of(self._nodes, tensor))(value))
+            for tensor, value in zip(request.feeds, values, strict=True)
+        }
+        unfed, unfetched = self._unfed - set(request.feeds), self._unfetched - set(request.fetches)
+        last = not unfed and not unfetched
+        targets = self._whole.targets if last else request.targets
+        running, feeds = self._walk(request.fetches, targets, self._done)
+        if missing := sorted(feeds & unfed):
+            raise InvalidArgumentError(
+                f"This piece of the partial run needs {missing[0]!r}, which has not been fed yet. "
+                "Feed it now, or fetch this later.",
+                node=producer(missing[0]),
+            )
+        done = self._done | {name for name in running if self._nodes[name].op not in _READ_ANEW}
+        needed_later = self._walk(unfetched, self._whole.targets, done)[1] - unfed
+        extra = sorted(needed_later - held.keys())
+        tensors = [name for name in request.fetches if not name.startswith("^")]
+        ends = [*targets, *(name[1:] for name in request.fetches if name.startswith("^"))]
+        ends = [name for name in ends if name in running]
+        step = Request(tuple(sorted(feeds)), (*tensors, *extra), tuple(ends), self._done)
+
+        self.over = True  # if the step fails, nobody knows which of its nodes have run
+        result = self._session.run(step, [held[tensor] for tensor in step.feeds], **options)
+        fetched = dict(zip(step.fetches, result.values, strict=True))
+        self._held = {t: held[t] if t in held else np.array(fetched[t]) for t in needed_later}
+        self._unfed, self._unfetched, self._done, self.over = unfed, unfetched, done, last
+        return result._replace(values=[fetched.get(name) for name in request.fetches])
+
+    def _walk(
+        self, fetches: Collection[str], targets: Collection[str], done: Collection[str]
+    ) -> tuple[set[str], set[str]]:
+        """The nodes that must still run for these, and the tensors that they must be fed."""
+        declared, running, feeds = set(self._whole.feeds), set[str](), set[str]()
+        pending = [*fetches, *(f"^{name}" for name in targets)]
+        while pending:
+            is_control = (wanted := pending.pop()).startswith("^")
+            name = producer(tensor := wanted.removeprefix("^"))
+            if tensor in declared or (name in done and not is_control):
+                feeds.add(tensor)
+            elif name not in done and name not in running:
+                running.add(name)
+                pending += self._nodes[name].data_inputs
+                pending += (f"^{earlier}" for earlier in self._nodes[name].control_inputs)
+        return running, feeds
+
+    def _check(self, request: Request, values: Sequence[Any]) -> None:
+        if self._session.graph._edits != self._edits:
+            self.over = True
+            raise AbortedError("The graph was edited during this partial run. Set up a new one.")
+        if len(values) != len(request.feeds):
+            raise InvalidArgumentError(
+                f"This step takes a value for each of {list(request.feeds)}, but got {len(values)}."
+            )
+        for verb, names, declared, left in (
+            ("fed", request.feeds, self._whole.feeds, self._unfed),
+            ("fetched", request.fetches, self._whole.fetches, self._unfetched),
+            ("run", request.targets, self._whole.targets, set(self._whole.targets) - self._done),
+        ):
+            for name in (name for name in names if name not in left):
+                problem = (
+                    f"has already been {verb} in this partial run. Each can be {verb} only once"
+                    if name in declared
+                    else f"cannot be {verb} in this partial run. Declare it in the setup"
+                )
+                raise InvalidArgumentError(f"{name.removeprefix('^')!r} {problem}.")
+
+
+def _unknown(handle: str) -> InvalidArgumentError:
+    return InvalidArgumentError(
+        f"There is no partial run {handle[:40]!r}: it has finished or failed, or {MAX_UNFINISHED} "
+        "newer ones took its place. Set up a new one."
+    )
