@@ -8,7 +8,7 @@ from workbench.devices.cuda import CudaGpu
 from workbench.devices.device import Device
 from workbench.devices.emulated import EmulatedGpu
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
-from workbench.graph.device_names import DeviceInfo
+from workbench.graph.device_names import DeviceInfo, session_devices
 
 MAX_DEVICES = 256
 _LOCAL_TASK = "/job:localhost/replica:0/task:0"
@@ -43,24 +43,40 @@ def find_gpus() -> Gpus:
     return Gpus(names, None if names else "CUDA reports no GPU. Check CUDA_VISIBLE_DEVICES.")
 
 
-def make_devices(cpus: int, gpus: int | None, emulate: bool) -> list[Device]:
-    """CPUs, then real GPUs, then emulated ones."""
+def make_devices(
+    cpus: int, gpus: int | None, emulate: bool, task: str = _LOCAL_TASK
+) -> list[Device]:
+    """This machine's devices, named as those of `task`."""
+    found = Gpus() if gpus == 0 else find_gpus()
+    names = session_devices(name_devices(cpus, gpus, emulate, task, found))
+    return [make_device(info) for info in names]
+
+
+def name_devices(
+    cpus: int, gpus: int | None, emulate: bool, task: str, found: Gpus
+) -> list[tuple[str, bool]]:
+    """CPUs, then real GPUs, then emulated ones: each one's name, and whether it is emulated."""
     check_count("cpus", cpus, 1)
     if gpus is not None:
         check_count("gpus", gpus, 0)
-    found = Gpus() if gpus == 0 else find_gpus()
     real = len(found.names[:gpus])
     wanted = max(real, gpus or 0, bool(emulate))
     if wanted > real and not emulate:
+        machine = "this machine" if task == _LOCAL_TASK else task
         raise FailedPreconditionError(
-            f"The session asks for {gpus} GPU(s), and this machine has {real}. "
+            f"The session asks for {gpus} GPU(s), and {machine} has {real}. "
             f"{found.problem or ''} With emulate=True, emulated ones make up the difference."
         )
     return [
-        *(Device(_info("CPU", i)) for i in range(cpus)),
-        *(CudaGpu(_info("GPU", i), i) for i in range(real)),
-        *(EmulatedGpu(_info("GPU", i, emulated=True)) for i in range(real, wanted)),
+        *((f"{task}/device:CPU:{i}", False) for i in range(cpus)),
+        *((f"{task}/device:GPU:{i}", i >= real) for i in range(wanted)),
     ]
+
+
+def make_device(info: DeviceInfo) -> Device:
+    if info.type == "CPU":
+        return Device(info)
+    return EmulatedGpu(info) if info.emulated else CudaGpu(info, info.number)
 
 
 def check_count(name: str, count: int, least: int, most: int = MAX_DEVICES) -> None:
@@ -68,7 +84,3 @@ def check_count(name: str, count: int, least: int, most: int = MAX_DEVICES) -> N
         raise InvalidArgumentError(
             f"{name} must be a whole number from {least} to {most:,}, not {count!r}."
         )
-
-
-def _info(kind: str, number: int, emulated: bool = False) -> DeviceInfo:
-    return DeviceInfo(f"{_LOCAL_TASK}/device:{kind}:{number}", emulated)

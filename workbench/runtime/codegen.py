@@ -42,6 +42,7 @@ _RESERVED = {
         "__builtins__",
         "scopes",
         "device",
+        "check",
     ),
 }
 
@@ -65,6 +66,8 @@ class Statement(NamedTuple):
     describe: Callable[[], Span] | None = None
     """The span to time it as. Copies and launches time themselves."""
     results: Sequence[str] = ()
+    is_stop: bool = False
+    """Whether a step that has to end may do so just before this."""
 
 
 @dataclass
@@ -87,15 +90,24 @@ class Program:
     def spans(self) -> list[Span | None]:
         return [statement.describe and statement.describe() for statement in self.statements]
 
-    def render(self, spans: Sequence[Span | None] | None = None) -> tuple[str, list[Node | None]]:
-        """The source, and each line's node. With `spans`, it reads the clock between statements."""
-        extra = [] if spans is None else ["clock", "size"]
+    def render(
+        self, spans: Sequence[Span | None] | None = None, stoppable: bool = False
+    ) -> tuple[str, list[Node | None]]:
+        """The source, and each line's node.
+
+        With `spans`, it reads the clock between statements. A program that runs alone has no
+        `step` to ask whether to go on: made `stoppable`, it takes a `check` function for that.
+        """
+        extra = ([] if spans is None else ["clock", "size"]) + ["check"] * stoppable
         lines = [f"def {self.name}({', '.join(extra + self.parameters)}):  # {self.device.label}"]
         owners: list[Node | None] = [None]
         if spans is not None:
             lines.append("    clock.append(now())")
             owners.append(None)
-        for index, (node, code, _, results) in enumerate(self.statements):
+        for index, (node, code, _, results, is_stop) in enumerate(self.statements):
+            if is_stop and (stoppable or not self.alone):
+                lines.append("    check()" if stoppable else "    step.check()")
+                owners.append(None)
             if spans is not None:
                 code += "\n    clock.append(now())"
                 if (span := spans[index]) is not None and span.nbytes == SIZE_UNKNOWN:
@@ -221,11 +233,11 @@ class _Writer:
         if results and results[0] != node.name and node.op != "_Cluster":
             code += f"  # {node.name!a}"
         slow = any(map(_is_large, (*inputs, *node.outputs)))
-        if not (self.alone or self.on_gpu) and (slow or op.is_stateful):
-            code = f"step.check()\n    {code}"
-        self._add(
-            node, code, None if self.on_gpu else partial(op_span, node, self.users_name), results
-        )
+        if self.on_gpu:  # a launch checks and times itself
+            self._add(node, code, None, results)
+        else:
+            span = partial(op_span, node, self.users_name)
+            self._add(node, code, span, results, is_stop=slow or op.is_stateful)
 
     def _add(
         self,
@@ -233,6 +245,7 @@ class _Writer:
         code: str,
         describe: Callable[[], Span] | None = None,
         results: Sequence[str] = (),
+        is_stop: bool = False,
     ) -> None:
         dead = [
             self.program.identifiers[tensor]
@@ -241,7 +254,7 @@ class _Writer:
         ]
         if dead:
             code += f"\n    del {', '.join(dead)}"
-        self.program.statements.append(Statement(node, code, describe, results))
+        self.program.statements.append(Statement(node, code, describe, results, is_stop))
 
     def _results(self, node: Node) -> list[str]:
         names = []

@@ -6,7 +6,7 @@ import traceback
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import Context
-from functools import cached_property, partial
+from functools import partial
 from time import perf_counter, perf_counter_ns
 from typing import Any, NoReturn
 
@@ -24,7 +24,8 @@ from workbench.runtime.codegen import Program, write_program
 from workbench.runtime.failures import blame
 from workbench.runtime.resources import Resources
 from workbench.runtime.spans import compile_span, op_span
-from workbench.runtime.step import GpuKernel, Step, Transfer
+from workbench.runtime.step import GpuKernel, Network, Step, Transfer
+from workbench.runtime.stop import Stop
 from workbench.trace.record import StepRecord
 
 # Overflow and NaN are results, not warnings. NumPy keeps that setting in a context variable, and
@@ -39,13 +40,18 @@ _serial = itertools.count(1)
 
 
 def write_programs(nodes: Nodes, lowering: Lowering) -> list[Program]:
-    """One program per device that has work. The host's comes first."""
+    """One program for each of `lowering.devices` that has work. The host's comes first."""
     by_device: dict[str, list[Node]] = {device: [] for device in lowering.devices}
     for node in nodes.values():
-        by_device[node.device].append(node)
+        by_device.get(node.device, []).append(node)  # a task knows the `_Recv`s that it sends to
     busy = [part for part in by_device.values() if part]
-    alone = len(busy) == 1 and not any(map(needs_container, nodes.values()))
+    alone = len(busy) == 1 and busy[0] is by_device[lowering.host]
+    alone = alone and not any(map(_needs_step, busy[0]))
     return [write_program(part, lowering, is_host=part is busy[0], alone=alone) for part in busy]
+
+
+def _needs_step(node: Node) -> bool:
+    return node.op in ("_Send", "_Recv") or needs_container(node)
 
 
 class Partition:
@@ -73,14 +79,20 @@ class Partition:
                     self._globals[target] = compute
         self._globals |= {name: device.constant(v) for name, v in program.constants.items()}
         self.function = self._compile(*program.render())
+        self._variants: dict[tuple[bool, bool], tuple[Any, Callable[..., Any]]] = {}
 
-    def run(self, record: StepRecord | None, *arguments: Any) -> Any:
+    def run(self, record: StepRecord | None, stop: Stop | None, *arguments: Any) -> Any:
+        """`stop` is for a program that runs alone. The others ask their step."""
         try:
             if isinstance(self.device, Gpu):
                 return self._run_on_gpu(self.device, *arguments)
-            if record is None:
+            if record is None and stop is None:
                 return self.function(*arguments)
-            spans, function = self._traced
+            spans, function = self._variant(record is not None, stop is not None)
+            if stop is not None:
+                arguments = (stop.check, *arguments)
+            if record is None:
+                return function(*arguments)
             clock, sizes = list[float](), list[int]()
             record.laps.append((spans, clock, sizes))
             return function(clock, sizes.append, *arguments)
@@ -104,10 +116,13 @@ class Partition:
         finally:
             gpu.compute.record().synchronize()  # it waits for every upload too
 
-    @cached_property
-    def _traced(self) -> tuple[Any, Callable[..., Any]]:
-        spans = self.program.spans()
-        return spans, self._compile(*self.program.render(spans))
+    def _variant(self, traced: bool, stoppable: bool) -> tuple[Any, Callable[..., Any]]:
+        """Compiled on first use, so that a plain step pays for neither clocks nor checks."""
+        if (variant := self._variants.get((traced, stoppable))) is None:
+            spans = self.program.spans() if traced else None
+            variant = spans, self._compile(*self.program.render(spans, stoppable))
+            self._variants[traced, stoppable] = variant
+        return variant
 
     def _compile(self, source: str, owners: Sequence[Node | None]) -> Callable[..., Any]:
         filename = f"<plan {next(_serial)} for {self.device.info.label}>"
@@ -131,31 +146,42 @@ class Plan:
         calls = [call for part in (self._host, *others) for call in part.program.calls]
         read = [call.node.name for call in calls if call.node.op in VARIABLES and call.name]
         self._check_variables = partial(resources.state.require_values, read) if read else None
-        receivers = [node for node in nodes.values() if node.op == "_Recv"]
-        transfers = [
-            Transfer(node, devices[node.attrs["_source"]], devices[node.device])
-            for node in sorted(receivers, key=lambda node: node.attrs["index"])
-        ]
+        transfers = {
+            n.attrs["index"]: Transfer(n, devices.get(n.attrs["_source"]), devices.get(n.device))
+            for n in nodes.values()
+            if n.op == "_Recv"
+        }
         self._clusters = [
             (node, resources.compiled(node.attrs["_cluster"]))
             for node in nodes.values()
             if node.op == "_Cluster"
         ]
-        alone = self._host.program.alone
-        self._run = (
-            partial(_run_across, resources, transfers, self._host, others)
-            if not alone
-            else self._host.run
+        self._alone = self._host.program.alone
+        self._across = partial(_run_across, resources, transfers, self._host, others)
+        self.function = (
+            self._host.function if self._alone else partial(self._across, None, None, None)
         )
-        self.function = self._host.function if alone else partial(self._run, None)
         """The quickest step. Call it through `quiet`, and give errors to `raise_for_node`."""
         self.raise_for_node = self._host.raise_for_node
 
-    def run(self, values: Sequence[Any], traced: bool) -> tuple[list[Any], StepRecord | None]:
+    def run(
+        self,
+        values: Sequence[Any],
+        traced: bool,
+        stop: Stop | None = None,
+        network: Network | None = None,
+    ) -> tuple[list[Any], StepRecord | None]:
+        """`network` is for a plan that is one task's share of a step."""
+        if stop is not None:
+            stop.check()
         if self.cold and self._check_variables is not None:
             self._check_variables()
         record = StepRecord(self.cold) if traced else None
-        start, results = perf_counter_ns(), quiet().run(self._run, record, *values)
+        start = perf_counter_ns()
+        if self._alone:
+            results = quiet().run(self._host.run, record, stop, *values)
+        else:
+            results = quiet().run(self._across, record, stop, network, *values)
         self.cold = False
         if record is not None:
             self._note_compilations(record, start)
@@ -171,15 +197,18 @@ class Plan:
 
 def _run_across(
     resources: Resources,
-    transfers: Sequence[Transfer],
+    transfers: Mapping[int, Transfer],
     host: Partition,
     others: Sequence[Partition],
     record: StepRecord | None,
+    stop: Stop | None,
+    network: Network | None,
     *values: Any,
 ) -> Any:
     resources.hold()  # so that closing the session does not stop the threads under this step
     try:
-        step = Step(transfers, [partial(p.run, record) for p in others], resources.pool, record)
-        return step.run(lambda step: host.run(record, step, *values))
+        runs = [partial(partition.run, record, None) for partition in others]
+        step = Step(transfers, runs, resources.pool, record, stop, network)
+        return step.run(lambda step: host.run(record, None, step, *values))
     finally:
         resources.release()

@@ -41,6 +41,11 @@ def copy_span(recv: Node, device: str, direction: str) -> Span:
     return _span(recv, device, tensor, "copy", "copies", detail=detail, direction=direction)
 
 
+def network_span(recv: Node) -> Span:
+    span = copy_span(recv, recv.device, "network")
+    return span._replace(lane="network", timing="measured")  # it ends in host memory
+
+
 def wait_span(recv: Node, on_stream: bool = False) -> Span:
     tensor, source = recv.attrs["_tensor"], recv.attrs["_source"]
     awaited = f"the copy of {tensor}" if on_stream else f"{tensor} from {source.label}"

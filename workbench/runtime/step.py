@@ -3,24 +3,28 @@
 The calling thread runs the host's partition, and each other partition gets a thread. A `_Send`
 only posts its value, with an event if a GPU is still computing it. The receiver waits and copies.
 The first failure is kept, wakes every receiver, and stops each partition before its next op.
+
+On a cluster, each task has a `Step` for its own devices, and reaches the others by a `Network`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from queue import SimpleQueue
 from time import perf_counter_ns as now
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from workbench.devices.device import Device, Event, Gpu, Stream
 from workbench.devices.threads import Pool
+from workbench.errors import WorkbenchError
 from workbench.graph.dtypes import Array
 from workbench.graph.node import Node
 from workbench.ops.registry import Compute
 from workbench.ops.scoped import Container, needs_container
 from workbench.runtime.failures import blame
 from workbench.runtime.spans import copy_span, launch_span, wait_span
+from workbench.runtime.stop import Stop
 from workbench.trace.record import StepRecord
 from workbench.trace.span import Span
 
@@ -30,9 +34,24 @@ class Stopped(BaseException):
 
 
 class Transfer(NamedTuple):
+    """A `_Send` and its `_Recv`. An end that is on another task is None."""
+
     recv: Node
-    source: Device
-    destination: Device
+    source: Device | None
+    destination: Device | None
+
+
+class Network(Protocol):
+    """One step's way to the other tasks. Values are in host memory, and None for a control edge."""
+
+    def send(self, recv: Node, value: Array | None) -> None:
+        """Never waits. Nobody writes to `value` until it has arrived."""
+
+    def receive(self, recv: Node) -> Array | None:
+        """Waits for the value, which is the caller's to write over, or for `wake`."""
+
+    def wake(self) -> None:
+        """The step has failed: let no receiver wait any more."""
 
 
 class GpuKernel(NamedTuple):
@@ -46,15 +65,18 @@ class GpuKernel(NamedTuple):
 class Step:
     def __init__(
         self,
-        transfers: Sequence[Transfer],
+        transfers: Mapping[int, Transfer],
         others: Sequence[Callable[["Step"], object]],
         pool: Pool,
         record: StepRecord | None,
+        stop: Stop | None = None,
+        network: Network | None = None,
     ) -> None:
         self.error: BaseException | None = None
         self.record = record
         self._transfers, self._others, self._pool = transfers, others, pool
-        self._mail: list[SimpleQueue[Any]] = [SimpleQueue() for _ in transfers]
+        self._stop, self._network = stop, network
+        self._mail: dict[int, SimpleQueue[Any]] = {index: SimpleQueue() for index in transfers}
         self._started: set[int] = set()
         self._finished: set[int] = set()
         self._scoped: set[Device] = set()
@@ -93,7 +115,7 @@ class Step:
             self._pool.submit(partial(self._run_other, index), partial(self._finish, index))
 
     def check(self) -> None:
-        if self.error is not None:
+        if self._has_ended():
             raise Stopped
 
     def scopes(self, device: Device) -> Container:
@@ -101,13 +123,28 @@ class Step:
         return device.scoped_allocators.container(self)
 
     def send(self, index: int, value: Any = None) -> None:
-        source = self._transfers[index].source
-        self._mail[index].put((value, source.compute.record() if isinstance(source, Gpu) else None))
+        recv, source, destination = self._transfers[index]
+        ready = source.compute.record() if isinstance(source, Gpu) else None
+        if destination is not None:
+            self._mail[index].put((value, ready))
+            return
+        # A receiver on another task cannot reach this memory, so here the sender waits and copies.
+        if ready is not None:
+            ready.synchronize()
+        self.check()
+        if isinstance(source, Gpu) and recv.outputs:
+            value = self._download(recv, source, value)
+        assert self._network is not None
+        self._network.send(recv, value)
 
     def recv(self, index: int) -> Any:
         recv, source, destination = self._transfers[index]
         start = now()
-        value, ready = self._mail[index].get()
+        if source is None:
+            assert self._network is not None
+            value, ready = self._network.receive(recv), None
+        else:
+            value, ready = self._mail[index].get()
         if ready is not None:
             ready.synchronize()
         self.check()
@@ -119,7 +156,8 @@ class Step:
             value = self._download(recv, source, value)
         if isinstance(destination, Gpu):
             return self._upload(recv, destination, np.asarray(value, order="C"))
-        return value if isinstance(source, Gpu) else self._copy_on_host(recv, value)
+        is_copy = source is None or isinstance(source, Gpu)
+        return value if is_copy else self._copy_on_host(recv, value)
 
     def launch(self, kernel: GpuKernel, *inputs: Any) -> Any:
         node, gpu, compute, names, span = kernel
@@ -129,7 +167,7 @@ class Step:
 
         def guarded(*values: Any) -> Any:
             try:
-                if self.error is None:
+                if not self._has_ended():
                     result = compute(*values)
                     outputs = result if isinstance(result, tuple) else (result,)
                     size[0] = sum(getattr(output, "nbytes", 0) for output in outputs)
@@ -183,6 +221,14 @@ class Step:
 
     # Ending.
 
+    def _has_ended(self) -> bool:
+        if self._stop is not None and self.error is None:
+            try:
+                self._stop.check()
+            except WorkbenchError as error:
+                self._fail(error)
+        return self.error is not None
+
     def _run_other(self, index: int) -> None:
         self._started.add(index)
         try:
@@ -199,8 +245,10 @@ class Step:
         # An interrupt outranks any other error: it must reach the caller.
         if self.error is None or isinstance(error, KeyboardInterrupt):
             self.error = error
-        for box in self._mail:
+        for box in self._mail.values():
             box.put((None, None))
+        if self._network is not None:
+            self._network.wake()
         self._progress.put(None)
 
     def _read_gpu_clocks(self) -> None:
