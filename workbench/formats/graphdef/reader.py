@@ -57,15 +57,39 @@ _SET_BY_PASSES = {"_in_place", "_scoped_allocator", "_cluster", portable.MARK}
 
 def from_graph_def(message: GraphDef) -> Graph:
     """The graph that `message` describes. The message is used up."""
+    unchecked = _read_unchecked(message, {})
+    graph = Graph._of(_check_nodes(unchecked, {}).values())
+    message.ClearField("node")
+    graph._file = FileRemains(message.SerializeToString(deterministic=True), tuple(unchecked))
+    return graph
+
+
+def read_nodes(message: GraphDef, existing: Mapping[str, Node]) -> dict[str, Node]:
+    """The nodes that `message` adds to `existing`, which they may read. Inputs come first.
+
+    An existing node of an op that we lack is among them if they show that it has more outputs.
+    """
+    return _check_nodes(_read_unchecked(message, existing), existing)
+
+
+def _read_unchecked(message: GraphDef, existing: Mapping[str, Node]) -> dict[str, Node]:
     _check_constants(message.node)
     definitions, own_attrs = portable.restore(message)
-    names = {definition.name for definition in definitions}
-    unchecked = wiring.by_name(
-        _read_node(definition, own_attrs.get(definition.name, {}), names, message.versions.producer)
-        for definition in definitions
+    names, producer = {*existing, *(d.name for d in definitions)}, message.versions.producer
+    return wiring.by_name(
+        (_read_node(d, own_attrs.get(d.name, {}), names, producer) for d in definitions), existing
     )
+
+
+def _check_nodes(unchecked: Mapping[str, Node], existing: Mapping[str, Node]) -> dict[str, Node]:
     expected = _expected_dtypes(unchecked.values())
-    nodes: dict[str, Node] = {}
+    nodes = dict(existing)
+    for name in expected.keys() & existing.keys():
+        # Only readers tell how many outputs an op has that we lack, and these may be its first.
+        if (node := nodes[name]).obstacle == UNKNOWN_OP:
+            more = _guess_outputs(node, expected)[len(node.outputs) :]
+            nodes[name] = node._replace(outputs=node.outputs + more) if more else node
+        _check_readers(nodes[name], expected)
     for name in wiring.inputs_first(unchecked):
         node = unchecked[name]
         try:
@@ -73,15 +97,16 @@ def from_graph_def(message: GraphDef) -> Graph:
         except WorkbenchError as error:
             obstacle = Obstacle(type(error), error.message.removeprefix(f"{node.op} {name!r} "))
             nodes[name] = node._replace(outputs=_guess_outputs(node, expected), obstacle=obstacle)
-        if max(expected.get(name, ()), default=-1) >= len(nodes[name].outputs):
-            raise InvalidArgumentError(
-                f"Some node reads '{name}:{max(expected[name])}', but {node.op} {name!r} has "
-                f"{len(nodes[name].outputs)} output(s), numbered from 0."
-            )
-    graph = Graph._of(nodes.values())
-    message.ClearField("node")
-    graph._file = FileRemains(message.SerializeToString(deterministic=True), tuple(unchecked))
-    return graph
+        _check_readers(nodes[name], expected)
+    return {name: node for name, node in nodes.items() if existing.get(name) is not node}
+
+
+def _check_readers(node: Node, expected: Mapping[str, Mapping[int, Any]]) -> None:
+    if (last := max(expected.get(node.name, ()), default=-1)) >= len(node.outputs):
+        raise InvalidArgumentError(
+            f"Some node reads '{node.name}:{last}', but {node.op} {node.name!r} has "
+            f"{len(node.outputs)} output(s), numbered from 0."
+        )
 
 
 def _check_constants(definitions: Iterable[NodeDef]) -> None:

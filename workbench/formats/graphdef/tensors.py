@@ -75,10 +75,10 @@ def read_tensor(message: TensorProto) -> Array:
     if content := message.tensor_content:
         if len(content) != count * dtype.itemsize:
             raise ValueError(
-                f"{count} values of {dtype} take {count * dtype.itemsize} bytes, but the file "
-                f"has {len(content)}"
+                f"{count} values of {dtype} take {count * dtype.itemsize} bytes, but it has "
+                f"{len(content)}"
             )
-        if dtype.kind == "b" and max(content) > 1:
+        if dtype.kind == "b" and np.frombuffer(content, np.uint8).max() > 1:
             raise ValueError("a bool is stored as a byte of 0 or 1")
         flat = np.frombuffer(content, dtype.newbyteorder("<")).astype(dtype, copy=False)
     else:  # a short list is completed by repeating its last value, and an empty one means zeros

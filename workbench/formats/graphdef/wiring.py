@@ -1,6 +1,6 @@
 """A file's edges, and an order of its nodes that follows them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from workbench.errors import InvalidArgumentError, ResourceExhaustedError
 from workbench.formats.wire.graph_pb2 import NodeDef
@@ -32,7 +32,7 @@ def read_edges(message: NodeDef) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(data), tuple(dict.fromkeys(controls))
 
 
-def by_name(nodes: Iterable[Node]) -> dict[str, Node]:
+def by_name(nodes: Iterable[Node], existing: Container[str] = ()) -> dict[str, Node]:
     """Check that each name is used once, and that every input exists."""
     found: dict[str, Node] = {}
     for node in nodes:
@@ -41,14 +41,14 @@ def by_name(nodes: Iterable[Node]) -> dict[str, Node]:
                 f"There is a node {node.name!r} of op {node.op!r}. A node needs an op, and a "
                 "name with no ':' in it and no '^' in front."
             )
-        if found.setdefault(node.name, node) is not node:
+        if node.name in existing or found.setdefault(node.name, node) is not node:
             raise InvalidArgumentError(f"Two nodes are named {node.name!r}. Rename one.")
     for node in found.values():
         for name in predecessors(node):
-            if name not in found:
+            if name not in found and name not in existing:
                 raise InvalidArgumentError(
-                    f"{node.name!r} reads {name!r}, which is not there. The file may be cut "
-                    "short: export or copy it again."
+                    f"{node.name!r} reads {name!r}, which is not there. If the graph is from a "
+                    "file, that may be cut short: export or copy it again."
                 )
     return found
 
@@ -72,6 +72,8 @@ def inputs_first(nodes: Mapping[str, Node]) -> list[str]:
                 pending += [
                     (earlier, False)
                     for earlier in reversed(predecessors(nodes[name]))
-                    if earlier not in entered and nodes[earlier].op not in _CLOSES_A_LOOP
+                    if earlier in nodes
+                    and earlier not in entered
+                    and nodes[earlier].op not in _CLOSES_A_LOOP
                 ]
     return order

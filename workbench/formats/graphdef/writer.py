@@ -1,6 +1,6 @@
 """From a Graph to a GraphDef."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
 from workbench.errors import InvalidArgumentError
 from workbench.formats.graphdef import portable, wiring
@@ -33,6 +33,16 @@ def to_graph_def(graph: Graph) -> GraphDef:
                 write_shape(None, definition.attr["shape"].shape)  # its own version is gone
     portable.adapt(message, nodes, ours=file is None)
     return message
+
+
+def write_partition(nodes: Sequence[Node], message: GraphDef) -> None:
+    """What one device runs, to be read and not to be loaded. Edges from other devices are cut."""
+    here = {node.name for node in nodes}
+    message.versions.producer = PRODUCER
+    for node in nodes:
+        controls = tuple(name for name in node.control_inputs if name in here)
+        shown = node._replace(control_inputs=controls, made_from=node.origins)
+        _write_node(shown, message.node.add())
 
 
 def _write_node(node: Node, definition: NodeDef) -> None:
