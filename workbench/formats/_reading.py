@@ -13,6 +13,8 @@ from workbench.errors import (
     UnimplementedError,
 )
 
+DAMAGED_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
+
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
@@ -20,7 +22,7 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise NotFoundError(f"There is no file {path.absolute()}. Check the path.") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+    except DAMAGED_GZIP as error:
         raise InvalidArgumentError(f"{path.name} is a damaged gzip file: {error}.") from None
     except OSError as error:
         raise InvalidArgumentError(f"Cannot read {path}: {error.strerror}.") from None

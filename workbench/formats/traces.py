@@ -1,6 +1,7 @@
 """Open a trace file: ours or another program's, Chrome trace JSON or RunMetadata."""
 
 import gzip
+import io
 import json
 import os
 import re
@@ -13,7 +14,7 @@ from workbench.errors import (
     ResourceExhaustedError,
 )
 from workbench.formats._foreign_trace import foreign_trace
-from workbench.formats._reading import reading
+from workbench.formats._reading import DAMAGED_GZIP, reading
 from workbench.formats._run_metadata import binary_run_metadata, text_run_metadata
 from workbench.formats.chrome_trace import own_trace
 from workbench.trace.trace import Trace
@@ -44,14 +45,21 @@ def load_trace(path: str | os.PathLike[str]) -> Trace:
     if not isinstance(path, str | os.PathLike):
         raise InvalidArgumentError(f"load_trace takes a path, but got a {type(path).__name__}.")
     path = Path(os.path.expanduser(path))
-    with reading(path):
-        return _read(_content(path))
+    with reading(path), open(path, "rb") as file:
+        return _read(_content(file))
 
 
-def _content(path: Path) -> bytes:
-    with open(path, "rb") as file:
-        source = gzip.GzipFile(fileobj=file) if file.peek().startswith(b"\x1f\x8b") else file
-        content = source.read(MAX_BYTES + 1)
+def parse_trace(content: bytes) -> Trace:
+    """The trace in a file's content, for a caller that has no disk to read it from."""
+    try:
+        return _read(_content(io.BufferedReader(io.BytesIO(content))))
+    except DAMAGED_GZIP as error:
+        raise InvalidArgumentError(f"It is a damaged gzip file: {error}.") from None
+
+
+def _content(file: io.BufferedReader) -> bytes:
+    source = gzip.GzipFile(fileobj=file) if file.peek().startswith(b"\x1f\x8b") else file
+    content = source.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise ResourceExhaustedError(
             f"It holds more than the limit of {MAX_BYTES // 10**6} MB. Record fewer steps."

@@ -1,8 +1,6 @@
 """What an opened file holds, and whether saving its graph over it would lose anything."""
 
 import re
-import tempfile
-from pathlib import Path
 
 from workbench.errors import (
     FailedPreconditionError,
@@ -12,7 +10,7 @@ from workbench.errors import (
 )
 from workbench.formats.graph_files import graph_file_content, parse_graph_file
 from workbench.formats.graphdef.reader import from_graph_def
-from workbench.formats.traces import load_trace
+from workbench.formats.traces import parse_trace
 from workbench.graph.graph import Graph
 from workbench.views._document import Document
 from workbench.views._outputs import snapshot_of
@@ -99,12 +97,7 @@ def view_file(path: str, content: bytes, writable: bool) -> Document:
 
 
 def _view_trace(content: bytes) -> Document:
-    with tempfile.TemporaryDirectory() as folder:  # a contents manager need have no disk
-        (path := Path(folder, "It")).write_bytes(content)
-        try:
-            trace = load_trace(path)
-        except WorkbenchError as error:
-            raise type(error)(error.message.removeprefix("It: ")) from None
+    trace = parse_trace(content)
     summary = f"Trace, {_count(len(trace.spans), 'span')}"
     return {"snapshot": snapshot_of(trace), "summary": summary, "editing": None}
 
