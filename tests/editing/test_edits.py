@@ -300,3 +300,22 @@ def test_editing_a_foreign_graph_keeps_what_was_not_understood(tmp_path):
     assert (loaded.tensor("s/x").shape, loaded["s/x"].position) == ((), (1, 2))
     assert ports(loaded["loop"]) == [None, "s/again"]
     assert wb.Session(loaded).run("y", {"s/x": 2}) == np.int32(-2)
+
+
+def test_a_new_reduction_asks_for_its_axes_when_the_rank_is_unknown(hand):
+    hand.do("add", op="Placeholder", name="p")
+    hand.do("set_attr", node="p", attr="shape", text="unknown")
+    hand.do("add", op="Sum", source="p")
+    assert "still needs its axes" in hand.graph["Sum"].obstacle.reason
+    hand.do("set_value", node="Sum/reduction_indices", text="[0]")
+    assert wb.Session(hand.graph).run("Sum", {"p": [1, 2]}) == 3
+    hand.do("undo")
+    hand.do("set_attr", node="p", attr="shape", text="1, 2")
+    assert wb.Session(hand.graph).run("Sum", {"p": [[1, 2]]}) == 3
+
+
+def test_a_disconnected_reduction_takes_an_input_of_lower_rank(hand):
+    hand.do("set_value", node="x", text="[1, 2, 3]")
+    hand.do("disconnect", target="total", port=0)
+    hand.do("connect", source="x", target="total", port=0)
+    assert hand.run("total") == 6

@@ -98,7 +98,9 @@ def _axes_to_follow(nodes: Nodes, before: Nodes) -> Nodes:
             continue
         for axes in operands(node, nodes):
             value = nodes[axes].attrs["value"]
-            means_all = value.ndim == 1 and value.tolist() == [*range(old or 0)]
+            # With no old rank to go by, more axes than there are now can only have been all.
+            count = value.size if old is None and value.size > new else old or 0
+            means_all = value.ndim == 1 and value.tolist() == [*range(count)]
             if means_all and ports(node)[1:] == [axes]:
                 changes[axes] = with_value(nodes[axes], np.arange(new, dtype=value.dtype))
     return changes

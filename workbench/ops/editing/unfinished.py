@@ -12,7 +12,7 @@ import numpy as np
 
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, WorkbenchError
 from workbench.graph.dtypes import UNKNOWN
-from workbench.graph.node import Node, Obstacle, TensorSpec, producer
+from workbench.graph.node import Node, Obstacle, TensorSpec, producer, spec_of
 from workbench.ops.attrs import REQUIRED
 from workbench.ops.inference import infer
 from workbench.ops.registry import OPS, OpDef
@@ -128,7 +128,20 @@ def _lack(node: Node, op: OpDef, nodes: Mapping[str, Node]) -> str | None:
     for name in map(producer, node.data_inputs):
         if is_unfinished(nodes[name]):
             return f"{_WAITS}{name!r}, which is not finished."
+    if op.host_inputs == ("reduction_indices",) and _has_no_axes_yet(node, nodes):
+        return (
+            f"{_LACKS}its axes, since the rank of {node.data_inputs[0]!r} is not known. Select "
+            "the [] beside it, and type them, such as [0, 1]."
+        )
     return None
+
+
+def _has_no_axes_yet(reduction: Node, nodes: Mapping[str, Node]) -> bool:
+    """A new one's empty list stands for all axes, but a step would reduce none."""
+    if reduction.data_inputs[1:] != (f"{reduction.name}/reduction_indices",):
+        return False
+    operand, axes = (spec_of(nodes, tensor) for tensor in reduction.data_inputs)
+    return operand.shape is None and axes.shape == (0,)
 
 
 def _inferred(
