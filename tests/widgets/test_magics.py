@@ -308,3 +308,13 @@ def test_a_workbench_follows_a_rerun_and_keeps_its_variables(book, until):
     until(bench, "graph", lambda graph: "later" in [node["name"] for node in graph["nodes"]])
     assert session.run("tick") == 12
     bench.close()
+
+
+@pytest.mark.parametrize("view", ["Workbench", "GraphCanvas"])
+def test_a_redraw_that_falls_inside_a_cell_waits_for_its_end(book, view):
+    book.graph("x = wb.constant(1.0)", "first")
+    book.graph("y = -x", "second")
+    book.run(f"view = wb.{view}(g); view.selection = ['y']; g.place('y', 'cpu:0')")
+    book.graph("view._catch_up(); x = wb.constant(2.0)", "first")
+    assert book.view.selection == ["y"]
+    book.view.close()

@@ -83,3 +83,16 @@ def test_each_graph_of_the_gallery_runs_to_its_result(bench, edit):
         bench.run(1 if name == "two-devices" else 25, wait=True)
         tensor, expected = results[name]
         assert bench.values[tensor].squeeze().tolist() == expected
+
+
+def test_values_and_their_curves_follow_a_rename_and_its_undo(bench, edit):
+    def curves():
+        return {value["tensor"]: value["steps"] for value in bench._values_document["values"]}
+
+    edit("gallery", name="square-root")
+    bench.run(2, wait=True)
+    edit("rename", node="better", name="root")
+    assert (curves(), list(bench.values)) == ({"root": [0, 1]}, ["root"])
+    bench.run(1, wait=True)
+    edit("undo")
+    assert curves() == {"better": [0, 1, 2]}

@@ -192,6 +192,11 @@ class Graph:
         with self._lock:
             return self._nodes.copy()
 
+    def _is_being_rebuilt(self) -> bool:
+        """Whether a `%%graph` cell has part of it set aside. Watchers are told when that ends."""
+        with self._lock:  # which any other builder holds until it is done
+            return self._building
+
     def _node_of(self, what: Any) -> Node:
         if getattr(what, "graph", self) is not self:
             raise InvalidArgumentError(f"{what.name!r} belongs to another graph than this one.")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from workbench.graph.dtypes import Array
+from workbench.graph.identities import Identities
 from workbench.graph.node import producer
 from workbench.views._document import Document, document
 from workbench.views._graph import shape_text
@@ -26,6 +27,22 @@ class ValueHistory:
     def __init__(self) -> None:
         self.latest: dict[str, Array] = {}
         self._points: dict[str, deque[tuple[int, list[float]]]] = {}
+        self._identities = Identities()  # the graph's, when those names were true
+
+    def follow_renames(self, now: Identities) -> bool:
+        """Whether any name changed. A removed node's value stays, unless its name is needed."""
+        then, self._identities = self._identities, now
+        if now is then:
+            return False
+        moves = {}
+        for tensor in self.latest:
+            name, colon, index = tensor.partition(":")
+            if (new := now.name_now(name, then) or name) != name:
+                moves[tensor] = new + colon + index
+        kept = [t for t in self.latest if t in moves or t not in moves.values()]
+        self.latest = {moves.get(t, t): self.latest[t] for t in kept}
+        self._points = {moves.get(t, t): self._points[t] for t in kept if t in self._points}
+        return bool(moves)
 
     def record(self, step: int, values: Mapping[str, Any]) -> None:
         """Add a step. A tensor that it did not fetch is forgotten."""

@@ -41,7 +41,7 @@ class GraphCanvas(SelectingView):
 
     def _catch_up(self) -> None:
         with self._lock:
-            if self._drawn != self._graph._changes:
+            if self._drawn != self._graph._changes and not self._graph._is_being_rebuilt():
                 self._drawn = self._graph._changes
                 self._graph_document = graph_document(self._graph)
                 self._follow_selection(self._graph)

@@ -97,6 +97,7 @@ class Workbench(EditingView):
     def values(self) -> dict[str, Array]:
         """What the latest step fetched, by name."""
         with self._lock:
+            self._catch_up()
             return {tensor: value.copy() for tensor, value in self._history.latest.items()}
 
     @property
@@ -159,12 +160,14 @@ class Workbench(EditingView):
                     if self._explained.edits != self._graph._edits:
                         self._draw_graph()
                     fetches, feeds, targets = self._signature.request()
-                    setup = self._setup()
+                    setup, identities = self._setup(), self._graph._identities
                 trace = self._session.trace(fetches, feeds, targets=targets)
                 results = dict(zip(fetches, trace.result, strict=True))
                 with self._lock:
                     self._signature.advance(results)
+                    self._history.follow_renames(identities)  # back, if one came during the step
                     self._history.record(self._steps, results)
+                    self._history.follow_renames(self._graph._identities)
                     run.record(self._steps, trace, setup)
                     cold = cold or (setup.jit and any(span.cold for span in trace.spans[:1]))
                     self._steps += 1
@@ -224,7 +227,8 @@ class Workbench(EditingView):
     def _catch_up(self) -> None:
         """A session does not announce a switch of its JIT, so that is looked for here too."""
         with self._lock:
-            if self._drawn != self._graph._changes or self._setup() != self._explained:
+            is_stale = self._drawn != self._graph._changes or self._setup() != self._explained
+            if is_stale and not self._graph._is_being_rebuilt():
                 self._draw_graph()
 
     def _draw_graph(self) -> None:
@@ -246,6 +250,8 @@ class Workbench(EditingView):
             self._signature_document = self._signature.document()
             self._editor_document = self._editor.document()
             self._follow_selection(self._graph)
+            if self._history.follow_renames(self._graph._identities):
+                self._values_document = self._history.document()
             self._draw_progress()
 
     def _draw_results(self) -> None:
