@@ -1,0 +1,188 @@
+"""The master's sessions, by handle.
+
+A session lives until it is closed, a Reset comes, or nobody has used it for a while. Whichever it
+is, its handle goes first, then its steps are cancelled, and then the backend lets go of it.
+"""
+
+import itertools
+import secrets
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import monotonic
+from typing import NamedTuple
+
+from workbench.distributed.admission import ReadAdditions
+from workbench.distributed.backend import Backend, BackendSession, SessionOptions
+from workbench.distributed.limits import Limits
+from workbench.distributed.partial_run import PartialRuns
+from workbench.distributed.rpc import Context
+from workbench.errors import (
+    AbortedError,
+    CancelledError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    ResourceExhaustedError,
+    UnavailableError,
+)
+from workbench.formats.wire.config_pb2 import RunOptions
+from workbench.graph.dtypes import DType
+from workbench.graph.graph import Graph
+from workbench.graph.node import spec_of
+from workbench.passes.lowering import Request
+from workbench.runtime.arguments import resolve
+from workbench.runtime.stop import Stop
+
+_MOST_REMEMBERED = 256
+_FOR_EVER = 1e8  # seconds: gRPC gives a call without a deadline one that no lock can wait for
+
+
+class Resolved(NamedTuple):
+    """A step's names, checked against the graph."""
+
+    request: Request
+    dtypes: tuple[DType, ...]
+    """Of its feeds."""
+
+
+class SessionInfo(NamedTuple):
+    handle: str
+    nodes: int
+    steps: int
+    idle_seconds: float
+
+
+class MasterSession:
+    def __init__(self, runner: BackendSession, options: SessionOptions) -> None:
+        self.handle = secrets.token_hex(16)  # a client reaches only the sessions that it was given
+        self.runner, self.graph, self.options = runner, runner.graph, options
+        self.version = 0
+        self.lock = threading.Lock()
+        """For changing the graph and its version, or the callables. Steps never take it."""
+        self.read_additions: ReadAdditions | None = None
+        """If set, ExtendSession reads nodes with this, and leaves their faults to the steps."""
+        self.timeout_ms = 0
+        self.callables: dict[int, tuple[Request, RunOptions]] = {}
+        self.callable_numbers = itertools.count()
+        self.partial_runs = PartialRuns(runner)
+        self.steps, self.calls, self.last_used, self.closed = 0, 0, monotonic(), False
+        self._running: set[Stop] = set()
+        self._resolved: dict[tuple[int, Request], Resolved] = {}
+
+    def resolve(self, names: Request) -> Resolved:
+        """`names` as a client wrote them. Additions change no answer, but edits may."""
+        key = (self.graph._edits, names)
+        if (found := self._resolved.get(key)) is None:
+            found = self._resolve(names)
+            if len(self._resolved) >= _MOST_REMEMBERED:
+                self._resolved.clear()
+            self._resolved[key] = found
+        return found
+
+    def _resolve(self, names: Request) -> Resolved:
+        with self.graph._lock:
+            request = resolve(self.graph, *names)
+            dtypes = tuple(spec_of(self.graph._nodes, tensor).dtype for tensor in request.feeds)
+        if empty := [fetch[1:] for fetch in request.fetches if fetch.startswith("^")]:
+            raise InvalidArgumentError(
+                f"{empty[0]!r} has no output to fetch. Make it a target.", node=empty[0]
+            )
+        return Resolved(request, dtypes)
+
+    @contextmanager
+    def stepping(self, context: Context, timeout_ms: int = 0) -> Iterator[Stop]:
+        """The signal for one step: its call's deadline, a timeout, a hang-up or a close stop it."""
+        remaining, asked = context.time_remaining(), timeout_ms or self.timeout_ms
+        timeout = _FOR_EVER if remaining is None else remaining
+        if asked > 0:
+            timeout = min(timeout, asked / 1000)
+        stop = Stop(timeout if timeout < _FOR_EVER else None)
+        self._running.add(stop)
+        try:
+            if not context.add_callback(stop.cancel) or self.closed:
+                stop.cancel()
+            stop.check()
+            yield stop
+            self.steps += 1
+        finally:
+            self._running.discard(stop)
+
+    def close(self) -> None:
+        self.closed = True
+        for stop in self._running.copy():
+            stop.cancel(CancelledError, "The step was cancelled, since its session was closed.")
+        self.runner.close()
+
+
+class Sessions:
+    def __init__(self, backend: Backend, limits: Limits) -> None:
+        self._backend, self._limits = backend, limits
+        self._open: dict[str, MasterSession] = {}
+        self._lock = threading.Lock()
+        self._stopped = threading.Event()
+        threading.Thread(target=self._expire, name="workbench-expiry", daemon=True).start()
+
+    def open(self, graph: Graph, options: SessionOptions) -> MasterSession:
+        session = MasterSession(self._backend.open(graph, options), options)
+        with self._lock:
+            if not self._stopped.is_set() and len(self._open) < self._limits.sessions:
+                self._open[session.handle] = session
+                return session
+        session.close()
+        if self._stopped.is_set():
+            raise UnavailableError("The server is shutting down.")
+        raise ResourceExhaustedError(
+            f"This server has {self._limits.sessions:,} sessions, which is its limit. Close some, "
+            "or raise --max-sessions."
+        )
+
+    @contextmanager
+    def using(self, handle: str) -> Iterator[MasterSession]:
+        """The session, which does not expire meanwhile."""
+        with self._lock:
+            session = self._find(handle)
+            session.calls += 1
+        try:
+            yield session
+        except FailedPreconditionError:
+            self._find(handle)  # a call that lost a race with a close is told so
+            raise
+        finally:
+            with self._lock:
+                session.calls, session.last_used = session.calls - 1, monotonic()
+
+    def list(self) -> tuple[SessionInfo, ...]:
+        with self._lock:
+            now = monotonic()
+            return tuple(
+                SessionInfo(s.handle, len(s.graph), s.steps, 0 if s.calls else now - s.last_used)
+                for s in self._open.values()
+            )
+
+    def close(self, handle: str) -> None:
+        with self._lock:
+            session = self._open.pop(self._find(handle).handle)
+        session.close()
+
+    def close_all(self, which: Callable[[MasterSession], bool] = lambda _: True) -> None:
+        with self._lock:
+            doomed = [self._open.pop(h) for h, s in self._open.copy().items() if which(s)]
+        for session in doomed:
+            session.close()
+
+    def shut_down(self) -> None:
+        self._stopped.set()
+        self.close_all()
+
+    def _find(self, handle: str) -> MasterSession:
+        if (session := self._open.get(handle)) is None:
+            raise AbortedError(
+                f"There is no session {handle[:64]!r}. It was closed, the server was reset or "
+                f"restarted, or it was idle for {self._limits.idle_seconds:g} s. Make a new one."
+            )
+        return session
+
+    def _expire(self) -> None:
+        idle = self._limits.idle_seconds
+        while not self._stopped.wait(min(idle / 4, 10)):
+            self.close_all(lambda s: not s.calls and monotonic() - s.last_used > idle)
