@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _lab(arguments, unknown)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _report(f"warning: {message}")
-            commands = {"eigen": _eigen, "profile": _profile, "doctor": _doctor}
+            commands = {"eigen": _eigen, "profile": _profile, "serve": _serve, "doctor": _doctor}
             status = commands[arguments.command](arguments)
         sys.stdout.flush()
         return status
@@ -101,6 +101,30 @@ def _parser() -> argparse.ArgumentParser:
     option("--device", help="for every node, such as gpu:0 (default: as the file asks)")
     option("--emulate", action="store_true", help="emulate a GPU if there is none")
     option("--trace", metavar="JSON", help="default: GRAPH's name with .trace.json, in this folder")
+
+    serve = commands.add_parser(
+        "serve",
+        help="run graphs for other processes, over gRPC",
+        description="Serve wb.Session and TensorFlow's Session over gRPC, until Ctrl+C or SIGTERM. "
+        "Once it is ready, it prints its grpc:// target.",
+    )
+    option = serve.add_mutually_exclusive_group().add_argument
+    option("--tasks", type=int, help="worker processes (default: 1, which needs no Dask)")
+    option("--scheduler", metavar="ADDRESS", help="use this Dask cluster's workers as the tasks")
+    option = serve.add_argument
+    option("--gpus", type=int, help="for each task (default: all real ones)")
+    option("--emulate", action="store_true", help="emulate the GPUs that are missing")
+    option("--port", type=int, default=2222, help="0 takes any free one (default: %(default)s)")
+    option = serve.add_argument_group("beyond this machine").add_argument
+    option("--host", default="127.0.0.1", help="to listen on (default: %(default)s)")
+    option("--tls-ca", metavar="PEM", help="the authority that has signed the clients")
+    option("--tls-cert", metavar="PEM", help="this server's certificate")
+    option("--tls-key", metavar="PEM", help="its key")
+    option("--insecure", action="store_true", help="let in anybody who reaches the port")
+    option = serve.add_argument_group("limits").add_argument
+    option("--max-message-mib", type=int, default=256, metavar="N", help="default: %(default)s")
+    option("--max-sessions", type=int, default=1000, metavar="N", help="default: %(default)s")
+    option("--idle-seconds", type=float, default=3600, metavar="N", help="default: %(default)s")
 
     commands.add_parser("doctor", help="list the devices and extensions, and say what is missing")
     return parser
@@ -205,6 +229,38 @@ def _profile(arguments: argparse.Namespace) -> int:
     path = arguments.trace or f"{Path(arguments.graph).resolve().stem}.trace.json"
     trace.save(path)
     print(f"Saved the trace to {path}. Open it with wb.load_trace, or in Perfetto.")
+    return 0
+
+
+def _serve(arguments: argparse.Namespace) -> int:
+    from workbench.distributed.access import Tls
+    from workbench.distributed.limits import Limits
+    from workbench.distributed.serving import serve
+
+    pem_files = arguments.tls_ca, arguments.tls_cert, arguments.tls_key
+    if None in pem_files and pem_files != (None, None, None):
+        raise InvalidArgumentError("Mutual TLS needs all of --tls-ca, --tls-cert and --tls-key.")
+
+    def announce(target: str, devices: Sequence[str]) -> None:
+        _report(f"serving {', '.join(devices)}. Ctrl+C stops it.")
+        if arguments.insecure:
+            _report("warning: Anybody who reaches this port can run graphs and read variables.")
+        print(target, flush=True)  # alone on stdout, for a script to wait for
+
+    serve(
+        announce,
+        tasks=1 if arguments.tasks is None else arguments.tasks,
+        tls=None if None in pem_files else Tls(*pem_files),
+        limits=Limits(
+            message_bytes=arguments.max_message_mib * 2**20,
+            sessions=arguments.max_sessions,
+            idle_seconds=arguments.idle_seconds,
+        ),
+        **{
+            key: getattr(arguments, key)
+            for key in ("scheduler", "gpus", "emulate", "host", "port", "insecure")
+        },
+    )
     return 0
 
 

@@ -19,9 +19,13 @@ class Limits:
     """A session that nobody has used for so long is closed."""
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if not 0 < value <= PROTOBUF_LIMIT:
+        if not 0 < self.message_bytes <= PROTOBUF_LIMIT:
+            raise InvalidArgumentError(
+                f"The limit on a message must be above 0 and under 2,048 MiB, which is protobuf's "
+                f"own, not {self.message_bytes / 2**20:g} MiB."
+            )
+        for name in ("sessions", "callables", "idle_seconds"):
+            if not (value := getattr(self, name)) > 0:
                 raise InvalidArgumentError(
-                    f"The limit on {name.replace('_', ' ')} must be above 0 and at most "
-                    f"{PROTOBUF_LIMIT:,}, not {value}."
+                    f"The limit on {name.replace('_', ' ')} must be above 0, not {value:g}."
                 )
