@@ -52,12 +52,14 @@ from workbench.trace.span import Span
 from workbench.trace.trace import Trace
 from workbench.trace.tracer import DeviceTracer
 
-# These need SciPy, protobuf or Jupyter, so they are imported on first use.
+# These need SciPy, protobuf, gRPC or Jupyter, so they are imported on first use.
 _LAZY = {
     "load_graph": "workbench.formats.graph_files",
     "load_matrix": "workbench.formats.matrices",
     "load_trace": "workbench.formats.traces",
     "power_iteration": "workbench.examples.power_iteration",
+    "Cluster": "workbench.distributed.cluster",
+    "ClusterWidget": "workbench.widgets._cluster",
     "GraphCanvas": "workbench.widgets",
     "PowerIterationWidget": "workbench.widgets",
     "Timeline": "workbench.widgets",
@@ -65,11 +67,13 @@ _LAZY = {
 }
 
 if _TYPE_CHECKING:
+    from workbench.distributed.cluster import Cluster
     from workbench.examples.power_iteration import power_iteration
     from workbench.formats.graph_files import load_graph
     from workbench.formats.matrices import load_matrix
     from workbench.formats.traces import load_trace
     from workbench.widgets import GraphCanvas, PowerIterationWidget, Timeline, Workbench
+    from workbench.widgets._cluster import ClusterWidget
 else:
 
     def __getattr__(name: str) -> object:
@@ -89,6 +93,8 @@ def load_ipython_extension(shell: object) -> None:
 __all__ = [
     "SGD",
     "Adam",
+    "Cluster",
+    "ClusterWidget",
     "ClusteringActivity",
     "CompilationActivity",
     "DeviceTracer",

@@ -22,6 +22,7 @@ _HOMES = {
     "save_chrome_trace": "workbench.formats.chrome_trace",
     "timeline_figure": "workbench.views.timeline_figure",
     "trace_mimebundle": "workbench.views._outputs",
+    "show_cluster": "workbench.widgets._cluster",
 }
 
 

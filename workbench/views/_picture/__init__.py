@@ -3,6 +3,7 @@
 import textwrap
 
 from workbench.views._document import Document
+from workbench.views._picture.cluster import cluster_panel
 from workbench.views._picture.graph import graph_panel
 from workbench.views._picture.iteration import iteration_panel
 from workbench.views._picture.svg import WIDTH, remark, sheet
@@ -27,6 +28,8 @@ def picture(snapshot: Document) -> str:
             panels.append(remark("This timeline is from before the last change."))
     if iteration := documents.get("iteration"):
         panels.append(iteration_panel(documents["matrix"], iteration))
+    if cluster := documents.get("cluster"):
+        panels.append(cluster_panel(cluster))
     return sheet(panels or [remark("There is nothing to show yet.")])
 
 

@@ -1,0 +1,41 @@
+"""The cluster widget's document: a cluster's tasks and sessions."""
+
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from workbench.views._document import Document, describe_device, document
+
+if TYPE_CHECKING:
+    from workbench.distributed.cluster import Cluster
+
+MOST_SESSIONS = 12
+State: TypeAlias = Literal["stopped", "starting", "running", "stopping", "stopping others"]
+
+
+def cluster_document(
+    cluster: "Cluster | None", state: State, startable: bool, others: int, problem: str | None
+) -> Document:
+    """It only looks, and asks no worker. `cluster` is None unless it is running."""
+    tasks = cluster._backend.tasks() if cluster else ()
+    sessions = cluster._server.sessions() if cluster else ()
+    return document(
+        state=state,
+        startable=startable,
+        others=others,
+        problem=problem,
+        target=cluster.target if cluster else None,
+        tasks=[
+            {
+                "number": task.number,
+                "address": task.address,
+                "alive": task.alive,
+                "devices": [describe_device(device) for device in task.devices],
+            }
+            for task in tasks
+        ],
+        total=len(sessions),
+        # A handle opens its session to whoever knows it, so no notebook is given one to save.
+        sessions=[
+            {"number": session.number, "nodes": session.nodes, "steps": session.steps}
+            for session in sessions[::-1][:MOST_SESSIONS]
+        ],
+    )

@@ -1,0 +1,128 @@
+"""Starts and stops a local cluster, and lists its tasks and sessions."""
+
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from IPython.display import display
+
+from workbench.distributed.cluster import Cluster, local_clusters
+from workbench.views._cluster import State, cluster_document
+from workbench.widgets._background import Background
+from workbench.widgets._view import View, describe_error, require, synced_document
+
+if TYPE_CHECKING:
+    from workbench.distributed.cluster import Parts
+
+_SECONDS_BETWEEN_LOOKS = 0.5
+
+
+class ClusterWidget(View):
+    """Start and stop a local cluster, and watch its tasks and sessions. Given one, it shows that.
+
+    >>> widget = wb.ClusterWidget()
+    >>> widget.cluster is None  # until Start is pressed
+    True
+    >>> widget.close()
+    """
+
+    _cluster_document = synced_document()
+
+    def __init__(self, cluster: Cluster | None = None) -> None:
+        if cluster is not None:
+            require(cluster, Cluster, "A ClusterWidget's cluster")
+        self._lock = threading.RLock()
+        self._cluster, self._startable = cluster, cluster is None
+        self._changing: State | None = None
+        self._problem: str | None = None
+        self._background, self._watching = Background(), Background()
+        super().__init__("cluster")
+        self._catch_up()
+        self._watching.start(self._watch)
+
+    @property
+    def cluster(self) -> Cluster | None:
+        """The cluster, while it is running."""
+        cluster = self._cluster
+        return None if cluster is None or cluster._parts.closed.is_set() else cluster
+
+    def close(self) -> None:
+        """Stop the cluster if the widget started it, and leave the page."""
+        if hasattr(self, "_watching"):  # also called when a refused widget is collected
+            self._watching.stop_and_wait()
+            self._background.wait()
+            if self._startable and self._cluster is not None:
+                self._cluster.close()
+                self._catch_up()
+        super().close()
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self._cluster is None else repr(self._cluster)
+
+    def _watch(self) -> None:
+        """Sessions come from any client, and a count of steps changes too often to announce."""
+        while not self._watching.stopping.wait(_SECONDS_BETWEEN_LOOKS):
+            over = not self._startable and self.cluster is None
+            self._catch_up()
+            if over:
+                return
+
+    def _others(self) -> "list[Parts]":
+        """A cell that is run again leaves its old cluster running, with no button to stop it."""
+        ours = self._cluster and self._cluster._parts
+        return [parts for parts in local_clusters() if parts is not ours]
+
+    def _catch_up(self) -> None:
+        with self._lock:
+            state = self._changing or ("stopped" if self.cluster is None else "running")
+            is_idle = self._changing is None and (self._startable or state == "running")
+            self._cluster_document = cluster_document(
+                self.cluster,
+                state,
+                self._startable,
+                len(self._others()) if is_idle else 0,
+                self._problem,
+            )
+
+    # Commands from the page. Each takes seconds, which the kernel cannot spare.
+
+    def _on_start(self, tasks: int, emulate: bool) -> None:
+        def start() -> None:
+            self._cluster = Cluster(tasks=tasks, emulate=emulate)
+
+        if self._startable and self.cluster is None:
+            self._change("starting", start)
+
+    def _on_stop(self) -> None:
+        if cluster := self.cluster:
+            self._change("stopping", cluster.close)
+
+    def _on_stop_others(self) -> None:
+        def stop() -> None:
+            for parts in self._others():
+                parts.close()
+
+        self._change("stopping others", stop)
+
+    def _change(self, state: State, action: Callable[[], None]) -> None:
+        def job() -> None:
+            try:
+                action()
+            except Exception as error:
+                self._problem = describe_error(error)
+            finally:
+                self._changing = None
+                self._catch_up()
+
+        with self._lock:
+            if self._changing is None:  # a double click starts one cluster
+                self._changing, self._problem = state, None
+                self._catch_up()
+                self._background.start(job)
+
+
+def show_cluster(cluster: Cluster) -> None:
+    """However often a cluster is shown, it has one widget."""
+    if cluster._view is None or cluster._view.comm is None:
+        cluster._view = ClusterWidget(cluster)
+    display(cluster._view)  # type: ignore[no-untyped-call]
