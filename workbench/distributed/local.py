@@ -107,7 +107,7 @@ class LocalSession:
             raise InvalidArgumentError(
                 f"This step takes a value for each of {list(request.feeds)}, but got {len(values)}."
             )
-        results, record = self._planner.plan(request).run(values, traced)
+        results, record = self._planner.plan(request).run(values, traced, stop)
         return StepResult(
             results,
             () if record is None else list(record.spans(0)),
