@@ -63,7 +63,8 @@ def emit(op_type: str, /, *inputs: Any, name: str | None = None, **attrs: Any) -
     node = Node(name, op_type, tuple(edges), controls, scope.device, full_attrs, outputs, source)
     nodes[name] = node
     if len(outputs) == 1:
-        return Tensor(graph, name, *outputs[0])
+        dtype, shape = outputs[0]
+        return Tensor(graph, name, dtype, shape)
     return tuple(Tensor(graph, edge(name, i), *spec) for i, spec in enumerate(outputs)) or node
 
 

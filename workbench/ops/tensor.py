@@ -234,7 +234,7 @@ class Tensor:
 
     def _alias(self) -> "Tensor":
         """Another handle on the same output, which later writes to this one do not reach."""
-        alias = Tensor(self.graph, self._edge, self._dtype, self._shape)
+        alias = Tensor(self.graph, self._output, self._dtype, self._shape)
         alias._identities = self._identities
         return alias
 

@@ -5,6 +5,7 @@ loop it would run, casts to that loop's dtypes where needed, and picks the op fo
 """
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
@@ -28,7 +29,7 @@ def operand(value: Any) -> Any:
 def cast(value: Any, dtype: DType) -> Any:
     """An operand in `dtype`: a tensor if it was one, with a Cast only if it needs one."""
     if type(value) is Tensor:
-        if value.dtype.kind == "c" and dtype.kind == "b":
+        if dtype.kind == "b" and value.dtype.kind == "c":
             return emit("NotEqual", value, 0)  # Cast would look only at the real part
         return value if value.dtype == dtype else emit("Cast", value, DstT=dtype)
     if type(value) is float and abs(value) < 6e4:  # the common case, which cannot overflow
@@ -59,12 +60,13 @@ def _loop(ufunc: np.ufunc, *kinds: Any) -> tuple[DType, ...]:
 
 
 def in_loop_dtypes(ufunc: np.ufunc, values: Sequence[Any]) -> list[Any]:
-    operands = [operand(value) for value in values]
+    operands = list(map(operand, values))
     kinds: list[Any] = [
         float if type(x) is Tensor and x._is_number else getattr(x, "dtype", type(x))
         for x in operands
     ]
-    return list(map(cast, operands, _loop(ufunc, *kinds)))
+    dtypes = _loop(ufunc, *kinds)
+    return operands if all(map(operator.is_, kinds, dtypes)) else list(map(cast, operands, dtypes))
 
 
 def _translate(ufunc: np.ufunc, default: Any, **by_kind: Any) -> None:
