@@ -8,6 +8,7 @@ import {
   useState,
 } from "react";
 
+import { ByTask, labelInTask } from "./devices";
 import type { Device } from "./documents";
 
 const ICONS = {
@@ -106,10 +107,10 @@ export function ZoomButtons({ of, onIn, onOut, onFit }: ZoomButtonsProps) {
   );
 }
 
-export function DeviceChip({ device }: { device: Device }) {
+export function DeviceChip({ device, inTask }: { device: Device; inTask?: boolean }) {
   return (
     <span className="wb-chip" style={painted(device)}>
-      {device.label}
+      {inTask ? labelInTask(device) : device.label}
     </span>
   );
 }
@@ -123,19 +124,20 @@ interface DevicePickerProps {
 export function DevicePicker({ devices, current, onPick }: DevicePickerProps) {
   return (
     <div className="wb-devices" role="group" aria-label="Device">
-      {devices.map((device) => (
-        <button
-          key={device.name}
-          type="button"
-          className="wb-button"
-          style={painted(device)}
-          aria-label={`Move to ${device.label}`}
-          aria-pressed={device.name === current}
-          onClick={() => onPick(device.name)}
-        >
-          <DeviceChip device={device} />
-        </button>
-      ))}
+      <ByTask devices={devices}>
+        {(device) => (
+          <button
+            type="button"
+            className="wb-button"
+            style={painted(device)}
+            aria-label={`Move to ${device.label}`}
+            aria-pressed={device.name === current}
+            onClick={() => onPick(device.name)}
+          >
+            <DeviceChip device={device} inTask />
+          </button>
+        )}
+      </ByTask>
     </div>
   );
 }

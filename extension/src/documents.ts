@@ -18,6 +18,8 @@ export interface Device {
   label: string;
   colour: string;
   emulated: boolean;
+  /** Only where there are several tasks. The name is then like "task:1/GPU:0". */
+  task?: number;
 }
 
 export interface Output {
@@ -153,6 +155,8 @@ export interface Activity {
   timing: string;
   nbytes: number | null;
   cold: boolean;
+  /** For a tensor that crossed the network: the lane of the device that it left. */
+  sender?: number;
 }
 
 export interface Step {

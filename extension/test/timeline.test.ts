@@ -3,6 +3,8 @@ import { expect, test } from "vitest";
 import type { TimelineDocument } from "../src/documents";
 import { barsIn, typicalStep, typicalTime } from "../src/timeline/bars";
 import { ticks, within, zoomed } from "../src/timeline/range";
+import { firstLanesOfTasks, laneTops, rowAt } from "../src/timeline/rows";
+import { transfersIn } from "../src/timeline/transfers";
 
 type Row = [node: string, start: number, duration: number, cold?: boolean];
 
@@ -98,4 +100,37 @@ test("spans in different rows never share a bar, and many rows still make few ba
     bars.reduce((sum, bar) => sum + (bar.row === row ? bar.count : 0), 0);
   expect([inRow(0), inRow(29)]).toEqual([2000, 2000]);
   expect(bars.length).toBeLessThanOrEqual(1500);
+});
+
+function twoTasks(transfers: number) {
+  const timeline = timelineOf(
+    Array.from({ length: transfers }, (_, i): Row => [`n${i}`, i * 10, 8]),
+  );
+  const usual = { label: "", colour: "", emulated: false };
+  timeline.devices = [0, 1].map((task) => ({ ...usual, name: `task:${task}/CPU:0`, task }));
+  timeline.lanes = [0, 1, 1].map((task) => ({ device: `task:${task}/CPU:0`, label: "", rows: 1 }));
+  for (const activity of timeline.activities) Object.assign(activity, { lane: 2, sender: 0 });
+  const [range, tops] = [{ start: 0, end: transfers * 10 }, laneTops(timeline.lanes)];
+  const arrows = (selection: string[]) =>
+    transfersIn(timeline, barsIn(timeline, range, 800, selection), range, tops);
+  return { timeline, tops, arrows };
+}
+
+test("lanes are grouped by task, where there are tasks", () => {
+  expect(firstLanesOfTasks(twoTasks(1).timeline)).toEqual([0, 1]);
+  expect(firstLanesOfTasks(many)).toEqual([]);
+});
+
+test("a transfer's arrow leads from its sender's lane into its own", () => {
+  const { timeline, tops, arrows } = twoTasks(1);
+  const lanes = arrows([]).map(({ from, to }) =>
+    [from, to].map((y) => rowAt(timeline.lanes, tops, y).lane),
+  );
+  expect(lanes).toEqual([[0, 2]]);
+});
+
+test("of too many transfers, only the selected have arrows", () => {
+  const { arrows } = twoTasks(100);
+  expect(arrows([])).toEqual([]);
+  expect(arrows(["n7"]).map(({ bar }) => bar.span)).toEqual([7]);
 });

@@ -1,9 +1,12 @@
 """The timeline's document and figure, on traces whose every number is known."""
 
 import json
+import re
 
 import pytest
 
+import workbench as wb
+from workbench.graph.device_names import DeviceInfo
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
 from workbench.views._timeline import timeline_document
@@ -107,3 +110,43 @@ def test_many_spans_become_few_bars_that_account_for_all():
 def test_an_empty_trace_shows_as_text():
     assert list(trace_mimebundle(Trace())) == ["text/plain"]
     assert timeline_figure(Trace()).data == ()
+
+
+def across_tasks(tensor="y"):
+    """Task 10 sends 4 kB to task 2, and a task's number must not be sorted as text."""
+    near, far = (DeviceInfo(f"/job:worker/replica:0/task:{n}/device:CPU:0") for n in (2, 10))
+    sent = Span(tensor, "copy", near, "network", 0, 1000, 5000, 4000, (tensor,))._replace(
+        direction="network", detail=f"copy {tensor} from task 10 CPU:0 to task 2 CPU:0"
+    )
+    made = Span(tensor, "op", far, "ops", 0, 0, 1000, nodes=(tensor,))
+    return Trace([made, sent, Span("z", "op", near, "ops", 0, 6000, 1000, nodes=("z",))])
+
+
+@pytest.mark.parametrize("tensor", ["y", "y from task 2 CPU:0 to z"])
+def test_a_network_transfer_knows_its_bytes_and_sender_also_from_a_file(tensor, tmp_path):
+    across_tasks(tensor).save(tmp_path / "trace.json")
+    for trace in across_tasks(tensor), wb.load_trace(tmp_path / "trace.json"):
+        document = timeline_document(trace)
+        assert [(lane["device"], lane["label"]) for lane in document["lanes"]] == [
+            ("task:2/CPU:0", "runs ops"),
+            ("task:2/CPU:0", "receives data"),
+            ("task:10/CPU:0", "runs ops"),
+        ]
+        assert [device.task for device in trace.devices] == [2, 10]
+        assert len({device["colour"] for device in document["devices"]}) == 2
+        assert [(a["kind"], a["nbytes"], a.get("sender")) for a in document["activities"]] == [
+            ("op", 0, None),
+            ("network", 4000, 2),
+            ("op", 0, None),
+        ]
+
+
+def test_the_figure_picture_and_summary_tell_a_transfer_from_a_copy(tmp_path):
+    trace = across_tasks()
+    figure = timeline_figure(trace)
+    (transfers,) = (bars for bars in figure.data if bars.name == "network")
+    assert "4 kB · over the network" in transfers.hovertext[0]
+    assert [shape.type for shape in figure.layout.shapes] == ["line"]  # between the two tasks
+    trace.to_svg(tmp_path / "trace.svg")
+    assert "receive y · 4 kB" in (tmp_path / "trace.svg").read_text(encoding="utf-8")
+    assert re.search(r"y +network copy +task:2/CPU:0", repr(trace.summary()))

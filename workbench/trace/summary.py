@@ -27,6 +27,8 @@ class Row(NamedTuple):
     nbytes: int
     self_ns: int
     """Without the spans inside these, so that rows can be added up."""
+    network: bool = False
+    """Whether these are copies from another task."""
 
 
 class Summary(tuple[Row, ...]):
@@ -38,7 +40,7 @@ class Summary(tuple[Row, ...]):
         table += [
             [
                 row.name if len(row.name) <= _LONGEST_NAME else f"{row.name[:_LONGEST_NAME]}…",
-                row.kind,
+                f"network {row.kind}" if row.network else row.kind,
                 _where(row.device),
                 "cold" if row.cold else "warm",
                 str(row.calls),
@@ -67,10 +69,11 @@ def _where(device: str) -> str:
 
 
 def summarize(spans: Sequence[Span]) -> Summary:
-    groups: defaultdict[tuple[str, str, str, Timing, bool], list[tuple[Span, Share]]]
+    groups: defaultdict[tuple[tuple[str, str, str, Timing, bool], bool], list[tuple[Span, Share]]]
     groups = defaultdict(list)
     for span, share in zip(spans, shares_of(spans), strict=True):
-        groups[span.name, span.kind, span.device, span.timing, span.cold].append((span, share))
+        key = span.name, span.kind, span.device, span.timing, span.cold
+        groups[key, span.direction == "network"].append((span, share))
     rows = [
         Row(
             *key,
@@ -79,7 +82,8 @@ def summarize(spans: Sequence[Span]) -> Summary:
             median_ns=statistics.median(span.duration_ns for span, _ in group),
             nbytes=sum(span.nbytes for span, _ in group),
             self_ns=sum(share.self_ns for _, share in group),
+            network=network,
         )
-        for key, group in groups.items()
+        for (key, network), group in groups.items()
     ]
     return Summary(sorted(rows, key=lambda row: (row.cold, -row.self_ns)))

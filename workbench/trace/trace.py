@@ -58,11 +58,11 @@ class Trace:
             return self._devices
         # A wait is timed as what it waits for, which may be another device.
         emulated = {s.device for s in self.spans if s.timing == "emulated" and s.kind != "wait"}
-        names = sorted({span.device for span in self.spans})
-        return tuple(
+        devices = [
             name if isinstance(name, DeviceInfo) else DeviceInfo(name, name in emulated)
-            for name in names
-        )
+            for name in {span.device for span in self.spans}
+        ]
+        return tuple(sorted(devices, key=lambda device: (device.task or 0, device)))
 
     def summary(self) -> "Summary":
         """Calls, time and bytes for each op, copy and wait, with cold steps kept apart."""

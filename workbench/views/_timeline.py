@@ -16,6 +16,7 @@ _PLAIN_WORDS = {
     "launches": "host queues work",
     "stream": "stream runs ops",
     "copies": "copies data",
+    "network": "receives data",
 }
 _likeness = attrgetter(*sorted({*Span._fields} - {"name", "step", "start_ns", "duration_ns"}))
 
@@ -96,7 +97,10 @@ def timeline_document(trace: Trace) -> Document:
             {"device": short_name(lane.device), "label": lane.label, "rows": lane.rows}
             for lane in lanes
         ],
-        activities=[_activity(span, places[span.device, span.lane]) for span in examples],
+        activities=[
+            _activity(span, places[span.device, span.lane]) | _sender(span, lanes)
+            for span in examples
+        ],
         names=list(names),
         steps=[step._asdict() for step in steps_of(spans, origin)],
         spans={
@@ -108,6 +112,15 @@ def timeline_document(trace: Trace) -> Document:
             "duration": [span.duration_ns for span in spans],
         },
     )
+
+
+def shown_kind(span: Span) -> str:
+    """A copy from another task costs so much more that it is drawn as a kind of its own."""
+    return "network" if span.direction == "network" else span.kind
+
+
+def shown_direction(span: Span) -> str:
+    return "over the network" if span.direction == "network" else span.direction
 
 
 def headline(span: Span) -> str:
@@ -125,15 +138,25 @@ def _is_described(span: Span) -> bool:
     return bool(span.nodes or span.detail)
 
 
+def _sender(span: Span, lanes: list[Lane]) -> Document:
+    """The lane that a tensor left to cross the network. Only the span's detail records that."""
+    if span.direction == "network":
+        source = span.detail.rpartition(" from ")[2].partition(" to ")[0]
+        for index, lane in enumerate(lanes):
+            if lane.name in ("ops", "stream") and lane.device.label == source:
+                return {"sender": index}
+    return {}
+
+
 def _activity(span: Span, lane: int) -> Document:
     if not _is_described(span):
         span = span._replace(name="")
     return {
         "lane": lane,
         "name": span.name.removesuffix(":0"),
-        "kind": span.kind,
+        "kind": shown_kind(span),
         "detail": headline(span),
-        "direction": span.direction,
+        "direction": shown_direction(span),
         "nodes": list(span.nodes),
         "timing": span.timing,
         "nbytes": span.nbytes,

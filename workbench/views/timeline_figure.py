@@ -6,7 +6,7 @@ A figure cannot know its page's theme, so it has no background, and a grey that 
 import html
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,7 +15,14 @@ from workbench.trace.span import Span
 from workbench.trace.trace import Trace
 from workbench.trace.units import format_bytes, format_ns
 from workbench.views._document import Document, colour_of
-from workbench.views._timeline import Lane, headline, lanes_of, steps_of
+from workbench.views._timeline import (
+    Lane,
+    headline,
+    lanes_of,
+    shown_direction,
+    shown_kind,
+    steps_of,
+)
 
 __all__ = ["timeline_figure", "trace_mimebundle"]
 
@@ -31,7 +38,7 @@ _TALLEST = 900
 _MOST_COLD_MARKS = 20
 _UNITS = ((10**9, "s"), (10**6, "ms"), (10**3, "µs"), (1, "ns"))
 _GREY, _GRID = "#7d838c", "rgba(125,131,140,0.22)"
-_KIND_COLOURS = {"copy": "#cc79a7", "compile": "#a98cf0"}
+_KIND_COLOURS = {"copy": "#cc79a7", "network": "#e8788a", "compile": "#a98cf0"}
 _SOLID = ("op", *_KIND_COLOURS)
 _CONFIG = {
     "displaylogo": False,
@@ -72,7 +79,7 @@ def _figure(trace: Trace) -> Document:
     bars = _merge(spans, ys, origin, length)
     groups: defaultdict[tuple[str, str], list[Bar]] = defaultdict(list)
     for y, bar in bars:
-        kind, device = bar[0].kind, bar[0].device
+        kind, device = shown_kind(bar[0]), bar[0].device
         groups[kind, device if kind in ("op", "launch") else ""].append((y, bar))
     data = [
         {
@@ -161,6 +168,8 @@ def _captions(bars: Iterable[Sequence[Span]], shortest_ns: float) -> Document:
 def _caption(span: Span) -> str:
     if span.kind == "compile":
         return headline(span)
+    if span.direction == "network":
+        return f"{span.name} · {format_bytes(span.nbytes)}"
     return span.name if span.kind in (*_SOLID, "annotation") else ""
 
 
@@ -173,7 +182,12 @@ def _hover(bar: Sequence[Span]) -> str:
     else:
         heading = headline(span)
         step = f"step {span.step}" + (", cold" if span.cold else "")
-        facts = [time, format_bytes(span.nbytes) if span.nbytes else "", span.direction, step]
+        facts = [
+            time,
+            format_bytes(span.nbytes) if span.nbytes else "",
+            shown_direction(span),
+            step,
+        ]
     return f"<b>{_text(heading)}</b><br>{_text(' · '.join(filter(None, facts)))}"
 
 
@@ -183,6 +197,12 @@ def _layout(
     band = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
     paint = {"fillcolor": "rgba(86,180,233,0.16)", "line": {"width": 0}}
     note = {"yref": "paper", "y": 1, "yanchor": "bottom", "xanchor": "left", "showarrow": False}
+    rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "line": {"color": _GREY, "width": 1}}
+    between_tasks = [
+        top - 0.5
+        for (above, lane), top in zip(pairwise(lanes), tops[1:], strict=False)
+        if above.device.task != lane.device.task
+    ]
     return {
         "autosize": True,
         "height": min(156 + 18 * len(lanes) + 20 * tops[-1], _TALLEST),
@@ -224,7 +244,8 @@ def _layout(
             "zeroline": False,
             "automargin": True,
         },
-        "shapes": [band | paint | {"x0": start, "x1": end} for start, end in cold],
+        "shapes": [band | paint | {"x0": start, "x1": end} for start, end in cold]
+        + [rule | {"y0": y, "y1": y} for y in between_tasks],
         "annotations": [note | {"x": start, "text": "cold step"} for start, _ in cold],
     }
 

@@ -5,7 +5,7 @@
  */
 import type { Versioned } from "../documents";
 
-export type Kind = "canvas" | "timeline" | "trace" | "workbench" | "power-iteration";
+export type Kind = "canvas" | "timeline" | "trace" | "workbench" | "power-iteration" | "cluster";
 
 /** What Python would have answered to a command that only asks for a document. */
 export interface Answer {

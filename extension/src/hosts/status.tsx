@@ -14,7 +14,10 @@ interface SessionStatus {
   nodes: number;
   jit: boolean;
   constantBytes: number;
-  devices: (Device & { variableBytes: number })[];
+  /** The server's address, for a session that runs outside the kernel. */
+  target: string | null;
+  /** The bytes are null if the server does not answer. */
+  devices: (Device & { variableBytes: number | null })[];
 }
 
 export interface StatusDocument extends Versioned {
@@ -63,7 +66,8 @@ function Sessions({ processBytes, total, sessions }: StatusDocument) {
   );
 }
 
-function Session({ number, names, nodes, jit, constantBytes, devices }: SessionStatus) {
+function Session(props: SessionStatus) {
+  const { number, names, nodes, jit, constantBytes, target, devices } = props;
   const name = names.join(", ") || `Session ${number}`;
   return (
     <section aria-label={name}>
@@ -71,12 +75,13 @@ function Session({ number, names, nodes, jit, constantBytes, devices }: SessionS
       <p className="wb-muted">
         {count(nodes, "node")} · {formatBytes(constantBytes)} of constants{jit && " · JIT"}
       </p>
+      {target && <p className="wb-muted">on {target}</p>}
       <h5>Variables, by device</h5>
       {devices.map((device) => (
         <Row
           key={device.name}
           name={<DeviceChip device={device} />}
-          value={formatBytes(device.variableBytes)}
+          value={device.variableBytes === null ? "no answer" : formatBytes(device.variableBytes)}
         />
       ))}
     </section>

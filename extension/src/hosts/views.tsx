@@ -1,6 +1,7 @@
 /** The view for each kind of output. Its props are its documents, the selection and `send`. */
 import { type ComponentType, useContext } from "react";
 
+import { Cluster } from "../cluster/Cluster";
 import type { GraphDocument, TimelineDocument } from "../documents";
 import { PowerIteration } from "../eigen/PowerIteration";
 import { Canvas } from "../graph/Canvas";
@@ -38,6 +39,7 @@ export const VIEWS = {
   timeline: LoneTimeline,
   trace: TraceWithGraph,
   workbench: Workbench,
+  cluster: Cluster,
   "power-iteration": PowerIteration,
 } satisfies Record<Kind, ComponentType<never>> as unknown as Record<
   Kind,

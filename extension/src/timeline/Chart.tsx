@@ -6,7 +6,8 @@ import type { Activity, TimelineDocument } from "../documents";
 import { formatBytes } from "../format";
 import { activityOf, type Bar, type Range } from "./bars";
 import { ticks } from "./range";
-import { HEADER_HEIGHT, laneTops, ROW_HEIGHT, rowTop } from "./rows";
+import { firstLanesOfTasks, HEADER_HEIGHT, laneTops, ROW_HEIGHT, rowTop } from "./rows";
+import { arrowhead, transfersIn } from "./transfers";
 
 const AXIS_HEIGHT = 22;
 const LETTER_WIDTH = 6.6;
@@ -82,6 +83,29 @@ export const Chart = memo(function Chart({ timeline, bars, range, origin, width 
           <text y={bottom + 16}>{x(time) < width - 24 && x(time) > label.length * 3 && label}</text>
         </g>
       ))}
+      {firstLanesOfTasks(timeline).map(
+        (lane) =>
+          lane > 0 && (
+            <line
+              key={lane}
+              className="wb-task-rule"
+              x2={width}
+              y1={tops[lane]! + 0.5}
+              y2={tops[lane]! + 0.5}
+            />
+          ),
+      )}
+      {transfersIn(timeline, bars, range, tops).map((transfer) => {
+        const { bar, from, to } = transfer;
+        const at = x(bar.start) + 0.5;
+        return (
+          <g key={bar.span} className={classes("wb-transfer", bar.selected && "wb-selected")}>
+            <line x1={at} x2={at} y1={from} y2={to} />
+            <circle cx={at} cy={from} r={2.5} />
+            <path d={arrowhead(at, transfer)} />
+          </g>
+        );
+      })}
       {bars.map((bar) => {
         const activity = activityOf(timeline, bar.span);
         const { left, length } = extent(bar);
@@ -133,6 +157,10 @@ function captionOf(activity: Activity, pixels: number): string | undefined {
 function captions({ kind, name, nbytes, detail, nodes }: Activity): string[] {
   if (kind === "op" || kind === "annotation") return [detail, name];
   if (kind === "compile") return [detail, `compile ${name}`, kind];
+  if (kind === "network") {
+    const bytes = formatBytes(nbytes ?? 0);
+    return [`receive ${name} · ${bytes}`, `${name} · ${bytes}`, bytes];
+  }
   const size = kind === "copy" && nbytes !== null ? [`copy ${name} · ${formatBytes(nbytes)}`] : [];
   if (nodes.length === 0) return [name, kind]; // another program's names say what they do
   return [...size, kind === "wait" ? `wait for ${name}` : `${kind} ${name}`, kind];

@@ -1,13 +1,22 @@
 /** The words around a timeline's bars: the legend, the lanes' names and the tooltip. */
 import { useMemo } from "react";
 
-import { painted } from "../controls";
+import { classes, painted } from "../controls";
+import { labelInTask } from "../devices";
 import type { TimelineDocument } from "../documents";
 import { count, formatBytes, formatTime } from "../format";
 import { activityOf, type Bar } from "./bars";
-import { HEADER_HEIGHT, heightOf, laneTops, ROW_HEIGHT, rowTop, scrolls } from "./rows";
+import {
+  firstLanesOfTasks,
+  HEADER_HEIGHT,
+  heightOf,
+  laneTops,
+  ROW_HEIGHT,
+  rowTop,
+  scrolls,
+} from "./rows";
 
-const KINDS = ["op", "compile", "launch", "copy", "wait", "feed", "fetch"];
+const KINDS = ["op", "compile", "launch", "copy", "network", "wait", "feed", "fetch"];
 const LONGEST_HEADING = 200;
 
 export function Legend({ timeline }: { timeline: TimelineDocument }) {
@@ -31,21 +40,27 @@ export function Legend({ timeline }: { timeline: TimelineDocument }) {
   );
 }
 
-export function LaneNames({ timeline: { lanes, devices } }: { timeline: TimelineDocument }) {
+export function LaneNames({ timeline }: { timeline: TimelineDocument }) {
+  const { lanes, devices } = timeline;
+  const firsts = firstLanesOfTasks(timeline);
   return (
     <div className="wb-lane-names" style={{ paddingTop: HEADER_HEIGHT }}>
       {lanes.map((lane, index) => {
         const device = devices.find(({ name }) => name === lane.device);
         const own = lanes.filter((other) => other.device === lane.device);
         // A label goes down the device's lanes, "GPU:0" and then "(emulated)", if it has room.
-        const words =
-          own.length > 1 && device?.emulated ? device.label.split(" ") : [device?.label];
+        const label = device && labelInTask(device);
+        const words = own.length > 1 && device?.emulated ? label?.split(" ") : [label];
         return (
           <div
             key={index}
+            className={classes(index > 0 && firsts.includes(index) && "wb-next-task")}
             style={{ ...painted(device), height: heightOf(lane) }}
             title={`${device?.label}: ${lane.label}`}
           >
+            {device?.task !== undefined && (
+              <b className="wb-lane-task">{firsts.includes(index) && `task ${device.task}`}</b>
+            )}
             <b className={own[0] === lane ? undefined : "wb-continued"}>
               {words?.[own.indexOf(lane)]}
             </b>

@@ -1,5 +1,5 @@
 /** Where lanes and their rows lie. A lane has a row for each level at which its spans nest. */
-import type { Lane } from "../documents";
+import type { Lane, TimelineDocument } from "../documents";
 
 export const HEADER_HEIGHT = 20;
 export const ROW_HEIGHT = 20;
@@ -30,4 +30,13 @@ export function rowAt(lanes: Lane[], tops: number[], y: number) {
   const lane = tops.findLastIndex((top) => top <= y);
   const row = Math.floor((y - rowTop(tops, { lane, row: 0 })) / ROW_HEIGHT);
   return { lane, row: Math.min(Math.max(row, 0), (lanes[lane]?.rows ?? 1) - 1) };
+}
+
+/** Where each task's lanes begin. */
+export function firstLanesOfTasks({
+  lanes,
+  devices,
+}: Pick<TimelineDocument, "lanes" | "devices">): number[] {
+  const tasks = lanes.map(({ device }) => devices.find(({ name }) => name === device)?.task);
+  return tasks.flatMap((task, lane) => (task === tasks[lane - 1] ? [] : [lane]));
 }

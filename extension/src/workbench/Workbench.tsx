@@ -4,6 +4,7 @@ import { useContext, useMemo, useState } from "react";
 import { Code } from "../compiler/Code";
 import { Passes } from "../compiler/Passes";
 import { Alert, Button, DeviceChip, Empty } from "../controls";
+import { ByTask } from "../devices";
 import type {
   CodeDocument,
   Feed,
@@ -63,9 +64,7 @@ export function Workbench(props: WorkbenchProps) {
   return (
     <>
       <Toolbar progress={progress} send={send}>
-        {graph.devices.map((device) => (
-          <DeviceChip key={device.name} device={device} />
-        ))}
+        <ByTask devices={graph.devices}>{(device) => <DeviceChip device={device} inTask />}</ByTask>
         <Button
           compact
           icon="panel"

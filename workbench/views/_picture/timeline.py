@@ -12,10 +12,11 @@ from workbench.views._picture.svg import INK, MUTED, PAPER, Panel, mix, number, 
 
 _MOST_LANES = 12
 _MOST_ROWS = 24
+_MOST_ARROWS = 40
 _ROW, _PADDING, _TOP = 18, 4, 42
 _NARROW, _MERGED = 2, 6  # pixels: a span that joins its neighbours, and the bar that they make
 _LETTER = 6.4
-_KINDS = ("op", "compile", "launch", "copy", "wait", "feed", "fetch", "annotation")
+_KINDS = ("op", "compile", "launch", "copy", "network", "wait", "feed", "fetch", "annotation")
 _CAVEATS = {
     "emulated": "Emulated: the GPU's times are the host's, and say nothing of a real one.",
     "predicted": "Predicted: these times come from a model, and were not measured.",
@@ -116,7 +117,7 @@ def _lane_names(timeline: Document, tops: dict[int, int], heights: list[int]) ->
     """Their markup, and their width."""
     devices = [_device(timeline, lane) for lane in tops]
     owners = [
-        svg.shortened(device["label"], 20) if at == 0 or device is not devices[at - 1] else ""
+        svg.shortened(device["label"], 24) if at == 0 or device is not devices[at - 1] else ""
         for at, device in enumerate(devices)
     ]
     labels = [svg.shortened(timeline["lanes"][lane]["label"], 22) for lane in tops]
@@ -126,6 +127,8 @@ def _lane_names(timeline: Document, tops: dict[int, int], heights: list[int]) ->
     )
     marks = []
     for at, top in enumerate(tops.values()):
+        if at and devices[at].get("task") != devices[at - 1].get("task"):
+            marks.append(tag("path", d=f"M0 {top}H{svg.WIDTH}", stroke=svg.GREY))
         marks += [
             rect(0, top, 3, heights[at], fill=devices[at]["colour"]),
             text(owners[at], 10, top + 17, font_weight=600),
@@ -160,19 +163,30 @@ def _drawn(
 ) -> Iterator[str]:
     """All the bars of one kind and colour are one path."""
     spans = timeline["spans"]
-    paths, captions = defaultdict(list), []
+    paths, captions, arrows = defaultdict(list), [], []
     for (lane, row), in_row in bars.items():
         y, colour = tops[lane] + _PADDING + row * _ROW, _device(timeline, lane)["colour"]
         for bar in in_row:
             activity = timeline["activities"][spans["activity"][bar.span]]
             x, width = number(bar.left), max(bar.right - bar.left, 1)
             paths[activity["kind"], colour].append(f"M{x} {y}h{number(width)}v{_ROW - 2}H{x}z")
+            if (sender := tops.get(activity.get("sender"))) is not None:
+                arrows.append(_arrow(bar.left, sender + _PADDING, y))
             name = activity["name"] or timeline["names"][spans["name"][bar.span]]
             caption = _caption(activity, name, int((width - 6) / _LETTER))
             captions.append(text(caption, bar.left + width / 2, y + 12))
+    if 0 < len(arrows) <= _MOST_ARROWS:
+        yield tag("path", d="".join(arrows), stroke=svg.NETWORK, fill=svg.NETWORK)
     for (kind, colour), parts in paths.items():
         yield tag("path", d="".join(parts), stroke_width=0.7, **_looks(kind, colour))
     yield tag("g", *captions, font_size=11, text_anchor="middle")
+
+
+def _arrow(x: float, sender: int, receiver: int) -> str:
+    """From the row whose top is `sender` to that whose top is `receiver`."""
+    down = sender < receiver
+    tail, tip = (sender + _ROW - 2, receiver) if down else (sender, receiver + _ROW - 2)
+    return f"M{number(x)} {tail}V{tip}" + svg.arrowhead(complex(x, tip), 1j if down else -1j)
 
 
 def _caption(activity: Document, name: str, letters: int) -> str:
@@ -183,9 +197,11 @@ def _caption(activity: Document, name: str, letters: int) -> str:
     elif not ours:
         choices = [name]  # another program's names say what they do
     else:
-        choices = [f"wait for {name}" if kind == "wait" else f"{kind} {name}", kind]
-        if kind == "copy" and activity["nbytes"] is not None:
-            choices.insert(0, f"copy {name} · {format_bytes(activity['nbytes'])}")
+        verb = {"wait": "wait for", "network": "receive"}.get(kind, kind)
+        choices = [f"{verb} {name}", kind]
+        if kind in ("copy", "network") and activity["nbytes"] is not None:
+            size = format_bytes(activity["nbytes"])
+            choices = [f"{verb} {name} · {size}", *([size] if kind == "network" else choices)]
     part = svg.shortened(name, letters, "end" if ours else "start") if letters >= 8 else ""
     return next((choice for choice in choices if len(choice) <= letters), part)
 
@@ -197,6 +213,7 @@ def _looks(kind: str, colour: str) -> dict[str, str]:
     stroke, share = {
         "op": (colour, 0.72),
         "copy": (svg.COPY, 0.65),
+        "network": (svg.NETWORK, 0.65),
         "compile": (svg.COMPILED, 0.38),
         "feed": (MUTED, 0),
         "fetch": (MUTED, 0.33),
