@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from importlib.util import find_spec
 from typing import Any, Self
 
@@ -101,6 +102,17 @@ class LocalDask:
             for worker in workers:  # one that is stuck in a kernel does not notice by itself
                 with contextlib.suppress(psutil.NoSuchProcess):
                     worker.kill()
+        deadline = time.monotonic() + _SECONDS_TO_END
+        while any(map(_is_alive, workers)) and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    """`psutil.wait_procs` would wait for zombies too, which nobody reaps in some containers."""
+    try:
+        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _import_path() -> list[str]:
