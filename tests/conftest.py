@@ -12,6 +12,7 @@ import pytest
 
 import workbench as wb
 from tests.support import strict_cupy
+from tests.support.certificates import certificates  # noqa: F401
 from tests.support.servers import cluster, pytest_collection_modifyitems, server  # noqa: F401
 from workbench.devices import discovery
 

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import socket
 import ssl
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,6 +67,10 @@ def listening_address(host: str, port: int, tls: Tls | None, insecure: bool) -> 
     if tls and insecure:
         raise InvalidArgumentError("A server has TLS or is insecure, not both. Leave one out.")
     host = LOOPBACK if host == "localhost" else host.removeprefix("[").removesuffix("]")
+    if not host or host.count(":") == 1 or "/" in host:
+        raise InvalidArgumentError(
+            f"{host!r} is not a host. Give a name or an IP address alone, and the port by --port."
+        )
     if not (tls or insecure or _is_loopback(host)):
         raise PermissionDeniedError(
             f"On {host!r}, anybody who reaches this machine could run graphs and read variables. "
@@ -73,6 +78,18 @@ def listening_address(host: str, port: int, tls: Tls | None, insecure: bool) -> 
             f"{LOOPBACK}, or on a network that you trust, --insecure."
         )
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def target_of(address: str, port: int, tls: Tls | None) -> str:
+    """What a client should be given. `port` is the one that was bound, where `address` may say 0.
+
+    >>> target_of("[::1]:0", 4000, None)
+    'grpc://[::1]:4000'
+    """
+    host = address.rpartition(":")[0]
+    if host in ("0.0.0.0", "[::]"):  # these can be listened on, but not called
+        host = socket.gethostname()
+    return f"{'grpcs' if tls else 'grpc'}://{host}:{port}"
 
 
 def _is_loopback(host: str) -> bool:

@@ -66,12 +66,14 @@ class Master:
     def close(self) -> None:
         self.sessions.shut_down()
 
-    def create_session(self, request: wire.CreateSessionRequest, _: Context) -> Any:
+    def create_session(self, request: wire.CreateSessionRequest, context: Context) -> Any:
         graph, options = Graph(), session_options(request.config, self.backend)
         devices = self.backend.devices(options)
         admit(request.graph_def, graph, devices, options.soft_placement, self.limits.message_bytes)
         session = self.sessions.open(graph, options)
         session.timeout_ms = request.config.operation_timeout_in_ms
+        if not context.is_active():  # the client gave up, so nobody will learn the handle
+            self.sessions.close(session.handle)
         return wire.CreateSessionResponse(session_handle=session.handle, graph_version=0)
 
     def extend_session(self, request: wire.ExtendSessionRequest, _: Context) -> Any:
@@ -99,6 +101,8 @@ class Master:
             if not request.store_errors_in_response_body:
                 raise
             error = rpc.as_ours(failure)
+            if error.node:  # from this tag, TensorFlow's client finds the line that made the op
+                error = type(error)(f"{rpc.short_message(error)}\n\t [[{{{{node {error.node}}}}}]]")
             return wire.RunStepResponse(
                 status_code=error.code, status_error_message=rpc.short_message(error)
             )

@@ -5,7 +5,7 @@ from typing import Self
 
 import grpc
 
-from workbench.distributed.access import LOOPBACK, Tls, listening_address
+from workbench.distributed.access import LOOPBACK, Tls, listening_address, target_of
 from workbench.distributed.backend import Backend
 from workbench.distributed.limits import Limits
 from workbench.distributed.master import Master
@@ -55,7 +55,7 @@ class Server:
                 f"Cannot listen on {address}: the port is taken, or the address is not this "
                 "machine's. Choose another port, or 0 for any free one."
             ) from None
-        self.target = f"grpc://{address.rpartition(':')[0]}:{self.port}"
+        self.target = target_of(address, self.port, tls)
         self.master = Master(backend, limits)
         self._server.add_generic_rpc_handlers([self.master.service()])
         self._server.start()

@@ -50,10 +50,13 @@ class SessionInfo(NamedTuple):
     nodes: int
     steps: int
     idle_seconds: float
+    number: int
+    """From 1, in the order of creation. Unlike the handle, it is no secret."""
 
 
 class MasterSession:
-    def __init__(self, runner: BackendSession, options: SessionOptions) -> None:
+    def __init__(self, runner: BackendSession, options: SessionOptions, number: int) -> None:
+        self.number = number
         self.handle = secrets.token_hex(16)  # a client reaches only the sessions that it was given
         self.runner, self.graph, self.options = runner, runner.graph, options
         self.version = 0
@@ -81,7 +84,9 @@ class MasterSession:
 
     def _resolve(self, names: Request) -> Resolved:
         with self.graph._lock:
-            request = resolve(self.graph, *names)
+            for tensor in (*names.feeds, *names.fetches):
+                _check_is_understood(self.graph, tensor)
+            request = resolve(self.graph, names.feeds, names.fetches, names.targets)
             dtypes = tuple(spec_of(self.graph._nodes, tensor).dtype for tensor in request.feeds)
         if empty := [fetch[1:] for fetch in request.fetches if fetch.startswith("^")]:
             raise InvalidArgumentError(
@@ -107,6 +112,9 @@ class MasterSession:
         finally:
             self._running.discard(stop)
 
+    def idle_seconds(self) -> float:
+        return 0 if self.calls else monotonic() - self.last_used
+
     def close(self) -> None:
         self.closed = True
         for stop in self._running.copy():
@@ -114,16 +122,24 @@ class MasterSession:
         self.runner.close()
 
 
+def _check_is_understood(graph: Graph, tensor: str) -> None:
+    """Of a node that cannot run, only the outputs that others read are known. It may have more."""
+    name, _, index = tensor.partition(":")
+    node = graph._nodes.get(name)
+    if node and node.obstacle and (index or "0") not in map(str, range(len(node.outputs))):
+        raise node.obstacle.error(f"{node.op} {name!r} {node.obstacle.reason}", node=name)
+
+
 class Sessions:
     def __init__(self, backend: Backend, limits: Limits) -> None:
         self._backend, self._limits = backend, limits
         self._open: dict[str, MasterSession] = {}
         self._lock = threading.Lock()
-        self._stopped = threading.Event()
+        self._numbers, self._stopped = itertools.count(1), threading.Event()
         threading.Thread(target=self._expire, name="workbench-expiry", daemon=True).start()
 
     def open(self, graph: Graph, options: SessionOptions) -> MasterSession:
-        session = MasterSession(self._backend.open(graph, options), options)
+        session = MasterSession(self._backend.open(graph, options), options, next(self._numbers))
         with self._lock:
             if not self._stopped.is_set() and len(self._open) < self._limits.sessions:
                 self._open[session.handle] = session
@@ -153,9 +169,8 @@ class Sessions:
 
     def list(self) -> tuple[SessionInfo, ...]:
         with self._lock:
-            now = monotonic()
             return tuple(
-                SessionInfo(s.handle, len(s.graph), s.steps, 0 if s.calls else now - s.last_used)
+                SessionInfo(s.handle, len(s.graph), s.steps, s.idle_seconds(), s.number)
                 for s in self._open.values()
             )
 
@@ -185,4 +200,4 @@ class Sessions:
     def _expire(self) -> None:
         idle = self._limits.idle_seconds
         while not self._stopped.wait(min(idle / 4, 10)):
-            self.close_all(lambda s: not s.calls and monotonic() - s.last_used > idle)
+            self.close_all(lambda session: session.idle_seconds() > idle)

@@ -8,7 +8,7 @@ import numpy as np
 from workbench.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
 from workbench.formats.graphdef import tensors
 from workbench.formats.wire.tensor_pb2 import DT_INVALID, DataType, TensorProto
-from workbench.graph.dtypes import Array, DType, ForeignDType
+from workbench.graph.dtypes import UNKNOWN, Array, DType, ForeignDType
 from workbench.graph.node import producer
 from workbench.trace.units import format_bytes
 
@@ -22,7 +22,7 @@ def check_dtypes(
             f"This step takes a value for each of {list(feeds)}, but got {len(messages)}."
         )
     for message, name, wanted in zip(messages, feeds, dtypes, strict=True):
-        if (dtype := tensors.read_dtype(message.dtype)) != wanted:
+        if (dtype := tensors.read_dtype(message.dtype)) != wanted and wanted is not UNKNOWN:
             raise InvalidArgumentError(
                 f"The feed for {name!r} is {dtype}, but must be {wanted}. Convert it first.",
                 node=producer(name),
