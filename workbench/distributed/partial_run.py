@@ -93,6 +93,7 @@ class _PartialRun:
             graph, self._edits = session.graph._snapshot(), session.graph._edits
         session.prepare(whole)
         self._nodes = with_plain_variables(graph, set(whole.feeds))
+        self._read_anew = {name for name, node in graph.items() if node.op in _READ_ANEW}
         self._unfed, self._unfetched = set(whole.feeds), set(whole.fetches)
         self._held: dict[str, Any] = {}  # tensors that were fed or computed, and are still needed
         self._done: frozenset[str] = frozenset()
@@ -113,7 +114,7 @@ class _PartialRun:
                 "Feed it now, or fetch this later.",
                 node=producer(missing[0]),
             )
-        done = self._done | {name for name in running if self._nodes[name].op not in _READ_ANEW}
+        done = self._done | (running - self._read_anew)
         needed_later = self._walk(unfetched, self._whole.targets, done)[1] - unfed
         extra = sorted(needed_later - held.keys())
         tensors = [name for name in request.fetches if not name.startswith("^")]

@@ -22,6 +22,8 @@ class Request(NamedTuple):
     feeds: tuple[str, ...]
     fetches: tuple[str, ...]
     targets: tuple[str, ...]
+    done: frozenset[str] = frozenset()
+    """The nodes that earlier pieces of a partial run have run. Nothing waits for them."""
 
 
 class Options(NamedTuple):

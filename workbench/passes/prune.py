@@ -17,12 +17,14 @@ _MOST_LISTED = 10
 
 
 def prune(graph: Nodes, lowering: Lowering) -> Nodes:
-    feeds, fetches, targets = lowering.request
+    feeds, fetches, targets, done = lowering.request
     targets += tuple(name[1:] for name in fetches if name.startswith("^"))
     tensors = {index: name for index, name in enumerate(fetches) if not name.startswith("^")}
     source = lowering.free_name(SOURCE, ())
     nodes = {source: Node(source, "NoOp", made_from=())}
     graph = with_plain_variables(graph, set(feeds))
+    if done:
+        graph = {name: _without_waits_for(done, node) for name, node in graph.items()}
     needed = ancestors(graph, (*tensors.values(), *targets), set(feeds))
     kept = [node for name, node in graph.items() if name in needed]
     _check_obstacles(kept)
@@ -49,6 +51,12 @@ def prune(graph: Nodes, lowering: Lowering) -> Nodes:
     sink = lowering.free_name(SINK, nodes)
     nodes[sink] = Node(sink, "NoOp", control_inputs=tuple(dict.fromkeys(ends)), made_from=())
     return nodes
+
+
+def _without_waits_for(done: frozenset[str], node: Node) -> Node:
+    if done.isdisjoint(node.control_inputs):
+        return node
+    return node._replace(control_inputs=tuple(n for n in node.control_inputs if n not in done))
 
 
 def _add_arg(nodes: Nodes, graph: Nodes, lowering: Lowering, index: int) -> str:

@@ -10,20 +10,23 @@ from collections.abc import Container, Iterator, Mapping
 from workbench.errors import InvalidArgumentError
 from workbench.graph.node import Node
 from workbench.ops.inference import make_node, reinferred
-from workbench.ops.variables import HANDLE, REFERENCE_WRITES, VARIABLES, value_spec
+from workbench.ops.variables import (
+    HANDLE,
+    REFERENCE_WRITES,
+    VARIABLES,
+    SharedName,
+    shared_name,
+    value_spec,
+)
 from workbench.passes.lowering import Nodes
-
-_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # TensorFlow's shared_name for "share nothing"
 
 
 def aliases(graph: Mapping[str, Node]) -> Iterator[tuple[str, str]]:
     """Each variable that shares its storage with an earlier one, and that one."""
-    first: dict[tuple[bool, str, str], str] = {}
+    first: dict[SharedName, str] = {}
     for name, node in graph.items():
-        if node.op in VARIABLES and not node.obstacle and node.attrs["shared_name"] != _ANONYMOUS:
-            key = (node.op == HANDLE, node.attrs["container"], node.attrs["shared_name"] or name)
-            if first.setdefault(key, name) != name:
-                yield name, first[key]
+        if (key := shared_name(node)) is not None and first.setdefault(key, name) != name:
+            yield name, first[key]
 
 
 def with_plain_variables(graph: Nodes, fed: Container[str]) -> Nodes:
