@@ -158,4 +158,6 @@ def test_a_steps_container_is_dropped_however_it_ends(divisor, target):
     else:
         with pytest.raises(InvalidArgumentError, match="by zero"):
             session.run(y, {x: [0, 2]})
-    assert not any(len(device.scoped_allocators) for device in session._resources.devices.values())
+    assert not any(
+        len(device.scoped_allocators) for device in session._executor.resources.devices.values()
+    )

@@ -6,6 +6,8 @@ import workbench as wb
 from workbench import errors
 from workbench.devices import discovery
 
+pytestmark = pytest.mark.usefixtures("where")
+
 
 def labels(explanation):
     return {name: f"{p.device.type}:{p.device.number}" for name, p in explanation.placement.items()}
@@ -70,9 +72,9 @@ def test_soft_placement_gives_its_reason_and_warns_once():
 
 
 def test_soft_placement_never_drops_the_job():
-    with wb.Graph() as g, wb.device("/job:worker/gpu:0"):
+    with wb.Graph() as g, wb.device("/job:ps/gpu:0"):
         c = wb.constant(1)
-    with pytest.raises(errors.InvalidArgumentError, match="job:worker"):
+    with pytest.raises(errors.InvalidArgumentError, match="job:ps"):
         wb.Session(g).run(c)
 
 

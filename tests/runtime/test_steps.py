@@ -7,6 +7,8 @@ import pytest
 import workbench as wb
 from workbench import errors
 
+pytestmark = pytest.mark.usefixtures("where")
+
 
 @pytest.fixture
 def session(target):
@@ -117,7 +119,7 @@ def test_a_buffer_is_not_reused_while_a_view_of_it_lives():
     assert np.array_equal(wb.Session(g).run(y, {x: value}), expected)
 
 
-def test_a_chain_needs_one_buffer():
+def test_a_chain_needs_one_buffer(where):
     with wb.Graph() as g:
         y = x = wb.placeholder("float64", (None,))
         for _ in range(20):
@@ -127,7 +129,8 @@ def test_a_chain_needs_one_buffer():
     step(value)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 1.1 * value.nbytes
+    in_messages = 4 if where == "remote" else 0  # the feed and the result, at each end
+    assert peak < (1.1 + in_messages) * value.nbytes
 
 
 @pytest.mark.filterwarnings("error")

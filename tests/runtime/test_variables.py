@@ -6,6 +6,8 @@ import pytest
 import workbench as wb
 from workbench import errors
 
+pytestmark = pytest.mark.usefixtures("where")
+
 
 def test_each_session_has_its_own_variables(target):
     with target.graph() as g:

@@ -9,6 +9,7 @@ from workbench.distributed.access import LOOPBACK, Tls, listening_address, targe
 from workbench.distributed.backend import Backend
 from workbench.distributed.limits import Limits
 from workbench.distributed.master import Master
+from workbench.distributed.own_service import OwnService
 from workbench.distributed.sessions import SessionInfo
 from workbench.errors import UnavailableError
 
@@ -57,7 +58,9 @@ class Server:
             ) from None
         self.target = target_of(address, self.port, tls)
         self.master = Master(backend, limits)
-        self._server.add_generic_rpc_handlers([self.master.service()])
+        self._server.add_generic_rpc_handlers(
+            [self.master.service(), OwnService(self.master).service()]
+        )
         self._server.start()
 
     def sessions(self) -> tuple[SessionInfo, ...]:

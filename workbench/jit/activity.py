@@ -91,6 +91,10 @@ def add_activity_listener(fn: Callable[[Activity], object]) -> ListenerHandle:
     return handle
 
 
+def has_listeners() -> bool:
+    return bool(_listeners)
+
+
 def broadcast(activity: Activity) -> None:
     for listener in list(_listeners.values()):
         try:

@@ -8,16 +8,15 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Self
 
 from workbench._seam import reach
-from workbench.devices.discovery import check_count, make_devices
-from workbench.errors import InvalidArgumentError, UnimplementedError
+from workbench.devices.discovery import check_count
+from workbench.errors import InvalidArgumentError
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.graph import Graph
 from workbench.passes.lowering import Options, Request
 from workbench.runtime.arguments import LEAVES, flatten, resolve, unflatten
+from workbench.runtime.executor import Executor, LocalExecutor
 from workbench.runtime.explanation import Explanation
 from workbench.runtime.plan import quiet
-from workbench.runtime.planner import Planner
-from workbench.runtime.resources import Resources
 from workbench.trace import tracer
 from workbench.trace.record import StepRecord
 from workbench.trace.trace import RecordedSpans, Trace, snapshot
@@ -38,6 +37,9 @@ class Session:
     the CPU, with a warning. `optimize` folds constants, simplifies and merges duplicates. `jit`
     compiles clusters of nodes to machine code, whose large loops use up to `threads` threads.
     `scoped_allocator` runs many small ops of one kind as one.
+
+    With a `target` such as "grpc://127.0.0.1:2222", from `workbench serve` or a `wb.Cluster`, steps
+    run on that server, and `cpus` and `gpus` count each task's devices. Nothing else changes.
 
     >>> with wb.Graph() as g:
     ...     x = wb.placeholder("float32", name="x")
@@ -64,18 +66,18 @@ class Session:
     ) -> None:
         if not isinstance(graph, Graph):
             raise InvalidArgumentError(f"A session needs a wb.Graph, not {type(graph).__name__}.")
-        if target:
-            raise UnimplementedError("Sessions run only in this process. Leave out `target`.")
         if threads is not None:
             check_count("threads", threads, 1)
         self._graph = graph
-        self._resources = Resources(make_devices(cpus, gpus, emulate), threads)
         options = Options(bool(soft_placement), bool(optimize), bool(jit), bool(scoped_allocator))
-        self._planner = Planner(graph, self._resources, options)
+        self._executor: Executor = (
+            LocalExecutor(graph, options, cpus, gpus, emulate, threads)
+            if target is None or target == ""
+            else reach("RemoteExecutor")(graph, target, options, cpus, gpus, emulate, threads)
+        )
         self._traced: tuple[tuple[int, int], Graph] | None = None  # the graph, as last traced
-        self._warm = self._planner.warm
-        self._close = weakref.finalize(self, self._planner.close)
-        self._close.atexit = False
+        self._warm = self._executor.warm
+        weakref.finalize(self, self._executor.abandon).atexit = False
         number = next(_numbers)
         _sessions[number] = weakref.ref(self, functools.partial(_sessions.pop, number))
 
@@ -86,16 +88,16 @@ class Session:
     @property
     def devices(self) -> tuple[DeviceInfo, ...]:
         """Full device names. Each also has `type`, `number`, `emulated` and `label`."""
-        return tuple(device.info for device in self._resources.devices.values())
+        return self._executor.devices
 
     @property
     def jit(self) -> bool:
         """Whether steps are compiled. It can be switched: variables and compiled code are kept."""
-        return self._planner.options.jit
+        return self._executor.jit
 
     @jit.setter
     def jit(self, on: bool) -> None:
-        self._planner.change_options(jit=bool(on))
+        self._executor.set_jit(bool(on))
 
     def run(self, fetches: Any, feeds: Feeds = None, *, targets: Any = ()) -> Any:
         """Run one step, and give the fetches' values in the fetches' own structure.
@@ -125,7 +127,7 @@ class Session:
         42
         """
         request = self._request(fetches, _names(feeds), targets)
-        self._planner.plan(request)
+        self._executor.prepare(request)
         single, fetches = isinstance(fetches, LEAVES), unflatten(fetches, iter(flatten(fetches)))
         key, find, graph, count = object(), self._warm.get, self._graph, len(request.feeds)
 
@@ -170,23 +172,23 @@ class Session:
         >>> wb.Session(g, emulate=True).explain(y, ["x"]).placement["y"].reason
         'as requested'
         """
-        return self._planner.explain(self._request(fetches, _names(feeds), targets))
+        return self._executor.explain(self._request(fetches, _names(feeds), targets))
 
     def save_variables(self, path: str | os.PathLike[str]) -> None:
         """Write every variable's value to an .npz file, under the variable's name."""
-        reach("save_variables")(self._planner.variable_values(), path)
+        reach("save_variables")(self._executor.variable_values(), path)
 
     def restore_variables(self, path: str | os.PathLike[str]) -> None:
         """Set variables from an .npz file. If any value does not fit, none is set."""
-        self._planner.set_variables(reach("load_variables")(self._graph, path))
+        self._executor.set_variables(reach("load_variables")(self._graph, path))
 
     def reset(self) -> None:
         """Forget all state: variables take their initial values, and random streams start again."""
-        self._planner.reset()
+        self._executor.reset()
 
     def close(self) -> None:
         """Free the session's memory and threads. Steps that are running still finish."""
-        self._close()
+        self._executor.close()
 
     def __enter__(self) -> Self:
         return self
@@ -195,34 +197,32 @@ class Session:
         self.close()
 
     def __repr__(self) -> str:
-        state = "closed " if self._resources.closed else ""
-        return f"<{state}Session on {', '.join(device.label for device in self.devices)}>"
+        state = "closed " if self._executor.closed else ""
+        where = f" at {self._executor.target}" if self._executor.target else ""
+        return f"<{state}Session on {', '.join(device.label for device in self.devices)}{where}>"
 
     def _request(self, fetches: Any, feeds: Any, targets: Any) -> Request:
-        self._resources.check_open()
+        self._executor.check_open()
         return resolve(self._graph, feeds, flatten(fetches), flatten(targets))
 
     def _step(
         self, key: Hashable, request: Request, values: Sequence[Any], traced: bool = False
     ) -> tuple[list[Any], StepRecord | None]:
-        """The long way, for a step that is cold, traced or follows an edit."""
+        """The long way, for a step that is cold, traced, remote or follows an edit."""
         if len(values) != len(request.feeds):
             raise InvalidArgumentError(
                 f"This step takes a value for each of {list(request.feeds)}, but got {len(values)}."
             )
-        plan = self._planner.plan(request)
-        results, record = plan.run(values, traced or bool(_tracers))
+        results, record = self._executor.step(key, request, values, traced or bool(_tracers))
         if record is not None:
             tracer.report_step(record, self._graph)
-        if self._warm.get(key) is not plan:
-            self._planner.keep_warm(key, request, plan)
         return results, record
 
 
 def open_sessions() -> dict[int, Session]:
     """This process's open sessions, numbered as they were made. Listing keeps none alive."""
     alive = {number: reference() for number, reference in _sessions.copy().items()}
-    return {n: session for n, session in alive.items() if session and not session._resources.closed}
+    return {n: session for n, session in alive.items() if session and not session._executor.closed}
 
 
 def _key(fetches: Any, feeds: dict[Any, Any], targets: Any) -> Hashable:

@@ -1,12 +1,9 @@
 """The side panel's document: this process's sessions, their devices, and the memory they hold."""
 
-from collections import Counter
 from collections.abc import Mapping
 
 import psutil
 
-from workbench.ops.variables import VARIABLES
-from workbench.runtime.kernel_cache import KERNELS
 from workbench.runtime.session import Session, open_sessions
 from workbench.views._document import Document, describe_device, document
 
@@ -51,18 +48,18 @@ def status_document(namespace: Mapping[str, object]) -> Status:
 
 
 def _describe(number: int, session: Session, names: list[str]) -> Document:
-    held: Counter[str] = Counter()
-    for kernel in KERNELS.kernels(session._resources.state.handle).values():
-        if kernel.node.op in VARIABLES and (value := kernel.state.value) is not None:
-            held[kernel.device.info] += value.nbytes
+    held = session._executor.variable_bytes()
     constants = [node for node in session.graph if node.op == "Const" and not node.obstacle]
     return {
         "number": number,
         "names": names,
         "nodes": len(session.graph),
+        "target": session._executor.target,
         "jit": session.jit,
         "constantBytes": sum(node.outputs[0].nbytes or 0 for node in constants),
         "devices": [
-            describe_device(device) | {"variableBytes": held[device]} for device in session.devices
+            describe_device(device)
+            | {"variableBytes": None if held is None else held.get(device, 0)}
+            for device in session.devices
         ],
     }

@@ -1,0 +1,176 @@
+"""What `wb.Session(graph, "grpc://...")` runs its steps with.
+
+The Session has checked names and structure, as it does for a local step. Here the server's graph
+is brought up to date, and then one call does the work. Whatever the server's runtime raised, warned
+of or told listeners of comes back in the reply, and is raised, warned of or told again.
+"""
+
+import itertools
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from time import perf_counter_ns
+from typing import Any
+
+from workbench.devices.discovery import check_count
+from workbench.distributed.connection import PATIENCE_SECONDS, Connection, checked
+from workbench.distributed.mirror import Mirror
+from workbench.distributed.packing import read_array, unpack, write_array
+from workbench.distributed.protocol import ACTIVITY, EXPLANATION, PROTOCOL, this_process
+from workbench.errors import WorkbenchError
+from workbench.formats.wire import workbench_pb2 as wire
+from workbench.graph.device_names import DeviceInfo
+from workbench.graph.dtypes import ANY, Array, as_array, as_dtype
+from workbench.graph.graph import Graph
+from workbench.graph.node import TensorSpec, producer
+from workbench.jit import activity
+from workbench.ops.builders import find_tensor
+from workbench.passes.lowering import Options, Request
+from workbench.runtime.arguments import feed_reader, own_copy
+from workbench.runtime.explanation import Explanation
+from workbench.runtime.plan import Plan
+from workbench.runtime.planner import _warn_the_caller as warn_the_caller
+from workbench.trace.record import StepRecord
+from workbench.trace.span import Span
+
+_GLANCE_SECONDS = 1
+
+
+class RemoteExecutor:
+    def __init__(
+        self,
+        graph: Graph,
+        target: str,
+        options: Options,
+        cpus: int,
+        gpus: int | None,
+        emulate: bool,
+        threads: int | None,
+    ) -> None:
+        check_count("cpus", cpus, 1)
+        if gpus is not None:
+            check_count("gpus", gpus, 0)
+        opening = wire.OpenRequest(
+            protocol=PROTOCOL,
+            cpus=cpus,
+            gpus=gpus,
+            emulate=bool(emulate),
+            threads=threads,
+            **options._asdict(),
+        )
+        self._graph, self._connection = graph, Connection(target, opening)
+        self._mirror = Mirror(graph, self._connection)
+        self._step_ids = itertools.count(1)
+        # A server in this process, such as a Cluster's, tells our listeners itself.
+        self._passes_on_activity = self._connection.process != this_process()
+        self.target: str | None = target
+        self.devices, self.jit = self._connection.devices, options.jit
+        self.warm: dict[Hashable, Plan] = {}
+
+    @property
+    def closed(self) -> bool:
+        return self._connection.closed
+
+    def check_open(self) -> None:
+        self._connection.check_open()
+
+    def set_jit(self, on: bool) -> None:
+        if not self.closed:
+            checked(self._connection.call("SetJit", wire.SessionRequest(jit=on)))
+        self.jit = on
+
+    def prepare(self, request: Request) -> None:
+        self._ask("Prepare", self._naming(request))
+
+    def step(
+        self, key: Hashable, request: Request, values: Sequence[Any], traced: bool
+    ) -> tuple[list[Any], StepRecord | None]:
+        self.check_open()
+        message = self._naming(request)
+        message.traced, message.step_id = traced, next(self._step_ids)
+        for tensor, value in zip(request.feeds, values, strict=True):
+            write_array(self._fed(tensor, value), message.value.add())
+        self._mirror.update()
+        sent = perf_counter_ns()
+        try:
+            reply = self._connection.call("Step", message)
+        except KeyboardInterrupt:  # as with a local step, nothing of it may run on afterwards
+            with suppress(WorkbenchError):
+                cancel = wire.StepRequest(step_id=message.step_id)
+                self._connection.call("Cancel", cancel, PATIENCE_SECONDS)
+            raise
+        answered = perf_counter_ns()
+        _deliver(reply)
+        results = [own_copy(read_array(value)) if value.dtype else None for value in reply.value]
+        if not traced:
+            return results, None
+        spans, arrived, left = unpack(reply.answer, [Span])
+        # As NTP does, take the way there and the way back to be equally long.
+        return results, _record(spans, (sent - arrived + answered - left) // 2)
+
+    def explain(self, request: Request) -> Explanation:
+        with self._mirror.lock:  # the answer refers to the large constants that both ends have
+            self._mirror.update()
+            nodes = self._mirror.copy.nodes
+            reply = self._connection.call("Explain", self._naming(request))
+        explanation: Explanation = unpack(_deliver(reply).answer, EXPLANATION, nodes)
+        return explanation
+
+    def variable_values(self) -> dict[str, Array]:
+        values: dict[str, Array] = unpack(self._ask("GetVariables", wire.SessionRequest()).answer)
+        return values
+
+    def set_variables(self, values: Mapping[str, Array]) -> None:
+        message = wire.SessionRequest()
+        for name, value in values.items():
+            write_array(value, message.variables[name])
+        self._ask("SetVariables", message)
+
+    def variable_bytes(self) -> Mapping[DeviceInfo, int] | None:
+        with suppress(WorkbenchError):
+            reply = self._connection.call("Memory", wire.SessionRequest(), _GLANCE_SECONDS)
+            return dict(unpack(checked(reply).answer))
+        return None
+
+    def reset(self) -> None:
+        checked(self._connection.call("Reset", wire.SessionRequest()))
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def abandon(self) -> None:
+        self._connection.abandon()
+
+    def _naming(self, request: Request) -> wire.StepRequest:
+        return wire.StepRequest(
+            feed=request.feeds,
+            fetch=request.fetches,
+            target=request.targets,
+            listening=self._passes_on_activity and activity.has_listeners(),
+        )
+
+    def _ask(self, method: str, message: Any) -> wire.Reply:
+        self._mirror.update()
+        return _deliver(self._connection.call(method, message))
+
+    def _fed(self, tensor: str, value: Any) -> Array:
+        """Converted here, since that often halves its size. Its shape is the plan's to check."""
+        name, dtype = producer(tensor), find_tensor(self._graph, tensor).dtype
+        if dtype not in ANY:  # a file's handle to a variable, which only the plan can see through
+            dtype = as_dtype(as_array(value, f"The feed for {name!r}").dtype)
+        return feed_reader(name, TensorSpec(dtype, None))(value)
+
+
+def _deliver(reply: wire.Reply) -> wire.Reply:
+    for record in unpack(reply.activity, ACTIVITY) if reply.HasField("activity") else ():
+        activity.broadcast(record)
+    for message in reply.placement_warnings:
+        warn_the_caller(message)
+    return checked(reply)
+
+
+def _record(spans: Iterable[Span], shift_ns: int) -> StepRecord:
+    record = StepRecord(cold=False)
+    for span in spans:
+        start, record.cold = span.start_ns + shift_ns, record.cold or span.cold
+        record.intervals.append((span, start, start + span.duration_ns, span.nbytes))
+    return record
