@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench.errors import NotFoundError
-from workbench.graph.device_names import DeviceInfo, parse_device
+from workbench.graph.device_names import DeviceInfo, DeviceSpec, parse_device
 from workbench.graph.graph import Graph
 from workbench.graph.node import Node, edge, producer, spec_of
 from workbench.graph.shapes import Shape
@@ -41,22 +41,18 @@ def graph_document(
 ) -> Document:
     """With an `explanation`, nodes show where its step runs them; without, what they ask for."""
     nodes = {node.name: node for node in graph}
-    places = {name: _place(node, explanation) for name, node in nodes.items()}
+    places = {name: _place(node, devices, explanation) for name, node in nodes.items()}
     for variable in nodes.values():
         for part in variable.attrs.get("_parts", ()):
             if places[part]["pruned"]:
                 places[part]["reason"] = (
                     f"It runs only once, to give {variable.name!r} its first value."
                 )
-    requests = {own_device(node): parse_device(node.device) for node in nodes.values()}
-    asked = [
-        ForeignDevice(name, type=spec.type or "", number=spec.number or 0)
-        for name, spec in requests.items()
-        if name is not None
-    ]
+    requests = {own_device(node) or "": parse_device(node.device) for node in nodes.values()}
+    asked = [_stand_in(name, spec) for name, spec in sorted(requests.items()) if name]
     fates = {} if explanation is None else fates_of(nodes, explanation)
     return document(
-        devices=[describe_device(device) for device in devices or sorted(asked)],
+        devices=[describe_device(device) for device in devices or asked],
         nodes=[
             describe_node(node, nodes)
             | _editable(node, len(nodes) <= _MOST_NODES_WITH_PORTS)
@@ -81,8 +77,27 @@ def shape_text(shape: Shape) -> str:
 
 def own_device(node: Node) -> str | None:
     """A file may name a device in a way that follows no rule, such as "tpu". That is kept."""
-    kind = parse_device(node.device).type
-    return kind and (kind if kind == node.device else short_name(node.device))
+    spec = parse_device(node.device)
+    if spec.type is None:
+        return None if DeviceInfo(node.device).task is None else f"task:{spec.task}"
+    return spec.type if spec.type == node.device else short_name(node.device)
+
+
+def _stand_in(name: str, request: DeviceSpec) -> DeviceInfo:
+    """For a device that is only asked for. It has the colour of the one that a session has."""
+    if request.type and name.startswith(f"task:{request.task}/"):
+        return DeviceInfo(name)
+    number = request.number if request.type else request.task
+    return ForeignDevice(name, type=request.type or "", number=number or 0)
+
+
+def device_among(node: Node, devices: Sequence[DeviceInfo]) -> str | None:
+    """What a node asks for, under a session's name for it: "GPU:0" may be "task:0/GPU:0" there."""
+    if (own := own_device(node)) is None:
+        return None
+    request = parse_device(node.device)
+    meeting = (device for device in devices if request.agrees_with(parse_device(device)))
+    return next((device.short_name for device in meeting), own)
 
 
 def describe_node(node: Node, nodes: Mapping[str, Node]) -> Document:
@@ -130,13 +145,15 @@ def _predicate(reason: str) -> str:
     return sentence(f"it {reason}") if reason[:1].islower() else reason
 
 
-def _place(node: Node, explanation: "Explanation | None") -> Document:
+def _place(
+    node: Node, devices: Sequence[DeviceInfo], explanation: "Explanation | None"
+) -> Document:
     if explanation is not None and (placed := explanation.placement.get(node.name)):
         reason = sentence(placed.reason)
         return {"device": short_name(placed.device), "reason": reason, "pruned": False}
     pruned = explanation is not None and not is_unfinished(node)
     return {
-        "device": own_device(node),
+        "device": device_among(node, devices),
         "reason": "Pruned: nothing that is fetched needs this node." if pruned else "",
         "pruned": pruned,
     }

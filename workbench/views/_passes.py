@@ -15,7 +15,7 @@ from workbench.passes.lowering import ScopedBuffer, is_boundary
 from workbench.trace.units import format_bytes
 from workbench.views._document import Document, describe_device, document, sentence, short_name
 from workbench.views._fates import UNTOUCHED
-from workbench.views._graph import describe_node, own_device, shape_text
+from workbench.views._graph import describe_node, device_among, shape_text
 
 if TYPE_CHECKING:
     from workbench.runtime.explanation import Explanation
@@ -123,7 +123,7 @@ def _drawing(
         names = list(nodes)
 
     def describe(node: Node) -> Document:
-        place = {"device": own_device(node), "reason": "", "pruned": False}
+        place = {"device": device_among(node, devices), "reason": "", "pruned": False}
         change = {"origins": list(node.origins), "mark": marks.get(node.name)}
         return describe_node(node._replace(attrs=_value(node)), nodes) | UNTOUCHED | place | change
 

@@ -44,7 +44,8 @@ export function measure(items: Item[], wired = false): Part[] {
     "12px",
     items.map((item) => (isPill(item) ? titleOf(item) : subtitleOf(item))),
   );
-  const [device] = widths("bold 10.5px", ["GPU:00"]);
+  const inTasks = items.some((item) => item.device?.startsWith("task:"));
+  const [device] = widths("bold 10.5px", [inTasks ? "task:0/GPU:00" : "GPU:00"]);
   const placed = items.some((item) => item.device !== null || item.mixed) ? device! : NO_DEVICE;
   return items.map((item, index) => {
     const { name, parent, open, beside, members } = item;

@@ -55,7 +55,7 @@ def faces_of(graph: Document, folding: Folding, badges: Mapping[str, str]) -> It
         yield Face(
             title=(not folded and first["literal"]) or _title(label),
             subtitle=svg.shortened(subtitle, _LONGEST_TEXT),
-            device=svg.shortened(device, 12),
+            device=svg.shortened(device, 14),
             colour=colours.get(device, svg.GREY),
             folded=folded,
             idle=not running or all(node["fate"] for node in nodes),

@@ -48,7 +48,7 @@ def graph_panel(graph: Document, badges: Mapping[str, str], least_width: float) 
     used = {node["device"] for node in graph["nodes"]}
     devices = [device for device in graph["devices"] if device["name"] in used]
     legend, legend_width = svg.legend(
-        ((svg.shortened(d["label"], 20), {"fill": d["colour"]}) for d in devices[:4]), 10
+        ((svg.shortened(d["label"], 24), {"fill": d["colour"]}) for d in devices[:4]), 10
     )
     width = max(size.real * scale, legend_width + width_of(summary), least_width)
     origin = complex(width / 2, 26 + size.imag * scale / 2) - bounds.centre * scale
