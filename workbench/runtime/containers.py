@@ -5,7 +5,7 @@ held it, until its container is wiped.
 """
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
@@ -23,7 +23,8 @@ class _Shared(NamedTuple):
 
 
 class Containers:
-    def __init__(self) -> None:
+    def __init__(self, make_cell: Callable[[Node], Cell] = Cell) -> None:
+        self._make_cell = make_cell
         self._variables: dict[SharedName | None, _Shared] = {}
         self._lock = threading.Lock()
 
@@ -31,8 +32,9 @@ class Containers:
         """The variable's cell, which is made on `device` if there is none yet."""
         name, spec = shared_name(variable), value_spec(variable)
         assert name is not None
+        new = _Shared(self._make_cell(variable), spec, device)
         with self._lock:
-            shared = self._variables.setdefault(name, _Shared(Cell(variable), spec, device))
+            shared = self._variables.setdefault(name, new)
         if shared.spec != spec:
             raise InvalidArgumentError(
                 f"{variable.name!r} is {spec}, but the shared variable {name.name!r} is "

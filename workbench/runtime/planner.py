@@ -36,7 +36,7 @@ class Planner:
         self._known_clusters = KnownClusters()
         self._plans: dict[Request, Plan] = {}
         self._edits, self._identities = graph._edits, graph._identities
-        self.warn: Callable[[str], object] = _warn_the_caller
+        self.warn: Callable[[str], object] = warn_the_caller
         """Told of each request for a device that soft placement overrides, once."""
         self._warned: set[str] = set()
         self._lock = threading.RLock()
@@ -200,7 +200,7 @@ def _store(cache: dict[Any, Plan], key: Hashable, plan: Plan) -> None:
     cache[key] = plan
 
 
-def _warn_the_caller(message: str) -> None:
+def warn_the_caller(message: str) -> None:
     """The warning points at the user's line."""
     depth, frame = 1, sys._getframe(0)
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):

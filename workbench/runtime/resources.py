@@ -15,12 +15,14 @@ from workbench.runtime.unfused import Unfused
 class Resources:
     """The session holds these while it is open, and so does each step that needs threads."""
 
-    def __init__(self, devices: Iterable[Device], threads: int | None) -> None:
+    def __init__(
+        self, devices: Iterable[Device], threads: int | None, state: SessionState | None = None
+    ) -> None:
         self.threads = threads
         self.clusters: dict[Cluster, CompiledCluster] = {}
         self.devices: dict[str, Device] = {device.info: device for device in devices}
         self.pool = Pool()
-        self.state = SessionState()
+        self.state = state or SessionState()
         self.closed = False
         KERNELS.add_hold(self.state.handle)
 

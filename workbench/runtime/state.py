@@ -110,10 +110,8 @@ class SessionState:
 
     def require_values(self, variables: Sequence[str]) -> None:
         """Name all the variables that a step would find unset, not just the first."""
-        kernels = KERNELS.kernels(self.handle)
-        unset = [
-            kernels[n].node for n in variables if n in kernels and kernels[n].state.value is None
-        ]
+        kernels, with_values = KERNELS.kernels(self.handle), self._with_values()
+        unset = [kernels[n].node for n in variables if n in kernels and n not in with_values]
         if unset:
             others = ", ".join(f"{node.name!r} ({node.outputs[0]})" for node in unset[1:20])
             raise FailedPreconditionError(
@@ -124,10 +122,13 @@ class SessionState:
             )
 
     def initialisation(self, graph: Nodes, used: Sequence[str]) -> tuple[Nodes, tuple[str, ...]]:
-        kernels = KERNELS.kernels(self.handle)
-        return initialisation(
-            graph, used, lambda name: name in kernels and kernels[name].state.value is not None
+        return (
+            initialisation(graph, used, self._with_values().__contains__) if used else (graph, ())
         )
+
+    def _with_values(self) -> set[str]:
+        kernels = KERNELS.kernels(self.handle).items()
+        return {n for n, k in kernels if k.node.op in VARIABLES and k.state.value is not None}
 
 
 def initialisation(

@@ -1,0 +1,109 @@
+"""A two-way stream of messages over one of Dask's connections, with the cluster's own TLS.
+
+Messages are pickled. That adds no risk: whoever can connect to a Dask worker can already run code
+on it. What a gRPC client sent has long been parsed and checked by the time that it gets here.
+"""
+
+import asyncio
+import io
+import pickle
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from types import MappingProxyType
+from typing import Any, TypeAlias
+
+import numpy as np
+from distributed.comm import connect
+from distributed.protocol import to_serialize
+
+from workbench.graph.dtypes import ANY, Array
+
+Message: TypeAlias = tuple[Any, ...]
+CONNECT_SECONDS = 5
+_OWN_FRAME_BYTES = 1 << 16  # from this size on, an array goes to the socket without being copied
+
+
+class Link:
+    """Any thread may send, and never waits. Messages arrive in order, on the event loop."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._outbox: asyncio.Queue[Message | None] = asyncio.Queue()
+        self._is_open = True
+
+    def send(self, *message: Any) -> None:
+        """It takes no lock, so a finalizer may call it. A closed link drops the message."""
+        if self._is_open:
+            self._post(_pack(message))
+
+    def close(self) -> None:
+        """End the connection, after what has been sent so far."""
+        self._post(None)
+
+    async def serve(self, comm: Any, receive: Callable[..., object]) -> None:
+        """Call `receive` with the parts of each message, until either side closes or dies."""
+        comm.allow_offload = False  # nothing is left for Dask to serialize, so spare it the sizing
+        writing = asyncio.create_task(self._write(comm))
+        try:
+            with suppress(OSError):
+                while True:
+                    receive(*_unpack(await comm.read()))
+        finally:
+            self._is_open = False
+            writing.cancel()
+            comm.abort()
+
+    async def _write(self, comm: Any) -> None:
+        try:
+            with suppress(OSError):
+                while frames := await self._outbox.get():
+                    await comm.write(frames)
+                    del frames  # an idle link keeps no arrays alive
+                await comm.close()
+        finally:
+            comm.abort()
+
+    def _post(self, frames: Message | None) -> None:
+        with suppress(RuntimeError):  # the event loop has ended
+            self._loop.call_soon_threadsafe(self._outbox.put_nowait, frames)
+
+
+async def dial(
+    address: str, connection_args: Mapping[str, Any], handler: str, *, is_master: bool
+) -> Any:
+    """Connect to a worker, whose RPC server gives the connection to `handler` for good."""
+    comm = await connect(address, timeout=CONNECT_SECONDS, **connection_args)
+    await comm.write({"op": handler, "reply": False, "is_master": is_master})
+    return comm
+
+
+def _read_only(attrs: dict[str, Any]) -> Mapping[str, Any]:
+    return MappingProxyType(attrs)
+
+
+class _Pickler(pickle.Pickler):
+    # A plan tells a ready feed by `dtype is float32`, so dtypes must arrive as NumPy's own objects.
+    dispatch_table = {type(dtype): lambda dtype: (np.dtype, (dtype.str,)) for dtype in ANY} | {
+        MappingProxyType: lambda attrs: (_read_only, (dict(attrs),))
+    }
+
+
+def _pack(message: Message) -> Message:
+    large: list[Any] = []
+
+    def is_small(buffer: pickle.PickleBuffer) -> bool:
+        if (raw := buffer.raw()).nbytes >= _OWN_FRAME_BYTES:
+            large.append(to_serialize(np.frombuffer(raw, np.uint8)))
+        return raw.nbytes < _OWN_FRAME_BYTES
+
+    _Pickler(file := io.BytesIO(), 5, buffer_callback=is_small).dump(message)
+    return file.getvalue(), *large
+
+
+def _unpack(frames: Message) -> Any:
+    return pickle.loads(frames[0], buffers=map(_usable, frames[1:]))
+
+
+def _usable(buffer: Array) -> Array:
+    """Dask may leave a frame at any offset of what it read, and kernels expect aligned memory."""
+    return buffer if buffer.flags.writeable and buffer.ctypes.data % 16 == 0 else buffer.copy()

@@ -1,0 +1,165 @@
+"""Plans whose partitions are registered on tasks. The passes are those of a local session."""
+
+import weakref
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from workbench.devices.device import Device
+from workbench.distributed.tasks.crew import Crew
+from workbench.distributed.tasks.exchange import task_of
+from workbench.distributed.tasks.hosted import Share
+from workbench.distributed.tasks.slots import StateOnTasks
+from workbench.distributed.tasks.task import Task, ask, new_id
+from workbench.graph.graph import Graph
+from workbench.graph.node import Node
+from workbench.ops.registry import OPS
+from workbench.ops.variables import IS_INITIALIZED, VARIABLES
+from workbench.passes.lowering import Lowering, Nodes, Options, Request, is_boundary
+from workbench.runtime.arguments import feed_reader
+from workbench.runtime.explanation import Explanation, explain
+from workbench.runtime.planner import Planner
+from workbench.runtime.resources import Resources
+from workbench.runtime.stop import Stop
+from workbench.trace.record import StepRecord
+
+_NEED_NO_VALUE = {"Assign", "AssignVariableOp", IS_INITIALIZED}
+
+
+class TaskPlanner(Planner):
+    """The devices of `resources` are only names here. The real ones are on the tasks."""
+
+    def __init__(self, graph: Graph, resources: Resources, options: Options, crew: Crew) -> None:
+        super().__init__(graph, resources, options)
+        self._crew, self._era = crew, object()
+        self._devices: list[Device] = list(resources.devices.values())
+
+    def plan(self, request: Request) -> Any:
+        if self._era is not self._crew.roster.era:
+            with self._lock:
+                self._follow_roster()
+        return super().plan(request)
+
+    def explain(self, request: Request) -> Explanation:
+        with self._lock:
+            self._resources.check_open()
+            lowering = self._lower(self._current_graph(request), request, self.options)[1]
+            tasks = self._crew.living() if lowering.clusters else []
+            answers = ask(dict.fromkeys(tasks, ("last_shapes", self._crew.session)))
+            known = {name: shapes for found in answers.values() for name, shapes in found.items()}
+            for cluster in lowering.clusters:
+                self._resources.compiled(cluster).last_shapes = known.get(cluster.name)
+            return explain(lowering, self._resources)
+
+    def close(self) -> None:
+        with self._lock:
+            super().close()
+            self._crew.close()
+
+    def _current_graph(self, request: Request) -> Nodes:
+        self._follow_roster()
+        return super()._current_graph(request)
+
+    def _follow_roster(self) -> None:
+        """Lost tasks go last, so that the host, and all that may run anywhere, is on a live one."""
+        if self._era is not (era := self._crew.roster.era):
+            self._forget_plans()
+            devices = sorted(self._devices, key=lambda device: self._crew.is_lost(device.info))
+            self._resources.devices = {device.info: device for device in devices}
+            self._era = era
+
+    def _make_plan(self, nodes: Nodes, lowering: Lowering) -> Any:
+        return PlanOnTasks(nodes, lowering, self._resources, self._crew, self._edits)
+
+
+class PlanOnTasks:
+    """Runs like a `Plan`. The tasks drop their shares when it is collected."""
+
+    def __init__(
+        self, nodes: Nodes, lowering: Lowering, resources: Resources, crew: Crew, edits: int
+    ) -> None:
+        state = resources.state
+        assert isinstance(state, StateOnTasks)
+        self.edits, self.cold, self._state, self._id = edits, True, state, new_id()
+        self._resources, self._fetches = resources, len(lowering.request.fetches)
+        feeds = sorted(
+            (n for n in nodes.values() if n.op == "_Arg"), key=lambda n: n.attrs["index"]
+        )
+        self._readers = [feed_reader(node.origins[0], node.outputs[0]) for node in feeds]
+        self._read, needed = _variables_used(nodes)
+        state.require_not_lost(needed)
+
+        parts = {crew.task_for(part[0].device): part for part in _by_task(nodes)}
+        self._slots = {  # held, so that no value goes while a step of this plan may run
+            node.name: state.settle(node, resources.devices[node.device])
+            for node in nodes.values()
+            if OPS[node.op].state is not None
+        }
+        state.require_not_lost(needed)  # a task may have been lost and replaced meanwhile
+        self._host = next((task for task in parts if task.number == task_of(lowering.host)), None)
+        self._peers: dict[Task, dict[int, str]] = {}
+        shares = {}
+        for task, part in parts.items():
+            sent = {node.attrs["index"] for node in part if node.op == "_Send"}
+            part += (
+                node
+                for node in nodes.values()
+                if node.op == "_Recv"
+                and node.attrs["index"] in sent
+                and task_of(node.device) != task.number
+            )
+            receivers = {task_of(node.device) for node in part} - {task.number}
+            self._peers[task] = {t.number: t.address for t in parts if t.number in receivers}
+            request = lowering.request if task is self._host else Request((), (), ())
+            slots = {n.name: self._slots[n.name].number for n in part if n.name in self._slots}
+            shares[task] = Share(part, request, lowering.users_names, slots)
+            weakref.finalize(self, task.tell, "drop_plan", self._id).atexit = False
+        ask({task: ("register", crew.session, self._id, share) for task, share in shares.items()})
+
+    def run(
+        self, values: Sequence[Any], traced: bool, stop: Stop | None = None
+    ) -> tuple[list[Any], StepRecord | None]:
+        if stop is not None:
+            stop.check()
+        if self.cold and self._read:
+            self._resources.hold()
+            try:
+                self._state.require_values(self._read)
+            finally:
+                self._resources.release()
+        # Feeds are checked here, so that a bad one fails the step before any task has begun it.
+        fed = [read(value) for read, value in zip(self._readers, values, strict=True)]
+        questions = {}
+        for task, peers in self._peers.items():
+            ahead = task.clock_ahead(stop) if traced else None
+            questions[task] = ("run", peers, ahead, self._id, fed if task is self._host else ())
+        answers = ask(questions, stop)
+        self.cold, record = False, None
+        if traced:
+            spans = [span for task in questions for span in answers[task][1]]
+            record = StepRecord(any(span.cold for span in spans))
+            record.intervals = [
+                (s, s.start_ns, s.start_ns + s.duration_ns, s.nbytes) for s in spans
+            ]
+        return [None] * self._fetches if self._host is None else answers[self._host][0], record
+
+
+def _by_task(nodes: Nodes) -> list[list[Node]]:
+    """The nodes of each task that has work, without the file records that no step reads."""
+    parts: dict[int, list[Node]] = defaultdict(list)
+    for node in nodes.values():
+        parts[task_of(node.device)].append(node._replace(record=None) if node.record else node)
+    return [part for part in parts.values() if not all(map(is_boundary, part))]
+
+
+def _variables_used(nodes: Nodes) -> tuple[list[str], list[str]]:
+    """Those whose value the step reads, and those that it reads or updates."""
+    read: set[str] = set()
+    updated: set[str] = set()
+    for node in nodes.values():
+        writes = OPS[node.op].writes_variable
+        read.update(node.data_inputs[writes:])
+        if writes and node.op not in _NEED_NO_VALUE:
+            updated.add(node.data_inputs[0])
+    variables = [name for name, node in nodes.items() if node.op in VARIABLES]
+    return [v for v in variables if v in read], [v for v in variables if v in read or v in updated]

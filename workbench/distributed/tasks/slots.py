@@ -1,0 +1,154 @@
+"""A session's state as the master sees it: where each variable and random stream is.
+
+The values stay on the workers, each in a numbered slot. So renaming, removing and sharing are the
+master's bookkeeping alone, done by the same code as in a local session.
+"""
+
+import weakref
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from workbench.devices.device import Device
+from workbench.distributed.tasks.crew import Crew
+from workbench.distributed.tasks.task import Task, ask, new_id
+from workbench.errors import AbortedError
+from workbench.graph.device_names import DeviceInfo
+from workbench.graph.dtypes import Array
+from workbench.graph.node import Node, TensorSpec
+from workbench.ops.variables import VARIABLES, Cell, shared_name
+from workbench.runtime.kernel import Kernel
+from workbench.runtime.kernel_cache import KERNELS
+from workbench.runtime.state import SessionState
+
+
+class Slot(Cell):
+    """A cell whose value is on a task. The task lets the value go when this is collected."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.task: Task | None = None
+        self.device = DeviceInfo("")
+        self.number, self.is_set = 0, False
+        self.lost_with: Task | None = None
+        """The task that took the value with it, until somebody sets a new one."""
+        self._release: Any = lambda: None
+
+    @property
+    def grave(self) -> Task | None:
+        return self.task if self.task is not None and self.task.lost else self.lost_with
+
+    def start_on(self, task: Task, device: DeviceInfo, number: int) -> None:
+        self._release()
+        self.lost_with, self.is_set = self.grave, False
+        self.task, self.device, self.number = task, device, number
+        self._release = weakref.finalize(self, task.tell, "drop_slot", number)
+        self._release.atexit = False
+
+    def note_value(self) -> None:
+        self.is_set, self.lost_with = True, None
+
+    def wipe(self) -> None:
+        if self.task is not None:
+            self.task.tell("wipe_slot", self.number)
+
+
+class StateOnTasks(SessionState):
+    def __init__(self, crew: Crew) -> None:
+        super().__init__()
+        self._crew = crew
+
+    def kernel(self, node: Node, inputs: Sequence[TensorSpec], device: Device) -> Kernel:
+        """For a stateful node. It is never run: it ties the node to its slot."""
+        kernel = Kernel(node, inputs, device)
+        if self.containers is not None and shared_name(node) is not None:
+            kernel.state = self.containers.cell(node, device.info)
+        else:
+            kernel.state = Slot(node)
+            kernel.state = KERNELS.find_or_create(self.handle, node.name, lambda: kernel).state
+        KERNELS.replace(self.handle, node.name, kernel)
+        if node.op in VARIABLES:
+            self.homes[node.name] = device.info
+        return kernel
+
+    def settle(self, node: Node, device: Device) -> Slot:
+        """The node's slot on `device`. A value moves along, and a random stream starts again."""
+        task = self._crew.task_for(device.info)
+        slot: Slot = self.kernel(node, (), device).state
+        with slot.lock:
+            if (slot.task, slot.device) != (task, device.info):
+                moves = node.op in VARIABLES and slot.task is not None and not slot.task.lost
+                value, number = self._read([slot]).get(slot) if moves else None, new_id()
+                if value is not None:  # the old slot goes only when the new one is filled
+                    task.ask("write", self._crew.session, number, node.on(device.info), value)
+                slot.start_on(task, device.info, number)
+        return slot
+
+    def require_not_lost(self, variables: Iterable[str]) -> None:
+        slots = self._variables()
+        self._survey([slot for slot in slots.values() if slot.lost_with])
+        lost = {n: task for n in variables if n in slots and (task := slots[n].grave) is not None}
+        if lost:
+            (name, task), *others = lost.items()
+            also = f", as were those of {', '.join(repr(n) for n, _ in others[:20])}"
+            raise AbortedError(
+                f"The value of variable {name!r} was lost with the worker of {task.name}"
+                f"{also * bool(others)}. Assign a value, or reset the session to start again.",
+                node=name,
+            )
+
+    def values(self) -> dict[str, Array]:
+        self.require_not_lost(slots := self._variables())
+        found = self._read(slots.values())
+        return {name: found[slot] for name, slot in slots.items() if slot in found}
+
+    def memory(self) -> dict[DeviceInfo, int]:
+        sizes: dict[DeviceInfo, int] = {}
+        for slot, nbytes in self._survey(self._variables().values()).items():
+            sizes[slot.device] = sizes.get(slot.device, 0) + nbytes
+        return sizes
+
+    def set_value(self, variable: Node, value: Array, host: Device) -> None:
+        home = self.homes.get(variable.name)
+        slot = self.settle(variable, host if home is None else Device(home))
+        if home is None and self.containers is None:
+            del self.homes[variable.name]  # it only waits on the host
+        assert slot.task is not None
+        slot.task.ask("write", self._crew.session, slot.number, variable.on(slot.device), value)
+        slot.note_value()
+
+    def _with_values(self) -> set[str]:
+        """A lost variable counts, so that it is never given its initial value again."""
+        slots = self._variables()
+        self._survey([slot for slot in slots.values() if not slot.is_set])
+        return {name for name, slot in slots.items() if slot.is_set or slot.grave}
+
+    def _variables(self) -> dict[str, Slot]:
+        kernels = KERNELS.kernels(self.handle).items()
+        return {name: kernel.state for name, kernel in kernels if kernel.node.op in VARIABLES}
+
+    def _survey(self, slots: Iterable[Slot]) -> dict[Slot, int]:
+        """The bytes of those that have a value."""
+        groups = _by_task(slots)
+        answers = ask({task: ("sizes", [*group]) for task, group in groups.items()})
+        sizes = {groups[task][n]: size for task in groups for n, size in answers[task].items()}
+        for slot in sizes:
+            slot.note_value()
+        return sizes
+
+    def _read(self, slots: Iterable[Slot]) -> dict[Slot, Array]:
+        groups, questions = _by_task(slots), {}
+        for group in groups.values():
+            devices = {number: slot.device for number, slot in group.items()}
+            task = self._crew.task_for(next(iter(devices.values())))
+            questions[task] = ("read", self._crew.session, devices)
+        answers = ask(questions)
+        return {groups[task][n]: value for task in answers for n, value in answers[task].items()}
+
+
+def _by_task(slots: Iterable[Slot]) -> dict[Task, dict[int, Slot]]:
+    groups: dict[Task, dict[int, Slot]] = defaultdict(dict)
+    for slot in slots:
+        if slot.task is not None and not slot.task.lost:
+            groups[slot.task][slot.number] = slot
+    return groups
