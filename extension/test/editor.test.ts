@@ -15,7 +15,7 @@ import {
 import type { Position } from "../src/editor/protocol";
 import { drawingOf, hierarchyOf } from "../src/graph/folding";
 import { contains, overlaps } from "../src/graph/geometry";
-import { layOutWired } from "../src/graph/placing";
+import { crossings, layOutWired } from "../src/graph/placing";
 import { edgesByPort, inletsOf, wiringOf } from "../src/graph/ports";
 
 /** From lines such as "y MatMul x -", where "-" is a free port. A name with a digit is a literal. */
@@ -24,6 +24,7 @@ function graphOf(lines: string[], positions: Record<string, Position> = {}) {
   const nodes = rows.map(([name, op, ...inputs]) => ({
     name,
     op,
+    attrs: op === "VariableV2" ? { _initializer: `${name}/Assign` } : {},
     literal: op === "Const" && /\d/.test(name) ? "2" : null,
     position: positions[name] ?? null,
     outputs: [{ tensor: name, dtype: "float32", shape: "2" }],
@@ -39,7 +40,8 @@ function graphOf(lines: string[], positions: Record<string, Position> = {}) {
 }
 
 function drawn(graph: GraphDocument, ...folded: string[]) {
-  const drawing = drawingOf({ ...hierarchyOf(graph), edges: edgesByPort(graph) }, new Set(folded));
+  const hierarchy = hierarchyOf(graph);
+  const drawing = drawingOf({ ...hierarchy, edges: edgesByPort(hierarchy) }, new Set(folded));
   const nodes = drawing.nodes.map((item) => ({
     ...item,
     title: 40,
@@ -191,5 +193,26 @@ describe("matching", () => {
       ["A", "a", "Abs"],
       ["Abs", "a", "A"],
     ]);
+  });
+});
+
+describe("a tidy drawing", () => {
+  const variable = ["v VariableV2", "v/Assign/value Const", "v/Assign Assign v v/Assign/value"];
+
+  test("an initialiser is tucked in beside its variable, unless something else reads it", () => {
+    const beside = (lines: string[]) => drawn(graphOf(lines)).drawing.nodes.map((it) => it.beside);
+    expect(beside(variable)).toEqual([undefined, "v", "v"]);
+    expect(beside([...variable, "y Neg v/Assign"])).not.toContain("v");
+  });
+
+  test("a card that has grown over its neighbour pushes it aside", () => {
+    const { box } = drawn(graphOf(["a Const", "b Const"], { a: [0, 0], b: [60, 0] }));
+    expect(box("a").x).toBe(0);
+    expect(overlaps(box("a"), box("b"))).toBe(false);
+  });
+
+  test("the power iteration has no crossing edges", () => {
+    const lines = ["A Const", "x Placeholder", "y MatMul A x", "m Mul y x", "s Square y"];
+    expect(crossings(drawn(graphOf([...lines, "r Sqrt s", "u RealDiv y r"])).layout)).toBe(0);
   });
 });

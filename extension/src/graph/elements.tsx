@@ -163,7 +163,7 @@ export const Wire = memo(function Wire({ edge, route, direction, fused, highligh
   const width = (label?.length ?? 0) * 6.4 + 10;
   const [start] = route.points as [Point];
   const lean = tip.x - start.x;
-  const beside = route.labelBeside && !edge.copies && !fused;
+  const beside = route.labelBeside && !fused;
   const aside = beside ? (lean < -1 ? -1 : 1) * (width / 2 + 4) + lean / 4 : 0;
   return (
     <g

@@ -23,7 +23,7 @@ export interface Item extends GraphNode {
   open?: boolean;
   /** Its nodes are on more than one device. */
   mixed?: boolean;
-  /** For a constant: the only node that reads it, beside which it is tucked in. */
+  /** The card beside which it is tucked in: a constant's only reader, or an initialiser's variable. */
   beside?: string;
 }
 
@@ -58,6 +58,7 @@ export function hierarchyOf({ nodes, edges }: Subgraph, excerpt = false): Hierar
   const large = !byHand && nodes.length - literals.size > MOST_UNFOLDED;
   const startsOpen = !large && !excerpt && nodes.every(({ ports }) => ports);
   const beside = large ? tuckedIn({ nodes, edges }, ({ op }) => op === "Const") : literals;
+  const drawn = startsOpen ? withInitialisersTucked({ nodes, edges }, beside) : edges;
 
   // A node's own name is its last prefix, since a variable "w" belongs with "w/read".
   const cards = nodes.filter(({ name }) => !beside.has(name));
@@ -79,7 +80,7 @@ export function hierarchyOf({ nodes, edges }: Subgraph, excerpt = false): Hierar
   for (const node of nodes) {
     for (const scope of scopesOf.get(node.name)!) append(members, scope, node);
   }
-  return { nodes, edges, scopesOf, members, beside, startsOpen };
+  return { nodes, edges: drawn, scopesOf, members, beside, startsOpen };
 }
 
 /** `toggled` are the scopes that are not as they started. */
@@ -102,7 +103,7 @@ export function drawingOf(hierarchy: Hierarchy, toggled: ReadonlySet<string>): D
     if (cardOf.has(node.name)) continue;
     const beside = hierarchy.beside.get(node.name);
     const label = beside ? leafOf(node.name) : labelIn(parent, node.name);
-    const literal = node.position ? null : node.literal; // one that was put somewhere is a card
+    const literal = node.position && !beside ? null : node.literal; // if put somewhere, a card
     items.set(node.name, { ...node, literal, label, parent, beside });
     cardOf.set(node.name, node.name);
   }
@@ -131,6 +132,26 @@ function tuckedIn({ nodes, edges }: Subgraph, wanted: (node: GraphNode) => boole
     taken.set(edge.target, count + 1);
   }
   return beside;
+}
+
+/** What gives a variable its first value runs only once, so it takes no card of its own. */
+function withInitialisersTucked({ nodes, edges }: Subgraph, beside: Map<string, string>) {
+  const turned = new Set<GraphEdge>();
+  for (const { name, attrs } of nodes.filter(({ op }) => op === "VariableV2")) {
+    const [setter, value] = [`${name}/Assign`, `${name}/Assign/value`];
+    if (attrs["_initializer"] !== setter) continue;
+    const near = edges.filter(({ source, target }) =>
+      [source, target].some((end) => end === setter || end === value),
+    );
+    const sources = [name, value];
+    const isPlain = near.every((edge, at) => edge.source === sources[at] && edge.target === setter);
+    if (near.length !== sources.length || !isPlain) continue;
+    beside.set(value, name).set(setter, name);
+    turned.add(near[0]!);
+  }
+  return edges.map((edge) =>
+    turned.has(edge) ? { ...edge, source: edge.target, target: edge.source } : edge,
+  );
 }
 
 /** Nodes at one depth in the graph cannot read each other, so folding them hides no structure. */

@@ -22,12 +22,29 @@ export type Positions = ReadonlyMap<string, Point>;
 
 export const ROW_GAP = 46;
 const CLEARANCE = 16;
+const HALF_A_ROW = 19; // an edge passes a row of cards straight down, or it would cut their corners
 const INLET_HEIGHT = 8; // how far a port stands above its card
 
-export function layOutWired(structure: Structure, ends: Ends[], positions: Positions): Layout {
+/** While some are `dragged`, cards may lie on each other. */
+export function layOutWired(
+  structure: Structure,
+  ends: Ends[],
+  positions: Positions,
+  dragged = false,
+): Layout {
   const byHand = structure.nodes.some(({ name }) => positions.has(name));
-  const automatic = byHand ? undefined : untangled(structure, ends);
-  const boxes = automatic?.boxes ?? placed(structure, positions);
+  return byHand
+    ? wired(structure, ends, placed(structure, positions, dragged))
+    : untangled(structure, ends);
+}
+
+/** With edges from port to port. They take the way that an `automatic` layout found for them. */
+function wired(
+  structure: Structure,
+  ends: Ends[],
+  boxes: Map<string, Box>,
+  automatic?: Layout,
+): Layout {
   const cards = structure.nodes.filter(({ open }) => !open).map(({ name }) => boxes.get(name)!);
   const tucked = new Set(structure.nodes.flatMap(({ name, beside }) => (beside ? name : [])));
 
@@ -38,7 +55,13 @@ export function layOutWired(structure: Structure, ends: Ends[], positions: Posit
     const start = { x: from.x + from.width * (out ?? 0.7), y: from.y + from.height };
     const end = { x: to.x + to.width * (into ?? 0.9), y: to.y - (into ? INLET_HEIGHT : 0) };
     const found = automatic?.routes[index];
-    const bends = found && !found.style ? found.points.slice(1, -1) : passing(start, end, cards);
+    const bends =
+      found && !found.style
+        ? found.points.slice(1, -1).flatMap(({ x, y }) => [
+            { x, y: y - HALF_A_ROW },
+            { x, y: y + HALF_A_ROW },
+          ])
+        : passing(start, end, cards);
     const points = [start, ...bends, end];
     const [before, after] = [points[(points.length - 1) >> 1]!, points[points.length >> 1]!];
     const label = { x: (before.x + after.x) / 2, y: (before.y + after.y) / 2 };
@@ -50,21 +73,30 @@ export function layOutWired(structure: Structure, ends: Ends[], positions: Posit
     points.map((at) => ({ ...at, width: 0, height: 0 })),
   );
   const extent = grown(around([...boxes.values(), ...bends]), INLET_HEIGHT / 2);
-  return { ...extent, direction: "down", boxes, routes, byHand };
+  return { ...extent, direction: "down", boxes, routes, byHand: !automatic };
 }
 
 /** The ordinary layout knows little of ports. A mirror image may cross fewer edges at them. */
 function untangled(structure: Structure, ends: Ends[]): Layout {
-  const crossings = ({ routes }: Layout) =>
-    structure.edges.filter(({ target }, index) => {
-      if (structure.edges[index + 1]?.target !== target) return false;
-      if (ends[index]![1] === null || ends[index + 1]![1] === null) return false;
-      return routes[index]!.points.at(-2)!.x > routes[index + 1]!.points.at(-2)!.x;
-    }).length;
-  const plain = compose(structure, "down", { inputs: "forwards" });
-  if (crossings(plain) === 0) return plain;
-  const turned = mirrored(structure, compose(structure, "down", { inputs: "backwards" }));
-  return crossings(turned) < crossings(plain) ? turned : plain;
+  const withPorts = (layout: Layout) => wired(structure, ends, layout.boxes, layout);
+  const plain = withPorts(compose(structure, "down", { inputs: "forwards" }));
+  const tangles = crossings(plain);
+  if (tangles === 0) return plain;
+  const backwards = compose(structure, "down", { inputs: "backwards" });
+  const turned = withPorts(mirrored(structure, backwards));
+  return crossings(turned) < tangles ? turned : plain;
+}
+
+export function crossings({ routes }: Layout): number {
+  const lines = routes.flatMap(({ points }) =>
+    points.slice(1).map((to, at): [Point, Point] => [points[at]!, to]),
+  );
+  const side = ([a, b]: Point[], { x, y }: Point) =>
+    Math.sign((b!.x - a!.x) * (y - a!.y) - (b!.y - a!.y) * (x - a!.x));
+  const splits = (line: Point[], [a, b]: Point[]) => side(line, a!) * side(line, b!) < 0;
+  const crossed = (line: Point[], at: number) =>
+    lines.slice(at).filter((other) => splits(line, other) && splits(other, line)).length;
+  return lines.reduce((sum, line, at) => sum + crossed(line, at), 0);
 }
 
 function mirrored(structure: Structure, layout: Layout): Layout {
@@ -84,20 +116,31 @@ function mirrored(structure: Structure, layout: Layout): Layout {
   return { ...layout, boxes, routes };
 }
 
-function placed({ nodes, edges }: Structure, positions: Positions): Map<string, Box> {
+/** A card grows with its name and its constants. One that it then covers gives way to the right. */
+function placed(
+  { nodes, edges }: Structure,
+  positions: Positions,
+  dragged: boolean,
+): Map<string, Box> {
   const boxes = new Map<string, Box>();
   const cards = nodes.filter(({ open, beside }) => !open && beside === undefined);
   const known = (names: string[]) => names.flatMap((name) => boxes.get(name) ?? []);
   const loose = cards.filter(({ name }) => !positions.has(name));
-  for (const part of [...cards.filter(({ name }) => positions.has(name)), ...loose]) {
+  const pinned = cards
+    .filter(({ name }) => positions.has(name))
+    .sort((a, b) => positions.get(a.name)!.x - positions.get(b.name)!.x);
+  for (const part of [...pinned, ...loose]) {
     const pills = nodes.filter(({ beside }) => beside === part.name);
     const { size, card, beside } = withPills(cardSize(part, "down"), pills, "down");
     const given = positions.get(part.name);
     const inputs = edges.flatMap(({ source, target }) => (target === part.name ? source : []));
     const readers = edges.flatMap(({ source, target }) => (source === part.name ? target : []));
-    const corner = given
-      ? { x: given.x - card.x, y: given.y }
-      : roomNear(known(inputs), known(readers), size, [...boxes.values()]);
+    const taken = [...boxes.values()];
+    const wish = given && { ...size, x: given.x - card.x, y: given.y };
+    const covered = wish && !dragged && taken.some((box) => overlaps(wish, box));
+    const corner = covered
+      ? roomAt(wish, taken)
+      : (wish ?? roomNear(known(inputs), known(readers), size, taken));
     const put = (name: string, box: Box) =>
       boxes.set(name, { ...box, x: box.x + corner.x, y: box.y + corner.y });
     put(part.name, card);

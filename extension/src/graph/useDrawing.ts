@@ -47,7 +47,7 @@ export function useDrawing(graph: GraphDocument, selection: string[], dragged?: 
     const parts = JSON.parse(structure) as Structure;
     if (!wiring) return layOut(parts, folds);
     const { ends, positions } = JSON.parse(wiring) as Wiring;
-    return layOutWired(parts, ends, new Map([...positions, ...(dragged ?? [])]));
+    return layOutWired(parts, ends, new Map([...positions, ...(dragged ?? [])]), !!dragged);
   }, [structure, folds, wiring, dragged]);
 
   // The cursor is on a card or a frame. It follows the selection, whoever changes that.
