@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import workbench as wb
+from workbench.formats.wire.graph_pb2 import GraphDef
 
 pytestmark = pytest.mark.browser
 
@@ -132,6 +133,14 @@ def test_editing_and_saving_a_graph_file(lab):
     lab.page.get_by_role("dialog").get_by_text(re.compile("^(Revert|Reload)")).click()
     expect(tab.locator("[data-node='y']")).to_be_visible()
     assert names_in(path) == {"x", "y"}
+
+    lab.page.evaluate("void jupyterapp.commands.execute('docmanager:save-as')")
+    lab.page.get_by_role("dialog").locator("input").fill("binary.pb")
+    with lab.page.expect_response(re.compile("conversions/binary.pb")):
+        keys.press("Enter")
+    binary = GraphDef.FromString((lab.folder / "binary.pb").read_bytes())
+    assert [node.name for node in binary.node] == ["x", "y"]
+    lab.page.wait_for_function(f"{CURRENT}?.context?.path === 'binary.pb'")
 
 
 def test_a_name_from_a_file_stays_text(lab):

@@ -22,6 +22,8 @@ ROUTES = [
     ("GET", "files/g.pbtxt", "read"),
     ("POST", "copies/g.pbtxt", "read"),
     ("POST", "copies/g.pbtxt", "write"),
+    ("POST", "conversions/g.pbtxt", "read"),
+    ("POST", "conversions/g.pbtxt", "write"),
     ("POST", "editors", "write"),
     ("POST", "editors/0", "write"),
     ("DELETE", "editors/0", "write"),
@@ -171,6 +173,28 @@ def test_editors_are_closed_or_forgotten(ask, monkeypatch):
         ask("POST", f"editors/{key}", command=RENAME)[0] for key in (oldest, closed, newest)
     ]
     assert statuses == [404, 404, 200]
+
+
+@pytest.mark.parametrize(
+    ("name", "saved", "start"),
+    [
+        ("g.pb", b"# Mine.\n" + TEXT, b"\n"),
+        ("g.PBTXT", GRAPH.SerializeToString(), b"node {"),
+        ("g.pbtxt", b"# Mine.\n" + TEXT, b"# Mine."),
+    ],
+)
+def test_a_file_saved_under_another_name_takes_that_names_form(ask, root, name, saved, start):
+    def convert(content):
+        assert (
+            ask("POST", f"conversions/{name}", content=base64.b64encode(content).decode())[0] == 200
+        )
+        return path.read_bytes()
+
+    (path := root / name).write_bytes(saved)
+    names = [node.name for node in wb.load_graph(path)]
+    assert convert(b"another file's bytes") == saved
+    assert convert(saved).startswith(start)
+    assert [node.name for node in wb.load_graph(path)] == names
 
 
 def test_a_meta_file_is_edited_only_as_a_copy(ask, root):

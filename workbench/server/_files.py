@@ -74,6 +74,14 @@ class GraphFile:
         raise ResourceExhaustedError(_TOO_LARGE)
 
 
+def in_the_form_of_its_name(path: str, content: bytes) -> bytes:
+    """A graph file's content as text for a .pbtxt and as binary for a .pb, like `Graph.save`."""
+    file = GraphFile(path, content)
+    file.require_editable()
+    text = {"pbtxt": True, "pb": False}.get(path.lower().rpartition(".")[2], file.text)
+    return content if text == file.text else graph_file_content(file.graph, text=text)
+
+
 def view_file(path: str, content: bytes, writable: bool) -> Document:
     """The `ViewedFile` of `extension/src/hosts/file.tsx`."""
     if path.lower().endswith((".json", ".gz")):

@@ -18,7 +18,7 @@ from tornado.web import authenticated
 from workbench import errors
 from workbench.server._contents import Contents
 from workbench.server._editors import Editors
-from workbench.server._files import GraphFile, view_file
+from workbench.server._files import GraphFile, in_the_form_of_its_name, view_file
 from workbench.server.lessons import find_lessons
 
 T = TypeVar("T")
@@ -36,6 +36,7 @@ def routes(base_url: str) -> list[Any]:
     handlers = {
         "files/(.+)": _File,
         "copies/(.+)": _Copy,
+        "conversions/(.+)": _Conversion,
         "editors": _NewEditor,
         "editors/([0-9a-f]+)": _Editor,
         "lessons": _Lessons,
@@ -63,6 +64,12 @@ class _Handler(APIHandler):
         if not isinstance(body, dict) or not isinstance(value := body.get(name), kind):
             raise errors.InvalidArgumentError(f"The request needs {name!r}, a {kind.__name__}.")
         return value
+
+    async def content(self) -> bytes:
+        try:
+            return await self.aside(base64.b64decode, self.field("content", str))
+        except (binascii.Error, ValueError):
+            raise errors.InvalidArgumentError("The content is not base64.") from None
 
     def write_error(self, status_code: int, **details: Any) -> None:
         error = details.get("exc_info", (None, None))[1]
@@ -101,14 +108,25 @@ class _Copy(_Handler):
         await self.answer({"path": copy})
 
 
+class _Conversion(_Handler):
+    @authenticated
+    @authorized  # to write
+    @authorized(action="read")  # type: ignore[untyped-decorator]
+    async def post(self, path: str) -> None:
+        """After Save As. A file that holds anything but the bytes just saved is left alone."""
+        saved, (found, _) = await self.content(), await self.contents.read(path)
+        if found == saved:
+            wanted = await self.aside(in_the_form_of_its_name, path, saved)
+            if wanted != saved:
+                await self.contents.create(path, wanted)
+        await self.answer({})
+
+
 class _NewEditor(_Handler):
     @authenticated
     @authorized
     async def post(self) -> None:
-        try:
-            content = await self.aside(base64.b64decode, self.field("content", str))
-        except (binascii.Error, ValueError):
-            raise errors.InvalidArgumentError("The content is not base64.") from None
+        content = await self.content()
         await self.answer(await self.aside(self.editors.open, self.field("path", str), content))
 
 

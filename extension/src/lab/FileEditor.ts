@@ -1,4 +1,6 @@
+import { showErrorMessage } from "@jupyterlab/apputils";
 import type { DocumentRegistry } from "@jupyterlab/docregistry";
+import type { Contents } from "@jupyterlab/services";
 
 import type { EditorCommand } from "../editor/protocol";
 import type { EditorDocuments, FileEditorProps } from "../hosts/file";
@@ -24,6 +26,7 @@ export class FileEditor extends ViewPanel<FileEditorProps> {
   constructor(
     private readonly context: DocumentRegistry.Context,
     private readonly server: Server,
+    contents: Contents.IManager,
   ) {
     super();
     window.addEventListener("keydown", this.commitBeforeSaving, true); // ahead of JupyterLab
@@ -32,6 +35,7 @@ export class FileEditor extends ViewPanel<FileEditorProps> {
       const follow = () => this.inTurn(() => this.connect());
       context.model.contentChanged.connect(follow, this);
       context.saveState.connect((_, state) => this.followSave(state), this);
+      contents.fileChanged.connect((_, change) => this.followSaveAs(change), this);
       follow();
     });
   }
@@ -77,14 +81,25 @@ export class FileEditor extends ViewPanel<FileEditorProps> {
       this.saving = { content: model.toString(), meant };
     }
     const { saving } = this;
-    if (state !== "completed" || !saving) return;
+    if (state === "started" || !saving) return;
     this.saving = undefined;
+    if (state === "failed") return;
     // Older JupyterLabs clear the mark even if the document changed while it was being saved.
     if (saving.later === model.toString()) model.dirty = true;
     void saving.meant.then((meant) => {
       const missed = meant !== undefined && meant !== saving.content;
       if (missed && !this.isDisposed) this.context.save().catch(() => undefined); // it shows why
     });
+  }
+
+  /** JupyterLab writes the same bytes under any name, but a .pbtxt is text and a .pb is not. */
+  private followSaveAs({ type, newValue }: Contents.IChangedArgs): void {
+    const path = newValue?.path ?? "";
+    const isOther = path !== this.context.path && /\.pb(txt)?$/i.test(path);
+    if (type !== "save" || !this.saving?.content || !isOther) return;
+    this.server
+      .convert(path, this.saving.content)
+      .catch((error: Error) => showErrorMessage(`${path} keeps the form that it had`, error));
   }
 
   private inTurn(work: () => Promise<unknown>): void {

@@ -87,7 +87,7 @@ function activate(app: JupyterFrontEnd, restorer: ILayoutRestorer | null): void 
   );
   const editor = new Factory(
     { name: EDITOR, modelName: "base64", fileTypes: graphs },
-    (context) => new FileEditor(context, server),
+    (context) => new FileEditor(context, server, serviceManager.contents),
   );
 
   for (const factory of [viewer, editor]) {

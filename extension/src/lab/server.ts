@@ -35,6 +35,10 @@ export class Server {
     return this.request<{ path: string }>("POST", `copies/${URLExt.encodeParts(path)}`);
   }
 
+  convert(path: string, content: string) {
+    return this.request<object>("POST", `conversions/${URLExt.encodeParts(path)}`, { content });
+  }
+
   copyLessons() {
     return this.request<{ paths: [string, ...string[]] }>("POST", "lessons");
   }
