@@ -34,7 +34,10 @@ def test_finding_the_way_in_a_graph_with_scopes(lab):
     keys.press("Enter")
     expect(cards).to_have_count(3)
 
-    keys.type("/exp\n")
+    keys.type("/relu\n")
+    expect(canvas).to_contain_text("No node has that in its name")
+    keys.press("Control+a")
+    keys.type("exp\n")
     found = canvas.locator("[data-node='decoder/layer33/out']")
     expect(found).to_have_attribute("aria-selected", "true")
     expect(found).to_be_in_viewport()

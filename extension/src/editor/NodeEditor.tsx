@@ -47,7 +47,14 @@ export function NodeEditor({ node, graph }: NodeProps) {
       <p className="wb-muted">{graph.help[op]}</p>
       {node.obstacle && <p className="wb-obstacle">{node.obstacle}</p>}
       <Inputs {...{ node, graph }} />
-      {editing && form?.value && <ValueEditor node={name} form={form.value} edit={editing.edit} />}
+      {editing && form?.value && (
+        <ValueEditor
+          title={op === "Const" ? "Value" : "Initial value"}
+          node={name}
+          form={form.value}
+          edit={editing.edit}
+        />
+      )}
       {editing && form && form.fields.length > 0 && (
         <Section title="Attributes">
           {form.fields.map((field) => (
@@ -128,7 +135,7 @@ function Inputs({ node, graph }: NodeProps) {
           </button>
         )}
         <button type="button" className="wb-link" onClick={choose(null)}>
-          Wait for a node…
+          Run after a node…
         </button>
       </p>
     </Section>

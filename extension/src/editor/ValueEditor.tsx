@@ -12,12 +12,12 @@ interface ValueProps {
   edit: (edit: Edit) => void;
 }
 
-export function ValueEditor({ node, form, edit }: ValueProps) {
+export function ValueEditor({ title, node, form, edit }: ValueProps & { title: string }) {
   const [shape, setShape] = useDraft(form.shape, 0);
   const [generator, setGenerator] = useState<Generator>("random");
   const generate = () => edit({ kind: "generate", node, generator, shape });
   return (
-    <Section title="Value">
+    <Section title={title}>
       {form.cells?.[0]?.length ? <CellGrid {...{ node, form, edit }} /> : null}
       <TextBox
         label="Value as a list"

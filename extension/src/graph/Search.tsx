@@ -21,7 +21,7 @@ export function Search({ nodes, onPick }: SearchProps) {
   function pick(index: number, all = false) {
     const names = (all ? found : found.slice(index, index + 1)).map(({ name }) => name);
     if (names.length > 0) onPick(names);
-    setState({ query, at: index, listing: false });
+    setState({ query, at: index, listing: names.length === 0 }); // it says that none was found
   }
 
   function onKeyDown(event: KeyboardEvent) {
@@ -45,7 +45,7 @@ export function Search({ nodes, onPick }: SearchProps) {
         aria-expanded={expanded}
         aria-controls={id}
         aria-activedescendant={expanded && found[at] ? `${id}-${at}` : undefined}
-        placeholder="Find a name or op"
+        placeholder="Find a node"
         spellCheck={false}
         value={query}
         onChange={(event) => setState({ query: event.target.value, at: 0, listing: true })}
