@@ -14,6 +14,7 @@ import workbench as wb
 from tests.support import strict_cupy
 from tests.support.certificates import certificates  # noqa: F401
 from tests.support.servers import cluster, pytest_collection_modifyitems, server  # noqa: F401
+from tests.support.two_tasks import on_tasks  # noqa: F401
 from workbench.devices import discovery
 
 _BESIDE_THE_CHECKOUT = Path(__file__).resolve().parents[2] / "shared" / "corpus"
