@@ -10,17 +10,25 @@ import workbench as wb
 from workbench import errors
 from workbench.ops.registry import OPS, OpDef, like_input
 
+pytestmark = pytest.mark.usefixtures("where")
+
 
 @pytest.fixture
 def hook(monkeypatch):
     """Makes a node that passes its input on, after calling a function from inside its kernel."""
 
+    calls = []  # a node has only an index, since a function could not be sent to a server
+
     def kernel(at):
-        return lambda x: (at.attrs["_call"](), x)[1]
+        return lambda x: (calls[at.attrs["_call"]](), x)[1]
+
+    def make(x, call, **options):
+        calls.append(call)
+        return wb.op("Hook", x, _call=len(calls) - 1, **options)
 
     op = OpDef("Hook", "", "x:T", like_input, kernel, result="view", state=lambda _: None)
     monkeypatch.setitem(OPS, "Hook", op)
-    return lambda x, call, **options: wb.op("Hook", x, _call=call, **options)
+    return make
 
 
 def test_a_failing_kernel_names_its_node_inputs_and_line(target):
@@ -45,7 +53,9 @@ def test_a_failing_kernel_names_its_node_inputs_and_line(target):
     ],
 )
 @pytest.mark.parametrize("position", range(4))
-def test_a_failure_anywhere_ends_the_step(position, raised, seen, other, hook):
+def test_a_failure_anywhere_ends_the_step(position, raised, seen, other, hook, where):
+    if raised is KeyboardInterrupt and where == "remote":
+        pytest.skip("Ctrl+C lands in the client, as the next tests have it, and in no kernel")
     failures = [raised]
 
     def fail_once():
@@ -130,8 +140,9 @@ def test_a_running_step_survives_a_close_and_then_the_threads_end(other, hook):
     session = other.session(g)
     assert session.run(y) == 2
     for thread in set(threading.enumerate()) - before:
-        thread.join(30)
-        assert not thread.is_alive()
+        if not thread.name.startswith("workbench-rpc"):  # those are the server's own
+            thread.join(30)
+            assert not thread.is_alive()
 
 
 def test_a_write_is_not_lost_if_its_variable_moves_under_it(other, hook):
