@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from distributed.comm import connect
-from distributed.protocol import to_serialize
+from distributed.protocol import Serialize, to_serialize
 
 from workbench.graph.dtypes import ANY, Array
 
@@ -104,6 +104,8 @@ def _unpack(frames: Message) -> Any:
     return pickle.loads(frames[0], buffers=map(_usable, frames[1:]))
 
 
-def _usable(buffer: Array) -> Array:
+def _usable(buffer: Any) -> Any:
     """Dask may leave a frame at any offset of what it read, and kernels expect aligned memory."""
+    if isinstance(buffer, Serialize):  # within one process, this is the sender's own memory
+        return buffer.data.copy()
     return buffer if buffer.flags.writeable and buffer.ctypes.data % 16 == 0 else buffer.copy()
