@@ -115,3 +115,13 @@ def test_variables_that_start_from_one_draw_are_equal_whichever_runs_first():
         a, b = wb.variable(draw), wb.variable(draw * 1)
     session = wb.Session(g)
     assert np.array_equal(session.run(a), session.run(b))
+
+
+def test_a_draw_is_shared_even_if_only_another_initial_value_needs_it():
+    with wb.Graph() as g:
+        draw = wb.op("RandomUniform", wb.constant([4]), dtype="float32")
+        a, b = wb.variable(draw), wb.variable(draw)
+        c = wb.variable(a + 1)
+    session = wb.Session(g)
+    session.run(c)
+    np.testing.assert_array_equal(session.run(a), session.run(b))

@@ -137,17 +137,18 @@ def initialisation(
     """A graph and targets that set the variables among `used` that have no value yet."""
     setters: dict[str, str] = {}
     seen: set[str] = set()
-    pending = [*used, *_sharing_a_draw(graph, used)] if used else []
+    pending = list(used)
     while pending:  # an initial value may read other variables, which are then needed too
-        if (name := pending.pop()) in seen:
-            continue
-        seen.add(name)
-        node = graph[name]
-        pending += predecessors(node) if node.obstacle is None else ()
-        unset = node.op in VARIABLES and not is_set(name)
-        if unset and node.attrs.get("_initializer") in graph:
-            setters[name] = node.attrs["_initializer"]
-            pending.append(setters[name])
+        if (name := pending.pop()) not in seen:
+            seen.add(name)
+            node = graph[name]
+            pending += predecessors(node) if node.obstacle is None else ()
+            unset = node.op in VARIABLES and not is_set(name)
+            if unset and node.attrs.get("_initializer") in graph:
+                setters[name] = node.attrs["_initializer"]
+                pending.append(setters[name])
+        if setters and not pending:
+            pending = [name for name in _sharing_a_draw(graph, [*setters]) if name not in seen]
     ordered = dict(graph) if setters else graph
     for name in seen if setters else ():
         node = graph[name]
