@@ -1,7 +1,7 @@
 """Tasks on Dask: each worker of a Dask cluster runs its own devices' share of every step.
 
     master   backend, planning   lowers graphs, registers each task's share, and starts steps
-             slots               where each variable lives, and whether it was lost
+             slots, constants    where each variable lives, and which constants a task has
              roster, crew, task  which worker is which task; a session's tasks; asking them
     ──────── link ─────────────  messages over one of Dask's connections
     worker   worker, hosted      takes the master's messages; holds devices, plans and values

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from workbench.distributed.tasks.constants import SentConstants
 from workbench.distributed.tasks.exchange import task_of
 from workbench.distributed.tasks.roster import Roster
 from workbench.distributed.tasks.task import Task, new_id
@@ -14,6 +15,7 @@ class Crew:
     def __init__(self, roster: Roster, devices: Sequence[DeviceInfo], threads: int | None) -> None:
         self.roster, self.session = roster, new_id()
         self._devices, self._threads = devices, threads
+        self.constants: dict[Task, SentConstants] = {}
         self._joined: dict[int, Task] = {}
 
     def living(self) -> list[Task]:
@@ -31,8 +33,10 @@ class Crew:
             own = [device for device in self._devices if task_of(device) == task.number]
             task.ask("open", self.session, own, self._threads)
             self._joined[task.number] = task
+            self.constants[task] = SentConstants(task, self.session)
         return task
 
     def close(self) -> None:
-        for task in self.living():
+        for task, constants in self.constants.items():
+            constants.forget()
             task.tell("close", self.session)

@@ -3,12 +3,14 @@
 It knows no graph. The master gives each of these a number, and says when to let it go.
 """
 
+import threading
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from workbench.devices.device import Device
 from workbench.devices.discovery import make_device
+from workbench.distributed.tasks.constants import with_constants
 from workbench.distributed.tasks.exchange import Exchange
 from workbench.errors import FailedPreconditionError
 from workbench.graph.device_names import DeviceInfo
@@ -17,7 +19,7 @@ from workbench.graph.node import Node, TensorSpec
 from workbench.jit.cache import Shapes
 from workbench.ops.registry import OPS
 from workbench.ops.variables import Cell
-from workbench.passes.lowering import Lowering, Options, Request
+from workbench.passes.lowering import Cluster, Lowering, Options, Request
 from workbench.runtime.kernel import Kernel
 from workbench.runtime.plan import Plan
 from workbench.runtime.resources import Resources
@@ -40,7 +42,7 @@ class _StateInSlots(SessionState):
     def __init__(self, slots: dict[int, Any]) -> None:
         super().__init__()
         self.numbers: Mapping[str, int] = {}
-        """The slots of the plan that is being made. The master makes one at a time."""
+        """The slots of the plan that is being made."""
         self._slots = slots
 
     def kernel(self, node: Node, inputs: Sequence[TensorSpec], device: Device) -> Kernel:
@@ -54,40 +56,63 @@ class _StateInSlots(SessionState):
         """The master has checked, for all tasks at once."""
 
 
+class _Session:
+    def __init__(
+        self, devices: Sequence[DeviceInfo], threads: int | None, slots: dict[int, Any]
+    ) -> None:
+        self.plans: dict[int, Plan] = {}
+        self.constants: dict[int, Array] = {}
+        self._state, self._planning = _StateInSlots(slots), threading.Lock()
+        self.resources = Resources(map(make_device, devices), threads, self._state)
+
+    def make_plan(self, share: Share) -> Plan:
+        lowering = Lowering(
+            {},
+            share.request,
+            [device.info for device in self.resources.devices.values()],
+            Options(),
+            users_names=share.users_names,
+        )
+        nodes = with_constants(share.nodes, lambda v: self.constants[v] if type(v) is int else v)
+        with self._planning:
+            self._state.numbers = share.slots
+            known = {cluster.name: cluster for cluster in self.resources.clusters}
+            named = {node.name: _with_known_cluster(node, known) for node in nodes}
+            return Plan(named, lowering, self.resources, edits=0)
+
+
+def _with_known_cluster(node: Node, known: Mapping[str, Cluster]) -> Node:
+    """A cluster that came with an earlier plan keeps its compiled code."""
+    if node.op == "_Cluster" and (cluster := known.get(node.attrs["_cluster"].name)):
+        return node._replace(attrs=MappingProxyType({**node.attrs, "_cluster": cluster}))
+    return node
+
+
 class Hosted:
     """Its methods are the master's messages."""
 
     def __init__(self) -> None:
-        self._sessions: dict[int, Resources] = {}
-        self._plans: dict[int, Plan] = {}
-        self._slots: dict[int, Any] = {}
+        self._sessions: dict[int, _Session] = {}
+        self._slots: dict[int, Any] = {}  # not by session, since a shared variable outlives those
 
     # Questions. Each runs on a thread, and is answered.
 
     def open(self, session: int, devices: Sequence[DeviceInfo], threads: int | None) -> None:
-        state = _StateInSlots(self._slots)
-        self._sessions[session] = Resources(map(make_device, devices), threads, state)
+        self._sessions[session] = _Session(devices, threads, self._slots)
+
+    def keep_constant(self, session: int, number: int, value: Array) -> None:
+        value.flags.writeable = False
+        self._session(session).constants[number] = value
 
     def register(self, session: int, plan: int, share: Share) -> None:
-        resources = self._session(session)
-        assert isinstance(resources.state, _StateInSlots)
-        resources.state.numbers = share.slots
-        nodes = {node.name: node for node in share.nodes}
-        compiled = {cluster.name: cluster for cluster in resources.clusters}
-        for node in share.nodes:  # a cluster that came with an earlier plan keeps its code
-            if node.op == "_Cluster" and (known := compiled.get(node.attrs["_cluster"].name)):
-                attrs = MappingProxyType({**node.attrs, "_cluster": known})
-                nodes[node.name] = node._replace(attrs=attrs)
-        devices = [device.info for device in resources.devices.values()]
-        lowering = Lowering({}, share.request, devices, Options(), users_names=share.users_names)
-        self._plans[plan] = Plan(nodes, lowering, resources, edits=0)
+        hosted = self._session(session)
+        hosted.plans[plan] = hosted.make_plan(share)
 
     def run(
-        self, exchange: Exchange, plan: int, values: Sequence[Array]
+        self, exchange: Exchange, session: int, plan: int, values: Sequence[Array]
     ) -> tuple[list[Any], list[Span]]:
         """The fetched values, and for a traced step its spans, on the master's clock."""
-        if (found := self._plans.get(plan)) is None:
-            raise _closed()
+        found = self._session(session).plans[plan]
         ahead = exchange.ahead
         results, record = found.run(values, ahead is not None, exchange.stop, exchange)
         if record is None or ahead is None:
@@ -101,23 +126,28 @@ class Hosted:
         return {slot: value.nbytes for slot, value in values.items() if value is not None}
 
     def read(self, session: int, slots: Mapping[int, DeviceInfo]) -> dict[int, Array]:
-        devices = self._session(session).devices
+        devices = self._session(session).resources.devices
         return {s: devices[slots[s]].to_host(self._slots[s].value) for s in self.sizes([*slots])}
 
     def write(self, session: int, slot: int, variable: Node, value: Array) -> None:
-        device = self._session(session).devices[variable.device]
+        device = self._session(session).resources.devices[variable.device]
         cell = self._slots.setdefault(slot, Cell(variable))
         with cell.lock:
             cell.value = device.from_host(value)
 
     def last_shapes(self, session: int) -> dict[str, Shapes | None]:
-        clusters = self._session(session).clusters
+        clusters = self._session(session).resources.clusters.copy()
         return {cluster.name: compiled.last_shapes for cluster, compiled in clusters.items()}
 
     # Notices. They take no time, and get no answer.
 
-    def drop_plan(self, plan: int) -> None:
-        self._plans.pop(plan, None)
+    def drop_plan(self, session: int, plan: int) -> None:
+        if hosted := self._sessions.get(session):
+            hosted.plans.pop(plan, None)
+
+    def drop_constant(self, session: int, number: int) -> None:
+        if hosted := self._sessions.get(session):
+            hosted.constants.pop(number, None)
 
     def drop_slot(self, slot: int) -> None:
         self._slots.pop(slot, None)
@@ -127,20 +157,15 @@ class Hosted:
             cell.wipe()
 
     def close(self, session: int) -> None:
-        if resources := self._sessions.pop(session, None):
-            resources.close()
+        if hosted := self._sessions.pop(session, None):
+            hosted.resources.close()
 
     def close_all(self) -> None:
         for session in list(self._sessions):
             self.close(session)
-        self._plans.clear()
         self._slots.clear()
 
-    def _session(self, session: int) -> Resources:
-        if (resources := self._sessions.get(session)) is None:
-            raise _closed()
-        return resources
-
-
-def _closed() -> FailedPreconditionError:
-    return FailedPreconditionError("This session is closed. Make a new one.")
+    def _session(self, session: int) -> _Session:
+        if (hosted := self._sessions.get(session)) is None:
+            raise FailedPreconditionError("This session is closed. Make a new one.")
+        return hosted

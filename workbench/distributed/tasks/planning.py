@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from workbench.devices.device import Device
+from workbench.distributed.tasks.constants import with_constants
 from workbench.distributed.tasks.crew import Crew
 from workbench.distributed.tasks.exchange import task_of
 from workbench.distributed.tasks.hosted import Share
@@ -80,7 +81,8 @@ class PlanOnTasks:
     ) -> None:
         state = resources.state
         assert isinstance(state, StateOnTasks)
-        self.edits, self.cold, self._state, self._id = edits, True, state, new_id()
+        self.edits, self.cold, self._state = edits, True, state
+        self._id = crew.session, new_id()
         self._resources, self._fetches = resources, len(lowering.request.fetches)
         feeds = sorted(
             (n for n in nodes.values() if n.op == "_Arg"), key=lambda n: n.attrs["index"]
@@ -98,23 +100,24 @@ class PlanOnTasks:
         state.require_not_lost(needed)  # a task may have been lost and replaced meanwhile
         self._host = next((task for task in parts if task.number == task_of(lowering.host)), None)
         self._peers: dict[Task, dict[int, str]] = {}
-        shares = {}
-        for task, part in parts.items():
-            sent = {node.attrs["index"] for node in part if node.op == "_Send"}
-            part += (
-                node
-                for node in nodes.values()
-                if node.op == "_Recv"
-                and node.attrs["index"] in sent
-                and task_of(node.device) != task.number
+        questions = {}
+        for task, own in parts.items():
+            theirs = _receivers_elsewhere(own, nodes)
+            numbers = {task_of(recv.device) for recv in theirs}
+            self._peers[task] = {t.number: t.address for t in parts if t.number in numbers}
+            share = Share(
+                with_constants(own, crew.constants[task].number_for) + theirs,
+                lowering.request if task is self._host else Request((), (), ()),
+                lowering.users_names,
+                {
+                    node.name: self._slots[node.name].number
+                    for node in own
+                    if node.name in self._slots
+                },
             )
-            receivers = {task_of(node.device) for node in part} - {task.number}
-            self._peers[task] = {t.number: t.address for t in parts if t.number in receivers}
-            request = lowering.request if task is self._host else Request((), (), ())
-            slots = {n.name: self._slots[n.name].number for n in part if n.name in self._slots}
-            shares[task] = Share(part, request, lowering.users_names, slots)
-            weakref.finalize(self, task.tell, "drop_plan", self._id).atexit = False
-        ask({task: ("register", crew.session, self._id, share) for task, share in shares.items()})
+            questions[task] = ("register", *self._id, share)
+            weakref.finalize(self, task.tell, "drop_plan", *self._id).atexit = False
+        ask(questions)
 
     def run(
         self, values: Sequence[Any], traced: bool, stop: Stop | None = None
@@ -132,7 +135,7 @@ class PlanOnTasks:
         questions = {}
         for task, peers in self._peers.items():
             ahead = task.clock_ahead(stop) if traced else None
-            questions[task] = ("run", peers, ahead, self._id, fed if task is self._host else ())
+            questions[task] = ("run", peers, ahead, *self._id, fed if task is self._host else ())
         answers = ask(questions, stop)
         self.cold, record = False, None
         if traced:
@@ -145,11 +148,21 @@ class PlanOnTasks:
 
 
 def _by_task(nodes: Nodes) -> list[list[Node]]:
-    """The nodes of each task that has work, without the file records that no step reads."""
+    """The nodes of each task that has work."""
     parts: dict[int, list[Node]] = defaultdict(list)
     for node in nodes.values():
-        parts[task_of(node.device)].append(node._replace(record=None) if node.record else node)
+        parts[task_of(node.device)].append(node)
     return [part for part in parts.values() if not all(map(is_boundary, part))]
+
+
+def _receivers_elsewhere(own: Sequence[Node], nodes: Nodes) -> list[Node]:
+    """The `_Recv`s on other tasks that one task's nodes send to."""
+    task = task_of(own[0].device)
+    return [
+        node
+        for node in nodes.values()
+        if node.op == "_Recv" and task_of(node.attrs["_source"]) == task != task_of(node.device)
+    ]
 
 
 def _variables_used(nodes: Nodes) -> tuple[list[str], list[str]]:

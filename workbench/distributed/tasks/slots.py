@@ -51,6 +51,7 @@ class Slot(Cell):
     def wipe(self) -> None:
         if self.task is not None:
             self.task.tell("wipe_slot", self.number)
+        self.task, self.lost_with, self.is_set = None, None, False
 
 
 class StateOnTasks(SessionState):

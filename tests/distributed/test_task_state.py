@@ -1,0 +1,174 @@
+"""What tasks hold for a session: variables, random streams, plans and constants."""
+
+import gc
+
+import numpy as np
+import pytest
+from distributed import Client
+
+import workbench as wb
+from tests.support.long_steps import wait_until
+from tests.support.two_tasks import TASKS, OnTasks
+from workbench import errors
+from workbench.distributed.tasks.backend import DaskBackend
+
+
+def counter(device=TASKS[1]):
+    with wb.Graph() as g, wb.device(device):
+        v = wb.variable(np.int64(0), name="v")
+        wb.op("AssignAdd", v, wb.constant(1), name="add")
+    return g
+
+
+def memory(session):
+    return {device.label: n for device, n in session.backend.memory().items() if n}
+
+
+def test_each_session_has_variables_of_its_own_on_their_task(on_tasks):
+    g = counter()
+    first, second = on_tasks(g), on_tasks(g)
+    assert [first.run("add"), first.run("add"), second.run("add"), first.run("v")] == [1, 2, 1, 2]
+    assert memory(first) == {"task 1 CPU:0": 8}
+    first.backend.reset()
+    assert (memory(first), first.run("add"), second.run("v")) == ({}, 1, 1)
+
+
+def test_a_value_follows_its_variable_from_device_to_device(on_tasks):
+    session = on_tasks(g := counter(), gpus=1, emulate=True)
+    moves = {
+        "/task:1/gpu:0": "task 1 GPU:0 (emulated)",
+        "/task:0/gpu:0": "task 0 GPU:0 (emulated)",
+        "/task:0/cpu:0": "task 0 CPU:0",
+        "/task:1/cpu:0": "task 1 CPU:0",
+    }
+    for count, (device, label) in enumerate(moves.items(), 1):
+        g.place("v", device)
+        g.place("add", device)
+        assert (session.run("add"), memory(session)) == (count, {label: 8})
+
+
+def test_values_can_be_read_and_set_before_and_after_a_step(on_tasks):
+    session = on_tasks(counter("/task:1/gpu:0"), gpus=1, emulate=True)
+    assert session.backend.variable_values() == {"v": 0}
+    session.backend.reset()
+    session.backend.set_variables({"v": np.array(40)})
+    assert session.run("add") == 41
+    session.backend.set_variables({"v": np.array(7)})
+    assert (session.run("add"), session.backend.variable_values()) == (8, {"v": 8})
+    assert memory(session) == {"task 1 GPU:0 (emulated)": 8}
+
+
+def test_initial_values_cross_tasks_and_share_a_random_draw(on_tasks):
+    with wb.Graph() as g:
+        draw = wb.op("RandomUniform", wb.constant([4]), dtype="float32")
+        a = wb.variable(draw)
+        with wb.device(TASKS[1]):
+            b, c = wb.variable(draw), wb.variable(a + 1)
+    session = on_tasks(g)
+    first = session.run(c)
+    np.testing.assert_array_equal(session.run([a, b]), [session.run(a)] * 2)
+    np.testing.assert_array_equal(first, session.run(a) + 1)
+
+
+def test_a_seeded_stream_goes_on_across_plans_as_it_does_locally(on_tasks):
+    def draws(device, open_session):
+        with wb.Graph() as g, wb.device(device):
+            x = wb.op("RandomUniform", wb.constant([3]), dtype="float32", seed=1, seed2=2)
+            y = -x
+        session = open_session(g)
+        return [session.run(fetch).tolist() for fetch in (x, y, x)]
+
+    assert draws(TASKS[1], on_tasks) == draws(None, wb.Session)
+
+
+def test_unset_variables_of_all_tasks_are_named_at_once(on_tasks):
+    with wb.Graph() as g:
+        for name, device in zip("ab", TASKS, strict=True):
+            with wb.device(device):
+                v = wb.op("VariableV2", name=name, dtype="int32", shape=())
+                wb.op("Assign", v, wb.constant(3, "int32"), name=f"set_{name}")
+    session = on_tasks(g)
+    with pytest.raises(errors.FailedPreconditionError, match=r"'a' has no value.*nor have 'b'"):
+        session.run(["a", "b"])
+    session.run(["set_a", "set_b"])
+    assert session.run(["a", "b"]) == [3, 3]
+
+
+def test_a_shared_variable_stays_on_its_task_until_it_is_wiped(cluster):
+    backend = DaskBackend(cluster.dask.client, gpus=0)
+    try:
+        first = OnTasks(backend, counter(), share_variables=True)
+        first.run("add")
+        first.backend.close()
+        second = OnTasks(backend, counter(None), share_variables=True)
+        assert (second.run("add"), memory(second)) == (2, {"task 1 CPU:0": 8})
+        backend.wipe([])
+        with pytest.raises(errors.AbortedError, match="Reset"):
+            second.run("add")
+        assert OnTasks(backend, counter(None), share_variables=True).run("add") == 1
+    finally:
+        backend.close()
+
+
+def held(handler, dask_worker):
+    """Run on a worker: what it holds for one master."""
+    if handler not in dask_worker.handlers:
+        return None
+    hosted = dask_worker.handlers[handler].__self__._hosted
+    sessions = list(hosted._sessions.values())
+    return {
+        "sessions": len(sessions),
+        "plans": sum(len(session.plans) for session in sessions),
+        "constants": sum(len(session.constants) for session in sessions),
+        "slots": len(hosted._slots),
+    }
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_a_task_holds_one_copy_of_a_large_constant_and_lets_everything_go(cluster, jit):
+    backend = DaskBackend(cluster.dask.client, gpus=0)
+    address = backend.tasks()[1].address
+
+    def holds(**counts):
+        def agrees():
+            gc.collect(1)
+            found = cluster.dask.client.run(held, backend._roster._handler, workers=[address])
+            return found[address] == (counts or None)
+
+        wait_until(agrees, 20)
+
+    try:
+        with wb.Graph() as g, wb.device(TASKS[1]):
+            big, v = wb.constant(np.arange(10_000.0)), wb.variable(2.0)
+            fetches = [np.max(abs(big * v + i) - v) for i in (1, 2, 3)]
+        session = OnTasks(backend, g, jit=jit)
+        assert [session.run(fetch) for fetch in fetches * 2] == [19_997, 19_998, 19_999] * 2
+        holds(sessions=1, plans=3, constants=1, slots=1)
+        session.backend.reset()
+        holds(sessions=1, plans=0, constants=1, slots=0)
+        session.run(fetches)
+        session.backend.close()
+        holds(sessions=0, plans=0, constants=0, slots=0)
+    finally:
+        backend.close()
+    holds()
+
+
+def test_workers_in_this_process_share_no_memory_by_accident(monkeypatch):
+    """Dask's `processes=False` hands over the very array, which a receiver may write over."""
+    # Dask would name these workers after the address that has a route to the internet.
+    monkeypatch.setattr("distributed.utils._get_ip", lambda *_, **__: "127.0.0.1")
+    with wb.Graph() as g:
+        v = wb.variable(np.ones(20_000))
+        with wb.device(TASKS[1]):
+            total = np.sum(v * 2)
+    options = {"dashboard_address": "127.0.0.1:0"}
+    with Client(
+        n_workers=2, processes=False, scheduler_kwargs={"dashboard": False}, **options
+    ) as client:
+        backend = DaskBackend(client, gpus=0)
+        try:
+            session = OnTasks(backend, g)
+            assert [session.run(total), session.run(total)] == [40_000, 40_000]
+        finally:
+            backend.close()
