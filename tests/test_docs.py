@@ -9,7 +9,15 @@ ROOT = Path(__file__).parent.parent
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/graphs.md", "docs/compiler.md", "docs/numpy.md", "docs/sharing.md"]
+    "page",
+    [
+        "README.md",
+        "docs/graphs.md",
+        "docs/compiler.md",
+        "docs/numpy.md",
+        "docs/sharing.md",
+        "docs/clusters.md",
+    ],
 )
 @pytest.mark.filterwarnings("error::workbench.errors.PlacementWarning")
 def test_examples(page, tmp_path, monkeypatch):

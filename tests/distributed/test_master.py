@@ -91,6 +91,15 @@ def test_an_op_that_only_tensorflow_has_fails_only_the_steps_that_need_it(client
     assert client.run(handle, ["minus"], {"lu:1": 3}) == [-3]
 
 
+def test_a_function_of_the_library_may_be_called_in_a_later_extend(client):
+    message = graph(node("first", "mine"))
+    message.library.function.add().signature.name = "mine"
+    handle = client.call("CreateSession", graph_def=message).session_handle
+    assert client.extend(handle, 0, node("second", "mine")) == 1
+    assert status(client.extend, handle, 1, node("third", "yours")) == Code.NOT_FOUND
+    client.close(handle)
+
+
 def damaged(**fields):
     return TensorProto(dtype=DT_FLOAT, **fields)
 

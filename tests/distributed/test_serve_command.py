@@ -113,6 +113,7 @@ def refused(capsys, monkeypatch):
         ("--max-message-mib=4096", "under 2,048 MiB"),
         ("--max-sessions=0", "above 0"),
         ("--idle-seconds=nan", "above 0"),
+        ("--idle-seconds=inf", "at most"),
         ("--tls-cert=a.pem", "needs all of"),
         ("--tls-ca=a --tls-cert=b --tls-key=c", "a cannot be read"),
         ("--tls-ca=a --tls-cert=b --tls-key=c --insecure", "not both"),

@@ -122,7 +122,7 @@ def test_closing_the_server_ends_a_step_under_way(start):
     call = client.start("RunStep", session_handle=handle, **LONG_STEP)
     wait_until(lambda: is_stepping(server, handle))
     server.close()
-    assert call.code() in (Code.CANCELLED, Code.ABORTED, Code.UNAVAILABLE)
+    assert call.code() == Code.UNAVAILABLE
     assert status(client.create) == Code.UNAVAILABLE
 
 

@@ -4,12 +4,13 @@ Where there is a result to compare, the oracle is TensorFlow's session in this p
 """
 
 import json
+import re
 import signal
 
 import numpy as np
 import pytest
 
-from tests.support.serve_command import assert_stops_cleanly, serving
+from tests.support.serve_command import ROOT, assert_stops_cleanly, serving
 from tests.support.tensorflow_oracle import tensorflow
 from workbench.distributed.admission import foreign_ops
 
@@ -78,6 +79,12 @@ def test_training_matches_tensorflow(tf, served, resources):
     assert ours[0][-1] < ours[0][0] / 2 and ours[-1] == 30
     for result, expected in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_the_manuals_example(served):
+    (block,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/clusters.md").read_text(), re.DOTALL)
+    assert "grpc://127.0.0.1:2222" in block
+    exec(block.replace("grpc://127.0.0.1:2222", served), {})
 
 
 def test_list_devices(tf, served):

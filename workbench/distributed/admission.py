@@ -39,16 +39,22 @@ def admit(
     added = (read or read_nodes)(message, graph._snapshot())
     if read is None:
         functions = {function.signature.name for function in message.library.function}
-        functions |= {node.op for node in graph if node.obstacle == UNKNOWN_OP}
         for node in added.values():
-            _check_node(node, functions)
+            _check_node(node, functions, graph)
         _check_devices(added.values(), devices, soft_placement)
     graph._build(graph._nodes.update, added)
 
 
-def _check_node(node: Node, functions: set[str]) -> None:
+def _check_node(node: Node, functions: set[str], graph: Graph) -> None:
     if node.obstacle == UNKNOWN_OP and node.op not in functions and node.op not in foreign_ops():
-        raise NotFoundError(f"There is no op {node.op!r}, as {node.name!r} needs.", node=node.name)
+        # It may call a function that came with an earlier part of the graph.
+        functions |= {earlier.op for earlier in graph if earlier.obstacle == UNKNOWN_OP}
+        if node.op not in functions:
+            raise NotFoundError(
+                f"{node.name!r} needs the op {node.op!r}, which neither this server nor "
+                "TensorFlow 2.22 has. Check its spelling.",
+                node=node.name,
+            )
     if node.obstacle and node.obstacle.error is not UnimplementedError:
         raise node.obstacle.error(f"{node.op} {node.name!r} {node.obstacle.reason}", node=node.name)
 
@@ -67,6 +73,6 @@ def _check_devices(nodes: Iterable[Node], devices: Sequence[DeviceInfo], soft: b
 
 @cache
 def foreign_ops() -> frozenset[str]:
-    """The names of TensorFlow's ops, which tell an op that we lack from a mistake."""
+    """The names in `tf.raw_ops`, which tell an op that we lack from a mistake."""
     listing = resources.files("workbench.distributed").joinpath("tensorflow_ops.txt").read_text()
     return frozenset(listing.split())

@@ -6,6 +6,7 @@ from workbench.errors import InvalidArgumentError
 
 MAX_MESSAGE_BYTES = 256 * 2**20
 PROTOBUF_LIMIT = 2**31 - 1
+_MOST = 10**9  # as seconds, over 30 years, and a time that a lock can still wait for
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,12 @@ class Limits:
     def __post_init__(self) -> None:
         if not 0 < self.message_bytes <= PROTOBUF_LIMIT:
             raise InvalidArgumentError(
-                f"The limit on a message must be above 0 and under 2,048 MiB, which is protobuf's "
+                "The limit on a message must be above 0 and under 2,048 MiB, which is protobuf's "
                 f"own, not {self.message_bytes / 2**20:g} MiB."
             )
         for name in ("sessions", "callables", "idle_seconds"):
-            if not (value := getattr(self, name)) > 0:
+            if not 0 < (value := getattr(self, name)) <= _MOST:
                 raise InvalidArgumentError(
-                    f"The limit on {name.replace('_', ' ')} must be above 0, not {value:g}."
+                    f"The limit on {name.replace('_', ' ')} must be above 0 and at most "
+                    f"{_MOST:,}, not {value}."
                 )

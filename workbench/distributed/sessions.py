@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from workbench.distributed.admission import ReadAdditions
 from workbench.distributed.backend import Backend, BackendSession, SessionOptions
@@ -24,6 +24,7 @@ from workbench.errors import (
     InvalidArgumentError,
     ResourceExhaustedError,
     UnavailableError,
+    WorkbenchError,
 )
 from workbench.formats.wire.config_pb2 import RunOptions
 from workbench.graph.dtypes import DType
@@ -35,6 +36,10 @@ from workbench.runtime.stop import Stop
 
 _MOST_REMEMBERED = 256
 _FOR_EVER = 1e8  # seconds: gRPC gives a call without a deadline one that no lock can wait for
+
+_Reason: TypeAlias = tuple[type[WorkbenchError], str]
+_CLOSED: _Reason = CancelledError, "The step was cancelled, since its session was closed."
+_SHUT_DOWN: _Reason = UnavailableError, "The server is shutting down."
 
 
 class Resolved(NamedTuple):
@@ -115,10 +120,10 @@ class MasterSession:
     def idle_seconds(self) -> float:
         return 0 if self.calls else monotonic() - self.last_used
 
-    def close(self) -> None:
+    def close(self, reason: _Reason = _CLOSED) -> None:
         self.closed = True
         for stop in self._running.copy():
-            stop.cancel(CancelledError, "The step was cancelled, since its session was closed.")
+            stop.cancel(*reason)
         self.runner.close()
 
 
@@ -179,15 +184,17 @@ class Sessions:
             session = self._open.pop(self._find(handle).handle)
         session.close()
 
-    def close_all(self, which: Callable[[MasterSession], bool] = lambda _: True) -> None:
+    def close_all(
+        self, which: Callable[[MasterSession], bool] = lambda _: True, reason: _Reason = _CLOSED
+    ) -> None:
         with self._lock:
             doomed = [self._open.pop(h) for h, s in self._open.copy().items() if which(s)]
         for session in doomed:
-            session.close()
+            session.close(reason)
 
     def shut_down(self) -> None:
         self._stopped.set()
-        self.close_all()
+        self.close_all(reason=_SHUT_DOWN)
 
     def _find(self, handle: str) -> MasterSession:
         if (session := self._open.get(handle)) is None:
