@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -41,17 +42,14 @@ class Lab:
         self.errors: list[str] = []
         self.bundles_received = 0
         self.base = f"http://{urlsplit(url).netloc}{BASE_URL}"
-        page.route(self._is_outside, self._refuse)
+        # An address that forgets the base URL is outside too: a hub would not pass it on.
+        page.route(re.compile(f"^(?!{re.escape(self.base)}|blob:)"), self._refuse)
         page.on("websocket", lambda socket: socket.on("framereceived", self._count_bundle))
         page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
         page.goto(url)
         page.wait_for_function("window.jupyterapp?.restored.then(() => true)")
         page.locator("#jupyterlab-splash").wait_for(state="detached")
         page.evaluate("jupyterapp.shell.collapseLeft()")
-
-    def _is_outside(self, address: str) -> bool:
-        """An address that forgets the base URL counts too: a hub would not pass it on."""
-        return not address.startswith((self.base, "blob:"))
 
     def _refuse(self, route: Route) -> None:
         self.outside_requests.append(route.request.url)
@@ -95,6 +93,11 @@ class Lab:
         )["user_expressions"]["value"]
         assert reply["status"] == "ok", reply
         return str(reply["data"]["text/plain"])
+
+    def hurry_play(self) -> None:
+        """Play pauses for four seconds in all, so that a person can follow it."""
+        module = "__import__('importlib').import_module('workbench.widgets._power_iteration')"
+        self.python(f"setattr({module}, '_FIRST_PAUSE', {module}._FIRST_PAUSE / 30)")
 
     @property
     def notebook(self) -> Locator:

@@ -42,6 +42,7 @@ def test_moving_the_matmul_to_the_gpu(lab):
 
     # The lesson's other outputs: the iteration's widget, and a trace.
     iteration = lab.view("power-iteration")
+    lab.hurry_play()
     iteration.get_by_role("button", name="Play").click()
     expect(iteration.locator("[data-state=converged] .wb-eigenvalue")).to_have_text("2")
     expect(lab.view("trace").locator(".wb-bar").first).to_be_attached()

@@ -129,6 +129,8 @@ def test_a_workbench_keeps_its_last_state_through_a_reload_a_restart_and_a_shutd
         reloaded.view("workbench").get_by_role("button", name="Step", exact=True).click()
         expect(reloaded.view("workbench").locator(".wb-status")).to_have_text("56 steps run")
     wait_for_saved_steps(lab, 56)
+    assert reloaded.bundles_received == 1
+    lab.bundles_received -= 1  # a kernel answers every page, so the first one saw that bundle too
 
     bench.get_by_role("tab", name="Code").click()
     bench.get_by_role("button", name="Insert as code cell").click()

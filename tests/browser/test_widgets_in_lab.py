@@ -113,6 +113,7 @@ def test_a_graph_of_thousands_of_nodes_draws_only_what_is_in_view(lab):
 
 def test_typing_and_uploading_a_matrix(lab):
     lab.run("import workbench as wb\nwb.PowerIterationWidget()")
+    lab.hurry_play()
     widget = lab.view("power-iteration")
     widget.get_by_role("textbox").fill("1 2 3")
     widget.get_by_role("button", name="Play").click()
