@@ -53,8 +53,7 @@ class DaskBackend:
 
     def devices(self, options: SessionOptions) -> tuple[DeviceInfo, ...]:
         """A lost task keeps its devices, since Dask is expected to replace its worker."""
-        with suppress(WorkbenchError):  # a newcomer that cannot serve leaves the others as they are
-            self._roster.refresh()
+        self._roster.refresh()
         return self._devices(options)
 
     def tasks(self) -> list[TaskInfo]:

@@ -1,19 +1,25 @@
 """Which of Dask's workers is which task. Dask says who is a member; this only follows it."""
 
 import asyncio
+import logging
 import threading
 import uuid
 from contextlib import suppress
+from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any
 
-from workbench.distributed.tasks.link import Link, dial
+from workbench.distributed.tasks.link import CONNECT_SECONDS, Link, dial
+from workbench.distributed.tasks.pulse import take_pulse
 from workbench.distributed.tasks.task import Task
 from workbench.distributed.tasks.worker import install, installed_version
-from workbench.errors import FailedPreconditionError, UnavailableError, WorkbenchError
+from workbench.errors import FailedPreconditionError, UnavailableError
 
 _POLL_SECONDS = 1
 _MOURNING_SECONDS = 3  # the scheduler may list a dead worker for a moment longer
+_REFRESH_SECONDS = 4
+_INSTALL_SECONDS = 120  # a worker imports the workbench, perhaps from a slow shared disk
+_log = logging.getLogger(__name__)
 
 
 class Roster:
@@ -25,14 +31,16 @@ class Roster:
         """Another object whenever a task has been lost or replaced."""
         self._client, self._handler = client, f"workbench-{uuid.uuid4().hex}"
         self._lost_at: dict[str, float] = {}
-        self._lock, self._closed = threading.Lock(), threading.Event()
+        self._closed = threading.Event()
+        self._callers: SimpleQueue[threading.Event] = SimpleQueue()
+        self._looking_since: float | None = None
         self._serving: set[asyncio.Task[None]] = set()
         # A loop of our own, so that steps neither wait for the client's work nor hang if it closes.
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._turn, name="workbench links", daemon=True)
         self._thread.start()
         try:
-            self.refresh()
+            self._look()
             if not self.tasks:
                 raise UnavailableError(
                     "The Dask cluster has no workers. Start some, and wait for them with "
@@ -44,21 +52,11 @@ class Roster:
         threading.Thread(target=self._watch, name="workbench roster", daemon=True).start()
 
     def refresh(self) -> None:
-        with self._lock:
-            if self._closed.is_set():
-                return
-            members = self._members()
-            for task in self.tasks:
-                if task.address not in members:
-                    task.lose(f"its worker at {task.address} left the Dask cluster")
-            self._lost_at = {
-                address: then
-                for address, then in self._lost_at.copy().items()
-                if monotonic() < then + _MOURNING_SECONDS
-            }
-            known = {task.address for task in self.tasks if not task.lost} | self._lost_at.keys()
-            if newcomers := [address for address in members if address not in known]:
-                self._enlist(newcomers)
+        """Catch up with Dask now. If Dask is slow to answer, leave the tasks as last seen."""
+        since = self._looking_since or monotonic()
+        if not self._closed.is_set():
+            self._callers.put(looked := threading.Event())
+            looked.wait(since + _REFRESH_SECONDS - monotonic())
 
     def close(self) -> None:
         """The workers drop all that they hold for us when their links end."""
@@ -69,45 +67,78 @@ class Roster:
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
 
+    def _look(self) -> None:
+        """Only one thread at a time does this: the constructor's, and then the watcher."""
+        members = self._members()
+        for task in self.tasks:
+            if task.address not in members:
+                task.lose(f"its worker at {task.address} left the Dask cluster")
+        self._lost_at = {
+            address: then
+            for address, then in self._lost_at.copy().items()
+            if monotonic() < then + _MOURNING_SECONDS
+        }
+        known = {task.address for task in self.tasks if not task.lost} | self._lost_at.keys()
+        if newcomers := [address for address in members if address not in known]:
+            self._enlist(newcomers)
+
     def _members(self) -> list[str]:
         """The workers' addresses, in the order of their names: 2 comes before 10."""
-        if self._client.status != "running":
-            raise UnavailableError(f"The Dask client is {self._client.status}. Make a new one.")
-        workers = self._client.scheduler_info(n_workers=-1)["workers"]
-        names = {address: str(worker["name"]) for address, worker in workers.items()}
+        client = self._client
+        if client.status != "running":
+            raise UnavailableError(f"The Dask client is {client.status}. Make a new one.")
+        try:
+            identity = client.sync(
+                client.scheduler.identity, n_workers=-1, callback_timeout=CONNECT_SECONDS
+            )
+        except OSError as error:
+            raise UnavailableError(
+                f"The Dask scheduler does not answer ({error!r}). Check that it is running."
+            ) from error
+        names = {address: str(worker["name"]) for address, worker in identity["workers"].items()}
         return sorted(names, key=lambda address: (len(names[address]), names[address]))
 
     def _enlist(self, addresses: list[str]) -> None:
-        try:
-            found = self._client.run(install, self._handler, installed_version(), workers=addresses)
-            for address in addresses:
-                number = next((task.number for task in self.tasks if task.lost), len(self.tasks))
-                joining = self._connect(number, address, found[address])
+        """One that cannot serve does not keep the others out. Its error is raised at the end."""
+        found = self._client.run(
+            install,
+            self._handler,
+            installed_version(),
+            workers=addresses,
+            on_error="return",
+            callback_timeout=_INSTALL_SECONDS,
+        )
+        failures: list[Exception] = []
+        for address in addresses:
+            if isinstance(found[address], Exception):
+                failures.append(found[address])
+                continue
+            number = next((task.number for task in self.tasks if task.lost), len(self.tasks))
+            joining = self._connect(number, address, found[address])
+            try:
                 task = asyncio.run_coroutine_threadsafe(joining, self._loop).result(timeout=30)
-                self.tasks = (*self.tasks[:number], task, *self.tasks[number + 1 :])
-                self.era = object()
-        except ImportError as error:
-            raise FailedPreconditionError(
-                f"A Dask worker cannot load the workbench ({error}). On every worker, run: "
-                "pip install 'dataflow-workbench[cluster]'"
-            ) from error
-        except OSError as error:
-            raise UnavailableError(
-                f"A Dask worker is out of reach ({error}). The master connects to each worker "
-                "itself, so it must run inside the cluster's network."
-            ) from error
+            except OSError as error:
+                failures.append(error)
+                continue
+            self.tasks = (*self.tasks[:number], task, *self.tasks[number + 1 :])
+            self.era = object()
+        if failures:
+            raise _explained(failures[0])
 
     async def _connect(self, number: int, address: str, gpus: Any) -> Task:
         def on_loss() -> None:
             self._lost_at[address], self.era = monotonic(), object()
 
         async def serve() -> None:
+            pulse = asyncio.create_task(take_pulse(address, arguments, task.note_silence))
             try:
                 await link.serve(comm, task.receive)
             finally:
                 task.lose(f"its worker at {address} died or closed the connection")
+                pulse.cancel()
 
-        comm = await dial(address, self._client.connection_args, self._handler, is_master=True)
+        arguments = self._client.connection_args
+        comm = await dial(address, arguments, self._handler, is_master=True)
         task = Task(number, address, gpus, link := Link(), on_loss)
         self._serving.add(serving := asyncio.create_task(serve()))
         serving.add_done_callback(self._serving.discard)
@@ -118,7 +149,34 @@ class Roster:
             self._loop.run_forever()
 
     def _watch(self) -> None:
-        """A worker whose machine vanishes closes no connection: only the scheduler notices."""
-        while not self._closed.wait(_POLL_SECONDS):
-            with suppress(WorkbenchError, RuntimeError, OSError):  # the client may be closing
-                self.refresh()
+        """Dask may keep this thread waiting for long, so a client's call never does its job."""
+        while not self._closed.is_set():
+            callers = []
+            with suppress(Empty):
+                callers.append(self._callers.get(timeout=_POLL_SECONDS))
+                while True:
+                    callers.append(self._callers.get_nowait())
+            self._looking_since = monotonic()
+            try:
+                if not self._closed.is_set():
+                    self._look()
+            except Exception:  # the client may be closing, or a newcomer unfit
+                _log.debug("The tasks stay as they were.", exc_info=True)
+            self._looking_since = None
+            for looked in callers:
+                looked.set()
+
+
+def _explained(error: Exception) -> Exception:
+    """Why a worker cannot be a task."""
+    if isinstance(error, ImportError):
+        return FailedPreconditionError(
+            f"A Dask worker cannot load the workbench ({error}). On every worker, run: "
+            "pip install 'dataflow-workbench[cluster]'"
+        )
+    if isinstance(error, OSError):
+        return UnavailableError(
+            f"A Dask worker is out of reach ({error}). The master connects to each worker "
+            "itself, so it must run inside the cluster's network."
+        )
+    return error

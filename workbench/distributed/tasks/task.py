@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from workbench.devices.discovery import Gpus
 from workbench.distributed.backend import task_name
 from workbench.distributed.tasks.link import Link, Message
+from workbench.distributed.tasks.pulse import SILENT_SECONDS
 from workbench.errors import UnavailableError, WorkbenchError
 from workbench.runtime.stop import Stop
 
@@ -17,7 +18,7 @@ new_id = itertools.count(1).__next__
 """Names a session, a plan, a slot or a question, for the master and its workers alike."""
 
 _SECONDS_TO_ABORT = 2
-_CLOCK_SECONDS, _CLOCK_PROBES = 10, 8
+_CLOCK_SECONDS, _CLOCK_PROBES = 2, 8  # two machines' clocks drift some 20 µs apart in a second
 _LONGEST_WAIT = 3600
 
 
@@ -38,6 +39,8 @@ class Task:
         """Send a message that gets no answer. It never waits or fails."""
         self.lost: str | None = None
         """What became of it."""
+        self.is_silent = False
+        """Whether it has stopped answering. It keeps its variables, as it may yet come back."""
         self._link, self._on_loss = link, on_loss
         self._waiters: dict[int, _Waiter] = {}
         self._ahead, self._clock_due = 0, monotonic()
@@ -57,6 +60,12 @@ class Task:
         return self._ahead
 
     def unavailable(self) -> UnavailableError:
+        if self.lost is None:
+            return UnavailableError(
+                f"{self.name} has not answered for {SILENT_SECONDS} s: its worker at "
+                f"{self.address} is frozen, overloaded or cut off. Steps that need it work again "
+                "once it answers, or Dask has replaced it."
+            )
         return UnavailableError(
             f"{self.name} is gone: {self.lost}. Steps that need it work again once Dask has "
             "replaced its worker."
@@ -68,8 +77,16 @@ class Task:
             self.lost = why
             self._on_loss()
             self._link.close()
-            for waiter in list(self._waiters.values()):
-                waiter.inbox.put((self, self.unavailable()))
+            self._fail_waiters()
+
+    def note_silence(self, is_silent: bool) -> None:
+        self.is_silent = is_silent
+        if is_silent:
+            self._fail_waiters()
+
+    def _fail_waiters(self) -> None:
+        for waiter in list(self._waiters.values()):
+            waiter.inbox.put((self, self.unavailable()))
 
     def receive(self, kind: str, *parts: Any) -> None:
         if kind == "answer":
@@ -105,7 +122,7 @@ def ask(questions: Mapping[Task, Message], stop: Stop | None = None) -> dict[Tas
     try:
         for task in questions:
             task._waiters[number] = waiter  # first, so that no loss goes unnoticed
-            if task.lost:
+            if task.lost or task.is_silent:
                 raise task.unavailable()
         for task, question in questions.items():
             asked.add(task)
@@ -122,11 +139,12 @@ def ask(questions: Mapping[Task, Message], stop: Stop | None = None) -> dict[Tas
                 stop.check()
         return answers
     except BaseException:
-        for task in questions:
+        for task in questions if asked else ():
             task.tell("abort", number)
         # No write to a variable should begin once the caller has the error. But an op that has
         # begun cannot be stopped, and must not keep the caller waiting for long.
-        busy, deadline = asked - answers.keys(), monotonic() + _SECONDS_TO_ABORT
+        busy = {task for task in asked - answers.keys() if not task.is_silent}
+        deadline = monotonic() + _SECONDS_TO_ABORT
         while busy and (seconds := deadline - monotonic()) > 0:
             if event := _next(waiter, seconds):
                 busy.discard(event[0])
