@@ -1,6 +1,9 @@
 """`wb.Cluster`: what it starts, what it leaves, and what it refuses."""
 
 import gc
+import os
+import subprocess
+import sys
 import weakref
 
 import distributed
@@ -10,6 +13,14 @@ import pytest
 import workbench as wb
 from workbench.distributed import cluster as module
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, UnavailableError
+
+SCRIPT = """
+import psutil, workbench as wb
+with wb.Graph() as g:
+    seven = wb.constant(7)
+session = wb.Session(g, wb.Cluster(tasks=1).target)
+print(session.run(seven), *[child.pid for child in psutil.Process().children()])
+"""
 
 
 def doubling_on_task_1():
@@ -55,6 +66,24 @@ def test_an_abandoned_cluster_ends_after_its_last_session(cluster, monkeypatch):
         assert not closed.wait(0.2)
         assert session.run("y", {"x": 1}) == 2
     assert closed.wait(60)
+
+
+def test_a_script_that_closes_nothing_ends_quietly_and_leaves_nothing(tmp_path):
+    """It has no main guard, and its session is still open when Python shuts down."""
+    (script := tmp_path / "script.py").write_text(SCRIPT)
+    (scratch := tmp_path / "scratch").mkdir()
+    ended = subprocess.run(
+        [sys.executable, script],
+        env=os.environ | {"TMPDIR": str(scratch)},
+        capture_output=True,
+        text=True,
+        timeout=100,
+    )
+    assert (ended.returncode, ended.stderr) == (0, "")
+    result, host = map(int, ended.stdout.split())
+    assert result == 7
+    assert not psutil.pid_exists(host)
+    assert list(scratch.iterdir()) == []
 
 
 def test_a_failed_start_leaves_no_process():

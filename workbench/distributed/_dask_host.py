@@ -7,8 +7,8 @@ its parent. Dask ends the workers with it, however it ends.
 import json
 import logging
 import os
+import shutil
 import sys
-import tempfile
 import threading
 from typing import Any
 
@@ -45,14 +45,13 @@ def _wait_for_parent(parent: int) -> None:
         pass
 
 
-def main(tasks: int) -> None:
+def main(tasks: int, scratch: str) -> None:
     parent = os.getppid()
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what anybody prints goes to the log
     security = Security.temporary()
     with (
         dask.config.set(_config(tasks)),
-        tempfile.TemporaryDirectory(prefix="workbench-dask-") as scratch,
         dask.config.set({"temporary-directory": scratch}),
         LocalCluster(
             n_workers=tasks,
@@ -77,4 +76,7 @@ def main(tasks: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    try:
+        main(int(sys.argv[1]), sys.argv[2])
+    finally:
+        shutil.rmtree(sys.argv[2], ignore_errors=True)  # the parent may have been killed

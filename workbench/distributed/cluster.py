@@ -1,6 +1,5 @@
 """A cluster: a master in this process, and a task on each worker of a Dask cluster."""
 
-import atexit
 import os
 import threading
 import weakref
@@ -101,11 +100,9 @@ class Parts:
 
             self.backend = DaskBackend(self.client, gpus=gpus, emulate=emulate)
             stack.callback(self.backend.close)
-            self.backend.devices(SessionOptions())  # so that missing GPUs are reported now
             self.server = stack.enter_context(Server(self.backend))
             self._stack = stack.pop_all()
         _running[self] = None
-        atexit.register(self.close)  # later than Dask's own, and so run before it
 
     def close(self) -> None:
         if os.getpid() != self._process:
@@ -113,13 +110,22 @@ class Parts:
         with self._lock:  # a second caller waits for the end too
             self.closed.set()
             _running.pop(self, None)
-            atexit.unregister(self.close)
             self._stack.close()
 
 
 def local_clusters() -> list[Parts]:
     """The open clusters whose workers this process started, oldest first."""
     return [parts for parts in _running.copy() if parts.local]
+
+
+def _close_all() -> None:
+    for parts in _running.copy():
+        parts.close()
+
+
+# `atexit` is too late: thread pools have shut down by then, and a gRPC server that is called
+# without its pool can never be stopped. The pools use this hook too, and the latest runs first.
+threading._register_atexit(_close_all)  # type: ignore[attr-defined]
 
 
 def _close_when_abandoned(cluster: "weakref.ref[Cluster]", parts: Parts) -> None:
@@ -146,7 +152,5 @@ def _check_client(client: Any) -> None:
             f"A cluster runs on a distributed.Client, not a {type(client).__name__}. Given a Dask "
             "cluster or a scheduler's address, write wb.Cluster(distributed.Client(it))."
         )
-    if client.asynchronous:
-        raise InvalidArgumentError("A cluster needs a Dask client without asynchronous=True.")
     if client.status != "running":
         raise FailedPreconditionError(f"The Dask client is {client.status}. Connect a new one.")

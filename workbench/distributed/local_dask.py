@@ -7,6 +7,7 @@ run the user's script again, and its scheduler would share our interpreter lock 
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,7 @@ from workbench.errors import FailedPreconditionError, UnavailableError
 
 MOST_TASKS = 64
 _SECONDS_TO_END = 5
+_HOST = "workbench.distributed._dask_host"
 
 
 def require_dask() -> None:
@@ -39,8 +41,9 @@ class LocalDask:
         require_dask()
         self.client: Any = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the cluster)
+        self._scratch = tempfile.mkdtemp(prefix="workbench-dask-")  # whichever survives removes it
         self._host = subprocess.Popen(
-            [sys.executable, "-P", "-m", "workbench.distributed._dask_host", str(tasks)],
+            [sys.executable, "-P", "-m", _HOST, str(tasks), self._scratch],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -105,6 +108,7 @@ class LocalDask:
         deadline = time.monotonic() + _SECONDS_TO_END
         while any(map(_is_alive, workers)) and time.monotonic() < deadline:
             time.sleep(0.01)
+        shutil.rmtree(self._scratch, ignore_errors=True)
 
 
 def _is_alive(process: psutil.Process) -> bool:
