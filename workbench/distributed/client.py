@@ -12,7 +12,8 @@ from time import perf_counter_ns
 from typing import Any
 
 from workbench.devices.discovery import check_count
-from workbench.distributed.connection import PATIENCE_SECONDS, Connection, checked
+from workbench.distributed.channels import PATIENCE_SECONDS
+from workbench.distributed.connection import Connection, checked
 from workbench.distributed.mirror import Mirror
 from workbench.distributed.packing import read_array, unpack, write_array
 from workbench.distributed.protocol import ACTIVITY, EXPLANATION, PROTOCOL, this_process
@@ -28,7 +29,7 @@ from workbench.passes.lowering import Options, Request
 from workbench.runtime.arguments import feed_reader, own_copy
 from workbench.runtime.explanation import Explanation
 from workbench.runtime.plan import Plan
-from workbench.runtime.planner import _warn_the_caller as warn_the_caller
+from workbench.runtime.planner import warn_the_caller as warn_the_caller
 from workbench.trace.record import StepRecord
 from workbench.trace.span import Span
 

@@ -1,4 +1,4 @@
-"""One session's line to its server: the channel, its calls, and their errors as ours.
+"""One session's life on its server: opening, calls and their errors as ours, and the end.
 
 A thread tells the server now and then that the session still has an owner, so a notebook that is
 left open keeps its variables, and one whose kernel died gives them back.
@@ -9,17 +9,15 @@ import queue
 import threading
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
 
 import grpc
 
-from workbench.distributed.access import Tls
+from workbench.distributed.channels import PATIENCE_SECONDS, Channels
 from workbench.distributed.packing import error_class, unpack
 from workbench.distributed.rpc import NODE_KEY
 from workbench.errors import (
     DeadlineExceededError,
     FailedPreconditionError,
-    InvalidArgumentError,
     ResourceExhaustedError,
     UnavailableError,
     UnimplementedError,
@@ -29,34 +27,13 @@ from workbench.formats.wire import master_pb2 as master
 from workbench.formats.wire import workbench_pb2 as wire
 from workbench.graph.device_names import DeviceInfo
 
-PATIENCE_SECONDS = 5.0
-"""How long a server may take to accept a connection, or to answer a ping."""
-
-_STANDARD = {
-    "ExtendSession": master.ExtendSessionResponse,
-    "CloseSession": master.CloseSessionResponse,
-}
-_OWN = (
-    *("Open", "Edit", "Prepare", "Step", "Cancel", "Explain", "SetJit"),
-    *("GetVariables", "SetVariables", "Memory", "Reset", "KeepAlive"),
-)
-
 
 class Connection:
     """Opens a session at `target`. Any number of threads may call at once."""
 
     def __init__(self, target: str, opening: wire.OpenRequest) -> None:
         self.target, self.closed = target, False
-        self._channel = _channel(target)
-        self._methods = {
-            name: self._channel.unary_unary(
-                f"/tensorflow.MasterService/{name}"
-                if name in _STANDARD
-                else f"/workbench.Master/{name}",
-                response_deserializer=_STANDARD.get(name, wire.Reply).FromString,
-            )
-            for name in (*_STANDARD, *_OWN)
-        }
+        self._channels = Channels(target)
         self._callers: set[int] = set()  # by thread, so one that an interrupt left is soon reused
         self._lock, self._released = threading.Lock(), False
         self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
@@ -64,7 +41,7 @@ class Connection:
         try:
             welcome = unpack(checked(self._call("Open", opening, None)).answer)
         except BaseException:
-            self._channel.close()
+            self._channels.close()
             raise
         self.handle, self.message_bytes = welcome["handle"], welcome["message_bytes"]
         self.devices: tuple[DeviceInfo, ...] = welcome["devices"]
@@ -108,7 +85,7 @@ class Connection:
                 f"{self.message_bytes:,}. Send less at once, or raise its --max-message-mib."
             )
         try:
-            return self._methods[method](request.SerializeToString(), timeout)
+            return self._channels.call(method, request.SerializeToString(), timeout)
         except grpc.RpcError as failure:
             raise self._as_ours(failure) from None
 
@@ -155,7 +132,7 @@ class Connection:
             request = master.CloseSessionRequest(session_handle=self.handle)
             with suppress(WorkbenchError):  # a server that is out of reach lets it expire
                 self._call("CloseSession", request, PATIENCE_SECONDS)
-            self._channel.close()
+            self._channels.close()
         self._wake.put(None)
         atexit.unregister(self._release)
 
@@ -170,51 +147,3 @@ def checked(reply: wire.Reply) -> wire.Reply:
     for note in failure.notes:
         error.add_note(note)
     raise error
-
-
-def parse_target(target: object) -> tuple[str, bool]:
-    """The host and port, and whether they are reached over TLS.
-
-    >>> parse_target("grpc://localhost:2222/"), parse_target("grpcs://[::1]:443")
-    (('localhost:2222', False), ('[::1]:443', True))
-    """
-    if isinstance(target, str):
-        with suppress(ValueError):
-            parts = urlsplit(target.strip())
-            extras = parts.path.strip("/") or parts.query or parts.fragment or "@" in parts.netloc
-            if parts.scheme in ("grpc", "grpcs") and parts.hostname and parts.port and not extras:
-                return parts.netloc, parts.scheme == "grpcs"
-    hint = " Give its `target`." if hasattr(target, "target") else ""
-    raise InvalidArgumentError(
-        f"A target is 'grpc://HOST:PORT', or with TLS 'grpcs://HOST:PORT', not {target!r}.{hint}"
-    )
-
-
-def _channel(target: str) -> Any:
-    address, secure = parse_target(target)
-    patience = round(PATIENCE_SECONDS * 1000)
-    options = {
-        "grpc.max_receive_message_length": -1,
-        "grpc.enable_retries": 0,  # a step must not run twice
-        "grpc.enable_http_proxy": 0,  # a site's web proxy would be asked even for loopback
-        "grpc.service_config_disable_resolution": 1,
-        "grpc.use_local_subchannel_pool": 1,  # or another session's failure would be remembered
-        "grpc.dns_ares_query_timeout": patience,
-        "grpc.min_reconnect_backoff_ms": patience,  # which is gRPC's name for the time to connect
-        "grpc.max_reconnect_backoff_ms": 1000,
-        # A step may take any time, so only pings can tell that a server has frozen or is cut off.
-        "grpc.keepalive_time_ms": patience // 2,
-        "grpc.keepalive_timeout_ms": patience,
-        "grpc.http2.ping_timeout_ms": patience,
-        "grpc.http2.max_pings_without_data": 0,
-    }
-    if not secure:
-        return grpc.insecure_channel(f"dns:///{address}", list(options.items()))
-    if (tls := Tls.from_environment()) is None:
-        raise InvalidArgumentError(
-            f"{target} needs a certificate. Set WORKBENCH_TLS_CA, WORKBENCH_TLS_CERT and "
-            "WORKBENCH_TLS_KEY to the PEM files of the authority, your certificate and its key."
-        )
-    return grpc.secure_channel(
-        f"dns:///{address}", tls.channel_credentials(), list(options.items())
-    )
