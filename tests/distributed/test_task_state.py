@@ -172,3 +172,12 @@ def test_workers_in_this_process_share_no_memory_by_accident(monkeypatch):
             assert [session.run(total), session.run(total)] == [40_000, 40_000]
         finally:
             backend.close()
+
+
+def test_a_value_follows_a_rename_and_goes_with_its_node(on_tasks):
+    session = on_tasks(g := counter())
+    session.run("add")
+    g.rename("v", "w")
+    assert (session.run("add"), session.backend.variable_values()) == (2, {"w": 2})
+    g.remove("add", "w")
+    assert memory(session) == {}

@@ -106,12 +106,9 @@ class Planner:
     def set_variables(self, values: Mapping[str, Array]) -> None:
         with self._lock:
             self._resources.check_open()
-            graph, host = (
-                self._current_graph(_NOTHING),
-                next(iter(self._resources.devices.values())),
-            )
-            for name, value in values.items():
-                self._resources.state.set_value(graph[name], value, host)
+            graph = self._current_graph(_NOTHING)
+            host = next(iter(self._resources.devices.values()))
+            self._resources.state.set_values({graph[n]: v for n, v in values.items()}, host)
 
     def reset(self) -> None:
         with self._lock:

@@ -98,8 +98,12 @@ class SessionState:
                 sizes[kernel.device.info] = sizes.get(kernel.device.info, 0) + value.nbytes
         return sizes
 
-    def set_value(self, variable: Node, value: Array, host: Device) -> None:
+    def set_values(self, values: Mapping[Node, Array], host: Device) -> None:
         """A variable that no step has placed yet waits on the host, and moves when one does."""
+        for variable, value in values.items():
+            self._set_value(variable, value, host)
+
+    def _set_value(self, variable: Node, value: Array, host: Device) -> None:
         if self.containers is not None and variable.name not in self.homes:
             self.kernel(variable, (), host)  # but a shared variable never moves
         kernel = KERNELS.find_or_create(

@@ -125,15 +125,16 @@ class Hosted:
         values = {slot: cell.value for slot in slots if (cell := self._slots.get(slot))}
         return {slot: value.nbytes for slot, value in values.items() if value is not None}
 
-    def read(self, session: int, slots: Mapping[int, DeviceInfo]) -> dict[int, Array]:
+    def read(self, session: int, slots: Mapping[int, str]) -> dict[int, Array]:
         devices = self._session(session).resources.devices
         return {s: devices[slots[s]].to_host(self._slots[s].value) for s in self.sizes([*slots])}
 
-    def write(self, session: int, slot: int, variable: Node, value: Array) -> None:
-        device = self._session(session).resources.devices[variable.device]
-        cell = self._slots.setdefault(slot, Cell(variable))
-        with cell.lock:
-            cell.value = device.from_host(value)
+    def write(self, session: int, values: Sequence[tuple[int, Node, Array]]) -> None:
+        devices = self._session(session).resources.devices
+        for slot, variable, value in values:
+            cell = self._slots.setdefault(slot, Cell(variable))
+            with cell.lock:
+                cell.value = devices[variable.device].from_host(value)
 
     def last_shapes(self, session: int) -> dict[str, Shapes | None]:
         clusters = self._session(session).resources.clusters.copy()

@@ -92,11 +92,8 @@ class PlanOnTasks:
         state.require_not_lost(needed)
 
         parts = {crew.task_for(part[0].device): part for part in _by_task(nodes)}
-        self._slots = {  # held, so that no value goes while a step of this plan may run
-            node.name: state.settle(node, resources.devices[node.device])
-            for node in nodes.values()
-            if OPS[node.op].state is not None
-        }
+        # They are held, so that no value goes while a step of this plan may run.
+        self._slots = state.settle(n for n in nodes.values() if OPS[n.op].state is not None)
         state.require_not_lost(needed)  # a task may have been lost and replaced meanwhile
         self._host = next((task for task in parts if task.number == task_of(lowering.host)), None)
         self._peers: dict[Task, dict[int, str]] = {}

@@ -6,8 +6,9 @@ master's bookkeeping alone, done by the same code as in a local session.
 
 import weakref
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
 from workbench.devices.device import Device
 from workbench.distributed.tasks.crew import Crew
@@ -28,7 +29,7 @@ class Slot(Cell):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self.task: Task | None = None
-        self.device = DeviceInfo("")
+        self.device = ""
         self.number, self.is_set = 0, False
         self.lost_with: Task | None = None
         """The task that took the value with it, until somebody sets a new one."""
@@ -38,7 +39,7 @@ class Slot(Cell):
     def grave(self) -> Task | None:
         return self.task if self.task is not None and self.task.lost else self.lost_with
 
-    def start_on(self, task: Task, device: DeviceInfo, number: int) -> None:
+    def start_on(self, task: Task, device: str, number: int) -> None:
         self._release()
         self.lost_with, self.is_set = self.grave, False
         self.task, self.device, self.number = task, device, number
@@ -52,6 +53,12 @@ class Slot(Cell):
         if self.task is not None:
             self.task.tell("wipe_slot", self.number)
         self.task, self.lost_with, self.is_set = None, None, False
+
+
+class _Place(NamedTuple):
+    task: Task
+    number: int
+    node: Node
 
 
 class StateOnTasks(SessionState):
@@ -72,18 +79,29 @@ class StateOnTasks(SessionState):
             self.homes[node.name] = device.info
         return kernel
 
-    def settle(self, node: Node, device: Device) -> Slot:
-        """The node's slot on `device`. A value moves along, and a random stream starts again."""
-        task = self._crew.task_for(device.info)
-        slot: Slot = self.kernel(node, (), device).state
-        with slot.lock:
-            if (slot.task, slot.device) != (task, device.info):
-                moves = node.op in VARIABLES and slot.task is not None and not slot.task.lost
-                value, number = self._read([slot]).get(slot) if moves else None, new_id()
-                if value is not None:  # the old slot goes only when the new one is filled
-                    task.ask("write", self._crew.session, number, node.on(device.info), value)
-                slot.start_on(task, device.info, number)
-        return slot
+    def settle(self, nodes: Iterable[Node]) -> dict[str, Slot]:
+        """Each placed node's slot. A value moves along, and a random stream starts again."""
+        slots: dict[str, Slot] = {}
+        wanted: dict[Slot, tuple[Task, Node]] = {}
+        for node in nodes:
+            assert isinstance(node.device, DeviceInfo)
+            task = self._crew.task_for(node.device)
+            slots[node.name] = self.kernel(node, (), Device(node.device)).state
+            wanted[slots[node.name]] = task, node
+        with ExitStack() as locks:
+            for slot in sorted(wanted, key=id):  # other sessions may settle the shared ones
+                locks.enter_context(slot.lock)
+            moving = {
+                slot: _Place(task, new_id(), node)
+                for slot, (task, node) in wanted.items()
+                if (slot.task, slot.device) != (task, node.device)
+            }
+            values = self._read(slot for slot in moving if moving[slot].node.op in VARIABLES)
+            # The old places are given up only when the new ones are filled.
+            self._write({moving[slot]: value for slot, value in values.items()})
+            for slot, (task, number, node) in moving.items():
+                slot.start_on(task, node.device, number)
+        return slots
 
     def require_not_lost(self, variables: Iterable[str]) -> None:
         slots = self._variables()
@@ -106,17 +124,25 @@ class StateOnTasks(SessionState):
     def memory(self) -> dict[DeviceInfo, int]:
         sizes: dict[DeviceInfo, int] = {}
         for slot, nbytes in self._survey(self._variables().values()).items():
+            assert isinstance(slot.device, DeviceInfo)
             sizes[slot.device] = sizes.get(slot.device, 0) + nbytes
         return sizes
 
-    def set_value(self, variable: Node, value: Array, host: Device) -> None:
-        home = self.homes.get(variable.name)
-        slot = self.settle(variable, host if home is None else Device(home))
-        if home is None and self.containers is None:
-            del self.homes[variable.name]  # it only waits on the host
-        assert slot.task is not None
-        slot.task.ask("write", self._crew.session, slot.number, variable.on(slot.device), value)
-        slot.note_value()
+    def set_values(self, values: Mapping[Node, Array], host: Device) -> None:
+        homes = dict(self.homes)
+        nodes = {node: node.on(homes.get(node.name, host.info)) for node in values}
+        slots = self.settle(nodes.values())
+        if self.containers is None:  # one that no step has placed only waits on the host
+            for name in slots.keys() - homes.keys():
+                del self.homes[name]
+        self._write(
+            {
+                _Place(self._crew.task_for(node.device), slots[node.name].number, node): values[key]
+                for key, node in nodes.items()
+            }
+        )
+        for slot in slots.values():
+            slot.note_value()
 
     def _with_values(self) -> set[str]:
         """A lost variable counts, so that it is never given its initial value again."""
@@ -145,6 +171,12 @@ class StateOnTasks(SessionState):
             questions[task] = ("read", self._crew.session, devices)
         answers = ask(questions)
         return {groups[task][n]: value for task in answers for n, value in answers[task].items()}
+
+    def _write(self, values: Mapping[_Place, Array]) -> None:
+        groups = defaultdict(list)
+        for (task, number, node), value in values.items():
+            groups[task].append((number, node, value))
+        ask({task: ("write", self._crew.session, group) for task, group in groups.items()})
 
 
 def _by_task(slots: Iterable[Slot]) -> dict[Task, dict[int, Slot]]:
