@@ -5,7 +5,7 @@ import os
 import platform
 from importlib.metadata import version
 
-from benchmarks import all_reduce, jit, startup, steps, views
+from benchmarks import all_reduce, jit, remote, startup, steps, views
 
 SUITES = {
     "steps": steps.steps,
@@ -14,6 +14,8 @@ SUITES = {
     "jit-others": jit.other_steps,
     "first-step": jit.first_steps,
     "all-reduce": all_reduce.all_reduce,
+    "remote": remote.steps,
+    "remote-load": remote.load,
     "building": startup.building,
     "imports": startup.imports,
     "views": views.views,
