@@ -21,7 +21,7 @@ TASKS = [f"/job:worker/replica:0/task:{task}" for task in (0, 1)]
 @pytest.fixture(scope="module")
 def served():
     tensorflow()
-    with serving("--tasks=2") as process:
+    with serving("--tasks=2", "--gpus=1", "--emulate") as process:
         yield process.target
         assert_stops_cleanly(process, signal.SIGTERM)
 
@@ -87,11 +87,14 @@ def test_the_manuals_example(served):
     exec(block.replace("grpc://127.0.0.1:2222", served), {})
 
 
-def test_list_devices(tf, served):
-    with tf.Session(served) as session:
+@pytest.mark.parametrize("counts", [None, {"CPU": 1, "GPU": 0}])
+def test_list_devices(tf, served, counts):
+    """The server's GPUs are there unless the user says otherwise, whatever the client has."""
+    with tf.Session(served, config=counts and tf.ConfigProto(device_count=counts)) as session:
         devices = session.list_devices()
+    kinds = ["CPU"] if counts else ["CPU", "GPU"]
     assert [(d.name, d.device_type) for d in devices] == [
-        (f"{task}/device:CPU:0", "CPU") for task in TASKS
+        (f"{task}/device:{kind}:0", kind) for task in TASKS for kind in kinds
     ]
 
 
@@ -118,7 +121,7 @@ def test_a_callable(tf, served):
 
 def test_variables_are_shared_until_a_reset(tf, served):
     with tf.device(TASKS[1]):
-        v = tf.Variable(3.0)
+        v = tf.Variable(3.0, name="shared")
     with tf.Session(served) as first:
         first.run(v.initializer)
     second = tf.Session(served)
@@ -138,10 +141,12 @@ def test_a_full_trace_renders_in_the_timeline_tool(tf, served):
     y = tf.matmul(x, x, name="y")
     with tf.device(TASKS[1]):
         z = tf.tanh(y, name="z")
+    with tf.device(f"{TASKS[1]}/gpu:0"):
+        last = tf.exp(z, name="last")
     metadata = tf.RunMetadata()
     options = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE, output_partition_graphs=True)
     with tf.Session(served) as session:
-        session.run(z, {x: np.eye(8)}, options, metadata)
+        session.run(last, {x: np.eye(8)}, options, metadata)
     rendered = Timeline(metadata.step_stats).generate_chrome_trace_format(show_memory=True)
     events = json.loads(rendered)["traceEvents"]
     rows = {e["pid"]: e["args"]["name"] for e in events if e["name"] == "process_name"}
@@ -149,8 +154,9 @@ def test_a_full_trace_renders_in_the_timeline_tool(tf, served):
     for op, name, task in [("MatMul", "y", TASKS[0]), ("Tanh", "z", TASKS[1])]:
         assert bars[op]["args"]["name"] == name
         assert rows[bars[op]["pid"]] == f"{task}/device:CPU:0 Compute"
-    assert "RecvTensor" in bars
-    assert len(metadata.partition_graphs) == 2
+    assert rows[bars["Exp"]["pid"]] == f"{TASKS[1]}/device:GPU:0/stream:0 (emulated) Compute"
+    assert {"RecvTensor", "MEMCPYHtoD", "MEMCPYDtoH"} <= bars.keys()
+    assert len(metadata.partition_graphs) == 3
 
 
 def test_an_error_points_at_the_op(tf, served):

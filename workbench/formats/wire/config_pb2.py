@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#workbench/formats/wire/config.proto\x12\x0eworkbench.wire\"\xd8\x02\n\x0b\x43onfigProto\x12\x42\n\x0c\x64\x65vice_count\x18\x01 \x03(\x0b\x32,.workbench.wire.ConfigProto.DeviceCountEntry\x12$\n\x1cintra_op_parallelism_threads\x18\x02 \x01(\x05\x12\x18\n\x10placement_period\x18\x03 \x01(\x05\x12\x1c\n\x14\x61llow_soft_placement\x18\x07 \x01(\x08\x12\x33\n\rgraph_options\x18\n \x01(\x0b\x32\x1c.workbench.wire.GraphOptions\x12\x1f\n\x17operation_timeout_in_ms\x18\x0b \x01(\x03\x12\x1d\n\x15isolate_session_state\x18\x0f \x01(\x08\x1a\x32\n\x10\x44\x65viceCountEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"K\n\x0cGraphOptions\x12;\n\x11optimizer_options\x18\x03 \x01(\x0b\x32 .workbench.wire.OptimizerOptions\"\xff\x01\n\x10OptimizerOptions\x12\x39\n\topt_level\x18\x03 \x01(\x0e\x32&.workbench.wire.OptimizerOptions.Level\x12I\n\x10global_jit_level\x18\x05 \x01(\x0e\x32/.workbench.wire.OptimizerOptions.GlobalJitLevel\" \n\x05Level\x12\x06\n\x02L1\x10\x00\x12\x0f\n\x02L0\x10\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\"C\n\x0eGlobalJitLevel\x12\x0b\n\x07\x44\x45\x46\x41ULT\x10\x00\x12\x10\n\x03OFF\x10\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\x12\x08\n\x04ON_1\x10\x01\x12\x08\n\x04ON_2\x10\x02\"\xd4\x01\n\nRunOptions\x12:\n\x0btrace_level\x18\x01 \x01(\x0e\x32%.workbench.wire.RunOptions.TraceLevel\x12\x15\n\rtimeout_in_ms\x18\x02 \x01(\x03\x12\x1f\n\x17output_partition_graphs\x18\x05 \x01(\x08\"R\n\nTraceLevel\x12\x0c\n\x08NO_TRACE\x10\x00\x12\x12\n\x0eSOFTWARE_TRACE\x10\x01\x12\x12\n\x0eHARDWARE_TRACE\x10\x02\x12\x0e\n\nFULL_TRACE\x10\x03\"\xa7\x03\n\x0f\x43\x61llableOptions\x12\x0c\n\x04\x66\x65\x65\x64\x18\x01 \x03(\t\x12\r\n\x05\x66\x65tch\x18\x02 \x03(\t\x12\x0e\n\x06target\x18\x03 \x03(\t\x12/\n\x0brun_options\x18\x04 \x01(\x0b\x32\x1a.workbench.wire.RunOptions\x12;\n\x11tensor_connection\x18\x05 \x03(\x0b\x32 .workbench.wire.TensorConnection\x12\x46\n\x0c\x66\x65\x65\x64_devices\x18\x06 \x03(\x0b\x32\x30.workbench.wire.CallableOptions.FeedDevicesEntry\x12H\n\rfetch_devices\x18\x07 \x03(\x0b\x32\x31.workbench.wire.CallableOptions.FetchDevicesEntry\x1a\x32\n\x10\x46\x65\x65\x64\x44\x65vicesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x33\n\x11\x46\x65tchDevicesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\":\n\x10TensorConnection\x12\x13\n\x0b\x66rom_tensor\x18\x01 \x01(\t\x12\x11\n\tto_tensor\x18\x02 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#workbench/formats/wire/config.proto\x12\x0eworkbench.wire\"\x96\x03\n\x0b\x43onfigProto\x12\x42\n\x0c\x64\x65vice_count\x18\x01 \x03(\x0b\x32,.workbench.wire.ConfigProto.DeviceCountEntry\x12$\n\x1cintra_op_parallelism_threads\x18\x02 \x01(\x05\x12\x18\n\x10placement_period\x18\x03 \x01(\x05\x12\x1c\n\x14\x61llow_soft_placement\x18\x07 \x01(\x08\x12\x33\n\rgraph_options\x18\n \x01(\x0b\x32\x1c.workbench.wire.GraphOptions\x12\x1f\n\x17operation_timeout_in_ms\x18\x0b \x01(\x03\x12\x1d\n\x15isolate_session_state\x18\x0f \x01(\x08\x12<\n\x18pluggable_device_options\x18\x12 \x01(\x0b\x32\x1a.workbench.wire.GPUOptions\x1a\x32\n\x10\x44\x65viceCountEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\x0c\n\nGPUOptions\"K\n\x0cGraphOptions\x12;\n\x11optimizer_options\x18\x03 \x01(\x0b\x32 .workbench.wire.OptimizerOptions\"\xff\x01\n\x10OptimizerOptions\x12\x39\n\topt_level\x18\x03 \x01(\x0e\x32&.workbench.wire.OptimizerOptions.Level\x12I\n\x10global_jit_level\x18\x05 \x01(\x0e\x32/.workbench.wire.OptimizerOptions.GlobalJitLevel\" \n\x05Level\x12\x06\n\x02L1\x10\x00\x12\x0f\n\x02L0\x10\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\"C\n\x0eGlobalJitLevel\x12\x0b\n\x07\x44\x45\x46\x41ULT\x10\x00\x12\x10\n\x03OFF\x10\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01\x12\x08\n\x04ON_1\x10\x01\x12\x08\n\x04ON_2\x10\x02\"\xd4\x01\n\nRunOptions\x12:\n\x0btrace_level\x18\x01 \x01(\x0e\x32%.workbench.wire.RunOptions.TraceLevel\x12\x15\n\rtimeout_in_ms\x18\x02 \x01(\x03\x12\x1f\n\x17output_partition_graphs\x18\x05 \x01(\x08\"R\n\nTraceLevel\x12\x0c\n\x08NO_TRACE\x10\x00\x12\x12\n\x0eSOFTWARE_TRACE\x10\x01\x12\x12\n\x0eHARDWARE_TRACE\x10\x02\x12\x0e\n\nFULL_TRACE\x10\x03\"\xa7\x03\n\x0f\x43\x61llableOptions\x12\x0c\n\x04\x66\x65\x65\x64\x18\x01 \x03(\t\x12\r\n\x05\x66\x65tch\x18\x02 \x03(\t\x12\x0e\n\x06target\x18\x03 \x03(\t\x12/\n\x0brun_options\x18\x04 \x01(\x0b\x32\x1a.workbench.wire.RunOptions\x12;\n\x11tensor_connection\x18\x05 \x03(\x0b\x32 .workbench.wire.TensorConnection\x12\x46\n\x0c\x66\x65\x65\x64_devices\x18\x06 \x03(\x0b\x32\x30.workbench.wire.CallableOptions.FeedDevicesEntry\x12H\n\rfetch_devices\x18\x07 \x03(\x0b\x32\x31.workbench.wire.CallableOptions.FetchDevicesEntry\x1a\x32\n\x10\x46\x65\x65\x64\x44\x65vicesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x33\n\x11\x46\x65tchDevicesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\":\n\x10TensorConnection\x12\x13\n\x0b\x66rom_tensor\x18\x01 \x01(\t\x12\x11\n\tto_tensor\x18\x02 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,27 +38,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CALLABLEOPTIONS_FETCHDEVICESENTRY']._loaded_options = None
   _globals['_CALLABLEOPTIONS_FETCHDEVICESENTRY']._serialized_options = b'8\001'
   _globals['_CONFIGPROTO']._serialized_start=56
-  _globals['_CONFIGPROTO']._serialized_end=400
-  _globals['_CONFIGPROTO_DEVICECOUNTENTRY']._serialized_start=350
-  _globals['_CONFIGPROTO_DEVICECOUNTENTRY']._serialized_end=400
-  _globals['_GRAPHOPTIONS']._serialized_start=402
-  _globals['_GRAPHOPTIONS']._serialized_end=477
-  _globals['_OPTIMIZEROPTIONS']._serialized_start=480
-  _globals['_OPTIMIZEROPTIONS']._serialized_end=735
-  _globals['_OPTIMIZEROPTIONS_LEVEL']._serialized_start=634
-  _globals['_OPTIMIZEROPTIONS_LEVEL']._serialized_end=666
-  _globals['_OPTIMIZEROPTIONS_GLOBALJITLEVEL']._serialized_start=668
-  _globals['_OPTIMIZEROPTIONS_GLOBALJITLEVEL']._serialized_end=735
-  _globals['_RUNOPTIONS']._serialized_start=738
-  _globals['_RUNOPTIONS']._serialized_end=950
-  _globals['_RUNOPTIONS_TRACELEVEL']._serialized_start=868
-  _globals['_RUNOPTIONS_TRACELEVEL']._serialized_end=950
-  _globals['_CALLABLEOPTIONS']._serialized_start=953
-  _globals['_CALLABLEOPTIONS']._serialized_end=1376
-  _globals['_CALLABLEOPTIONS_FEEDDEVICESENTRY']._serialized_start=1273
-  _globals['_CALLABLEOPTIONS_FEEDDEVICESENTRY']._serialized_end=1323
-  _globals['_CALLABLEOPTIONS_FETCHDEVICESENTRY']._serialized_start=1325
-  _globals['_CALLABLEOPTIONS_FETCHDEVICESENTRY']._serialized_end=1376
-  _globals['_TENSORCONNECTION']._serialized_start=1378
-  _globals['_TENSORCONNECTION']._serialized_end=1436
+  _globals['_CONFIGPROTO']._serialized_end=462
+  _globals['_CONFIGPROTO_DEVICECOUNTENTRY']._serialized_start=412
+  _globals['_CONFIGPROTO_DEVICECOUNTENTRY']._serialized_end=462
+  _globals['_GPUOPTIONS']._serialized_start=464
+  _globals['_GPUOPTIONS']._serialized_end=476
+  _globals['_GRAPHOPTIONS']._serialized_start=478
+  _globals['_GRAPHOPTIONS']._serialized_end=553
+  _globals['_OPTIMIZEROPTIONS']._serialized_start=556
+  _globals['_OPTIMIZEROPTIONS']._serialized_end=811
+  _globals['_OPTIMIZEROPTIONS_LEVEL']._serialized_start=710
+  _globals['_OPTIMIZEROPTIONS_LEVEL']._serialized_end=742
+  _globals['_OPTIMIZEROPTIONS_GLOBALJITLEVEL']._serialized_start=744
+  _globals['_OPTIMIZEROPTIONS_GLOBALJITLEVEL']._serialized_end=811
+  _globals['_RUNOPTIONS']._serialized_start=814
+  _globals['_RUNOPTIONS']._serialized_end=1026
+  _globals['_RUNOPTIONS_TRACELEVEL']._serialized_start=944
+  _globals['_RUNOPTIONS_TRACELEVEL']._serialized_end=1026
+  _globals['_CALLABLEOPTIONS']._serialized_start=1029
+  _globals['_CALLABLEOPTIONS']._serialized_end=1452
+  _globals['_CALLABLEOPTIONS_FEEDDEVICESENTRY']._serialized_start=1349
+  _globals['_CALLABLEOPTIONS_FEEDDEVICESENTRY']._serialized_end=1399
+  _globals['_CALLABLEOPTIONS_FETCHDEVICESENTRY']._serialized_start=1401
+  _globals['_CALLABLEOPTIONS_FETCHDEVICESENTRY']._serialized_end=1452
+  _globals['_TENSORCONNECTION']._serialized_start=1454
+  _globals['_TENSORCONNECTION']._serialized_end=1512
 # @@protoc_insertion_point(module_scope)

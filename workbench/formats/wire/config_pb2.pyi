@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ConfigProto(_message.Message):
-    __slots__ = ("device_count", "intra_op_parallelism_threads", "placement_period", "allow_soft_placement", "graph_options", "operation_timeout_in_ms", "isolate_session_state")
+    __slots__ = ("device_count", "intra_op_parallelism_threads", "placement_period", "allow_soft_placement", "graph_options", "operation_timeout_in_ms", "isolate_session_state", "pluggable_device_options")
     class DeviceCountEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -22,6 +22,7 @@ class ConfigProto(_message.Message):
     GRAPH_OPTIONS_FIELD_NUMBER: _ClassVar[int]
     OPERATION_TIMEOUT_IN_MS_FIELD_NUMBER: _ClassVar[int]
     ISOLATE_SESSION_STATE_FIELD_NUMBER: _ClassVar[int]
+    PLUGGABLE_DEVICE_OPTIONS_FIELD_NUMBER: _ClassVar[int]
     device_count: _containers.ScalarMap[str, int]
     intra_op_parallelism_threads: int
     placement_period: int
@@ -29,7 +30,12 @@ class ConfigProto(_message.Message):
     graph_options: GraphOptions
     operation_timeout_in_ms: int
     isolate_session_state: bool
-    def __init__(self, device_count: _Optional[_Mapping[str, int]] = ..., intra_op_parallelism_threads: _Optional[int] = ..., placement_period: _Optional[int] = ..., allow_soft_placement: bool = ..., graph_options: _Optional[_Union[GraphOptions, _Mapping]] = ..., operation_timeout_in_ms: _Optional[int] = ..., isolate_session_state: bool = ...) -> None: ...
+    pluggable_device_options: GPUOptions
+    def __init__(self, device_count: _Optional[_Mapping[str, int]] = ..., intra_op_parallelism_threads: _Optional[int] = ..., placement_period: _Optional[int] = ..., allow_soft_placement: bool = ..., graph_options: _Optional[_Union[GraphOptions, _Mapping]] = ..., operation_timeout_in_ms: _Optional[int] = ..., isolate_session_state: bool = ..., pluggable_device_options: _Optional[_Union[GPUOptions, _Mapping]] = ...) -> None: ...
+
+class GPUOptions(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class GraphOptions(_message.Message):
     __slots__ = ("optimizer_options",)
