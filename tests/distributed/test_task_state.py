@@ -162,7 +162,7 @@ def test_workers_in_this_process_share_no_memory_by_accident(monkeypatch):
         v = wb.variable(np.ones(20_000))
         with wb.device(TASKS[1]):
             total = np.sum(v * 2)
-    options = {"dashboard_address": "127.0.0.1:0"}
+    options = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
     with Client(
         n_workers=2, processes=False, scheduler_kwargs={"dashboard": False}, **options
     ) as client:
@@ -181,3 +181,23 @@ def test_a_value_follows_a_rename_and_goes_with_its_node(on_tasks):
     assert (session.run("add"), session.backend.variable_values()) == (2, {"w": 2})
     g.remove("add", "w")
     assert memory(session) == {}
+
+
+def test_a_step_on_one_task_asks_no_other(on_tasks, cluster, monkeypatch):
+    """Or else another task's death would fail it."""
+    with wb.Graph() as g:
+        here = wb.variable(1)
+        with wb.device(TASKS[1]):
+            there = wb.op("VariableV2", dtype="int64", shape=())
+        set_there = wb.assign(there, 2)
+    session, told = on_tasks(g), []
+    session.run(set_there)
+    other = cluster.backend._roster.tasks[1]
+    tell = other.tell
+    monkeypatch.setattr(other, "tell", lambda *message: told.append(message) or tell(*message))
+
+    def questions():
+        return {message[2] for message in told if message[0] == "ask"} - {"clock"}
+
+    assert (session.run(here), questions()) == (1, set())
+    assert (session.run(there), questions()) == (2, {"register", "sizes", "run"})

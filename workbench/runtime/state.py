@@ -114,8 +114,8 @@ class SessionState:
 
     def require_values(self, variables: Sequence[str]) -> None:
         """Name all the variables that a step would find unset, not just the first."""
-        kernels, with_values = KERNELS.kernels(self.handle), self._with_values()
-        unset = [kernels[n].node for n in variables if n in kernels and n not in with_values]
+        kernels = KERNELS.kernels(self.handle)
+        unset = [kernels[name].node for name in self._unset(variables) if name in kernels]
         if unset:
             others = ", ".join(f"{node.name!r} ({node.outputs[0]})" for node in unset[1:20])
             raise FailedPreconditionError(
@@ -126,31 +126,33 @@ class SessionState:
             )
 
     def initialisation(self, graph: Nodes, used: Sequence[str]) -> tuple[Nodes, tuple[str, ...]]:
-        return (
-            initialisation(graph, used, self._with_values().__contains__) if used else (graph, ())
-        )
+        return initialisation(graph, used, self._unset)
 
-    def _with_values(self) -> set[str]:
-        kernels = KERNELS.kernels(self.handle).items()
-        return {n for n, k in kernels if k.node.op in VARIABLES and k.state.value is not None}
+    def _unset(self, variables: Sequence[str]) -> list[str]:
+        """It takes many at once, because on a cluster each call is a round trip."""
+        kernels = KERNELS.kernels(self.handle)
+        return [n for n in variables if n not in kernels or kernels[n].state.value is None]
 
 
 def initialisation(
-    graph: Nodes, used: Sequence[str], is_set: Callable[[str], bool]
+    graph: Nodes, used: Sequence[str], unset: Callable[[Sequence[str]], list[str]]
 ) -> tuple[Nodes, tuple[str, ...]]:
     """A graph and targets that set the variables among `used` that have no value yet."""
     setters: dict[str, str] = {}
     seen: set[str] = set()
     pending = list(used)
     while pending:  # an initial value may read other variables, which are then needed too
-        if (name := pending.pop()) not in seen:
-            seen.add(name)
-            node = graph[name]
-            pending += predecessors(node) if node.obstacle is None else ()
-            unset = node.op in VARIABLES and not is_set(name)
-            if unset and node.attrs.get("_initializer") in graph:
-                setters[name] = node.attrs["_initializer"]
-                pending.append(setters[name])
+        found = []
+        while pending:
+            if (name := pending.pop()) not in seen:
+                seen.add(name)
+                node = graph[name]
+                pending += predecessors(node) if node.obstacle is None else ()
+                if node.op in VARIABLES and node.attrs.get("_initializer") in graph:
+                    found.append(name)
+        new = {name: graph[name].attrs["_initializer"] for name in unset(found)}
+        setters |= new
+        pending = list(new.values())
         if setters and not pending:
             pending = [name for name in _sharing_a_draw(graph, [*setters]) if name not in seen]
     ordered = dict(graph) if setters else graph

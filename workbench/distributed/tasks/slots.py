@@ -104,9 +104,9 @@ class StateOnTasks(SessionState):
         return slots
 
     def require_not_lost(self, variables: Iterable[str]) -> None:
-        slots = self._variables()
-        self._survey([slot for slot in slots.values() if slot.lost_with])
-        lost = {n: task for n in variables if n in slots and (task := slots[n].grave) is not None}
+        slots = self._slots(variables)
+        self._survey(slot for slot in slots.values() if slot.lost_with)
+        lost = {name: task for name, slot in slots.items() if (task := slot.grave) is not None}
         if lost:
             (name, task), *others = lost.items()
             also = f", as were those of {', '.join(repr(n) for n, _ in others[:20])}"
@@ -117,13 +117,13 @@ class StateOnTasks(SessionState):
             )
 
     def values(self) -> dict[str, Array]:
-        self.require_not_lost(slots := self._variables())
+        self.require_not_lost(slots := self._slots())
         found = self._read(slots.values())
         return {name: found[slot] for name, slot in slots.items() if slot in found}
 
     def memory(self) -> dict[DeviceInfo, int]:
         sizes: dict[DeviceInfo, int] = {}
-        for slot, nbytes in self._survey(self._variables().values()).items():
+        for slot, nbytes in self._survey(self._slots().values()).items():
             assert isinstance(slot.device, DeviceInfo)
             sizes[slot.device] = sizes.get(slot.device, 0) + nbytes
         return sizes
@@ -144,15 +144,17 @@ class StateOnTasks(SessionState):
         for slot in slots.values():
             slot.note_value()
 
-    def _with_values(self) -> set[str]:
-        """A lost variable counts, so that it is never given its initial value again."""
-        slots = self._variables()
-        self._survey([slot for slot in slots.values() if not slot.is_set])
-        return {name for name, slot in slots.items() if slot.is_set or slot.grave}
+    def _unset(self, variables: Sequence[str]) -> list[str]:
+        """A lost variable does not count, so that it is never given its initial value again."""
+        slots = self._slots(variables)
+        self._survey(slot for slot in slots.values() if not slot.is_set)
+        return [n for n in variables if n not in slots or not (slots[n].is_set or slots[n].grave)]
 
-    def _variables(self) -> dict[str, Slot]:
-        kernels = KERNELS.kernels(self.handle).items()
-        return {name: kernel.state for name, kernel in kernels if kernel.node.op in VARIABLES}
+    def _slots(self, variables: Iterable[str] | None = None) -> dict[str, Slot]:
+        """Of these variables, or of all. A step must not depend on tasks that it does not use."""
+        kernels = KERNELS.kernels(self.handle)
+        names = kernels if variables is None else filter(kernels.__contains__, variables)
+        return {name: kernels[name].state for name in names if kernels[name].node.op in VARIABLES}
 
     def _survey(self, slots: Iterable[Slot]) -> dict[Slot, int]:
         """The bytes of those that have a value."""
