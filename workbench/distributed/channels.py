@@ -16,7 +16,10 @@ from workbench.formats.wire.workbench_pb2 import Reply
 PATIENCE_SECONDS = 5.0
 """How long a server may take to accept a connection, or to answer a ping."""
 
-_STANDARD = {"ExtendSession": ExtendSessionResponse, "CloseSession": CloseSessionResponse}
+_STANDARD: dict[str, Any] = {
+    "ExtendSession": ExtendSessionResponse,
+    "CloseSession": CloseSessionResponse,
+}
 _interrupted: list["Channel"] = []
 
 

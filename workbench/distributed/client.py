@@ -16,7 +16,7 @@ from workbench.distributed.channels import PATIENCE_SECONDS
 from workbench.distributed.connection import Connection, checked
 from workbench.distributed.mirror import Mirror
 from workbench.distributed.packing import read_array, unpack, write_array
-from workbench.distributed.protocol import ACTIVITY, EXPLANATION, PROTOCOL, this_process
+from workbench.distributed.protocol import ACTIVITY, EXPLANATION, PROTOCOL
 from workbench.errors import WorkbenchError
 from workbench.formats.wire import workbench_pb2 as wire
 from workbench.graph.device_names import DeviceInfo
@@ -61,8 +61,6 @@ class RemoteExecutor:
         self._graph, self._connection = graph, Connection(target, opening)
         self._mirror = Mirror(graph, self._connection)
         self._step_ids = itertools.count(1)
-        # A server in this process, such as a Cluster's, tells our listeners itself.
-        self._passes_on_activity = self._connection.process != this_process()
         self.target: str | None = target
         self.devices, self.jit = self._connection.devices, options.jit
         self.warm: dict[Hashable, Plan] = {}
@@ -146,7 +144,8 @@ class RemoteExecutor:
             feed=request.feeds,
             fetch=request.fetches,
             target=request.targets,
-            listening=self._passes_on_activity and activity.has_listeners(),
+            # A server in this process tells our listeners itself.
+            listening=activity.has_listeners() and not self._connection.is_here,
         )
 
     def _ask(self, method: str, message: Any) -> wire.Reply:

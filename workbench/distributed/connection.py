@@ -6,6 +6,7 @@ left open keeps its variables, and one whose kernel died gives them back.
 
 import atexit
 import queue
+import re
 import threading
 from contextlib import suppress
 from typing import Any
@@ -14,6 +15,7 @@ import grpc
 
 from workbench.distributed.channels import PATIENCE_SECONDS, Channels
 from workbench.distributed.packing import error_class, unpack
+from workbench.distributed.protocol import this_process
 from workbench.distributed.rpc import NODE_KEY
 from workbench.errors import (
     DeadlineExceededError,
@@ -27,12 +29,14 @@ from workbench.formats.wire import master_pb2 as master
 from workbench.formats.wire import workbench_pb2 as wire
 from workbench.graph.device_names import DeviceInfo
 
+_PREAMBLE = re.compile(r"^failed to connect to all addresses; last error: \w+: \S+ ")
+
 
 class Connection:
     """Opens a session at `target`. Any number of threads may call at once."""
 
     def __init__(self, target: str, opening: wire.OpenRequest) -> None:
-        self.target, self.closed = target, False
+        self.target, self.closed, self._owner = target, False, this_process()
         self._channels = Channels(target)
         self._callers: set[int] = set()  # by thread, so one that an interrupt left is soon reused
         self._lock, self._released = threading.Lock(), False
@@ -45,8 +49,10 @@ class Connection:
             raise
         self.handle, self.message_bytes = welcome["handle"], welcome["message_bytes"]
         self.devices: tuple[DeviceInfo, ...] = welcome["devices"]
-        self.process: str = welcome["process"]
-        atexit.register(self._release)
+        self.is_here: bool = welcome["process"] == this_process()
+        """Whether the server is in this process, as a Cluster's is."""
+        if not self.is_here:  # or it ends with us, and by then can take no call
+            atexit.register(self._release)
         pause = welcome["idle_seconds"] / 4
         threading.Thread(
             target=self._keep_alive, args=(pause,), name="workbench-keep-alive", daemon=True
@@ -91,6 +97,7 @@ class Connection:
 
     def _as_ours(self, failure: Any) -> WorkbenchError:
         kind, message = error_class(failure.code().value[0]), failure.details() or ""
+        message = _PREAMBLE.sub("", message)
         if kind is UnavailableError and self.handle:
             message = (
                 f"The server at {self.target} does not answer ({message}). If it has stopped, the "
@@ -125,6 +132,8 @@ class Connection:
                     self.call("KeepAlive", wire.SessionRequest(), PATIENCE_SECONDS)
 
     def _release(self) -> None:
+        if self._owner != this_process():  # a forked child must leave its parent's session alone
+            return
         with self._lock:
             if self._released:
                 return

@@ -17,6 +17,7 @@ from workbench.runtime.arguments import LEAVES, flatten, resolve, unflatten
 from workbench.runtime.executor import Executor, LocalExecutor
 from workbench.runtime.explanation import Explanation
 from workbench.runtime.plan import quiet
+from workbench.runtime.planner import MAX_PLANS
 from workbench.trace import tracer
 from workbench.trace.record import StepRecord
 from workbench.trace.trace import RecordedSpans, Trace, snapshot
@@ -76,6 +77,7 @@ class Session:
             else reach("RemoteExecutor")(graph, target, options, cpus, gpus, emulate, threads)
         )
         self._traced: tuple[tuple[int, int], Graph] | None = None  # the graph, as last traced
+        self._requests: dict[Hashable, tuple[int, Request]] = {}  # with the graph's edit count
         self._warm = self._executor.warm
         weakref.finalize(self, self._executor.abandon).atexit = False
         number = next(_numbers)
@@ -108,7 +110,8 @@ class Session:
         key = _key(fetches, feeds, targets)
         plan = self._warm.get(key)
         if plan is None or plan.edits != self._graph._edits or _tracers:
-            results = self._step(key, self._request(fetches, feeds, targets), [*feeds.values()])[0]
+            request = self._known_request(key, fetches, feeds, targets)
+            results = self._step(key, request, [*feeds.values()])[0]
         else:
             try:
                 results = quiet().run(plan.function, *feeds.values())
@@ -151,9 +154,7 @@ class Session:
         check_count("steps", steps, 1, MAX_TRACED_STEPS)
         feeds = _as_dict(feeds)
         key, values = _key(fetches, feeds, targets), [*feeds.values()]
-        plan = self._warm.get(key)
-        is_current = plan is not None and plan.edits == self._graph._edits
-        request = plan.request if plan and is_current else self._request(fetches, feeds, targets)
+        request = self._known_request(key, fetches, feeds, targets)
         records = []
         for _ in range(steps):
             results, record = self._step(key, request, values, traced=True)
@@ -204,6 +205,15 @@ class Session:
     def _request(self, fetches: Any, feeds: Any, targets: Any) -> Request:
         self._executor.check_open()
         return resolve(self._graph, feeds, flatten(fetches), flatten(targets))
+
+    def _known_request(self, key: Hashable, fetches: Any, feeds: Any, targets: Any) -> Request:
+        """For steps that never take the warm way: traced ones, and those on a server."""
+        edits, known = self._graph._edits, self._requests.get(key)
+        if known is None or known[0] != edits:
+            if len(self._requests) >= MAX_PLANS:
+                self._requests.clear()
+            known = self._requests[key] = edits, self._request(fetches, feeds, targets)
+        return known[1]
 
     def _step(
         self, key: Hashable, request: Request, values: Sequence[Any], traced: bool = False

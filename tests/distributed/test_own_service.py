@@ -1,0 +1,145 @@
+"""/workbench.Master, given what our client would never send."""
+
+import json
+import random
+import threading
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from tests.support.long_steps import PATIENCE, in_background
+from workbench import errors
+from workbench.distributed.connection import checked
+from workbench.distributed.exact_nodes import node_writer
+from workbench.distributed.own_service import Steps
+from workbench.distributed.packing import pack, unpack
+from workbench.formats.wire import workbench_pb2 as wire
+from workbench.formats.wire.master_pb2 import ExtendSessionRequest
+from workbench.graph.node import TensorSpec
+from workbench.runtime.stop import Stop
+
+
+@pytest.fixture
+def session(server):
+    with wb.Graph() as g:
+        wb.identity(wb.placeholder("bool", name="x"), name="y")
+        wb.variable(np.zeros(2), name="v")
+    with wb.Session(g, server.target) as session:
+        session.run("v")
+        yield session
+        assert session.run("y", {"x": True}) and session.run("v").tolist() == [0, 0]
+
+
+def call(session, method, request):
+    reply = session._executor._connection.call(method, request)
+    return checked(reply) if isinstance(reply, wire.Reply) else reply
+
+
+def step(**array):
+    return "Step", wire.StepRequest(feed=["x"], fetch=["y"], value=[array] if array else [])
+
+
+def setting(name, dtype, size):
+    value = {"dtype": dtype, "shape": [size], "content": np.ones(size, dtype).tobytes()}
+    return "SetVariables", wire.SessionRequest(variables={name: value})
+
+
+def edit(order):
+    return "Edit", wire.EditRequest(current_graph_version=1, order=order)
+
+
+@pytest.mark.parametrize(
+    ("bad", "words"),
+    [
+        (step(), "got 0"),
+        (step(dtype="object", content=b"12345678"), "damaged"),
+        (step(dtype="bool", shape=[2**40], content=b"\1"), "1 bytes do not make"),
+        (step(dtype="bool", shape=[-1, -1], content=b"\1"), "damaged"),
+        (step(dtype="bool", shape=[1] * 10_000, content=b"\1"), "damaged"),
+        (step(dtype="bool", content=b"\2"), "0 or 1"),
+        (setting("v", "float32", 2), "not a variable that holds"),
+        (setting("v", "float64", 3), "not a variable that holds"),
+        (setting("x", "bool", 1), "not a variable"),
+        (edit(["x", "z"]), "never sent"),
+        (edit(["x", "x"]), "Two nodes"),
+        (edit(["y", "x"]), "does not come before"),
+    ],
+)
+def test_a_malformed_request_is_refused_and_changes_nothing(session, bad, words):
+    with pytest.raises(errors.InvalidArgumentError, match=words):
+        call(session, *bad)
+
+
+def test_the_server_works_out_a_nodes_shape_for_itself(session):
+    with wb.Graph() as g:
+        wb.constant(np.ones(2), name="c")
+    request = ExtendSessionRequest(current_graph_version=1)
+    lie = g["c"]._replace(outputs=(TensorSpec(np.dtype("float64"), (10**6,)),))
+    node_writer({})(lie, request.graph_def.node.add())
+    call(session, "ExtendSession", request)
+    reply = call(session, "Explain", wire.StepRequest(fetch=["c"]))
+    assert "1000000" not in reply.answer.json and '["tuple",2]' in reply.answer.json
+
+
+def test_damaged_nodes_are_never_the_servers_fault(server):
+    with wb.Graph() as g:
+        v = wb.variable(np.ones((2, 2)), name="v")
+        wb.assign(v, v @ v + np.sum(v, axis=0), name="y")
+    rng, seen = random.Random(0), set()
+    odd = [None, -1, 1e300, "", "v", [], ["tuple"], ["shared", 9], ["held", "v", "shape"], {}]
+
+    def lists(tree):
+        return [tree, *(x for item in tree if isinstance(item, list) for x in lists(item))]
+
+    for _ in range(150):
+        request = ExtendSessionRequest()
+        for node in g:
+            node_writer({})(node, request.graph_def.node.add())
+        (attr,) = rng.choice(request.graph_def.node).attr.values()
+        packed = wire.Packed.FromString(attr.s)
+        tree = json.loads(packed.json)
+        part = rng.choice([part for part in lists(tree) if part])
+        part[rng.randrange(len(part))] = rng.choice(odd)
+        packed.json = json.dumps(tree)
+        attr.s = packed.SerializeToString()
+        with wb.Session(wb.Graph(), server.target) as session:
+            try:
+                call(session, "ExtendSession", request)
+                call(session, "Step", wire.StepRequest(fetch=["y"]))
+            except errors.WorkbenchError as error:
+                seen.add(type(error))
+    assert errors.InvalidArgumentError in seen and errors.InternalError not in seen
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[[], ["Popen", "true"]]',
+        '[[], ["Node", "a", "Const"]]',  # a record, but not one that this reader named
+        '[[["tuple"], ["tuple", ["shared", 0], ["shared", 0]]], null]',
+        "[[], " + '["list", ' * 40 + "1" + "]" * 41,
+        "[" * 100_000,
+    ],
+    ids=["unknown tag", "unnamed record", "shared tuple", "deep", "very deep"],
+)
+def test_only_plain_data_is_unpacked(text):
+    with pytest.raises(errors.InvalidArgumentError, match="cannot be read"):
+        unpack(wire.Packed(json=text), [TensorSpec])
+
+
+def test_plain_data_keeps_its_types():
+    value = {1: [(), b"\xff", 1j, float("inf"), 2**70, np.float16(1), frozenset("a"), "\udc80"]}
+    assert repr(unpack(pack(value))) == repr(value)
+
+
+def test_a_cancel_waits_for_its_step_or_turns_it_away():
+    steps, stop, told = Steps(), Stop(), threading.Event()
+    stop.on_cancel(told.set)
+    with steps.running(1, stop):
+        cancelling = in_background(steps.cancel, 1)
+        assert told.wait(PATIENCE) and not cancelling.done()
+    cancelling.result(PATIENCE)
+    steps.cancel(2)
+    with pytest.raises(errors.CancelledError), steps.running(2, Stop()):
+        pass
