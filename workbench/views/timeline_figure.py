@@ -38,7 +38,7 @@ _TALLEST = 900
 _MOST_COLD_MARKS = 20
 _UNITS = ((10**9, "s"), (10**6, "ms"), (10**3, "µs"), (1, "ns"))
 _GREY, _GRID = "#7d838c", "rgba(125,131,140,0.22)"
-_KIND_COLOURS = {"copy": "#cc79a7", "network": "#e8788a", "compile": "#a98cf0"}
+_KIND_COLOURS = {"copy": "#cc79a7", "network": "#e0506a", "compile": "#a98cf0"}
 _SOLID = ("op", *_KIND_COLOURS)
 _CONFIG = {
     "displaylogo": False,

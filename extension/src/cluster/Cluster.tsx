@@ -46,7 +46,7 @@ export function Cluster({ cluster, send }: ClusterProps) {
         </div>
       )}
       {problem && <Alert>{problem}</Alert>}
-      {cluster.target !== null && <Members {...cluster} />}
+      {cluster.target !== null && <Members {...cluster} live={live} />}
       {state === "stopped" && <Empty>{live ? hint : "It was not running."}</Empty>}
       {live && others > 0 && (
         <div className="wb-cluster-others" role="note">
@@ -87,7 +87,7 @@ function Controls({ cluster: { state, startable, tasks }, send }: ClusterProps) 
         disabled={state !== "running"}
         onClick={() => send({ type: "stop" })}
       />
-      {startable && (
+      {startable && !busy && (
         <>
           <label className="wb-cluster-settings">
             Tasks
@@ -95,7 +95,6 @@ function Controls({ cluster: { state, startable, tasks }, send }: ClusterProps) 
               type="number"
               min={1}
               value={wanted}
-              disabled={busy}
               onChange={(event) => setWanted(event.target.value)}
               onKeyDown={(event) => event.key === "Enter" && start()}
             />
@@ -104,7 +103,6 @@ function Controls({ cluster: { state, startable, tasks }, send }: ClusterProps) 
             <input
               type="checkbox"
               checked={emulate}
-              disabled={busy}
               onChange={(event) => setEmulate(event.target.checked)}
             />
             Emulate a GPU in each
@@ -118,12 +116,14 @@ function Controls({ cluster: { state, startable, tasks }, send }: ClusterProps) 
   );
 }
 
-function Members({ target, tasks, total, sessions }: ClusterDocument) {
+function Members({ target, tasks, total, sessions, live }: ClusterDocument & { live: boolean }) {
   return (
     <div className="wb-cluster">
-      <Section title="To run a graph here">
-        <p className="wb-code wb-cluster-target">{`wb.Session(graph, "${target}")`}</p>
-      </Section>
+      {live && (
+        <Section title="To run a graph here">
+          <p className="wb-code wb-cluster-target">{`wb.Session(graph, "${target}")`}</p>
+        </Section>
+      )}
       <Section title="Tasks">
         <div className="wb-cluster-rows" role="table" aria-label="Tasks">
           {tasks.map(({ number, address, alive, devices }) => (

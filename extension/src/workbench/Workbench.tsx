@@ -61,10 +61,17 @@ export function Workbench(props: WorkbenchProps) {
     feeds: signature.feeds.map(({ tensor, follows }) => ({ tensor, follows })),
   });
   const tags = useMemo(() => tagsOf(JSON.parse(roles) as Roles), [roles]);
+  const chips = (
+    <ByTask devices={graph.devices}>{(device) => <DeviceChip device={device} inTask />}</ByTask>
+  );
   return (
     <>
       <Toolbar progress={progress} send={send}>
-        <ByTask devices={graph.devices}>{(device) => <DeviceChip device={device} inTask />}</ByTask>
+        {graph.devices.some(({ task }) => task !== undefined) ? (
+          <div className="wb-tasks">{chips}</div>
+        ) : (
+          chips
+        )}
         <Button
           compact
           icon="panel"

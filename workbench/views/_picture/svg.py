@@ -13,7 +13,7 @@ MARGIN = 16
 
 # A picture brings its own paper, since it cannot know the colour of the page that it is on.
 PAPER, INK, MUTED, LINE = "#ffffff", "#1c1e21", "#64676b", "#dadbdc"
-GREY, COPY, NETWORK, COMPILED = "#8a8f98", "#cc79a7", "#e8788a", "#7756c4"
+GREY, COPY, NETWORK, COMPILED = "#8a8f98", "#cc79a7", "#e0506a", "#7756c4"
 
 _FONT = "system-ui,-apple-system,Segoe UI,Helvetica,Arial,sans-serif"
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")

@@ -45,7 +45,7 @@ def timeline_panel(timeline: Document) -> Panel:
     length = max(step["end"] - step["start"], 1)
     scale = (svg.WIDTH - left) / length
 
-    marks = [names, rect(left, _TOP, svg.WIDTH - left, bottom - _TOP, fill=mix(INK, 0.035))]
+    marks = [rect(left, _TOP, svg.WIDTH - left, bottom - _TOP, fill=mix(INK, 0.035)), names]
     for time in svg.ticks(length, min(7, length)):
         x = left + time * scale
         anchor = "end" if x > svg.WIDTH - 24 else "middle"
@@ -201,7 +201,10 @@ def _caption(activity: Document, name: str, letters: int) -> str:
         choices = [f"{verb} {name}", kind]
         if kind in ("copy", "network") and activity["nbytes"] is not None:
             size = format_bytes(activity["nbytes"])
-            choices = [f"{verb} {name} · {size}", *([size] if kind == "network" else choices)]
+            choices = [
+                f"{verb} {name} · {size}",
+                *([f"{name} · {size}", size] if kind == "network" else choices),
+            ]
     part = svg.shortened(name, letters, "end" if ours else "start") if letters >= 8 else ""
     return next((choice for choice in choices if len(choice) <= letters), part)
 
@@ -213,7 +216,7 @@ def _looks(kind: str, colour: str) -> dict[str, str]:
     stroke, share = {
         "op": (colour, 0.72),
         "copy": (svg.COPY, 0.65),
-        "network": (svg.NETWORK, 0.65),
+        "network": (svg.NETWORK, 0.22),
         "compile": (svg.COMPILED, 0.38),
         "feed": (MUTED, 0),
         "fetch": (MUTED, 0.33),
