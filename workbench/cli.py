@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from workbench.distributed.limits import Limits
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, WorkbenchError
 
 __all__ = ["main"]
@@ -122,9 +123,10 @@ def _parser() -> argparse.ArgumentParser:
     option("--tls-key", metavar="PEM", help="its key")
     option("--insecure", action="store_true", help="let in anybody who reaches the port")
     option = serve.add_argument_group("limits").add_argument
-    option("--max-message-mib", type=int, default=256, metavar="N", help="default: %(default)s")
-    option("--max-sessions", type=int, default=1000, metavar="N", help="default: %(default)s")
-    option("--idle-seconds", type=float, default=3600, metavar="N", help="default: %(default)s")
+    number: dict[str, Any] = {"metavar": "N", "help": "default: %(default)s"}
+    option("--max-message-mib", type=int, default=Limits.message_bytes // 2**20, **number)
+    option("--max-sessions", type=int, default=Limits.sessions, **number)
+    option("--idle-seconds", type=float, default=Limits.idle_seconds, **number)
 
     commands.add_parser("doctor", help="list the devices and extensions, and say what is missing")
     return parser
@@ -234,7 +236,6 @@ def _profile(arguments: argparse.Namespace) -> int:
 
 def _serve(arguments: argparse.Namespace) -> int:
     from workbench.distributed.access import Tls
-    from workbench.distributed.limits import Limits
     from workbench.distributed.serving import serve
 
     pem_files = arguments.tls_ca, arguments.tls_cert, arguments.tls_key

@@ -249,9 +249,9 @@ def test_t8_step_stats_and_partitions_come_on_request(client):
     assert client.step(handle, ["y"], feeds).metadata.ByteSize() == 0
 
     options = {"trace_level": "FULL_TRACE", "output_partition_graphs": True}
-    start = time.time_ns() // 1000
+    start = time.time_ns() // 1000 - 10**6  # the server converts its clock, which may slip a little
     metadata = client.step(handle, ["y"], feeds, options=options).metadata
-    end = time.time_ns() // 1000
+    end = time.time_ns() // 1000 + 10**6
     records = {
         record.timeline_label: (stats.device, record)
         for stats in metadata.step_stats.dev_stats

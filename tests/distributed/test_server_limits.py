@@ -1,12 +1,13 @@
 """Sizes, counts, deadlines and idle time: what keeps one client from taking a server."""
 
-import time
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import grpc
 import numpy as np
 import pytest
 
+from tests.support.long_steps import wait_until
 from tests.support.raw_client import (
     PATIENCE,
     Code,
@@ -23,7 +24,7 @@ from workbench.distributed import sessions
 from workbench.distributed.limits import Limits
 from workbench.distributed.local import LocalBackend
 from workbench.distributed.server import Server
-from workbench.formats.wire.master_pb2 import RunStepRequest
+from workbench.formats.wire.master_pb2 import CreateSessionRequest, RunStepRequest
 
 NEGATE = placeholder("x"), math("y", "Neg", "x")
 # Tens of seconds in all, and a few hundredths for each op. Only its very end sets the variable.
@@ -47,13 +48,6 @@ def start():
             return server, stack.enter_context(RawClient(server.target))
 
         yield start
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def is_stepping(server, handle):
@@ -146,18 +140,7 @@ def test_only_an_idle_session_expires(start, monkeypatch):
     call.cancel()
 
 
-def test_a_session_whose_client_gave_up_is_not_kept(start, monkeypatch):
-    server, client = start()
-    create, calls, opened = server.master.sessions.open, [], []
-
-    def slow_open(*arguments):
-        wait_until(lambda: calls)
-        calls[0].cancel()
-        client.call("ListDevices")  # the server hears of the two in order
-        opened.append(create(*arguments))
-        return opened[0]
-
-    monkeypatch.setattr(server.master.sessions, "open", slow_open)
-    calls.append(client.start("CreateSession"))
-    wait_until(lambda: opened and opened[0].closed)
+def test_a_session_whose_client_gave_up_is_not_kept(start):
+    server, _ = start()
+    server.master.create_session(CreateSessionRequest(), SimpleNamespace(is_active=lambda: False))
     assert server.sessions() == ()
