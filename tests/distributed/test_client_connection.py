@@ -164,6 +164,25 @@ def test_ctrl_c_ends_the_step_on_the_server(own):
         assert session.run("endless/begun") == 1
 
 
+def test_an_interrupt_that_leaves_a_lock_of_grpcio_held_hangs_no_other_thread(g, server):
+    def interrupt_once_locked(frame, event, _):
+        if event == "return" and frame.f_code is threading.Condition.__enter__.__code__:
+            raise KeyboardInterrupt
+
+    with wb.Session(g, server.target) as session:
+        session.run("tick")
+        sys.setprofile(interrupt_once_locked)  # which raising also removes
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                session.run("tick")
+        finally:
+            sys.setprofile(None)
+        assert in_background(session.run, "v").result(PATIENCE) == session.run("v") == 1
+        in_background(session.close).result(PATIENCE)
+    del session
+    in_background(gc.collect).result(PATIENCE)
+
+
 def test_an_idle_session_is_kept_alive(g):
     server = Server(LocalBackend(gpus=0), limits=Limits(idle_seconds=3))
     with server, wb.Session(g, server.target) as session:
