@@ -41,7 +41,9 @@ class Bench:
     def counter(self, task):
         """A session whose variable on `task` has counted to 1."""
         with wb.Graph() as g, wb.device(task_name(task)):
-            wb.op("AssignAdd", wb.variable(0, name="count"), wb.constant(1), name="add")
+            count = wb.variable(0, name="count")
+            wb.op("AssignAdd", count, wb.constant(1), name="add")
+            wb.assign(count, 40, name="set")
         session = self.session(g)
         assert session.run("add") == 1
         return session
@@ -158,13 +160,19 @@ class TestAKilledWorker:
             scene.shared = bench.backend.open(scene.lost.graph, SHARED)
             bench.sessions.callback(scene.shared.close)
             scene.shared.run(Request((), ("add",), ()), [])
-            scene.victim, scene.step = bench.in_mid_step(1)
+            scene.moved, scene.reset = bench.counter(1), bench.counter(1)
+            _, scene.step = bench.in_mid_step(1)
             scene.worker = bench.worker(1)
             scene.worker.kill()
             yield scene
 
     def test_fails_the_step_and_names_its_task(self, scene):
         assert_unavailable(scene.step, 1)
+
+    def test_fails_later_steps_that_need_it(self, scene):
+        error = in_background(scene.lost.run, "add").exception(NOTICED_WITHIN)
+        assert isinstance(error, errors.UnavailableError | errors.AbortedError)
+        assert task_name(1) in str(error)
 
     def test_leaves_no_other_task_waiting(self, scene):
         scene.bench.assert_comes_to_rest(0)
@@ -187,6 +195,24 @@ class TestAKilledWorker:
                 scene.lost.run(fetch)
         with pytest.raises(errors.AbortedError, match="'count'"):
             scene.shared.run(Request((), ("add",), ()), [])
+        newcomer = scene.bench.backend.open(scene.lost.graph, SHARED)
+        scene.bench.sessions.callback(newcomer.close)
+        with pytest.raises(errors.AbortedError, match="'count'"):
+            newcomer.run(Request((), ("add",), ()), [])
+
+    def test_a_variable_stays_lost_on_another_task_until_it_is_assigned(self, scene):
+        scene.step.exception(PATIENCE)
+        for node in list(scene.moved.graph):
+            scene.moved.graph.place(node.name, task_name(0))
+        with pytest.raises(errors.AbortedError, match="'count'"):
+            scene.moved.run("add")
+        assert [scene.moved.run("set"), scene.moved.run("add")] == [40, 41]
+
+    def test_a_session_that_is_reset_starts_again(self, scene):
+        scene.step.exception(PATIENCE)
+        scene.bench.wait_for_tasks()
+        scene.reset.reset()
+        assert scene.reset.run("add") == 1
 
 
 def test_killing_the_task_that_waits_stops_the_one_that_computes(bench):

@@ -15,8 +15,8 @@ from workbench.runtime.arguments import resolve
 
 
 class Pieces:
-    def __init__(self, graph, feeds, fetches, targets=(), **options):
-        self.session = LocalBackend(gpus=0).open(graph, SessionOptions(**options))
+    def __init__(self, graph, feeds, fetches, targets=(), backend=None, **options):
+        self.session = (backend or LocalBackend(gpus=0)).open(graph, SessionOptions(**options))
         self.runs, self.whole = PartialRuns(self.session), resolve(graph, feeds, fetches, targets)
         self.handle = self.runs.setup(self.whole)
 
@@ -54,17 +54,27 @@ def test_random_graphs_in_random_pieces(seed):
         assert_agree(case, [got[fetch] for fetch in case.fetches], expected)
 
 
-def test_a_write_happens_once_whether_it_is_read_or_waited_for():
+def assert_a_write_happens_once(backend, device):
     with wb.Graph() as g:
-        added = wb.op("AssignAdd", wb.variable(0, name="v"), wb.constant(1), name="added")
+        with wb.device(device):
+            added = wb.op("AssignAdd", wb.variable(0, name="v"), wb.constant(1), name="added")
         wb.identity(added, name="first")
         wb.identity(added * 10, name="reads")
         with wb.control_dependencies([added]):
             wb.identity(wb.constant(7), name="waits")
         wb.op("AssignAdd", added, wb.constant(100), name="chained")
-    piece = Pieces(g, [], ["first", "reads", "waits", "chained"])
+    piece = Pieces(g, [], ["first", "reads", "waits", "chained"], backend=backend)
     assert [piece([name])[0] for name in ("first", "waits", "reads", "chained")] == [1, 7, 10, 101]
     assert piece.variable("v") == 101
+    piece.session.close()
+
+
+def test_a_write_happens_once_whether_it_is_read_or_waited_for():
+    assert_a_write_happens_once(None, None)
+
+
+def test_a_write_on_another_task_happens_once(cluster):
+    assert_a_write_happens_once(cluster.backend, "/task:1")
 
 
 def test_pieces_see_one_random_draw():

@@ -3,6 +3,7 @@
     master   backend, planning   lowers graphs, registers each task's share, and starts steps
              slots, constants    where each variable lives, and which constants a task has
              roster, crew, task  which worker is which task; a session's tasks; asking them
+             pulse               whether a worker still answers
     ──────── link ─────────────  messages over one of Dask's connections
     worker   worker, hosted      takes the master's messages; holds devices, plans and values
              exchange            one step's tensors, to and from other workers

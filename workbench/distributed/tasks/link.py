@@ -7,6 +7,7 @@ on it. What a gRPC client sent has long been parsed and checked by the time that
 import asyncio
 import io
 import pickle
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from types import MappingProxyType
@@ -28,7 +29,8 @@ class Link:
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._outbox: asyncio.Queue[Message | None] = asyncio.Queue()
+        self._outbox: deque[Message | None] = deque()
+        self._has_mail = asyncio.Event()
         self._is_open = True
 
     def send(self, *message: Any) -> None:
@@ -47,7 +49,7 @@ class Link:
         try:
             with suppress(OSError):
                 while True:
-                    receive(*_unpack(await comm.read()))
+                    _deliver(await comm.read(), receive)
         finally:
             self._is_open = False
             writing.cancel()
@@ -56,16 +58,35 @@ class Link:
     async def _write(self, comm: Any) -> None:
         try:
             with suppress(OSError):
-                while frames := await self._outbox.get():
-                    await comm.write(frames)
-                    del frames  # an idle link keeps no arrays alive
+                while batch := await self._next_batch():
+                    await comm.write(batch)
+                    del batch  # an idle link keeps no arrays alive
                 await comm.close()
         finally:
             comm.abort()
 
+    async def _next_batch(self) -> list[Message]:
+        """Small messages that wait share one write, which costs far more than any of them.
+
+        A large one goes alone, so that no other has to wait for it. After `close`, it is empty.
+        """
+        while not self._outbox:
+            await self._has_mail.wait()
+            self._has_mail.clear()
+        batch: list[Message] = []
+        size = 0
+        while self._outbox and (frames := self._outbox[0]):
+            size += len(frames[0]) if len(frames) == 1 else _OWN_FRAME_BYTES
+            if batch and size >= _OWN_FRAME_BYTES:
+                break
+            batch.append(frames)
+            self._outbox.popleft()
+        return batch
+
     def _post(self, frames: Message | None) -> None:
+        self._outbox.append(frames)
         with suppress(RuntimeError):  # the event loop has ended
-            self._loop.call_soon_threadsafe(self._outbox.put_nowait, frames)
+            self._loop.call_soon_threadsafe(self._has_mail.set)
 
 
 async def dial(
@@ -100,8 +121,9 @@ def _pack(message: Message) -> Message:
     return file.getvalue(), *large
 
 
-def _unpack(frames: Message) -> Any:
-    return pickle.loads(frames[0], buffers=map(_usable, frames[1:]))
+def _deliver(batch: list[Message], receive: Callable[..., object]) -> None:
+    for pickled, *large in batch:
+        receive(*pickle.loads(pickled, buffers=map(_usable, large)))
 
 
 def _usable(buffer: Any) -> Any:

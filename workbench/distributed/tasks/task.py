@@ -145,8 +145,8 @@ def ask(questions: Mapping[Task, Message], stop: Stop | None = None) -> dict[Tas
         # begun cannot be stopped, and must not keep the caller waiting for long.
         busy = {task for task in asked - answers.keys() if not task.is_silent}
         deadline = monotonic() + _SECONDS_TO_ABORT
-        while busy and (seconds := deadline - monotonic()) > 0:
-            if event := _next(waiter, seconds):
+        while busy and (left := deadline - monotonic()) > 0:
+            if event := _next(waiter, left):
                 busy.discard(event[0])
         answers = {}  # a traceback keeps this frame, which must not keep the error in turn
         answer = event = None
