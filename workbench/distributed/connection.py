@@ -85,13 +85,13 @@ class Connection:
         self._wake.put(None)
 
     def _call(self, method: str, request: Any, timeout: float | None) -> Any:
-        if (size := request.ByteSize()) > self.message_bytes:
+        if (size := len(content := request.SerializeToString())) > self.message_bytes:
             raise ResourceExhaustedError(
                 f"This call takes {size:,} bytes, and the limit of {self.target} is "
                 f"{self.message_bytes:,}. Send less at once, or raise its --max-message-mib."
             )
         try:
-            return self._channels.call(method, request.SerializeToString(), timeout)
+            return self._channels.call(method, content, timeout)
         except grpc.RpcError as failure:
             raise self._as_ours(failure) from None
 
