@@ -29,7 +29,10 @@ def is_alive(process):
         return False
 
 
-def test_start_makes_one_cluster_on_loopback_which_a_later_widget_can_end(press, until):
+def test_start_makes_one_cluster_on_loopback_which_a_later_widget_can_end(
+    press, until, monkeypatch
+):
+    monkeypatch.setattr("workbench.distributed.cluster._running", {})  # spare other tests' clusters
     before = descendants()
     with closing(wb.ClusterWidget()) as widget, closing(wb.ClusterWidget()) as later:
         press(widget, "start", tasks=1, emulate=True, wait=False)
