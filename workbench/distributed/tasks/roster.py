@@ -88,9 +88,7 @@ class Roster:
         if client.status != "running":
             raise UnavailableError(f"The Dask client is {client.status}. Make a new one.")
         try:
-            identity = client.sync(
-                client.scheduler.identity, n_workers=-1, callback_timeout=CONNECT_SECONDS
-            )
+            identity = client.sync(client.scheduler.identity, callback_timeout=CONNECT_SECONDS)
         except OSError as error:
             raise UnavailableError(
                 f"The Dask scheduler does not answer ({error!r}). Check that it is running."
