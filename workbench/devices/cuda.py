@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,16 @@ class CudaStream:
         self.raw.wait_event(event)
 
 
+class CudaGraph(NamedTuple):
+    raw: Any
+    stream: CudaStream
+    owners: object
+    """Whatever owns the memory whose addresses were recorded."""
+
+    def __call__(self) -> None:
+        self.raw.launch(self.stream.raw)
+
+
 class CudaGpu(Gpu):
     compute: CudaStream
     copies: CudaStream
@@ -41,7 +51,7 @@ class CudaGpu(Gpu):
         import cupy
 
         super().__init__(info)
-        self.xp = cupy
+        self.xp, self._card = cupy, card
         self.compute, self.copies = CudaStream(cupy, card), CudaStream(cupy, card)
 
     def activate(self) -> Any:
@@ -60,6 +70,21 @@ class CudaGpu(Gpu):
     def launch(self, kernel: Callable[..., Any], inputs: Sequence[Any], outputs: int) -> Any:
         results = kernel(*inputs)  # CuPy's own calls only queue work on the current stream
         return (None,) * outputs if results is None and outputs > 1 else results
+
+    def capture(self, work: Callable[[], object]) -> Callable[[], object]:
+        # A stream of its own records nothing of the steps that run meanwhile, and a pool of its
+        # own never hands the memory of the graph's temporaries to anybody else.
+        cuda = self.xp.cuda
+        stream, pool = CudaStream(self.xp, self._card), cuda.MemoryPool()
+        with stream.current(), cuda.using_allocator(pool.malloc):
+            stream.raw.begin_capture()
+            try:
+                work()
+            except BaseException:
+                with suppress(RuntimeError):  # it only says that the capture was spoilt
+                    stream.raw.end_capture()
+                raise
+            return CudaGraph(stream.raw.end_capture(), self.compute, (work, stream, pool))
 
     def upload(self, value: Array) -> Any:
         # The pool reuses memory per stream, so the copy's target comes from the copy stream.

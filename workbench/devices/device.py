@@ -67,6 +67,15 @@ class Gpu(Device, ABC):
         """Queue a kernel, which must not raise. Gives its output, or a tuple of several."""
 
     @abstractmethod
+    def capture(self, work: Callable[[], object]) -> Callable[[], object]:
+        """Record the kernels that `work` queues, without running them. Gives their replay.
+
+        Call both this and the replay inside a launched kernel. The addresses are recorded too, so
+        `work` takes its inputs from buffers that never move, and leaves its results in such.
+        It may make temporaries. It must not wait, copy to or from the host, or call cuBLAS.
+        """
+
+    @abstractmethod
     def upload(self, value: Array) -> Any:
         """Queue a copy to the device. Keep the contiguous `value` alive until that is done."""
 

@@ -104,6 +104,9 @@ class EmulatedGpu(Gpu):
         self.compute.enqueue(run)
         return results[0] if outputs == 1 else tuple(results)
 
+    def capture(self, work: Callable[[], object]) -> Callable[[], object]:
+        return work  # NumPy's calls are this device's kernels, so the function is their record
+
     def upload(self, value: Array) -> DeviceArray:
         return DeviceArray(self._copy(value))
 
