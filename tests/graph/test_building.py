@@ -182,3 +182,11 @@ def test_importing_loads_nothing_heavy():
     heavy = "{'scipy', 'plotly', 'IPython', 'ipywidgets', 'llvmlite', 'cupy'}"
     code = f"import sys, workbench; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_node_given_for_a_tensor_says_how_to_get_its_output():
+    with wb.Graph() as g:
+        wb.variable(1.0, name="v")
+        with pytest.raises(wb.errors.InvalidArgumentError, match=r"graph.tensor\('v'\)"):
+            wb.op("Assign", g["v"], 2.0)
+        assert wb.Session(g).run(wb.op("Assign", g.tensor("v"), 2.0)) == 2

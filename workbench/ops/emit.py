@@ -85,6 +85,11 @@ def _add_operand(
     value = inputs[index]
     if not isinstance(value, np.ndarray | np.generic):
         what = f"Input {label!r} of {op.name} {owner!r}"
+        if isinstance(value, Node):
+            raise InvalidArgumentError(
+                f"{what} is the node {value.name!r}, not a tensor. "
+                f"Pass its output: graph.tensor({value.name!r})."
+            )
         array = as_array(value, what)
         peers = [x for x, p in zip(inputs, parameters, strict=False) if p.type == kind]
         value = convert(array, _operand_dtype(op, kind, peers, array), what, allow_exact=True)
