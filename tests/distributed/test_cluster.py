@@ -119,5 +119,5 @@ def test_a_closed_client_is_refused(cluster):
 
 def test_without_dask_the_error_names_the_extra(monkeypatch):
     monkeypatch.setattr("workbench.distributed.local_dask.find_spec", lambda name: None)
-    with pytest.raises(FailedPreconditionError, match=r"dataflow-workbench\[cluster\]"):
+    with pytest.raises(FailedPreconditionError, match="pip install distributed cryptography"):
         wb.Cluster()

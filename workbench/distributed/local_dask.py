@@ -29,7 +29,7 @@ def require_dask() -> None:
     if missing := [name for name in ("distributed", "cryptography") if find_spec(name) is None]:
         raise FailedPreconditionError(
             f"A cluster runs on Dask, but {missing[0]!r} is not installed. "
-            "Run: pip install 'dataflow-workbench[cluster]'"
+            "Run: pip install distributed cryptography"
         )
 
 

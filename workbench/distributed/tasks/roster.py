@@ -169,8 +169,8 @@ def _explained(error: Exception) -> Exception:
     """Why a worker cannot be a task."""
     if isinstance(error, ImportError):
         return FailedPreconditionError(
-            f"A Dask worker cannot load the workbench ({error}). On every worker, run: "
-            "pip install 'dataflow-workbench[cluster]'"
+            f"A Dask worker cannot load the workbench ({error}). "
+            "Install this version of it, with its `cluster` extra, on every worker."
         )
     if isinstance(error, OSError):
         return UnavailableError(
