@@ -24,6 +24,10 @@ class Request(NamedTuple):
     targets: tuple[str, ...]
     done: frozenset[str] = frozenset()
     """The nodes that earlier pieces of a partial run have run. Nothing waits for them."""
+    fed_on: tuple[DeviceInfo | None, ...] = ()
+    """For each feed, the GPU whose memory it is in. Empty when all are in host memory."""
+    on_device: bool = False
+    """Whether a fetch that a GPU computes stays in that GPU's memory."""
 
 
 class Options(NamedTuple):
@@ -129,6 +133,11 @@ class Lowering:
     @property
     def host(self) -> DeviceInfo:
         return self.devices[0]
+
+    def fed_on(self, node: Node) -> DeviceInfo | None:
+        """For an `_Arg` whose value arrives in a GPU's memory, that GPU."""
+        gpus = self.request.fed_on
+        return gpus[node.attrs["index"]] if gpus and node.op == "_Arg" else None
 
     def users_name(self, tensor: str) -> str:
         while tensor in self.users_names:

@@ -11,16 +11,22 @@ from workbench.graph.node import Node, predecessors, producer, spec_of, tensor_n
 from workbench.ops.inference import make_node
 from workbench.ops.registry import OPS
 from workbench.passes.lowering import Copy, Lowering, Nodes, is_boundary
+from workbench.passes.residence import hand_overs
 
 
 def partition(nodes: Nodes, lowering: Lowering) -> Nodes:
+    takers: set[str] = set()
+    if lowering.request.fed_on or lowering.request.on_device:
+        nodes, takers = hand_overs(nodes, lowering)
     if all(node.device == lowering.host for node in nodes.values()):
         return nodes
     nodes = _feed_on_host(nodes, lowering)
     cutter = _Cutter(nodes, lowering)
     ordered: list[Node] = []
     for node in _local_work_first(nodes):
-        if not is_boundary(node):
+        if node.name in takers:
+            node = cutter.with_input_handed_over(node, ordered)
+        elif not is_boundary(node):
             node = cutter.with_local_inputs(node, ordered)
         ordered.append(node)
     # A value is offered as soon as it exists, however late its receiver asks.
@@ -73,6 +79,11 @@ class _Cutter:
         )
         return node._replace(data_inputs=inputs, control_inputs=controls)
 
+    def with_input_handed_over(self, node: Node, before: list[Node]) -> Node:
+        (tensor,) = node.data_inputs
+        before.append(self._connect(tensor, self.nodes[producer(tensor)], node.device, False))
+        return node._replace(data_inputs=(before[-1].name,))
+
     def _bring(self, edge: str, device: str, before: list[Node], is_operand: bool = False) -> str:
         source = self.nodes[producer(edge.removeprefix("^"))]
         if source.device == device or is_boundary(source):
@@ -98,7 +109,7 @@ class _Cutter:
             and not self.lowering.placement[node.name].requested
         )
 
-    def _connect(self, edge: str, source: Node, device: str) -> Node:
+    def _connect(self, edge: str, source: Node, device: str, copies: bool = True) -> Node:
         """Record the `_Send` and give the `_Recv`. For a control edge they carry no value."""
         assert isinstance(source.device, DeviceInfo) and isinstance(device, DeviceInfo)
         attrs: dict[str, object] = {"index": self._pairs, "_source": source.device}
@@ -113,7 +124,10 @@ class _Cutter:
             shown = tensor_name(self.lowering.users_name(edge))
             attrs |= {"T": spec.dtype, "shape": spec.shape, "_tensor": shown}
             send, recv = send._replace(data_inputs=(edge,)), recv._replace(outputs=(spec,))
-            self.lowering.copies.append(Copy(shown, source.device, device, spec.nbytes))
+            if copies:
+                self.lowering.copies.append(Copy(shown, source.device, device, spec.nbytes))
+            else:
+                attrs["_handed_over"] = True
         renamed = self.lowering.users_names.get(edge)
         origins = source.origins if renamed is None else (producer(self.lowering.users_name(edge)),)
         self.lowering.users_names[recv.name] = edge.removeprefix("^")

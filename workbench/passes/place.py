@@ -1,7 +1,8 @@
 """Give every node a device, and a reason.
 
-Nodes that request a device get it, and the others go on the host, with two exceptions that save
-a copy: a node without inputs follows its consumers, and a shape-only op follows its input.
+Nodes that request a device get it, and the others go on the host, with exceptions that save
+a copy: a feed that is on a GPU stays there, a node without inputs follows its consumers, and a
+shape-only op follows its input.
 """
 
 from collections import defaultdict
@@ -28,6 +29,8 @@ def place(nodes: Nodes, lowering: Lowering) -> Nodes:
             leaders[id(groups[name])] = groups[name]
         elif node.device or name in lowering.homes:
             placer.by_request([node])
+        elif (gpu := lowering.fed_on(node)) is not None:
+            chosen[name] = Placement("", gpu, "its value is fed in this GPU's memory")
         elif not node.data_inputs and node.outputs:
             sources.append([node])
         elif OPS[node.op].reads_shape_only:

@@ -17,7 +17,7 @@ _MOST_LISTED = 10
 
 
 def prune(graph: Nodes, lowering: Lowering) -> Nodes:
-    feeds, fetches, targets, done = lowering.request
+    feeds, fetches, targets, done, *_ = lowering.request
     targets += tuple(name[1:] for name in fetches if name.startswith("^"))
     tensors = {index: name for index, name in enumerate(fetches) if not name.startswith("^")}
     source = lowering.free_name(SOURCE, ())

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from workbench.devices.handover import Borrowed, card_of
 from workbench.errors import InvalidArgumentError
-from workbench.graph.dtypes import Array, as_array, convert
+from workbench.graph.dtypes import Array, DType, as_array, convert
 from workbench.graph.graph import Graph
 from workbench.graph.node import Node, TensorSpec, producer
 from workbench.graph.shapes import compatible
@@ -81,12 +82,12 @@ def _fed(graph: Graph, what: Any) -> str:
     return what._feeds or tensor if isinstance(what, Tensor) else tensor
 
 
-def feed_reader(name: str, spec: TensorSpec) -> Callable[[Any], Array]:
+def feed_reader(name: str, spec: TensorSpec) -> Callable[[Any], Any]:
     what = f"The feed for {name!r}"
 
-    def read(value: Any) -> Array:
+    def read(value: Any) -> Array | Borrowed:
         try:
-            array = convert(as_array(value, what), spec.dtype, what)
+            array = _in_dtype(value, spec.dtype, name, what)
         except InvalidArgumentError as error:
             error.node = name
             raise
@@ -98,6 +99,32 @@ def feed_reader(name: str, spec: TensorSpec) -> Callable[[Any], Array]:
         return array
 
     return read
+
+
+def _in_dtype(value: Any, dtype: DType, name: str, what: str) -> Array | Borrowed:
+    if type(value) is Borrowed:
+        if value.dtype != dtype:
+            raise InvalidArgumentError(
+                f"{what} is {value.dtype}, but needs {dtype}. An array on a GPU is read where it "
+                f"lies, so convert it first, as with .astype({dtype.name!r})."
+            )
+        return value
+    if card_of(value) is not None:  # a Session then takes the plan that reads it where it is
+        raise InvalidArgumentError(f"{what} is in a GPU's memory. Copy it to the host first.")
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        value = read_foreign(name, np.from_dlpack, value)
+    return convert(as_array(value, what), dtype, what)
+
+
+def read_foreign(tensor: str, read: Callable[[Any], Any], value: Any) -> Any:
+    """`read(value)`, where the library that owns `value` may refuse to give it up."""
+    try:
+        return read(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InvalidArgumentError(
+            f"The feed for {tensor!r}, a {type(value).__name__}, cannot be read: {error}",
+            node=producer(tensor),
+        ) from error
 
 
 def own_copy(value: Any) -> Any:

@@ -1,14 +1,24 @@
 """Where a Session's steps run: in this process, or on a server (distributed/client.py)."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, Protocol
 
+import numpy as np
+
+from workbench.devices.device import Gpu
 from workbench.devices.discovery import make_devices
+from workbench.devices.handover import borrow, card_of, follow_the_caller, on_host
+from workbench.errors import ResourceExhaustedError, WorkbenchError
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
 from workbench.graph.graph import Graph
-from workbench.passes.lowering import Options, Request
+from workbench.passes.lowering import Lowering, Options, Request
+from workbench.runtime.arguments import read_foreign
+from workbench.runtime.exhaustion import largest_live, release_frames
 from workbench.runtime.explanation import Explanation
+from workbench.runtime.failures import exhausted_at
 from workbench.runtime.plan import Plan
 from workbench.runtime.planner import Planner
 from workbench.runtime.resources import Resources
@@ -70,8 +80,17 @@ class LocalExecutor:
     ) -> None:
         self.resources = Resources(make_devices(cpus, gpus, emulate), threads)
         self.devices = tuple(device.info for device in self.resources.devices.values())
+        self._graph = graph
         self._planner = Planner(graph, self.resources, options)
         self.warm = self._planner.warm
+        self._gpus = {
+            (device.info.number, device.info.emulated): device
+            for device in self.resources.devices.values()
+            if isinstance(device, Gpu)
+        }
+        self._shares_memory = False
+        """Whether GPU arrays have passed to or from the caller. Each step then has to be ordered
+        after the caller's own stream, so none takes the warm way."""
 
     @property
     def jit(self) -> bool:
@@ -93,11 +112,41 @@ class LocalExecutor:
     def step(
         self, key: Hashable, request: Request, values: Sequence[Any], traced: bool
     ) -> tuple[list[Any], StepRecord | None]:
-        plan = self._planner.plan(request)
-        outcome = plan.run(values, traced)
-        if self.warm.get(key) is not plan:
+        if any(map(card_of, values)):
+            request, values = self._borrow(request, values)
+        if self._gpus and (request.fed_on or request.on_device):
+            self._shares_memory = True
+            self.warm.clear()
+        try:
+            plan = self._planner.plan(request)
+            if self._shares_memory:
+                follow_the_caller(self._gpus.values())
+            outcome = plan.run(values, traced)
+        except ResourceExhaustedError as error:
+            self.account_for(error, request, values)
+            raise
+        if not self._shares_memory and self.warm.get(key) is not plan:
             self._planner.keep_warm(key, request, plan)
         return outcome
+
+    def account_for(self, error: WorkbenchError, request: Request, values: Sequence[Any]) -> None:
+        if (node := exhausted_at(error)) is not None:
+            release_frames(error)
+            graph, homes = self._graph._snapshot(), dict(self.resources.state.homes)
+            lowering = Lowering(graph, request, self.devices, self._planner.options, homes)
+            with suppress(WorkbenchError, MemoryError):  # the error is worth more than this
+                shapes = [v.shape if hasattr(v, "shape") else np.shape(v) for v in values]
+                error.message += f"\n{largest_live(lowering, shapes, node)}"
+                error.args = (error.message,)
+
+    def _borrow(self, request: Request, values: Sequence[Any]) -> tuple[Request, list[Any]]:
+        gpus = [(card := card_of(value)) and self._gpus.get(card) for value in values]
+        fed = [
+            read_foreign(tensor, partial(borrow, gpu=gpu) if gpu else on_host, value)
+            for tensor, gpu, value in zip(request.feeds, gpus, values, strict=True)
+        ]
+        fed_on = tuple(gpu.info if gpu else None for gpu in gpus) if any(gpus) else ()
+        return request._replace(fed_on=fed_on), fed
 
     def explain(self, request: Request) -> Explanation:
         return self._planner.explain(request)

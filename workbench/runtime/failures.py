@@ -1,7 +1,9 @@
 """Turning whatever a kernel raised into an error that names the node, its inputs and its line."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from workbench.errors import (
     InternalError,
@@ -11,6 +13,22 @@ from workbench.errors import (
 )
 from workbench.graph.node import Node
 
+# CuPy's pool raises a MemoryError. The driver and CUDA's libraries, which allocate for themselves,
+# raise RuntimeErrors whose text starts with the name of a status.
+_OUT_OF_MEMORY = re.compile(
+    r"cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|CU[A-Z]+_STATUS_ALLOC(ATION)?_FAILED"
+)
+_EXHAUSTED_AT: WeakKeyDictionary[BaseException, Node] = WeakKeyDictionary()
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.match(str(error)))
+
+
+def exhausted_at(error: BaseException) -> Node | None:
+    """If `blame` made `error` for lack of memory, the plan's node that it blamed."""
+    return _EXHAUSTED_AT.get(error)
+
 
 def blame(node: Node, error: BaseException, inputs: Mapping[str, Any]) -> BaseException:
     """`inputs` has the values that the kernel was given, by tensor name."""
@@ -19,7 +37,7 @@ def blame(node: Node, error: BaseException, inputs: Mapping[str, Any]) -> BaseEx
     kind: type[WorkbenchError] = InternalError
     if isinstance(error, WorkbenchError):
         kind = type(error)
-    elif isinstance(error, MemoryError):
+    elif is_out_of_memory(error):
         kind = ResourceExhaustedError
     elif isinstance(error, ValueError | IndexError | ArithmeticError | TypeError):
         kind = InvalidArgumentError
@@ -37,4 +55,6 @@ def blame(node: Node, error: BaseException, inputs: Mapping[str, Any]) -> BaseEx
         lines.append('  made in File "{}", line {}'.format(*node.source))
     blamed = kind("\n".join(lines), node=name)
     blamed.__cause__ = error
+    if kind is ResourceExhaustedError:
+        _EXHAUSTED_AT[blamed] = node
     return blamed

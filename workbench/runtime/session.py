@@ -9,14 +9,15 @@ from typing import Any, Self
 
 from workbench._seam import reach
 from workbench.devices.discovery import check_count
-from workbench.errors import InvalidArgumentError
+from workbench.devices.handover import card_of, on_host
+from workbench.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.graph import Graph
 from workbench.passes.lowering import Options, Request
-from workbench.runtime.arguments import LEAVES, flatten, resolve, unflatten
+from workbench.runtime.arguments import LEAVES, flatten, read_foreign, resolve, unflatten
 from workbench.runtime.executor import Executor, LocalExecutor
 from workbench.runtime.explanation import Explanation
-from workbench.runtime.plan import quiet
+from workbench.runtime.plan import Plan, quiet
 from workbench.runtime.planner import MAX_PLANS
 from workbench.trace import tracer
 from workbench.trace.record import StepRecord
@@ -101,26 +102,39 @@ class Session:
     def jit(self, on: bool) -> None:
         self._executor.set_jit(bool(on))
 
-    def run(self, fetches: Any, feeds: Feeds = None, *, targets: Any = ()) -> Any:
+    def run(
+        self, fetches: Any, feeds: Feeds = None, *, targets: Any = (), on_device: bool = False
+    ) -> Any:
         """Run one step, and give the fetches' values in the fetches' own structure.
 
         Fetches and the keys of `feeds` are tensors or names. `targets` run, but give no value.
+
+        A CuPy array or another DLPack tensor is read where it lies. With `on_device`, what a GPU
+        computes stays there too, as an array that can be fed again, or copied back by `get`.
+
+        >>> with wb.Graph() as g, wb.device("gpu:0"):
+        ...     y = wb.placeholder("int32", name="x") * 2
+        >>> session = wb.Session(g, emulate=True)
+        >>> doubled = session.run(y, {"x": [1, 2]}, on_device=True)
+        >>> session.run(y, {"x": doubled}, on_device=True).get()
+        array([4, 8], dtype=int32)
         """
         feeds = feeds if type(feeds) is dict else _as_dict(feeds)
         key = _key(fetches, feeds, targets)
         plan = self._warm.get(key)
-        if plan is None or plan.edits != self._graph._edits or _tracers:
+        if plan is None or plan.edits != self._graph._edits or _tracers or on_device:
             request = self._known_request(key, fetches, feeds, targets)
+            request = self._staying(request) if on_device else request
             results = self._step(key, request, [*feeds.values()])[0]
         else:
             try:
                 results = quiet().run(plan.function, *feeds.values())
             except Exception as error:
-                plan.raise_for_node(error)
+                results = self._after_failure(key, plan, [*feeds.values()], error)
         return results[0] if isinstance(fetches, LEAVES) else unflatten(fetches, iter(results))
 
     def make_callable(
-        self, fetches: Any, feeds: Any = (), *, targets: Any = ()
+        self, fetches: Any, feeds: Any = (), *, targets: Any = (), on_device: bool = False
     ) -> Callable[..., Any]:
         """A function that runs this step, taking the feeds by position. It is the quickest way.
 
@@ -130,6 +144,7 @@ class Session:
         42
         """
         request = self._request(fetches, _names(feeds), targets)
+        request = self._staying(request) if on_device else request
         self._executor.prepare(request)
         single, fetches = isinstance(fetches, LEAVES), unflatten(fetches, iter(flatten(fetches)))
         key, find, graph, count = object(), self._warm.get, self._graph, len(request.feeds)
@@ -142,19 +157,26 @@ class Session:
                 try:
                     results = quiet().run(plan.function, *values)
                 except Exception as error:
-                    plan.raise_for_node(error)
+                    results = self._after_failure(key, plan, values, error)
             return results[0] if single else unflatten(fetches, iter(results))
 
         return step
 
     def trace(
-        self, fetches: Any, feeds: Feeds = None, *, targets: Any = (), steps: int = 1
+        self,
+        fetches: Any,
+        feeds: Feeds = None,
+        *,
+        targets: Any = (),
+        steps: int = 1,
+        on_device: bool = False,
     ) -> Trace:
         """Run `steps` steps and record them. The trace's `result` is the last one's."""
         check_count("steps", steps, 1, MAX_TRACED_STEPS)
         feeds = _as_dict(feeds)
         key, values = _key(fetches, feeds, targets), [*feeds.values()]
         request = self._known_request(key, fetches, feeds, targets)
+        request = self._staying(request) if on_device else request
         records = []
         for _ in range(steps):
             results, record = self._step(key, request, values, traced=True)
@@ -215,6 +237,27 @@ class Session:
             known = self._requests[key] = edits, self._request(fetches, feeds, targets)
         return known[1]
 
+    def _staying(self, request: Request) -> Request:
+        if self._executor.target:
+            raise UnimplementedError(
+                f"A result cannot stay on a device of {self._executor.target}, which is another "
+                "process. Leave out on_device, or keep the value there in a wb.variable."
+            )
+        return request._replace(on_device=True)
+
+    def _after_failure(
+        self, key: Hashable, plan: Plan, values: Sequence[Any], error: Exception
+    ) -> list[Any]:
+        """A warm step looks at nothing first, so this is where it meets a feed that is on a GPU."""
+        if any(map(card_of, values)):  # feeds are read before any node runs
+            return self._step(key, plan.request, values)[0]
+        try:
+            plan.raise_for_node(error)
+        except ResourceExhaustedError as blamed:
+            assert isinstance(self._executor, LocalExecutor)  # no other has warm plans
+            self._executor.account_for(blamed, plan.request, values)
+            raise
+
     def _step(
         self, key: Hashable, request: Request, values: Sequence[Any], traced: bool = False
     ) -> tuple[list[Any], StepRecord | None]:
@@ -223,6 +266,8 @@ class Session:
             raise InvalidArgumentError(
                 f"This step takes a value for each of {list(request.feeds)}, but got {len(values)}."
             )
+        if self._executor.target and any(map(card_of, values)):
+            values = [*map(read_foreign, request.feeds, itertools.repeat(on_host), values)]
         results, record = self._executor.step(key, request, values, traced or bool(_tracers))
         if record is not None:
             tracer.report_step(record, self._graph)
