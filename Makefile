@@ -8,6 +8,7 @@ LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-hea
 
 PACKAGES := $(VENV)/.installed
 PEERS := $(VENV)/.peers-installed
+NVRTC := $(VENV)/nvrtc/.installed
 NODE_PACKAGES := extension/node_modules/.package-lock.json
 VIEWS := workbench/static/views.js
 LAB_EXTENSION := share/jupyter/labextensions/dataflow-workbench
@@ -18,7 +19,7 @@ LAB_EXTENSION := share/jupyter/labextensions/dataflow-workbench
 lab: setup
 	$(BIN)/workbench lab notebooks $(LAB_ARGS)
 
-test: setup
+test: setup $(NVRTC)
 	$(NPM) test
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
 
@@ -39,6 +40,7 @@ wheel: $(PACKAGES) $(NODE_PACKAGES)
 lock: | $(PACKAGES)
 	$(LOCK) pyproject.toml --extra cluster --group dev --output-file requirements/dev.txt
 	$(LOCK) --group peers --constraints requirements/dev.txt --output-file requirements/peers.txt
+	$(LOCK) --group nvrtc --output-file requirements/nvrtc.txt
 
 # Generated modules refuse a protobuf older than their compiler's, so this one is for our floor.
 wire: | $(PACKAGES)
@@ -64,6 +66,11 @@ $(PACKAGES): pyproject.toml requirements/dev.txt
 $(PEERS): $(PACKAGES) requirements/peers.txt
 	$(BIN)/python -m pip install --quiet --no-deps --requirement requirements/peers.txt
 	touch $@
+
+# Kept off the import path, where CuPy would prefer this old release to the machine's own.
+$(NVRTC): requirements/nvrtc.txt | $(PACKAGES)
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(@D) --requirement $<
+	mkdir -p $(@D) && touch $@
 
 $(NODE_PACKAGES): extension/package.json extension/package-lock.json
 	$(NPM) ci

@@ -1,0 +1,62 @@
+"""NVIDIA's compiler, which needs no card, and what its output says about each kernel.
+
+It is the oldest release that the CUDA extras support. `make test` installs it beside the
+environment's packages and not among them, where CuPy would prefer it to the machine's own.
+"""
+
+import ctypes
+import functools
+import re
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.support.cuda_tools import missing
+
+_FOLDER = Path(sys.prefix, "nvrtc", "nvidia", "cuda_nvrtc", "lib")
+
+
+class Compiled(NamedTuple):
+    cubin: bytes
+    ptx: str
+    log: str
+
+    def resources(self):
+        """By kernel: its registers, and its bytes of stack and of spilled registers."""
+        pattern = (
+            r"entry function '(\w+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores"
+            r".*?Used (\d+) registers"
+        )
+        return {
+            name: {"registers": int(registers), "stack": int(stack), "spilled": int(spilled)}
+            for name, stack, spilled, registers in re.findall(pattern, self.log, re.DOTALL)
+        }
+
+
+@functools.cache
+def _library():
+    if not _FOLDER.is_dir():
+        missing("NVRTC is not installed; `make test` installs it on Linux for x86-64")
+    (builtins,) = _FOLDER.glob("libnvrtc-builtins.so.*")
+    ctypes.CDLL(str(builtins))  # NVRTC opens it by name, and its folder is on no search path
+    return ctypes.CDLL(str(_FOLDER / "libnvrtc.so.12"))
+
+
+def compile_cuda(source, options=(), arch="sm_80"):
+    """Raises SyntaxError with the compiler's log. CuPy adds -ftz=true to any options."""
+    nvrtc, program = _library(), ctypes.c_void_p()
+    flags = [flag.encode() for flag in (*options, "-ftz=true", f"-arch={arch}", "-Xptxas=-v")]
+
+    def output(name):
+        getattr(nvrtc, f"nvrtcGet{name}Size")(program, ctypes.byref(size := ctypes.c_size_t()))
+        getattr(nvrtc, f"nvrtcGet{name}")(program, data := ctypes.create_string_buffer(size.value))
+        return data
+
+    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernels.cu", 0, None, None)
+    try:
+        if nvrtc.nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags)):
+            raise SyntaxError(output("ProgramLog").value.decode()[:4000])
+        texts = (output(name).value.decode() for name in ("PTX", "ProgramLog"))
+        return Compiled(output("CUBIN").raw, *texts)
+    finally:
+        nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
