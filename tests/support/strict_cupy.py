@@ -1,117 +1,66 @@
 """A strict stand-in for CuPy, so that the CUDA device's code runs where there is no GPU.
 
-It computes with NumPy, offers only names that CuPy has, and refuses what CuPy refuses. It also
-keeps a vector clock per stream, and refuses to read an array whose writer is not known to have
-finished: on a card, that would be a race. Passing here never counts as a run on a GPU.
+It computes with NumPy, offers only names that CuPy has, and refuses what CuPy refuses. Its streams,
+memory and graphs are in `strict_cuda`, which refuses races. Passing here never counts as a run on
+a GPU.
 """
 
 import contextlib
 import operator
-import threading
-import time
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import scipy.sparse
 import scipy.special
 
-CARDS = 2
-_thread = threading.local()
-_lock = threading.RLock()
-_finished = {}  # per stream, how much of its work the host has waited for
+from tests.support import strict_cuda
+from tests.support.strict_cuda import _stack, _stream, counts, refuse_in_capture
 
-
-def _merge(into, other):
-    for stream, count in other.items():
-        into[stream] = max(into.get(stream, 0), count)
-
-
-def _stack(name):
-    return _thread.__dict__.setdefault(name, [])
-
-
-def _card():
-    return (_stack("cards") or [0])[-1]
-
-
-def _stream():
-    if not _stack("streams"):
-        raise RuntimeError("work on the default stream is not ordered with non-blocking streams")
-    stream = _stack("streams")[-1]
-    if stream.card != _card():
-        raise RuntimeError("the current stream belongs to another device")
-    return stream
-
-
-class Device:
-    def __init__(self, card):
-        if not 0 <= card < CARDS:
-            raise RuntimeError("cudaErrorInvalidDevice")
-        self.id = card
-
-    def __enter__(self):
-        _stack("cards").append(self.id)
-
-    def __exit__(self, *_):
-        _stack("cards").pop()
-
-
-class Event:
-    def __init__(self, card, clock):
-        self.card, self.clock, self.time_ns = card, clock, time.perf_counter_ns()
-
-    def synchronize(self):
-        with _lock:
-            _merge(_finished, self.clock)
-
-
-class Stream:
-    def __init__(self, non_blocking=False):
-        self.card, self.clock = _card(), {self: 0}
-
-    def __enter__(self):
-        _stack("streams").append(self)
-
-    def __exit__(self, *_):
-        _stack("streams").pop()
-
-    def advance(self):
-        with _lock:
-            self.clock[self] += 1
-            return self, self.clock[self]
-
-    def record(self):
-        if self.card != _card():
-            raise RuntimeError("cudaErrorInvalidResourceHandle: the event is another device's")
-        with _lock:
-            self.advance()
-            return Event(self.card, dict(self.clock))
-
-    def wait_event(self, event):
-        with _lock:
-            _merge(self.clock, event.clock)
-
-
-def get_elapsed_time(start, end):
-    for event in (start, end):
-        if any(_finished.get(stream, 0) < count for stream, count in event.clock.items()):
-            raise RuntimeError("cudaErrorNotReady")
-    if start.card != end.card:
-        raise RuntimeError("cudaErrorInvalidResourceHandle")
-    return float(np.float32((end.time_ns - start.time_ns) / 1e6))
+limit_bytes = None
+"""How much memory a card has."""
 
 
 def _read(value):
     if isinstance(value, ndarray):
-        stream, (writer, count) = _stream(), value._written
-        if writer.card != stream.card:
-            raise ValueError("the array is on another device than the current one")
-        if max(stream.clock.get(writer, 0), _finished.get(writer, 0)) < count:
-            raise RuntimeError("race: the array's writer on another stream may not have finished")
+        value._memory.use(writes=False)
         return value._data
     if isinstance(value, bool | int | float | complex | np.generic):
         return value
     raise TypeError(f"Unsupported type {type(value)}")
+
+
+def queue(effect, reads=(), writes=()):
+    """A kernel that works in place. It runs now, or in a capture is only recorded."""
+    for array in reads:
+        _read(array)
+    for array in writes:
+        array._memory.use(writes=True)
+    counts["kernels"] += 1
+    _stream().run(effect)
+
+
+def _make(compute, *inputs):
+    """A kernel's result, or a view. In a capture it is rubbish until the graph is launched."""
+
+    def evaluate():
+        with np.errstate(all="ignore"):
+            return compute(*[getattr(value, "_data", value) for value in inputs])
+
+    for value in inputs:
+        if not isinstance(value, ndarray):
+            _read(value)
+    data = np.asarray(evaluate())
+    for value in inputs:
+        if isinstance(value, ndarray) and np.may_share_memory(data, value._data):
+            return ndarray(data, value._memory)
+    for value in inputs:
+        _read(value)
+    counts["kernels"] += 1
+    result = ndarray(data)
+    if _stream().recorded is not None and data.size:
+        _stream().run(lambda: np.copyto(data, evaluate()))
+        data[...] = 113
+    return result
 
 
 def _function(function, arrays=1, allowed=()):
@@ -121,18 +70,26 @@ def _function(function, arrays=1, allowed=()):
         if refused := options.keys() - set(allowed):
             raise TypeError(f"Wrong arguments {refused}")
         out = options.pop("out", None)
-        with np.errstate(all="ignore"):
-            result = function(*map(_read, arguments[:arrays]), *arguments[arrays:], **options)
+        rest = arguments[arrays:]
+        result = _make(lambda *data: function(*data, *rest, **options), *arguments[:arrays])
         if out is None:
-            return ndarray(result)
-        out[...] = ndarray(result)
+            return result
+        out[...] = result
         return out
 
     return call
 
 
+def _uncaptured(function, what):
+    def call(*arguments, **options):
+        refuse_in_capture(what)
+        return function(*arguments, **options)
+
+    return call
+
+
 def _joining(function):
-    return lambda parts, axis=0: ndarray(function([_read(part) for part in parts], axis))
+    return lambda parts, axis=0: _make(lambda *data: function(data, axis), *parts)
 
 
 def _wrapped(key, shape):
@@ -140,7 +97,7 @@ def _wrapped(key, shape):
     items = key if isinstance(key, tuple) else (key,)
     if not any(isinstance(item, ndarray) for item in items):
         return key
-    items = [_read(item) if isinstance(item, ndarray) else item for item in items]
+    items = [item._data if isinstance(item, ndarray) else item for item in items]
     unnamed = len(shape) - sum(item is not None and item is not ... for item in items)
     axis = 0
     for position, item in enumerate(items):
@@ -150,14 +107,53 @@ def _wrapped(key, shape):
     return tuple(items)
 
 
+def _index_arrays(key):
+    arrays = [i for i in (key if isinstance(key, tuple) else (key,)) if isinstance(i, ndarray)]
+    if any(array.dtype == bool for array in arrays):
+        refuse_in_capture("a mask, which waits for its count,")
+    return arrays
+
+
+class _Pointer:
+    def __init__(self, array):
+        self._array, self.ptr = array, array._data.ctypes.data
+
+    def copy_from_device_async(self, src, size, stream=None):
+        """Bytes, whatever the strides are, and from any card."""
+        source, target = src._array, self._array
+        if not (source.flags.c_contiguous and target.flags.c_contiguous):
+            raise RuntimeError("the bytes of a strided array are not its elements")
+        if not size == source.nbytes == target.nbytes:
+            raise RuntimeError("cudaErrorInvalidValue")
+        counts["peer copies"] += source.device.id != target.device.id
+        source._memory.use(writes=False, any_card=True)
+        target._memory.use(writes=True)
+        into, data = target._data, source._data
+        _stream().run(lambda: np.copyto(into, data.reshape(into.shape)))
+
+
 class ndarray:
     __array_ufunc__ = None
 
-    def __init__(self, data):
+    def __init__(self, data, memory=None):
         self._data = np.asarray(data)  # so a reduction gives a 0-d array, not a scalar
         if self._data.dtype.kind not in "biufc":
             raise ValueError(f"Unsupported dtype {self._data.dtype}")
-        self._written = _stream().advance()
+        self._memory = memory or strict_cuda.Memory(self._data.nbytes, limit_bytes)
+
+    flags = property(operator.attrgetter("_data.flags"))
+    itemsize = property(operator.attrgetter("_data.itemsize"))
+    data = property(_Pointer)
+    device = property(lambda self: strict_cuda.Device(self._memory.card))
+
+    def __dlpack_device__(self):
+        return 2, self._memory.card
+
+    def __dlpack__(self, **_):
+        return self
+
+    def fill(self, value):
+        self[...] = value
 
     shape, dtype, ndim, size, nbytes = (
         property(operator.attrgetter(f"_data.{name}"))
@@ -174,7 +170,10 @@ class ndarray:
         return int(self.get())
 
     def __getitem__(self, key):
-        return ndarray(_read(self)[_wrapped(key, self.shape)])
+        if not isinstance(key, tuple):
+            key = (key,)
+        whole = key if any(item is ... for item in key) else (*key, ...)  # a view, even if 0-d
+        return _make(lambda data, *_: data[_wrapped(whole, data.shape)], self, *_index_arrays(key))
 
     @property
     def base(self):
@@ -185,30 +184,38 @@ class ndarray:
         return {"data": (self._data.ctypes.data, False)}
 
     def __setitem__(self, key, value):
-        data, value = _read(self), _read(value)
-        if isinstance(key, ndarray) and key.ndim == 1 and np.ndim(value) == self.ndim:
-            key, value = key[::-1], value[::-1]  # of repeated writes any may win: here, the first
-        data[_wrapped(key, self.shape)] = value
-        self._written = _stream().advance()
+        reads, data, new = [value, *_index_arrays(key)], self._data, _read(value)
+        if isinstance(key, ndarray) and key.ndim == 1 and np.ndim(new) == self.ndim:
+            key, new = key[::-1], new[::-1]  # of repeated writes any may win: here, the first
+        queue(lambda: data.__setitem__(_wrapped(key, data.shape), new), reads, [self])
 
     def get(self, stream=None, order="C", out=None, blocking=True):
+        refuse_in_capture("a copy to the host")
+        counts["downloads"] += 1
         host = np.array(_read(self), order=order)
+        if out is not None:
+            if (out.dtype, out.shape) != (self.dtype, self.shape):
+                raise TypeError("`out` must have the array's dtype and shape")
+            strict_cuda.deliver(host, out)
         if blocking:
-            _stream().record().synchronize()
-        return host
+            _stream().synchronize()
+        return host if out is None else out
 
     def set(self, arr, stream=None):
         if not isinstance(arr, np.ndarray) or (arr.dtype, arr.shape) != (self.dtype, self.shape):
             raise TypeError("Only a numpy.ndarray of the same dtype and shape can be set")
+        refuse_in_capture("a copy from the host")
+        counts["uploads"] += 1
+        self._memory.use(writes=True)
+        strict_cuda.use_host_memory(arr)
         self._data[...] = arr
-        self._written = _stream().advance()
 
     strides = property(operator.attrgetter("_data.strides"))
     T = property(_function(np.transpose))
     astype = _function(np.ndarray.astype, allowed=["copy"])
 
 
-for _name in ["reshape", "transpose", "squeeze", "swapaxes", "conj", "copy", "all", "any"]:
+for _name in ["reshape", "transpose", "squeeze", "swapaxes", "conj", "copy", "all", "any", "view"]:
     setattr(ndarray, _name, _function(getattr(np.ndarray, _name)))
 for _name in ["add", "sub", "mul", "truediv", "floordiv", "lt"]:
     setattr(ndarray, f"__{_name}__", _function(getattr(operator, _name), arrays=2))
@@ -216,16 +223,20 @@ for _name in ["add", "sub", "mul", "truediv", "floordiv", "lt"]:
 
 for _name in ["min", "max", "diagonal"]:
     setattr(ndarray, _name, _function(getattr(np.ndarray, _name)))
-for _name in ["__le__", "__gt__", "__ge__", "__and__", "__rsub__"]:
+for _name in ["__le__", "__gt__", "__ge__", "__and__", "__rsub__", "__radd__", "__rmul__"]:
     setattr(ndarray, _name, _function(getattr(np.ndarray, _name), arrays=2))
+
+
+ndarray.__neg__ = _function(np.negative)
+ndarray.__matmul__ = _uncaptured(_function(np.matmul, 2), "cuBLAS")
 
 
 def _atomic(ufunc, dtypes):
     def at(a, indices, values):
         if a.dtype.name not in dtypes.split():
             raise TypeError(f"cupy.{ufunc.__name__}.at only supports {dtypes} as data type")
-        ufunc.at(_read(a), _wrapped(indices, a.shape), _read(values))
-        a._written = _stream().advance()
+        data, new, reads = a._data, _read(values), _index_arrays(indices)
+        queue(lambda: ufunc.at(data, _wrapped(indices, data.shape), new), reads, [a])
 
     return at
 
@@ -243,6 +254,7 @@ def _solver(function):
     """A singular matrix gives NaN, unless `cupyx.errstate` asks for an error."""
 
     def call(*arrays):
+        refuse_in_capture("cuSOLVER")
         if arrays[0].shape[:-1] != arrays[-1].shape[:-1]:
             raise ValueError("a must have (..., M, M) shape and b must have (..., M, K)")
         try:
@@ -258,14 +270,17 @@ def _solver(function):
 def _add_array_routines(cupy):
     cupy.add.at = _atomic(np.add, "int32 float16 float32 float64 uint32 uint64")
     cupy.maximum.at = _atomic(np.maximum, "int32 float32 float64 uint32 uint64")
-    cupy.arange = lambda *bounds, dtype=None: ndarray(np.arange(*bounds, dtype=dtype))
+    cupy.arange = lambda *bounds, dtype=None: _make(lambda: np.arange(*bounds, dtype=dtype))
     cupy.take = _function(lambda a, i, axis=None: np.take(a, i, axis, mode="wrap"), 2, ["axis"])
     cupy.take_along_axis = _function(np.take_along_axis, 2, ["axis"])
     cupy.trunc, cupy.ldexp = _function(np.trunc, 1, ["out"]), _function(np.ldexp, 2)
-    cupy.frexp = lambda x: tuple(map(ndarray, np.frexp(_read(x))))
+    cupy.frexp = lambda x: (_make(lambda v: np.frexp(v)[0], x), _make(lambda v: np.frexp(v)[1], x))
     cupy.isin = _function(np.isin, 2, ["invert"])
     cupy.argsort = _function(np.argsort, 1, ["axis", "kind"])
-    cupy.roll, cupy.argwhere = _function(np.roll, 1, ["axis"]), _function(np.argwhere)
+    cupy.roll, cupy.argwhere = (
+        _function(np.roll, 1, ["axis"]),
+        _uncaptured(_function(np.argwhere), "argwhere, which waits,"),
+    )
     for name in ("cumsum", "cumprod"):
         setattr(cupy, name, _function(getattr(np, name), 1, ["axis", "dtype"]))
     cupy.ascontiguousarray = _function(np.ascontiguousarray)
@@ -274,7 +289,9 @@ def _add_array_routines(cupy):
     cupy.linalg = SimpleNamespace(
         inv=_solver(np.linalg.inv),
         solve=_solver(np.linalg.solve),
-        qr=lambda a, mode="reduced": tuple(map(ndarray, np.linalg.qr(_read(a), mode))),
+        qr=_uncaptured(
+            lambda a, mode="reduced": tuple(map(ndarray, np.linalg.qr(_read(a), mode))), "cuSOLVER"
+        ),
     )
 
 
@@ -286,6 +303,7 @@ class _Sparse:
         _stream()
 
     def __matmul__(self, other):
+        refuse_in_capture("cuSPARSE")
         return ndarray(self._matrix @ _read(other))
 
 
@@ -294,9 +312,11 @@ class _Generator:
         self._rng = np.random.default_rng(seed)
 
     def random(self, size=None, dtype=np.float64):
+        refuse_in_capture("a random generator")
         return ndarray(self._rng.random(size, dtype))
 
     def standard_normal(self, size=None, dtype=np.float64):
+        refuse_in_capture("a random generator")
         return ndarray(self._rng.standard_normal(size, dtype))
 
 
@@ -314,39 +334,63 @@ def _module(name, **contents):
 
 
 def _array(value, dtype=None):
-    return ndarray(np.array(_read(value) if isinstance(value, ndarray) else value, dtype))
+    if isinstance(value, ndarray):
+        return _make(lambda data: np.array(data, dtype), value)
+    refuse_in_capture("a copy from the host")
+    counts["uploads"] += 1
+    return ndarray(np.array(value, dtype))
+
+
+def _empty(shape, dtype=float):
+    array = ndarray(np.full(shape, 113, dtype))
+    array._memory.written.clear()  # no kernel has run
+    return array
+
+
+def _from_dlpack(tensor):
+    """The producer orders its work before the consumer's current stream."""
+    array = tensor.__dlpack__(stream=None)
+    if _stack("streams"):
+        _stream().wait_event(SimpleNamespace(clock=dict(array._memory.written)))
+    return ndarray(array._data, array._memory)
+
+
+def _raw_module(**arguments):
+    from tests.support import cuda_host  # which imports this module
+
+    return cuda_host.RawModule(**arguments)
 
 
 def modules():
     """What to put in `sys.modules`."""
-    runtime = SimpleNamespace(
-        getDeviceCount=lambda: CARDS, getDeviceProperties=lambda _: {"name": b"stand-in"}
-    )
     cupy = _module(
         "cupy",
         ndarray=ndarray,
         array=_array,
         asarray=_array,
-        empty=lambda shape, dtype: ndarray(np.empty(shape, dtype)),
-        zeros=lambda shape, dtype: ndarray(np.zeros(shape, dtype)),
-        full=lambda shape, value, dtype: ndarray(np.full(shape, value, dtype)),
+        empty=_empty,
+        zeros=lambda shape, dtype: _make(lambda: np.zeros(shape, dtype)),
+        full=lambda shape, value, dtype: _make(lambda: np.full(shape, value, dtype)),
+        copyto=lambda target, source: target.__setitem__(..., source),
+        from_dlpack=_from_dlpack,
+        RawModule=_raw_module,
+        fuse=lambda: lambda function: function,
         where=_function(np.where, arrays=3),
         concatenate=_joining(np.concatenate),
         stack=_joining(np.stack),
         random=SimpleNamespace(default_rng=_Generator),
-        cuda=SimpleNamespace(
-            Device=Device, Stream=Stream, get_elapsed_time=get_elapsed_time, runtime=runtime
-        ),
+        cuda=strict_cuda.namespace(),
     )
     for name in _UFUNCS.split():
         ufunc = getattr(np, name)
         setattr(cupy, name, _function(ufunc, ufunc.nin, ["out", "dtype"]))
-    for name in ("sum", "prod"):
+    for name in ("sum", "prod", "mean"):
         setattr(cupy, name, _function(getattr(np, name), 1, ["axis", "dtype", "keepdims"]))
     for name in ("max", "min", "all", "any", "argmax", "argmin"):
         setattr(cupy, name, _function(getattr(np, name), 1, ["axis", "keepdims"]))
     for name in ("real", "imag", "zeros_like", "ones_like", "expand_dims", "broadcast_to"):
         setattr(cupy, name, _function(getattr(np, name)))
+    cupy.matmul = _uncaptured(cupy.matmul, "cuBLAS")
     _add_array_routines(cupy)
     special = {
         name: _function(getattr(scipy.special, name), 1, ["out"])

@@ -3,13 +3,18 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.devices.device import Gpu
+from workbench.devices.device import Copy, Event, Gpu, queue_copy
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
+
+MAX_STAGED_BYTES = 256 << 20
+"""CuPy's pool keeps pinned memory for good, and the system cannot page it out. So a larger tensor
+is left to the driver, which stages it piece by piece while the calling thread waits."""
 
 
 class CudaStream:
@@ -25,9 +30,9 @@ class CudaStream:
         with self._cuda.Device(self._card), self.raw:
             yield
 
-    def record(self) -> Any:
+    def record(self, timed: bool = False) -> Any:
         with self._cuda.Device(self._card):  # an event belongs to the device that was current
-            return self.raw.record()
+            return self.raw.record(self._cuda.Event(disable_timing=not timed))
 
     def wait_event(self, event: Any) -> None:
         self.raw.wait_event(event)
@@ -45,14 +50,18 @@ class CudaGraph(NamedTuple):
 
 class CudaGpu(Gpu):
     compute: CudaStream
-    copies: CudaStream
+    uploads: CudaStream
+    downloads: CudaStream
 
     def __init__(self, info: DeviceInfo, card: int) -> None:
         import cupy
 
         super().__init__(info)
         self.xp, self._card = cupy, card
-        self.compute, self.copies = CudaStream(cupy, card), CudaStream(cupy, card)
+        self.compute, self.uploads, self.downloads, self._idle = (
+            CudaStream(cupy, card) for _ in range(4)
+        )
+        self._nvtx = cupy.cuda.nvtx
 
     def activate(self) -> Any:
         return self.compute.current()
@@ -67,8 +76,12 @@ class CudaGpu(Gpu):
         with self.activate():
             return np.asarray(array.get())
 
-    def launch(self, kernel: Callable[..., Any], inputs: Sequence[Any], outputs: int) -> Any:
+    def launch(
+        self, kernel: Callable[..., Any], inputs: Sequence[Any], outputs: int, name: str = ""
+    ) -> Any:
+        self._nvtx.RangePush(name)
         results = kernel(*inputs)  # CuPy's own calls only queue work on the current stream
+        self._nvtx.RangePop()
         return (None,) * outputs if results is None and outputs > 1 else results
 
     def capture(self, work: Callable[[], object]) -> Callable[[], object]:
@@ -86,20 +99,59 @@ class CudaGpu(Gpu):
                 raise
             return CudaGraph(stream.raw.end_capture(), self.compute, (work, stream, pool))
 
-    def upload(self, value: Array) -> Any:
-        # The pool reuses memory per stream, so the copy's target comes from the copy stream.
-        with self.copies.current():
+    def upload(self, value: Array, timed: bool) -> Copy:
+        # The pool reuses memory per stream, so a copy's target comes from the copy's own stream.
+        with self.uploads.current():
             array = self.xp.empty(value.shape, value.dtype)
-            array.set(value)
-        return array
+            if _is_staged(value):
+                staged = self._pinned_like(value)
+                np.copyto(staged, value)
+            else:
+                staged = np.asarray(value, order="C")
+            return queue_copy(self.uploads, partial(array.set, staged), (staged, array), timed)
 
-    def download(self, array: Any) -> Array:
-        with self.copies.current():
-            return np.asarray(array.get(blocking=False))
+    def download(self, array: Any, timed: bool, failed: Callable[[BaseException], None]) -> Copy:
+        array = self.offer(array)
+        self.downloads.wait_event(self.compute.record())
+        with self.downloads.current():
+            is_staged = _is_staged(array)
+            staged = self._pinned_like(array) if is_staged else np.empty(array.shape, array.dtype)
+            move = partial(array.get, out=staged, blocking=False)
+            return queue_copy(self.downloads, move, (array, staged), timed)
+
+    def collect(self, download: Copy) -> Array:
+        value: Array = download.target
+        return value.copy() if _is_staged(value) else value
+
+    def offer(self, array: Any) -> Any:
+        if array.flags.c_contiguous:
+            return array
+        with self.activate():
+            return array.copy()
+
+    def copy_from_peer(
+        self, array: Any, ready: Event, timed: bool, failed: Callable[[BaseException], None]
+    ) -> Copy:
+        # CuPy turns on peer access where the cards have it. Elsewhere the driver relays the bytes.
+        with self.uploads.current():
+            target = self.xp.empty(array.shape, array.dtype)
+            self.uploads.wait_event(ready)
+            move = partial(target.data.copy_from_device_async, array.data, array.nbytes)
+            return queue_copy(self.uploads, move, (array, target), timed)
 
     def clock(self) -> Callable[[Any], int]:
         # Elapsed times are float32 milliseconds, so the anchor has to be recent to be precise.
-        anchor = self.compute.record()
+        # It has a stream to itself, so as not to wait behind other steps.
+        anchor = self._idle.record(timed=True)
         anchor.synchronize()
         now, elapsed_ms = time.perf_counter_ns(), self.xp.cuda.get_elapsed_time
         return lambda event: now - round(elapsed_ms(event, anchor) * 1e6)
+
+    def _pinned_like(self, array: Any) -> Array:
+        memory = self.xp.cuda.alloc_pinned_memory(array.nbytes)
+        return np.ndarray(array.shape, array.dtype, memory)
+
+
+def _is_staged(array: Any) -> bool:
+    """Only a copy to or from pinned memory lets the host go on, and overlaps kernels."""
+    return bool(0 < array.nbytes <= MAX_STAGED_BYTES)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,10 +21,30 @@ class Event(Protocol):
 class Stream(Protocol):
     """A queue of work that runs in order, while the host goes on."""
 
-    def record(self) -> Event: ...
+    def record(self, timed: bool = False) -> Event:
+        """Only a `timed` event can be read by `Gpu.clock`. It costs more."""
 
     def wait_event(self, event: Any) -> None:
         """Hold back later work until `event` has fired. The host does not wait."""
+
+
+class Copy(NamedTuple):
+    """A queued copy. Keep it until `done` has fired: it owns the memory at both ends."""
+
+    source: Any
+    target: Any
+    start: Event | None
+    """Recorded only if the copy is timed."""
+    done: Event
+
+
+def queue_copy(
+    stream: Stream, move: Callable[[], object], ends: tuple[Any, Any], timed: bool
+) -> Copy:
+    """Both ends are allocated by now, so that the events time the copy and nothing else."""
+    start = stream.record(timed=True) if timed else None
+    move()
+    return Copy(*ends, start, stream.record(timed))
 
 
 class Device:
@@ -57,14 +77,23 @@ class Device:
 
 
 class Gpu(Device, ABC):
-    """A device with memory of its own, a stream for kernels and a stream for copies."""
+    """A device with memory of its own, a stream for kernels, and one for copies each way.
+
+    A call that takes `failed` may find out only later that it has no memory. It reports that there.
+    """
 
     compute: Stream
-    copies: Stream
+    uploads: Stream
+    downloads: Stream
 
     @abstractmethod
-    def launch(self, kernel: Callable[..., Any], inputs: Sequence[Any], outputs: int) -> Any:
-        """Queue a kernel, which must not raise. Gives its output, or a tuple of several."""
+    def launch(
+        self, kernel: Callable[..., Any], inputs: Sequence[Any], outputs: int, name: str = ""
+    ) -> Any:
+        """Queue a kernel, which must not raise. Gives its output, or a tuple of several.
+
+        Outside profilers show it as `name`.
+        """
 
     @abstractmethod
     def capture(self, work: Callable[[], object]) -> Callable[[], object]:
@@ -76,12 +105,30 @@ class Gpu(Device, ABC):
         """
 
     @abstractmethod
-    def upload(self, value: Array) -> Any:
-        """Queue a copy to the device. Keep the contiguous `value` alive until that is done."""
+    def upload(self, value: Array, timed: bool) -> Copy:
+        """Queue a copy to the device."""
 
     @abstractmethod
-    def download(self, array: Any) -> Array:
-        """Queue a copy of a finished array. The result is filled only when that is done."""
+    def download(self, array: Any, timed: bool, failed: Callable[[BaseException], None]) -> Copy:
+        """Queue a copy to the host, behind the kernels that have been queued so far."""
+
+    @abstractmethod
+    def collect(self, download: Copy) -> Array:
+        """The result of a download that is done, in ordinary memory that the caller owns."""
+
+    def is_peer(self, other: Device | None) -> bool:
+        """Whether copies between the two need no host. Real and emulated memory never meet."""
+        return type(other) is type(self)
+
+    def offer(self, array: Any) -> Any:
+        """`array` as a peer can copy it, once the kernels queued by now have run."""
+        return array
+
+    @abstractmethod
+    def copy_from_peer(
+        self, array: Any, ready: Event, timed: bool, failed: Callable[[BaseException], None]
+    ) -> Copy:
+        """Queue a copy of what a peer has offered, to start when `ready` fires."""
 
     @abstractmethod
     def clock(self) -> Callable[[Any], int]:

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from workbench.devices.device import Gpu
+from workbench.devices.device import Copy, Event, Gpu, queue_copy
 from workbench.devices.threads import Job, Worker
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
@@ -26,6 +26,10 @@ class DeviceArray:
 
     def __init__(self, memory: Any = None) -> None:
         self._memory = memory
+
+    @property
+    def nbytes(self) -> int:
+        return int(getattr(self._memory, "nbytes", 0))
 
     def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
         raise TypeError("The host cannot read device memory. It has to be copied back first.")
@@ -60,12 +64,12 @@ class EmulatedStream:
                 self._worker = self._worker or Worker(self._name)
         self._worker.submit(job)
 
-    def record(self) -> EmulatedEvent:
+    def record(self, timed: bool = False) -> EmulatedEvent:
         event = EmulatedEvent()
         self.enqueue(event.fire)
         return event
 
-    def wait_event(self, event: EmulatedEvent) -> None:
+    def wait_event(self, event: Event) -> None:
         self.enqueue(event.synchronize)
 
     def close(self) -> None:
@@ -75,12 +79,14 @@ class EmulatedStream:
 
 class EmulatedGpu(Gpu):
     compute: EmulatedStream
-    copies: EmulatedStream
+    uploads: EmulatedStream
+    downloads: EmulatedStream
 
     def __init__(self, info: DeviceInfo) -> None:
         super().__init__(info)
         self.compute = EmulatedStream(f"{info.label} stream")
-        self.copies = EmulatedStream(f"{info.label} copies")
+        self.uploads = EmulatedStream(f"{info.label} uploads")
+        self.downloads = EmulatedStream(f"{info.label} downloads")
 
     def from_host(self, value: Array) -> Array:
         return np.array(value)
@@ -91,7 +97,9 @@ class EmulatedGpu(Gpu):
     def constant(self, value: Array) -> DeviceArray:
         return DeviceArray(self.from_host(value))
 
-    def launch(self, kernel: Callable[..., Any], inputs: Sequence[Any], outputs: int) -> Any:
+    def launch(
+        self, kernel: Callable[..., Any], inputs: Sequence[Any], outputs: int, name: str = ""
+    ) -> Any:
         results = [DeviceArray() for _ in range(outputs)]
 
         def run() -> None:
@@ -107,20 +115,47 @@ class EmulatedGpu(Gpu):
     def capture(self, work: Callable[[], object]) -> Callable[[], object]:
         return work  # NumPy's calls are this device's kernels, so the function is their record
 
-    def upload(self, value: Array) -> DeviceArray:
-        return DeviceArray(self._copy(value))
+    def upload(self, value: Array, timed: bool) -> Copy:
+        target = np.empty(value.shape, value.dtype)
+        move = partial(self.uploads.enqueue, partial(np.copyto, target, value))
+        return queue_copy(self.uploads, move, (value, DeviceArray(target)), timed)
 
-    def download(self, array: DeviceArray) -> Array:
-        return self._copy(array._memory)
+    def download(
+        self, array: DeviceArray, timed: bool, failed: Callable[[BaseException], None]
+    ) -> Copy:
+        return _copy_when_ready(self.downloads, array, self.compute.record(), timed, failed)
+
+    def collect(self, download: Copy) -> Array:
+        return np.asarray(download.target._memory)
+
+    def copy_from_peer(
+        self, array: DeviceArray, ready: Event, timed: bool, failed: Callable[[BaseException], None]
+    ) -> Copy:
+        return _copy_when_ready(self.uploads, array, ready, timed, failed)
 
     def clock(self) -> Callable[[EmulatedEvent], int]:
         return operator.attrgetter("time_ns")
 
     def close(self) -> None:
-        self.compute.close()
-        self.copies.close()
+        for stream in (self.compute, self.uploads, self.downloads):
+            stream.close()
 
-    def _copy(self, source: Array) -> Array:
-        target = np.empty(source.shape, source.dtype)
-        self.copies.enqueue(partial(np.copyto, target, source))
-        return target
+
+def _copy_when_ready(
+    stream: EmulatedStream,
+    source: DeviceArray,
+    ready: Event,
+    timed: bool,
+    failed: Callable[[BaseException], None],
+) -> Copy:
+    """The source has no shape until its kernel has run, so the stream allocates the target."""
+    target = DeviceArray()
+
+    def move() -> None:
+        try:
+            target._memory = np.array(source._memory, order="C")
+        except MemoryError as error:
+            failed(error)
+
+    stream.wait_event(ready)
+    return queue_copy(stream, partial(stream.enqueue, move), (source, target), timed)

@@ -16,9 +16,13 @@ from workbench.graph.graph import Graph
 from workbench.graph.node import TensorSpec
 from workbench.trace.span import Span
 
-_STREAMS = {"stream": "/stream:0", "copies": "/memcpy"}
+_STREAMS = {"stream": "/stream:0", "copies in": "/memcpy", "copies out": "/memcpy"}
 _OPS = {"feed": "_Arg", "fetch": "_Retval", "copy": "_Recv", "compile": "_Compile"}
-_COPIES = {"host to device": "MEMCPYHtoD", "device to host": "MEMCPYDtoH"}
+_COPIES = {
+    "host to device": "MEMCPYHtoD",
+    "device to host": "MEMCPYDtoH",
+    "device to device": "MEMCPYPtoP",
+}
 _ALLOCATOR = "workbench"
 
 
@@ -26,7 +30,8 @@ def write_metadata(result: StepResult, graph: Graph, metadata: RunMetadata) -> N
     to_unix = time.time_ns() - time.perf_counter_ns()
     places = defaultdict(list)
     for span in sorted(result.spans, key=lambda span: span.start_ns):
-        if span.kind != "wait":
+        # The host's share of an upload belongs to no op, and TensorFlow has no record for it.
+        if span.kind != "wait" and (span.kind != "launch" or span.op):
             places[_place(span)].append(span)
     for place, spans in sorted(places.items()):
         records = metadata.step_stats.dev_stats.add(device=place).node_stats

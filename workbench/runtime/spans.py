@@ -38,7 +38,15 @@ def edge_span(node: Node, kind: str, tensor: str, nbytes: int | None) -> Span:
 def copy_span(recv: Node, device: str, direction: str) -> Span:
     tensor, source = recv.attrs["_tensor"], recv.attrs["_source"]
     detail = f"copy {tensor} from {source.label} to {_info(recv.device).label}"
-    return _span(recv, device, tensor, "copy", "copies", detail=detail, direction=direction)
+    lane = "copies out" if direction == "device to host" else "copies in"
+    return _span(recv, device, tensor, "copy", lane, detail=detail, direction=direction)
+
+
+def staging_span(recv: Node) -> Span:
+    """The host's share of an upload. For a real GPU, most of it is the copy to pinned memory."""
+    tensor = recv.attrs["_tensor"]
+    detail = f"launch the copy of {tensor}"
+    return _span(recv, recv.device, tensor, "launch", "launches", detail=detail)
 
 
 def network_span(recv: Node) -> Span:
@@ -48,7 +56,8 @@ def network_span(recv: Node) -> Span:
 
 def wait_span(recv: Node, on_stream: bool = False) -> Span:
     tensor, source = recv.attrs["_tensor"], recv.attrs["_source"]
-    awaited = f"the copy of {tensor}" if on_stream else f"{tensor} from {source.label}"
+    is_copied = on_stream and recv.outputs
+    awaited = f"the copy of {tensor}" if is_copied else f"{tensor} from {source.label}"
     lane = "stream" if on_stream else "launches"
     span = _span(recv, recv.device, tensor, "wait", lane, detail=f"wait for {awaited}")
     return span._replace(timing="emulated") if source.emulated else span

@@ -1,7 +1,7 @@
 """One step across several devices: the partitions' threads, their copies, and how it ends.
 
 The calling thread runs the host's partition, and each other partition gets a thread. A `_Send`
-only posts its value, with an event if a GPU is still computing it. The receiver waits and copies.
+posts its value, with an event if a GPU is still at work on it, and does not wait (see `copies`).
 The first failure is kept, wakes every receiver, and stops each partition before its next op.
 
 On a cluster, each task has a `Step` for its own devices, and reaches the others by a `Network`.
@@ -13,17 +13,17 @@ from queue import SimpleQueue
 from time import perf_counter_ns as now
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
-from workbench.devices.device import Device, Event, Gpu, Stream
+from workbench.devices.device import Copy, Device, Event, Gpu
+from workbench.devices.handover import hand_over
 from workbench.devices.threads import Pool
 from workbench.errors import WorkbenchError
 from workbench.graph.dtypes import Array
 from workbench.graph.node import Node
 from workbench.ops.registry import Compute
 from workbench.ops.scoped import Container, needs_container
+from workbench.runtime.copies import Copies, GpuTimes
 from workbench.runtime.failures import blame
-from workbench.runtime.spans import copy_span, launch_span, wait_span
+from workbench.runtime.spans import launch_span, wait_span
 from workbench.runtime.stop import Stop
 from workbench.trace.record import StepRecord
 from workbench.trace.span import Span
@@ -81,8 +81,8 @@ class Step:
         self._finished: set[int] = set()
         self._scoped: set[Device] = set()
         self._progress: SimpleQueue[None] = SimpleQueue()
-        self._in_flight: list[Any] = []  # memory that a stream may use until the step ends
-        self._on_gpu: list[tuple[Gpu, Span, Event, Event, list[int]]] = []
+        self._times = None if record is None else GpuTimes(record)
+        self._copies = Copies(self._times)
 
     def run(self, host: Callable[["Step"], Any]) -> Any:
         try:
@@ -103,8 +103,10 @@ class Step:
             # not started will see the failure first, so only the others are waited for.
             while self._started - self._finished:
                 self._progress.get()
+            self._copies.abandon()
             raise self.error
-        self._read_gpu_clocks()
+        if self._times is not None:
+            self._times.read()
         return results
 
     # What generated code calls.
@@ -124,18 +126,22 @@ class Step:
 
     def send(self, index: int, value: Any = None) -> None:
         recv, source, destination = self._transfers[index]
-        ready = source.compute.record() if isinstance(source, Gpu) else None
+        ready: Event | None = None
+        if isinstance(source, Gpu):
+            self.check()  # a kernel that failed has left no value
+            if not recv.outputs or "_handed_over" in recv.attrs:
+                ready = source.compute.record()
+            elif source.is_peer(destination):
+                value, ready = source.offer(value), source.compute.record()
+            else:
+                value = self._copies.start_download(recv, source, value, self._failing(recv))
+                ready = value.done
         if destination is not None:
             self._mail[index].put((value, ready))
             return
-        # A receiver on another task cannot reach this memory, so here the sender waits and copies.
-        if ready is not None:
-            ready.synchronize()
-        self.check()
-        if isinstance(source, Gpu) and recv.outputs:
-            value = self._download(recv, source, value)
+        # A receiver on another task cannot reach this memory, so here the sender waits.
         assert self._network is not None
-        self._network.send(recv, value)
+        self._network.send(recv, self._on_host(recv, source, value, ready))
 
     def recv(self, index: int) -> Any:
         recv, source, destination = self._transfers[index]
@@ -145,19 +151,24 @@ class Step:
             value, ready = self._network.receive(recv), None
         else:
             value, ready = self._mail[index].get()
-        if ready is not None:
-            ready.synchronize()
         self.check()
+        is_direct = isinstance(source, Gpu) and source.is_peer(destination)
+        if not is_direct:
+            value = self._on_host(recv, source, value, ready)
         if self.record is not None:
             self.record.intervals.append((wait_span(recv), start, now(), 0))
+        if isinstance(destination, Gpu) and ready is not None and is_direct:
+            if not recv.outputs:
+                return self._copies.hold_back(recv, destination, ready)
+            return self._copies.between_gpus(recv, destination, value, ready, self._failing(recv))
         if not recv.outputs:
             return None
-        if isinstance(source, Gpu):
-            value = self._download(recv, source, value)
+        if "_handed_over" in recv.attrs:
+            return hand_over(value, source, destination)
         if isinstance(destination, Gpu):
-            return self._upload(recv, destination, np.asarray(value, order="C"))
+            return self._copies.upload(recv, destination, value)
         is_copy = source is None or isinstance(source, Gpu)
-        return value if is_copy else self._copy_on_host(recv, value)
+        return value if is_copy else self._copies.on_host(recv, value)
 
     def launch(self, kernel: GpuKernel, *inputs: Any) -> Any:
         node, gpu, compute, names, span = kernel
@@ -177,47 +188,22 @@ class Step:
             return None
 
         self.check()
-        if self.record is None:
-            return gpu.launch(guarded, inputs, len(node.outputs))
-        start, before = now(), gpu.compute.record()
-        result = gpu.launch(guarded, inputs, len(node.outputs))
-        self._on_gpu.append((gpu, span, before, gpu.compute.record(), size))
-        self.record.intervals.append((launch_span(span), start, now(), 0))
+        if self._times is None:
+            return gpu.launch(guarded, inputs, len(node.outputs), span.name)
+        start, before = now(), gpu.compute.record(timed=True)
+        result = gpu.launch(guarded, inputs, len(node.outputs), span.name)
+        self._times.add(gpu, span, before, gpu.compute.record(timed=True), lambda: size[0])
+        self._times.record.intervals.append((launch_span(span), start, now(), 0))
         return result
 
-    # Copies.
-
-    def _download(self, recv: Node, gpu: Gpu, array: Any) -> Array:
-        before = self._mark(gpu.copies)
-        value, done = gpu.download(array), gpu.copies.record()
-        done.synchronize()
-        if before is not None:
-            span = copy_span(recv, gpu.info, "device to host")
-            self._on_gpu.append((gpu, span, before, done, [value.nbytes]))
-        return value
-
-    def _upload(self, recv: Node, gpu: Gpu, value: Array) -> Any:
-        before = self._mark(gpu.copies)
-        array, done = gpu.upload(value), gpu.copies.record()
-        self._in_flight += (value, array)
-        idle_from = self._mark(gpu.compute)
-        gpu.compute.wait_event(done)
-        if before is not None and idle_from is not None:
-            self._on_gpu += (
-                (gpu, copy_span(recv, gpu.info, "host to device"), before, done, [value.nbytes]),
-                (gpu, wait_span(recv, on_stream=True), idle_from, gpu.compute.record(), [0]),
-            )
-        return array
-
-    def _copy_on_host(self, recv: Node, value: Any) -> Array:
-        start, copy = now(), np.array(value)
-        if self.record is not None:
-            span = copy_span(recv, recv.device, "host to host")
-            self.record.intervals.append((span, start, now(), copy.nbytes))
-        return copy
-
-    def _mark(self, stream: Stream) -> Event | None:
-        return None if self.record is None else stream.record()
+    def _on_host(self, recv: Node, source: Device | None, sent: Any, ready: Event | None) -> Any:
+        """Wait until what `source` has sent is in host memory."""
+        if ready is not None:
+            ready.synchronize()
+        self.check()
+        if isinstance(source, Gpu) and isinstance(sent, Copy):
+            return self._copies.finish_download(recv, source, sent)
+        return sent
 
     # Ending.
 
@@ -251,11 +237,5 @@ class Step:
             self._network.wake()
         self._progress.put(None)
 
-    def _read_gpu_clocks(self) -> None:
-        """Events are read only now that the step is over, so tracing adds no waiting to it."""
-        if self.record is not None:
-            clocks = {gpu: gpu.clock() for gpu in {entry[0] for entry in self._on_gpu}}
-            self.record.intervals += [
-                (span, clocks[gpu](start), clocks[gpu](end), size)
-                for gpu, span, start, end, (size,) in self._on_gpu
-            ]
+    def _failing(self, node: Node) -> Callable[[BaseException], None]:
+        return lambda error: self._fail(blame(node, error, {}))

@@ -14,7 +14,7 @@ import numpy as np
 from workbench.trace.span import Span
 
 # CUDA reports times as float32 milliseconds, so neighbours on a stream can seem to overlap.
-_SLACK_NS = {"stream": 1000, "copies": 1000}
+_SLACK_NS = dict.fromkeys(["stream", "copies", "copies in", "copies out"], 1000)
 _NEVER = 2**64
 
 

@@ -13,8 +13,9 @@ class Span(NamedTuple):
     """op, launch, copy, wait, compile, feed or fetch, or annotation. More may be added."""
     device: str
     lane: str
-    """"ops" on a CPU. A GPU has "launches" (host work), "stream" and "copies".
+    """"ops" on a CPU. A GPU has "launches" (host work), "stream", "copies in" and "copies out".
 
+    A loaded trace may have one lane "copies" for both ways.
     What goes from one task to another is on "network".
     """
     step: int = 0

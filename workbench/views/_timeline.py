@@ -16,6 +16,8 @@ _PLAIN_WORDS = {
     "launches": "host queues work",
     "stream": "stream runs ops",
     "copies": "copies data",
+    "copies in": "copies data in",
+    "copies out": "copies data out",
     "network": "receives data",
 }
 _likeness = attrgetter(*sorted({*Span._fields} - {"name", "step", "start_ns", "duration_ns"}))
