@@ -5,5 +5,6 @@ stages   decides which of those values go to memory: one loop nest each
 tiling   puts stages that work on the same rows under one outer loop
 loops    the result: a loop form that knows no target
 llvm/    renders it as vector code for this CPU, and runs it on threads
+cuda/    takes the stages instead, and renders them as kernels for a GPU
 cache    keeps code by shapes, and tells the listeners in `activity`
 """

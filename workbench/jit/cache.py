@@ -4,21 +4,23 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from time import perf_counter_ns as now
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from numpy import asarray
 
 from workbench.jit.activity import Activity, CompilationActivity, OptimizationRemark, broadcast
 from workbench.passes.lowering import Cluster
 
-if TYPE_CHECKING:
-    from workbench.jit.llvm.executable import Executable
-
 MAX_EXECUTABLES = 32
 _MEGAMORPHIC_COMPILES = 10
 _MEGAMORPHIC_RUNS = 50
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
+
+
+class Executable(Protocol):
+    def run(self, inputs: Sequence[Any]) -> list[Any] | None:
+        """New arrays for the outputs. None means: run unfused."""
 
 
 class Compilation(NamedTuple):
@@ -51,7 +53,11 @@ class CompiledCluster:
             outputs = self._unfused(*inputs)
         return outputs[0] if self._single else tuple(outputs)
 
-    def _miss(self, shapes: Shapes) -> "Executable | None":
+    def executable(self, shapes: Shapes) -> Executable | None:
+        """The code for these shapes, compiled if need be. None if the cluster runs unfused."""
+        return self._executables.get(shapes) or self._miss(shapes)
+
+    def _miss(self, shapes: Shapes) -> Executable | None:
         news: Activity | None = None
         with self._lock:
             if shapes not in self._executables and not self._megamorphic:
@@ -64,7 +70,7 @@ class CompiledCluster:
             broadcast(news)  # outside the lock, since a listener may run steps of its own
         return executable
 
-    def _compile(self, shapes: Shapes) -> "tuple[Executable | None, Activity | None]":
+    def _compile(self, shapes: Shapes) -> tuple[Executable | None, Activity | None]:
         name, compiles = self.cluster.name, self._compiles
         if compiles > _MEGAMORPHIC_COMPILES and self._runs < compiles * _MEGAMORPHIC_RUNS:
             self._megamorphic = True
@@ -75,19 +81,15 @@ class CompiledCluster:
                 f"from now on. Last, {self._reason(shapes)}. Pad the inputs to a few fixed shapes.",
             )
         start = now()
-        # LLVM takes a tenth of a second to load, so it waits until something is compiled.
         from workbench.jit.lazy import CannotCompile
-        from workbench.jit.llvm.executable import Executable
-        from workbench.jit.llvm.pool import default_threads
-        from workbench.jit.lower import lower_cluster
 
         try:
-            program = lower_cluster(self.cluster, shapes)
+            program = self._lower(shapes)
         except CannotCompile as obstacle:
             return None, OptimizationRemark("UNIMPLEMENTED_OPERATION", f"{name}: {obstacle}")
         except (ValueError, IndexError):
             return None, None  # the shapes do not fit: the unfused run will name the node
-        executable = Executable(program, self.threads or default_threads())
+        executable = self._build(program)
         compilation = Compilation(start, now(), self._reason(shapes))
         self.compilations.append(compilation)
         microseconds = (compilation.end_ns - start) // 1000
@@ -97,10 +99,47 @@ class CompiledCluster:
             name, self._compiles, microseconds, self._compile_us, False, compilation.reason
         )
 
+    def _lower(self, shapes: Shapes) -> Any:
+        from workbench.jit.lower import lower_cluster
+
+        return lower_cluster(self.cluster, shapes)
+
+    def _build(self, program: Any) -> Executable:
+        # LLVM takes a tenth of a second to load, so it waits until something is compiled.
+        from workbench.jit.llvm import executable, pool
+
+        return executable.Executable(program, self.threads or pool.default_threads())
+
     def _reason(self, shapes: Shapes) -> str:
         if self.last_shapes is None:
             return "first run"
         return ", ".join(_changes(self.cluster.inputs, self.last_shapes, shapes))
+
+
+class CudaCluster(CompiledCluster):
+    """The same, for one card. Use it with that card and its stream current."""
+
+    def __init__(self, cluster: Cluster, unfused: Callable[..., Any], xp: Any) -> None:
+        super().__init__(cluster, unfused, None)
+        self._xp = xp
+
+    def run(self, *inputs: Any) -> Any:
+        self._runs += 1
+        executable = self.executable(tuple([array.shape for array in inputs]))
+        outputs = None if executable is None else executable.run(inputs)
+        if outputs is None:
+            outputs = self._unfused(*inputs)
+        return outputs[0] if self._single else tuple(outputs)
+
+    def _lower(self, shapes: Shapes) -> Any:
+        from workbench.jit.lower import lower_for_cuda
+
+        return lower_for_cuda(self.cluster, shapes)
+
+    def _build(self, program: Any) -> Executable:
+        from workbench.jit.cuda import executable
+
+        return executable.Executable(program, self._xp)
 
 
 def _changes(names: Sequence[str], before: Shapes, after: Shapes) -> list[str]:

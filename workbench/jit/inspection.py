@@ -1,10 +1,14 @@
 """A cluster's code, for people to read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 from workbench.jit.cache import Shapes
 from workbench.passes.lowering import Cluster
+
+_Program = TypeVar("_Program")
 
 
 @dataclass(frozen=True, repr=False)
@@ -20,7 +24,7 @@ class ClusterCode:
     _threads: int | None
 
     def __repr__(self) -> str:
-        return f"<{self.name} of {len(self.nodes)} nodes, with .loops, .llvm and .assembly>"
+        return f"<{self.name} of {len(self.nodes)} nodes, with .loops, .llvm, .assembly and .cuda>"
 
     @property
     def loops(self) -> str:
@@ -37,19 +41,33 @@ class ClusterCode:
         return assembly(self._listings[1]) if self._listings[1] else self.loops
 
     @cached_property
+    def cuda(self) -> str:
+        """The module that a GPU compiles. It is written on any machine, wherever the cluster is."""
+        from workbench.jit.cuda.render import render
+        from workbench.jit.lower import lower_for_cuda
+
+        program = self._lowered(lower_for_cuda)
+        return program if isinstance(program, str) else render(program).source
+
+    @cached_property
     def _listings(self) -> tuple[str, str]:
-        from workbench.jit.lazy import CannotCompile
         from workbench.jit.listing import listing
         from workbench.jit.llvm.machine import vector_bytes
         from workbench.jit.llvm.pool import default_threads
         from workbench.jit.llvm.render import render
         from workbench.jit.lower import lower_cluster
 
-        if self.shapes is None:
-            return "Its code depends on its inputs' shapes. Run a step, then look again.", ""
-        try:
-            program = lower_cluster(self._cluster, self.shapes)
-        except (CannotCompile, ValueError, IndexError) as obstacle:
-            return f"It runs unfused: {obstacle}.", ""
+        if isinstance(program := self._lowered(lower_cluster), str):
+            return program, ""
         threads = self._threads or default_threads()
         return listing(program), render(program, vector_bytes(), threads).source
+
+    def _lowered(self, lower: Callable[[Cluster, Shapes], _Program]) -> _Program | str:
+        from workbench.jit.lazy import CannotCompile
+
+        if self.shapes is None:
+            return "Its code depends on its inputs' shapes. Run a step, then look again."
+        try:
+            return lower(self._cluster, self.shapes)
+        except (CannotCompile, ValueError, IndexError) as obstacle:
+            return f"It runs unfused: {obstacle}."

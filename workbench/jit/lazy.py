@@ -24,7 +24,6 @@ _ARITHMETIC = {
     *("tanh", "expit", "erf", "sin", "cos"),
 }
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
-_MAX_INLINE_PRODUCT = 16 * 16 * 32  # multiplications: about what a call to BLAS costs
 _MAX_MULTIPLIED_POWER = 8  # each multiplication of floats adds to the rounding error
 
 
@@ -128,8 +127,10 @@ class LazyModule:
 
     __name__ = "lazy"
 
-    def __init__(self) -> None:
+    def __init__(self, generates_product: Callable[[int, int, int, int], bool]) -> None:
+        """The target says, of a batch's size and a product's three, whether it needs no BLAS."""
         self.tape: list[Lazy] = []
+        self._generates_product = generates_product
 
     def __getattr__(self, name: str) -> Callable[..., Lazy]:
         if name not in _ARITHMETIC and name not in _COMPARISONS:
@@ -242,7 +243,8 @@ class LazyModule:
         (rows, inner), (other, columns) = a.shape[-2:], b.shape[-2:]
         if inner != other:
             raise ValueError("the inner sizes differ")
-        if a.dtype.kind == "f" and rows * inner * columns > _MAX_INLINE_PRODUCT:
-            shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), rows, columns)
-            return Lazy(self, "matmul", [a, b], shape, a.dtype)
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        sizes = math.prod(batch), rows, inner, columns
+        if a.dtype.kind == "f" and not self._generates_product(*sizes):
+            return Lazy(self, "matmul", [a, b], (*batch, rows, columns), a.dtype)
         return self._reduce("add", self.multiply(a[..., None], b[..., None, :, :]), -2)

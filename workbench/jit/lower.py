@@ -1,20 +1,33 @@
 """From a cluster and its inputs' shapes to the loop form."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from workbench.graph.node import edge, producer
+from workbench.jit import tiling
+from workbench.jit.cuda import fusion
 from workbench.jit.lazy import Lazy, LazyModule
-from workbench.jit.loops import Buffer, Program
+from workbench.jit.loops import Buffer, Product, Program, Stage
 from workbench.jit.stages import make_stages
-from workbench.jit.tiling import make_kernels
 from workbench.ops.registry import OPS, Binding
 from workbench.passes.lowering import Cluster
 
 
 def lower_cluster(cluster: Cluster, shapes: Sequence[tuple[int, ...]]) -> Program:
     """Raises CannotCompile, or what NumPy would raise if the shapes do not fit together."""
-    xp = LazyModule()
+    inputs, outputs, stages = _stages(cluster, shapes, LazyModule(tiling.generates_product))
+    return Program(inputs, outputs, tuple(tiling.make_kernels(stages)))
+
+
+def lower_for_cuda(cluster: Cluster, shapes: Sequence[tuple[int, ...]]) -> fusion.CudaProgram:
+    """The same stages, put together as suits a GPU."""
+    inputs, outputs, stages = _stages(cluster, shapes, LazyModule(fusion.generates_product))
+    return fusion.CudaProgram(inputs, outputs, tuple(fusion.fuse(stages)))
+
+
+def _stages(
+    cluster: Cluster, shapes: Sequence[tuple[int, ...]], xp: LazyModule
+) -> tuple[tuple[Buffer, ...], tuple[Buffer, ...], Iterator[Stage | Product]]:
     values = {
         tensor: Lazy(xp, "input", (), shape, spec.dtype)
         for tensor, spec, shape in zip(cluster.inputs, cluster.input_specs, shapes, strict=True)
@@ -47,7 +60,7 @@ def lower_cluster(cluster: Cluster, shapes: Sequence[tuple[int, ...]]) -> Progra
         buffers[result] = Buffer(_label(tensor), result.dtype, result.shape, "output")
         results.append(result)
     outputs = tuple(buffers[result] for result in results)
-    return Program(inputs, outputs, tuple(make_kernels(make_stages(xp.tape, buffers, results))))
+    return inputs, outputs, make_stages(xp.tape, buffers, results)
 
 
 def _label(tensor: str) -> str:

@@ -6,7 +6,7 @@ than once or make the loop's body too long. Views are strides on a buffer, and c
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from workbench.jit.lazy import Lazy
 from workbench.jit.loops import (
@@ -23,8 +23,6 @@ from workbench.jit.loops import (
 MAX_STAGE_COST = 96  # bounds a loop's body. The pieces of a long, repeating chain share their code.
 _IN_MEMORY = ("input", "array", "view")
 _LEAVES = (*_IN_MEMORY, "const")
-_LONG_REDUCTION = 1 << 16
-_PIECE = 4096
 
 
 def make_stages(
@@ -45,7 +43,7 @@ def make_stages(
             accesses = tuple(_access(x, x.shape, buffers) for x in operands)
             yield Product(accesses, tuple(x.shape for x in operands))
         else:
-            yield from _in_pieces(_stage(value, stored, buffers, order))
+            yield _stage(value, stored, buffers, order)
 
 
 def _choose_stored(tape: Sequence[Lazy], outputs: Sequence[Lazy]) -> set[Lazy]:
@@ -127,19 +125,21 @@ def _stage(
     return Stage(dims, tuple(body), tuple(loads), store, reduction, reduced)
 
 
-def _in_pieces(stage: Stage) -> Iterator[Stage]:
-    """Reduce a long run through memory in pieces, and then reduce the pieces' results.
+def in_pieces(
+    stages: Iterable[Stage | Product], piece_length: Callable[[Stage], int]
+) -> Iterator[Stage | Product]:
+    """Reduce each long run in pieces, which threads can share, and then reduce the results.
 
-    Threads can share the pieces, and each reads memory in order. The pieces depend only on the
-    shape, so the result does not depend on the number of threads.
+    `piece_length` says how many turns of a stage's first reduced loop make a piece.
     """
-    while stage.reduced and stage.loads and math.prod(stage.dims) >= _LONG_REDUCTION:
-        whole = collapsed(stage)
-        axis, kept = len(whole.kept), whole.kept
-        main = max(whole.loads, key=lambda access: sum(map(abs, access.strides)))
-        length = whole.dims[axis]
-        piece = max(16 if kept else 1, _PIECE * length // math.prod(whole.dims))
-        if any(abs(s) > abs(main.strides[axis]) for s in main.strides[:axis]) or length < 2 * piece:
+    for stage in stages:
+        yield from _in_pieces(stage, piece_length) if isinstance(stage, Stage) else [stage]
+
+
+def _in_pieces(stage: Stage, piece_length: Callable[[Stage], int]) -> Iterator[Stage]:
+    while stage.loads and (whole := collapsed(stage)).reduced:
+        kept, length, piece = whole.kept, whole.dims[len(whole.kept)], piece_length(whole)
+        if length < 2 * piece:
             break
         count, rest = divmod(length, piece)
         target, row = whole.store.buffer, math.prod(kept)

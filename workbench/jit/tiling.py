@@ -10,12 +10,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from workbench.jit.loops import Access, Buffer, Kernel, Product, Stage, Tile, collapsed
+from workbench.jit.stages import in_pieces
 
 BLOCK_ELEMENTS = 1024
 _MAX_SCRATCH_BYTES = 64 * 1024
 _GROUPS_TRIED = 8
 _FEW_BLOCKS = 32
 _MAX_PREFETCHES = 4
+_LONG_REDUCTION = 1 << 16
+_PIECE = 4096
+_MAX_INLINE_PRODUCT = 16 * 16 * 32  # multiplications: about what a call to BLAS costs
 
 
 @dataclass(eq=False)
@@ -25,8 +29,13 @@ class _Group:
     stages: dict[Buffer, Stage]
 
 
+def generates_product(batch: int, rows: int, inner: int, columns: int) -> bool:
+    """NumPy calls BLAS once for each matrix of a batch, so the batch's size does not count."""
+    return rows * inner * columns <= _MAX_INLINE_PRODUCT
+
+
 def make_kernels(stages: Iterable[Stage | Product]) -> list[Kernel | Product]:
-    steps = _grouped(stages)
+    steps = _grouped(in_pieces(stages, _piece_length))
     users = Counter(
         buffer
         for step in steps
@@ -37,6 +46,18 @@ def make_kernels(stages: Iterable[Stage | Product]) -> list[Kernel | Product]:
         }
     )
     return [_kernel(step, users) if isinstance(step, _Group) else step for step in steps]
+
+
+def _piece_length(stage: Stage) -> int:
+    """Only a long run through memory is split, so that each piece reads memory in order.
+
+    The pieces depend only on the shape, so the result does not depend on the number of threads.
+    """
+    axis, size = len(stage.kept), math.prod(stage.dims)
+    main = max(stage.loads, key=lambda access: sum(map(abs, access.strides)))
+    if size < _LONG_REDUCTION or any(abs(s) > abs(main.strides[axis]) for s in main.strides[:axis]):
+        return stage.dims[axis]
+    return max(16 if axis else 1, _PIECE * stage.dims[axis] // size)
 
 
 def _grouped(stages: Iterable[Stage | Product]) -> list[_Group | Product]:

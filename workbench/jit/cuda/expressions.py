@@ -1,0 +1,114 @@
+"""The loop form's instructions as C expressions, with NumPy's results.
+
+The exceptions are those of eager CuPy: float32 denormals are zero, and a float that does not fit
+the integer that it is cast to gives what the card gives.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from workbench.graph.dtypes import DType
+from workbench.jit.loops import Instruction
+from workbench.ops.reductions import extreme_value
+
+_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
+_ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
+_OPERATORS = {
+    "equal": "==",
+    "not_equal": "!=",
+    "less": "<",
+    "less_equal": "<=",
+    "greater": ">",
+    "greater_equal": ">=",
+    "bitwise_and": "&",
+    "bitwise_or": "|",
+    "bitwise_xor": "^",
+}
+_C_NAMES = {"absolute": "fabs", "power": "pow"}
+
+
+def c_type(dtype: DType) -> str:
+    if dtype.kind in "bf":
+        return {1: "bool", 4: "float", 8: "double"}[dtype.itemsize]
+    sign = "unsigned " if dtype.kind == "u" else "signed " * (dtype.itemsize == 1)
+    return sign + _INTEGERS[dtype.itemsize]
+
+
+def literal(value: Any, dtype: DType) -> str:
+    """It has exactly that type, so that no float32 arithmetic is done in double."""
+    number = np.asarray(value, dtype)[()]
+    if dtype.kind == "b":
+        return str(number).lower()
+    if dtype.kind != "f":
+        text = f"{number}" if abs(int(number)) < 2**31 else f"{int(number) % 2**64:#x}ull"
+        return f"({c_type(dtype)}){text}"
+    if np.isfinite(number):
+        text = np.format_float_scientific(number) if "e" in str(number) else str(number)
+        text += "f" * (dtype.itemsize == 4)
+        return f"({text})" if text.startswith("-") else text
+    bits = number.view(f"u{dtype.itemsize}")
+    reader = "__int_as_float" if dtype.itemsize == 4 else "__longlong_as_double"
+    return f"{reader}({bits:#x} /* {number} */)"
+
+
+def identity(reduction: str, dtype: DType) -> str:
+    if reduction in ("maximum", "minimum"):
+        return literal(extreme_value(dtype, largest=reduction == "minimum"), dtype)
+    return literal(reduction in ("multiply", "bitwise_and"), dtype)
+
+
+def may_doubt(instruction: Instruction, body: Sequence[Instruction]) -> bool:
+    """Whether it is an integer division that some inputs make undefined."""
+    if instruction.op not in ("divide", "fmod") or instruction.dtype.kind == "f":
+        return False
+    op, dtype, _, value = body[instruction.arguments[1]]
+    return op != "const" or np.frombuffer(value, dtype).item() in (0, -1)
+
+
+def guarded_divisor(x: str, y: str, dtype: DType) -> str:
+    undefined = f"{y} == 0"
+    if dtype.kind == "i":
+        undefined += f" || ({y} == -1 && {x} == {literal(np.iinfo(dtype).min, dtype)})"
+    return f"divisor({y}, {undefined}, doubt)"
+
+
+def expression(op: str, dtype: DType, *arguments: str) -> str:
+    """`dtype` is the result's. The caller assigns to that type, which narrows C's promotions."""
+    x = arguments[0]
+    if op in ("copy", "cast"):
+        return x if op == "copy" else f"({c_type(dtype)}){x}"
+    if op == "where":
+        return "{} ? {} : {}".format(*arguments)
+    if op in _OPERATORS:
+        return f" {_OPERATORS[op]} ".join(arguments)
+    if op in ("maximum", "minimum"):
+        return f"{op}({', '.join(arguments)})"
+    return _of_floats(op, dtype, arguments) if dtype.kind == "f" else _exact(op, dtype, arguments)
+
+
+def _of_floats(op: str, dtype: DType, arguments: Sequence[str]) -> str:
+    x, suffix = arguments[0], "f" * (dtype.itemsize == 4)
+    if op in _ARITHMETIC:
+        return f" {_ARITHMETIC[op]} ".join(arguments)
+    if op == "negative":
+        return f"-{x}"
+    if op == "expit":
+        return f"1 / (1 + exp{suffix}(-{x}))"
+    return f"{_C_NAMES.get(op, op)}{suffix}({', '.join(arguments)})"
+
+
+def _exact(op: str, dtype: DType, arguments: Sequence[str]) -> str:
+    """Signed overflow is undefined in C, so what may wrap around is computed unsigned."""
+    x, unsigned = arguments[0], "(unsigned long long)" if dtype.itemsize == 8 else "(unsigned)"
+    if op in ("divide", "fmod"):
+        return f"{x} {'/' if op == 'divide' else '%'} {arguments[1]}"
+    if op in _ARITHMETIC:
+        return f" {_ARITHMETIC[op]} ".join(unsigned + value for value in arguments)
+    return {
+        "invert": f"!{x}" if dtype.kind == "b" else f"~{x}",
+        "negative": f"-{unsigned}{x}",
+        "absolute": f"{x} < 0 ? -{unsigned}{x} : {x}" if dtype.kind == "i" else x,
+        **dict.fromkeys(("floor", "ceil", "rint"), x),
+    }[op]
