@@ -17,6 +17,6 @@ def kernel_names(source):
 
 
 def joined(sources):
-    """Many sources as one, since a compiler is slow to start. Source n is in namespace `unit{n}`."""
+    """Many sources as one, since a compiler is slow to start. Each is in namespace `unit{n}`."""
     bodies = (source.replace('extern "C"', "") for source in sources)
     return "".join(f"namespace unit{n} {{\n{body}\n}}\n" for n, body in enumerate(bodies))
