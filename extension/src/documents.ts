@@ -118,7 +118,7 @@ export interface PassesDocument extends Versioned {
   shown: Stage | null;
 }
 
-export type Form = "graph" | "python" | "loops" | "llvm" | "assembly";
+export type Form = "graph" | "python" | "loops" | "llvm" | "assembly" | "cuda";
 
 export interface CodeDocument extends Versioned {
   clusters: { name: string; size: number }[];

@@ -52,6 +52,8 @@ def test_from_the_jit_switch_to_assembly(lab):
     expect(listing).to_contain_text(re.compile(r"for \w+ in range"))
     panel.get_by_role("radio", name="Assembly").click()
     expect(listing).to_contain_text(".globl")
+    panel.get_by_role("radio", name="CUDA").click()
+    expect(listing).to_contain_text("__global__ void")
     bench.get_by_role("switch", name="JIT").click()
     expect(panel).to_contain_text("Switch on JIT")
     expect(listing).to_contain_text("def cpu_0(")

@@ -126,6 +126,9 @@ def test_only_the_listing_that_is_asked_for_is_made(graph):
     assert "define " in code_document(explanation, cluster.name, "llvm")["shown"]["text"]
     assert "assembly" not in vars(cluster)
     assert ".globl" in code_document(explanation, cluster.name, "assembly")["shown"]["text"]
+    cuda = code_document(explanation, cluster.name, "cuda")["shown"]["text"]
+    assert cuda.index("__global__") < cuda.index("struct alignas")  # the cluster's own code first
+    assert set(cluster.cuda.splitlines()) <= set(cuda.splitlines())
 
 
 def test_the_figure_captions_a_compilation_with_its_reason(graph):

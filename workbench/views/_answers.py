@@ -42,7 +42,7 @@ def with_answers(
 
 
 def _listings(graph: Graph, explanation: "Explanation | None") -> Iterator[Document]:
-    """LLVM IR and assembly are left out, since making them means compiling."""
+    """LLVM IR, assembly and CUDA are left out, since making them means compiling."""
     wanted: list[tuple[str | None, str]] = [(None, "graph")]
     if explanation is not None:
         wanted += [(None, "python")]

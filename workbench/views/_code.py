@@ -31,7 +31,8 @@ def code_document(
         source, refusal = _source(graph)
         shown = _listing(None, "graph", source)
     elif code := next((code for code in clusters if code.name == cluster), None):
-        text = code.llvm if form == "llvm" else code.assembly if form == "assembly" else code.loops
+        text = getattr(code, form if form in ("llvm", "assembly", "cuda") else "loops")
+        text = _kernels_first(text) if form == "cuda" else text
         shown = _shortened(code.name, form, text)
         shown["shapes"] = [shape_text(shape) for shape in code.shapes or ()]
     elif explanation is not None:
@@ -53,6 +54,16 @@ def _source(graph: Graph) -> tuple[str, str | None]:
         return to_python(graph, _MOST_PACKED_BYTES), None
     except ResourceExhaustedError:
         return "", f"This graph's constants are too large to list here. {advice}"
+
+
+def _kernels_first(source: str) -> str:
+    """Every module begins with the same helpers, which would fill the first screen."""
+    from workbench.jit.cuda.render import PRELUDE
+
+    if not source.startswith(PRELUDE):
+        return source
+    kernels = source.removeprefix(PRELUDE)
+    return f'#include "prelude.cuh"  // below\n{kernels}\n// prelude.cuh\n\n{PRELUDE}'
 
 
 def _listing(cluster: str | None, form: str, text: str, more_lines: int = 0) -> Document:

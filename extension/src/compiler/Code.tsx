@@ -24,6 +24,7 @@ const FORMS: [Form, string][] = [
   ["loops", "Loops"],
   ["llvm", "LLVM IR"],
   ["assembly", "Assembly"],
+  ["cuda", "CUDA"],
 ];
 
 export function Code({ code, jit, revision, send }: CodeProps) {
@@ -67,7 +68,7 @@ export function Code({ code, jit, revision, send }: CodeProps) {
           <p className="wb-muted">
             {jit
               ? "No cluster formed. Select a node to see why it is in none."
-              : "Switch on JIT to see loops, LLVM IR and assembly too."}
+              : "Switch on JIT to see loops, LLVM IR, assembly and CUDA too."}
           </p>
         )}
       </div>

@@ -15,6 +15,7 @@ const PATTERNS: Record<Form, RegExp> = {
   loops: /(?<comment>(?:^|\s)#.*)/gm,
   llvm: /(?<comment>;.*)/g,
   assembly: /(?<comment>(?:#\s|\/\/|;).*)/g,
+  cuda: /(?<comment>\/\/.*|\/\*.*?\*\/)|(?<keyword>#\w+|\b(?:__\w+__|__syncthreads|__shfl_xor_sync|threadIdx|blockIdx|extern|template|for|if|return)\b)/g,
 };
 
 /** A packed constant is folded to one line, so that it does not bury the code around it. */
