@@ -180,6 +180,8 @@ export interface TimelineDocument extends Versioned {
     step: number[];
     start: number[];
     duration: number[];
+    /** The span that queued each one, or -1. Absent if none was queued. */
+    launch?: number[];
   };
 }
 

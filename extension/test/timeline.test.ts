@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 
 import type { TimelineDocument } from "../src/documents";
 import { barsIn, typicalStep, typicalTime } from "../src/timeline/bars";
+import { launchesIn } from "../src/timeline/launches";
 import { ticks, within, zoomed } from "../src/timeline/range";
 import { firstLanesOfTasks, laneTops, rowAt } from "../src/timeline/rows";
 import { transfersIn } from "../src/timeline/transfers";
@@ -133,4 +134,22 @@ test("of too many transfers, only the selected have arrows", () => {
   const { arrows } = twoTasks(100);
   expect(arrows([])).toEqual([]);
   expect(arrows(["n7"]).map(({ bar }) => bar.span)).toEqual([7]);
+});
+
+test("an arrow leads from a launch to its kernel, also from outside the view", () => {
+  const timeline = timelineOf([
+    ["y", 0, 10],
+    ["y", 100, 50],
+  ]);
+  timeline.lanes.push({ device: "CPU:0", label: "", rows: 1 });
+  timeline.activities[1]!.lane = 1;
+  const tops = laneTops(timeline.lanes);
+  const bars = barsIn(timeline, { start: 90, end: 200 }, 800, []);
+  expect(launchesIn(timeline, bars, tops)).toEqual([]); // a document without the column
+  timeline.spans.launch = [-1, 0];
+  const arrows = launchesIn(timeline, bars, tops).map(({ bar, queued, from, to }) => [
+    [queued, rowAt(timeline.lanes, tops, from).lane],
+    [bar.start, rowAt(timeline.lanes, tops, to).lane],
+  ]);
+  expect(arrows.flat(2)).toEqual([5, 0, 100, 1]);
 });

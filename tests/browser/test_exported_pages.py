@@ -107,7 +107,7 @@ def test_a_workbench_follows_the_theme_and_exports_what_it_shows(open_page, sess
 
     page.get_by_role("button", name="Dark theme").click()
     timeline = exported(page, "timeline", "SVG")
-    assert {"CPU:0", "(emulated)", "copies data", "copy"} <= set(words(timeline))
+    assert {"CPU:0", "(emulated)", "copies data in", "copy"} <= set(words(timeline))
     root = ElementTree.fromstring(timeline)
     assert root.find(f"{SVG}rect").get("fill") == "#ffffff"
 

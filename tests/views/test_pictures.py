@@ -72,7 +72,7 @@ def test_a_workbench_shows_its_copies_and_its_timeline(graph, session, tmp_path)
     widget.to_svg(tmp_path / "workbench.svg")
     widget.close()
     source = (tmp_path / "workbench.svg").read_text(encoding="utf-8")
-    assert {"copy 8 B", "feed", "fetch", "GPU:0 (emulated)", "copies data"} <= set(words(source))
+    assert {"copy 8 B", "feed", "fetch", "GPU:0 (emulated)", "copies data in"} <= set(words(source))
     assert 'stroke-dasharray="4 3"' in source
     assert len(source) < 20_000
 

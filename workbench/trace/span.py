@@ -32,4 +32,4 @@ class Span(NamedTuple):
     op: str = ""
     detail: str = ""
     direction: str = ""
-    """For a copy: "host to device", "device to host", "host to host" or "network"."""
+    """For a copy: "network", or "host to device" and the like, with either word at either end."""

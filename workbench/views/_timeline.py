@@ -1,7 +1,8 @@
 """A trace as a document: its lanes, its steps and its spans in columns."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -112,7 +113,8 @@ def timeline_document(trace: Trace) -> Document:
             "step": [span.step for span in spans],
             "start": [span.start_ns - origin for span in spans],
             "duration": [span.duration_ns for span in spans],
-        },
+        }
+        | _launches(spans),
     )
 
 
@@ -148,6 +150,22 @@ def _sender(span: Span, lanes: list[Lane]) -> Document:
             if lane.name in ("ops", "stream") and lane.device.label == source:
                 return {"sender": index}
     return {}
+
+
+def _launches(spans: Sequence[Span]) -> Document:
+    """For each span, the launch that queued it or -1. A stream keeps the order of its launches."""
+    waiting: defaultdict[tuple[object, ...], deque[int]] = defaultdict(deque)
+    for index, span in enumerate(spans):
+        if span.kind == "launch" and span.lane.startswith("launches"):
+            waiting[span.device, span.step, span.name, span.op].append(index)
+    if not waiting:
+        return {}
+    launches = [-1] * len(spans)
+    for index, span in enumerate(spans):
+        is_queued = span.kind == "op" or span.direction == "host to device"
+        if is_queued and (queue := waiting.get((span.device, span.step, span.name, span.op))):
+            launches[index] = queue.popleft()
+    return {"launch": launches}
 
 
 def _activity(span: Span, lane: int) -> Document:

@@ -5,6 +5,7 @@ import { classes, painted } from "../controls";
 import type { Activity, TimelineDocument } from "../documents";
 import { formatBytes } from "../format";
 import { activityOf, type Bar, type Range } from "./bars";
+import { curve, launchesIn } from "./launches";
 import { ticks } from "./range";
 import { firstLanesOfTasks, HEADER_HEIGHT, laneTops, ROW_HEIGHT, rowTop } from "./rows";
 import { arrowhead, transfersIn } from "./transfers";
@@ -104,6 +105,18 @@ export const Chart = memo(function Chart({ timeline, bars, range, origin, width 
             <circle cx={at} cy={from} r={2.5} />
             <path d={arrowhead(at, transfer)} />
           </g>
+        );
+      })}
+      {launchesIn(timeline, bars, tops).map((launch) => {
+        const { bar, queued } = launch;
+        const [tail, tip] = [Math.max(x(queued), -width), x(bar.start) + 0.5];
+        return (
+          tip >= 0 && (
+            <g key={bar.span} className={classes("wb-launch", bar.selected && "wb-selected")}>
+              <path className="wb-launch-line" d={curve(tail, tip, launch)} />
+              <path d={arrowhead(tip, launch, 4)} />
+            </g>
+          )
         );
       })}
       {bars.map((bar) => {

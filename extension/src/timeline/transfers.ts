@@ -12,7 +12,6 @@ export interface Transfer {
 
 const MOST_ARROWS = 40;
 
-/** Where there are too many to follow, only the selected ones, or else none. */
 export function transfersIn(
   timeline: TimelineDocument,
   bars: Bar[],
@@ -27,11 +26,16 @@ export function transfersIn(
     const down = source < own;
     return [{ bar, from: source + (down ? below : above), to: own + (down ? above : below) }];
   });
+  return fewEnough(all);
+}
+
+/** Where there are too many arrows to follow, only the selected ones, or else none. */
+export function fewEnough<Arrow extends Transfer>(all: Arrow[]): Arrow[] {
   const choices = [all, all.filter(({ bar }) => bar.selected)];
   return choices.find(({ length }) => length <= MOST_ARROWS) ?? [];
 }
 
-export function arrowhead(x: number, { from, to }: Transfer): string {
-  const back = from < to ? -6 : 6;
-  return `M${x} ${to}l-3.5 ${back}h7z`;
+export function arrowhead(x: number, { from, to }: Transfer, size = 6): string {
+  const back = from < to ? -size : size;
+  return `M${x} ${to}l${-0.6 * size} ${back}h${1.2 * size}z`;
 }
