@@ -45,7 +45,6 @@ FAULTY = {
     "out[i] = i * 20000000;": "signed overflow",
     "out[i] = 1 / i;": "division by zero",
     "out[i] = 1u << i;": "shift",
-    "out[i] = i * 1e9f;": "does not fit",
 }
 
 

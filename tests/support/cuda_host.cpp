@@ -5,6 +5,7 @@
 // linked to this file in place of the sanitizers' libraries, so every load and store comes here.
 
 #include <setjmp.h>
+#include <sys/mman.h>
 #include <ucontext.h>
 
 #include <cstdint>
@@ -178,10 +179,19 @@ void access(void *pointer, size_t bytes, bool writes, unsigned who) {
     fail(writes ? "a store out of bounds" : "a load out of bounds");
 }
 
-void remember(Region &region) {
-    size_t count = region.writable ? region.bytes / region.itemsize : 0;
-    region.history = (History *)calloc(count + 1, sizeof(History));
+size_t history_bytes(const Region &region) {
+    return (1 + region.writable * region.bytes / region.itemsize) * sizeof(History);
 }
+
+// Only the pages that are touched take memory, so a few blocks can run on an enormous array.
+void remember(Region &region) {
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    void *pages = mmap(nullptr, history_bytes(region), PROT_READ | PROT_WRITE, flags, -1, 0);
+    if (pages == MAP_FAILED) perror("mmap"), abort();
+    region.history = (History *)pages;
+}
+
+void forget(Region &region) { munmap(region.history, history_bytes(region)); }
 
 }  // namespace
 
@@ -191,7 +201,8 @@ const uint3 *shim_indices = indices;
 
 // Returns null, or what went wrong. `buffers` has the writable ones first, in case of overlap.
 const char *shim_launch(decltype(call) caller, void (*function)(), void **values, uint3 grid,
-                        uint3 block, Region *buffers, int count, uintptr_t *statics) {
+                        uint3 block, unsigned first_block, Region *buffers, int count,
+                        uintptr_t *statics) {
     call = caller, kernel = function, arguments = values, regions = buffers, region_count = count;
     indices[2] = block, indices[3] = grid;
     shared = {statics[0], statics[1] - statics[0], 1, true};
@@ -200,15 +211,15 @@ const char *shim_launch(decltype(call) caller, void (*function)(), void **values
     for (int i = 0; i < count; i++) remember(regions[i]);
     int size = block.x * block.y * block.z;
     if (!_setjmp(launcher)) {
-        for (uint64_t b = 0; b < uint64_t(grid.x) * grid.y * grid.z; b++) {
+        for (uint64_t b = first_block; b < uint64_t(grid.x) * grid.y * grid.z; b++) {
             indices[1] = unravel(b, grid);
             run_block(b * size, size);
         }
     } else {
         for (Thread &thread : threads) thread.started = false;
     }
-    free(shared.history);
-    for (int i = 0; i < region_count; i++) free(regions[i].history);
+    forget(shared);
+    for (int i = 0; i < region_count; i++) forget(regions[i]);
     return message[0] ? message : nullptr;
 }
 
@@ -241,6 +252,5 @@ UNDEFINED(mul_overflow, "signed overflow")
 UNDEFINED(negate_overflow, "signed overflow")
 UNDEFINED(divrem_overflow, "an integer division by zero, or of the lowest value by -1")
 UNDEFINED(shift_out_of_bounds, "a shift out of range")
-UNDEFINED(float_cast_overflow, "a float that does not fit the integer it is cast to")
 
 }

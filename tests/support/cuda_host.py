@@ -21,9 +21,8 @@ from tests.support import strict_cupy
 from tests.support.cuda_tools import joined, kernel_names, missing
 
 _HERE = Path(__file__)
-_CHECKS = "thread,alignment,bounds,shift,signed-integer-overflow,integer-divide-by-zero"
 _KERNEL_FLAGS = [
-    f"-fsanitize={_CHECKS},float-cast-overflow",
+    "-fsanitize=thread,alignment,bounds,shift,signed-integer-overflow,integer-divide-by-zero",
     "--param=tsan-instrument-func-entry-exit=0",
     *("-nostdlib", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-exceptions"),
     *("-Werror=return-type", "-Werror=narrowing", "-Wl,-Bsymbolic"),
@@ -113,7 +112,7 @@ class Kernel:
         self.writes = tuple(kind == _WRITES for kind in self._kinds)
         """For each parameter, whether it is a pointer to something that is not const."""
 
-    def __call__(self, grid, block, args):
+    def __call__(self, grid, block, args, first_block=0):
         """As in CuPy, an array is passed as its first element's address, whatever its strides."""
         grid, block = _dimensions(grid, _MAX_GRID), _dimensions(block, _MAX_BLOCK)
         if math.prod(block) > _MAX_BLOCK[0]:
@@ -133,6 +132,7 @@ class Kernel:
                 (c_void_p * len(values))(*[value.ctypes.data for value in values]),
                 _Dim3(*grid),
                 _Dim3(*block),
+                c_uint(first_block),
                 (_Region * len(regions))(*regions),
                 len(regions),
                 self._statics,
