@@ -221,12 +221,15 @@ for _name in ["add", "sub", "mul", "truediv", "floordiv", "lt"]:
     setattr(ndarray, f"__{_name}__", _function(getattr(operator, _name), arrays=2))
 
 
-for _name in ["min", "max", "diagonal"]:
+for _name in ["min", "diagonal"]:
     setattr(ndarray, _name, _function(getattr(np.ndarray, _name)))
 for _name in ["__le__", "__gt__", "__ge__", "__and__", "__rsub__", "__radd__", "__rmul__"]:
     setattr(ndarray, _name, _function(getattr(np.ndarray, _name), arrays=2))
 
 
+ndarray.sum = _function(np.sum, 1, ["axis", "keepdims"])
+ndarray.max = _function(np.max, 1, ["axis", "keepdims"])
+ndarray.__isub__ = lambda self, other: _function(np.subtract, 2, ["out"])(self, other, out=self)
 ndarray.__neg__ = _function(np.negative)
 ndarray.__matmul__ = _uncaptured(_function(np.matmul, 2), "cuBLAS")
 
@@ -365,6 +368,7 @@ def modules():
     """What to put in `sys.modules`."""
     cupy = _module(
         "cupy",
+        __version__="stand-in",
         ndarray=ndarray,
         array=_array,
         asarray=_array,
