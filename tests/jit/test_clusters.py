@@ -60,11 +60,7 @@ def test_clusters_keep_to_their_device(other):
     np.testing.assert_allclose(trace.result, chain(chain(np.float32([1, 2, 3]))), 1e-6)
     copies = [(span.name, span.nodes) for span in trace.spans if span.kind == "copy"]
     assert copies == [(first.name, (first.node.name,)), (y.name, (y.node.name,))]
-    explanation = session.explain(y, [x])
-    if other.kind in ("cuda", "cupy stand-in"):
-        assert "no code for CUDA" in explanation.unclustered[y.node.name]
-    else:
-        assert len(explanation.clusters) == 2
+    assert len(session.explain(y, [x]).clusters) == 2
 
 
 def test_reads_and_writes_keep_their_order():

@@ -20,6 +20,7 @@ from workbench.passes.unions import Unions
 from workbench.passes.walks import in_dependency_order, without_dead_nodes
 
 MIN_CLUSTER = 4
+MIN_CUDA_CLUSTER = 2  # each op that joins saves a launch, and a trip through memory
 MAX_CLUSTER = 2048  # nodes, which bounds the time of one compilation
 FUSED_DTYPES = INTEGER | BOOL | {as_dtype("float32"), as_dtype("float64")}
 
@@ -38,18 +39,28 @@ def cluster(nodes: Nodes, lowering: Lowering) -> Nodes:
 
     groups = []
     for group in _groups(nodes, fusable):
-        if (size := sum(node.op not in ("Const", "Identity") for node in group)) >= MIN_CLUSTER:
+        least = _least_size(group)
+        if (size := sum(node.op not in ("Const", "Identity") for node in group)) >= least:
             groups.append(group)
         else:
             reason = (
                 f"only {size} fusable op{' is' if size == 1 else 's are'} connected here, "
-                f"and a cluster needs {MIN_CLUSTER}"
+                f"and a cluster needs {least}"
             )
             lowering.unclustered |= {node.name: reason for node in group}
     result = _contract(nodes, groups, constants, lowering) if groups else nodes
     for name in constants & result.keys():
         lowering.unclustered[name] = "it is a constant that a node outside the clusters needs"
     return result
+
+
+def _least_size(group: Sequence[Node]) -> int:
+    device = group[0].device
+    assert isinstance(device, DeviceInfo)
+    if device.type != "GPU" or device.emulated:
+        return MIN_CLUSTER
+    # A small product is worth generating even alone: unlike cuBLAS, it can then be replayed.
+    return 1 if any("MatMul" in node.op for node in group) else MIN_CUDA_CLUSTER
 
 
 def _is_free_constant(node: Node) -> bool:
@@ -75,12 +86,11 @@ def _obstacle(node: Node, nodes: Nodes, lowering: Lowering) -> str | None:
     if not (op.fusable or node.op == "Const"):
         lowering.unimplemented.append(node)
         return f"the JIT has no code for {node.op}"
-    assert isinstance(node.device, DeviceInfo)
     specs = (*node.outputs, *(spec_of(nodes, tensor) for tensor in node.data_inputs))
     lacking = [spec.dtype.name for spec in specs if spec.dtype not in FUSED_DTYPES]
-    if lacking or (node.device.type == "GPU" and not node.device.emulated):
+    if lacking:
         lowering.unimplemented.append(node)
-        return f"the JIT has no code for {lacking[0] if lacking else 'CUDA'}"
+        return f"the JIT has no code for {lacking[0]}"
     for index in op.host_positions(len(node.data_inputs)):
         if not _sees(node, nodes[producer(node.data_inputs[index])], lowering):
             return f"its input {node.data_inputs[index]!r} is not a constant on its device"

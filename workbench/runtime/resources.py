@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from workbench.devices.device import Device
 from workbench.devices.threads import Pool
 from workbench.errors import FailedPreconditionError
-from workbench.jit.cache import CompiledCluster
+from workbench.jit.cache import CompiledCluster, CudaCluster
 from workbench.passes.lowering import Cluster, KnownClusters
 from workbench.runtime.kernel_cache import KERNELS
 from workbench.runtime.state import SessionState
@@ -31,8 +33,14 @@ class Resources:
         if cluster not in self.clusters:
             if len(self.clusters) >= KnownClusters.LIMIT:
                 del self.clusters[next(iter(self.clusters))]
-            self.clusters[cluster] = CompiledCluster(cluster, Unfused(cluster), self.threads)
+            self.clusters[cluster] = self._new_cache(cluster)
         return self.clusters[cluster]
+
+    def _new_cache(self, cluster: Cluster) -> CompiledCluster:
+        device = self.devices.get(cluster.nodes[-1].device)  # None, if it is another task's
+        if device is None or device.xp is np:
+            return CompiledCluster(cluster, Unfused(cluster), self.threads)
+        return CudaCluster(cluster, Unfused(cluster), device.xp)
 
     def check_open(self) -> None:
         if self.closed:

@@ -5,6 +5,8 @@ from functools import partial
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
+
 from workbench.jit.cuda.fusion import CudaProgram
 from workbench.jit.cuda.layout import PACK_BYTES
 from workbench.jit.cuda.render import OPTIONS, Launch, render
@@ -30,7 +32,9 @@ class Executable:
         self._module = xp.RawModule(code=rendered.source, options=OPTIONS)
         self._steps = [self._step(step) for step in rendered.steps]
         self._constants = [
-            xp.asarray(b.value, order="C") for b in rendered.arrays if b.kind == "constant"
+            xp.asarray(np.asarray(b.value, order="C"))
+            for b in rendered.arrays
+            if b.kind == "constant"
         ]
         if self._constants:
             xp.cuda.get_current_stream().synchronize()  # later launches may be on other streams

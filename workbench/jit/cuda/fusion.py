@@ -6,11 +6,11 @@ or the same row, so that no block ever waits for another. A softmax or a layer n
 """
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from workbench.jit.loops import Access, Buffer, Product, Stage, collapsed
+from workbench.jit.cuda.reindex import padded, reindexed, shared_out, side_by_side
+from workbench.jit.loops import Access, Buffer, Product, Stage
 from workbench.jit.stages import in_pieces
 
 BUSY_THREADS = 1 << 17  # about what the largest cards need to keep their memory busy
@@ -46,57 +46,58 @@ def generates_product(batch: int, rows: int, inner: int, columns: int) -> bool:
     return 1 in (rows, columns) or batch * rows * inner * columns <= _MAX_GENERATED_PRODUCT
 
 
-@dataclass(eq=False)
-class _Group:
-    stages: list[Stage]
-    reduction: Stage | None
-    """The first one, which decides what the rows are."""
-
-
 def fuse(stages: Iterable[Stage | Product]) -> list[Fused | Product]:
-    steps: list[_Group | Product] = []
+    steps: list[list[Stage] | Product] = []
     written: dict[Buffer, int] = {}  # by which step, last
     for stage in in_pieces(stages, _piece_length):
         store, *loads = stage.accesses
-        first = max((written.get(load.buffer, 0) for load in loads), default=0)
-        for index in range(max(first, len(steps) - _GROUPS_TRIED), len(steps)):
-            step = steps[index]
-            if isinstance(step, _Group) and isinstance(stage, Stage) and _fits(step, stage):
-                step.stages.append(stage)
-                step.reduction = step.reduction or (stage if stage.reduced else None)
+        earliest = max((written.get(load.buffer, 0) for load in loads), default=0)
+        for index in range(max(earliest, len(steps) - _GROUPS_TRIED), len(steps)):
+            if joined := _joined(steps[index], stage):
+                steps[index] = joined
                 break
         else:
             index = len(steps)
-            steps.append(_group(stage) if isinstance(stage, Stage) else stage)
+            steps.append([stage] if isinstance(stage, Stage) else stage)
         written[store.buffer] = max(index, written.get(store.buffer, 0))
-    return [_fused(step) if isinstance(step, _Group) else step for step in steps]
+    return [step if isinstance(step, Product) else _fused(step) for step in steps]
 
 
-def _group(stage: Stage) -> _Group:
-    return _Group([stage], stage if stage.reduced else None)
+def _joined(group: list[Stage] | Product, stage: Stage | Product) -> list[Stage] | None:
+    if isinstance(group, Product) or isinstance(stage, Product):
+        return None
+    accesses = sum(len(member.accesses) for member in (*group, stage))
+    if len(group) == _MAX_STAGES or accesses > _MAX_ACCESSES:
+        return None
+    for *members, last in _with_shared_loops(group, stage):
+        loops = len(members[0].dims)
+        stores = {member.store.buffer: padded(member.store, loops) for member in members}
+        reads = (load for load in last.loads if load.buffer in stores)
+        if last.store.buffer not in stores and all(
+            padded(a, loops) == stores[a.buffer] for a in reads
+        ):
+            return [*members, last]
+    return None
 
 
-def _fits(group: _Group, stage: Stage) -> bool:
-    dims, first = group.stages[0].dims, group.reduction
-    accesses = sum(len(member.accesses) for member in (*group.stages, stage))
-    if len(group.stages) == _MAX_STAGES or accesses > _MAX_ACCESSES:
-        return False
-    is_per_row = first is not None and not stage.reduced and stage.dims == first.kept
-    if not is_per_row:
-        if stage.dims != dims or (first and stage.reduced not in (0, first.reduced)):
-            return False
-        if _is_downward(stage) != _is_downward(first or group.stages[0]):
-            return False
-    stores = {member.store.buffer: _padded(member.store, len(dims)) for member in group.stages}
-    return stage.store.buffer not in stores and all(
-        _padded(load, len(dims)) == stores[load.buffer]
-        for load in stage.loads
-        if load.buffer in stores
-    )
+def _with_shared_loops(group: list[Stage], stage: Stage) -> Iterator[list[Stage]]:
+    """The ways to put the group and the stage under the same loops. A reduction's always stay."""
+    leader = _leader(group)
+    if leader.reduced and not stage.reduced and stage.dims == leader.kept:
+        yield [*group, stage]
+    same_rows = stage.reduced == leader.reduced or not (stage.reduced and leader.reduced)
+    if stage.dims == leader.dims and same_rows and _is_downward(stage) == _is_downward(leader):
+        yield [*group, stage]
+    for member in group if not stage.reduced else ():
+        if member.dims == leader.dims and (moved := reindexed([stage], member)):
+            yield [*group, *moved]
+    if not leader.reduced and (moved := reindexed(group, stage)):
+        yield [*moved, stage]
 
 
-def _padded(access: Access, loops: int) -> Access:
-    return access._replace(strides=access.strides + (0,) * (loops - len(access.strides)))
+def _leader(group: list[Stage]) -> Stage:
+    """The first reduction decides what the rows are. Without one, there is a single row."""
+    return next((stage for stage in group if stage.reduced), group[0])
 
 
 def _is_downward(stage: Stage) -> bool:
@@ -121,22 +122,22 @@ def _piece_length(stage: Stage) -> int:
     columns = math.prod(stage.dims) // rows
     team, piece = (32, 512) if _is_downward(stage) else (1024, 8192)
     longest = 2 * piece if rows * team < BUSY_THREADS else 32 * piece
-    return length if columns <= longest else max(piece * length // columns, 1)
+    if columns <= longest:
+        return length
+    # A remainder costs a launch and keeps neighbours out. Multiples of 4 keep packs aligned.
+    most = max(piece * length // columns, 1)
+    even = (n for step in (4, 1) for n in range(most - most % step, most // 4, -step))
+    return next((n for n in even if length % n == 0), most)
 
 
-def _fused(group: _Group) -> Fused:
-    """Loops are joined only where all the stages allow it, so that they share their indices."""
-    dims, first = group.stages[0].dims, group.reduction
-    accesses = [_padded(access, len(dims)) for stage in group.stages for access in stage.accesses]
-    reduced = first.reduced if first else len(dims)
-    whole = collapsed(Stage(dims, (), tuple(accesses[1:]), accesses[0], "", reduced))
-    joined = iter(whole.accesses)
+def _fused(group: list[Stage]) -> Fused:
+    leader = _leader(group)
+    whole = side_by_side(group, leader.reduced or len(leader.dims))
     stages = [
         stage._replace(
-            dims=whole.dims if stage.dims == dims else whole.kept,
+            dims=whole.dims if stage.dims == leader.dims else whole.kept,
             reduced=stage.reduced and whole.reduced,
-        ).with_accesses([next(joined) for _ in stage.accesses])
-        for stage in group.stages
+        )
+        for stage in shared_out(group, whole.accesses)
     ]
-    columns = whole.dims[len(whole.kept) :]
-    return Fused(whole.kept, columns, tuple(stages), first is not None and _is_downward(first))
+    return Fused(whole.kept, whole.dims[len(whole.kept) :], tuple(stages), _is_downward(leader))

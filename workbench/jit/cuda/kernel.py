@@ -1,7 +1,7 @@
 """One kernel's source. Sizes and strides are written into it, so it takes only pointers."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -11,18 +11,6 @@ from workbench.jit.cuda.expressions import c_type, expression, identity, literal
 from workbench.jit.cuda.fusion import Fused
 from workbench.jit.cuda.layout import Layout, Sweep, is_aligned, sweeps, varies
 from workbench.jit.loops import Access, Buffer, Stage
-
-
-def in_registers(kernel: Fused, layout: Layout, shared: Collection[Buffer]) -> set[Buffer]:
-    """The temporaries that never reach memory. Other steps use those in `shared`."""
-    result: set[Buffer] = set()
-    for sweep in sweeps(kernel):
-        if not layout.holds_row:
-            loads = (load for stage in sweep.stages for load in stage.loads)
-            result -= {load.buffer for load in loads if varies(kernel, load)}
-        stores = (stage.store.buffer for stage in (*sweep.per_row, *sweep.stages))
-        result |= {b for b in stores if b.kind == "temporary" and b not in shared}
-    return result
 
 
 def kernel_body(
@@ -115,6 +103,7 @@ class _Writer:
         layout = self.layout
         if not layout.holds_row:
             self.packs.clear()
+            stages = self._with_recomputed(stages)
         stores = [stage.store for stage in stages if not stage.reduced]
         loads = [
             load
@@ -138,6 +127,15 @@ class _Writer:
             for store in stores:
                 if store.buffer in self.pointers:
                     self._line(f"store({self._address(store)}, {self.packs[store]}{self._left});")
+
+    def _with_recomputed(self, stages: Sequence[Stage]) -> list[Stage]:
+        """Computing an earlier sweep's elements again is quicker than a trip through memory."""
+        needed = {stage.store for stage in stages}
+        for stage in reversed(self.kernel.stages):
+            if stage.store in needed:
+                loads = (load for load in stage.loads if varies(self.kernel, load))
+                needed.update(load for load in loads if load.buffer not in self.pointers)
+        return [stage for stage in self.kernel.stages if stage.store in needed]
 
     def _load_packs(self, loads: Sequence[Access]) -> None:
         for load in loads:
@@ -178,14 +176,23 @@ class _Writer:
     @contextmanager
     def _turns(self) -> Iterator[None]:
         width, team, _, turns, holds_row, *_ = self.layout
-        loop, pack = "", "lane"
-        if turns > 1:
-            self._line("#pragma unroll" + " 4" * (not holds_row))
-            loop = f"for ({self.index} turn = 0; turn < {turns}; turn++)"
-            pack = f"(turn * {team} + lane)"
-        with self._braces(loop):
-            self._index("column", pack + f" * {width}" * (width > 1))
-            overshoots = turns * team * width - self.length >= width
+        times_width, overshoots = f" * {width}" * (width > 1), False
+        if not holds_row and turns > 1:
+            self._line("#pragma unroll 4")
+            bounds = f"column < {self.length}; column += {team * width}"
+            head, pack = f"for ({self.index} column = lane{times_width}; {bounds})", ""
+        elif turns > 1:
+            self._line("#pragma unroll")
+            head, pack = (
+                f"for ({self.index} turn = 0; turn < {turns}; turn++)",
+                f"(turn * {team} + lane)",
+            )
+        else:
+            head, pack = "", "lane"
+        with self._braces(head):
+            if pack:
+                self._index("column", pack + times_width)
+                overshoots = turns * team * width - self.length >= width
             with self._braces(f"if (column < {self.length})", needed=overshoots):
                 self._unravel("column", self.kernel.columns)
                 yield

@@ -17,7 +17,7 @@ _BLOCK = 256
 _MAX_BLOCK = 1024
 _MAX_HELD_WORDS = 40  # of the 64 registers that a thread of the largest block can have
 _MAX_HELD_TURNS = 16
-_ELEMENTS_PER_THREAD = 16  # loads in flight together, which hide the memory's latency
+_BYTES_PER_THREAD = 64  # loads in flight together, which hide the memory's latency
 
 
 class Sweep(NamedTuple):
@@ -36,7 +36,7 @@ class Layout(NamedTuple):
     """How far apart a team's threads are. Those between them are in the next rows' teams."""
     turns: int
     holds_row: bool
-    """Whether packs stay in registers from sweep to sweep, rather than being loaded again."""
+    """Whether packs stay in registers from sweep to sweep, or are loaded and computed again."""
     block: int
     blocks: int
 
@@ -76,7 +76,8 @@ def lay_out(kernel: Fused) -> Layout:
         return Layout(width, blocks * block, 1, turns, turns > 1, block, blocks)
 
     spacing = min(_power_of_two(kernel.rows[-1]), WARP) if kernel.is_downward else 1
-    wanted_turns = max(min(_ELEMENTS_PER_THREAD // width, most_turns), 1)
+    itemsize = max(4, *(access.buffer.dtype.itemsize for access in kernel.accesses))
+    wanted_turns = max(min(_BYTES_PER_THREAD // (width * itemsize), most_turns), 1)
     team = max(-(-packs // wanted_turns), BUSY_THREADS // rows, WARP // spacing)
     if kernel.is_downward and rows >= BUSY_THREADS:
         team = -(-packs // 256)  # only so that no running sum gets long
@@ -94,6 +95,7 @@ def _width(kernel: Fused) -> int:
     is_flat = len(kernel.rows + kernel.columns) == 1
     while width > 1 and not (
         any(is_aligned(access, width) for access in streams)
+        and all(is_aligned(stage.store, width) for stage in kernel.stages if stage.store in streams)
         and (is_flat or kernel.columns[-1] % width == 0)
     ):
         width //= 2

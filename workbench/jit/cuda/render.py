@@ -10,7 +10,7 @@ import numpy as np
 from workbench.jit.arena import pack
 from workbench.jit.cuda.expressions import c_type, may_doubt
 from workbench.jit.cuda.fusion import CudaProgram, Fused
-from workbench.jit.cuda.kernel import in_registers, kernel_body
+from workbench.jit.cuda.kernel import kernel_body
 from workbench.jit.cuda.layout import Layout, lay_out
 from workbench.jit.loops import Buffer, Product
 
@@ -44,8 +44,7 @@ class Rendered(NamedTuple):
 
 def render(program: CudaProgram, wide_indices: bool = False) -> Rendered:
     """Indices have 64 bits in the kernels that need it, or with `wide_indices`, in all."""
-    layouts = {i: lay_out(step) for i, step in enumerate(program.steps) if isinstance(step, Fused)}
-    arrays, slots = _place(program, layouts)
+    arrays, slots = _place(program)
     names = {buffer: _name(arrays, slot) for buffer, slot in slots.items()}
     doubt = Buffer("doubt", np.dtype(np.int32), (), "temporary")
     texts: list[str] = []
@@ -57,7 +56,7 @@ def render(program: CudaProgram, wide_indices: bool = False) -> Rendered:
             texts.append(f"// cuBLAS: {result} = {a} @ {b}, {step.shapes[1]} by {step.shapes[2]}\n")
             steps.append(step)
             continue
-        layout, name = layouts[index], f"kernel{index}"
+        layout, name = lay_out(step), f"kernel{index}"
         buffers = sorted(
             {a.buffer for a in step.accesses if a.buffer in slots}, key=slots.__getitem__
         )
@@ -79,17 +78,11 @@ def render(program: CudaProgram, wide_indices: bool = False) -> Rendered:
     return Rendered("\n".join(texts), (*arrays, *[doubt] * doubts), slots, doubts, tuple(steps))
 
 
-def _place(
-    program: CudaProgram, layouts: dict[int, Layout]
-) -> tuple[list[Buffer], dict[Buffer, int]]:
-    users = Counter(
-        b for step in program.steps for b in dict.fromkeys(a.buffer for a in step.accesses)
-    )
-    shared = {buffer for buffer, count in users.items() if count > 1}
-    stored = []
-    for index, step in enumerate(program.steps):
-        held = in_registers(step, layouts[index], shared) if isinstance(step, Fused) else set()
-        stored.append([access for access in step.accesses if access.buffer not in held])
+def _place(program: CudaProgram) -> tuple[list[Buffer], dict[Buffer, int]]:
+    """A temporary that only one kernel uses gets no place: it never leaves the registers."""
+    used = [list(dict.fromkeys(a.buffer for a in step.accesses)) for step in program.steps]
+    users = Counter(buffer for buffers in used for buffer in buffers)
+    stored = [[a for a in step.accesses if users[a.buffer] > 1] for step in program.steps]
     arrays = [*program.inputs, *program.outputs, *(b for b in users if b.kind == "constant")]
     slots = {buffer: slot for slot, buffer in enumerate(arrays)}
     places: dict[object, int] = {}
