@@ -25,8 +25,8 @@ export function launchesIn(timeline: TimelineDocument, bars: Bar[], tops: number
   return fewEnough(all);
 }
 
-/** From (x1, from) to (x2, to), leaving and arriving upright. */
+/** From (x1, from) to (x2, to), moving sideways only between rows, where it strikes out no caption. */
 export function curve(x1: number, x2: number, { from, to }: Transfer): string {
-  const bend = to + (from < to ? -7 : 7);
-  return `M${x1} ${from}C${x1} ${bend} ${x2} ${from} ${x2} ${to}`;
+  const gap = from < to ? 1 : -1;
+  return `M${x1} ${from}C${x1} ${from + 4 * gap} ${x2} ${from} ${x2} ${from + 6 * gap}V${to}`;
 }
