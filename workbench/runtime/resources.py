@@ -40,7 +40,7 @@ class Resources:
         device = self.devices.get(cluster.nodes[-1].device)  # None, if it is another task's
         if device is None or device.xp is np:
             return CompiledCluster(cluster, Unfused(cluster), self.threads)
-        return CudaCluster(cluster, Unfused(cluster), device.xp)
+        return CudaCluster(cluster, Unfused(cluster, device), device.xp)
 
     def check_open(self) -> None:
         if self.closed:
