@@ -7,7 +7,7 @@ identifiers, or quoted in comments.
 
 import keyword
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from workbench.ops.variables import VARIABLES
 from workbench.passes.buffers import plan_buffers
 from workbench.passes.lowering import Change, Lowering, is_boundary
 from workbench.runtime.spans import edge_span, op_span
+from workbench.runtime.stretches import Stretch, find_stretches, origins
 from workbench.trace.record import SIZE_UNKNOWN
 from workbench.trace.span import Span
 
@@ -60,6 +61,15 @@ class Call(NamedTuple):
     """The global to bind it to. None for a variable that is only written."""
 
 
+class Replayed(NamedTuple):
+    """A stretch that a program launches as one kernel."""
+
+    stretch: Stretch
+    node: Node
+    """Stands for the stretch in errors that are none of its nodes' own."""
+    name: str
+
+
 class Statement(NamedTuple):
     node: Node | None
     code: str
@@ -81,7 +91,8 @@ class Program:
     statements: list[Statement] = field(default_factory=list)
     results: list[str] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
-    constants: dict[str, Array] = field(default_factory=dict)
+    replays: list[Replayed] = field(default_factory=list)
+    constants: dict[str, Node] = field(default_factory=dict)
     feeds: dict[str, Node] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
     identifiers: dict[str, str] = field(default_factory=dict)
@@ -134,6 +145,10 @@ class _Writer:
         device = nodes[0].device
         assert isinstance(device, DeviceInfo)
         self.program = Program(device, f"{device.type.lower()}_{device.number}", alone)
+        self.stretches: dict[str, Stretch] = {}  # by their first node
+        if device.type == "GPU" and lowering.options.jit:
+            nodes, found, self.program.changes = find_stretches(nodes)
+            self.stretches = {stretch.nodes[0].name: stretch for stretch in found}
         self.nodes = {node.name: node for node in nodes}
         self.request, self.alone, self.on_gpu = lowering.request, alone, device.type == "GPU"
         self.users_name = lowering.users_name
@@ -156,8 +171,11 @@ class _Writer:
             program.statements.append(Statement(None, "scopes = step.scopes(device)"))
         program.results = ["None"] * len(self.request.fetches) if is_host else []
         special = {"_Retval": self._fetch, "_Send": self._send, "_Recv": self._recv}
+        replayed = {node.name for stretch in self.stretches.values() for node in stretch.nodes}
         for node in nodes:
-            if node.op not in ("Const", "_Arg") and not is_boundary(node):
+            if node.name in self.stretches:
+                self._replay(self.stretches[node.name])
+            elif not (node.op in ("Const", "_Arg") or is_boundary(node) or node.name in replayed):
                 special.get(node.op, self._compute)(node)
         return program
 
@@ -194,6 +212,35 @@ class _Writer:
         target = "".join(f"{name} = " for name in self._results(node))
         comment = f"{node.attrs['_tensor']!a} from {node.attrs['_source'].label}"
         self._add(node, f"{target}step.recv({node.attrs['index']})  # {comment}")
+
+    def _replay(self, stretch: Stretch) -> None:
+        """A traced step launches the nodes one by one instead, so that each has its own times."""
+        statements, first = self.program.statements, stretch.nodes[0]
+        start = len(statements)
+        for member in stretch.nodes:
+            self._compute(member)
+        one_by_one = [
+            statement._replace(code="    " + statement.code.replace("\n", "\n    "))
+            for statement in statements[start:]
+        ]
+        node = Node(
+            stretch.name,
+            "_Cluster",
+            tuple(stretch.inputs),
+            device=first.device,
+            outputs=tuple(stretch.outputs.values()),
+            made_from=origins(stretch.nodes),
+        )
+        name = self._identifier(f"replay_{stretch.name}")
+        self.program.replays.append(Replayed(stretch, node, name))
+        code = f"step.launch({', '.join([name, *map(self._value, stretch.inputs)])})"
+        if stretch.outputs:
+            code = f"{', '.join(map(self._value, stretch.outputs))} = {code}"
+        ended = (t for n in stretch.nodes for t in self.liveness.last_uses.get(n.name, ()))
+        if dead := self._droppable(t for t in ended if t in stretch.inputs):
+            code += f"\n        del {', '.join(dead)}"
+        choice = f"if step.record is None:\n        {code}\n    else:  # traced"
+        statements[start:] = [Statement(node, choice), *one_by_one]
 
     def _compute(self, node: Node) -> None:
         op, arguments = OPS[node.op], node.data_inputs
@@ -247,14 +294,13 @@ class _Writer:
         results: Sequence[str] = (),
         is_stop: bool = False,
     ) -> None:
-        dead = [
-            self.program.identifiers[tensor]
-            for tensor in self.liveness.last_uses.get(node.name, ())
-            if tensor in self.locals and _is_large(self.specs[tensor])
-        ]
-        if dead:
+        if dead := self._droppable(self.liveness.last_uses.get(node.name, ())):
             code += f"\n    del {', '.join(dead)}"
         self.program.statements.append(Statement(node, code, describe, results, is_stop))
+
+    def _droppable(self, tensors: Iterable[str]) -> list[str]:
+        names = self.program.identifiers
+        return [names[t] for t in tensors if t in self.locals and _is_large(self.specs[t])]
 
     def _results(self, node: Node) -> list[str]:
         names = []
@@ -269,7 +315,7 @@ class _Writer:
     def _value(self, tensor: str) -> str:
         if (name := self.program.identifiers.get(tensor)) is None:  # a constant's first use
             name = self.program.identifiers[tensor] = self._identifier(tensor)
-            self.program.constants[name] = self.nodes[tensor].attrs["value"]
+            self.program.constants[name] = self.nodes[tensor]
         return name
 
     def _identifier(self, wanted: str) -> str:

@@ -22,10 +22,12 @@ from workbench.passes.lowering import Lowering, Nodes
 from workbench.runtime.arguments import feed_reader, own_copy
 from workbench.runtime.codegen import Program, write_program
 from workbench.runtime.failures import blame
+from workbench.runtime.replay import Replay
 from workbench.runtime.resources import Resources
 from workbench.runtime.spans import compile_span, op_span
 from workbench.runtime.step import GpuKernel, Network, Step, Transfer
 from workbench.runtime.stop import Stop
+from workbench.runtime.uploads import Uploads
 from workbench.trace.record import StepRecord
 
 # Overflow and NaN are results, not warnings. NumPy keeps that setting in a context variable, and
@@ -63,23 +65,39 @@ class Partition:
         self._globals: dict[str, Any] = {**_GLOBALS, "device": device}
         for name, node in program.feeds.items():
             self._globals[name] = feed_reader(node.origins[0], node.outputs[0])
+        self._uploads = Uploads(device)
         with device.activate():
-            for node, inputs, operands, arguments, target in program.calls:
-                try:
-                    if node.op == "_Cluster":
-                        compute: Compute = resources.compiled(node.attrs["_cluster"]).run
-                    else:
-                        compute = resources.state.kernel(node, inputs, device).bind(operands)
-                except Exception as error:
-                    raise blame(node, error, {}) from error
-                if target is not None and isinstance(device, Gpu):
-                    span = op_span(node, lowering.users_name)
-                    self._globals[target] = GpuKernel(node, device, compute, arguments, span)
-                elif target is not None:
-                    self._globals[target] = compute
-        self._globals |= {name: device.constant(v) for name, v in program.constants.items()}
+            self._bind(lowering, resources)
         self.function = self._compile(*program.render())
         self._variants: dict[tuple[bool, bool], tuple[Any, Callable[..., Any]]] = {}
+
+    def _bind(self, lowering: Lowering, resources: Resources) -> None:
+        program, device = self.program, self.device
+        kernels: dict[str, Compute] = {}
+
+        def define(name: str, node: Node, compute: Compute, arguments: Sequence[str]) -> None:
+            self._globals[name] = kernels[node.name] = compute
+            if isinstance(device, Gpu):
+                span = op_span(node, lowering.users_name)
+                self._globals[name] = GpuKernel(node, device, compute, arguments, span)
+
+        try:
+            for node, inputs, operands, arguments, name in program.calls:
+                if node.op == "_Cluster":
+                    compute: Compute = resources.compiled(node.attrs["_cluster"]).run
+                else:
+                    kernel = resources.state.kernel(node, inputs, device)
+                    compute = self._uploads.bound(kernel, operands)
+                if name is not None:
+                    define(name, node, compute, arguments)
+            for name, node in program.constants.items():
+                self._globals[name] = self._uploads.constant(node.attrs["value"])
+        except Exception as error:
+            raise blame(node, error, {}) from error
+        if isinstance(device, Gpu):
+            replays = [Replay(replayed.stretch, kernels, device) for replayed in program.replays]
+            for (_, node, name), replay in zip(program.replays, replays, strict=True):
+                define(name, node, replay, node.data_inputs)
 
     def run(self, record: StepRecord | None, stop: Stop | None, *arguments: Any) -> Any:
         """`stop` is for a program that runs alone. The others ask their step."""

@@ -25,6 +25,7 @@ Note: TypeAlias = tuple[Sequence[str], str, str]
 """The user's nodes, what became of them, and why."""
 
 _REUSE = "reuse buffers"  # decided while the code is written, so it has no graph of its own
+_REPLAY = "replay"  # likewise, and listed only for a GPU with the JIT on
 _MOST_NOTES = 200
 _MOST_BUFFERS = 16
 _MOST_FIELDS = 500
@@ -39,6 +40,7 @@ _PURPOSES = {
     "cluster": "Gathers connected nodes into clusters, each compiled to one native call.",
     "partition": "Cuts each edge between devices into a send and a receive.",
     _REUSE: "Writes a result over an input that nothing reads afterwards.",
+    _REPLAY: "Captures runs of small kernels as CUDA graphs, which untraced steps launch at once.",
 }
 _NEXT_STEPS = {
     "scoped allocator": "It needs several small ops of one kind, such as all-reduces, and "
@@ -58,7 +60,9 @@ def passes_document(
     if explanation is None:
         return document(stages=[], shown=None)
     graphs = [_drawn(nodes) for nodes in (graph, *explanation.stages.values())]
-    pairs = dict(zip([*explanation.stages, _REUSE], pairwise([*graphs, graphs[-1]]), strict=True))
+    pairs = dict(zip(explanation.stages, pairwise(graphs), strict=True))
+    recorded = {change.stage for change in explanation.changes}
+    pairs |= dict.fromkeys([_REUSE, *recorded & {_REPLAY}], (graphs[-1], graphs[-1]))
     marks = {name: _marks(*pair) for name, pair in pairs.items()}
     reusing = {c.nodes for c in explanation.changes if c.stage == _REUSE}
     marks[_REUSE] = {
@@ -67,7 +71,6 @@ def passes_document(
         if node.origins in reusing and not node.op.startswith("_")
     }
     if stage not in pairs:
-        recorded = {change.stage for change in explanation.changes}
         stage = next((name for name in pairs if name in recorded), next(iter(pairs)))
     notes = list(_notes(stage, *pairs[stage], explanation))
     buffers = explanation.scoped_buffers if stage == "scoped allocator" else ()

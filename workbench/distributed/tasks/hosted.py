@@ -36,6 +36,7 @@ class Share(NamedTuple):
     users_names: dict[str, str]
     slots: dict[str, int]
     """For each stateful node, the slot of its state."""
+    options: Options
 
 
 class _StateInSlots(SessionState):
@@ -70,7 +71,7 @@ class _Session:
             {},
             share.request,
             [device.info for device in self.resources.devices.values()],
-            Options(),
+            share.options,
             users_names=share.users_names,
         )
         nodes = with_constants(share.nodes, lambda v: self.constants[v] if type(v) is int else v)

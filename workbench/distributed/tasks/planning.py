@@ -111,6 +111,7 @@ class PlanOnTasks:
                     for node in own
                     if node.name in self._slots
                 },
+                lowering.options,
             )
             questions[task] = ("register", *self._id, share)
             weakref.finalize(self, task.tell, "drop_plan", *self._id).atexit = False
