@@ -200,7 +200,7 @@ def _eigen(arguments: argparse.Namespace) -> int:
         layout = "{percentage:3.0f}%|{bar}| {elapsed}{postfix}"
         with tqdm(total=digits, bar_format=layout, miniters=0, disable=None, leave=False) as bar:
             while not iteration.done:
-                step = iteration.step()
+                step = iteration.advance()
                 bar.set_postfix_str(f"step {step.step:,}, residual {step.residual:.1e}", False)
                 bar.n = max(0, -math.log10(max(iteration.tol, step.residual)))
                 bar.update(0)

@@ -1,5 +1,6 @@
 """The power iteration, with LAPACK (through numpy.linalg) as the oracle."""
 
+import sys
 from fractions import Fraction
 
 import numpy as np
@@ -8,6 +9,7 @@ import scipy.linalg
 import scipy.sparse
 
 import workbench as wb
+from tests.support.strict_cuda import counts
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
 from workbench.examples.power_iteration import PowerIteration
 
@@ -235,6 +237,59 @@ def test_on_a_gpu_only_scalars_cross_each_step(form, gpu):
     warm = [span for span in result.trace.spans if span.step > 0]
     assert {span.nbytes for span in warm if span.kind == "copy"} == {8}
     assert all("GPU" in span.device for span in warm if span.kind == "op")
+
+
+@pytest.mark.parametrize("gpu", ["cupy stand-in"], indirect=True)
+@pytest.mark.parametrize(
+    ("form", "jit"), [(np.array, False), (scipy.sparse.csr_array, False), (np.array, True)]
+)
+def test_no_round_trip_to_the_host_between_checks(form, jit, gpu):
+    matrix = form(np.diag([1, 0.99]))
+    with PowerIteration(matrix, device=gpu.device, jit=jit, **gpu.options) as iteration:
+        while len(iteration.history) < 64:
+            iteration.advance()
+        before = counts.copy()
+        iteration.step()
+        one_step, before = counts - before, counts.copy()
+        while len(iteration.history) < 80:
+            iteration.step()
+        before = counts.copy()
+        assert iteration.advance().step == 96
+        stride = counts - before
+    assert (stride["downloads"], stride["uploads"], stride["captures"]) == (1, 0, 0)
+    assert stride["syncs"] == 2 < one_step["syncs"]  # for the copy, and for the end of the run
+    assert stride["graph launches"] == jit
+
+
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
+@pytest.mark.parametrize(
+    ("matrix", "max_steps"),
+    [
+        (np.diag([1, 0.7]), 1000),
+        (np.diag([1j, 0.6]), 1000),
+        (np.diag([1, 0.9]), 37),
+        (np.eye(25, k=1), 1000),
+        (np.diag([2, -2, 1]), 1000),
+    ],
+)
+def test_strides_give_the_history_of_single_steps(matrix, max_steps, form, gpu):
+    single = wb.power_iteration(form(matrix), max_steps=max_steps, gpus=0)
+    result = wb.power_iteration(form(matrix), max_steps=max_steps, device=gpu.device, **gpu.options)
+    assert (result.steps, result.reason) == (single.steps, single.reason)
+    np.testing.assert_allclose(result.history, single.history, 1e-6, 1e-14)
+    assert len(result.graph) == len(single.graph)
+    if single.converged:
+        np.testing.assert_allclose(result.eigenvector, single.eigenvector, atol=1e-9)
+
+
+@pytest.mark.parametrize("gpu", ["cupy stand-in"], indirect=True)
+def test_a_sparse_matrix_is_uploaded_once(gpu, monkeypatch):
+    sparse, made = sys.modules["cupyx.scipy.sparse"], []
+    upload = sparse.csr_matrix
+    monkeypatch.setattr(sparse, "csr_matrix", lambda matrix: made.append(1) or upload(matrix))
+    matrix = scipy.sparse.diags_array([1, 0.7])
+    assert wb.power_iteration(matrix, device=gpu.device, **gpu.options).steps > 48
+    assert len(made) == 1
 
 
 @pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])

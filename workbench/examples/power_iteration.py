@@ -2,6 +2,9 @@
 
 One step is one run of a small graph. The vector is a variable, so it stays on its device, and only
 three numbers come back to the host each step. The host decides when to stop.
+
+A GPU would idle during each of those round trips. So after the traced steps, one run takes up to
+16 steps there, and brings all their numbers back in one copy.
 """
 
 import cmath
@@ -23,6 +26,7 @@ from workbench.examples._square_matrix import SquareMatrix, square_matrix
 __all__ = ["PowerIteration", "PowerIterationResult", "Step", "power_iteration"]
 
 _TRACED_STEPS = 20  # later steps look the same, and run faster untraced
+_STRIDE = 16  # steps in one run on a GPU. Diagnoses fall on its multiples
 _SEED = 1929  # the year in which von Mises and Pollaczek-Geiringer published the method
 _FETCHES = ("eigenvalue", "residual", "length")
 
@@ -51,30 +55,44 @@ def power_iteration(
         matrix, device=device, tol=tol, max_steps=max_steps, **session_options
     ) as iteration:
         while not iteration.done:
-            iteration.step()
+            iteration.advance()
         return iteration.result()
 
 
-def _build_graph(matrix: SquareMatrix, device: str | None) -> wb.Graph:
-    """One step: y = Ax, how nearly y is a multiple of x, and then x = y / ‖y‖."""
+def _build_graph(matrix: SquareMatrix, device: str | None) -> tuple[wb.Graph, Any]:
+    """The graph of one step, and the matrix in it."""
     with wb.Graph() as graph, wb.device(device):
         if scipy.sparse.issparse(matrix.values):
             A: Any = wb.sparse_constant(matrix.values, name="A")
         else:
             A = wb.constant(matrix.values, name="A")
         x: Any = wb.variable(_start(matrix), name="x")
-        y: Any = wb.matmul(A, x, name="y")
-
-        # Since ‖x‖ = 1, x·y is the multiple of x that comes closest to y. Unlike ‖y‖ it has a sign.
-        eigenvalue = wb.identity(np.sum(np.conj(x) * y), name="eigenvalue")
-        length: Any = wb.identity(np.linalg.norm(y), name="length")
-        residual = wb.identity(np.linalg.norm(y - eigenvalue * x) / length, name="residual")
-
-        # If y is 0, then x is an eigenvector already: keep it.
-        unit = np.where(length > 0, y / length, x)
+        unit, (_, residual, _) = _multiply(A, x)
         with wb.control_dependencies([residual]):
             wb.assign(x, unit, name="update")
-    return graph
+    return graph, A
+
+
+def _multiply(A: Any, x: Any) -> tuple[Any, list[Any]]:
+    """One step: y / ‖y‖ for y = Ax, and the numbers that say how nearly y is a multiple of x."""
+    y: Any = wb.matmul(A, x, name="y")
+
+    # Since ‖x‖ = 1, x·y is the multiple of x that comes closest to y. Unlike ‖y‖ it has a sign.
+    eigenvalue = wb.identity(np.sum(np.conj(x) * y), name="eigenvalue")
+    length: Any = wb.identity(np.linalg.norm(y), name="length")
+    residual = wb.identity(np.linalg.norm(y - eigenvalue * x) / length, name="residual")
+
+    # If y is 0, then x is an eigenvector already: keep it.
+    return np.where(length > 0, y / length, x), [eigenvalue, residual, length]
+
+
+def _unroll(A: Any, x: Any, steps: int) -> tuple[Any, Any]:
+    """Several steps in a row: a table with each one's numbers, and the update of `x`."""
+    unit, rows = x, []
+    for _ in range(steps):
+        unit, row = _multiply(A, unit)
+        rows += row
+    return np.stack(rows).reshape(steps, -1), wb.assign(x, unit, name="update")
 
 
 def _start(matrix: SquareMatrix) -> NDArray[Any]:
@@ -147,8 +165,12 @@ class PowerIteration:
         self.tol: float = float(tol or (1e-5 if single else 1e-10))
         self.max_steps: int = int(max_steps)
         self.history: list[Step] = []
-        self.graph: wb.Graph = _build_graph(self._matrix, device)
-        self.session: wb.Session = wb.Session(self.graph, **session_options)
+        graph, self._A = _build_graph(self._matrix, device)
+        self.graph: wb.Graph = graph
+        self.session: wb.Session = wb.Session(graph, **session_options)
+        self._one_step = wb.Graph._of(graph)  # for the result, without the unrolled steps
+        self._device, self._on_gpu = device, False
+        self._strides: dict[int, tuple[Any, Any]] = {}
         self._spans: list[wb.Span] = []
         self._converged: bool = False
         self._reason: str | None = None
@@ -160,16 +182,25 @@ class PowerIteration:
 
     def step(self) -> Step:
         """Multiply once. Stepping on after `done` is allowed, and shows a tie going round."""
-        estimate, residual, length = self._run()
-        step = Step(
-            step=len(self.history) + 1,
-            eigenvalue=estimate.item() * self._matrix.scale,
-            residual=float(residual) if length else 0.0,
-        )
-        self.history.append(step)
-        if not self.done:
-            self._converged, self._reason = self._judge(vanished=not length)
-        return step
+        return self._record(*self._run())
+
+    def advance(self) -> Step:
+        """Take one step, or on a GPU all those up to the next check. Gives the last one.
+
+        If one of them settles the matter, the history ends there, and the vector is further on.
+        """
+        taken = len(self.history)
+        if self.done or taken < _TRACED_STEPS or not self._on_gpu:
+            return self.step()
+        steps = min(_STRIDE - taken % _STRIDE, self.max_steps - taken)
+        if steps not in self._strides:
+            with self.graph, wb.device(self._device), wb.name_scope(f"{steps}_steps"):
+                self._strides[steps] = _unroll(self._A, self.graph.tensor("x"), steps)
+        table, update = self._strides[steps]
+        for estimate, residual, length in self.session.run(table, targets=[update]):
+            if not self.done:
+                self._record(estimate, residual.real, length.real)
+        return self.history[-1]
 
     def vector(self) -> NDArray[Any]:
         """Copy the current unit vector from its device, as a 1-D array."""
@@ -190,7 +221,7 @@ class PowerIteration:
             converged=self._converged,
             reason=self._reason or "It was stopped before it had converged.",
             history=tuple(self.history),
-            graph=self.graph,
+            graph=self._one_step,
             trace=wb.Trace(self._spans),
         )
 
@@ -209,7 +240,19 @@ class PowerIteration:
             return self.session.run(_FETCHES, targets=["update"])
         trace = self.session.trace(_FETCHES, targets=["update"])
         self._spans += [span._replace(step=len(self.history)) for span in trace.spans]
+        self._on_gpu = any(device.type == "GPU" for device in trace.devices)
         return trace.result
+
+    def _record(self, estimate: Any, residual: Any, length: Any) -> Step:
+        step = Step(
+            step=len(self.history) + 1,
+            eigenvalue=estimate.item() * self._matrix.scale,
+            residual=float(residual) if length else 0.0,
+        )
+        self.history.append(step)
+        if not self.done:
+            self._converged, self._reason = self._judge(vanished=not length)
+        return step
 
     def _judge(self, vanished: bool) -> tuple[bool, str | None]:
         """Whether the last step converged, and a reason to stop if there is one."""
