@@ -24,7 +24,7 @@ from workbench.graph.dtypes import (
 )
 from workbench.graph.node import TensorSpec
 from workbench.graph.shapes import Shape, broadcast, compatible, merge
-from workbench.ops import attrs
+from workbench.ops import attrs, cupy_formulas
 from workbench.ops.backward import Forward, Gradients, gradient, no_gradient, unbroadcast
 from workbench.ops.emit import emit
 from workbench.ops.registry import Binding, Compute, Site, define, like_input
@@ -87,11 +87,14 @@ def _checked_division(at: Binding, divide: Compute) -> Compute:
 
 def _divide(at: Binding) -> Compute:
     xp = at.xp
+    if at.dtype not in INTEGER:
+        return xp.divide  # type: ignore[no-any-return]
+    fmod = cupy_formulas.integer_fmod(xp, at.dtype)
 
     def divide_toward_zero(x: Any, y: Any, out: Any = None) -> Any:
-        return xp.floor_divide(xp.subtract(x, xp.fmod(x, y)), y, out=out)
+        return xp.floor_divide(xp.subtract(x, fmod(x, y)), y, out=out)
 
-    return _checked_division(at, divide_toward_zero if at.dtype in INTEGER else xp.divide)
+    return _checked_division(at, divide_toward_zero)
 
 
 def _truncate_divide(at: Binding) -> Compute:
@@ -107,6 +110,10 @@ def _floor_divide(at: Binding) -> Compute:
     if at.dtype not in FLOAT:
         return _checked_division(at, xp.floor_divide)
     return lambda x, y, out=None: xp.floor(xp.divide(x, y, out=out), out=out)
+
+
+def _floor_mod(at: Binding) -> Compute:
+    return _checked_division(at, cupy_formulas.remainder(at.xp, at.dtype))
 
 
 def _divide_no_nan(at: Binding) -> Compute:
@@ -181,7 +188,7 @@ binary("Div", "x / y: the older name of RealDiv.", NUMBER, _divide)
 binary("DivNoNan", "x / y, and 0 where y is 0.", INEXACT, _divide_no_nan)
 binary("TruncateDiv", "x / y, rounded toward zero.", NUMBER, _truncate_divide, fusable=False)
 binary("FloorDiv", "x / y, rounded down.", REAL, _floor_divide)
-binary("FloorMod", "x % y.", REAL, lambda at: _checked_division(at, at.xp.remainder))
+binary("FloorMod", "x % y.", REAL, _floor_mod)
 binary("Pow", "x ** y.", NUMBER, _power)
 binary("Maximum", "The larger of x and y. NaN wins.", REAL, "maximum")
 binary("Minimum", "The smaller of x and y. NaN wins.", REAL, "minimum")
@@ -240,7 +247,7 @@ test("IsFinite", "Whether x is neither NaN nor infinite.", FLOAT, "isfinite")
 
 unary("Neg", "-x.", NUMBER, "negative")
 unary("Abs", "|x|, for real x.", REAL, "absolute")
-unary("Sign", "x / |x|, and 0 at 0.", NUMBER, "sign")
+unary("Sign", "x / |x|, and 0 at 0.", NUMBER, lambda at: cupy_formulas.sign(at.xp, at.dtype))
 unary("Square", "x².", NUMBER, "square")
 unary("Sqrt", "The square root.", INEXACT, "sqrt")
 unary("Rsqrt", "1 / sqrt(x).", INEXACT, _rsqrt)

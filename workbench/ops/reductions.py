@@ -11,6 +11,7 @@ from workbench.graph.dtypes import BOOL, FLOAT, INDEX, INTEGER, NUMBER, REAL, Ar
 from workbench.graph.node import TensorSpec
 from workbench.ops import attrs
 from workbench.ops.backward import Forward, Gradients, gradient, shape_of
+from workbench.ops.cupy_formulas import integer_fmod
 from workbench.ops.emit import emit
 from workbench.ops.registry import Binding, Compute, Site, define
 from workbench.ops.tensor import Tensor
@@ -62,7 +63,7 @@ def _mean(at: Binding, axes: Array) -> Compute:
     def mean(x: Any) -> Any:
         total, count = add(x), math.prod([x.shape[i] for i in axis])
         if dtype in INTEGER:  # toward zero, and 0 for no elements
-            total = (total - xp.fmod(total, count or 1)) // (count or 1)
+            total = (total - integer_fmod(xp, wide)(total, count or 1)) // (count or 1)
         else:
             total /= count
         return total if wide == dtype else total.astype(dtype)

@@ -1,0 +1,46 @@
+"""NumPy's answers, where the CuPy function of the same name computes something else.
+
+Each function gives the array module's own routine wherever that is right.
+"""
+
+from typing import Any
+
+from workbench.graph.dtypes import COMPLEX, FLOAT, DType
+from workbench.ops.registry import Compute
+
+
+def integer_fmod(xp: Any, dtype: DType) -> Compute:
+    """CuPy takes integers through float64, which does not hold those beyond 2 ** 53."""
+
+    def fmod(x: Any, y: Any) -> Any:
+        floored = xp.remainder(x, y)
+        past_zero = xp.logical_and(floored, xp.not_equal(xp.less(x, 0), xp.less(y, 0)))
+        return xp.where(past_zero, xp.subtract(floored, y), floored)
+
+    return fmod if xp.__name__ == "cupy" and dtype.itemsize == 8 else xp.fmod
+
+
+def remainder(xp: Any, dtype: DType) -> Compute:
+    """CuPy's x - floor(x / y) * y is lost in rounding if x is large, and NaN if y is infinite."""
+
+    def floored(x: Any, y: Any, out: Any = None) -> Any:
+        rest = xp.fmod(x, y)
+        wrong_side = xp.logical_and(rest, xp.not_equal(xp.less(rest, 0), xp.less(y, 0)))
+        return xp.add(rest, xp.where(wrong_side, y, dtype.type(0)), out=out)
+
+    return floored if xp.__name__ == "cupy" and dtype in FLOAT else xp.remainder
+
+
+def sign(xp: Any, dtype: DType) -> Compute:
+    """CuPy 13 gives 0 for NaN, and for a complex number the sign of one of its parts."""
+
+    def of_float(x: Any, out: Any = None) -> Any:
+        return xp.add(xp.sign(x), xp.where(xp.isnan(x), x, dtype.type(0)), out=out)
+
+    def of_complex(x: Any, out: Any = None) -> Any:
+        size = xp.absolute(x)
+        return xp.divide(x, xp.where(xp.equal(size, 0), size.dtype.type(1), size), out=out)
+
+    if xp.__name__ == "cupy" and dtype in FLOAT | COMPLEX:
+        return of_float if dtype in FLOAT else of_complex
+    return xp.sign  # type: ignore[no-any-return]
