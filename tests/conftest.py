@@ -70,6 +70,16 @@ target = pytest.fixture(_target, name="target", params=["cpu", *_GPUS])
 
 
 @pytest.fixture
+def callers_stream(gpu):
+    """For a test that calls CuPy itself, since the stand-in refuses the default stream."""
+    if gpu.kind != "cupy stand-in":
+        yield
+        return
+    with sys.modules["cupy"].cuda.Stream(non_blocking=True):
+        yield
+
+
+@pytest.fixture
 def rng(request):
     """Random numbers that are the same in every run of a test."""
     return np.random.default_rng(zlib.crc32(request.node.name.encode()))

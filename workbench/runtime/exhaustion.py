@@ -23,14 +23,19 @@ _KEPT = {"Const": "a constant", "_Arg": "a feed"}
 
 
 def release_frames(error: BaseException | None) -> None:
-    """A notebook keeps its last traceback, and that would keep every tensor of the step."""
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        traceback.clear_frames(error.__traceback__)
-        for frame, _ in traceback.walk_tb(error.__traceback__):
-            len(frame.f_locals)  # before Python 3.13 this is a copy, which only reading refreshes
-        error = error.__cause__ or error.__context__
+    """A notebook keeps its last traceback, and that would keep every tensor of the step.
+
+    A frame also keeps its callers, among which is the partition's function with its locals.
+    """
+    while error is not None:
+        for innermost, _ in traceback.walk_tb(error.__traceback__):
+            for frame, _ in traceback.walk_stack(innermost):
+                try:
+                    frame.clear()
+                except RuntimeError:  # it is still running, and so are its callers
+                    break
+                len(frame.f_locals)  # before Python 3.13 this is a copy, which reading refreshes
+        error = error.__cause__
 
 
 def largest_live(lowering: Lowering, shapes: Sequence[Shape], failed: Node) -> str:
