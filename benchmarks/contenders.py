@@ -34,8 +34,8 @@ class Contest:
         self.function = workload.function
         self.constants, self.feeds = workload.data()
 
-    def numpy(self) -> Step:
-        return partial(self.function, np, *self.constants, *self.feeds)
+    def numpy(self, xp: Any = np) -> Step:
+        return partial(self.function, xp, *self.constants, *self.feeds)
 
     def graph(self, **options: Any) -> tuple[wb.Session, Any, dict[Any, Any]]:
         with wb.Graph() as g:
@@ -73,12 +73,12 @@ class Contest:
         step = session._make_callable_from_options(options)
         return lambda: step(*self.feeds)[0]
 
-    def jax(self) -> Step:
+    def jax(self, finish: Callable[[Any], Any] = np.asarray) -> Step:
         import jax
 
         constants = [jax.numpy.asarray(value) for value in self.constants]
         step = jax.jit(partial(self.function, jax.numpy, *constants))
-        return lambda: np.asarray(step(*self.feeds))
+        return lambda: finish(step(*self.feeds))
 
     def checked(self, steps: Mapping[str, Step]) -> Mapping[str, Step]:
         """The same steps, once each has given NumPy's float64 result to within rounding."""

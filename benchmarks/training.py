@@ -3,7 +3,7 @@
 Each system keeps its weights between steps, takes the batch as NumPy arrays, and gives the loss.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -33,21 +33,21 @@ class Training(Contest):
         super().__init__(TRAIN)
         self.feeds[1] = np.eye(10, dtype=np.float32)[self.feeds[1].argmax(axis=1)]
 
-    def numpy(self) -> Step:
+    def numpy(self, xp: Any = np) -> Step:
         weights, (x, targets) = [value.copy() for value in self.constants], self.feeds
 
         def step() -> Any:
             w1, b1, w2, b2 = weights
-            hidden = np.maximum(x @ w1 + b1, 0)
+            hidden = xp.maximum(x @ w1 + b1, 0)
             logits = hidden @ w2 + b2
             shifted = logits - logits.max(axis=1, keepdims=True)
-            log_p = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-            d_logits = (np.exp(log_p) - targets) / 128
+            log_p = shifted - xp.log(xp.exp(shifted).sum(axis=1, keepdims=True))
+            d_logits = (xp.exp(log_p) - targets) / 128
             d_hidden = (d_logits @ w2.T) * (hidden > 0)
             slopes = x.T @ d_hidden, d_hidden.sum(0), hidden.T @ d_logits, d_logits.sum(0)
             for weight, slope in zip(weights, slopes, strict=True):
                 weight -= _RATE * slope
-            return -np.sum(targets * log_p) / 128
+            return -xp.sum(targets * log_p) / 128
 
         return step
 
@@ -76,7 +76,7 @@ class Training(Contest):
             session.run(tf.global_variables_initializer())
         return session, y, dict(zip(inputs, self.feeds, strict=True))
 
-    def jax(self) -> Step:
+    def jax(self, finish: Callable[[Any], Any] = np.asarray) -> Step:
         import jax
 
         @partial(jax.jit, donate_argnums=0)
@@ -88,7 +88,7 @@ class Training(Contest):
 
         def step() -> Any:
             y, weights[:] = update(weights, *self.feeds)
-            return np.asarray(y)
+            return finish(y)
 
         return step
 
