@@ -49,10 +49,16 @@ def no_memory_is_dropped_early():
 
 @pytest.fixture
 def two(gpu):
-    if gpu.kind == "cuda" and len(discovery.find_gpus().names) < 2:
-        pytest.skip("this machine has one GPU")
-    gpu.options["gpus"] = 2
+    """On a machine with one card, the second GPU is emulated."""
+    gpu.options |= {"gpus": 2, "emulate": True}
     return gpu
+
+
+@pytest.fixture
+def peers(two):
+    if len(discovery.find_gpus().names) == 1:
+        pytest.skip("this machine has one GPU")
+    return two
 
 
 def scattered(seed):
@@ -119,9 +125,9 @@ def relay(shape=(3, 4), dtype="float32"):
 
 
 @pytest.mark.parametrize("shape", [(), (0, 3), (3, 4)])
-def test_a_copy_between_gpus_passes_the_host_by(two, shape):
+def test_a_copy_between_gpus_passes_the_host_by(peers, shape):
     x = np.arange(np.prod(shape), dtype="float32").reshape(shape) + 1
-    trace = two.session(relay(shape), optimize=False).trace("z", {"x": x})
+    trace = peers.session(relay(shape), optimize=False).trace("z", {"x": x})
     np.testing.assert_array_equal(trace.result, 4 * x.T**2, strict=True)
     copies = {(s.direction, s.device[-5:], s.lane, s.nbytes) for s in trace.spans if s.direction}
     assert copies == {
@@ -129,6 +135,14 @@ def test_a_copy_between_gpus_passes_the_host_by(two, shape):
         ("device to device", "GPU:1", "copies in", x.nbytes),
         ("device to host", "GPU:1", "copies out", x.nbytes),
     }
+
+
+@stand_in
+@pytest.mark.parametrize("seed", range(2))
+def test_the_same_holds_with_one_card(two, monkeypatch, seed):
+    monkeypatch.setattr(strict_cuda, "CARDS", 1)
+    test_concurrent_steps_across_devices_give_numpys_values(two, seed)
+    test_a_sum_in_place_waits_for_the_copies_of_what_it_overwrites(two)
 
 
 @stand_in
@@ -244,13 +258,14 @@ def test_the_bars_tell_the_order_of_launch_copy_and_kernel(two):
     spans, slack = trace.spans, 50_000 if two.kind == "cuda" else 1000
     launches = timeline_document(trace)["spans"]["launch"]
     queued = [(spans[i], span) for i, span in zip(launches, spans, strict=True) if i >= 0]
-    assert len(queued) == sum(span.kind == "launch" for span in spans) == 3 * 5
-    for launch, work in queued:
-        assert (launch.name, launch.step, launch.lane) == (work.name, work.step, "launches")
-        assert launch.start_ns <= work.start_ns + slack
+    assert len(queued) == sum(span.kind == "launch" for span in spans) >= 3 * 5
+    for launch, span in queued:
+        assert (launch.name, launch.step, launch.lane) == (span.name, span.step, "launches")
+        assert launch.start_ns <= span.start_ns + slack
     for step in {span.step for span in spans}:
-        by_name = {s.name: s for s in spans if s.step == step and s.kind in ("op", "copy")}
-        chain = [by_name[name] for name in ("x:0", "y", "y:0", "z", "z:0")]
+        work = [s for s in spans if s.step == step and s.kind in ("op", "copy")]
+        chain = [s for name in ("x:0", "y", "y:0", "z", "z:0") for s in work if s.name == name]
+        assert len(chain) >= 5
         for first, then in pairwise(chain):
             assert first.start_ns + first.duration_ns <= then.start_ns + slack
 

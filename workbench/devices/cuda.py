@@ -3,8 +3,9 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,8 @@ class CudaStream:
         self.raw.wait_event(event)
 
 
-class CudaGraph(NamedTuple):
+@dataclass(frozen=True)
+class CudaGraph:
     raw: Any
     stream: CudaStream
     owners: object
