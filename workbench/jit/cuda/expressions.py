@@ -38,14 +38,15 @@ def c_type(dtype: DType) -> str:
 
 def literal(value: Any, dtype: DType) -> str:
     """It has exactly that type, so that no float32 arithmetic is done in double."""
-    number = np.asarray(value, dtype)[()]
+    number: Any = np.asarray(value, dtype)[()]
     if dtype.kind == "b":
         return str(number).lower()
     if dtype.kind != "f":
         text = f"{number}" if abs(int(number)) < 2**31 else f"{int(number) % 2**64:#x}ull"
         return f"({c_type(dtype)}){text}"
     if np.isfinite(number):
-        text = np.format_float_scientific(number) if "e" in str(number) else str(number)
+        forms = np.format_float_positional(number, trim="0"), np.format_float_scientific(number)
+        text = min(forms, key=len)  # `str` would depend on NumPy's print options
         text += "f" * (dtype.itemsize == 4)
         return f"({text})" if text.startswith("-") else text
     bits = number.view(f"u{dtype.itemsize}")

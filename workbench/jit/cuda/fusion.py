@@ -9,12 +9,14 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from workbench.jit.cuda.reindex import padded, reindexed, shared_out, side_by_side
+from workbench.jit.cuda.reindex import in_tiles, padded, reindexed, shared_out, side_by_side
 from workbench.jit.loops import Access, Buffer, Product, Stage
 from workbench.jit.stages import in_pieces
 
 BUSY_THREADS = 1 << 17  # about what the largest cards need to keep their memory busy
 _MAX_GENERATED_PRODUCT = 1 << 21  # multiplications: such a kernel is about as brief as its launch
+_ROW_PIECE = 8192  # elements, for a team of up to 1,024 threads
+_DOWNWARD_PIECE = 512  # for a team of 32, since 32 neighbouring rows share its block
 _MAX_STAGES = 16
 _MAX_ACCESSES = 64
 _GROUPS_TRIED = 8
@@ -120,7 +122,7 @@ def _piece_length(stage: Stage) -> int:
     """
     rows, length = math.prod(stage.kept), stage.dims[len(stage.kept)]
     columns = math.prod(stage.dims) // rows
-    team, piece = (32, 512) if _is_downward(stage) else (1024, 8192)
+    team, piece = (32, _DOWNWARD_PIECE) if _is_downward(stage) else (1024, _ROW_PIECE)
     longest = 2 * piece if rows * team < BUSY_THREADS else 32 * piece
     if columns <= longest:
         return length
@@ -133,6 +135,8 @@ def _piece_length(stage: Stage) -> int:
 def _fused(group: list[Stage]) -> Fused:
     leader = _leader(group)
     whole = side_by_side(group, leader.reduced or len(leader.dims))
+    if not leader.reduced:
+        whole = in_tiles(whole)
     stages = [
         stage._replace(
             dims=whole.dims if stage.dims == leader.dims else whole.kept,

@@ -101,6 +101,7 @@ class _Writer:
 
     def _walk(self, stages: Sequence[Stage]) -> None:
         layout = self.layout
+        saved = [s.store for s in stages if not s.reduced and s.store.buffer in self.pointers]
         if not layout.holds_row:
             self.packs.clear()
             stages = self._with_recomputed(stages)
@@ -124,17 +125,15 @@ class _Writer:
             with self._elements():
                 for stage in stages:
                     self._element(stage)
-            for store in stores:
-                if store.buffer in self.pointers:
-                    self._line(f"store({self._address(store)}, {self.packs[store]}{self._left});")
+            for store in saved:
+                self._line(f"store({self._address(store)}, {self.packs[store]}{self._left});")
 
     def _with_recomputed(self, stages: Sequence[Stage]) -> list[Stage]:
-        """Computing an earlier sweep's elements again is quicker than a trip through memory."""
+        """Earlier sweeps' elements are computed again, so no kernel loads what it has stored."""
         needed = {stage.store for stage in stages}
         for stage in reversed(self.kernel.stages):
             if stage.store in needed:
-                loads = (load for load in stage.loads if varies(self.kernel, load))
-                needed.update(load for load in loads if load.buffer not in self.pointers)
+                needed.update(load for load in stage.loads if varies(self.kernel, load))
         return [stage for stage in self.kernel.stages if stage.store in needed]
 
     def _load_packs(self, loads: Sequence[Access]) -> None:

@@ -9,6 +9,9 @@ from collections.abc import Sequence
 
 from workbench.jit.loops import Access, Stage, collapsed
 
+_TILE = 32  # squared, a block's elements
+_SMALLEST_TILE = 4
+
 
 def reindexed(stages: Sequence[Stage], like: Stage) -> list[Stage] | None:
     """`stages`, which have the same loops, with those of `like`.
@@ -33,6 +36,33 @@ def reindexed(stages: Sequence[Stage], like: Stage) -> list[Stage] | None:
                 ]
                 return shared_out([s._replace(dims=like.dims) for s in stages], accesses)
     return None
+
+
+def in_tiles(nest: Stage) -> Stage:
+    """If a load is transposed, walk square tiles, so that a block uses all of each line it reads.
+
+    Otherwise, other blocks would fetch the rest of those lines again, much later.
+    """
+    dims, last = nest.dims, len(nest.dims) - 1
+    crossing = (
+        axis
+        for access in nest.loads
+        for axis in range(last)
+        if abs(access.strides[axis]) == 1 and abs(access.strides[last]) > 1
+    )
+    if (axis := next(crossing, None)) is None:
+        return nest
+    sides = {a: math.gcd(dims[a], _TILE) for a in (axis, last)}
+    if min(sides.values()) < _SMALLEST_TILE:
+        return nest
+    loops = [(a, size // sides.get(a, 1), sides.get(a, 1)) for a, size in enumerate(dims)]
+    loops += [(a, side, 1) for a, side in sides.items()]
+    accesses = [
+        access._replace(strides=tuple(access.strides[a] * step for a, _, step in loops))
+        for access in nest.accesses
+    ]
+    tiled = nest._replace(dims=tuple(size for _, size, _ in loops), reduced=len(loops))
+    return collapsed(tiled.with_accesses(accesses))
 
 
 def side_by_side(stages: Sequence[Stage], reduced: int) -> Stage:
