@@ -1,7 +1,9 @@
 """What NVIDIA's compiler makes of the generated CUDA, and indices past 32 bits."""
 
+import contextlib
 import math
 import mmap
+import os
 import re
 
 import numpy as np
@@ -11,8 +13,11 @@ import workbench as wb
 from tests.support import cuda_host
 from tests.support.arrays import assert_same
 from tests.support.cuda_tools import kernel_names
-from tests.support.nvrtc import compile_cuda
+from tests.support.nvrtc import check_cubins, compile_cuda
+from tests.support.random_graphs import random_graph
 from workbench.jit.cuda.render import OPTIONS
+
+SEEDS = int(os.environ.get("WORKBENCH_SEEDS", 120))
 
 
 def source_of(function, *shapes, dtype="float32"):
@@ -60,6 +65,20 @@ def test_common_kernels_load_16_bytes_at_once_and_stay_in_float32_and_in_registe
 def test_the_source_compiles_as_it_is_for_old_and_new_cards(arch):
     source = source_of(lambda x: softmax(np.sin(x)).sum(0).astype("int64") // 3, (300, 1000))
     assert set(compile_cuda(source, OPTIONS, arch).resources()) == set(kernel_names(source))
+
+
+def test_every_kernel_of_the_random_graphs_compiles_to_a_cubin():
+    sources = []
+    for seed in range(SEEDS):
+        case = random_graph(seed, devices=(None, None, "cpu:0", "cpu:1", "gpu:0"))
+        with wb.Session(case.graph, cpus=2, emulate=True, jit=True) as session:
+            if any(None in tensor.shape for tensor in case.feeds):
+                with contextlib.suppress(wb.errors.InvalidArgumentError):
+                    session.run(case.fetches, case.feeds)  # which settles the shapes
+            sources += [code.cuda for code in session.explain(case.fetches, case.feeds).clusters]
+    sources = [source for source in sources if kernel_names(source)]
+    assert len(sources) > SEEDS / 2
+    check_cubins(sources, OPTIONS)
 
 
 def untouched(shape):

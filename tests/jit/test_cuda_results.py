@@ -10,8 +10,7 @@ import pytest
 
 import workbench as wb
 from tests.support.arrays import INTEGERS, assert_same, sample
-from tests.support.cuda_tools import joined, kernel_names
-from tests.support.nvrtc import compile_cuda
+from tests.support.nvrtc import check_cubins
 from tests.support.random_graphs import assert_agree, random_graph
 from workbench import errors
 from workbench.jit.cuda import executable, fusion, layout
@@ -20,7 +19,6 @@ from workbench.ops.registry import OPS
 from workbench.runtime.unfused import Unfused
 
 SEEDS = int(os.environ.get("WORKBENCH_SEEDS", 120))
-MAX_SPILLED_BYTES = 32  # float64 rows can take a few more than the 64 registers of a full block
 DTYPES = ["bool", *INTEGERS, "float32", "float64"]
 
 pytestmark = pytest.mark.parametrize(
@@ -62,15 +60,9 @@ class Card:
 
 @pytest.fixture(scope="module")
 def for_nvrtc():
-    """Sources that must compile to cubins. NVRTC is slow to start, so it gets many at a time."""
+    """Sources that must compile to cubins, which is checked after the last test."""
     yield (sources := {})
-    for start in range(0, len(sources), 50):
-        batch = [*sources][start : start + 50]
-        compiled = compile_cuda(joined(batch), OPTIONS)
-        resources = compiled.resources()
-        assert compiled.cubin.startswith(b"\x7fELF")
-        assert len(resources) == sum(len(kernel_names(source)) for source in batch)
-        assert all(used["spilled"] <= MAX_SPILLED_BYTES for used in resources.values()), resources
+    check_cubins(sources, OPTIONS)
 
 
 @pytest.fixture
@@ -111,6 +103,7 @@ SCHEDULES = {
     "broadcasts": (lambda x, y, z: x * y + z, (7, 1, 12), (5, 1), (12,)),
     "a stencil": (lambda x: x[1:-1, 2:] + x[:-2, 1:-1] - x[2:, :-2], (30, 54)),
     "reversed and transposed": (lambda x: x[::-1, ::-3] * x.T[:, ::3], (57, 57)),
+    "a transpose in ragged tiles": (lambda x, y: x.T * 2 + y, (130, 71), (71, 130)),
     "rows within a warp": (softmax, (301, 3)),
     "rows of packs": (softmax, (9, 1024)),
     "odd rows": (softmax, (5, 1001)),
@@ -228,6 +221,25 @@ def test_long_sums_lose_no_accuracy(card, shape, axis):
     card.check(lambda x: [abs(x).sum(axis)], x, slack=8)
 
 
+def test_warm_steps_take_inputs_that_are_misaligned_or_strided(card, rng):
+    import cupy
+
+    with card.gpu.graph() as g:
+        x = wb.placeholder("float32", (8, 8))
+        step = card.gpu.session(g, jit=True).make_callable(softmax(x), [x])
+    views = [
+        lambda a: a[:64].reshape(8, 8),
+        lambda a: a[1:65].reshape(8, 8),
+        lambda a: a[:64].reshape(8, 8).T,
+        lambda a: a.reshape(8, 16)[::-1, ::2],
+    ]
+    for view in views * 2:
+        values = sample(rng, "float32", (128,))
+        with cupy.cuda.Stream(non_blocking=True):
+            assert_same(step(view(cupy.asarray(values))), softmax(view(values)))
+    assert len(card.modules) == 1 and not card.unfused_runs
+
+
 def test_undefined_divisions_give_numpys_result_or_name_the_node(card):
     lowest = np.array([np.iinfo("int32").min, 7], "int32")
     card.check(lambda x, y: [x // y + 1], lowest, np.int32([-1, 2]), unfused_runs=1)
@@ -241,11 +253,14 @@ def test_random_graphs(card, seed):
     card.wide_indices = seed % 4 == 0
     case = random_graph(seed, devices=("gpu:0",), sizes=(1, 2, 3, 8, 17, 40, 68))
 
-    def outcome(**options):
+    def outcome(session):
         try:
-            return card.gpu.session(case.graph, **options).run(case.fetches, case.feeds)
+            return session.run(case.fetches, case.feeds)
         except errors.InvalidArgumentError as error:
             assert not str(error).startswith("cluster"), error  # a fault in generated code
             return type(error)
 
-    assert_agree(case, outcome(jit=True), outcome(optimize=False))
+    expected = outcome(card.gpu.session(case.graph, optimize=False))
+    compiled = card.gpu.session(case.graph, jit=True)
+    for _ in range(4):  # the later steps are replayed
+        assert_agree(case, outcome(compiled), expected)

@@ -11,9 +11,11 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support.cuda_tools import missing
+from tests.support.cuda_tools import joined, kernel_names, missing
 
 _FOLDER = Path(sys.prefix, "nvrtc", "nvidia", "cuda_nvrtc", "lib")
+_BATCH = 50  # NVRTC is slow to start
+_MAX_SPILLED_BYTES = 32  # rows of float64 can need a few more registers than a full block has
 
 
 class Compiled(NamedTuple):
@@ -60,3 +62,16 @@ def compile_cuda(source, options=(), arch="sm_80"):
         return Compiled(output("CUBIN").raw, *texts)
     finally:
         nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+
+
+def check_cubins(sources, options):
+    """Every kernel of every source must compile to machine code, and spill next to nothing."""
+    sources = list(dict.fromkeys(sources))
+    for start in range(0, len(sources), _BATCH):
+        batch = sources[start : start + _BATCH]
+        compiled = compile_cuda(joined(batch), options)
+        resources = compiled.resources()
+        assert compiled.cubin.startswith(b"\x7fELF")
+        assert len(resources) == sum(len(kernel_names(source)) for source in batch)
+        spills = {name: used["spilled"] for name, used in resources.items() if used["spilled"]}
+        assert max(spills.values(), default=0) <= _MAX_SPILLED_BYTES, spills
