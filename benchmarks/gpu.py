@@ -26,7 +26,8 @@ from workbench.examples._gallery import GALLERY
 from workbench.examples.mlp import mlp_training
 
 ROOT = Path(__file__).parents[1]
-NEED_JUPYTER = ("tests/browser", "tests/server", "tests/widgets")
+# These import Jupyter or Dask, and none of their tests is marked `gpu`.
+_LEFT_OUT = ("browser", "distributed", "server", "widgets", "test_notebooks.py")
 _TRACED_STEPS = 10
 
 
@@ -58,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def pytest_command() -> list[str]:
-    ignored = [f"--ignore={folder}" for folder in NEED_JUPYTER]
+    ignored = [f"--ignore=tests/{name}" for name in _LEFT_OUT]
     return [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "tests", *ignored]
 
 

@@ -5,8 +5,7 @@ Every contender takes its feeds in device memory, leaves its result there, and w
 
 import copy
 import statistics
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -67,15 +66,11 @@ def bandwidth(contests: Contests) -> dict[str, float]:
     for name, make in contests.items():
         contest = make()
         session, y, feeds = _session(contest, jit=True)
+        (x,) = feeds.values()
         with session:
             contest.checked({name: partial(_on_host, partial(session.run, y, feeds))})
-            trace = session.trace(y, feeds, steps=_SAMPLES + 1, on_device=True)
-        busy: Counter[int] = Counter()
-        for span in trace.spans:
-            if span.kind == "op" and "GPU" in span.device and not span.cold:
-                busy[span.step] += span.duration_ns
-        (x,) = feeds.values()
-        ours, plain = statistics.median(busy.values()), _copy_ns(x)
+            samples = [_kernels_and_copy_ns(session, y, feeds) for _ in range(_SAMPLES)]
+        ours, plain = map(statistics.median, zip(*samples, strict=True))
         shares[name] = plain / ours
         rows.append((name, ours / 1e3, 2 * x.nbytes / ours, 2 * x.nbytes / plain, plain / ours))
     header = ["workload", "kernels (µs)", "GB/s", "a copy's GB/s", "share"]
@@ -83,16 +78,20 @@ def bandwidth(contests: Contests) -> dict[str, float]:
     return shares
 
 
-def _copy_ns(x: Any) -> float:
+def _kernels_and_copy_ns(session: wb.Session, y: Any, feeds: Mapping[Any, Any]) -> Sequence[float]:
+    """The step's kernels queue up behind the copies, so no time of launching is in their spans."""
     import cupy
 
+    (x,) = feeds.values()
     stream, target = cupy.cuda.get_current_stream(), cupy.empty(x.shape, x.dtype)
     marks = []
-    for _ in range(_SAMPLES + 1):
+    for _ in range(_SAMPLES):
         cupy.copyto(target, x)
         marks.append(stream.record())
+    spans = session.trace(y, feeds, on_device=True).spans
     stream.synchronize()
-    return float(statistics.median(map(cupy.cuda.get_elapsed_time, marks, marks[1:])) * 1e6)
+    kernels = sum(span.duration_ns for span in spans if span.kind == "op" and "GPU" in span.device)
+    return kernels, statistics.median(map(cupy.cuda.get_elapsed_time, marks, marks[1:])) * 1e6
 
 
 def _session(contest: Contest, jit: bool) -> tuple[wb.Session, Any, Mapping[Any, Any]]:

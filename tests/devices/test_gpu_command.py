@@ -68,7 +68,14 @@ def test_without_a_gpu_it_says_why_and_does_not_pass_by_skipping(gpu, monkeypatc
     assert "there is no GPU. No driver." in capsys.readouterr().err
 
 
-def test_it_is_imported_without_jupyter_or_the_peers(gpu):
-    absent = ["anywidget", "ipywidgets", "IPython", "jupyter_server", "jupyterlab", "plotly", "tensorflow", "jax"]
-    code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import benchmarks.gpu"
-    subprocess.run([sys.executable, "-c", code], cwd=command.ROOT, check=True)
+def test_it_finds_the_gpu_tests_without_jupyter_dask_or_tensorflow(gpu):
+    absent = """anywidget ipywidgets IPython jupyter_server jupyterlab nbformat playwright plotly
+    distributed tensorflow"""
+    arguments = [*command.pytest_command()[3:], "--collect-only", "--assert=plain", "-pno:xdist"]
+    code = (
+        f"import sys; sys.modules.update(dict.fromkeys({absent.split()})); "
+        f"import benchmarks.gpu, pytest; sys.exit(pytest.main({arguments}))"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=command.ROOT, capture_output=True)
+    assert done.returncode == 0, done.stdout.decode()[-3000:] + done.stderr.decode()
+    assert b"test_resident_arrays.py" in done.stdout and b"stand-in" not in done.stdout

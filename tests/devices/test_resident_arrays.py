@@ -109,6 +109,20 @@ def test_a_strided_dlpack_tensor_is_read_after_the_callers_stream_has_written_it
         assert copies(trace) == ["device to host"]
 
 
+@pytest.mark.parametrize("gpu", ["cupy stand-in"], indirect=True)
+def test_every_step_follows_the_callers_stream_once_a_result_has_stayed(gpu):
+    """The caller's kernel may still read a dropped result, whose memory the next step takes."""
+    session, x, y = affine(gpu)
+    for _ in range(2):
+        session.run(y, {x: X})
+    session.run(y, {x: X}, on_device=True)
+    mine = sys.modules["cupy"].cuda.get_current_stream()
+    for _ in range(2):
+        queued = mine.advance()
+        session.run(y, {x: X})
+        assert session._executor._gpus[0, False].compute.raw.clock[mine] >= queued
+
+
 def test_nodes_on_the_cpu_read_a_gpu_feed_and_give_numpy_arrays(gpu):
     session, x, _ = affine(gpu)
     resident = session.run(x, {x: X}, on_device=True)
