@@ -157,7 +157,8 @@ class RemoteExecutor:
         name, dtype = producer(tensor), find_tensor(self._graph, tensor).dtype
         if dtype not in ANY:  # a file's handle to a variable, which only the plan can see through
             dtype = as_dtype(as_array(value, f"The feed for {name!r}").dtype)
-        return feed_reader(name, TensorSpec(dtype, None))(value)
+        array: Array = feed_reader(name, TensorSpec(dtype, None))(value)
+        return array
 
 
 def _deliver(reply: wire.Reply) -> wire.Reply:

@@ -63,7 +63,7 @@ def _with_fed_shapes(lowering: Lowering, shapes: Sequence[Shape]) -> Nodes:
     graph, request = dict(lowering.graph), lowering.request
     fed: Mapping[str, Shape] = dict(zip(request.feeds, shapes, strict=True))
     ends = [name.removeprefix("^") for name in (*request.fetches, *request.targets)]
-    needed, changed = ancestors(graph, ends, set(fed)), set()
+    needed, changed = ancestors(graph, ends, set(fed)), set[str]()
     for name, node in lowering.graph.items():
         if name in needed and not changed.isdisjoint(predecessors(node)):
             graph[name] = reinferred(node, graph)
