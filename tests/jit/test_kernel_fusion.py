@@ -73,6 +73,17 @@ def test_only_large_products_go_to_cublas(a, b, is_generated):
     assert [isinstance(step, Launch) for step in steps] == [False] * (not is_generated) + [True]
 
 
+@pytest.mark.parametrize("gpu", ["cupy stand-in"], indirect=True)
+def test_a_large_constant_stays_outside_so_that_clusters_share_it(gpu):
+    with gpu.graph() as g:
+        x, large = wb.placeholder("float32", (600,)), wb.constant(np.ones((600, 600), "float32"))
+        y = large @ x + np.arange(600, dtype="float32")
+    session = gpu.session(g, jit=True)
+    (code,) = session.explain(y, [x]).clusters
+    assert sorted(code.shapes) == [(600,), (600, 600)]
+    np.testing.assert_array_equal(session.run(y, {x: np.ones(600)}), np.arange(600, 1200))
+
+
 def test_a_block_uses_whole_lines_of_a_transposed_input():
     (kernel,) = lowered(lambda x, y: np.tanh(x.T * 2 + y), (512, 2048), (2048, 512)).steps
     shared_out = layout.lay_out(kernel)
@@ -145,7 +156,7 @@ def test_random_views_and_reductions_agree_with_numpy(batch, monkeypatch):
         monkeypatch.setattr(fusion, "_ROW_PIECE", 16 if seed % 2 else 8192)
         monkeypatch.setattr(fusion, "_DOWNWARD_PIECE", 4 if seed % 2 else 512)
         monkeypatch.setattr(layout, "_MAX_BLOCK", 32 if seed % 4 < 2 else 1024)
-        monkeypatch.setattr(layout, "_MAX_HELD_WORDS", 4 if seed % 4 < 2 else 40)
+        monkeypatch.setattr(layout, "_MAX_HELD_WORDS", 4 if seed % 4 < 2 else 32)
         program = lowered(random_function(seed), x.shape, dtype="int64")
         cases.append((seed, x, Executable(program, HOST)))
     for seed, x, executable in cases:

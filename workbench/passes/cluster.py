@@ -22,6 +22,7 @@ from workbench.passes.walks import in_dependency_order, without_dead_nodes
 MIN_CLUSTER = 4
 MIN_CUDA_CLUSTER = 2  # each op that joins saves a launch, and a trip through memory
 MAX_CLUSTER = 2048  # nodes, which bounds the time of one compilation
+_MAX_CUDA_CONSTANT = 1 << 20  # bytes. Each compilation uploads its own; plans share those outside.
 FUSED_DTYPES = INTEGER | BOOL | {as_dtype("float32"), as_dtype("float64")}
 
 
@@ -54,10 +55,13 @@ def cluster(nodes: Nodes, lowering: Lowering) -> Nodes:
     return result
 
 
+def _is_on_card(node: Node) -> bool:
+    assert isinstance(node.device, DeviceInfo)
+    return node.device.type == "GPU" and not node.device.emulated
+
+
 def _least_size(group: Sequence[Node]) -> int:
-    device = group[0].device
-    assert isinstance(device, DeviceInfo)
-    if device.type != "GPU" or device.emulated:
+    if not _is_on_card(group[0]):
         return MIN_CLUSTER
     # A small product is worth generating even alone: unlike cuBLAS, it can then be replayed.
     return 1 if any("MatMul" in node.op for node in group) else MIN_CUDA_CLUSTER
@@ -70,9 +74,11 @@ def _is_free_constant(node: Node) -> bool:
 
 def _sees(node: Node, constant: Node, lowering: Lowering) -> bool:
     """Whether `node`'s cluster can hold this constant, without losing a copy that was asked for."""
-    return _is_free_constant(constant) and (
-        constant.device == node.device or not lowering.placement[constant.name].requested
-    )
+    if not _is_free_constant(constant):
+        return False
+    if constant.device != node.device:
+        return not lowering.placement[constant.name].requested
+    return not _is_on_card(node) or constant.attrs["value"].nbytes <= _MAX_CUDA_CONSTANT
 
 
 def _obstacle(node: Node, nodes: Nodes, lowering: Lowering) -> str | None:

@@ -15,7 +15,7 @@ WARP = 32
 PACK_BYTES = 16
 _BLOCK = 256
 _MAX_BLOCK = 1024
-_MAX_HELD_WORDS = 40  # of the 64 registers that a thread of the largest block can have
+_MAX_HELD_WORDS = 32  # of the 64 registers that a thread of the largest block can have
 _MAX_HELD_TURNS = 16
 _BYTES_PER_THREAD = 64  # loads in flight together, which hide the memory's latency
 
