@@ -146,6 +146,25 @@ def test_steps_at_once_keep_their_tensors_apart(on_tasks):
     assert results == [81 * i for i in range(80)]
 
 
+def test_a_tasks_gpu_replays_its_stretches(cluster, on_tasks):
+    def count_replays():
+        import gc
+
+        return sum(type(thing).__name__ == "Replay" for thing in gc.get_objects())
+
+    def chain(x):
+        return np.tan(np.arctan(np.sinh(np.tan(x))))
+
+    with wb.Graph() as g:
+        x = wb.placeholder("float64", (3,))
+        with wb.device("/task:1/gpu:0"):
+            y = chain(x)
+    session = on_tasks(g, jit=True)
+    for feed in np.eye(3):
+        np.testing.assert_allclose(session.run(y, {x: feed}), chain(feed), 1e-12)
+    assert any(cluster.dask.client.run(count_replays).values())
+
+
 def test_plans_share_a_clusters_code_on_its_task(on_tasks):
     with wb.Graph() as g:
         x = wb.placeholder("float32", (None,))

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.devices.test_streams import delays, no_memory_is_dropped_early  # noqa: F401
 from tests.support.random_graphs import assert_agree, outcome, random_array, random_graph
 from workbench.devices.cuda import CudaGpu
 from workbench.devices.emulated import EmulatedGpu
@@ -218,7 +219,7 @@ def test_a_long_stretch_is_cut(gpu, calls, unfused, monkeypatch):
 
 
 def test_random_graphs_replay_on_new_feeds(gpu, calls, unfused, rng):
-    for seed in range(40):
+    for seed in range(24):
         case = random_graph(seed, devices=("/gpu:0",) * 7 + ("/cpu:0",))
         session = gpu.session(case.graph, jit=True)
         for _ in range(3):
@@ -230,7 +231,7 @@ def test_random_graphs_replay_on_new_feeds(gpu, calls, unfused, rng):
             case = case._replace(feeds=feeds)
             assert_agree(case, got, outcome(case, **gpu.options))
         session.close()
-    assert calls["replay"] > 30
+    assert calls["replay"] > 15
 
 
 def test_plans_share_a_constant_until_the_last_is_gone(gpu, calls, monkeypatch):

@@ -95,7 +95,7 @@ def test_every_pass_can_be_drawn_and_leads_back_to_the_users_nodes(graph, jit):
         sums = wb.all_reduce([graph.tensor("z"), write]) + wb.all_reduce([graph.tensor("e"), write])
     explained = explain(graph, ["read", *sums], emulate=True, jit=jit, scoped_allocator=True)
     stages = [stage["name"] for stage in passes_document(graph, *explained)["stages"]]
-    assert stages == [*explained[1].stages, "reuse buffers"]
+    assert stages == [*explained[1].stages, "reuse buffers", *["replay"] * jit]
     for name in stages:
         stage = json.loads(json.dumps(passes_document(graph, *explained, name)))["shown"]
         assert stage["purpose"]

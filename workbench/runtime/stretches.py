@@ -97,8 +97,8 @@ def kernel_inputs(node: Node) -> list[str]:
     return [tensor for index, tensor in enumerate(node.data_inputs) if index not in on_host]
 
 
-def _launches(node: Node, nodes: Mapping[str, Node], specs: Mapping[str, TensorSpec]) -> int | str:
-    """About how many launches capturing `node` saves, or why it cannot be captured."""
+def kernel_obstacle(node: Node) -> str | None:
+    """Why `node`'s kernel cannot be captured, whatever its inputs are."""
     op = OPS[node.op]
     if op.is_stateful:
         return "It has state, which each step has to read or write for itself."
@@ -114,6 +114,13 @@ def _launches(node: Node, nodes: Mapping[str, Node], specs: Mapping[str, TensorS
         return f"The kernel of {node.op} may wait for the host, copy from it, or call a library."
     if node.op in _CHECK_INTEGERS and node.outputs[0].dtype in INTEGER:
         return _CHECKED
+    return None
+
+
+def _launches(node: Node, nodes: Mapping[str, Node], specs: Mapping[str, TensorSpec]) -> int | str:
+    """About how many launches capturing `node` saves, or why it is left out."""
+    if (obstacle := kernel_obstacle(node)) is not None:
+        return obstacle
     varying = [t for t in node.data_inputs if nodes[producer(t)].op != "Const"]
     if not set(varying) <= set(kernel_inputs(node)):
         return "The host has to read its axes or shape in every step."
@@ -125,7 +132,7 @@ def _launches(node: Node, nodes: Mapping[str, Node], specs: Mapping[str, TensorS
             f"It has a tensor of over {format_bytes(MAX_BYTES)}: a copy costs more than a launch."
         )
     if node.op != "_Cluster":
-        return int(op.result == "new")
+        return int(OPS[node.op].result == "new")
     if (cluster := node.attrs["_cluster"]) not in _cluster_facts:
         _cluster_facts[cluster] = _cluster_launches(cluster)
     return _cluster_facts[cluster]
