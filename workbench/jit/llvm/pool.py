@@ -42,6 +42,6 @@ def start_pool(threads: int) -> None:
 def _code() -> MachineCode:
     locks = {name: ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p) for name in _LOCK_FUNCTIONS}
     add_symbols({name: pointer.value or 0 for name, pointer in locks.items()})
-    code = MachineCode(SOURCE.read_text())
+    code = MachineCode(SOURCE.read_text(encoding="utf-8"))
     add_symbols({"workbench_parallel_for": code.address("parallel_for")})
     return code
