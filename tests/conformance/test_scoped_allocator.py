@@ -151,9 +151,11 @@ def test_a_steps_container_is_dropped_however_it_ends(divisor, target):
         backing = wb.op("_ScopedAllocator", **attrs)
         with wb.control_dependencies([backing]):
             y = wb.op("FloorDiv", 6, x, _scoped_allocator=[0, 9])
+        with wb.control_dependencies([y]):  # or a GPU would copy it out while y is written into it
+            filled = wb.identity(backing)
     session = target.session(g)
     if divisor:
-        assert session.run(backing, {x: [1, 2]}, targets=y).shape == (18,)
+        assert session.run(filled, {x: [1, 2]}).shape == (18,)
         assert session.run(y, {x: [1, 2]}).tolist() == [6, 3]
     else:
         with pytest.raises(InvalidArgumentError, match="by zero"):
