@@ -159,7 +159,7 @@ def test_a_tasks_gpu_replays_its_stretches(cluster, on_tasks):
         x = wb.placeholder("float64", (3,))
         with wb.device("/task:1/gpu:0"):
             y = chain(x)
-    session = on_tasks(g, jit=True)
+    session = on_tasks(g, jit=True, emulate=True, soft_placement=False)
     for feed in np.eye(3):
         np.testing.assert_allclose(session.run(y, {x: feed}), chain(feed), 1e-12)
     assert any(cluster.dask.client.run(count_replays).values())

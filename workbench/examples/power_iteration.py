@@ -165,11 +165,13 @@ class PowerIteration:
         self.tol: float = float(tol or (1e-5 if single else 1e-10))
         self.max_steps: int = int(max_steps)
         self.history: list[Step] = []
-        graph, self._A = _build_graph(self._matrix, device)
+        graph, A = _build_graph(self._matrix, device)
         self.graph: wb.Graph = graph
         self.session: wb.Session = wb.Session(graph, **session_options)
-        self._one_step = wb.Graph._of(graph)  # for the result, without the unrolled steps
-        self._device, self._on_gpu = device, False
+        self._one_step: wb.Graph = wb.Graph._of(graph)  # for the result, without the unrolled steps
+        self._A: Any = A
+        self._device: str | None = device
+        self._on_gpu: bool = False
         self._strides: dict[int, tuple[Any, Any]] = {}
         self._spans: list[wb.Span] = []
         self._converged: bool = False

@@ -8,6 +8,7 @@ from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
 from workbench.graph.node import edge
 from workbench.ops.plumbing import identity
+from workbench.ops.registry import Compute
 from workbench.passes.lowering import Cluster
 from workbench.runtime.failures import blame
 from workbench.runtime.kernel import Kernel
@@ -46,7 +47,7 @@ class Unfused:
         for node in cluster.nodes:
             specs |= {edge(node.name, index): spec for index, spec in enumerate(node.outputs)}
             if node.op == "Const":
-                compute = partial(identity, device.from_host(node.attrs["value"]))
+                compute: Compute = partial(identity, device.from_host(node.attrs["value"]))
             else:
                 compute = Kernel(node, [specs[t] for t in node.data_inputs], device).bind(None)
             dead = {t for t in node.data_inputs if last_reader[t] is node} - {*cluster.outputs}
