@@ -102,8 +102,10 @@ SCHEDULES = {
     "a chain of several turns": (lambda x: x[::2] * 3 + 1, (600_001,)),
     "broadcasts": (lambda x, y, z: x * y + z, (7, 1, 12), (5, 1), (12,)),
     "a stencil": (lambda x: x[1:-1, 2:] + x[:-2, 1:-1] - x[2:, :-2], (30, 54)),
+    "whole packs at odd offsets": (lambda x: x[:, 1:-3] * x[:, 4:] + x[:, 2:-2], (6, 68)),
     "reversed and transposed": (lambda x: x[::-1, ::-3] * x.T[:, ::3], (57, 57)),
-    "a transpose in ragged tiles": (lambda x, y: x.T * 2 + y, (130, 71), (71, 130)),
+    "a transpose in tiles": (lambda x, y: x.transpose(2, 1, 0) * 2 + y, (96, 3, 40), (3, 96)),
+    "groups made by a reshape": (lambda x: softmax((x * 2).reshape(6, 4, 24)).ravel() + 1, (6, 96)),
     "rows within a warp": (softmax, (301, 3)),
     "rows of packs": (softmax, (9, 1024)),
     "odd rows": (softmax, (5, 1001)),
@@ -149,10 +151,11 @@ def test_random_shapes_views_and_axes(card, seed, monkeypatch):
     others = axes if rng.random() < 0.7 else others
     x = rng.integers(0, 7, shape).astype(dtype)
     y_shape = [n if rng.random() < 0.6 else 1 for n in x[view].transpose(order).shape]
-    kept = rng.random(3) < 0.5
+    kept, reshapes = rng.random(3) < 0.5, rng.random() < 0.3
 
     def function(x, y):
         z = x[view].transpose(order) * 2 + y
+        z = z.reshape(z.shape[::-1]) if reshapes else z
         shifted = z - z.min(axes, keepdims=True)
         total = shifted.sum(others, dtype=dtype, keepdims=True) + 1
         extras = [z, shifted, total]
