@@ -74,7 +74,9 @@ def _at_rounding_floor(matrix: SquareMatrix, history: Sequence[Step], tol: float
     dtype = matrix.entries.dtype
     floor = 100 * np.finfo(dtype).eps
     best = min(step.residual for step in history)
-    if best > floor or _drift(history) > floor or _recent_rate(history) < 1:
+    # Noise alone lowers the peaks a little, as often as not. Progress halves them.
+    is_falling = _recent_rate(history) ** max(len(history) // 4, 1) < 0.5
+    if best > floor or _drift(history) > floor or is_falling:
         return None
     return (
         f"The residual stopped falling at {best:.1e}, where rounding in {dtype} takes over, so "
