@@ -14,6 +14,7 @@ ROOT = Path(__file__).parent.parent
         "README.md",
         "docs/graphs.md",
         "docs/compiler.md",
+        "docs/devices.md",
         "docs/numpy.md",
         "docs/sharing.md",
         "docs/clusters.md",
