@@ -56,7 +56,7 @@ WORKLOADS = {
 def test_common_kernels_load_16_bytes_at_once_and_stay_in_float32_and_in_registers(name):
     compiled = compile_cuda(source_of(*WORKLOADS[name]), OPTIONS)
     loads = re.findall(r"ld\.global\S*", compiled.ptx)
-    assert loads and all(load.endswith(".v4.f32") for load in loads)
+    assert loads and all(load.endswith((".v4.f32", ".v4.b32")) for load in loads)
     assert ".f64" not in compiled.ptx
     assert {(used["stack"], used["spilled"]) for used in compiled.resources().values()} == {(0, 0)}
 

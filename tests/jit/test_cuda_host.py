@@ -1,5 +1,7 @@
 """The host shim runs correct CUDA as a card would, and catches each fault that it claims to."""
 
+import locale
+
 import numpy as np
 import pytest
 
@@ -91,3 +93,9 @@ def test_launches_that_a_card_refuses_are_refused(grid, block):
 def test_nvrtc_refuses_what_is_not_cuda():
     with pytest.raises(SyntaxError, match="shim_lane"):
         compile_cuda(source("out[i] = shim_lane();"))
+
+
+def test_nvrtc_leaves_the_locale_alone():
+    before = locale.setlocale(locale.LC_ALL)
+    compile_cuda(source("out[i] = x[i];"))
+    assert locale.setlocale(locale.LC_ALL) == before

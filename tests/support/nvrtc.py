@@ -6,6 +6,7 @@ environment's packages and not among them, where CuPy would prefer it to the mac
 
 import ctypes
 import functools
+import locale
 import re
 import sys
 from pathlib import Path
@@ -54,6 +55,7 @@ def compile_cuda(source, options=(), arch="sm_80"):
         getattr(nvrtc, f"nvrtcGet{name}")(program, data := ctypes.create_string_buffer(size.value))
         return data
 
+    before = locale.setlocale(locale.LC_ALL)  # NVRTC leaves "C", in which open() reads ASCII
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernels.cu", 0, None, None)
     try:
         if nvrtc.nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags)):
@@ -62,6 +64,7 @@ def compile_cuda(source, options=(), arch="sm_80"):
         return Compiled(output("CUBIN").raw, *texts)
     finally:
         nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+        locale.setlocale(locale.LC_ALL, before)
 
 
 def check_cubins(sources, options):
