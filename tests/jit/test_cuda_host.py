@@ -8,6 +8,7 @@ import pytest
 from tests.support import cuda_host
 from tests.support.nvrtc import compile_cuda
 
+ENCODING = locale.getencoding()  # before any test has run
 ALL = "0xffffffff"
 CORRECT = {
     "out[i] = x[i] + gridDim.x;": lambda x: x + 2,
@@ -96,6 +97,5 @@ def test_nvrtc_refuses_what_is_not_cuda():
 
 
 def test_nvrtc_leaves_the_locale_alone():
-    before = locale.setlocale(locale.LC_ALL)
     compile_cuda(source("out[i] = x[i];"))
-    assert locale.setlocale(locale.LC_ALL) == before
+    assert locale.getencoding() == ENCODING

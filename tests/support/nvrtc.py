@@ -6,9 +6,9 @@ environment's packages and not among them, where CuPy would prefer it to the mac
 
 import ctypes
 import functools
-import locale
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,15 +47,20 @@ def _library():
 
 def compile_cuda(source, options=(), arch="sm_80"):
     """Raises SyntaxError with the compiler's log. CuPy adds -ftz=true to any options."""
-    nvrtc, program = _library(), ctypes.c_void_p()
     flags = [flag.encode() for flag in (*options, "-ftz=true", f"-arch={arch}", "-Xptxas=-v")]
+    # This release leaves its calling thread in the C locale, where open() reads only ASCII.
+    with ThreadPoolExecutor(1) as spare:
+        return spare.submit(_compile, _library(), source, flags).result()
+
+
+def _compile(nvrtc, source, flags):
+    program = ctypes.c_void_p()
 
     def output(name):
         getattr(nvrtc, f"nvrtcGet{name}Size")(program, ctypes.byref(size := ctypes.c_size_t()))
         getattr(nvrtc, f"nvrtcGet{name}")(program, data := ctypes.create_string_buffer(size.value))
         return data
 
-    before = locale.setlocale(locale.LC_ALL)  # NVRTC leaves "C", in which open() reads ASCII
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernels.cu", 0, None, None)
     try:
         if nvrtc.nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags)):
@@ -64,7 +69,6 @@ def compile_cuda(source, options=(), arch="sm_80"):
         return Compiled(output("CUBIN").raw, *texts)
     finally:
         nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
-        locale.setlocale(locale.LC_ALL, before)
 
 
 def check_cubins(sources, options):
