@@ -9,6 +9,7 @@ from typing import Any
 
 _HOMES = {
     "find_tensor": "workbench.ops.builders",
+    "span_costs": "workbench.ops.span_costs",
     "connect_nodes": "workbench.ops.editing.connecting",
     "rename_node": "workbench.ops.editing.naming",
     "swap": "workbench.ops.editing.settling",

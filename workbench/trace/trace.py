@@ -38,6 +38,8 @@ class Trace:
         """What the last step fetched, for a trace from `Session.trace`."""
         self._graph = graph
         self._devices = tuple(devices)
+        self._fed_shapes: dict[str, tuple[int, ...]] = {}
+        """By tensor, where the graph leaves them open."""
 
     @cached_property
     def graph(self) -> Graph | None:
