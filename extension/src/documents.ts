@@ -234,6 +234,8 @@ export interface ProgressDocument extends Versioned {
   total: number;
   /** Steps run since the last reset. */
   steps: number;
+  /** The number of the latest run, or 0 for none. Older outputs lack it. */
+  run?: number;
   jit: boolean;
   /** Rises whenever the step is planned again. */
   revision: number;

@@ -29,7 +29,9 @@ class Setup(NamedTuple):
 
 
 class Run:
-    def __init__(self, total: int = 0) -> None:
+    def __init__(self, total: int = 0, number: int = 0) -> None:
+        self.number = number
+        """From 1, and never used twice by one Workbench. 0 stands for no run."""
         self.total = total
         self.done = 0
         self.active = total > 0

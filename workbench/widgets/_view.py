@@ -178,12 +178,15 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
         command = arguments.pop("type", None)
         if command == "bundle":
             self._send_bundle(arguments["page"])
-        elif answer := getattr(self, f"_answer_{command}", None):
+        elif answer := self._handler(f"answer_{command}"):
             answer(**arguments)
-        elif handler := getattr(self, f"_on_{command}", None):
+        elif handler := self._handler(f"on_{command}"):
             self._carry_out(lambda: handler(*buffers, **arguments))
         else:
             raise InvalidArgumentError(f"A {type(self).__name__} has no command {command!r}.")
+
+    def _handler(self, name: str) -> Callable[..., None] | None:
+        return getattr(self, f"_{name}", None)
 
     def _carry_out(self, command: Callable[[], None]) -> None:
         """Run a command. A subclass shows its outcome, since nobody sees what a callback raises."""

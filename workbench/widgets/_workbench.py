@@ -4,10 +4,11 @@ Three kinds of thread come here: the kernel's, with commands; a timer's, after t
 and a run's. One lock guards the state and the documents drawn from it. A step runs outside it.
 """
 
+import itertools
 import numbers
 import threading
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from workbench._editor import Editor
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, WorkbenchError
@@ -25,9 +26,15 @@ from workbench.views._timeline import timeline_document
 from workbench.views._values import ValueHistory
 from workbench.widgets._background import Background, Debounce, Throttle
 from workbench.widgets._editing import EditingView
+from workbench.widgets._panel import Panel
 from workbench.widgets._run import Run, Setup
 from workbench.widgets._signature import Signature
 from workbench.widgets._view import describe_error, require, synced_document
+
+_PANELS: list[type[Panel]] = [
+    # Their hooks are called in this order.
+]
+_P = TypeVar("_P", bound=Panel)
 
 
 class Workbench(EditingView):
@@ -72,14 +79,20 @@ class Workbench(EditingView):
         self._background = Background()
         self._history = ValueHistory()
         self._run = Run()
+        self._run_numbers = itertools.count(1)
         self._steps = 0
         self._error: Exception | None = None  # of the last command or run
         self._plan_error: Exception | None = None  # why the step cannot be planned
         self._explanation: Explanation | None = None
         self._explained = self._setup()
         self._revision = 0  # counts explanations, so that an open tab knows when to ask again
+        self._panels = [kind(self) for kind in _PANELS]
+        blank = {f"_{panel.name}_document": document() for panel in self._panels}
         super().__init__(
-            "workbench", _passes_document=passes_document(), _code_document=code_document()
+            "workbench",
+            _passes_document=passes_document(),
+            _code_document=code_document(),
+            **blank,
         )
         self._draw_graph()
         self._draw_results()
@@ -120,9 +133,11 @@ class Workbench(EditingView):
             if not (request.fetches or request.targets):
                 raise FailedPreconditionError("Nothing is fetched. Select a node and tick Fetch.")
             self._catch_up()
-            self._run = run = Run(int(steps))
+            self._run = run = Run(int(steps), next(self._run_numbers))
             self._error = None
             self._draw_progress()
+            for panel in self._panels:
+                panel.run_started()
             self._background.start(lambda: self._take_steps(run))
         if wait:
             self._background.wait()
@@ -141,12 +156,16 @@ class Workbench(EditingView):
             self._signature.rewind()
             self._history, self._run, self._steps, self._error = ValueHistory(), Run(), 0, None
             self._draw_results()
+            for panel in self._panels:
+                panel.was_reset()
 
     def close(self) -> None:
         """Stop, close the session if the Workbench made it, and leave the page."""
         if hasattr(self, "_stop_watching"):  # also called when a refused widget is collected
             self._stop_watching()
             self._background.stop_and_wait()
+            for panel in self._panels:
+                panel.close()
             if self._owns_session:
                 self._session.close()
         super().close()
@@ -176,17 +195,26 @@ class Workbench(EditingView):
             with self._lock:
                 self._error = run.error = self._signature.in_own_words(error)
         finally:
-            with self._lock:
+            with self._lock, self.hold_sync():
                 run.active = False
                 self._draw_results()
                 if cold:  # a cluster's code may depend on the shapes that it has just met
                     self._draw_graph()
+                for panel in self._panels:
+                    panel.run_ended()
 
     def _setup(self) -> Setup:
         fetches, _, targets = self._signature.request()
         return Setup(self._session.jit, self._graph._edits, self._signature.fed, fetches + targets)
 
+    def _panel(self, kind: type[_P]) -> _P:
+        return next(panel for panel in self._panels if isinstance(panel, kind))
+
     # Commands from the page.
+
+    def _handler(self, name: str) -> Callable[..., None] | None:
+        found = (getattr(panel, name) for panel in self._panels if hasattr(panel, name))
+        return super()._handler(name) or next(found, None)
 
     def _carry_out(self, command: Callable[[], None]) -> None:
         self._error = None
@@ -220,7 +248,11 @@ class Workbench(EditingView):
 
     def _snapshot(self) -> Document:
         drawn = super()._snapshot()
-        return with_answers(drawn, self._graph, self._session.devices, self._explanation)
+        saved = with_answers(drawn, self._graph, self._session.devices, self._explanation)
+        saved = {"answers": [], "omitted": []} | saved
+        for panel in self._panels:
+            panel.save(saved)
+        return {field: kept for field, kept in saved.items() if kept or field == "selection"}
 
     # Documents that are always up to date.
 
@@ -253,6 +285,8 @@ class Workbench(EditingView):
             if self._history.follow_renames(self._graph._identities):
                 self._values_document = self._history.document()
             self._draw_progress()
+            for panel in self._panels:
+                panel.graph_changed()
 
     def _draw_results(self) -> None:
         with self._lock, self.hold_sync():
@@ -272,6 +306,7 @@ class Workbench(EditingView):
                 done=self._run.done,
                 total=self._run.total,
                 steps=self._steps,
+                run=self._run.number,
                 jit=self._explained.jit,
                 revision=self._revision,
                 planned=self._explanation is not None,

@@ -2,12 +2,15 @@
 import { type ComponentType, useContext } from "react";
 
 import { Cluster } from "../cluster/Cluster";
-import type { GraphDocument, TimelineDocument } from "../documents";
+import type { TimelineDocument } from "../documents";
 import { PowerIteration } from "../eigen/PowerIteration";
 import { Canvas } from "../graph/Canvas";
 import { HostContext } from "../host";
+import { Linked } from "../linked";
 import type { Selecting } from "../selection";
 import { Timeline } from "../timeline/Timeline";
+import { type AnalysisProps, analysisTabs } from "../workbench/analyses";
+import { Tabs } from "../workbench/Tabs";
 import { Workbench } from "../workbench/Workbench";
 import type { Kind } from "./snapshot";
 
@@ -18,19 +21,23 @@ function LoneTimeline(props: Selecting & { timeline: TimelineDocument }) {
   return <Timeline empty={empty} {...props} />;
 }
 
-interface TraceProps extends Selecting {
-  timeline: TimelineDocument;
-  /** Another program's trace has none. */
-  graph?: GraphDocument;
-}
-
-function TraceWithGraph({ timeline, graph, selection, onSelect }: TraceProps) {
+function TraceWithGraph(props: AnalysisProps) {
+  const { timeline, graph, selection, onSelect } = props;
   const selecting = { selection, onSelect };
   return (
-    <div className="wb-trace">
-      <Timeline timeline={timeline} empty="This trace has no spans." {...selecting} />
-      {graph && <Canvas graph={graph} {...selecting} />}
-    </div>
+    <Linked first="Timeline" timeline={timeline}>
+      <div className="wb-trace">
+        <Tabs
+          tabs={{
+            Timeline: (
+              <Timeline timeline={timeline} empty="This trace has no spans." {...selecting} />
+            ),
+            ...analysisTabs(props),
+          }}
+        />
+        {graph && <Canvas graph={graph} {...selecting} />}
+      </div>
+    </Linked>
   );
 }
 

@@ -1,38 +1,54 @@
-/** A row of tabs. Only the open one is rendered. */
-import { type KeyboardEvent, type ReactNode, useId, useState } from "react";
+/** A row of tabs, and the slider that picks the step for all. Only the open tab is rendered. */
+import { type KeyboardEvent, type ReactNode, useId } from "react";
 
-export function Tabs({ tabs, first }: { tabs: Record<string, ReactNode>; first: string }) {
+import { type Tab, TABS, useLinks } from "../linked";
+import { StepSlider } from "./StepSlider";
+
+interface TabsProps {
+  /** A tab with nothing in it is left out. */
+  tabs: Partial<Record<Tab, ReactNode>>;
+  /** Small numbers beside the names. */
+  counts?: Partial<Record<Tab, number>>;
+}
+
+export function Tabs({ tabs, counts }: TabsProps) {
   const id = useId();
-  const names = Object.keys(tabs);
-  const [open, setOpen] = useState(names.indexOf(first));
+  const { tab, openTab } = useLinks()!;
+  const names = TABS.filter((name) => tabs[name]);
 
   function onKeyDown(event: KeyboardEvent) {
-    const by = { ArrowRight: 1, ArrowLeft: -1 }[event.key];
-    if (!by) return;
-    const next = (open + by + names.length) % names.length;
-    setOpen(next);
+    const at = names.indexOf(tab);
+    const to = { ArrowRight: at + 1, ArrowLeft: at - 1, Home: 0, End: -1 }[event.key];
+    if (to === undefined) return;
+    event.preventDefault();
+    const next = (to + names.length) % names.length;
+    openTab(names[next]!);
     (event.currentTarget.children[next] as HTMLElement).focus();
   }
 
   return (
     <div className="wb-tabs">
-      <div role="tablist" aria-label="Results" onKeyDown={onKeyDown}>
-        {names.map((name, index) => (
-          <button
-            key={name}
-            id={`${id}-${index}`}
-            type="button"
-            role="tab"
-            aria-selected={index === open}
-            tabIndex={index === open ? 0 : -1}
-            onClick={() => setOpen(index)}
-          >
-            {name}
-          </button>
-        ))}
+      <div className="wb-tab-bar">
+        <div role="tablist" aria-label="Results" onKeyDown={onKeyDown}>
+          {names.map((name) => (
+            <button
+              key={name}
+              id={`${id}-${name}`}
+              type="button"
+              role="tab"
+              aria-selected={name === tab}
+              tabIndex={name === tab ? 0 : -1}
+              onClick={() => openTab(name)}
+            >
+              {name}
+              {!!counts?.[name] && <span className="wb-count">{counts[name]}</span>}
+            </button>
+          ))}
+        </div>
+        <StepSlider />
       </div>
-      <div role="tabpanel" aria-labelledby={`${id}-${open}`}>
-        {tabs[names[open]!]}
+      <div role="tabpanel" aria-labelledby={`${id}-${tab}`}>
+        {tabs[tab]}
       </div>
     </div>
   );

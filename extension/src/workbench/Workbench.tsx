@@ -12,25 +12,25 @@ import type {
   PassesDocument,
   ProgressDocument,
   SignatureDocument,
-  TimelineDocument,
   ValuesDocument,
 } from "../documents";
 import type { EditorDocument, PaletteDocument } from "../editor/protocol";
 import { Stage } from "../editor/Stage";
 import { HostContext } from "../host";
-import { nodeOf, type Selecting } from "../selection";
+import { Linked } from "../linked";
+import { nodeOf } from "../selection";
 import { Timeline } from "../timeline/Timeline";
 import { Values } from "../values/Values";
+import { type AnalysisProps, analysisTabs } from "./analyses";
 import type { Send } from "./commands";
 import { Inspector } from "./Inspector";
 import { Tabs } from "./Tabs";
 import { Toolbar } from "./Toolbar";
 
-export interface WorkbenchProps extends Selecting {
+export interface WorkbenchProps extends AnalysisProps {
   graph: GraphDocument;
   signature: SignatureDocument;
   progress: ProgressDocument;
-  timeline: TimelineDocument;
   values: ValuesDocument;
   passes: PassesDocument;
   code: CodeDocument;
@@ -43,6 +43,16 @@ export interface WorkbenchProps extends Selecting {
 const FEW_FETCHES = 8;
 
 export function Workbench(props: WorkbenchProps) {
+  const { graph, signature, timeline, values } = props;
+  const first = isTraining(graph, signature) ? "Values" : "Timeline";
+  return (
+    <Linked {...{ first, timeline, values }}>
+      <Parts {...props} />
+    </Linked>
+  );
+}
+
+function Parts(props: WorkbenchProps) {
   const { graph, signature, progress, timeline, values, selection, onSelect, send } = props;
   const { editor, palette } = props;
   const { live } = useContext(HostContext);
@@ -85,7 +95,6 @@ export function Workbench(props: WorkbenchProps) {
       </Stage>
       {progress.problem && <Alert>{progress.problem.message}</Alert>}
       <Tabs
-        first={isTraining(graph, signature) ? "Values" : "Timeline"}
         tabs={{
           Timeline: (
             <>
@@ -102,6 +111,7 @@ export function Workbench(props: WorkbenchProps) {
             </>
           ),
           Values: <Values {...values} {...selecting} />,
+          ...analysisTabs(props),
           Passes: unplanned || (
             <Passes passes={props.passes} {...{ revision, send }} {...selecting} />
           ),

@@ -1,0 +1,28 @@
+/** The one slider that moves the values, their plots, the memory and the timeline. */
+import { type Tab, useLinks } from "../linked";
+
+const BY_STEP: Tab[] = ["Timeline", "Values", "Memory"];
+
+export function StepSlider() {
+  const { tab, steps, picked, pickStep, stepIndex, timeline } = useLinks()!;
+  if (!steps || steps.first === steps.last) return null;
+  // Until a step is picked, a value is wanted as it is now, and a time as it usually is.
+  const typical = tab === "Values" ? undefined : timeline.steps[stepIndex]?.step;
+  const step = picked ?? typical ?? steps.last;
+  const isMedian = picked === null && typical !== undefined && timeline.steps.length > 3;
+  const label = `step ${step}${isMedian ? " (median)" : ""}`;
+  return (
+    <div className="wb-step-slider" data-idle={BY_STEP.includes(tab) ? undefined : ""}>
+      <span className="wb-step-label">{label}</span>
+      <input
+        type="range"
+        aria-label="Step shown"
+        aria-valuetext={label}
+        min={steps.first}
+        max={steps.last}
+        value={step}
+        onChange={(event) => pickStep(event.target.valueAsNumber)}
+      />
+    </div>
+  );
+}

@@ -1,0 +1,22 @@
+/** The tabs that explain a trace, in the Workbench and in a trace's own output. */
+import type { ReactNode } from "react";
+
+import type { GraphDocument, ProgressDocument, TimelineDocument } from "../documents";
+import type { Tab } from "../linked";
+import type { Selecting } from "../selection";
+import type { Send } from "./commands";
+
+/** A panel's document is absent from outputs that were saved before the panel existed. */
+export interface AnalysisProps extends Selecting {
+  timeline: TimelineDocument;
+  /** Another program's trace has none. */
+  graph?: GraphDocument;
+  /** Only a Workbench has one. */
+  progress?: ProgressDocument;
+  send: Send;
+}
+
+export function analysisTabs(props: AnalysisProps): Partial<Record<Tab, ReactNode>> {
+  void props;
+  return {};
+}
