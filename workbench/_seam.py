@@ -19,6 +19,7 @@ _HOMES = {
     "write_html": "workbench.views._html",
     "write_svg": "workbench.views._html",
     "graph_mimebundle": "workbench.views._outputs",
+    "frame_html": "workbench.views._debug_html",
     "load_variables": "workbench.formats.variables",
     "save_variables": "workbench.formats.variables",
     "save_chrome_trace": "workbench.formats.chrome_trace",

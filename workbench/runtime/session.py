@@ -15,6 +15,7 @@ from workbench.graph.device_names import DeviceInfo
 from workbench.graph.graph import Graph
 from workbench.passes.lowering import Options, Request
 from workbench.runtime.arguments import LEAVES, flatten, read_foreign, resolve, unflatten
+from workbench.runtime.debugging.debugger import Debugger
 from workbench.runtime.executor import Executor, LocalExecutor
 from workbench.runtime.explanation import Explanation
 from workbench.runtime.plan import Plan, quiet
@@ -196,6 +197,19 @@ class Session:
         'as requested'
         """
         return self._executor.explain(self._request(fetches, _names(feeds), targets))
+
+    def debug(self, fetches: Any, feeds: Feeds = None, *, targets: Any = ()) -> Debugger:
+        """The next step, to go through node by node. The session's variables are not changed.
+
+        >>> with wb.Graph() as g:
+        ...     y = wb.op("Sqrt", wb.placeholder("float32", name="x"), name="y")
+        >>> wb.Session(g).debug(y, {"x": [4, -1]}).find_nan().node
+        'y'
+        """
+        feeds = _as_dict(feeds)
+        request = self._request(fetches, feeds, targets)
+        fetches = unflatten(fetches, iter(flatten(fetches)))
+        return Debugger(self._graph, self._executor, request, fetches, [*feeds.values()])
 
     def save_variables(self, path: str | os.PathLike[str]) -> None:
         """Write every variable's value to an .npz file, under the variable's name."""

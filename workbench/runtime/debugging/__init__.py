@@ -1,0 +1,1 @@
+"""Going through a step one node at a time: `Session.debug`."""
