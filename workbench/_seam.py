@@ -10,6 +10,7 @@ from typing import Any
 _HOMES = {
     "find_tensor": "workbench.ops.builders",
     "span_costs": "workbench.ops.span_costs",
+    "findings_of": "workbench.findings",
     "connect_nodes": "workbench.ops.editing.connecting",
     "rename_node": "workbench.ops.editing.naming",
     "swap": "workbench.ops.editing.settling",

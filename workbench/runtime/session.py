@@ -20,6 +20,7 @@ from workbench.runtime.executor import Executor, LocalExecutor
 from workbench.runtime.explanation import Explanation
 from workbench.runtime.plan import Plan, quiet
 from workbench.runtime.planner import MAX_PLANS
+from workbench.runtime.repeats import Repeats
 from workbench.trace import tracer
 from workbench.trace.record import StepRecord
 from workbench.trace.trace import RecordedSpans, Trace, snapshot
@@ -81,6 +82,7 @@ class Session:
         self._traced: tuple[tuple[int, int], Graph] | None = None  # the graph, as last traced
         self._requests: dict[Hashable, tuple[int, Request]] = {}  # with the graph's edit count
         self._warm = self._executor.warm
+        self._repeats = Repeats()
         weakref.finalize(self, self._executor.abandon).atexit = False
         number = next(_numbers)
         _sessions[number] = weakref.ref(self, functools.partial(_sessions.pop, number))
@@ -180,13 +182,15 @@ class Session:
         request = self._staying(request) if on_device else request
         records = []
         for _ in range(steps):
-            results, record = self._step(key, request, values, traced=True)
+            results, record = self._step(key, request, values, traced=True, again=bool(records))
             assert record is not None
             records.append(record)
         result = unflatten(fetches, iter(results))
         if self._traced is None or self._traced[0] != (self._graph._edits, len(self._graph)):
             self._traced = (self._graph._edits, len(self._graph)), snapshot(self._graph)
-        return Trace(RecordedSpans(records), result=result, graph=self._traced[1])
+        trace = Trace(RecordedSpans(records), result=result, graph=self._traced[1])
+        trace._session_devices = self.devices
+        return trace
 
     def explain(self, fetches: Any, feeds: Any = None, *, targets: Any = ()) -> Explanation:
         """How this step would run, without running it. `feeds` can be just the names.
@@ -273,7 +277,12 @@ class Session:
             raise
 
     def _step(
-        self, key: Hashable, request: Request, values: Sequence[Any], traced: bool = False
+        self,
+        key: Hashable,
+        request: Request,
+        values: Sequence[Any],
+        traced: bool = False,
+        again: bool = False,
     ) -> tuple[list[Any], StepRecord | None]:
         """The long way, for a step that is cold, traced, remote or follows an edit."""
         if len(values) != len(request.feeds):
@@ -284,6 +293,8 @@ class Session:
             values = [*map(read_foreign, request.feeds, itertools.repeat(on_host), values)]
         results, record = self._executor.step(key, request, values, traced or bool(_tracers))
         if record is not None:
+            if record.intervals:  # where copies are
+                self._repeats.note(record, request.feeds, values, again)
             tracer.report_step(record, self._graph)
         return results, record
 

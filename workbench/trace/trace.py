@@ -12,6 +12,7 @@ from workbench.trace.record import StepRecord
 from workbench.trace.span import Span
 
 if TYPE_CHECKING:
+    from workbench.findings.finding import Findings
     from workbench.trace.summary import Summary
 
 
@@ -38,6 +39,8 @@ class Trace:
         """What the last step fetched, for a trace from `Session.trace`."""
         self._graph = graph
         self._devices = tuple(devices)
+        self._session_devices: tuple[DeviceInfo, ...] = ()
+        """With those that had nothing to do, where that is known."""
         self._fed_shapes: dict[str, tuple[int, ...]] = {}
         """By tensor, where the graph leaves them open."""
 
@@ -71,6 +74,17 @@ class Trace:
         from workbench.trace.summary import summarize  # `statistics` is slow to import
 
         return summarize(self.spans)
+
+    def findings(self) -> "Findings":
+        """What is worth changing, the costliest first. A healthy run has none.
+
+        >>> with wb.Graph() as g:
+        ...     y = -wb.placeholder("float32", name="x")
+        >>> wb.Session(g).trace(y, {"x": 2}, steps=5).findings()
+        Nothing stands out in this run.
+        """
+        findings: Findings = reach("findings_of")(self)
+        return findings
 
     def figure(self) -> Any:
         """The timeline as a plotly Figure."""

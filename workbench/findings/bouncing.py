@@ -1,0 +1,136 @@
+"""A tensor that goes to another device, has little done to it there, and comes back.
+
+An island is a connected group of ops on one device. It is worth sinking into a neighbour that it
+both reads from and writes to, if that saves more in copies than the island's ops take.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from workbench.findings.finding import Finding, listed
+from workbench.findings.fix import move
+from workbench.findings.profile import LARGE, LEAST_SHARE, Flow, Profile, Work, evidence, names_of
+from workbench.graph.device_names import DeviceInfo
+from workbench.passes.unions import Unions
+from workbench.trace.units import format_bytes, format_ns
+
+
+class _Trip(NamedTuple):
+    island: list[Work]
+    home: DeviceInfo
+    there: list[Work]
+    back: list[Work]
+    """The copies that moving the island home would save."""
+    saved_ns: int
+    """Their time, less that of the copies which the move would add."""
+
+    @property
+    def work_ns(self) -> int:
+        return sum(work.ns for work in self.island)
+
+    @property
+    def stalls_a_gpu(self) -> bool:
+        """Then even a scalar's trip matters: the GPU drains, and waits for the host."""
+        return self.home.type == "GPU" and self.island[0].device.type == "CPU"
+
+
+def bouncing(profile: Profile) -> Iterator[Finding]:
+    trips = [
+        trip
+        for island in _islands(profile)
+        for home in dict.fromkeys(flow.source.device for work in island for flow in work.inputs)
+        if home != island[0].device and _is_wasted(trip := _trip(profile, island, home), profile)
+    ]
+    # Neighbouring islands share their copies. Only one of them should move: the lighter.
+    claimed: set[Work] = set()
+    for trip in sorted(trips, key=lambda trip: (not trip.stalls_a_gpu, trip.work_ns)):
+        if claimed.isdisjoint(parts := [*trip.there, *trip.island, *trip.back]):
+            claimed.update(parts)
+            yield _finding(trip, profile)
+
+
+def _islands(profile: Profile) -> list[list[Work]]:
+    unions, labels = Unions(), {work: str(index) for index, work in enumerate(profile.ops)}
+    for work in profile.ops:
+        for flow in work.inputs:
+            if flow.source in labels and flow.source.device == work.device:
+                unions.join(labels[work], labels[flow.source])
+    islands = defaultdict(list)
+    for work, label in labels.items():
+        islands[unions.leader(label)].append(work)
+    return list(islands.values())
+
+
+def _trip(profile: Profile, island: list[Work], home: DeviceInfo) -> _Trip:
+    away, members = island[0].device, set(island)
+    inputs = {f.tensor: f for work in island for f in work.inputs if f.source not in members}
+    outputs = [flow for work in island for flow in work.outputs if flow.reader not in members]
+
+    def others_read_on(device: DeviceInfo, flow: Flow) -> bool:
+        readers = (f.reader for f in flow.source.outputs if f.tensor == flow.tensor)
+        return any(reader.device == device and reader not in members for reader in readers)
+
+    def copies(flows: list[Flow], to: DeviceInfo) -> list[Work]:
+        # A copy is drawn on the device that it goes to, or else on the GPU that it leaves.
+        found = (copy for flow in flows for copy in profile.copies_of.get(flow.tensor, ()))
+        return [
+            copy
+            for copy in dict.fromkeys(found)
+            if (to.type == "CPU" if copy.last.direction == "device to host" else copy.device == to)
+        ]
+
+    arriving = [flow for flow in inputs.values() if flow.source.device == home]
+    there = copies([flow for flow in arriving if not others_read_on(away, flow)], away)
+    back = copies([flow for flow in outputs if flow.reader.device == home], home)
+    local = [flow for flow in inputs.values() if flow.source.device == away]
+    added = {flow.tensor: flow.nbytes for flow in local if not others_read_on(home, flow)}
+    added |= {flow.tensor: flow.nbytes for flow in outputs if flow.reader.device == away}
+    kept = 1 - sum(added.values()) / max(_bytes(there + back), 1)
+    return _Trip(island, home, there, back, round(kept * sum(copy.ns for copy in there + back)))
+
+
+def _bytes(copies: list[Work]) -> int:
+    return sum(copy.last.nbytes for copy in copies)
+
+
+def _is_wasted(trip: _Trip, profile: Profile) -> bool:
+    if not (trip.there and trip.back and trip.saved_ns > 0):
+        return False
+    if trip.stalls_a_gpu:
+        return True
+    return (
+        min(_bytes(trip.there), _bytes(trip.back)) >= LARGE
+        and trip.saved_ns > max(trip.work_ns, LEAST_SHARE * profile.work_ns)
+        and all(profile.can_move(work, trip.home) for work in trip.island)
+    )
+
+
+def _finding(trip: _Trip, profile: Profile) -> Finding:
+    island, home, there, back, saved_ns = trip
+    names, away = names_of(island), island[0].device
+    tensor = max(there, key=lambda copy: copy.last.nbytes).last.name
+    stuck = names_of(work for work in island if not profile.can_move(work, home))
+    facts = (
+        f"The copies move {format_bytes(_bytes(there + back))} in "
+        f"{format_ns(sum(copy.ns for copy in there + back))}, for {format_ns(trip.work_ns)} of "
+        f"work on {away.short_name}."
+    )
+    if trip.stalls_a_gpu:
+        facts += f" What follows on {home.short_name} has to wait for the whole trip."
+    if stuck:
+        facts += (
+            f" {listed(stuck)} cannot move: a node needs a kernel for its dtype there, and stays "
+            "with the variable that it writes. Move its neighbours instead."
+        )
+    return Finding(
+        "bounce",
+        f"{tensor!r} goes from {home.label} to {away.label} for {listed(names)}, and the result "
+        "comes straight back.",
+        facts,
+        saved_ns,
+        saved_ns / profile.work_ns,
+        names,
+        evidence([*there, *island, *back]),
+        None if stuck else move(listed(names), profile.with_own_constants(island), home),
+    )
