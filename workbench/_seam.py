@@ -17,6 +17,7 @@ _HOMES = {
     "RemoteExecutor": "workbench.distributed.client",
     "save_graph": "workbench.formats.graph_files",
     "to_python": "workbench.formats.python_source",
+    "write_atomically": "workbench.formats.atomic",
     "write_html": "workbench.views._html",
     "write_svg": "workbench.views._html",
     "graph_mimebundle": "workbench.views._outputs",

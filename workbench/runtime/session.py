@@ -190,6 +190,8 @@ class Session:
             self._traced = (self._graph._edits, len(self._graph)), snapshot(self._graph)
         trace = Trace(RecordedSpans(records), result=result, graph=self._traced[1])
         trace._session_devices = self.devices
+        shapes = (getattr(value, "shape", None) for value in values)
+        trace._fed_shapes = {t: tuple(s) for t, s in zip(request.feeds, shapes, strict=True) if s}
         return trace
 
     def explain(self, fetches: Any, feeds: Any = None, *, targets: Any = ()) -> Explanation:

@@ -7,7 +7,6 @@ order, and answer in that order.
 from collections import defaultdict
 from collections.abc import Sequence
 from heapq import heappop, heappush
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,15 +15,6 @@ from workbench.trace.span import Span
 # CUDA reports times as float32 milliseconds, so neighbours on a stream can seem to overlap.
 _SLACK_NS = dict.fromkeys(["stream", "copies", "copies in", "copies out"], 1000)
 _NEVER = 2**64
-
-
-class Share(NamedTuple):
-    """What a span adds to a sum in which no time may count twice."""
-
-    self_ns: int
-    """Its time, less that of the spans inside it."""
-    outermost: bool
-    """False inside another span of its name and kind, as in a recursive call."""
 
 
 def rows_of(spans: Sequence[Span]) -> list[int]:
@@ -51,13 +41,15 @@ def rows_of(spans: Sequence[Span]) -> list[int]:
     return rows
 
 
-def shares_of(spans: Sequence[Span]) -> list[Share]:
-    """Steps that run side by side share lanes, so spans nest only within one step.
+def self_times(spans: Sequence[Span]) -> list[int]:
+    """Each span's time, less that of the spans inside it.
 
-    >>> shares_of([Span("f", "op", "cpu", "main", 0, *pair) for pair in [(0, 9), (1, 2)]])
-    [Share(self_ns=7, outermost=True), Share(self_ns=2, outermost=False)]
+    Steps that run side by side share lanes, so spans nest only within one step.
+
+    >>> self_times([Span("f", "op", "cpu", "main", 0, *pair) for pair in [(0, 9), (1, 2)]])
+    [7, 2]
     """
-    own, outermost = [0] * len(spans), [True] * len(spans)
+    own = [0] * len(spans)
     lanes: defaultdict[tuple[str, str, int], list[int]] = defaultdict(list)
     for index in _outer_first(spans):
         lanes[spans[index].device, spans[index].lane, spans[index].step].append(index)
@@ -74,13 +66,7 @@ def shares_of(spans: Sequence[Span]) -> list[Share]:
                 now = end
                 if ends[running[-1]] <= until:
                     running.pop()
-        namesakes_end: dict[tuple[str, str], int] = {}
-        for index in lane:
-            name = spans[index].name, spans[index].kind
-            outermost[index] = ends[index] > namesakes_end.get(name, -_NEVER)
-            if outermost[index]:
-                namesakes_end[name] = ends[index]
-    return list(map(Share, own, outermost))
+    return own
 
 
 def _outer_first(spans: Sequence[Span]) -> list[int]:

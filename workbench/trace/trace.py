@@ -13,6 +13,8 @@ from workbench.trace.span import Span
 
 if TYPE_CHECKING:
     from workbench.findings.finding import Findings
+    from workbench.trace.critical_path import CriticalPath
+    from workbench.trace.grouping import By
     from workbench.trace.summary import Summary
 
 
@@ -69,11 +71,20 @@ class Trace:
         ]
         return tuple(sorted(devices, key=lambda device: (device.task or 0, device)))
 
-    def summary(self) -> "Summary":
-        """Calls, time and bytes for each op, copy and wait, with cold steps kept apart."""
-        from workbench.trace.summary import summarize  # `statistics` is slow to import
+    def summary(self, by: "By" = "node") -> "Summary":
+        """Where the time went, by "node", "op", "scope", "device" or source "line".
 
-        return summarize(self.spans)
+        Cold steps are kept apart from warm ones.
+        """
+        from workbench.trace.summary import summarize  # kept out of `import workbench`
+
+        return summarize(self, by)
+
+    def critical_path(self, step: int | None = None) -> "CriticalPath":
+        """The longest chain of dependent ops and copies, by default in the median warm step."""
+        from workbench.trace.critical_path import critical_path
+
+        return critical_path(self, step)
 
     def findings(self) -> "Findings":
         """What is worth changing, the costliest first. A healthy run has none.

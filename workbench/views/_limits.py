@@ -19,6 +19,8 @@ def trimmed(snapshot: Document, most_nodes: int, most_spans: int) -> Document:
         kept, note = _choose_spans(documents["timeline"], most_spans)
         documents["timeline"] = _with_spans(documents["timeline"], kept)
         omitted.append(note)
+    if most_spans < MOST_SPANS // 4 and documents.pop("ops", None):  # the timeline comes first
+        omitted.append("The Ops tab was too large to save.")
     return snapshot | {"documents": documents, "omitted": omitted}
 
 

@@ -15,6 +15,7 @@ from workbench.views import timeline_figure
 from workbench.views._document import Document
 from workbench.views._graph import graph_document
 from workbench.views._limits import MOST_NODES, MOST_SPANS, trimmed
+from workbench.views._ops import ops_document
 from workbench.views._picture import picture
 from workbench.views._timeline import timeline_document
 
@@ -34,6 +35,7 @@ def snapshot_of(shown: Graph | Trace) -> Document:
     if isinstance(shown, Graph):
         return snapshot("canvas", graph=graph_document(shown))
     documents = {"timeline": timeline_document(shown)}
+    documents["ops"] = ops_document(shown)
     if shown.graph is not None:
         documents["graph"] = graph_document(shown.graph)
     return snapshot("trace", **documents)
