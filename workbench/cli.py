@@ -227,7 +227,7 @@ def _profile(arguments: argparse.Namespace) -> int:
         jit=arguments.jit,
         emulate=arguments.emulate,
     )
-    print(f"\n{trace.summary()}\n")
+    print(f"\n{trace.summary()}\n\nFindings\n{trace.findings()}\n")
     path = arguments.trace or f"{Path(arguments.graph).resolve().stem}.trace.json"
     trace.save(path)
     print(f"Saved the trace to {path}. Open it with wb.load_trace, or in Perfetto.")

@@ -13,6 +13,7 @@ from workbench.graph.graph import Graph
 from workbench.trace.trace import Trace
 from workbench.views import timeline_figure
 from workbench.views._document import Document
+from workbench.views._findings import findings_document
 from workbench.views._graph import graph_document
 from workbench.views._limits import MOST_NODES, MOST_SPANS, trimmed
 from workbench.views._ops import ops_document
@@ -38,6 +39,7 @@ def snapshot_of(shown: Graph | Trace) -> Document:
     documents["ops"] = ops_document(shown)
     if shown.graph is not None:
         documents["graph"] = graph_document(shown.graph)
+    documents["findings"] = findings_document(shown.findings(), shown)
     return snapshot("trace", **documents)
 
 

@@ -61,6 +61,8 @@ class Run:
             steps = steps[-1 - (self._steps.maxlen or 0) // 10 :]
         spans = [span._replace(step=step) for step, trace in steps for span in trace.spans]
         used = {span.device for span in spans}
-        return Trace(
+        trace = Trace(
             spans, [device for device in devices if device in used], result, graph=self._graph
         )
+        trace._session_devices = tuple(devices)
+        return trace

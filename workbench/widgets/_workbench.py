@@ -26,6 +26,7 @@ from workbench.views._timeline import timeline_document
 from workbench.views._values import ValueHistory
 from workbench.widgets._background import Background, Debounce, Throttle
 from workbench.widgets._editing import EditingView
+from workbench.widgets._findings_panel import FindingsPanel
 from workbench.widgets._ops_panel import OpsPanel
 from workbench.widgets._panel import Panel
 from workbench.widgets._run import Run, Setup
@@ -34,6 +35,7 @@ from workbench.widgets._view import describe_error, require, synced_document
 
 _PANELS: list[type[Panel]] = [
     # Their hooks are called in this order.
+    FindingsPanel,
     OpsPanel,
 ]
 _P = TypeVar("_P", bound=Panel)
@@ -62,6 +64,7 @@ class Workbench(EditingView):
     _timeline_document = synced_document()
     _values_document = synced_document()
     _ops_document = synced_document()
+    _findings_document = synced_document()
     _passes_document = synced_document()
     _code_document = synced_document()
 

@@ -9,7 +9,7 @@ import { HostContext } from "../host";
 import { Linked } from "../linked";
 import type { Selecting } from "../selection";
 import { Timeline } from "../timeline/Timeline";
-import { type AnalysisProps, analysisTabs } from "../workbench/analyses";
+import { type AnalysisProps, analysisCounts, analysisTabs } from "../workbench/analyses";
 import { Tabs } from "../workbench/Tabs";
 import { Workbench } from "../workbench/Workbench";
 import type { Kind } from "./snapshot";
@@ -28,6 +28,7 @@ function TraceWithGraph(props: AnalysisProps) {
     <Linked first="Timeline" timeline={timeline}>
       <div className="wb-trace">
         <Tabs
+          counts={analysisCounts(props)}
           tabs={{
             Timeline: (
               <Timeline timeline={timeline} empty="This trace has no spans." {...selecting} />

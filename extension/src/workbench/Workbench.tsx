@@ -21,7 +21,7 @@ import { Linked } from "../linked";
 import { nodeOf } from "../selection";
 import { Timeline } from "../timeline/Timeline";
 import { Values } from "../values/Values";
-import { type AnalysisProps, analysisTabs } from "./analyses";
+import { type AnalysisProps, analysisCounts, analysisTabs } from "./analyses";
 import type { Send } from "./commands";
 import { Inspector } from "./Inspector";
 import { Tabs } from "./Tabs";
@@ -95,6 +95,7 @@ function Parts(props: WorkbenchProps) {
       </Stage>
       {progress.problem && <Alert>{progress.problem.message}</Alert>}
       <Tabs
+        counts={analysisCounts(props)}
         tabs={{
           Timeline: (
             <>

@@ -2,6 +2,8 @@
 import type { ReactNode } from "react";
 
 import type { GraphDocument, ProgressDocument, TimelineDocument } from "../documents";
+import type { FindingsDocument } from "../findings/documents";
+import { Findings } from "../findings/Findings";
 import type { Tab } from "../linked";
 import type { Selecting } from "../selection";
 import type { Send } from "./commands";
@@ -13,10 +15,19 @@ export interface AnalysisProps extends Selecting {
   graph?: GraphDocument;
   /** Only a Workbench has one. */
   progress?: ProgressDocument;
+  findings?: FindingsDocument;
   send: Send;
 }
 
 export function analysisTabs(props: AnalysisProps): Partial<Record<Tab, ReactNode>> {
-  void props;
-  return {};
+  return {
+    Findings: props.findings && (
+      <Findings document={props.findings} progress={props.progress} send={props.send} />
+    ),
+  };
+}
+
+/** The badges beside those tabs' names. */
+export function analysisCounts({ findings }: AnalysisProps): Partial<Record<Tab, number>> {
+  return { Findings: findings?.outdated ? 0 : findings?.findings?.length };
 }

@@ -1,9 +1,11 @@
 import type { Form } from "../documents";
 import type { EditorCommand } from "../editor/protocol";
+import type { FindingsCommand } from "../findings/documents";
 
 /** What the Workbench asks of its host. Python carries these out, and answers with new documents. */
 export type Command =
   | EditorCommand
+  | FindingsCommand
   | { type: "run"; steps: number }
   | { type: "stop" }
   | { type: "reset" }

@@ -1,0 +1,33 @@
+"""A trace's findings as a document. `extension/src/findings/documents.ts` declares its fields."""
+
+from workbench.findings.finding import Findings
+from workbench.trace.trace import Trace
+from workbench.views._document import Document, document
+
+_MOST_EVIDENCE = 2000  # spans, and nodes, for each finding
+
+
+def findings_document(findings: Findings, trace: Trace) -> Document:
+    """Evidence goes by its times, which still hold when a saved timeline has lost some spans."""
+    origin = trace.spans[0].start_ns if findings else 0
+    return document(
+        note=findings.note,
+        findings=[
+            {
+                "kind": finding.kind,
+                "title": finding.title,
+                "advice": finding.advice,
+                "cost": finding.cost_ns,
+                "share": finding.share,
+                "timing": finding.timing,
+                "nodes": list(finding.nodes[:_MOST_EVIDENCE]),
+                "step": finding.spans[-1].step,
+                "spans": [
+                    [span.start_ns - origin, span.duration_ns]
+                    for span in finding.spans[-_MOST_EVIDENCE:]
+                ],
+                "fix": finding.fix and finding.fix.label,
+            }
+            for finding in findings
+        ],
+    )

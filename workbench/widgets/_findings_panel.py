@@ -1,0 +1,102 @@
+"""The Findings tab: what the latest run says to change, and the buttons that change it."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from workbench.errors import FailedPreconditionError
+from workbench.findings.finding import Findings
+from workbench.findings.fix import Undo
+from workbench.graph.node import Node, is_moved_only
+from workbench.views._document import document
+from workbench.views._findings import findings_document
+from workbench.widgets._panel import Panel
+from workbench.widgets._run import Setup
+
+if TYPE_CHECKING:
+    from workbench.widgets._workbench import Workbench
+
+
+class _Applied(NamedTuple):
+    label: str
+    undo: Undo
+    run: int
+    """The run whose finding it fixed."""
+    setup: Setup
+    """What it led to. Any later change ends the offer to undo it here."""
+
+
+class FindingsPanel(Panel):
+    name = "findings"
+
+    def __init__(self, bench: "Workbench") -> None:
+        super().__init__(bench)
+        self._applied: _Applied | None = None
+        self._forget()
+
+    def graph_changed(self) -> None:
+        if self._applied is not None and self._applied.setup != self.bench._setup():
+            self._applied = None
+        self._draw()
+
+    def run_started(self) -> None:
+        self._forget()
+        self._draw()
+
+    def run_ended(self) -> None:
+        trace = self.bench._run.trace(self.bench.session.devices)
+        if trace.graph is not None:
+            self._findings, self._nodes = trace.findings(), trace.graph._snapshot()
+            self._document = findings_document(self._findings, trace)
+        self._draw()
+
+    def was_reset(self) -> None:
+        self._applied = None
+        self.run_started()
+
+    def on_fix(self, run: int, finding: int) -> None:
+        bench = self.bench
+        with bench._lock:
+            bench._catch_up()
+            offered = run == bench._run.number and finding in range(len(self._findings))
+            fix = self._findings[finding].fix if offered and not self._is_outdated() else None
+            if fix is None:
+                raise FailedPreconditionError("That finding is out of date. Press Run again.")
+            loops = self._loops()
+            undo = fix.apply(bench.session, bench._signature.request().feeds)
+            if broken := loops - self._loops():
+                undo()
+                bench._draw_graph()
+                raise FailedPreconditionError(
+                    f"The graph was left as it is, because after this fix nothing could be fed "
+                    f"back into {min(broken)!r}. Change that placeholder by hand."
+                )
+            self._applied = _Applied(fix.label, undo, run, bench._setup())
+            bench._draw_graph()
+
+    def on_undo_fix(self) -> None:
+        with self.bench._lock:
+            if self._applied is not None:
+                self._applied.undo()
+                self.bench._draw_graph()
+
+    def _loops(self) -> set[str]:
+        """The placeholders that an output is fed back into."""
+        signature = self.bench._signature
+        signature.follow_graph()
+        return {feed["tensor"] for feed in signature.document()["feeds"] if feed["follows"]}
+
+    def _is_outdated(self) -> bool:
+        """By the nodes and not by the count of edits, so that an undo makes it current again."""
+        then, now, nodes = self.bench._run.setup, self.bench._setup(), self.bench.graph._snapshot()
+        if then is None or then == now:
+            return False
+        return then._replace(edits=now.edits) != now or not all(
+            name in nodes and is_moved_only(node, nodes[name]) for name, node in self._nodes.items()
+        )
+
+    def _forget(self) -> None:
+        self._findings, self._document = Findings(), document()
+        self._nodes: dict[str, Node] = {}
+
+    def _draw(self) -> None:
+        applied = self._applied and {"label": self._applied.label, "run": self._applied.run}
+        self.show(self._document | {"outdated": self._is_outdated(), "applied": applied})
