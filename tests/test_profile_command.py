@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.support import ailing_graphs
 from workbench.cli import main
 
 
@@ -85,3 +86,10 @@ def test_results_that_cannot_run(profile, tmp_path):
 def test_bad_input(profile, options, words):
     status, _, err = profile(*options.split())
     assert status == 2 and words in err
+
+
+def test_findings_follow_the_table(profile):
+    ailing_graphs.bounce().graph.save("bounce.pb")
+    status, out, _ = profile("--emulate", graph="bounce.pb")
+    assert status == 0 and "\nFindings\n1. 'Mul:0' goes from GPU:0" in out
+    assert "Findings\nNothing stands out in this run.\n" in profile()[1]

@@ -19,6 +19,7 @@ from workbench.trace.trace import Trace
 
 MOST_FINDINGS = 5
 LEAST_WARM_STEPS = 2
+_MANY_SPANS = 5000  # in a step: its noise then averages out, and a Workbench keeps few such steps
 DETECTORS: list[Callable[[Profile], Iterable[Finding]]] = [
     bouncing,
     unchanging_feeds,
@@ -30,11 +31,11 @@ DETECTORS: list[Callable[[Profile], Iterable[Finding]]] = [
 
 def findings_of(trace: Trace) -> Findings:
     found, steps = list(recompiling(trace.spans)), usual_steps(trace.spans)
-    is_predicted = any(step[0].timing == "predicted" for step in steps)  # so one step has no noise
+    one_will_do = any(step[0].timing == "predicted" or len(step) > _MANY_SPANS for step in steps)
     note = None
     if trace.graph is None:
         note = "Findings need the graph that ran, and this trace has none. Its summary still works."
-    elif len(steps) < LEAST_WARM_STEPS and not is_predicted:
+    elif len(steps) < LEAST_WARM_STEPS and not one_will_do:
         note = (
             f"Too few warm steps to judge by. Run {LEAST_WARM_STEPS + 1} steps or more: "
             "the first is cold."

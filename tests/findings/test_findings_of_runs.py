@@ -1,0 +1,183 @@
+"""Real runs: a graph that raises each finding, its fix, and graphs that must raise none."""
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from tests.support import ailing_graphs
+from tests.support.ailing_graphs import normal
+from workbench.errors import FailedPreconditionError, InvalidArgumentError
+from workbench.examples._gallery import GALLERY
+from workbench.examples.mlp import mlp_training
+
+STEPS = 12
+
+
+def kinds(trace):
+    return [finding.kind for finding in trace.findings()]
+
+
+def only(kind, trace):
+    (finding,) = [finding for finding in trace.findings() if finding.kind == kind]
+    return finding
+
+
+def traced(session, fetch, all_feeds):
+    with wb.DeviceTracer() as tracer:
+        for feeds in all_feeds:
+            session.run(fetch, feeds)
+    return tracer.collect()
+
+
+@pytest.mark.parametrize("kind", ["bounce", "feed", "idle", "fuse", "float64"])
+def test_the_fix_ends_the_finding_and_keeps_the_result_and_can_be_undone(kind):
+    graph, fetch, feeds, _ = case = getattr(ailing_graphs, kind)()
+    nodes = list(graph)
+    with case.session() as session:
+        before = session.trace(fetch, feeds, steps=STEPS)
+        assert kinds(before) == [kind]
+        (finding,) = before.findings()
+        assert {*finding.spans} <= {*before.spans} and 0 < finding.share <= 1
+
+        undo = finding.fix.apply(session, feeds)
+        still_fed = {name: x for name, x in feeds.items() if graph[name].op == "Placeholder"}
+        after = session.trace(fetch, still_fed, steps=STEPS)
+        assert kinds(after) == []
+        np.testing.assert_allclose(after.result, before.result, rtol=1e-4, atol=1e-6)
+
+        undo()
+        assert list(graph) == nodes and not session.jit
+        assert kinds(session.trace(fetch, feeds, steps=STEPS)) == [kind]
+
+
+def test_shapes_that_keep_changing_and_shapes_that_settle():
+    case = ailing_graphs.recompile()
+    growing = [{"x": normal(size)} for size in range(2, 8)]
+    session = case.session()
+    finding = only("recompile", traced(session, "y", growing))
+    assert "again 5 times in 6 steps" in finding.title
+    assert "x changed from (6,) to (7,)" in finding.advice
+    finding.fix.apply(session)
+    assert not session.jit and kinds(traced(session, "y", growing)) == []
+    assert kinds(traced(case.session(), "y", growing[:4] * 5)) == []
+
+
+def test_a_chain_whose_shapes_keep_changing_is_not_worth_fusing():
+    session = ailing_graphs.recompile().session(jit=False)
+    assert kinds(traced(session, "y", [{"x": normal(50_000 + n)} for n in range(5)])) == []
+    assert kinds(traced(session, "y", [{"x": normal(50_000)}] * STEPS)) == ["fuse"]
+
+
+@pytest.mark.parametrize("change", ["nothing", "one element", "the order"])
+def test_a_feed_is_judged_by_its_value(change):
+    case = ailing_graphs.feed()
+    w = case.feeds["w"]
+
+    def steps():
+        for step in range(6):
+            if change == "one element":
+                w[500, 77] = step  # in place, so the array is the same object
+            elif change == "the order":
+                np.random.default_rng(step).shuffle(w)
+            yield case.feeds | {"w": w.copy() if change == "nothing" else w}
+
+    assert kinds(traced(case.session(), "y", steps())) == ["feed"] * (change == "nothing")
+
+
+def test_a_fix_says_what_it_lacks_and_changes_nothing():
+    case = ailing_graphs.feed()
+    session, nodes = case.session(), list(case.graph)
+    fix = only("feed", session.trace("y", case.feeds, steps=STEPS)).fix
+    with pytest.raises(InvalidArgumentError, match="Pass the step's feeds"):
+        fix.apply(session)
+    with pytest.raises(InvalidArgumentError, match="has shape"):
+        fix.apply(session, {"w": [1.0]})
+    with pytest.raises(InvalidArgumentError, match="not to a Graph"):
+        fix.apply(case.graph)
+    assert list(case.graph) == nodes
+    undo = fix.apply(session, case.feeds)
+    with pytest.raises(FailedPreconditionError, match="no longer a placeholder"):
+        fix.apply(session, case.feeds)
+    case.graph.place("y", "cpu:0")
+    with pytest.raises(FailedPreconditionError, match="changed since this fix"):
+        undo()
+
+
+WIDENED = {
+    "an array": (lambda x, w, k: x * np.linspace(0, 1, 256), "Mul/y"),
+    "a feed": (lambda x, w, k: (x + w).astype("float32"), "w"),
+    "integers": (lambda x, w, k: np.tanh(x * k), "Cast_1"),
+}
+
+
+@pytest.mark.parametrize("cause", WIDENED)
+def test_each_cause_of_float64_is_named_and_removed(cause):
+    function, culprit = WIDENED[cause]
+    feeds = {"x": normal(256, 256), "w": normal(256, dtype="float64"), "k": np.arange(256)}
+    captured = wb.capture(function, *feeds.values())
+    session = wb.Session(captured.graph)
+    finding = only("float64", session.trace(captured.outputs, feeds, steps=STEPS))
+    assert finding.nodes[0] == culprit
+    finding.fix.apply(session)
+    wide = [node.name for node in captured.graph if node.outputs[0].dtype == "float64"]
+    assert wide == ["w"]
+    result = session.run(captured.outputs, feeds)
+    np.testing.assert_allclose(result, function(*feeds.values()), rtol=1e-4, atol=1e-6)
+
+
+def test_a_constant_that_float32_cannot_hold_gets_no_fix():
+    captured = wb.capture(lambda x: x * np.float64(1e-60), x := normal(256, 256))
+    trace = wb.Session(captured.graph).trace(captured.outputs, {"x": x}, steps=STEPS)
+    assert only("float64", trace).fix is None
+
+
+MEANT = [
+    lambda x: x.astype("float64") * 2,
+    lambda x: x.sum(axis=0, dtype="float64") / 3,
+    lambda x: wb.op("Cast", x, DstT=np.dtype("d"), name="precise") + 1,
+]
+
+
+@pytest.mark.parametrize("function", MEANT)
+def test_float64_that_was_asked_for(function):
+    captured = wb.capture(function, x := normal(256, 256))
+    assert kinds(wb.Session(captured.graph).trace(captured.outputs, {"x": x}, steps=4)) == []
+
+
+@pytest.mark.parametrize("jit", [False, True])
+@pytest.mark.parametrize("devices", [["cpu:0"], ["gpu:0"], ["gpu:0", "gpu:1"]])
+def test_healthy_training(devices, jit):
+    graph, loss, _, step = mlp_training(devices)
+    with wb.Session(graph, gpus=2, emulate=True, jit=jit) as session:
+        findings = session.trace(loss, targets=step, steps=4).findings()
+    assert (findings, findings.note) == ((), None)
+
+
+@pytest.mark.parametrize("name", GALLERY)
+def test_healthy_gallery(name):
+    start = GALLERY[name]
+    bench = wb.Workbench(start.graph(), feeds=start.feeds)
+    bench.run(STEPS, wait=True)
+    assert repr(bench.trace.findings()) == "Nothing stands out in this run."
+    bench.close()
+
+
+@pytest.mark.parametrize("kind", ["bounce", "feed", "fuse", "float64"])
+def test_a_saved_trace_has_the_same_findings(kind, tmp_path):
+    case = getattr(ailing_graphs, kind)()
+    trace = case.session().trace(case.fetch, case.feeds, steps=STEPS)
+    trace.save(tmp_path / "t.json")
+    assert repr(wb.load_trace(tmp_path / "t.json").findings()) == repr(trace.findings())
+    assert kinds(trace) == [kind]
+
+
+@pytest.mark.parametrize("kind", ["bounce", "feed", "float64"])
+def test_on_a_server(kind, server):
+    graph, fetch, feeds, _ = case = getattr(ailing_graphs, kind)()
+    with case.session(target=server.target) as session:
+        before = session.trace(fetch, feeds, steps=6)
+        only(kind, before).fix.apply(session, feeds)
+        still_fed = {name: x for name, x in feeds.items() if graph[name].op == "Placeholder"}
+        after = session.trace(fetch, still_fed, steps=6)
+    assert kinds(after) == []
+    np.testing.assert_allclose(after.result, before.result, rtol=1e-4, atol=1e-6)
