@@ -82,6 +82,8 @@ export interface GraphDocument extends Versioned {
   nodes: GraphNode[];
   edges: GraphEdge[];
   help: Record<string, string>;
+  /** Those of its ops whose result has no memory of its own. Older outputs lack it. */
+  views?: string[];
 }
 
 export interface Note {
@@ -198,6 +200,8 @@ export interface Value {
   /** The top left corner of the latest value. */
   cells: string[][];
   clipped: boolean;
+  /** The cells at the last of `steps`: a line for each row. Older outputs lack them. */
+  frames?: string[];
   /** Empty for a tensor whose history is not kept. */
   steps: number[];
   series: Series[];

@@ -218,6 +218,14 @@ def fused_cost(
     return None if read is None or written is None else Cost(total, read + written)
 
 
+def is_view(op: str) -> bool:
+    """Whether the op's result is in its input's memory, or in the variable that it writes."""
+    known = OPS.get(op)
+    if known is None or op in _COPYING_VIEWS:
+        return False
+    return known.result == "view" or known.writes_variable
+
+
 def _is_free(node: Node) -> bool:
     op = OPS[node.op]
     shares_memory = op.result != "new" and not op.writes_variable and op.name not in _COPYING_VIEWS

@@ -2,7 +2,7 @@
 
 import linecache
 from collections.abc import Callable
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
@@ -63,7 +63,9 @@ def _op_type(span: Span) -> str:
 
 def _scope(span: Span) -> str:
     """The innermost scope that holds all the span's nodes."""
-    return commonprefix(list(span.nodes)).rpartition("/")[0] or "(top level)"
+    levels = zip(*(node.split("/")[:-1] for node in span.nodes), strict=False)
+    shared = takewhile(lambda names: len(set(names)) == 1, levels)
+    return "/".join(names[0] for names in shared) or "(top level)"
 
 
 def _line_namer(graph: Graph) -> Namer:

@@ -14,6 +14,7 @@ from workbench.graph.graph import Graph
 from workbench.graph.node import Node, edge, producer, spec_of
 from workbench.graph.shapes import Shape
 from workbench.ops import registry
+from workbench.ops.costs import is_view
 from workbench.ops.editing.connecting import grows
 from workbench.ops.editing.unfinished import (
     LOST,
@@ -62,6 +63,7 @@ def graph_document(
         ],
         edges=list(_edges(nodes, places, explanation)),
         help={op: _help(op) for op in {node.op for node in nodes.values()}},
+        views=sorted({node.op for node in nodes.values() if is_view(node.op)}),
     )
 
 

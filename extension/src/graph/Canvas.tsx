@@ -1,4 +1,4 @@
-/** The graph, laid out and coloured by device. */
+/** The graph, laid out and coloured by device, time or memory. */
 import { Background, ReactFlow, ViewportPortal } from "@xyflow/react";
 import {
   type HTMLAttributes,
@@ -13,10 +13,13 @@ import { ARROWS, Button, Empty, ZoomButtons } from "../controls";
 import type { GraphDocument, Problem } from "../documents";
 import { PictureMenu } from "../export/PictureMenu";
 import { count } from "../format";
+import { useLinks } from "../linked";
 import { afterClick, type Selecting } from "../selection";
 import { Card, type CardNode, Frames, Wire } from "./elements";
 import type { Drawing, Item } from "./folding";
 import { centreOf } from "./geometry";
+import { COOL } from "./heat";
+import { ColourBy, HeatLegend, useHeat } from "./ColourBy";
 import { Lineage } from "./Lineage";
 import { Minimap } from "./Minimap";
 import { nameBearers, Outlines } from "./Outlines";
@@ -63,6 +66,15 @@ export function Board(props: CanvasProps & { scene: Scene; additions?: Additions
     () => new Set(selection.flatMap((name) => drawing.cardOf.get(name) ?? [])),
     [selection, drawing],
   );
+  // The drawing of a pass has nodes of its own, of which a run says nothing.
+  const links = useLinks();
+  const linked = graph.nodes[0]?.origins ? null : links;
+  const heat = useHeat(graph, drawing, linked);
+  const highlight = linked?.highlight;
+  const lit = useMemo(() => {
+    const cards = new Set(highlight?.nodes.flatMap((name) => drawing.cardOf.get(name) ?? []));
+    return cards.size > 0 ? cards : null;
+  }, [highlight, drawing]);
   const clusterOf = useMemo(
     () => new Map(drawing.nodes.map(({ name, cluster }) => [name, cluster])),
     [drawing],
@@ -85,13 +97,15 @@ export function Board(props: CanvasProps & { scene: Scene; additions?: Additions
         atCursor: index === cursor,
         problem: problem && faulty === node.name ? problem.message : null,
         tags: [...(tagsOn.get(node.name) ?? [])],
+        heat: heat.cards && (heat.cards.get(node.name) ?? COOL),
+        lit: lit && !node.open ? lit.has(node.name) : null,
         namesCluster: bearers.has(node.name),
         inlets: wired ? inletsOf(node, drawing.nodes) : null,
       };
       const extent = { width, height: node.open ? 28 : height }; // an open scope's is its header
       return { id: node.name, type: "card", position: { x, y }, ...extent, data };
     });
-  }, [graph, drawing, layout, id, selected, cursor, problem, tags, wired]);
+  }, [graph, drawing, layout, id, selected, cursor, problem, tags, wired, heat.cards, lit]);
   const cards = allCards.filter((card) => visible.nodes.has(card.id));
 
   function select(item: Item, next: string[]) {
@@ -148,6 +162,7 @@ export function Board(props: CanvasProps & { scene: Scene; additions?: Additions
               <Button label="Fold all" tabIndex={-1} disabled={!anyOpen} onClick={shown.foldAll} />
             )}
           </Lineage>
+          {linked && <ColourBy {...heat} />}
           <ZoomButtons
             of="the graph"
             onIn={() => zoomBy(1.25)}
@@ -209,6 +224,7 @@ export function Board(props: CanvasProps & { scene: Scene; additions?: Additions
                         route={layout.routes[index]!}
                         direction={layout.direction}
                         fused={Boolean(cluster) && cluster === clusterOf.get(edge.target)}
+                        lit={lit && lit.has(edge.source) && lit.has(edge.target)}
                         highlighted={selected.has(edge.source) || selected.has(edge.target)}
                       />
                     );
@@ -250,6 +266,7 @@ export function Board(props: CanvasProps & { scene: Scene; additions?: Additions
             </p>
           )
         )}
+        <HeatLegend {...heat} />
         {additions?.overlay}
       </div>
     </div>

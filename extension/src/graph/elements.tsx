@@ -1,12 +1,13 @@
 /** How a node, a scope and an edge look. */
 import type { Node, NodeProps } from "@xyflow/react";
-import { memo } from "react";
+import { type CSSProperties, memo } from "react";
 
 import { classes, painted } from "../controls";
 import type { Device, GraphEdge } from "../documents";
 import { formatBytes } from "../format";
 import { type Item, pathOf } from "./folding";
 import { curveThrough, type Direction, type Point } from "./geometry";
+import type { Heat } from "./heat";
 import type { Layout, Route } from "./layout";
 import { isPill, subtitleOf, titleOf } from "./lettering";
 import { type Inlet, MOST_PORTS, portLabel, spread } from "./ports";
@@ -20,6 +21,10 @@ export type CardNode = Node<{
   problem: string | null;
   /** The node's parts in the step, such as "feed" and "fetch". */
   tags: string[];
+  /** Null while cards are coloured by device. */
+  heat: Heat | null;
+  /** Whether it is part of the highlight. Null if there is none. */
+  lit: boolean | null;
   namesCluster: boolean;
   /** Null if the graph is drawn without ports. */
   inlets: Inlet[] | null;
@@ -27,6 +32,7 @@ export type CardNode = Node<{
 
 export function Card({ data }: NodeProps<CardNode>) {
   const { node, device, elementId, selected, atCursor, problem, tags, namesCluster, inlets } = data;
+  const { heat, lit } = data;
   const needs = inlets?.filter(({ tensor, spare }) => tensor === null && !spare) ?? [];
   const flaw = !node.unfinished ? node.obstacle && "cannot run" : !node.waiting && "unfinished";
   const outcome = node.mark ?? node.fate;
@@ -44,6 +50,8 @@ export function Card({ data }: NodeProps<CardNode>) {
     flaw,
     needs.length > 0 && `needs ${needs.map(({ name }) => name).join(" and ")}`,
     outcome,
+    heat?.label,
+    lit && "highlighted",
     node.cluster && `in ${node.cluster}`,
   ]
     .filter(Boolean)
@@ -65,7 +73,9 @@ export function Card({ data }: NodeProps<CardNode>) {
         inlets && inlets.length > 0 && "wb-has-inlets",
         problem && "wb-faulty",
       )}
-      style={painted(device)}
+      style={{ ...painted(device), "--heat": heat?.level } as CSSProperties}
+      data-heat={heat && !node.open ? heat.label : undefined}
+      data-lit={lit ?? undefined}
       data-node={node.members ? undefined : node.name}
       data-scope={node.members && pathOf(node.name)}
       data-device={node.device}
@@ -81,6 +91,7 @@ export function Card({ data }: NodeProps<CardNode>) {
         {flaw && !problem && !isPill(node) && !node.open && needs.length === 0 && (
           <i className="wb-tag-obstacle">{flaw}</i>
         )}
+        {heat?.label && !node.open && <i className="wb-tag-heat">{heat.label}</i>}
         {tags.map((tag) => (
           <i key={tag}>{tag}</i>
         ))}
@@ -147,10 +158,13 @@ interface WireProps {
   /** It lies inside a cluster's outline. */
   fused: boolean;
   highlighted: boolean;
+  /** Whether both its ends are part of the highlight. Null if there is none. */
+  lit: boolean | null;
 }
 
 /** An edge shows its tensor's shape. One that crosses devices is dashed, and a copy shows its bytes. */
-export const Wire = memo(function Wire({ edge, route, direction, fused, highlighted }: WireProps) {
+export const Wire = memo(function Wire(props: WireProps) {
+  const { edge, route, direction, fused, highlighted, lit } = props;
   const size = edge.nbytes === null ? edge.shape : formatBytes(edge.nbytes);
   const plain =
     edge.gone ||
@@ -177,6 +191,7 @@ export const Wire = memo(function Wire({ edge, route, direction, fused, highligh
         highlighted && "wb-highlighted",
       )}
       data-route={route.style}
+      data-lit={lit ?? undefined}
     >
       <path
         d={

@@ -5,6 +5,8 @@ import type { GraphDocument, ProgressDocument, TimelineDocument } from "../docum
 import type { FindingsDocument } from "../findings/documents";
 import { Findings } from "../findings/Findings";
 import type { Tab } from "../linked";
+import type { OpsDocument } from "../ops/document";
+import { Ops } from "../ops/Ops";
 import type { Selecting } from "../selection";
 import type { Send } from "./commands";
 
@@ -16,11 +18,13 @@ export interface AnalysisProps extends Selecting {
   /** Only a Workbench has one. */
   progress?: ProgressDocument;
   findings?: FindingsDocument;
+  ops?: OpsDocument;
   send: Send;
 }
 
 export function analysisTabs(props: AnalysisProps): Partial<Record<Tab, ReactNode>> {
   return {
+    Ops: props.ops && <Ops {...props} ops={props.ops} />,
     Findings: props.findings && (
       <Findings document={props.findings} progress={props.progress} send={props.send} />
     ),

@@ -1,3 +1,4 @@
+import type { CompareCommand } from "../compare/documents";
 import type { Form } from "../documents";
 import type { EditorCommand } from "../editor/protocol";
 import type { FindingsCommand } from "../findings/documents";
@@ -5,8 +6,10 @@ import type { FindingsCommand } from "../findings/documents";
 /** What the Workbench asks of its host. Python carries these out, and answers with new documents. */
 export type Command =
   | EditorCommand
+  | CompareCommand
   | FindingsCommand
   | { type: "run"; steps: number }
+  | { type: "ops" }
   | { type: "stop" }
   | { type: "reset" }
   | { type: "jit"; on: boolean }
