@@ -52,8 +52,9 @@ from workbench.trace.span import Span
 from workbench.trace.trace import Trace
 from workbench.trace.tracer import DeviceTracer
 
-# These need SciPy, protobuf, gRPC or Jupyter, so they are imported on first use.
+# Most of these need SciPy, protobuf, gRPC or Jupyter, so they are imported on first use.
 _LAZY = {
+    "compare": "workbench.trace.comparison",
     "load_graph": "workbench.formats.graph_files",
     "load_matrix": "workbench.formats.matrices",
     "load_trace": "workbench.formats.traces",
@@ -72,6 +73,7 @@ if _TYPE_CHECKING:
     from workbench.formats.graph_files import load_graph
     from workbench.formats.matrices import load_matrix
     from workbench.formats.traces import load_trace
+    from workbench.trace.comparison import compare
     from workbench.widgets import GraphCanvas, PowerIterationWidget, Timeline, Workbench
     from workbench.widgets._cluster import ClusterWidget
 else:
@@ -114,6 +116,7 @@ __all__ = [
     "assign",
     "avg_pool",
     "capture",
+    "compare",
     "constant",
     "control_dependencies",
     "conv2d",

@@ -25,8 +25,11 @@ _HOMES = {
     "load_variables": "workbench.formats.variables",
     "save_variables": "workbench.formats.variables",
     "save_chrome_trace": "workbench.formats.chrome_trace",
+    "memory_figure": "workbench.views._memory",
     "timeline_figure": "workbench.views.timeline_figure",
     "trace_mimebundle": "workbench.views._outputs",
+    "comparison_text": "workbench.views._comparison",
+    "comparison_html": "workbench.views._comparison",
     "show_cluster": "workbench.widgets._cluster",
 }
 

@@ -74,7 +74,7 @@ export function Linked({ first, timeline, values, children }: LinkedProps) {
 }
 
 /** A choice about `subject`, which lapses with it. */
-function useUntilChanged<T>(subject: unknown) {
+export function useUntilChanged<T>(subject: unknown) {
   const [state, setState] = useState<{ subject: unknown; value: T | null }>();
   const set = useCallback((value: T | null) => setState({ subject, value }), [subject]);
   return [state && state.subject === subject ? state.value : null, set] as const;

@@ -74,6 +74,7 @@ class Session:
             check_count("threads", threads, 1)
         self._graph = graph
         options = Options(bool(soft_placement), bool(optimize), bool(jit), bool(scoped_allocator))
+        self._options = options  # as it was made; the executor knows whether the JIT is on now
         self._executor: Executor = (
             LocalExecutor(graph, options, cpus, gpus, emulate, threads)
             if target is None or target == ""

@@ -19,6 +19,7 @@ _SCALAR_STEPS_KEPT = 10_000  # a loss curve is wanted from its beginning
 _MOST_PLOTS = 12
 _MOST_LINES = 6
 _CORNER = (6, 4)  # rows and columns shown
+_CELLS_KEPT = 4800  # for the step slider: 200 steps of a full corner
 
 
 class ValueHistory:
@@ -27,6 +28,7 @@ class ValueHistory:
     def __init__(self) -> None:
         self.latest: dict[str, Array] = {}
         self._points: dict[str, deque[tuple[int, list[float]]]] = {}
+        self._frames: dict[str, deque[str]] = {}  # the corner at each of the latest steps
         self._identities = Identities()  # the graph's, when those names were true
 
     def follow_renames(self, now: Identities) -> bool:
@@ -42,37 +44,40 @@ class ValueHistory:
         kept = [t for t in self.latest if t in moves or t not in moves.values()]
         self.latest = {moves.get(t, t): self.latest[t] for t in kept}
         self._points = {moves.get(t, t): self._points[t] for t in kept if t in self._points}
+        self._frames = {moves.get(t, t): self._frames[t] for t in kept if t in self._frames}
         return bool(moves)
 
     def record(self, step: int, values: Mapping[str, Any]) -> None:
         """Add a step. A tensor that it did not fetch is forgotten."""
         arrays = {tensor: np.asarray(value) for tensor, value in values.items()}
-        points = {}
+        points, frames = {}, {}
         for tensor, array in islice(arrays.items(), _MOST_PLOTS):
             before = self.latest[tensor] if tensor in self._points else None
             continues = before is not None and _line_names(before) == _line_names(array)
             kept = _SCALAR_STEPS_KEPT if array.size == 1 else _STEPS_KEPT
             points[tensor] = self._points[tensor] if continues else deque(maxlen=kept)
             points[tensor].append((step, _plotted(array)))
-        self.latest, self._points = arrays, points
+            if before is not None and (before.shape, before.dtype) == (array.shape, array.dtype):
+                frames[tensor] = self._frames[tensor]
+            else:
+                room = kept if array.size <= 1 else _CELLS_KEPT // _corner(array).size
+                frames[tensor] = deque(maxlen=min(room, kept))
+            frames[tensor].append("\n".join(map(" ".join, _cells(array))))
+        self.latest, self._points, self._frames = arrays, points, frames
 
-    def document(self) -> Document:
-        return document(values=[self._describe(*item) for item in self.latest.items()])
+    def document(self, *, brief: bool = False) -> Document:
+        """With `brief`, for a run in progress, the cells of earlier steps are left out."""
+        return document(values=[self._describe(*item, brief) for item in self.latest.items()])
 
-    def _describe(self, tensor: str, array: Array) -> Document:
+    def _describe(self, tensor: str, array: Array, brief: bool) -> Document:
         points = self._points.get(tensor, ())
-        rows = math.prod(array.shape[:-1]) if array.ndim > 1 else array.size
-        table = array.reshape(rows, array.shape[-1] if array.ndim > 1 else 1)
-        corner = table[: _CORNER[0], : _CORNER[1]]
         return {
             "tensor": tensor,
             "node": producer(tensor),
             "type": f"{array.dtype} {shape_text(array.shape)}",
-            "cells": [
-                [number_text(cell, 7 if array.size == 1 else 4) for cell in row]
-                for row in corner.tolist()
-            ],
-            "clipped": corner.size < array.size,
+            "cells": _cells(array),
+            "clipped": _corner(array).size < array.size,
+            "frames": [] if brief else list(self._frames.get(tensor, ())),
             "steps": [step for step, _ in points],
             "series": [
                 {"name": name, "points": [finite(numbers[line]) for _, numbers in points]}
@@ -92,6 +97,19 @@ def number_text(number: complex, digits: int) -> str:
 def finite(number: float) -> float | None:
     """JSON has no NaN or infinity."""
     return number if math.isfinite(number) else None
+
+
+def _corner(array: Array) -> Array:
+    """The first rows and columns, with all axes but the last taken as rows."""
+    if array.ndim < 2:
+        return array.reshape(-1, 1)[: _CORNER[0]]
+    first = array[(*[slice(_CORNER[0])] * (array.ndim - 1), slice(_CORNER[1]))]  # copy little
+    return first.reshape(math.prod(first.shape[:-1]), first.shape[-1])[: _CORNER[0]]
+
+
+def _cells(array: Array) -> list[list[str]]:
+    digits = 7 if array.size == 1 else 4
+    return [[number_text(cell, digits) for cell in row] for row in _corner(array).tolist()]
 
 
 def _line_names(array: Array) -> list[str]:

@@ -16,6 +16,7 @@ from workbench.graph.dtypes import Array
 from workbench.graph.graph import Graph
 from workbench.runtime.explanation import Explanation
 from workbench.runtime.session import Session
+from workbench.trace.runs import PastRun
 from workbench.trace.trace import Trace
 from workbench.views._answers import with_answers
 from workbench.views._code import code_document
@@ -25,6 +26,7 @@ from workbench.views._passes import passes_document
 from workbench.views._timeline import timeline_document
 from workbench.views._values import ValueHistory
 from workbench.widgets._background import Background, Debounce, Throttle
+from workbench.widgets._compare_panel import ComparePanel
 from workbench.widgets._editing import EditingView
 from workbench.widgets._findings_panel import FindingsPanel
 from workbench.widgets._ops_panel import OpsPanel
@@ -35,6 +37,7 @@ from workbench.widgets._view import describe_error, require, synced_document
 
 _PANELS: list[type[Panel]] = [
     # Their hooks are called in this order.
+    ComparePanel,
     FindingsPanel,
     OpsPanel,
 ]
@@ -67,6 +70,7 @@ class Workbench(EditingView):
     _findings_document = synced_document()
     _passes_document = synced_document()
     _code_document = synced_document()
+    _compare_document = synced_document()
 
     def __init__(
         self,
@@ -124,6 +128,14 @@ class Workbench(EditingView):
         """The latest run, as the Timeline tab shows it: its last 200 steps at most."""
         with self._lock:
             return self._run.trace(self._session.devices, self.values)
+
+    @property
+    def runs(self) -> tuple[PastRun, ...]:
+        """Up to 20 finished runs for `wb.compare`, oldest first. Reset keeps them.
+
+        Each has its `number`, `trace`, `graph`, `placement` and `options`.
+        """
+        return tuple(entry.run for entry in self._panel(ComparePanel).history)
 
     def run(self, steps: int = 1, *, wait: bool = False) -> None:
         """Run `steps` steps in the background. With `wait`, block, and raise what a step raises."""
@@ -193,7 +205,7 @@ class Workbench(EditingView):
                     self._history.follow_renames(identities)  # back, if one came during the step
                     self._history.record(self._steps, results)
                     self._history.follow_renames(self._graph._identities)
-                    run.record(self._steps, trace, setup)
+                    run.record(self._steps, trace, setup, identities)
                     cold = cold or (setup.jit and any(span.cold for span in trace.spans[:1]))
                     self._steps += 1
                 show_progress()
@@ -299,7 +311,7 @@ class Workbench(EditingView):
             # A whole timeline is slow to draw, and during a run it would hold the curves back.
             trace = self._run.trace(self._session.devices, brief=self._run.active)
             self._timeline_document = timeline_document(trace)
-            self._values_document = self._history.document()
+            self._values_document = self._history.document(brief=self._run.active)
             self._signature_document = self._signature.document()
             self._draw_progress()
 

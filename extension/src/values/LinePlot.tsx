@@ -11,17 +11,24 @@ interface LinePlotProps {
   steps: number[];
   series: Series[];
   logarithmic?: boolean;
+  /** A step at which to draw a line. */
+  marked?: number | null;
+  /** Called with the step that is clicked. */
+  onPick?: (step: number) => void;
 }
 
 // Apart from the devices' colours, which mean a device wherever they appear.
 const COLOURS = ["#8a6fdf", "#1fa89a", "#d9667f", "#8a8f98", "#a3a320", "#b07a55"];
+
+const MARK = { type: "line", yref: "paper", y0: 0, y1: 1, line: { width: 1.5 } } as const;
 
 /** Plotly reads a subset of HTML in names. */
 function asPlotText(text: string): string {
   return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 }
 
-export function LinePlot({ label, steps, series, logarithmic = false }: LinePlotProps) {
+export function LinePlot(props: LinePlotProps) {
+  const { label, steps, series, logarithmic = false, marked = null, onPick } = props;
   const [frame, { width, height }] = useSize<HTMLDivElement>();
 
   useEffect(() => {
@@ -37,6 +44,7 @@ export function LinePlot({ label, steps, series, logarithmic = false }: LinePlot
       marker: { size: 5 },
       hovertemplate: "step %{x}: %{y:.7~g}<extra></extra>",
     }));
+    const isShown = marked !== null && marked >= steps[0]! && marked <= steps.at(-1)!;
     void Plotly.react(
       element,
       lines,
@@ -47,6 +55,9 @@ export function LinePlot({ label, steps, series, logarithmic = false }: LinePlot
         paper_bgcolor: "transparent",
         plot_bgcolor: "transparent",
         font: { size: 11, family: getComputedStyle(element).fontFamily },
+        hovermode: "x",
+        uirevision: steps.at(-1), // a zoom outlasts a move of the mark, but not a new step
+        shapes: isShown ? [{ ...MARK, x0: marked, x1: marked }] : [],
         showlegend: series.length > 1,
         legend: { itemwidth: 30, y: 0.5 },
         xaxis: {
@@ -67,8 +78,11 @@ export function LinePlot({ label, steps, series, logarithmic = false }: LinePlot
         },
       },
       { displayModeBar: false, showTips: false },
-    );
-  }, [frame, width, height, steps, series, logarithmic]);
+    ).then((plot) => {
+      plot.removeAllListeners("plotly_click");
+      plot.on("plotly_click", ({ points }) => onPick?.(Number(points[0]?.x)));
+    });
+  }, [frame, width, height, steps, series, logarithmic, marked, onPick]);
 
   useEffect(() => {
     const element = frame.current?.firstElementChild as HTMLElement | null;

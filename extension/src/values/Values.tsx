@@ -3,11 +3,14 @@ import { useState } from "react";
 
 import { Empty } from "../controls";
 import type { Value, ValuesDocument } from "../documents";
+import { useLinks } from "../linked";
 import { afterClick, type Selecting } from "../selection";
+import { cellsAt } from "./frames";
 import { LinePlot } from "./LinePlot";
 
 export function Values({ values, selection, onSelect }: Selecting & ValuesDocument) {
   const [logarithmic, setLogarithmic] = useState<Record<string, boolean>>({});
+  const links = useLinks();
   if (values.length === 0) {
     return <Empty>Press Step or Run to see the values of the fetched tensors.</Empty>;
   }
@@ -45,6 +48,8 @@ export function Values({ values, selection, onSelect }: Selecting & ValuesDocume
               label={`${value.tensor} by step`}
               steps={value.steps}
               series={value.series}
+              marked={links?.picked}
+              onPick={links?.pickStep}
               logarithmic={logarithmic[value.tensor] === true && spansDecades(value)}
             />
           )}
@@ -66,7 +71,24 @@ function spansDecades({ series }: Value): boolean {
   return least > 0 && Math.max(...numbers) > 10 * least;
 }
 
-export function Grid({ value: { cells, clipped } }: { value: Value }) {
+/** A value at the step on the slider. */
+export function Grid({ value }: { value: Value }) {
+  const links = useLinks();
+  const step = links?.picked === links?.steps?.last ? null : (links?.picked ?? null);
+  const cells = cellsAt(value, step);
+  return (
+    <>
+      <Cells cells={cells ?? value.cells} clipped={value.clipped} />
+      {step !== null && (
+        <span className="wb-muted">
+          {cells ? `at step ${step}` : `latest; step ${step} is not kept`}
+        </span>
+      )}
+    </>
+  );
+}
+
+function Cells({ cells, clipped }: Pick<Value, "cells" | "clipped">) {
   if (cells.length === 1 && cells[0]?.length === 1 && !clipped) {
     return <output className="wb-scalar">{cells[0][0]}</output>;
   }

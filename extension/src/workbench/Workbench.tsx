@@ -1,6 +1,8 @@
 /** The whole Workbench: controls, canvas, inspector and results, sharing one selection. */
 import { useContext, useMemo, useState } from "react";
 
+import { Compare } from "../compare/Compare";
+import type { CompareDocument } from "../compare/documents";
 import { Code } from "../compiler/Code";
 import { Passes } from "../compiler/Passes";
 import { Alert, Button, DeviceChip, Empty } from "../controls";
@@ -34,6 +36,7 @@ export interface WorkbenchProps extends AnalysisProps {
   values: ValuesDocument;
   passes: PassesDocument;
   code: CodeDocument;
+  compare?: CompareDocument;
   /** Without it, the graph cannot be edited. */
   editor?: EditorDocument;
   palette?: PaletteDocument | null;
@@ -113,6 +116,7 @@ function Parts(props: WorkbenchProps) {
           ),
           Values: <Values {...values} {...selecting} />,
           ...analysisTabs(props),
+          Compare: props.compare && <Compare compare={props.compare} send={send} {...selecting} />,
           Passes: unplanned || (
             <Passes passes={props.passes} {...{ revision, send }} {...selecting} />
           ),
