@@ -13,6 +13,8 @@ import type { Device } from "./documents";
 
 const ICONS = {
   step: "M4 3.5v9l6-4.5zM12 3.5v9",
+  back: "M12 3.5v9L6 8zM4 3.5v9",
+  bug: "M5 6h6v4a3 3 0 0 1-6 0zM6 6V4.5a2 2 0 0 1 4 0V6M2 9h3M11 9h3M2.5 4.5L5 6.5M13.5 4.5L11 6.5M2.5 13.5l2.7-2M13.5 13.5l-2.7-2",
   play: "M5 3v10l8-5z",
   pause: "M5.5 3.5v9M10.5 3.5v9",
   stop: "M4 4h8v8H4z",

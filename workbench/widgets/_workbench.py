@@ -27,6 +27,7 @@ from workbench.views._timeline import timeline_document
 from workbench.views._values import ValueHistory
 from workbench.widgets._background import Background, Debounce, Throttle
 from workbench.widgets._compare_panel import ComparePanel
+from workbench.widgets._debug_panel import DebugPanel
 from workbench.widgets._editing import EditingView
 from workbench.widgets._findings_panel import FindingsPanel
 from workbench.widgets._ops_panel import OpsPanel
@@ -40,6 +41,7 @@ _PANELS: list[type[Panel]] = [
     ComparePanel,
     FindingsPanel,
     OpsPanel,
+    DebugPanel,
 ]
 _P = TypeVar("_P", bound=Panel)
 
@@ -70,6 +72,7 @@ class Workbench(EditingView):
     _findings_document = synced_document()
     _passes_document = synced_document()
     _code_document = synced_document()
+    _debug_document = synced_document()
     _compare_document = synced_document()
 
     def __init__(

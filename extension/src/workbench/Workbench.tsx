@@ -6,6 +6,9 @@ import type { CompareDocument } from "../compare/documents";
 import { Code } from "../compiler/Code";
 import { Passes } from "../compiler/Passes";
 import { Alert, Button, DeviceChip, Empty } from "../controls";
+import { DebugButton, DebugPanel, DebugStrip } from "../debug/Debugger";
+import type { DebugDocument } from "../debug/documents";
+import { useDebugTags } from "../debug/marks";
 import { ByTask } from "../devices";
 import type {
   CodeDocument,
@@ -36,6 +39,7 @@ export interface WorkbenchProps extends AnalysisProps {
   values: ValuesDocument;
   passes: PassesDocument;
   code: CodeDocument;
+  debug?: DebugDocument;
   compare?: CompareDocument;
   /** Without it, the graph cannot be edited. */
   editor?: EditorDocument;
@@ -73,7 +77,8 @@ function Parts(props: WorkbenchProps) {
     fetches: signature.fetches,
     feeds: signature.feeds.map(({ tensor, follows }) => ({ tensor, follows })),
   });
-  const tags = useMemo(() => tagsOf(JSON.parse(roles) as Roles), [roles]);
+  const roleTags = useMemo(() => tagsOf(JSON.parse(roles) as Roles), [roles]);
+  const tags = useDebugTags(roleTags, props.debug);
   const chips = (
     <ByTask devices={graph.devices}>{(device) => <DeviceChip device={device} inTask />}</ByTask>
   );
@@ -85,6 +90,7 @@ function Parts(props: WorkbenchProps) {
         ) : (
           chips
         )}
+        <DebugButton {...props} />
         <Button
           compact
           icon="panel"
@@ -93,10 +99,12 @@ function Parts(props: WorkbenchProps) {
           onClick={() => setInspecting(!inspecting)}
         />
       </Toolbar>
+      <DebugStrip {...props} />
       <Stage problem={progress.problem} {...{ graph, editor, palette, tags, send }} {...selecting}>
         {inspecting && <Inspector {...props} />}
       </Stage>
       {progress.problem && <Alert>{progress.problem.message}</Alert>}
+      <DebugPanel {...props} />
       <Tabs
         counts={analysisCounts(props)}
         tabs={{

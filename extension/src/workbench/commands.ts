@@ -1,10 +1,12 @@
 import type { CompareCommand } from "../compare/documents";
+import type { DebugCommand } from "../debug/documents";
 import type { Form } from "../documents";
 import type { EditorCommand } from "../editor/protocol";
 import type { FindingsCommand } from "../findings/documents";
 
 /** What the Workbench asks of its host. Python carries these out, and answers with new documents. */
 export type Command =
+  | DebugCommand
   | EditorCommand
   | CompareCommand
   | FindingsCommand
