@@ -181,3 +181,28 @@ def test_on_a_server(kind, server):
         after = session.trace(fetch, still_fed, steps=6)
     assert kinds(after) == []
     np.testing.assert_allclose(after.result, before.result, rtol=1e-4, atol=1e-6)
+
+
+def test_trips_between_two_devices_are_one_finding_with_one_fix():
+    with wb.Graph() as graph, wb.device("gpu:0"):
+        y = wb.placeholder("float32", (4,), name="x")
+        for _ in range(4):
+            y = np.sin(-y)
+        wb.op("Neg", y, name="y")
+    for node in graph:
+        graph.place(node.name, "cpu:0" if node.op == "Sin" else "gpu:0")
+    session, feeds = wb.Session(graph, emulate=True), {"x": normal(4)}
+    finding = only("bounce", session.trace("y", feeds, steps=4))
+    assert "A step makes 4 such trips." in finding.title
+    finding.fix.apply(session)
+    assert [copy.tensor for copy in session.explain("y", feeds).copies] == ["x:0", "y:0"]
+
+
+def test_a_variable_on_the_host_and_its_update_are_no_round_trip():
+    with wb.Graph() as graph:
+        with wb.device("cpu:0"):
+            w = wb.variable(normal(4))
+        with wb.device("gpu:0"):
+            halved = w / 2
+        update = wb.assign(w, halved)
+    assert kinds(wb.Session(graph, emulate=True).trace(update, steps=4)) == []

@@ -26,10 +26,6 @@ class _Trip(NamedTuple):
     """Their time, less that of the copies which the move would add."""
 
     @property
-    def work_ns(self) -> int:
-        return sum(work.ns for work in self.island)
-
-    @property
     def stalls_a_gpu(self) -> bool:
         """Then even a scalar's trip matters: the GPU drains, and waits for the host."""
         return self.home.type == "GPU" and self.island[0].device.type == "CPU"
@@ -44,10 +40,14 @@ def bouncing(profile: Profile) -> Iterator[Finding]:
     ]
     # Neighbouring islands share their copies. Only one of them should move: the lighter.
     claimed: set[Work] = set()
-    for trip in sorted(trips, key=lambda trip: (not trip.stalls_a_gpu, trip.work_ns)):
+    by_route = defaultdict(list)
+    for trip in sorted(trips, key=lambda trip: (not trip.stalls_a_gpu, _ns(trip.island))):
         if claimed.isdisjoint(parts := [*trip.there, *trip.island, *trip.back]):
             claimed.update(parts)
-            yield _finding(trip, profile)
+            can_move = all(profile.can_move(work, trip.home) for work in trip.island)
+            by_route[trip.home, trip.island[0].device, can_move].append(trip)
+    for alike in by_route.values():
+        yield _finding(sorted(alike, key=lambda trip: -trip.saved_ns), profile)
 
 
 def _islands(profile: Profile) -> list[list[Work]]:
@@ -82,16 +82,28 @@ def _trip(profile: Profile, island: list[Work], home: DeviceInfo) -> _Trip:
 
     arriving = [flow for flow in inputs.values() if flow.source.device == home]
     there = copies([flow for flow in arriving if not others_read_on(away, flow)], away)
-    back = copies([flow for flow in outputs if flow.reader.device == home], home)
-    local = [flow for flow in inputs.values() if flow.source.device == away]
-    added = {flow.tensor: flow.nbytes for flow in local if not others_read_on(home, flow)}
+    reached = {flow.reader for work in island for flow in work.inputs if flow.source.device == home}
+    for work in island:
+        if any(flow.source in reached for flow in work.inputs):
+            reached.add(work)
+    back = copies([f for f in outputs if f.reader.device == home and f.source in reached], home)
+    added = {
+        tensor: flow.nbytes
+        for tensor, flow in inputs.items()
+        if flow.source.device != home and not others_read_on(home, flow)
+        if flow.source.device == away or others_read_on(away, flow)
+    }
     added |= {flow.tensor: flow.nbytes for flow in outputs if flow.reader.device == away}
     kept = 1 - sum(added.values()) / max(_bytes(there + back), 1)
-    return _Trip(island, home, there, back, round(kept * sum(copy.ns for copy in there + back)))
+    return _Trip(island, home, there, back, round(kept * _ns(there + back)))
 
 
 def _bytes(copies: list[Work]) -> int:
     return sum(copy.last.nbytes for copy in copies)
+
+
+def _ns(works: list[Work]) -> int:
+    return sum(work.ns for work in works)
 
 
 def _is_wasted(trip: _Trip, profile: Profile) -> bool:
@@ -101,22 +113,26 @@ def _is_wasted(trip: _Trip, profile: Profile) -> bool:
         return True
     return (
         min(_bytes(trip.there), _bytes(trip.back)) >= LARGE
-        and trip.saved_ns > max(trip.work_ns, LEAST_SHARE * profile.work_ns)
+        and trip.saved_ns > max(_ns(trip.island), LEAST_SHARE * profile.work_ns)
         and all(profile.can_move(work, trip.home) for work in trip.island)
     )
 
 
-def _finding(trip: _Trip, profile: Profile) -> Finding:
-    island, home, there, back, saved_ns = trip
-    names, away = names_of(island), island[0].device
-    tensor = max(there, key=lambda copy: copy.last.nbytes).last.name
+def _finding(trips: list[_Trip], profile: Profile) -> Finding:
+    """The trips between two devices make one finding, named for the first."""
+    first, saved_ns = trips[0], sum(trip.saved_ns for trip in trips)
+    home, away = first.home, first.island[0].device
+    island = [work for trip in trips for work in trip.island]
+    copies = [copy for trip in trips for copy in (*trip.there, *trip.back)]
+    names = names_of(island)
+    tensor = max(first.there, key=lambda copy: copy.last.nbytes).last.name
+    others = f" A step makes {len(trips):,} such trips." * (len(trips) > 1)
     stuck = names_of(work for work in island if not profile.can_move(work, home))
     facts = (
-        f"The copies move {format_bytes(_bytes(there + back))} in "
-        f"{format_ns(sum(copy.ns for copy in there + back))}, for {format_ns(trip.work_ns)} of "
-        f"work on {away.short_name}."
+        f"The copies move {format_bytes(_bytes(copies))} in {format_ns(_ns(copies))}, "
+        f"for {format_ns(_ns(island))} of work on {away.short_name}."
     )
-    if trip.stalls_a_gpu:
+    if first.stalls_a_gpu:
         facts += f" What follows on {home.short_name} has to wait for the whole trip."
     if stuck:
         facts += (
@@ -125,12 +141,12 @@ def _finding(trip: _Trip, profile: Profile) -> Finding:
         )
     return Finding(
         "bounce",
-        f"{tensor!r} goes from {home.label} to {away.label} for {listed(names)}, and the result "
-        "comes straight back.",
+        f"{tensor!r} goes from {home.label} to {away.label} for "
+        f"{listed(names_of(first.island))}, and the result comes straight back.{others}",
         facts,
         saved_ns,
         saved_ns / profile.work_ns,
         names,
-        evidence([*there, *island, *back]),
+        evidence([*copies, *island]),
         None if stuck else move(listed(names), profile.with_own_constants(island), home),
     )

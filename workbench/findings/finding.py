@@ -39,7 +39,8 @@ class Finding:
         return "emulated" if "emulated" in timings else "measured"
 
     def _cost(self) -> str:
-        return f"{format_ns(self.cost_ns)} a step, {self.share:.0%} of the work ({self.timing})"
+        share = "under 1%" if self.share < 0.01 else f"{self.share:.0%}"
+        return f"{format_ns(self.cost_ns)} a step, {share} of the work ({self.timing})"
 
     def __repr__(self) -> str:
         fix = "" if self.fix is None else f"\nFix: {self.fix.label}."

@@ -50,7 +50,7 @@ def accidental_float64(profile: Profile) -> Iterator[Finding]:
             f"{cast.data_inputs[0]!r} is float32, but {reader.name!r} turns it into float64, "
             f"because of {culprit.name!r}.",
             f"{_story(culprit)} If 7 digits and values up to 3e38 are enough, convert it to "
-            "float32 first: what follows will move half the bytes, and its results will be float32.",
+            "float32 first: what follows will move half the bytes, and will give float32.",
             cost,
             cost / profile.work_ns,
             tuple(dict.fromkeys(node.name for node in (culprit, *ran))),
