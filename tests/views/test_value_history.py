@@ -62,3 +62,12 @@ def test_many_fetches_all_have_values_but_only_the_first_have_plots():
 def test_only_the_latest_steps_are_kept():
     assert described(*np.ones((1500, 2)))["steps"] == list(range(500, 1500))
     assert described(*range(10_500))["steps"] == list(range(500, 10_500))
+
+
+def test_the_cells_of_earlier_steps_are_kept_while_the_shape_lasts():
+    assert described(np.ones(3), np.eye(2), np.full((2, 2), np.nan))["frames"] == [
+        "1 0\n0 1",
+        "nan nan\nnan nan",
+    ]
+    frames = described(*(np.full((9, 9), step) for step in range(250)))["frames"]
+    assert [int(frame.split()[0]) for frame in frames] == list(range(50, 250))

@@ -57,6 +57,8 @@ class Comparison:
     changes: tuple[Change, ...]
     rows: tuple[Row, ...]
     """The largest difference first."""
+    peak_bytes: dict[str, tuple[int, int]]
+    """Before and after, by the device's label. Empty unless both runs recorded their memory."""
     notes: tuple[str, ...]
 
     @property
@@ -105,7 +107,9 @@ def compare(a: Trace | PastRun, b: Trace | PastRun) -> Comparison:
     changes = tuple(_with_costs(changes_between(first, second, rename), rows, second))
     verdict = judge(Band(*before[-3:]), Band(*after[-3:])) if enough else "too few steps"
     notes = _notes(first, second, before, after, unexplained=not changes and verdict in _DIFFERENT)
-    return Comparison(before, after, verdict, changes, tuple(rows), tuple(notes))
+    old, new = first._peaks, second._peaks
+    peaks = {d: (old.get(d, 0), new.get(d, 0)) for d in old | new} if old and new else {}
+    return Comparison(before, after, verdict, changes, tuple(rows), peaks, tuple(notes))
 
 
 def _as_run(given: object, which: str) -> PastRun:

@@ -108,6 +108,12 @@ class PastRun:
         return work
 
     @cached_property
+    def _peaks(self) -> dict[str, int]:
+        """By the device's label."""
+        peaks = self.trace.peak_bytes
+        return {device.label: peaks[device] for device in self.trace.devices if device in peaks}
+
+    @cached_property
     def _boundary(self) -> dict[str, dict[str, int]]:
         """The bytes of each node that is fed, and of each that is fetched."""
         sizes: dict[str, dict[str, int]] = {"feed": {}, "fetch": {}}

@@ -4,46 +4,28 @@ from html import escape
 
 from workbench.trace.changes import Change
 from workbench.trace.comparison import Comparison, Row
-from workbench.trace.units import format_ns
+from workbench.trace.summary import html_table, shortened, text_table
+from workbench.trace.units import format_bytes, format_ns
 from workbench.views._document import Document
 
 _ROWS_PRINTED = 15
 _ROWS_SENT = 100
 _CHANGES_SHOWN = 12
-_LONGEST_NAME = 60  # a CUDA kernel's can have thousands of characters
 _HEADER = ["work", "kind", "where", "before", "after", "change", "verdict"]
-_NUMBERS = slice(3, 6)
 
 
 def comparison_text(comparison: Comparison) -> str:
-    table = [_HEADER, *map(_cells, comparison.rows[:_ROWS_PRINTED])]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join(
-        [
-            comparison.headline,
-            *(f"- {line}" for line in _change_lines(comparison)),
-            *("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table),
-            *_footnotes(comparison),
-        ]
-    )
+    changes = [f"- {line}" for line in _change_lines(comparison)]
+    table = text_table(_table(comparison))
+    return "\n".join([comparison.headline, *changes, *table, *_footnotes(comparison)])
 
 
 def comparison_html(comparison: Comparison) -> str:
-    def line(tag: str, cells: list[str]) -> str:
-        sides = ["left"] * len(cells)
-        sides[_NUMBERS] = ["right"] * len(sides[_NUMBERS])
-        inner = (
-            f'<{tag} style="text-align: {side}">{_text(cell)}</{tag}>'
-            for side, cell in zip(sides, cells, strict=True)
-        )
-        return f"<tr>{''.join(inner)}</tr>"
-
-    changes = "".join(f"<li>{_text(text)}</li>" for text in _change_lines(comparison))
-    rows = "".join(line("td", _cells(row)) for row in comparison.rows[:_ROWS_PRINTED])
+    changes = "".join(f"<li>{escape(line)}</li>" for line in _change_lines(comparison))
+    notes = "".join(f"<p><small>{escape(note)}</small></p>" for note in _footnotes(comparison))
     return (
-        f"<p><b>{_text(comparison.headline)}</b></p><ul>{changes}</ul>"
-        f"<table><thead>{line('th', _HEADER)}</thead><tbody>{rows}</tbody></table>"
-        + "".join(f"<p><small>{_text(note)}</small></p>" for note in _footnotes(comparison))
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(comparison.headline)}</b></p>'
+        f"<ul>{changes}</ul>{html_table(_table(comparison))}{notes}</div>"
     )
 
 
@@ -63,7 +45,7 @@ def describe_comparison(comparison: Comparison) -> Document:
         "moreChanges": max(len(changes) - _CHANGES_SHOWN, 0),
         "rows": [
             {
-                "name": row.name,
+                "name": shortened(row.name),
                 "kind": row.kind,
                 "nodes": list(row.nodes),
                 "where": _where(row),
@@ -74,18 +56,28 @@ def describe_comparison(comparison: Comparison) -> Document:
             for row in rows[:_ROWS_SENT]
         ],
         "moreRows": max(len(rows) - _ROWS_SENT, 0),
+        "peaks": _peaks(comparison),
         "notes": list(comparison.notes),
     }
 
 
-def _text(words: str) -> str:
-    """Jupyter would typeset what lies between two dollar signs of one element."""
-    return escape(words).replace("$", "<span>$</span>")
+def _table(comparison: Comparison) -> list[list[str]]:
+    return [_HEADER, *map(_cells, comparison.rows[:_ROWS_PRINTED])]
+
+
+def _peaks(comparison: Comparison) -> str:
+    """Empty unless a device's peak changed."""
+    changed = [
+        f"from {format_bytes(before)} to {format_bytes(after)} on {device}"
+        for device, (before, after) in comparison.peak_bytes.items()
+        if format_bytes(before) != format_bytes(after)
+    ]
+    return f"Peak memory went {', and '.join(changed)}." if changed else ""
 
 
 def _cells(row: Row) -> list[str]:
     return [
-        row.name if len(row.name) <= _LONGEST_NAME else f"{row.name[:_LONGEST_NAME]}…",
+        shortened(row.name),
         row.kind,
         _where(row),
         format_ns(row.before_ns) if row.before_on else "none",
@@ -114,4 +106,5 @@ def _change_lines(comparison: Comparison) -> list[str]:
 
 def _footnotes(comparison: Comparison) -> list[str]:
     more = len(comparison.rows) - _ROWS_PRINTED
-    return [f"... and {more:,} more rows"] * (more > 0) + list(comparison.notes)
+    lines = [f"... and {more:,} more rows" * (more > 0), _peaks(comparison), *comparison.notes]
+    return [line for line in lines if line]

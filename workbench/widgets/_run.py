@@ -81,4 +81,5 @@ class Run:
             spans, [device for device in devices if device in used], result, graph=self._graph
         )
         trace._session_devices = tuple(devices)
+        trace._fed_shapes = steps[-1][1]._fed_shapes if steps else {}
         return trace

@@ -60,6 +60,7 @@ export function Compare({ compare: { runs = [], shown }, send, ...selecting }: C
       </div>
       <Changes {...shown} {...selecting} />
       <Rows {...shown} {...selecting} />
+      {shown.peaks && <p>{shown.peaks}</p>}
       {shown.notes.length > 0 && <p className="wb-note">{shown.notes.join(" ")}</p>}
     </div>
   );

@@ -34,6 +34,8 @@ export interface Comparison {
   moreChanges: number;
   rows: Row[];
   moreRows: number;
+  /** A sentence, or empty if no peak of memory changed. */
+  peaks: string;
   notes: string[];
 }
 

@@ -2,6 +2,7 @@
 import { type KeyboardEvent, type ReactNode, useId } from "react";
 
 import { type Tab, TABS, useLinks } from "../linked";
+import { LinkNotes } from "./LinkNotes";
 import { StepSlider } from "./StepSlider";
 
 interface TabsProps {
@@ -49,6 +50,7 @@ export function Tabs({ tabs, counts }: TabsProps) {
       </div>
       <div role="tabpanel" aria-labelledby={`${id}-${tab}`}>
         {tabs[tab]}
+        <LinkNotes />
       </div>
     </div>
   );
