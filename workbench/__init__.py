@@ -61,6 +61,7 @@ _LAZY = {
     "power_iteration": "workbench.examples.power_iteration",
     "Cluster": "workbench.distributed.cluster",
     "ClusterWidget": "workbench.widgets._cluster",
+    "GpuSpec": "workbench.prediction.gpus",
     "GraphCanvas": "workbench.widgets",
     "PowerIterationWidget": "workbench.widgets",
     "Timeline": "workbench.widgets",
@@ -73,6 +74,7 @@ if _TYPE_CHECKING:
     from workbench.formats.graph_files import load_graph
     from workbench.formats.matrices import load_matrix
     from workbench.formats.traces import load_trace
+    from workbench.prediction.gpus import GpuSpec
     from workbench.trace.comparison import compare
     from workbench.widgets import GraphCanvas, PowerIterationWidget, Timeline, Workbench
     from workbench.widgets._cluster import ClusterWidget
@@ -100,6 +102,7 @@ __all__ = [
     "ClusteringActivity",
     "CompilationActivity",
     "DeviceTracer",
+    "GpuSpec",
     "Graph",
     "GraphCanvas",
     "Node",

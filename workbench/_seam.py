@@ -14,6 +14,7 @@ _HOMES = {
     "connect_nodes": "workbench.ops.editing.connecting",
     "rename_node": "workbench.ops.editing.naming",
     "swap": "workbench.ops.editing.settling",
+    "Model": "workbench.prediction.model",
     "RemoteExecutor": "workbench.distributed.client",
     "save_graph": "workbench.formats.graph_files",
     "to_python": "workbench.formats.python_source",

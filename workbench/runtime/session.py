@@ -5,7 +5,7 @@ import itertools
 import os
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from workbench._seam import reach
 from workbench.devices.discovery import check_count
@@ -24,6 +24,11 @@ from workbench.runtime.repeats import Repeats
 from workbench.trace import tracer
 from workbench.trace.record import StepRecord
 from workbench.trace.trace import RecordedSpans, Trace, snapshot
+
+if TYPE_CHECKING:
+    from workbench.prediction.gpus import GpuSpec
+    from workbench.prediction.model import Model
+    from workbench.prediction.result import Prediction
 
 Feeds = Mapping[Any, Any] | None
 MAX_TRACED_STEPS = 1_000_000
@@ -194,6 +199,31 @@ class Session:
         shapes = (getattr(value, "shape", None) for value in values)
         trace._fed_shapes = {t: tuple(s) for t, s in zip(request.feeds, shapes, strict=True) if s}
         return trace
+
+    def predict(
+        self,
+        fetches: Any,
+        feeds: Feeds = None,
+        *,
+        targets: Any = (),
+        steps: int = 1,
+        placement: Mapping[Any, str | None] | None = None,
+        gpu: "str | GpuSpec | Mapping[str, Any] | None" = None,
+    ) -> "Prediction":
+        """What `trace` would show if the nodes in `placement` were moved to those devices.
+
+        `gpu` puts an estimate in place of the session's GPUs, or adds one: "T4", "A100", "H100",
+        or a `wb.GpuSpec`. The first call measures the ops by running the step a few times, aside:
+        the graph, variables and random streams stay as they are.
+
+        >>> with wb.Graph() as g:
+        ...     y = wb.op("Tanh", wb.placeholder("float32", name="x"), name="y")
+        >>> prediction = wb.Session(g).predict(y, {"x": 2}, placement={"y": "gpu:0"}, gpu="H100")
+        >>> [span.direction for span in prediction.spans if span.kind == "copy"]
+        ['host to device', 'device to host']
+        """
+        model: Model = reach("Model")(self, fetches, feeds, targets, gpu)
+        return model.predict(placement, steps)
 
     def explain(self, fetches: Any, feeds: Any = None, *, targets: Any = ()) -> Explanation:
         """How this step would run, without running it. `feeds` can be just the names.
