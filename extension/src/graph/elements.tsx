@@ -93,7 +93,9 @@ export function Card({ data }: NodeProps<CardNode>) {
         )}
         {heat?.label && !node.open && <i className="wb-tag-heat">{heat.label}</i>}
         {tags.map((tag) => (
-          <i key={tag}>{tag}</i>
+          <i key={tag} data-tag={tag}>
+            {tag}
+          </i>
         ))}
         {outcome && !isPill(node) && !node.open && <i>{outcome}</i>}
       </span>

@@ -40,7 +40,9 @@ export function amountsOf(
     }
   });
   if (measure === "memory") {
-    const constants = graph.edges.filter(({ source, nbytes }) => nbytes && ops.get(source) === "Const");
+    const constants = graph.edges.filter(
+      ({ source, nbytes }) => nbytes && ops.get(source) === "Const",
+    );
     const sizes = new Map(constants.map(({ source, nbytes }) => [source, nbytes!]));
     for (const [name, value] of sizes) amounts.push({ nodes: [name], value, fused: false });
   }

@@ -68,7 +68,10 @@ export function Ops({ ops, timeline, progress, send, selection, onSelect }: OpsP
   }
 
   const steps = (cold: boolean) =>
-    count(timeline.steps.filter((step) => step.cold === cold).length, cold ? "cold step" : "warm step");
+    count(
+      timeline.steps.filter((step) => step.cold === cold).length,
+      cold ? "cold step" : "warm step",
+    );
   return (
     <div className="wb-panel wb-ops">
       <div className="wb-panel-tools">
@@ -107,10 +110,14 @@ export function Ops({ ops, timeline, progress, send, selection, onSelect }: OpsP
         <Button
           label="Save CSV"
           disabled={!part}
-          onClick={() => download(new Blob([csvOf(rows)], { type: "text/csv" }), `ops-by-${by}.csv`)}
+          onClick={() =>
+            download(new Blob([csvOf(rows)], { type: "text/csv" }), `ops-by-${by}.csv`)
+          }
         />
       </div>
-      {progress?.outdated && <p className="wb-note">This run is from before {progress.outdated}.</p>}
+      {progress?.outdated && (
+        <p className="wb-note">This run is from before {progress.outdated}.</p>
+      )}
       {"verdict" in path && <p className="wb-headline">{path.verdict}</p>}
       {"refusal" in table ? (
         <Empty>{table.refusal}</Empty>
@@ -125,7 +132,8 @@ export function Ops({ ops, timeline, progress, send, selection, onSelect }: OpsP
       )}
       {!!part?.more && (
         <p className="wb-note">
-          {count(part.more, "shorter row")} left out, of the CSV too. In Python, trace.summary() has them all.
+          {count(part.more, "shorter row")} left out, of the CSV too. In Python, trace.summary() has
+          them all.
         </p>
       )}
       {"refusal" in path && (

@@ -72,7 +72,9 @@ export function OpsTable(props: OpsTableProps) {
                   key={column.field}
                   className={classes(column.format && "wb-number")}
                   data-field={column.field}
-                  style={column.field === "share" ? ({ "--share": row.share } as CSSProperties) : {}}
+                  style={
+                    column.field === "share" ? ({ "--share": row.share } as CSSProperties) : {}
+                  }
                 >
                   {cell(column, row)}
                 </td>
@@ -104,7 +106,9 @@ function isTelling({ field }: Column, rows: Row[]): boolean {
 /** The work that is all for selected nodes, as "kind device name". */
 function selectedWork({ spans, activities, lanes, names }: TimelineDocument, selection: string[]) {
   const chosen = new Set(selection);
-  const whole = activities.map(({ nodes }) => nodes.length > 0 && nodes.every((n) => chosen.has(n)));
+  const whole = activities.map(
+    ({ nodes }) => nodes.length > 0 && nodes.every((n) => chosen.has(n)),
+  );
   const keys = new Set<string>();
   spans.activity.forEach((activity, span) => {
     const { kind, lane } = activities[activity]!;

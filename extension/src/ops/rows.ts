@@ -16,7 +16,8 @@ export interface Column {
 }
 
 const time = (value: number) => formatTime(value);
-const rate = (value: number) => Number(value.toPrecision(3)).toLocaleString("en", { maximumSignificantDigits: 3 });
+const rate = (value: number) =>
+  Number(value.toPrecision(3)).toLocaleString("en", { maximumSignificantDigits: 3 });
 
 // prettier-ignore
 export const COLUMNS: Column[] = [
@@ -45,7 +46,9 @@ export function sorted(rows: Row[], { field, descending }: Order): Row[] {
   return rows.toSorted(({ [field]: a }, { [field]: b }) => {
     if (a === null || b === null) return Number(a === null) - Number(b === null);
     const rising =
-      typeof a === "number" ? a - (b as number) : a.localeCompare(b as string, "en", { numeric: true });
+      typeof a === "number"
+        ? a - (b as number)
+        : a.localeCompare(b as string, "en", { numeric: true });
     return descending ? -rising : rising;
   });
 }
@@ -58,7 +61,9 @@ export function csvOf(rows: Row[]): string {
     return /[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
   };
   const lines = rows.map((row) => COLUMNS.map(({ field }) => cell(row[field])));
-  return [COLUMNS.map(({ csv }) => csv), ...lines].map((cells) => `${cells.join(",")}\r\n`).join("");
+  return [COLUMNS.map(({ csv }) => csv), ...lines]
+    .map((cells) => `${cells.join(",")}\r\n`)
+    .join("");
 }
 
 export interface Found {
@@ -77,7 +82,9 @@ export function spansOfRow(timeline: TimelineDocument, names: string[], row: Row
 
 /** The path's work, in every step. */
 export function spansOfPath(timeline: TimelineDocument, names: string[], path: Path): Found {
-  const keys = new Set(path.spans.map(([name, kind, device]) => `${kind} ${device} ${names[name]}`));
+  const keys = new Set(
+    path.spans.map(([name, kind, device]) => `${kind} ${device} ${names[name]}`),
+  );
   return find(timeline, (name, kind, device) => keys.has(`${kind} ${device} ${name}`));
 }
 
