@@ -1,0 +1,73 @@
+"""A prediction: a trace of a step that did not run."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from workbench._seam import reach
+from workbench.errors import InvalidArgumentError
+from workbench.graph.device_names import DeviceInfo
+from workbench.graph.graph import Graph
+from workbench.prediction.gpus import GpuSpec
+from workbench.prediction.scratch import extent_ns
+from workbench.trace.span import Span
+from workbench.trace.trace import Trace
+from workbench.trace.units import format_ns
+
+
+class Prediction(Trace):
+    """What a traced step would look like. All its spans have the timing "predicted".
+
+    >>> with wb.Graph() as g:
+    ...     y = wb.op("Tanh", wb.placeholder("float32", name="x"), name="y")
+    >>> prediction = wb.Session(g).predict(y, {"x": [1, 2]}, placement={y: "gpu:0"}, gpu="T4")
+    >>> prediction.placement["y"].label, {span.timing for span in prediction.spans}
+    ('GPU:0 (predicted T4)', {'predicted'})
+    """
+
+    def __init__(
+        self,
+        spans: Iterable[Span],
+        devices: Iterable[DeviceInfo],
+        graph: Graph,
+        *,
+        step_ns: float,
+        placement: Mapping[str, DeviceInfo],
+        gpu: GpuSpec | None,
+        assumptions: Sequence[str],
+    ) -> None:
+        super().__init__(spans, devices, graph=graph)
+        self.step_ns = step_ns
+        """From the start of a step's first span to the end of its last."""
+        self.placement = dict(placement)
+        """Where each node would run."""
+        self.gpu = gpu
+        """The figures that stood in for a GPU, if any did."""
+        self.assumptions = tuple(assumptions)
+
+    def error(self, measured: Trace) -> float:
+        """How far this is from a trace's median warm step. 0.1 means 10% too slow."""
+        return self.step_ns / (measured_step_ns(measured) or 1) - 1
+
+    def __repr__(self) -> str:
+        where = ", ".join(device.label for device in self.devices) or "no device"
+        return f"<Prediction of {format_ns(self.step_ns)} a step on {where}>"
+
+    def __str__(self) -> str:
+        return "\n".join([f"{self!r}, not measured", *(f"- {line}" for line in self.assumptions)])
+
+    def _repr_mimebundle_(self, **_: object) -> Any:
+        return reach("trace_mimebundle")(self) | {"text/plain": str(self)}
+
+
+def measured_step_ns(trace: Trace) -> float:
+    """The median warm step, or the median cold one if none is warm."""
+    if not isinstance(trace, Trace) or not trace.spans:
+        raise InvalidArgumentError(
+            f"{trace!r} has no step to measure. Give what session.trace(..., steps=20) returns."
+        )
+    steps = defaultdict(list)
+    for span in [span for span in trace.spans if not span.cold] or trace.spans:
+        steps[span.step].append(span)
+    return statistics.median(map(extent_ns, steps.values()))
