@@ -62,6 +62,7 @@ _LAZY = {
     "Cluster": "workbench.distributed.cluster",
     "ClusterWidget": "workbench.widgets._cluster",
     "GpuSpec": "workbench.prediction.gpus",
+    "sweep": "workbench.prediction.sweep",
     "GraphCanvas": "workbench.widgets",
     "PowerIterationWidget": "workbench.widgets",
     "Timeline": "workbench.widgets",
@@ -75,6 +76,7 @@ if _TYPE_CHECKING:
     from workbench.formats.matrices import load_matrix
     from workbench.formats.traces import load_trace
     from workbench.prediction.gpus import GpuSpec
+    from workbench.prediction.sweep import sweep
     from workbench.trace.comparison import compare
     from workbench.widgets import GraphCanvas, PowerIterationWidget, Timeline, Workbench
     from workbench.widgets._cluster import ClusterWidget
@@ -143,5 +145,6 @@ __all__ = [
     "sigmoid",
     "softmax",
     "sparse_constant",
+    "sweep",
     "variable",
 ]  # fmt: skip

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from workbench.prediction.gpus import GpuSpec
     from workbench.prediction.model import Model
     from workbench.prediction.result import Prediction
+    from workbench.prediction.suggestion import Suggestion
 
 Feeds = Mapping[Any, Any] | None
 MAX_TRACED_STEPS = 1_000_000
@@ -224,6 +225,25 @@ class Session:
         """
         model: Model = reach("Model")(self, fetches, feeds, targets, gpu)
         return model.predict(placement, steps)
+
+    def suggest_placement(
+        self,
+        fetches: Any,
+        feeds: Feeds = None,
+        *,
+        targets: Any = (),
+        gpu: "str | GpuSpec | Mapping[str, Any] | None" = None,
+    ) -> "Suggestion":
+        """The placement that `predict` finds quickest, and why. Its `apply` moves the nodes.
+
+        >>> with wb.Graph() as g, wb.device("gpu:0"):
+        ...     y = wb.op("Neg", wb.placeholder("float32", name="x"), name="y")
+        >>> slow = {"float32_tflops": 1, "memory_gb_s": 1, "link_gb_s": 1, "launch_us": 1e5}
+        >>> wb.Session(g).suggest_placement(y, {"x": 2}, gpu=slow).moves
+        {'x': 'CPU:0', 'y': 'CPU:0'}
+        """
+        suggestion: Suggestion = reach("suggest_placement")(self, fetches, feeds, targets, gpu)
+        return suggestion
 
     def explain(self, fetches: Any, feeds: Any = None, *, targets: Any = ()) -> Explanation:
         """How this step would run, without running it. `feeds` can be just the names.

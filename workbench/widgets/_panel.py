@@ -32,6 +32,9 @@ class Panel:
     def run_started(self) -> None:
         """`bench._run` is new, and has no steps yet."""
 
+    def before_steps(self) -> None:
+        """On the run's thread, without the lock: wait here for work that would spoil its times."""
+
     def run_ended(self) -> None:
         """`bench._run` has all its steps, which may be none if the first one failed."""
 

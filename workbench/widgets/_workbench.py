@@ -32,6 +32,7 @@ from workbench.widgets._editing import EditingView
 from workbench.widgets._findings_panel import FindingsPanel
 from workbench.widgets._ops_panel import OpsPanel
 from workbench.widgets._panel import Panel
+from workbench.widgets._prediction_panel import PredictionPanel
 from workbench.widgets._run import Run, Setup
 from workbench.widgets._signature import Signature
 from workbench.widgets._view import describe_error, require, synced_document
@@ -42,6 +43,7 @@ _PANELS: list[type[Panel]] = [
     FindingsPanel,
     OpsPanel,
     DebugPanel,
+    PredictionPanel,
 ]
 _P = TypeVar("_P", bound=Panel)
 
@@ -72,6 +74,7 @@ class Workbench(EditingView):
     _findings_document = synced_document()
     _passes_document = synced_document()
     _code_document = synced_document()
+    _prediction_document = synced_document()
     _debug_document = synced_document()
     _compare_document = synced_document()
 
@@ -195,6 +198,8 @@ class Workbench(EditingView):
         show_progress = Throttle(self._draw_results)
         cold = False
         try:
+            for panel in self._panels:
+                panel.before_steps()
             while run.done < run.total and not self._background.stopping.is_set():
                 with self._lock:
                     if self._explained.edits != self._graph._edits:

@@ -1,0 +1,125 @@
+"""What `Session.suggest_placement` gives: a placement, and the case for it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from workbench._seam import reach
+from workbench.errors import FailedPreconditionError
+from workbench.graph.device_names import DeviceInfo, as_request
+from workbench.graph.graph import Graph
+from workbench.ops.editing.draft import Draft
+from workbench.ops.editing.history import history_of
+from workbench.trace.units import format_ns
+
+if TYPE_CHECKING:
+    from workbench.prediction.result import Prediction
+
+_NAMES_SHOWN = 4
+MOST_GROUPS = 12
+
+
+class Group(NamedTuple):
+    """Connected nodes that the suggestion puts on one device."""
+
+    nodes: tuple[str, ...]
+    device: DeviceInfo
+    reason: str
+
+    @property
+    def names(self) -> str:
+        more = len(self.nodes) - _NAMES_SHOWN
+        return ", ".join(self.nodes[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Suggestion(Mapping[str, str]):
+    """A mapping from node names to devices, which `predict(placement=...)` takes as it is."""
+
+    placement: dict[str, str]
+    """Constants and feeds that nobody placed are left out: they follow the nodes that read them."""
+    moves: dict[str, str]
+    """The part of `placement` that differs from where the nodes run now."""
+    prediction: "Prediction"
+    current_ns: float
+    """The predicted time of a step as the graph is placed now."""
+    alternatives: dict[str, float]
+    """The predicted times of the obvious placements, by what they are called."""
+    groups: tuple[Group, ...]
+    """Those with the most work come first."""
+    tried: int
+    exhaustive: bool
+    """Whether every placement was tried."""
+    _graph: Graph = field(kw_only=True)
+
+    @property
+    def step_ns(self) -> float:
+        return self.prediction.step_ns
+
+    @property
+    def speedup(self) -> float:
+        return self.current_ns / self.step_ns if self.step_ns else 1.0
+
+    @property
+    def reasons(self) -> dict[str, str]:
+        """Why each node is where it is."""
+        return {name: group.reason for group in self.groups for name in group.nodes}
+
+    @property
+    def headline(self) -> str:
+        gpu = self.prediction.gpu
+        time = format_ns(self.step_ns) + (f" with the {gpu.name}" if gpu else "")
+        if not self.moves:
+            return f"Leave every node where it is: a step is predicted to take {time}."
+        return (
+            f"Move {len(self.moves):,} node{'s' * (len(self.moves) > 1)}: a step is predicted to "
+            f"take {time}, down from {format_ns(self.current_ns)} ({self.speedup:.3g}× as fast)."
+        )
+
+    @property
+    def method(self) -> str:
+        if not self.exhaustive:
+            return f"{self.tried:,} placements were simulated. A quicker one may exist."
+        if self.tried == 1:
+            return (
+                "No node has another device to go to. Pass gpu='T4', 'A100' or 'H100' to plan "
+                "for a GPU that is not here."
+            )
+        return f"All {self.tried:,} placements were simulated."
+
+    def apply(self) -> None:
+        """Place the graph's nodes so. In a Workbench, one Undo takes all of it back."""
+        if gone := [name for name in self.placement if name not in self._graph]:
+            raise FailedPreconditionError(
+                f"{gone[0]!r} is no longer in the graph, so nothing was moved. Ask for a new "
+                "suggestion."
+            )
+
+        def place(draft: Draft) -> None:
+            for name, device in self.placement.items():
+                node, request = draft.node(name), str(as_request(device))
+                by_default = not node.device and node.data_inputs and request == "/device:CPU:0"
+                if node.device != request and (name in self.moves or not by_default):
+                    draft.put(node.on(request))
+
+        if self.moves:
+            history_of(self._graph).edit(self._graph, "the suggested placement", place)
+
+    def __getitem__(self, name: str) -> str:
+        return self.placement[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.placement)
+
+    def __len__(self) -> int:
+        return len(self.placement)
+
+    def __repr__(self) -> str:
+        groups = [f"  {g.device.label}: {g.names}. {g.reason}" for g in self.groups[:MOST_GROUPS]]
+        if len(self.groups) > MOST_GROUPS:
+            groups.append(f"  ... and {len(self.groups) - MOST_GROUPS:,} more groups")
+        others = ", ".join(f"{name} {format_ns(ns)}" for name, ns in self.alternatives.items())
+        return "\n".join([self.headline, *groups, f"Predicted: {others}.", self.method])
+
+    def _repr_html_(self) -> str:
+        return reach("suggestion_html")(self)  # type: ignore[no-any-return]

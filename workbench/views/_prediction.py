@@ -1,0 +1,98 @@
+"""Predictions and suggestions: as documents for the Workbench, and as a cell's HTML."""
+
+from html import escape
+
+from workbench.prediction.result import Prediction, measured_step_ns
+from workbench.prediction.suggestion import MOST_GROUPS, Suggestion
+from workbench.trace.trace import Trace
+from workbench.trace.units import format_ns
+from workbench.views._document import Document, colour_of, describe_device
+from workbench.views._timeline import timeline_document
+
+MOST_SPANS = 10_000
+
+
+def predicted_document(prediction: Prediction) -> Document:
+    return {
+        "time": prediction.step_ns,
+        "assumptions": list(prediction.assumptions),
+        "timeline": timeline_document(prediction) if len(prediction.spans) <= MOST_SPANS else None,
+    }
+
+
+def measured_document(prediction: Prediction, trace: Trace) -> Document:
+    """A prediction is of a warm step on its own devices, so only such a step gives it an error."""
+    warm = len({span.step for span in trace.spans if not span.cold})
+    elsewhere = prediction.gpu is not None and any(d.type == "GPU" for d in prediction.devices)
+    return {
+        "time": measured_step_ns(trace),
+        "warmSteps": warm,
+        "emulated": any(device.emulated for device in trace.devices),
+        "error": prediction.error(trace) if warm and not elsewhere else None,
+    }
+
+
+def suggestion_document(suggestion: Suggestion) -> Document:
+    return {
+        "headline": suggestion.headline,
+        "method": suggestion.method,
+        "moves": list(suggestion.moves),
+        "time": suggestion.step_ns,
+        "alternatives": [{"name": n, "time": ns} for n, ns in suggestion.alternatives.items()],
+        "groups": [
+            {
+                "nodes": list(group.nodes),
+                "names": group.names,
+                "device": describe_device(group.device),
+                "reason": group.reason,
+            }
+            for group in suggestion.groups[:MOST_GROUPS]
+        ],
+        "moreGroups": len(suggestion.groups[MOST_GROUPS:]),
+    }
+
+
+def suggestion_html(suggestion: Suggestion) -> str:
+    """With no script and no style sheet, it shows wherever a notebook does."""
+    times = {"suggested": suggestion.step_ns} | suggestion.alternatives
+    longest = max(times.values()) or 1
+    bars = [
+        _row(escape(name), format_ns(ns), _bar(ns / longest, chosen=name == "suggested"))
+        for name, ns in times.items()
+    ]
+    groups = [
+        _row(
+            f"<span style='color:{colour_of(group.device)}'>●</span>&nbsp;"
+            + escape(group.device.label).replace(" ", "&nbsp;"),
+            f"<code>{escape(group.names)}</code>",
+            escape(group.reason),
+        )
+        for group in suggestion.groups[:MOST_GROUPS]
+    ]
+    if more := len(suggestion.groups[MOST_GROUPS:]):
+        groups.append(_row("", f"and {more:,} more groups", ""))
+    assumed = "".join(f"<li>{escape(line)}</li>" for line in suggestion.prediction.assumptions)
+    return (
+        # JupyterLab would otherwise read the text between two dollar signs as mathematics.
+        f"<div class='mathjax_ignore'><p><b>{escape(suggestion.headline)}</b></p>"
+        + _table(("placement", "predicted", ""), bars)
+        + _table(("device", "nodes", "why"), groups)
+        + f"<details><summary>{escape(suggestion.method)} Assumptions</summary>"
+        f"<ul>{assumed}</ul></details></div>"
+    )
+
+
+def _bar(share: float, *, chosen: bool) -> str:
+    paint = "#1b9e55" if chosen else "#8a8f98"
+    return f"<div style='width:{max(240 * share, 1):.0f}px;height:10px;background:{paint}'></div>"
+
+
+def _row(*cells: str, tag: str = "td") -> str:
+    inner = "".join(f"<{tag} style='text-align:left'>{cell}</{tag}>" for cell in cells)
+    return f"<tr>{inner}</tr>"
+
+
+def _table(heads: tuple[str, ...], rows: list[str]) -> str:
+    head = _row(*heads, tag="th")
+    body = "".join(rows)
+    return f"<table style='margin-left:0'><thead>{head}</thead><tbody>{body}</tbody></table>"

@@ -1,0 +1,93 @@
+"""A sweep as a plotly figure, which a cell's output and the Workbench both draw."""
+
+import math
+from typing import Any
+
+from workbench.prediction.curves import Sweep
+from workbench.trace.units import format_ns
+from workbench.views._document import Document
+from workbench.views.timeline_figure import _CONFIG, _GREY, _GRID, _text
+
+_COLOURS = ("#2f8fdc", "#e69500", "#12a984", "#e0602b", "#8a6fdf", "#d9667f", "#b0794a")
+_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "star", "cross")
+_DASHES = {"measured": "solid", "emulated": "dot", "predicted": "dash"}
+_MOST_TICKS = 14
+
+
+def sweep_figure(sweep: Sweep) -> Any:
+    from plotly.graph_objects import Figure  # slow to import, and a cell's output does without
+
+    figure = _titled(sweep)
+    return Figure(figure["data"], figure["layout"] | {"template": "none"})
+
+
+def sweep_mimebundle(sweep: Sweep) -> dict[str, Any]:
+    figure = _titled(sweep) | {"config": _CONFIG}
+    return {"application/vnd.plotly.v1+json": figure, "text/plain": repr(sweep)}
+
+
+def sweep_document(sweep: Sweep) -> Document:
+    return {
+        "verdicts": sweep._verdicts(),
+        "assumptions": list(sweep.assumptions),
+        "figure": _figure(sweep),
+    }
+
+
+def _titled(sweep: Sweep) -> Document:
+    figure, verdicts = _figure(sweep), [*map(_text, sweep._verdicts())]
+    top = 34 + 19 * len(verdicts)
+    title = {"text": "<br>".join(verdicts), "font": {"size": 14}, "x": 0.01, "xanchor": "left"}
+    figure["layout"] |= {
+        "title": title | {"y": 1, "yanchor": "top", "pad": {"t": 24}},
+        "height": 320 + top,
+        "margin": figure["layout"]["margin"] | {"t": top},
+    }
+    return figure
+
+
+def _figure(sweep: Sweep) -> Document:
+    """What was not measured has a broken line and hollow marks, besides its label."""
+    data = [
+        {
+            "type": "scatter",
+            "mode": "lines+markers",
+            "name": _text(sweep._label(name)),
+            "x": list(sweep.sizes),
+            "y": list(curve.times_ns),
+            "text": [*map(format_ns, curve.times_ns)],
+            "hovertemplate": "%{text}",
+            "line": {"color": _COLOURS[index % len(_COLOURS)], "dash": _DASHES[curve.timing]},
+            "marker": {
+                "size": 7,
+                "symbol": _SYMBOLS[index % len(_SYMBOLS)] + "-open" * (curve.timing != "measured"),
+            },
+        }
+        for index, (name, curve) in enumerate(sweep.curves.items())
+    ]
+    axis = {"type": "log", "gridcolor": _GRID, "automargin": True, "zeroline": False}
+    sizes = sweep.sizes[:: math.ceil(len(sweep.sizes) / _MOST_TICKS)]
+    times = _round_times([ns for curve in sweep.curves.values() for ns in curve.times_ns])
+    layout = {
+        "margin": {"l": 10, "r": 10, "t": 8, "b": 10},
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "font": {"color": _GREY, "size": 12, "family": "system-ui, sans-serif"},
+        "showlegend": True,
+        "hovermode": "x unified",
+        "hoverlabel": {"bgcolor": "#24272b", "font": {"color": "#fff"}, "namelength": -1},
+        "modebar": {"bgcolor": "rgba(0,0,0,0)", "color": _GREY, "activecolor": "#2f8fdc"},
+        "xaxis": axis | _ticks("size", sizes, [f"{size:,}" for size in sizes]),
+        "yaxis": axis | _ticks("time of a step", times, [f"{format_ns(ns)} " for ns in times]),
+    }
+    return {"data": data, "layout": layout}
+
+
+def _ticks(title: str, values: Any, texts: list[str]) -> Document:
+    return {"title": {"text": title, "standoff": 8}, "tickvals": list(values), "ticktext": texts}
+
+
+def _round_times(times: list[float]) -> list[float]:
+    low, high = (math.log10(max(ns, 1)) for ns in (min(times), max(times)))
+    leads = (1,) if high - low > 2.5 else (1, 2, 5) if high - low > 0.7 else range(1, 10)
+    return [lead * 10.0**power for power in range(int(low), int(high) + 2) for lead in leads]
