@@ -23,6 +23,8 @@ import type { EditorDocument, PaletteDocument } from "../editor/protocol";
 import { Stage } from "../editor/Stage";
 import { HostContext } from "../host";
 import { Linked } from "../linked";
+import type { PredictionDocument } from "../prediction/documents";
+import { Prediction } from "../prediction/Prediction";
 import { nodeOf } from "../selection";
 import { Timeline } from "../timeline/Timeline";
 import { Values } from "../values/Values";
@@ -39,6 +41,7 @@ export interface WorkbenchProps extends AnalysisProps {
   values: ValuesDocument;
   passes: PassesDocument;
   code: CodeDocument;
+  prediction?: PredictionDocument;
   debug?: DebugDocument;
   compare?: CompareDocument;
   /** Without it, the graph cannot be edited. */
@@ -109,18 +112,25 @@ function Parts(props: WorkbenchProps) {
         counts={analysisCounts(props)}
         tabs={{
           Timeline: (
-            <>
-              {outdated && !progress.running && (
-                <p className="wb-outdated" role="status">
-                  This run is from before {outdated}. Press Step or Run to see the difference.
-                </p>
+            <Prediction prediction={props.prediction} {...{ progress, send }} {...selecting}>
+              {(leastLength) => (
+                <>
+                  {outdated && !progress.running && (
+                    <p className="wb-outdated" role="status">
+                      This run is from before {outdated}. Press Step or Run to see the difference.
+                    </p>
+                  )}
+                  <Timeline
+                    timeline={timeline}
+                    empty={
+                      live ? "Press Step or Run to see where the time goes." : "No step was run."
+                    }
+                    leastLength={leastLength}
+                    {...selecting}
+                  />
+                </>
               )}
-              <Timeline
-                timeline={timeline}
-                empty={live ? "Press Step or Run to see where the time goes." : "No step was run."}
-                {...selecting}
-              />
-            </>
+            </Prediction>
           ),
           Values: <Values {...values} {...selecting} />,
           ...analysisTabs(props),

@@ -3,6 +3,7 @@ import type { DebugCommand } from "../debug/documents";
 import type { Form } from "../documents";
 import type { EditorCommand } from "../editor/protocol";
 import type { FindingsCommand } from "../findings/documents";
+import type { PredictionCommand } from "../prediction/documents";
 
 /** What the Workbench asks of its host. Python carries these out, and answers with new documents. */
 export type Command =
@@ -10,6 +11,7 @@ export type Command =
   | EditorCommand
   | CompareCommand
   | FindingsCommand
+  | PredictionCommand
   | { type: "run"; steps: number }
   | { type: "ops" }
   | { type: "stop" }
