@@ -28,8 +28,8 @@ export interface Highlight {
 export interface Links {
   tab: Tab;
   openTab: (tab: Tab) => void;
-  /** The first and last step of which anything is kept, or null before the first. */
-  steps: { first: number; last: number } | null;
+  /** The steps of which anything is kept, in order. Another program's may have gaps. */
+  steps: number[];
   /** The step on the slider, by its number. Until the user picks one it is null. */
   picked: number | null;
   pickStep: (step: number | null) => void;
@@ -80,11 +80,10 @@ export function useUntilChanged<T>(subject: unknown) {
   return [state && state.subject === subject ? state.value : null, set] as const;
 }
 
-function stepsKept({ steps }: TimelineDocument, values?: ValuesDocument): Links["steps"] {
-  const ends = [steps[0]?.step, steps.at(-1)?.step]
-    .concat(values?.values.flatMap((value) => [value.steps[0], value.steps.at(-1)]) ?? [])
-    .filter((step) => step !== undefined);
-  return ends.length > 0 ? { first: Math.min(...ends), last: Math.max(...ends) } : null;
+function stepsKept({ steps }: TimelineDocument, values?: ValuesDocument): number[] {
+  const kept = new Set(steps.map(({ step }) => step));
+  for (const value of values?.values ?? []) for (const step of value.steps) kept.add(step);
+  return [...kept].sort((a, b) => a - b);
 }
 
 /** The index of the number nearest to `wanted`. */

@@ -170,7 +170,7 @@ def test_peak_memory_is_compared_too():
     before, after = traced(size=1000), traced(size=1000, dtype="float64")
     comparison = wb.compare(before, after)
     assert comparison.peak_bytes == {"CPU:0": (before.peak_bytes[CPU], after.peak_bytes[CPU])}
-    assert "Peak memory went from 8.01 kB to" in repr(comparison)
+    assert "Peak memory went from 16 kB to 32 kB on CPU:0" in repr(comparison)
 
 
 def test_a_saved_trace_compares_as_it_did(tmp_path):

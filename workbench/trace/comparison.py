@@ -56,7 +56,7 @@ class Comparison:
     """Of the second run's step: "faster", "slower", "within noise" or "too few steps"."""
     changes: tuple[Change, ...]
     rows: tuple[Row, ...]
-    """The largest difference first."""
+    """The largest difference first, but those within noise last."""
     peak_bytes: dict[str, tuple[int, int]]
     """Before and after, by the device's label. Empty unless both runs recorded their memory."""
     notes: tuple[str, ...]
@@ -103,7 +103,8 @@ def compare(a: Trace | PastRun, b: Trace | PastRun) -> Comparison:
     before, after = _side(first, "first"), _side(second, "second")
     enough = _is_enough(before) and _is_enough(after)
     rename = renaming(first, second)
-    rows = sorted(_rows(first, second, rename, enough), key=lambda row: -abs(row.change_ns))
+    rows = [*_rows(first, second, rename, enough)]
+    rows.sort(key=lambda row: (row.verdict == "within noise", -abs(row.change_ns)))
     changes = tuple(_with_costs(changes_between(first, second, rename), rows, second))
     verdict = judge(Band(*before[-3:]), Band(*after[-3:])) if enough else "too few steps"
     notes = _notes(first, second, before, after, unexplained=not changes and verdict in _DIFFERENT)

@@ -48,7 +48,8 @@ class ComparePanel(Panel):
         past = PastRun(lambda: run.trace(devices), run.number, options, lineage)
         label = f"Run {run.number}: {run.done:,} step{'s' * (run.done != 1)}"
         label += ", JIT on" * run.setup.jit
-        label += ", edited" * any(last.setup.edits != run.setup.edits for last in self.history[-1:])
+        if self.history and self.history[-1].setup.edits != run.setup.edits:
+            label += ", after an edit"
         entry = _Entry(run.number, past, run.setup, run.done, run.spans, label)
         self.history = _bounded([*self.history, entry])
         kept = {entry.number for entry in self.history}

@@ -124,19 +124,20 @@ function Changes({ changes, moreChanges, selection, onSelect }: Comparison & Sel
 
 function Rows({ rows, moreRows, selection, onSelect }: Comparison & Selecting) {
   const change = ({ before, after }: Row) => (after ?? 0) - (before ?? 0);
-  const largest = Math.max(...rows.map((row) => Math.abs(change(row))), 1);
+  const drawn = rows.filter(({ verdict }) => verdict !== "within noise");
+  const largest = Math.max(...drawn.map((row) => Math.abs(change(row))), 1);
   const selected = new Set(selection);
   return (
     <div className="wb-table-frame">
       <table className="wb-table">
         <thead>
           <tr>
-            <th>work</th>
-            <th>where</th>
-            <th className="wb-number">before</th>
-            <th className="wb-number">after</th>
-            <th className="wb-number">change</th>
-            <th aria-label="verdict" />
+            <th>Work</th>
+            <th>Where</th>
+            <th className="wb-number">Before</th>
+            <th className="wb-number">After</th>
+            <th className="wb-number">Change</th>
+            <th aria-label="Verdict" />
           </tr>
         </thead>
         <tbody>

@@ -101,7 +101,7 @@ function Notes({ stage, selection, onSelect }: Selecting & { stage: Stage }) {
         <button
           key={index}
           type="button"
-          className="wb-note"
+          className="wb-pass-note"
           aria-pressed={note.nodes.some((name) => selected.has(name))}
           onClick={() => onSelect(note.nodes)}
         >

@@ -74,7 +74,7 @@ function spansDecades({ series }: Value): boolean {
 /** A value at the step on the slider. */
 export function Grid({ value }: { value: Value }) {
   const links = useLinks();
-  const step = links?.picked === links?.steps?.last ? null : (links?.picked ?? null);
+  const step = links?.picked === links?.steps.at(-1) ? null : (links?.picked ?? null);
   const cells = cellsAt(value, step);
   return (
     <>

@@ -5,10 +5,10 @@ const BY_STEP: Tab[] = ["Timeline", "Values", "Memory"];
 
 export function StepSlider() {
   const { tab, steps, picked, pickStep, stepIndex, timeline } = useLinks()!;
-  if (!steps || steps.first === steps.last) return null;
+  if (steps.length < 2) return null;
   // Until a step is picked, a value is wanted as it is now, and a time as it usually is.
   const typical = tab === "Values" ? undefined : timeline.steps[stepIndex]?.step;
-  const step = picked ?? typical ?? steps.last;
+  const step = picked ?? typical ?? steps.at(-1)!;
   const isMedian = picked === null && typical !== undefined && timeline.steps.length > 3;
   const label = `step ${step}${isMedian ? " (median)" : ""}`;
   return (
@@ -18,10 +18,9 @@ export function StepSlider() {
         type="range"
         aria-label="Step shown"
         aria-valuetext={label}
-        min={steps.first}
-        max={steps.last}
-        value={step}
-        onChange={(event) => pickStep(event.target.valueAsNumber)}
+        max={steps.length - 1}
+        value={steps.indexOf(step)}
+        onChange={(event) => pickStep(steps[event.target.valueAsNumber]!)}
       />
     </div>
   );
