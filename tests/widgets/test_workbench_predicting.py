@@ -1,0 +1,130 @@
+import statistics
+import threading
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from tests.support.outputs import unpack
+from workbench.prediction import resizing
+from workbench.prediction.model import Model
+
+
+@pytest.fixture
+def bench():
+    with wb.Graph() as g:
+        x = wb.placeholder("float32", (8, 8), name="x")
+        wb.op("Tanh", wb.matmul(x, x, name="product"), name="y")
+    bench = wb.Workbench(g)
+    yield bench
+    bench.close()
+
+
+@pytest.fixture
+def ask(press, until):
+    def ask(bench, field, command, **arguments):
+        press(bench, command, **arguments)
+        return until(bench, "prediction", lambda shown: shown[field] and shown["share"] is None)
+
+    return ask
+
+
+@pytest.fixture
+def held(monkeypatch):
+    """The search stops in its first simulation, until `go` is set."""
+    reached, go, simulate = threading.Event(), threading.Event(), Model.step_ns
+
+    def step_ns(model, placement):
+        reached.set()
+        assert go.wait(60)
+        return simulate(model, placement)
+
+    monkeypatch.setattr(Model, "step_ns", step_ns)
+    yield reached, go
+    go.set()
+
+
+def test_a_move_is_predicted_and_a_run_gives_the_error(bench, press, ask):
+    assert not bench._prediction_document["on"]
+    press(bench, "place", nodes=["y"], device="GPU:0")
+    predicted = ask(bench, "predicted", "prediction")["predicted"]
+    activities = predicted["timeline"]["activities"]
+    assert {activity["timing"] for activity in activities} == {"predicted"}
+    assert [a["name"] for a in activities if a["kind"] == "copy"] == ["product", "y"]
+
+    bench.run(1, wait=True)
+    assert bench._prediction_document["measured"]["error"] is None  # the step was cold
+    bench.run(5, wait=True)
+    shown = bench._prediction_document
+    median = statistics.median(s["end"] - s["start"] for s in bench._timeline_document["steps"])
+    assert shown["predicted"] == predicted
+    assert shown["measured"]["error"] == pytest.approx(predicted["time"] / median - 1)
+    assert unpack(bench._repr_mimebundle_()[0])["documents"]["prediction"] == shown
+
+    shown = ask(bench, "predicted", "predict", on=True, gpu="A100")
+    assert shown["measured"]["error"] is None  # it ran on another GPU
+    press(bench, "place", nodes=["y"], device="CPU:0")
+    assert ask(bench, "predicted", "prediction")["measured"] is None
+
+
+def test_a_suggestion_is_applied_and_undone(bench, press, ask):
+    press(bench, "place", nodes=["y"], device="GPU:0")
+    assert ask(bench, "suggestion", "suggest")["suggestion"]["moves"] == ["y"]
+    press(bench, "apply_suggestion")
+    assert bench.graph["y"].device == "/device:CPU:0"
+    assert bench._editor_document["undo"] == "the suggested placement"
+    press(bench, "edit", edit={"kind": "undo"})
+    assert bench.graph["y"].device == "/device:GPU:0"
+    press(bench, "apply_suggestion")
+    assert "Press Suggest again" in bench._progress_document["problem"]["message"]
+
+
+@pytest.mark.parametrize("interruption", ["cancel_what_if", "run", "edit"])
+def test_a_search_gives_way(bench, press, held, interruption):
+    reached, go = held
+    press(bench, "suggest")
+    assert reached.wait(60)
+    assert bench._prediction_document["share"] == 0
+    if interruption == "edit":
+        bench.graph.place("y", "gpu:0")
+    else:
+        press(bench, interruption, wait=False, **{"steps": 1} if interruption == "run" else {})
+    assert bench._progress_document["steps"] == 0
+    go.set()
+    bench.run(wait=True) if interruption != "run" else bench._background.wait()
+    shown = bench._prediction_document
+    assert (shown["suggestion"], shown["share"], shown["problem"]) == (None, None, None)
+
+
+def test_the_sweep_varies_the_longest_axis(bench, press, ask, monkeypatch):
+    monkeypatch.setattr(resizing, "_MOST_BYTES", 16 * 16 * 4)
+    press(bench, "predict", on=False, gpu="T4")
+    sweep = ask(bench, "sweep", "sweep")["sweep"]
+    assert [(line["name"], line["x"]) for line in sweep["figure"]["data"]] == [
+        ("CPU:0 (measured)", [4, 8, 16]),
+        ("T4 (predicted)", [4, 8, 16]),
+    ]
+    assert (sweep["length"], bench.graph["x"].outputs[0].shape) == (8, (8, 8))
+
+
+def test_a_feed_with_no_value_is_asked_for_and_then_predicted(press, ask):
+    with wb.Graph() as g:
+        np.tanh(wb.placeholder("float32", name="x"))
+    bench = wb.Workbench(g)
+    assert "'x' needs a value" in ask(bench, "problem", "predict", on=True, gpu=None)["problem"]
+    press(bench, "feed", tensor="x", text="2")
+    assert ask(bench, "predicted", "prediction")["problem"] is None
+    assert "no size can be varied" in ask(bench, "problem", "sweep")["problem"]
+    bench.close()
+
+
+def test_a_remote_session_says_why_not(server, press, ask):
+    with wb.Graph() as g:
+        wb.op("Neg", wb.placeholder("float32", (4,), name="x"), name="y")
+    with wb.Session(g, server.target, emulate=True) as session:
+        bench = wb.Workbench(session=session)
+        press(bench, "place", nodes=["y"], device="GPU:0")
+        assert not bench._prediction_document["on"]
+        assert "cannot be measured from here" in ask(bench, "problem", "suggest")["problem"]
+        assert "call wb.sweep" in ask(bench, "problem", "sweep")["problem"]
+        bench.close()
