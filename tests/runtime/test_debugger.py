@@ -196,6 +196,37 @@ def test_each_maker_is_found_in_turn_even_after_the_step_has_ended():
     assert ratio.reason.endswith("RealDiv(0, 0) is nan. Add a small number to the divisor.")
 
 
+def test_a_harmless_nan_is_reported_once_and_not_in_every_step():
+    with wb.Graph() as g:
+        x = wb.constant(-1.0)
+        y = np.where(x > 0, wb.op("Log", x, name="log"), 0)
+    debugger = wb.Session(g).debug(y)
+    assert debugger.find_nan(steps=5).node == "log"
+    assert debugger.find_nan(steps=5) is None
+
+
+def test_a_bias_along_the_channels_is_diagnosed():
+    with wb.Graph() as g:
+        x = wb.constant(np.full((1, 2, 3, 3), 3e38, "float32"))
+        y = wb.op("BiasAdd", x, wb.constant([0, 3e38], "float32"), data_format="NCHW", name="y")
+    reason = wb.Session(g).debug(y).find_nan(inf=True).reason
+    assert "in 9 of 18 elements, first at [0, 1, 0, 0]. float32 holds" in reason
+
+
+def test_a_step_across_tasks(cluster):
+    with wb.Graph() as g:
+        with wb.device("/task:0"):
+            w = wb.variable(3.0)
+            update = wb.assign(w, w - 1)
+        with wb.device("/task:1"):
+            root = wb.op("Sqrt", update, name="root")
+    with wb.Session(g, cluster.target) as session:
+        session.run(update)
+        frame = session.debug(root).find_nan(steps=9)
+        assert (frame.node, frame.step, frame.device.task) == ("root", 2, 1)
+        assert session.run(w) == 2
+
+
 def test_a_nan_in_the_data_is_blamed_on_the_feed():
     frame = wb.Session(chain()).debug("y", {"x": [1, np.nan]}).find_nan()
     assert frame.reason.startswith("The feed for 'x' already holds NaN in 1 of 2 elements")

@@ -52,7 +52,9 @@ def _tensor(role: str, name: str, tensor: Document, mark: int | None) -> str:
 def _grid(grid: Document, mark: int | None) -> str:
     rows = []
     for number, cells in enumerate(grid["cells"]):
-        row = [f'<td style="{_CELL};{_MUTED}">{grid["rows"][number]}</td>'] if grid["rows"] else []
+        row = (
+            [f'<td style="{_CELL};{_MUTED}">[{grid["rows"][number]}]</td>'] if grid["rows"] else []
+        )
         for position, cell in enumerate(cells, number * len(grid["cells"][0])):
             colour = _RED if "NaN" in cell else _INFINITE if "inf" in cell else None
             style = _CELL + f";color:{colour};font-weight:bold" * bool(colour)

@@ -13,7 +13,7 @@ GRID = (12, 8)  # the most rows and columns that are shown as numbers
 HEAT = (32, 48)  # the most cells of a heat map
 BINS = 24
 LEVELS = 12
-"""A heat map's row is a letter per cell: "m" is the palest, and "a" and "y" are `LEVELS` from it."""
+"""A heat map has a letter per cell: "m" is the palest, and "a" and "y" are `LEVELS` from it."""
 PALEST, NAN, INFINITE = "m", "!", "*"
 
 
@@ -31,7 +31,7 @@ def tensor_document(value: Array) -> Document:
         return described | {"grid": grid}
     with np.errstate(all="ignore"):
         real = np.abs(value) if value.dtype.kind == "c" else value
-        finite = real[np.isfinite(real)]
+        finite = real.ravel() if (is_finite := np.isfinite(real)).all() else real[is_finite]
         return described | {
             "heat": _heat_map(real, finite, is_magnitude=real is not value),
             **_distribution(finite),
@@ -66,8 +66,9 @@ def _heat_map(real: Array, finite: Array, is_magnitude: bool) -> Document:
     sizes = [size for size in real.shape if size > 1]
     table = real.reshape(-1, sizes[-1])
     high = low = table
-    for axis, most in enumerate(HEAT):
-        starts = np.linspace(0, table.shape[axis], min(most, table.shape[axis]), False, dtype=int)
+    for axis in (1, 0):  # along the memory first, which is many times quicker
+        length = table.shape[axis]
+        starts = np.linspace(0, length, min(HEAT[axis], length), endpoint=False, dtype=int)
         high, low = np.maximum.reduceat(high, starts, axis), np.minimum.reduceat(low, starts, axis)
     high, low = high.astype(np.float64), low.astype(np.float64)
     cells = np.where(-low > high, low, high)
@@ -81,10 +82,10 @@ def _heat_map(real: Array, finite: Array, is_magnitude: bool) -> Document:
     codes = np.where(np.isnan(cells), ord(NAN), codes).astype(np.uint8)
     notes = ["magnitudes"] * is_magnitude
     notes += [f"as {table.shape[0]:,} rows of {table.shape[1]:,}"] * (len(sizes) > 2)
-    notes += ["each cell is the most extreme of a block"] * (cells.size < table.size)
+    notes += ["a cell is its block's most extreme value"] * (cells.size < table.size)
     return {
         "rows": [row.tobytes().decode() for row in codes],
-        "scale": [_text(least), _text(most)],
+        "scale": [_text(least, 3), _text(most, 3)],
         "levels": [-LEVELS * (least < palest), LEVELS * (most > palest)],
         "note": "; ".join(notes),
     }
@@ -105,6 +106,6 @@ def _distribution(finite: Array) -> Document:
         "zeros": f"{100 * (1 - np.count_nonzero(finite) / finite.size):.3g}%",
     }
     scaled -= scaled.min()
-    scaled *= BINS / (scaled.max() or 1)
-    counts = np.bincount(np.minimum(scaled.astype(np.intp), BINS - 1), minlength=BINS)
+    scaled /= scaled.max() or 1
+    counts = np.histogram(scaled, BINS, (0, 1))[0]
     return {"histogram": counts.tolist(), "statistics": [[*item] for item in statistics.items()]}

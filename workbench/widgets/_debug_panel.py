@@ -124,7 +124,7 @@ class DebugPanel(Panel):
                 return
             ran = shown["order"][: shown["ran"]]
             before = ran[: ran.index(shown["at"])] if shown["at"] in ran else ran
-            cause = visit.debugger.current and visit.debugger.current.cause
+            cause = visit.debugger.current.cause if visit.debugger.current else None
             wanted = dict.fromkeys([*filter(None, [cause]), *reversed(before), *ran])
             frames = self._frames([*wanted][:MOST_SAVED_FRAMES])
         room, kept = MOST_SAVED_ELEMENTS, frames[:1]

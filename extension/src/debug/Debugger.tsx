@@ -33,7 +33,7 @@ export function DebugStrip({ debug, send, selection, onSelect }: DebugProps) {
   const [steps, setSteps] = useState("100");
   const [inf, setInf] = useState(false);
   if (!debug?.active) return null;
-  const { busy, order, ran = 0, step = 0, at } = debug;
+  const { busy, order, ran = 0, step = 0 } = debug;
   const done = ran === order?.length;
   const find = (reset: boolean) =>
     send({ type: "debug_find_nan", steps: Number(steps), inf, reset });
@@ -57,9 +57,7 @@ export function DebugStrip({ debug, send, selection, onSelect }: DebugProps) {
         icon="step"
         label="Next node"
         disabled={atTheEnd}
-        onClick={() =>
-          after === undefined ? send({ type: "debug_step" }) : onSelect([after])
-        }
+        onClick={() => (after === undefined ? send({ type: "debug_step" }) : onSelect([after]))}
       />
       {live && (
         <>
@@ -134,7 +132,6 @@ function Shown(props: DebugProps & { debug: DebugDocument }) {
   useEffect(() => {
     if (missing) send({ type: "debug_frame", node: name! });
   }, [missing, name, moves, send]);
-  const distance = ahead ? `This is ${count(ahead, "step")} ahead of the session, which is unchanged.` : "";
   return (
     <section className="wb-panel wb-debug" aria-label="Debugged node">
       {problem && <Alert>{problem}</Alert>}
@@ -149,26 +146,31 @@ function Shown(props: DebugProps & { debug: DebugDocument }) {
           <Breakpoint node={name} {...props} />
         </div>
       )}
-      {frame ? (
-        <Tensors frame={frame} {...props} />
-      ) : (
-        <Empty>
-          {!order
-            ? "Press Next node to go through the next step, or select a node and give it a breakpoint. The debugger works on copies of the variables, so it changes nothing."
-            : name === undefined
-              ? "Press Next node."
-              : position < 0
-                ? "This step does not need that node."
-                : !hasRun
-                  ? `It has yet to run.${live ? " Give it a breakpoint, and press Continue." : ""}`
-                  : live
-                    ? "Its tensors are not at hand. To see them, give it a breakpoint and go back to the first node."
-                    : "Its tensors were not saved."}
-        </Empty>
+      {frame ? <Tensors frame={frame} {...props} /> : <Empty>{whyEmpty(debug, name, live)}</Empty>}
+      {!!ahead && (
+        <p className="wb-muted">
+          This is {count(ahead, "step")} ahead of the session, which is unchanged.
+        </p>
       )}
-      {distance && <p className="wb-muted">{distance}</p>}
     </section>
   );
+}
+
+function whyEmpty({ order, ran = 0 }: DebugDocument, name: string | undefined, live: boolean) {
+  if (!order)
+    return (
+      "Press Next node to go through the next step, or select a node and give it a breakpoint. " +
+      "The debugger works on copies of the variables, so it changes nothing."
+    );
+  if (name === undefined) return "Press Next node.";
+  if (!order.includes(name)) return "This step does not need that node.";
+  if (order.indexOf(name) >= ran)
+    return live
+      ? "It has yet to run. Give it a breakpoint, and press Continue."
+      : "It had not run.";
+  return live
+    ? "Its tensors are not at hand. Give it a breakpoint, and go back to the first node."
+    : "Its tensors were not saved.";
 }
 
 function Heading({ name, frame }: { name: string; frame?: DebugFrame }) {

@@ -87,7 +87,7 @@ function colourOf(level: number): string {
 }
 
 /** One path for each letter, since there are far fewer letters than cells. */
-export function pathsOf(rows: string[]): Map<string, string> {
+function pathsOf(rows: string[]): Map<string, string> {
   const paths = new Map<string, string>();
   rows.forEach((row, y) =>
     [...row].forEach((letter, x) =>
@@ -107,7 +107,7 @@ function HeatMap({ heat: { rows, scale, levels } }: { heat: Heat }) {
         aria-label={`Heat map, from ${scale[0]} to ${scale[1]}`}
         viewBox={`0 0 ${rows[0]!.length} ${rows.length}`}
         preserveAspectRatio="none"
-        height={Math.min(132, Math.max(36, 16 * rows.length))}
+        height={Math.min(120, Math.max(36, 16 * rows.length))}
       >
         {[...paths].map(
           ([letter, d]) =>

@@ -5,7 +5,7 @@ import type { DebugDocument } from "./documents";
 
 type Tags = Map<string, string[]>;
 
-export function withDebugTags(tags: Tags, debug: DebugDocument | undefined): Tags {
+function withDebugTags(tags: Tags, debug: DebugDocument | undefined): Tags {
   if (!debug?.active) return tags;
   const { order = [], ran = 0, at, breakpoints = [], nan = [], infinite = [] } = debug;
   const all = new Map(tags);

@@ -22,7 +22,7 @@ from workbench.runtime.debugging.memory import Memory
 from workbench.runtime.executor import Executor
 
 MAX_STEPS = 1_000_000
-Condition = Callable[[Any], object]
+Condition = Callable[[Any], Any]
 
 
 class Debugger:
@@ -56,6 +56,7 @@ class Debugger:
         self._breakpoints: dict[str, Condition | None] = {}
         self._step = 0
         self._note = ""
+        self._reported: set[str] = set()  # a harmless NaN is made again in every step
         self._begin_step()
         # For the Workbench.
         self._fed_back: Mapping[int, int] = {}
@@ -128,7 +129,8 @@ class Debugger:
                 frame, when = self._stop_at(self._frame(node)), self._breakpoints[node.name]
                 if when is None or np.any(when(frame.value)):
                     return frame
-        return self._stop_at_the_latest("")
+        self._stop_at_the_latest("")
+        return None
 
     def find_nan(self, *, steps: int = 1, inf: bool = False) -> Frame | None:
         """Stop at the first node that makes a NaN from inputs that have none, or give None.
@@ -145,13 +147,13 @@ class Debugger:
                     if self._makes(node, flaw) and node.name not in self._reported:
                         self._reported.add(node.name)
                         return self._stop_at(self._diagnosed(node, flaw))
-        if self._interrupted():
-            return self._stop_at_the_latest("The search was stopped.")
         count = self._step - first_step + 1
-        return self._stop_at_the_latest(
+        note = (
             f"No {'other ' * found_before}node made a NaN{' or an infinity' * inf} in "
             f"{'this step' if count == 1 else f'{count:,} steps'}."
         )
+        self._stop_at_the_latest("The search was stopped." if self._interrupted() else note)
+        return None
 
     def frame(self, node: Any) -> Frame:
         """Any node's inputs and outputs in this step. If it has yet to run, this runs up to it."""
@@ -194,7 +196,6 @@ class Debugger:
     def _begin_step(self) -> None:
         self._memory = Memory(self._order, self._interpreter.fetched.values())
         self._flaws: dict[str, Flaw] = {}  # of each node that has run, in order
-        self._reported: set[str] = set()
         self._current: Frame | None = None
 
     def _onwards(self, steps: int) -> Iterator[Node]:

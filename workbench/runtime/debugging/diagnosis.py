@@ -17,13 +17,12 @@ class Flaw(Flag):
     INFINITY = auto()
 
 
-_NEGATIVE = "Keep its input from going below 0, as with np.maximum."
 _ZERO = "Add a small number to the divisor."
 _ADVICE = {
-    **dict.fromkeys(("Sqrt", "Rsqrt"), _NEGATIVE),
-    "Log": "Keep its input above 0, as with np.maximum(x, 1e-12).",
+    "Sqrt": "Keep its input from going below 0, as with np.maximum(x, 0).",
+    **dict.fromkeys(("Log", "Rsqrt"), "Keep its input above 0, as with np.maximum(x, 1e-12)."),
     "Log1p": "Keep its input above -1.",
-    **dict.fromkeys(("RealDiv", "Div", "FloorDiv", "FloorMod", "Reciprocal"), _ZERO),
+    **dict.fromkeys(("RealDiv", "Div", "FloorDiv", "FloorMod", "Reciprocal", "Inv"), _ZERO),
     **dict.fromkeys(("Acos", "Asin", "Atanh"), "Keep its input within -1 and 1, as with np.clip."),
 }
 _OVERFLOW = {"Exp": "Subtract the largest value first, as wb.softmax does."}
@@ -43,7 +42,8 @@ def flaws_of(values: Sequence[Array]) -> Flaw:
 
 
 def is_element_wise(node: Node) -> bool:
-    return OPS[node.op].takes_out or node.op == "Cast"
+    """Whether its inputs line up by NumPy's broadcasting. A bias may lie along another axis."""
+    return node.op == "Cast" or (OPS[node.op].takes_out and node.op != "BiasAdd")
 
 
 def diagnose(
@@ -58,7 +58,7 @@ def diagnose(
     extent = f" in {np.count_nonzero(marks):,} of {output.size:,} elements" * (output.size > 1)
     where = f", first at {list(index)}" * (output.size > 1)
     if not inputs:
-        return _of_a_source(node, f"{word}{extent}{where}"), index, []
+        return _of_a_source(node, f"{word}{extent}{where}", flaw), index, []
 
     text = f"{node.op} {node.name!r} made {word}{extent}{where}"
     if is_element_wise(node):
@@ -71,13 +71,13 @@ def diagnose(
     return " ".join(filter(None, [f"{text}.", _advice(node, inputs, output, flaw)])), index, []
 
 
-def _of_a_source(node: Node, what: str) -> str:
+def _of_a_source(node: Node, what: str, flaw: Flaw) -> str:
     if node.op == "_Arg":
         return f"The feed for {node.origins[0]!r} already holds {what}. Check the data."
     if node.op in VARIABLES:
         return (
             f"The variable {node.name!r} already holds {what}. If an earlier step put it there, "
-            "reset the session and search over several steps."
+            f"search several steps from the start{', for infinities too' * (flaw is Flaw.INFINITY)}."
         )
     return f"{node.op} {node.name!r} holds {what}."
 
