@@ -11,10 +11,14 @@ from tests.support.arrays import assert_same
 from workbench.graph.shapes import compatible
 from workbench.ops.registry import OPS
 
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# TensorFlow turns oneDNN on for some processors, and then gives an empty convolution its input's
+# shape. The oracle is TensorFlow's own kernels, on every machine.
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+
 
 def tensorflow():
     """TensorFlow, or a skip. With WORKBENCH_REQUIRE_PEERS=1, a failure instead."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if os.environ.get("WORKBENCH_REQUIRE_PEERS") == "1":
         return __import__("tensorflow")
     return pytest.importorskip("tensorflow", reason="TensorFlow, the oracle, is not installed")
