@@ -122,3 +122,34 @@ def test_without_scripts_a_page_shows_its_picture(open_page, session):
     page = open_page(session.graph, java_script_enabled=False)
     expect(page.get_by_role("img", name="A graph of 3 nodes.")).to_contain_text(MARKUP)
     expect(page.get_by_role("button", name="Dark theme")).to_be_hidden()
+
+
+def test_one_slider_moves_every_view_and_any_run_can_be_compared(open_page):
+    with wb.Graph() as g:
+        x = wb.placeholder("float64", (), name="x")
+        y = wb.op("AddV2", x, x, name="y")
+    bench = wb.Workbench(g, feeds={x: 1})
+    bench.feed_back(y, into=x)
+    for device in ("cpu:0", "gpu:0", "cpu:0"):
+        g.place(y, device)
+        bench.run(6, wait=True)
+    page = open_page(bench)
+    bench.close()
+    panel, slider = page.get_by_role("tabpanel"), page.get_by_role("slider")
+
+    slider.fill("13")
+    expect(panel.get_by_text("step 13", exact=True)).to_be_visible()
+    page.get_by_role("tab", name="Values").click()
+    expect(panel.locator(".wb-scalar")).to_have_text(str(2**14))
+    expect(panel.locator(".shapelayer path")).to_have_count(1)
+    slider.press("Home")
+    card(page, "y").click()
+    expect(page.locator(".wb-scalar")).to_have_text(["2", "2"])  # also in the side panel
+    page.get_by_role("tab", name="Memory").click()
+    expect(panel.get_by_role("note")).to_contain_text("This is step 12.")
+
+    page.get_by_role("tab", name="Compare").click()
+    changes = panel.get_by_role("list", name="What changed")
+    expect(changes).to_contain_text("y moved from GPU:0")
+    panel.get_by_label("Run before the change").select_option("1")
+    expect(changes).to_have_text("No node, device or option changed.")

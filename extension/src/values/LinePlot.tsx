@@ -21,7 +21,15 @@ interface LinePlotProps {
 const COLOURS = ["#8a6fdf", "#1fa89a", "#d9667f", "#8a8f98", "#a3a320", "#b07a55"];
 
 const NARROW = 340;
-const LEGEND_ABOVE = { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom", xref: "container", font: { size: 10 } } as const;
+const LEGEND_ABOVE = {
+  orientation: "h",
+  x: 1,
+  xanchor: "right",
+  y: 1,
+  yanchor: "bottom",
+  xref: "container",
+  font: { size: 10 },
+} as const;
 const MARK = { type: "line", yref: "paper", y0: 0, y1: 1, line: { width: 1.5 } } as const;
 
 /** Plotly reads a subset of HTML in names. */
