@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import workbench as wb
+from tests.support import ailing_graphs
 
 pytestmark = pytest.mark.browser
 
@@ -153,3 +154,14 @@ def test_one_slider_moves_every_view_and_any_run_can_be_compared(open_page):
     expect(changes).to_contain_text("y moved from GPU:0")
     panel.get_by_label("Run before the change").select_option("1")
     expect(changes).to_have_text("No node, device or option changed.")
+
+
+def test_a_page_shows_a_findings_evidence_but_offers_no_fix(open_page):
+    case = ailing_graphs.bounce()
+    page = open_page(case.session().trace(case.fetch, case.feeds, steps=5))
+    page.get_by_role("tab", name="Findings").click()
+    finding = page.get_by_role("tabpanel").get_by_role("listitem")
+    expect(finding).to_contain_text("Fix: Move 'Tanh' to GPU:0.")
+    expect(finding.get_by_role("button")).to_have_text(["Show the evidence"])
+    finding.get_by_role("button").click()
+    expect(page.locator(".wb-bar:not(.wb-dimmed-bar)")).to_have_count(3)

@@ -206,3 +206,16 @@ def test_a_variable_on_the_host_and_its_update_are_no_round_trip():
             halved = w / 2
         update = wb.assign(w, halved)
     assert kinds(wb.Session(graph, emulate=True).trace(update, steps=4)) == []
+
+
+def test_a_move_takes_along_the_nodes_that_passes_removed():
+    with wb.Graph() as graph, wb.device("gpu:0"):
+        a = -wb.placeholder("float32", (4,), name="x")
+        with wb.device("cpu:0"):
+            b = wb.identity(a + np.sqrt(wb.constant(normal(4) ** 2))) * 1
+            wb.op("Exp", b, name="unfetched")
+        wb.op("Neg", b, name="y")
+    session, feeds = wb.Session(graph, emulate=True), {"x": normal(4)}
+    only("bounce", session.trace("y", feeds, steps=4)).fix.apply(session)
+    assert [copy.tensor for copy in session.explain("y", feeds).copies] == ["x:0", "y:0"]
+    assert graph["unfetched"].device == "/device:CPU:0"

@@ -148,5 +148,5 @@ def _finding(trips: list[_Trip], profile: Profile) -> Finding:
         saved_ns / profile.work_ns,
         names,
         evidence([*copies, *island]),
-        None if stuck else move(listed(names), profile.with_own_constants(island), home),
+        None if stuck else move(listed(names), profile.moving_with(island), home),
     )

@@ -22,7 +22,7 @@ class Finding:
     """What happens, in a sentence."""
     advice: str
     cost_ns: int
-    """About what the fix would save in a step, at best."""
+    """An estimate of what the fix would save in a step."""
     share: float
     """That, as a part of the time that a step's ops, copies and compilations take together."""
     nodes: tuple[str, ...]

@@ -46,7 +46,7 @@ def idle_devices(profile: Profile) -> Iterator[Finding]:
             gain / profile.work_ns,
             names,
             evidence(moved),
-            move(listed(names), profile.with_own_constants(moved), idle),
+            move(listed(names), profile.moving_with(moved), idle),
         )
 
 

@@ -12,6 +12,7 @@ from workbench.graph.node import Node, producer, spec_of, tensor_name
 from workbench.ops.registry import OPS
 from workbench.ops.variables import VARIABLES
 from workbench.passes.colocation import colocation_groups
+from workbench.passes.walks import ancestors
 from workbench.trace.span import Span
 
 LEAST_SHARE = 0.1
@@ -28,6 +29,8 @@ class Work:
     """One for each step."""
     inputs: list["Flow"] = field(default_factory=list)
     outputs: list["Flow"] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    """The user's nodes that only pass its result on, and so did not run."""
 
     def __post_init__(self) -> None:
         self.last = self.spans[-1]
@@ -104,14 +107,16 @@ class Profile:
                 return False
         return True
 
-    def with_own_constants(self, works: Iterable[Work]) -> list[str]:
-        """Their nodes, and the constants that would otherwise stay behind and be copied."""
+    def moving_with(self, works: Sequence[Work]) -> list[str]:
+        """Their nodes, and those that did not run but would, if left behind, cause copies.
+
+        These are their own constants, folded ones too, and what a pass removed after them.
+        """
         members = [node for work in works for node in self.members(work)]
         reads = Counter(producer(tensor) for node in members for tensor in {*node.data_inputs})
-        own = (name for name, count in reads.items() if count == self._readers[name])
-        pinned = [
-            name for name in own if self.nodes[name].op == "Const" and self.nodes[name].device
-        ]
+        unseen = [name for name, count in reads.items() if count == self._readers[name]]
+        unseen += [name for work in works for name in work.removed]
+        pinned = [name for name in unseen if name not in self.op_of and self.nodes[name].device]
         return [node.name for node in members] + pinned
 
     def _connect(self) -> None:
@@ -135,7 +140,11 @@ class Profile:
                 source.outputs.append(flow)
                 reader.inputs.append(flow)
 
+        ends = (*self.op_of, *(producer(fetch.last.name) for fetch in self.fetches))
+        needed = ancestors(self.nodes, [name for name in ends if name in self.nodes])
         for name, node in self.nodes.items():
+            if name not in needed:
+                continue
             reader = self.op_of.get(name)
             if (feed := fed.get(tensor_name(name))) is not None:
                 if reader is not None:  # a placeholder that asked for a device is copied there
@@ -143,7 +152,9 @@ class Profile:
                 continue
             sources = [*filter(None, map(origin, node.data_inputs))]
             if reader is None:
-                origins.update((name, source) for source in sources[:1])
+                if sources:
+                    origins[name] = sources[0]
+                    sources[0][1].removed.append(name)
                 continue
             awaited = [("", self.op_of[n]) for n in node.control_inputs if n in self.op_of]
             for tensor, source in sources + awaited:

@@ -1,6 +1,6 @@
 """A trace's findings as a document. `extension/src/findings/documents.ts` declares its fields."""
 
-from workbench.findings.finding import Findings
+from workbench.findings.finding import Finding, Findings
 from workbench.trace.trace import Trace
 from workbench.views._document import Document, document
 
@@ -20,7 +20,7 @@ def findings_document(findings: Findings, trace: Trace) -> Document:
                 "cost": finding.cost_ns,
                 "share": finding.share,
                 "timing": finding.timing,
-                "nodes": list(finding.nodes[:_MOST_EVIDENCE]),
+                "nodes": _involved(finding)[:_MOST_EVIDENCE],
                 "step": finding.spans[-1].step,
                 "spans": [
                     [span.start_ns - origin, span.duration_ns]
@@ -31,3 +31,8 @@ def findings_document(findings: Findings, trace: Trace) -> Document:
             for finding in findings
         ],
     )
+
+
+def _involved(finding: Finding) -> list[str]:
+    others = (name for span in finding.spans for name in span.nodes)
+    return list(dict.fromkeys([*finding.nodes, *others]))

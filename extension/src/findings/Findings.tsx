@@ -127,6 +127,11 @@ function Card({ finding, disabled, onFix }: CardProps) {
     openTab("Timeline");
   }
 
+  function applyFix() {
+    setHighlight(null); // the evidence is of a graph that is about to change
+    onFix?.();
+  }
+
   return (
     <li data-kind={kind}>
       <div className="wb-finding-cost">
@@ -144,7 +149,7 @@ function Card({ finding, disabled, onFix }: CardProps) {
         </p>
         <p>{advice}</p>
         <div className="wb-panel-tools">
-          {fix && onFix && <Button primary label={fix} disabled={disabled} onClick={onFix} />}
+          {fix && onFix && <Button primary label={fix} disabled={disabled} onClick={applyFix} />}
           <Button label="Show the evidence" onClick={showEvidence} />
           {fix && !onFix && <span>Fix: {fix}.</span>}
         </div>
