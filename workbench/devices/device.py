@@ -7,9 +7,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from workbench.devices import heap
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
 from workbench.ops.scoped import Manager
+
+heap.settle()
 
 
 class Event(Protocol):
