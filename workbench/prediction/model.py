@@ -1,6 +1,6 @@
 """The model of one step: the real passes, then prices for what they make, then a simulation."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -25,13 +25,12 @@ from workbench.prediction.gpus import AbsentGpu, GpuSpec
 from workbench.prediction.machine import Machine, machine
 from workbench.prediction.op_times import Measurements, OpTimes
 from workbench.prediction.prices import StepPrices, sized
-from workbench.prediction.result import Prediction
+from workbench.prediction.result import PredictedSpans, Prediction
 from workbench.prediction.schedule import is_card, step_ns, threads_of
 from workbench.prediction.simulation import Timed, simulate
 from workbench.runtime.arguments import feed_reader, read_foreign
 from workbench.runtime.executor import LocalExecutor
 from workbench.runtime.session import MAX_TRACED_STEPS, Feeds, Session, _as_dict
-from workbench.trace.span import Span
 from workbench.trace.trace import snapshot
 
 Placement = Mapping[Any, str | None] | None
@@ -88,11 +87,12 @@ class Model:
             _read(nodes, *fed) for fed in zip(self._request.feeds, feeds.values(), strict=True)
         ]
 
-        self._fed_shapes = {t: v.shape for t, v in zip(self._request.feeds, values, strict=True)}
+        fed = zip(self._request.feeds, values, strict=True)
+        self._fed = {tensor: TensorSpec(value.dtype, value.shape) for tensor, value in fed}
 
         kept = _kept.get(session) or _kept.setdefault(session, _Kept())
         structure = tuple((*node[:4], id(node.attrs)) for node in nodes.values())
-        key = structure, self._request, tuple(self._fed_shapes.values())
+        key = structure, self._request, tuple(self._fed.values())
         measurements = kept.steps[key] = kept.steps.pop(key, None) or Measurements(nodes)
         for stale in list(kept.steps)[:-_MOST_KEPT]:
             kept.steps.pop(stale, None)
@@ -134,10 +134,9 @@ class Model:
         nodes, lowering = self._lower(placement)
         timed, graph = self._simulate(nodes, lowering), Graph()
         graph._nodes, graph._file = dict(lowering.graph), self._graph._file
-        spans = _spans(timed)
-        used = {span.device for span in spans}
+        used = {node.device for node in nodes.values() if node.op != "Const"}
         prediction = Prediction(
-            _Repeated(spans, steps),
+            PredictedSpans(timed, steps, nodes, lowering, list(self._fed.values())),
             [device for device in self.devices if device in used],
             graph,
             step_ns=step_ns(timed),
@@ -145,7 +144,8 @@ class Model:
             gpu=self.gpu,
             assumptions=list(self._prices(nodes).assumptions(lowering)),
         )
-        prediction._fed_shapes = self._fed_shapes
+        prediction._fed_shapes = {t: spec.shape for t, spec in self._fed.items()}
+        prediction._session_devices = self.devices
         return prediction
 
     def op_ns(self, name: str, device: DeviceInfo) -> float:
@@ -229,27 +229,6 @@ class Model:
             if name in lowering.graph
             for origin in placed[name].origins
         }
-
-
-class _Repeated(NamedTuple):
-    spans: Sequence[Span]
-    steps: int
-
-    def __iter__(self) -> Iterator[Span]:
-        period = max((span.start_ns + span.duration_ns for span in self.spans), default=0)
-        for step in range(self.steps):
-            for span in self.spans:
-                yield span._replace(step=step, start_ns=span.start_ns + step * period)
-
-
-def _spans(timed: Sequence[Timed]) -> list[Span]:
-    spans = []
-    for job, start_ns, end_ns in timed:
-        if job.describe is not None:
-            span, start, end = job.describe(), round(start_ns), round(end_ns)
-            times = {"start_ns": start, "duration_ns": end - start, "nbytes": max(span.nbytes, 0)}
-            spans.append(span._replace(timing="predicted", **times))
-    return spans
 
 
 def _with_absent(devices: Sequence[DeviceInfo], gpu: GpuSpec) -> tuple[DeviceInfo, ...]:

@@ -2,15 +2,21 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from workbench._seam import reach
 from workbench.errors import InvalidArgumentError
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.graph import Graph
+from workbench.graph.node import TensorSpec, spec_of
+from workbench.passes.lowering import Lowering, Nodes
 from workbench.prediction.gpus import GpuSpec
 from workbench.prediction.scratch import extent_ns
+from workbench.prediction.simulation import Timed
+from workbench.runtime.ledger import Ledger
+from workbench.runtime.plan import write_programs
+from workbench.trace.record import StepRecord
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
 from workbench.trace.units import format_ns
@@ -59,6 +65,39 @@ class Prediction(Trace):
 
     def _repr_mimebundle_(self, **_: object) -> Any:
         return reach("trace_mimebundle")(self) | {"text/plain": str(self)}
+
+
+class PredictedSpans:
+    """The spans of a simulated step, put together when they are read, with their buffers."""
+
+    def __init__(
+        self,
+        timed: Sequence[Timed],
+        steps: int,
+        sized: Nodes,
+        lowering: Lowering,
+        fed: Sequence[TensorSpec],
+    ) -> None:
+        self._timed, self._steps, self._lowering, self._fed = timed, steps, lowering, fed
+        self._no_workspaces: dict[str, Any] = {
+            name: {tuple(spec_of(sized, tensor).shape for tensor in node.data_inputs): 0}
+            for name, node in sized.items()
+            if node.op == "_Cluster"
+        }
+
+    def __iter__(self) -> Iterator[Span]:
+        lowering, nodes = self._lowering, self._lowering.stages["partition"]
+        ledger = Ledger(nodes, write_programs(nodes, lowering), lowering, self._no_workspaces)
+        record = StepRecord(False, ledger.for_step(self._fed))
+        for job, start, end in self._timed:
+            if job.describe is not None:
+                span = job.describe()._replace(timing="predicted")
+                record.intervals.append((span, round(start), round(end), max(span.nbytes, 0)))
+        spans = list(record.spans(0))
+        period = max((end for _, _, end, _ in record.intervals), default=0)
+        yield from spans
+        for step in range(1, self._steps):
+            yield from (s._replace(step=step, start_ns=s.start_ns + step * period) for s in spans)
 
 
 def measured_step_ns(trace: Trace) -> float:

@@ -53,7 +53,12 @@ def warm_steps(plan: Plan, values: Sequence[Any]) -> list[list[Span]]:
             records.append(record)
         # The allocator takes some steps to stop asking the system for memory.
         records = records[min(1 + _SETTLING_STEPS, len(records) - _FEWEST_STEPS) :]
-    return [list(record.spans(step)) for step, record in enumerate(records) if record is not None]
+    steps = []
+    for step, record in enumerate(records):
+        assert record is not None
+        record.buffers = None  # only the times are wanted
+        steps.append(list(record.spans(step)))
+    return steps
 
 
 def extent_ns(spans: Sequence[Span]) -> int:
