@@ -46,3 +46,16 @@ def test_a_canvas_without_a_session_gives_a_tasks_device_the_same_colour(cluster
                 colours.append({d["name"]: d["colour"] for d in widget._graph_document["devices"]})
     asked, real = colours
     assert asked == {name: real[name] for name in ("task:0/CPU:0", "task:1/GPU:0")}
+
+
+def test_runs_on_tasks_are_compared(cluster, graph):
+    session = wb.Session(graph, cluster.target, gpus=1, emulate=True)
+    with session, closing(wb.Workbench(session=session)) as bench:
+        bench.run(2, wait=True)
+        graph.place("y", "/task:0/cpu:0")
+        bench.run(2, wait=True)
+    comparison = wb.compare(*bench.runs)
+    (change,) = comparison.changes
+    assert change.text == "y moved from task 1 GPU:0 (emulated) to task 0 CPU:0"
+    copies = {row.name: row.after_on for row in comparison.rows if row.kind == "copy"}
+    assert copies == {"x": (), "y": ()}

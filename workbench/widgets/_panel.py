@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, ClassVar
 
-from workbench.views._document import Document
+from workbench.views._document import Document, document
 
 if TYPE_CHECKING:
     from workbench.widgets._workbench import Workbench
@@ -23,8 +23,12 @@ class Panel:
     def __init__(self, bench: "Workbench") -> None:
         self.bench = bench
 
-    def show(self, document: Document) -> None:
-        setattr(self.bench, f"_{self.name}_document", document)
+    def blank(self) -> Document:
+        """Its document until it first shows one."""
+        return document()
+
+    def show(self, shown: Document) -> None:
+        setattr(self.bench, f"_{self.name}_document", shown)
 
     def graph_changed(self) -> None:
         """The step was planned again: after an edit, or a change of feeds, fetches or JIT."""

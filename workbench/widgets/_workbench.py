@@ -19,29 +19,32 @@ from workbench.runtime.session import Session
 from workbench.trace.runs import PastRun
 from workbench.trace.trace import Trace
 from workbench.views._answers import with_answers
-from workbench.views._code import code_document
 from workbench.views._document import Document, document
 from workbench.views._graph import graph_document
-from workbench.views._passes import passes_document
 from workbench.views._timeline import timeline_document
 from workbench.views._values import ValueHistory
 from workbench.widgets._background import Background, Debounce, Throttle
 from workbench.widgets._compare_panel import ComparePanel
+from workbench.widgets._compiler_panels import CodePanel, PassesPanel
 from workbench.widgets._debug_panel import DebugPanel
 from workbench.widgets._editing import EditingView
 from workbench.widgets._findings_panel import FindingsPanel
 from workbench.widgets._ops_panel import OpsPanel
 from workbench.widgets._panel import Panel
 from workbench.widgets._prediction_panel import PredictionPanel
+from workbench.widgets._roofline_panel import RooflinePanel
 from workbench.widgets._run import Run, Setup
 from workbench.widgets._signature import Signature
 from workbench.widgets._view import describe_error, require, synced_document
 
 _PANELS: list[type[Panel]] = [
     # Their hooks are called in this order.
+    PassesPanel,
+    CodePanel,
     ComparePanel,
     FindingsPanel,
     OpsPanel,
+    RooflinePanel,
     DebugPanel,
     PredictionPanel,
 ]
@@ -70,6 +73,7 @@ class Workbench(EditingView):
     _progress_document = synced_document()
     _timeline_document = synced_document()
     _values_document = synced_document()
+    _roofline_document = synced_document()
     _ops_document = synced_document()
     _findings_document = synced_document()
     _passes_document = synced_document()
@@ -103,13 +107,8 @@ class Workbench(EditingView):
         self._explained = self._setup()
         self._revision = 0  # counts explanations, so that an open tab knows when to ask again
         self._panels = [kind(self) for kind in _PANELS]
-        blank = {f"_{panel.name}_document": document() for panel in self._panels}
-        super().__init__(
-            "workbench",
-            _passes_document=passes_document(),
-            _code_document=code_document(),
-            **blank,
-        )
+        blanks = {f"_{panel.name}_document": panel.blank() for panel in self._panels}
+        super().__init__("workbench", **blanks)
         self._draw_graph()
         self._draw_results()
         self._stop_watching = self._graph.watch(Debounce(self._catch_up))
@@ -262,15 +261,6 @@ class Workbench(EditingView):
     def _on_jit(self, on: bool) -> None:
         self._session.jit = on
         self._draw_graph()
-
-    # Documents that are made only while their tab is open.
-
-    def _answer_passes(self, stage: str | None) -> None:
-        devices = self._session.devices
-        self._passes_document = passes_document(self._graph, devices, self._explanation, stage)
-
-    def _answer_code(self, cluster: str | None, form: str) -> None:
-        self._code_document = code_document(self._explanation, cluster, form, graph=self._graph)
 
     def _snapshot(self) -> Document:
         drawn = super()._snapshot()

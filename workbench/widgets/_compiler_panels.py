@@ -1,0 +1,27 @@
+"""The Passes and Code tabs, whose documents are made only while they are open."""
+
+from workbench.views._code import code_document
+from workbench.views._document import Document
+from workbench.views._passes import passes_document
+from workbench.widgets._panel import Panel
+
+
+class PassesPanel(Panel):
+    name = "passes"
+
+    def blank(self) -> Document:
+        return passes_document()
+
+    def answer_passes(self, stage: str | None) -> None:
+        bench = self.bench
+        self.show(passes_document(bench.graph, bench.session.devices, bench._explanation, stage))
+
+
+class CodePanel(Panel):
+    name = "code"
+
+    def blank(self) -> Document:
+        return code_document()
+
+    def answer_code(self, cluster: str | None, form: str) -> None:
+        self.show(code_document(self.bench._explanation, cluster, form, graph=self.bench.graph))
