@@ -18,6 +18,7 @@ ROOT = Path(__file__).parent.parent
         "docs/numpy.md",
         "docs/sharing.md",
         "docs/clusters.md",
+        "docs/debugging.md",
     ],
 )
 @pytest.mark.filterwarnings("error::workbench.errors.PlacementWarning")
