@@ -16,6 +16,7 @@ ROOT = Path(__file__).parent.parent
         "docs/compiler.md",
         "docs/devices.md",
         "docs/numpy.md",
+        "docs/profiling.md",
         "docs/sharing.md",
         "docs/clusters.md",
         "docs/debugging.md",
