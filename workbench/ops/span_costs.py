@@ -7,11 +7,10 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 
-from workbench.errors import WorkbenchError
-from workbench.graph.node import Node, TensorSpec, edge, producer, spec_of
+from workbench.graph.node import Node, TensorSpec, producer, spec_of
 from workbench.graph.shapes import Shape, is_known
 from workbench.ops.costs import Cost, fused_cost, node_cost
-from workbench.ops.inference import reinferred
+from workbench.ops.fed_shapes import with_shapes
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
 
@@ -48,26 +47,6 @@ def span_costs(trace: Trace) -> list[Cost | None]:
         else:
             costs.append(Cost(0, span.nbytes) if span.kind == "copy" and span.nbytes else None)
     return costs
-
-
-def with_shapes(graph: Mapping[str, Node], fed: Mapping[str, Shape]) -> Mapping[str, Node]:
-    """The graph with the shapes that follow from those of some tensors."""
-    nodes, changed = dict(graph), set[str]()
-    for name, node in graph.items():
-        shaped = node
-        if node.obstacle is None and not changed.isdisjoint(map(producer, node.data_inputs)):
-            try:
-                shaped = reinferred(node, nodes)
-            except WorkbenchError:  # a node that these feeds do not suit, and that did not run
-                continue
-        outputs = tuple(
-            spec._replace(shape=known) if (known := fed.get(edge(name, i))) is not None else spec
-            for i, spec in enumerate(shaped.outputs)
-        )
-        if outputs != node.outputs:
-            nodes[name] = node._replace(outputs=outputs)
-            changed.add(name)
-    return nodes
 
 
 def _fed_shape(graph: Mapping[str, Node], tensor: str, nbytes: int, trace: Trace) -> Shape:

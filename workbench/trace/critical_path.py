@@ -69,14 +69,16 @@ class CriticalPath(tuple[Span, ...]):
         return max(min(self.step_ns, self.work_ns) / shortest, 1) if shortest else 1
 
     def _verdict(self) -> str:
-        labels = {span.timing for span in self} - {"measured"}
-        labels |= {"cold" for span in self if span.cold}  # type: ignore[misc]
+        labels = {"cold" for span in self if span.cold}
+        labels |= {span.timing for span in self if span.timing != "measured"}
         note = f" ({', '.join(sorted(labels))})" if labels else ""
         gain = (
             f"More devices could make it at most {self.speedup:.1f} times as fast."
             if self.speedup >= _NO_GAIN
-            else "More devices would not help: only quicker ops or fewer copies would."
+            else "More devices would not help."
         )
+        if (rest := self.step_ns - self.work_ns) > self.step_ns / 4:
+            gain += f" At least {format_ns(rest)} went on launches and waits."
         return (
             f"The critical path takes {format_ns(self.duration_ns)} of step {self.step}'s "
             f"{format_ns(self.step_ns)}{note}. {gain}"

@@ -2,6 +2,7 @@
 
 import linecache
 from collections.abc import Callable
+from functools import cache
 from itertools import takewhile
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 By: TypeAlias = Literal["node", "op", "scope", "device", "line"]
 GROUPINGS: tuple[By, ...] = get_args(By)
 Namer: TypeAlias = Callable[[Span], str]
+_TOP = "(top level)"
 
 
 def namer(trace: "Trace", by: By) -> Namer:
@@ -26,7 +28,8 @@ def namer(trace: "Trace", by: By) -> Namer:
         case "op":
             return _op_type
         case "device":
-            return lambda span: where(span.device)
+            short = cache(where)
+            return lambda span: short(span.device)
         case "scope" if any(span.nodes for span in trace.spans) or not trace.spans:
             return _scope
         case "scope":
@@ -63,9 +66,11 @@ def _op_type(span: Span) -> str:
 
 def _scope(span: Span) -> str:
     """The innermost scope that holds all the span's nodes."""
+    if len(span.nodes) == 1:
+        return span.nodes[0].rpartition("/")[0] or _TOP
     levels = zip(*(node.split("/")[:-1] for node in span.nodes), strict=False)
     shared = takewhile(lambda names: len(set(names)) == 1, levels)
-    return "/".join(names[0] for names in shared) or "(top level)"
+    return "/".join(names[0] for names in shared) or _TOP
 
 
 def _line_namer(graph: Graph) -> Namer:
@@ -76,15 +81,17 @@ def _line_namer(graph: Graph) -> Namer:
             "Group by node or scope."
         )
 
-    def name(span: Span) -> str:
-        lines = sorted({sources[node] for node in span.nodes if node in sources})
-        if not lines:
-            return "(no source)"
-        (file, first), (last_file, last) = lines[0], lines[-1]
-        path = PurePath(file)
-        in_cell = path.parent.name.startswith("ipykernel_") or file.startswith("<")
-        place = "line " if in_cell else f"{path.name}:"
-        more = "" if len(lines) == 1 else f"-{last}" if file == last_file else " and elsewhere"
-        return f"{place}{first}{more}  {linecache.getline(file, first).strip()}".rstrip()
+    name = cache(_lines_text)
+    return lambda span: name(frozenset(sources[node] for node in span.nodes if node in sources))
 
-    return name
+
+def _lines_text(lines: frozenset[tuple[str, int]]) -> str:
+    """The first line's text tells apart the cells of a notebook, which have no names."""
+    if not lines:
+        return "(no source)"
+    (file, first), (last_file, last) = min(lines), max(lines)
+    path = PurePath(file)
+    in_cell = path.parent.name.startswith("ipykernel_") or file.startswith("<")
+    place = "line " if in_cell else f"{path.name}:"
+    more = "" if len(lines) == 1 else f"-{last}" if file == last_file else " and elsewhere"
+    return f"{place}{first}{more}  {linecache.getline(file, first).strip()}".rstrip()

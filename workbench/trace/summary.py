@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _ROWS_SHOWN = 30
 _LONGEST_NAME = 48  # a CUDA kernel's can have thousands of characters
 _FORMULA_MARKS = ("=", "+", "-", "@")
+_NO_WORK = ("wait", "annotation")
 _likeness = attrgetter("name", "kind", "device", "nodes", "cold", "timing", "op", "direction")
 
 
@@ -45,7 +46,7 @@ class Row(NamedTuple):
     spread_ns: float = 0
     """The interquartile range: the middle half of the calls differ by this much."""
     share: float | None = None
-    """Of the self time of all rows as warm or cold as this. None for a wait, which is no work."""
+    """Of the self time of all work as warm or cold as this. None for a wait or an annotation."""
     gb_per_s: float | None = None
     """Bytes read and written, over the time. None where they are not known, or there are none."""
     gflop_per_s: float | None = None
@@ -185,7 +186,8 @@ class Tally:
     """The time of those whose cost is known."""
 
 
-def tally(trace: "Trace") -> list[Tally]:
+def tally(trace: "Trace") -> tuple[list[Tally], list[Tally]]:
+    """Those of the warm steps, and those of the cold ones."""
     spans, tallies = trace.spans, dict[Hashable, Tally]()
     for span, own, cost in zip(spans, self_times(spans), reach("span_costs")(trace), strict=True):
         if (entry := tallies.get(key := _likeness(span))) is None:
@@ -196,28 +198,34 @@ def tally(trace: "Trace") -> list[Tally]:
             entry.flops += cost.flops
             entry.traffic += cost.nbytes
             entry.costed_ns += span.duration_ns
-    return list(tallies.values())
+    warm = [entry for entry in tallies.values() if not entry.spans[0].cold]
+    return warm, [entry for entry in tallies.values() if entry.spans[0].cold]
 
 
-def grouped(tallies: Sequence[Tally], name_of: Namer) -> list[tuple[Row, list[Tally]]]:
-    """The rows in their order, each with what it sums. Kinds, devices and timings never mix."""
-    groups: dict[tuple[Any, ...], list[Tally]] = {}
-    work = {False: 0, True: 0}
+def grouped(tallies: Sequence[Tally], name_of: Namer) -> list[tuple[str, list[Tally]]]:
+    """Each row's name and what it sums, by falling time. Kinds, devices and timings never mix."""
+    groups: dict[tuple[str, *tuple[object, ...]], list[Tally]] = {}
     for entry in tallies:
         span = entry.spans[0]
-        key = name_of(span), span.kind, span.device, span.timing, span.cold
-        groups.setdefault((*key, span.direction == "network"), []).append(entry)
-        work[span.cold] += entry.self_ns * (span.kind != "wait")
-    rows = [(_row(key[0], group, work[key[4]]), group) for key, group in groups.items()]
-    return sorted(rows, key=lambda pair: (pair[0].cold, -pair[0].self_ns))
+        key = name_of(span), span.kind, span.device, span.timing, span.direction == "network"
+        groups.setdefault(key, []).append(entry)
+    named = [(key[0], group) for key, group in groups.items()]
+    return sorted(named, key=lambda pair: -sum([entry.self_ns for entry in pair[1]]))
+
+
+def work_of(tallies: Sequence[Tally]) -> int:
+    return sum(entry.self_ns for entry in tallies if entry.spans[0].kind not in _NO_WORK)
 
 
 def summarize(trace: "Trace", by: By) -> Summary:
-    name_of = namer(trace, by)
-    return Summary(row for row, _ in grouped(tally(trace), name_of))
+    name_of, rows = namer(trace, by), list[Row]()
+    for tallies in tally(trace):
+        work_ns = work_of(tallies)
+        rows += [row_of(name, group, work_ns) for name, group in grouped(tallies, name_of)]
+    return Summary(rows)
 
 
-def _row(name: str, group: Sequence[Tally], work_ns: int) -> Row:
+def row_of(name: str, group: Sequence[Tally], work_ns: int) -> Row:
     spans = [span for entry in group for span in entry.spans]
     first, durations = spans[0], sorted([span.duration_ns for span in spans])
     own, costed = sum([e.self_ns for e in group]), sum([e.costed_ns for e in group])
@@ -235,7 +243,7 @@ def _row(name: str, group: Sequence[Tally], work_ns: int) -> Row:
         self_ns=own,
         network=first.direction == "network",
         spread_ns=_quantile(durations, 0.75) - _quantile(durations, 0.25),
-        share=None if first.kind == "wait" or not work_ns else own / work_ns,
+        share=None if first.kind in _NO_WORK or not work_ns else own / work_ns,
         gb_per_s=traffic / costed if traffic and costed else None,
         gflop_per_s=flops / costed if flops and costed else None,
         nodes=tuple(dict.fromkeys([node for entry in group for node in entry.spans[0].nodes])),

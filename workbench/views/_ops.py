@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from workbench.errors import FailedPreconditionError
 from workbench.trace.grouping import GROUPINGS, By, namer, where
-from workbench.trace.summary import Row, Tally, grouped, tally
+from workbench.trace.summary import Row, Tally, grouped, row_of, tally, work_of
 from workbench.trace.trace import Trace
 from workbench.views._document import Document, document
 from workbench.views._timeline import shown_kind
@@ -20,21 +20,21 @@ MOST_NAMES = 5000  # that one row selects, or that a path lights up
 def ops_document(trace: Trace) -> Document:
     if not trace.spans:
         return document()
-    tallies, names = tally(trace), dict[str, int]()
-    tables = {by: _table(trace, by, tallies, names) for by in GROUPINGS}
+    parts, names = tally(trace), dict[str, int]()
+    tables = {by: _table(trace, by, parts, names) for by in GROUPINGS}
     return document(tables=tables, path=_path(trace, names), names=list(names))
 
 
-def _table(trace: Trace, by: By, tallies: Sequence[Tally], names: dict[str, int]) -> Document:
+def _table(trace: Trace, by: By, parts: Sequence[list[Tally]], names: dict[str, int]) -> Document:
     try:
-        pairs = grouped(tallies, namer(trace, by))
+        name_of = namer(trace, by)
     except FailedPreconditionError as error:
         return {"refusal": str(error)}
     table: Document = {}
-    for cold, title in ((False, "warm"), (True, "cold")):
-        chosen = [(row, group) for row, group in pairs if row.cold == cold]
-        rows = [_row(row, group, by, names) for row, group in chosen[:MOST_ROWS]]
-        table[title] = {"rows": rows, "more": len(chosen) - len(rows)}
+    for title, tallies in zip(("warm", "cold"), parts, strict=True):
+        groups, work_ns = grouped(tallies, name_of), work_of(tallies)
+        rows = [_row(row_of(name, g, work_ns), g, by, names) for name, g in groups[:MOST_ROWS]]
+        table[title] = {"rows": rows, "more": len(groups) - len(rows)}
     return table
 
 

@@ -1,7 +1,7 @@
 /** The choice of what the cards' colours say, and its legend. */
 import { useMemo, useState } from "react";
 
-import type { GraphDocument } from "../documents";
+import type { GraphDocument, Step, TimelineDocument } from "../documents";
 import type { Links } from "../linked";
 import type { Drawing } from "./folding";
 import { amountsOf, FORMATS, heatOfCards, type Measure } from "./heat";
@@ -15,12 +15,16 @@ export function useHeat(graph: GraphDocument, { cardOf }: Drawing, links: Links 
   const step = by === "device" ? undefined : timeline?.steps[links!.stepIndex];
   const found = useMemo(() => {
     if (by === "device" || !timeline || !step) return null;
-    const timings = new Set(by === "time" ? timeline.activities.map(({ timing }) => timing) : []);
-    timings.delete("measured");
-    const notes = [...(step.cold && by === "time" ? ["cold"] : []), ...timings];
+    const notes = by === "time" ? notesOn(timeline, step) : [];
     return { ...heatOfCards(amountsOf(graph, timeline, step.step, by), cardOf, by), notes };
   }, [by, graph, timeline, step, cardOf]);
   return { by, choose, step, most: 0, notes: [], cards: null, ...found };
+}
+
+function notesOn({ activities }: TimelineDocument, { cold }: Step): string[] {
+  const timings = new Set(activities.filter(({ kind }) => kind === "op").map((op) => op.timing));
+  const partly = timings.delete("measured") ? "partly " : "";
+  return [...(cold ? ["cold"] : []), ...[...timings].map((timing) => partly + timing)];
 }
 
 type HeatProps = ReturnType<typeof useHeat>;

@@ -91,7 +91,6 @@ export function Card({ data }: NodeProps<CardNode>) {
         {flaw && !problem && !isPill(node) && !node.open && needs.length === 0 && (
           <i className="wb-tag-obstacle">{flaw}</i>
         )}
-        {heat?.label && !node.open && <i className="wb-tag-heat">{heat.label}</i>}
         {tags.map((tag) => (
           <i key={tag} data-tag={tag}>
             {tag}
@@ -99,6 +98,7 @@ export function Card({ data }: NodeProps<CardNode>) {
         ))}
         {outcome && !isPill(node) && !node.open && <i>{outcome}</i>}
       </span>
+      {heat?.label && !node.open && !isPill(node) && <i className="wb-heat-tag">{heat.label}</i>}
       {namesCluster && (
         <span className="wb-card-tags wb-cluster-tag">
           <i>{node.cluster}</i>

@@ -31,8 +31,9 @@ export function amountsOf(
   const amounts: Amount[] = [];
   spans.step.forEach((own, span) => {
     if (own !== step) return;
-    const { kind, name, nodes, nbytes } = activities[spans.activity[span]!]!;
-    const fused = !ops.has(name) && nodes.length > 1;
+    const { kind, name, nodes: origins, nbytes } = activities[spans.activity[span]!]!;
+    const nodes = ops.has(name) ? [name] : origins; // not those that were merged into it
+    const fused = nodes.length > 1;
     if (measure === "time") {
       if (kind === "op") amounts.push({ nodes, value: spans.duration[span]!, fused });
     } else if (kind === "feed" || (kind === "op" && !isView(graph, ops.get(name)))) {

@@ -20,8 +20,6 @@ interface OpsProps extends Selecting {
   send: Send;
 }
 
-const PATH = "Critical path";
-
 export function Ops({ ops, timeline, progress, send, selection, onSelect }: OpsProps) {
   const { live } = useContext(HostContext);
   const { highlight, setHighlight, openTab, pickStep } = useLinks()!;
@@ -59,10 +57,12 @@ export function Ops({ ops, timeline, progress, send, selection, onSelect }: OpsP
     openTab("Timeline");
   }
 
+  const showsPath = "verdict" in path && highlight?.label === path.verdict;
   function showPath() {
     if (!path || "refusal" in path) return;
-    if (highlight?.label === PATH) return setHighlight(null);
-    setHighlight({ label: PATH, ...spansOfPath(timeline, names, path) });
+    if (showsPath) return setHighlight(null);
+    onSelect([]);
+    setHighlight({ label: path.verdict, ...spansOfPath(timeline, names, path) });
     pickStep(path.step);
     openTab("Timeline");
   }
@@ -101,10 +101,10 @@ export function Ops({ ops, timeline, progress, send, selection, onSelect }: OpsP
         )}
         <span className="wb-spacer" />
         <Button
-          label={PATH}
+          label="Critical path"
           hint={"refusal" in path ? path.refusal : "Highlight it in the timeline and the graph"}
           disabled={"refusal" in path}
-          pressed={highlight?.label === PATH}
+          pressed={showsPath}
           onClick={showPath}
         />
         <Button

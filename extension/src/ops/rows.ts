@@ -30,7 +30,7 @@ export const COLUMNS: Column[] = [
   { field: "self", csv: "self_ns", title: "Self", hint: "Without the spans inside", format: time },
   { field: "median", csv: "median_ns", title: "Median", hint: "Of one call", format: time },
   { field: "spread", csv: "spread_ns", title: "Spread", hint: "The interquartile range of the calls", format: (n, row) => (row.calls > 1 ? time(n) : "") },
-  { field: "share", csv: "share", title: "Share", hint: "Of all work. A wait is no work", format: (n) => `${(100 * n).toFixed(1)}%` },
+  { field: "share", csv: "share", title: "Share", hint: "Of all work. A wait or an annotation is no work", format: (n) => `${(100 * n).toFixed(1)}%` },
   { field: "nbytes", csv: "nbytes", title: "Bytes", hint: "Produced or copied, by all calls", format: (n) => (n ? formatBytes(n) : "") },
   { field: "gbPerS", csv: "gb_per_s", title: "GB/s", hint: "Bytes read and written, over the time", format: rate },
   { field: "gflopPerS", csv: "gflop_per_s", title: "GFLOP/s", hint: "A multiply-add counts as two", format: rate },
