@@ -30,6 +30,7 @@ class FindingsPanel(Panel):
     def __init__(self, bench: "Workbench") -> None:
         super().__init__(bench)
         self._applied: _Applied | None = None
+        self._nodes: dict[str, Node] = {}  # as they were in the run
         self._forget()
 
     def graph_changed(self) -> None:
@@ -95,7 +96,7 @@ class FindingsPanel(Panel):
 
     def _forget(self) -> None:
         self._findings, self._document = Findings(), document()
-        self._nodes: dict[str, Node] = {}
+        self._nodes = {}
 
     def _draw(self) -> None:
         applied = self._applied and {"label": self._applied.label, "run": self._applied.run}
