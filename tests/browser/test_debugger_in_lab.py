@@ -1,5 +1,10 @@
+import json
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect
+
+from workbench.views._html import write_page
 
 pytestmark = pytest.mark.browser
 
@@ -48,3 +53,14 @@ def test_from_a_breakpoint_to_the_first_nan_and_on_to_a_page(lab, tmp_path):
         expect(page.get_by_label("Debugged node")).to_contain_text("x is fed")
         page.locator("[data-node=p]").click()
         expect(page.get_by_label("Tensor p")).to_contain_text("1 NaN")
+
+
+def test_a_debugger_saved_in_version_1_still_opens(shared_lab, tmp_path):
+    saved = (Path(__file__).parent / "fixtures/debugger_version_1.json").read_text()
+    write_page(json.loads(saved), path := tmp_path / "saved.html")
+    with shared_lab.page.context.browser.new_context(offline=True) as window:
+        page = window.new_page()
+        page.goto(path.as_uri())
+        expect(page.get_by_label("Tensor Sum").get_by_role("cell", name="inf")).to_be_visible()
+        page.get_by_role("button", name="Go to e").click()
+        expect(page.get_by_role("img", name="Heat map, from 0 to 100")).to_be_visible()

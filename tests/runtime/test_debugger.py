@@ -48,6 +48,7 @@ def test_stepping_shows_the_users_nodes_even_if_they_are_fused(where):
     ]
     assert frames[1].source[0] == __file__
     assert debugger.done
+    assert ("not on the server" in repr(debugger)) == (where == "remote")
     assert debugger.step() is None
     assert debugger.result["out"][0].tolist() == [-2, -4]
 

@@ -67,6 +67,14 @@ def test_a_nan_from_an_earlier_step_is_found_after_a_reset(bench, do):
     assert (shown["at"], shown["step"], shown["inherited"]) == ("root", 3, False)
 
 
+def test_a_reset_is_not_offered_for_a_nan_in_the_data(bench, do):
+    bench.feed_back(None, into="x")
+    bench._signature._give("x", np.nan)
+    bench.run(1, wait=True)
+    shown = do("debug_find_nan", steps=1, inf=False)
+    assert (shown["at"], shown["inherited"]) == ("x", False)
+
+
 def test_a_long_search_can_be_stopped(bench, do, press):
     do("feed", tensor="x", text="1e30")
     press(bench, "debug_find_nan", steps=1_000_000, inf=False)

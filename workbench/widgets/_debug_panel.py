@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from workbench.errors import FailedPreconditionError, ResourceExhaustedError
 from workbench.graph.dtypes import Array
+from workbench.ops.variables import VARIABLES
 from workbench.runtime.debugging.debugger import Debugger
 from workbench.runtime.debugging.diagnosis import Flaw
 from workbench.runtime.debugging.frame import Frame
@@ -42,6 +43,14 @@ class _Visit:
     first_step: int
     tensors: dict[tuple[int, str], Document] = field(default_factory=dict)
     """Those that have been summarised, by step and name."""
+
+    def is_at_an_earlier_steps_nan(self) -> bool:
+        """Whether the search has stopped at something that a step of the session left behind."""
+        frame, debugger = self.debugger.current, self.debugger
+        if frame is None or frame._index is None or frame.step or not self.first_step:
+            return False
+        fed_back = {debugger._request.feeds[index] for index in debugger._fed_back}
+        return frame.op in VARIABLES or not fed_back.isdisjoint(frame.outputs)
 
     def summaries(self, frames: list[Frame]) -> list[Document]:
         shown = {(f.step, name): value for f in frames for name, value in shown_tensors(f).items()}
@@ -223,11 +232,9 @@ class DebugPanel(Panel):
             "ahead": debugger._step,
             "nan": [name for name, flaw in flaws if Flaw.NAN in flaw],
             "infinite": [name for name, flaw in flaws if flaw is Flaw.INFINITY],
-            "note": f"{debugger._note} {debugger._caveat()}".strip(),
-            # A NaN that comes into the step may have been made by one of the Workbench's own.
-            "inherited": bool(
-                current and current._index is not None and not current.inputs and visit.first_step
-            ),
+            "note": debugger._note,
+            "caveat": debugger._caveat(),
+            "inherited": visit.is_at_an_earlier_steps_nan(),
             **self._frames_document(visit, [current] if current else []),
         }
 

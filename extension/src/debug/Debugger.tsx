@@ -101,7 +101,7 @@ export function DebugStrip({ debug, send, selection, onSelect }: DebugProps) {
       )}
       <span className="wb-debug-status" role="status">
         {busy && <progress aria-label="The debugger is running" />}
-        {order && `Step ${step + 1}: ${ran.toLocaleString("en")} of ${count(order.length, "node")}`}
+        {order && `Step ${step}: ${ran.toLocaleString("en")} of ${count(order.length, "node")}`}
       </span>
     </div>
   );
@@ -123,7 +123,7 @@ export function DebugPanel(props: DebugProps) {
 function Shown(props: DebugProps & { debug: DebugDocument }) {
   const { debug, selection, send } = props;
   const { live } = useContext(HostContext);
-  const { order, ran = 0, frames, moves, busy, problem, note, ahead } = debug;
+  const { order, ran = 0, frames, moves, busy, problem, note, caveat, ahead } = debug;
   const name = shownNode(debug, selection);
   const frame = frames?.find(({ node }) => node === name);
   const position = order?.indexOf(name ?? "") ?? -1;
@@ -152,6 +152,7 @@ function Shown(props: DebugProps & { debug: DebugDocument }) {
           This is {count(ahead, "step")} ahead of the session, which is unchanged.
         </p>
       )}
+      {caveat && <p className="wb-note">{caveat}</p>}
     </section>
   );
 }

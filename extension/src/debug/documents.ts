@@ -62,6 +62,8 @@ export interface DebugDocument extends Versioned {
   nan?: string[];
   infinite?: string[];
   note?: string;
+  /** How this differs from the session's own step. */
+  caveat?: string;
   /** The NaN was there before the step began. */
   inherited?: boolean;
   frames?: DebugFrame[];

@@ -46,6 +46,7 @@ class Debugger:
     ) -> None:
         self._graph, self._request, self._fetches = graph, request, fetches
         self._interpreter = Interpreter(executor, request)
+        self._is_remote = bool(executor.target)
         self._nodes = self._interpreter.nodes
         self._order = list(self._nodes.values())
         self._args = {n.attrs["index"]: n for n in self._order if n.op == "_Arg"}
@@ -189,7 +190,11 @@ class Debugger:
 
     def _caveat(self) -> str:
         redrawn = self._interpreter.redrawn
-        return f"{redrawn[0]!r} draws other random numbers than the session's." if redrawn else ""
+        notes = ["This is computed here, and not on the server."] if self._is_remote else []
+        notes += [
+            f"{name!r} draws other random numbers than the session's." for name in redrawn[:1]
+        ]
+        return " ".join(notes)
 
     # Running.
 

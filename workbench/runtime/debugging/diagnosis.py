@@ -75,9 +75,10 @@ def _of_a_source(node: Node, what: str, flaw: Flaw) -> str:
     if node.op == "_Arg":
         return f"The feed for {node.origins[0]!r} already holds {what}. Check the data."
     if node.op in VARIABLES:
+        too = ", for infinities too" if flaw is Flaw.INFINITY else ""
         return (
             f"The variable {node.name!r} already holds {what}. If an earlier step put it there, "
-            f"search several steps from the start{', for infinities too' * (flaw is Flaw.INFINITY)}."
+            f"search several steps after a reset{too}."
         )
     return f"{node.op} {node.name!r} holds {what}."
 
