@@ -43,7 +43,10 @@ def bench():
 def test_a_graph_and_a_trace_carry_a_snapshot_and_a_picture():
     g = chain(2)
     trace = wb.Session(g).trace("n0", {"x": 1})
-    for value, kind, names in ((g, "canvas", {"graph"}), (trace, "trace", {"graph", "timeline"})):
+    for value, kind, names in (
+        (g, "canvas", {"graph"}),
+        (trace, "trace", {"graph", "timeline", "ops", "roofline", "findings"}),
+    ):
         data = value._repr_mimebundle_()
         snapshot = unpack(data)
         assert (snapshot["version"], snapshot["kind"], snapshot["omitted"]) == (1, kind, [])
