@@ -72,6 +72,21 @@ def test_a_move_costs_its_op_and_its_copies_but_not_the_wait_for_them():
 
 
 @pytest.mark.parametrize(
+    ("op", "wait", "doubt"),
+    [(900, 0, None), (200, 700, "explains 100 ns of the 800 ns"), (50, 900, "explains none of")],
+)
+def test_a_difference_that_no_work_explains_is_doubted(op, wait, doubt):
+    after = trace_of(work("a", op), work("b", wait, "wait"))
+    note = wb.compare(trace_of(work("a", 100)), after).notes[0]
+    assert doubt in note if doubt else "explains" not in note
+
+
+def test_a_difference_with_no_change_is_doubted():
+    before, after = (trace_of(work("a", ns), graph=wb.Graph()) for ns in (100, 900))
+    assert "what else the machine was doing" in wb.compare(before, after).notes[0]
+
+
+@pytest.mark.parametrize(
     ("times", "verdict"),
     [
         ([100, 101, 99, 100, 100], "within noise"),

@@ -107,7 +107,10 @@ def compare(a: Trace | PastRun, b: Trace | PastRun) -> Comparison:
     rows.sort(key=lambda row: (row.verdict == "within noise", -abs(row.change_ns)))
     changes = tuple(_with_costs(changes_between(first, second, rename), rows, second))
     verdict = judge(Band(*before[-3:]), Band(*after[-3:])) if enough else "too few steps"
-    notes = _notes(first, second, before, after, unexplained=not changes and verdict in _DIFFERENT)
+    notes = [*_caveats(first, second, before, after)]
+    if verdict in _DIFFERENT and "predicted" not in (before.timing, after.timing):
+        has_graphs = first.graph is not None and second.graph is not None
+        notes[:0] = _doubts(after.median_ns - before.median_ns, rows, has_graphs and not changes)
     old, new = first._peaks, second._peaks
     peaks = {d: (old.get(d, 0), new.get(d, 0)) for d in old | new} if old and new else {}
     return Comparison(before, after, verdict, changes, tuple(rows), peaks, tuple(notes))
@@ -204,7 +207,23 @@ def _with_costs(changes: list[Change], rows: list[Row], run: PastRun) -> Iterato
         yield change._replace(cost_ns=cost) if touched else change
 
 
-def _notes(a: PastRun, b: PastRun, before: Side, after: Side, unexplained: bool) -> Iterator[str]:
+def _doubts(change_ns: float, rows: list[Row], is_unchanged: bool) -> Iterator[str]:
+    """Said when a step differs by more than its changes explain."""
+    clear_ns = sum(row.change_ns for row in rows if row.verdict in _DIFFERENT)
+    if is_unchanged:
+        yield (
+            "The graph and its placement are the same. Look for the cause in the values fed, "
+            "the session's options, or what else the machine was doing."
+        )
+    elif clear_ns / change_ns < 0.5:
+        share = format_ns(abs(clear_ns)) if clear_ns / change_ns > 0 else "none"
+        yield (
+            f"Work that clearly changed explains {share} of the {format_ns(abs(change_ns))}. "
+            "The rest is waiting, overlap between devices, or a busy machine."
+        )
+
+
+def _caveats(a: PastRun, b: PastRun, before: Side, after: Side) -> Iterator[str]:
     if short := [side.label for side in (before, after) if not _is_enough(side)]:
         yield (
             f"Telling a change from noise takes {FEWEST_STEPS} warm steps, "
@@ -212,10 +231,5 @@ def _notes(a: PastRun, b: PastRun, before: Side, after: Side, unexplained: bool)
         )
     if a.graph is None or b.graph is None:
         yield "A trace with no graph cannot tell of edits. Spans with no node are matched by name."
-    elif unexplained and before.timing == after.timing != "predicted":
-        yield (
-            "The graph and its placement are the same. Look for the cause in the values fed, "
-            "the session's options, or what else the machine was doing."
-        )
     if "emulated" in (before.timing, after.timing):
         yield "An emulated GPU's times are the host's. They do not tell how a real one would do."

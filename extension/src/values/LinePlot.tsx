@@ -20,16 +20,6 @@ interface LinePlotProps {
 // Apart from the devices' colours, which mean a device wherever they appear.
 const COLOURS = ["#8a6fdf", "#1fa89a", "#d9667f", "#8a8f98", "#a3a320", "#b07a55"];
 
-const NARROW = 340;
-const LEGEND_ABOVE = {
-  orientation: "h",
-  x: 1,
-  xanchor: "right",
-  y: 1,
-  yanchor: "bottom",
-  xref: "container",
-  font: { size: 10 },
-} as const;
 const MARK = { type: "line", yref: "paper", y0: 0, y1: 1, line: { width: 1.5 } } as const;
 
 /** Plotly reads a subset of HTML in names. */
@@ -69,7 +59,7 @@ export function LinePlot(props: LinePlotProps) {
         uirevision: steps.at(-1), // a zoom outlasts a move of the mark, but not a new step
         shapes: isShown ? [{ ...MARK, x0: marked, x1: marked }] : [],
         showlegend: series.length > 1,
-        legend: width < NARROW ? LEGEND_ABOVE : { itemwidth: 30, y: 0.5 },
+        legend: { itemwidth: 30, y: 0.5 },
         xaxis: {
           title: { text: "step", standoff: 4 },
           showgrid: false,

@@ -15,7 +15,7 @@ export function LinkNotes() {
         </p>
       )}
       {highlight && (
-        <p className="wb-link-note" role="note">
+        <p className="wb-link-note wb-highlight-note" role="note">
           <span>
             Highlighted: <b>{highlight.label}</b>
           </span>
