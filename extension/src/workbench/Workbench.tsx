@@ -31,6 +31,7 @@ import { Values } from "../values/Values";
 import { type AnalysisProps, analysisCounts, analysisTabs } from "./analyses";
 import type { Send } from "./commands";
 import { Inspector } from "./Inspector";
+import { Outdated } from "./Outdated";
 import { Tabs } from "./Tabs";
 import { Toolbar } from "./Toolbar";
 
@@ -66,7 +67,7 @@ function Parts(props: WorkbenchProps) {
   const { graph, signature, progress, timeline, values, selection, onSelect, send } = props;
   const { editor, palette } = props;
   const { live } = useContext(HostContext);
-  const { jit, revision, planned, outdated } = progress;
+  const { jit, revision, planned } = progress;
   const unplanned = !planned && (
     <Empty>
       There is no step to show.{" "}
@@ -115,11 +116,7 @@ function Parts(props: WorkbenchProps) {
             <Prediction prediction={props.prediction} {...{ progress, send }} {...selecting}>
               {(leastLength) => (
                 <>
-                  {outdated && !progress.running && (
-                    <p className="wb-outdated" role="status">
-                      This run is from before {outdated}. Press Step or Run to see the difference.
-                    </p>
-                  )}
+                  <Outdated progress={progress} />
                   <Timeline
                     timeline={timeline}
                     empty={
