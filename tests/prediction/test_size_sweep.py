@@ -27,7 +27,8 @@ def sweep_of(cpu, gpu):
         ((400, 400, 400, 400), 20, "beats CPU from a size of about 20."),
         ((1, 400, 400, 400), 20, "beats CPU from a size of about 20."),
         ((1, 1, 1, 1), 1, "beats CPU at every size."),
-        ((1, 1, 1, 1e7), None, "does not beat CPU at size 1,000."),
+        ((1, 1, 1e3, 1e7), None, "beats CPU only below a size of about 320."),
+        ((1e7, 1e7, 1e7, 1e7), None, "does not beat CPU at size 1,000."),
     ],
 )
 def test_the_crossover_is_where_a_lead_begins_that_lasts(gpu, size, words):
@@ -53,7 +54,8 @@ def test_a_gpu_loses_on_small_matrices_and_wins_on_large():
     times = wb.sweep(square, np.array([1024.0, 4, 4]), gpu=slow_to_start, progress=False, gpus=0)
     assert times.sizes == (4, 1024)
     assert 4 < times.crossover("custom GPU") < 1024
-    assert any("Nothing ran on the custom GPU" in line for line in times.assumptions)
+    assert "Nothing ran on the custom GPU" in repr(times)
+    assert "Nothing ran on the custom GPU" in times.figure().layout.annotations[0].text
 
 
 def test_each_curve_runs_where_it_says_and_is_labelled_so():

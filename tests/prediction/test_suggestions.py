@@ -110,6 +110,23 @@ def test_applying_is_one_step_to_undo_and_leaves_nothing_to_suggest():
     assert g["product"].device == ""
 
 
+def test_a_node_that_a_pass_removes_is_not_brought_back_by_a_request():
+    g, feeds = product_and_total()
+    with g:
+        same = wb.op("Mul", g.tensor("large"), 1.0, name="same")
+        wb.op("AddV2", wb.op("Min", same, [0]), g.tensor("one"), name="z")
+    with wb.Session(g, emulate=True) as session:
+        suggestion = session.suggest_placement("z", feeds, gpu=FAR_AWAY)
+        assert "same" not in suggestion.keys() | suggestion.reasons.keys()
+        assert suggestion.current_ns == session.predict("z", feeds, gpu=FAR_AWAY).step_ns
+        asked = session.predict("z", feeds, placement=suggestion, gpu=FAR_AWAY)
+        suggestion.apply()
+        assert (
+            suggestion.step_ns == asked.step_ns == session.predict("z", feeds, gpu=FAR_AWAY).step_ns
+        )
+        assert "does not run" in session.explain("z", feeds).placement["same"].reason
+
+
 def test_a_variable_moves_with_its_writer_and_keeps_its_value():
     with wb.Graph() as g:
         w = wb.variable(np.eye(300, dtype="f"), name="w")

@@ -65,12 +65,15 @@ class Sweep:
         sentences = []
         for name in others:
             size = self.crossover(name)
-            if size is None:
+            lost = self.crossover(first, name)
+            if size is None and lost in (None, self.sizes[0]):
                 outcome = f"does not beat {first} at size {self.sizes[-1]:,}"
+            elif size is None:
+                outcome = f"beats {first} only below a size of about {_roughly(lost)}"
             elif size == self.sizes[0]:
                 outcome = f"beats {first} at every size"
             else:
-                outcome = f"beats {first} from a size of about {float(f'{size:.2g}'):,.12g}"
+                outcome = f"beats {first} from a size of about {_roughly(size)}"
             sentences.append(f"{self._label(name)} {outcome}.")
         return sentences
 
@@ -79,8 +82,13 @@ class Sweep:
             [self._label(name), *map(format_ns, curve.times_ns)]
             for name, curve in self.curves.items()
         ]
+        assumed = [f"- {line}" for line in self.assumptions]
         aligned = [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
-        return "\n".join([*map("  ".join, zip(*aligned, strict=True)), *self._verdicts()])
+        return "\n".join([*map("  ".join, zip(*aligned, strict=True)), *self._verdicts(), *assumed])
 
     def _repr_mimebundle_(self, **_: object) -> Any:
         return reach("sweep_mimebundle")(self)
+
+
+def _roughly(size: float | None) -> str:
+    return f"{float(f'{size:.2g}'):,.12g}"

@@ -57,6 +57,14 @@ class _Problem:
         unit_of = {name: unit for unit, names in enumerate(self.units) for name in names}
         self.current = tuple(number[model.current[names[0]]] for names in self.units)
 
+        # Unplaced nodes that would not stay put if others moved, such as variables.
+        self.followers = {
+            node.name
+            for node in step
+            if node.name in unit_of and not node.device
+            if not node.data_inputs or self.current[unit_of[node.name]] != 0
+        }
+
         # The tensors that a placement can make cross, each with its producer and its readers.
         self.tensors: dict[str, tuple[int, list[int]]] = {}
         fed = set(feeds)
@@ -91,7 +99,7 @@ class _Problem:
             nonlocal simulated
             progress(min(simulated / planned, 1))
             simulated += 1
-            return self.model.step_ns(self.placement(layout))
+            return self.model.step_ns(self.requests(layout))
 
         times = search(self.space, time, starts, budget)
         good_enough = min(times.values()) * (1 + _NEGLIGIBLE)
@@ -99,16 +107,19 @@ class _Problem:
             (layout for layout, ns in times.items() if ns <= good_enough),
             key=lambda layout: (len(self.moves(layout)), times[layout]),
         )
+        prediction = self.model.predict(requests := self.requests(best))
+        shown = prediction.placement.keys() | requests.keys()  # not what a pass removes
         return Suggestion(
-            self.placement(best),
+            {name: device for name, device in self.placement(best).items() if name in shown},
             self.moves(best),
-            self.model.predict(self.placement(best)),
+            prediction,
             times[self.current],
             {name: times[layout] for name, layout in obvious.items()},
-            self.groups(best, times),
+            self.groups(best, times, shown),
             len(times),
             len(times) == self.space.size,
             _graph=graph,
+            _requests=requests,
         )
 
     def placement(self, layout: Layout) -> dict[str, str]:
@@ -122,6 +133,12 @@ class _Problem:
             if at != now
             for name in nodes
         }
+
+    def requests(self, layout: Layout) -> dict[str, str]:
+        """The fewest that give `layout`, since passes leave alone a node that has a request."""
+        moves = self.moves(layout)
+        placement = self.placement(layout) if moves else {}
+        return {n: device for n, device in placement.items() if n in moves or n in self.followers}
 
     def work_ns(self, units: Iterable[int], device: int) -> float:
         """A GPU that is quicker than its launches waits for them."""
@@ -142,8 +159,14 @@ class _Problem:
             flows.append(Flow(*ends, there, back))
         return off_the_host(costs, flows)
 
-    def groups(self, best: Layout, times: dict[Layout, float]) -> tuple[Group, ...]:
-        pieces = [sorted(island) for island in islands(self.space, best)]
+    def groups(
+        self, best: Layout, times: dict[Layout, float], shown: set[str]
+    ) -> tuple[Group, ...]:
+        pieces = [
+            units
+            for island in islands(self.space, best)
+            if (units := [unit for unit in sorted(island) if shown.intersection(self.units[unit])])
+        ]
         pieces.sort(key=lambda units: -self.work_ns(units, 0))
         return tuple(
             Group(
@@ -165,7 +188,7 @@ class _Problem:
         if not rivals:
             return "No other device can run this."
         for rival in rivals.keys() - times.keys():
-            times[rival] = self.model.step_ns(self.placement(rival))
+            times[rival] = self.model.step_ns(self.requests(rival))
         rival = min(rivals, key=times.__getitem__)
         movable = [unit for unit in units if rival[unit] != here]
         ours, theirs = self.work_ns(movable, here), self.work_ns(movable, rivals[rival])
@@ -181,7 +204,7 @@ class _Problem:
             why += f"{format_bytes(added)} more"
         else:
             why = ", and here it runs while other work does"
-        return f"{work}{why}. With it there, a step would take {step}."
+        return f"{work}{why}. If it ran there, a step would take {step}."
 
     def copied(self, layout: Layout) -> int:
         """The bytes that cross between devices in a step."""

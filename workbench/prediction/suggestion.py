@@ -37,7 +37,7 @@ class Suggestion(Mapping[str, str]):
     """A mapping from node names to devices, which `predict(placement=...)` takes as it is."""
 
     placement: dict[str, str]
-    """Constants and feeds that nobody placed are left out: they follow the nodes that read them."""
+    """Left out are unplaced constants and feeds, which follow their readers, and what is folded."""
     moves: dict[str, str]
     """The part of `placement` that differs from where the nodes run now."""
     prediction: "Prediction"
@@ -51,6 +51,7 @@ class Suggestion(Mapping[str, str]):
     exhaustive: bool
     """Whether every placement was tried."""
     _graph: Graph = field(kw_only=True)
+    _requests: dict[str, str] = field(kw_only=True)
 
     @property
     def step_ns(self) -> float:
@@ -67,8 +68,10 @@ class Suggestion(Mapping[str, str]):
 
     @property
     def headline(self) -> str:
-        gpu = self.prediction.gpu
-        time = format_ns(self.step_ns) + (f" with the {gpu.name}" if gpu else "")
+        time, gpu = format_ns(self.step_ns), self.prediction.gpu
+        if gpu is not None:
+            is_used = any(device.type == "GPU" for device in self.prediction.devices)
+            time += f" {'with' if is_used else 'without'} the {gpu.name}"
         if not self.moves:
             return f"Leave every node where it is: a step is predicted to take {time}."
         return (
@@ -80,12 +83,10 @@ class Suggestion(Mapping[str, str]):
     def method(self) -> str:
         if not self.exhaustive:
             return f"{self.tried:,} placements were simulated. A quicker one may exist."
-        if self.tried == 1:
-            return (
-                "No node has another device to go to. Pass gpu='T4', 'A100' or 'H100' to plan "
-                "for a GPU that is not here."
-            )
-        return f"All {self.tried:,} placements were simulated."
+        if self.tried > 1:
+            return f"All {self.tried:,} placements were simulated."
+        hint = " Pass gpu='T4', 'A100' or 'H100' to plan for a GPU that is not here."
+        return "No node has another device to go to." + hint * (self.prediction.gpu is None)
 
     def apply(self) -> None:
         """Place the graph's nodes so. In a Workbench, one Undo takes all of it back."""
@@ -96,11 +97,8 @@ class Suggestion(Mapping[str, str]):
             )
 
         def place(draft: Draft) -> None:
-            for name, device in self.placement.items():
-                node, request = draft.node(name), str(as_request(device))
-                by_default = not node.device and node.data_inputs and request == "/device:CPU:0"
-                if node.device != request and (name in self.moves or not by_default):
-                    draft.put(node.on(request))
+            for name, device in self._requests.items():
+                draft.put(draft.node(name).on(str(as_request(device))))
 
         if self.moves:
             history_of(self._graph).edit(self._graph, "the suggested placement", place)

@@ -119,8 +119,8 @@ def lines_for(placements: Any, gpu: Any, devices: Iterable[DeviceInfo]) -> dict[
     for name, wish in placements.items():
         if not isinstance(wish, str | Mapping):
             raise InvalidArgumentError(
-                f"The placement {name!r} is of type {type(wish).__name__}. Give a device, a dict from "
-                "node names to devices, or 'suggested'."
+                f"The placement {name!r} is of type {type(wish).__name__}. Give a device, a dict "
+                "from node names to devices, or 'suggested'."
             )
         named = [wish] if isinstance(wish, str) else wish.values()
         may_use_gpu = wish == SUGGESTED or "GPU" in [as_request(device).type for device in named]

@@ -15,6 +15,7 @@ MOST_SPANS = 10_000
 def predicted_document(prediction: Prediction) -> Document:
     return {
         "time": prediction.step_ns,
+        "usesGpu": _uses_gpu(prediction),
         "assumptions": list(prediction.assumptions),
         "timeline": timeline_document(prediction) if len(prediction.spans) <= MOST_SPANS else None,
     }
@@ -23,7 +24,7 @@ def predicted_document(prediction: Prediction) -> Document:
 def measured_document(prediction: Prediction, trace: Trace) -> Document:
     """A prediction is of a warm step on its own devices, so only such a step gives it an error."""
     warm = len({span.step for span in trace.spans if not span.cold})
-    elsewhere = prediction.gpu is not None and any(d.type == "GPU" for d in prediction.devices)
+    elsewhere = prediction.gpu is not None and _uses_gpu(prediction)
     return {
         "time": measured_step_ns(trace),
         "warmSteps": warm,
@@ -77,9 +78,14 @@ def suggestion_html(suggestion: Suggestion) -> str:
         f"<div class='mathjax_ignore'><p><b>{escape(suggestion.headline)}</b></p>"
         + _table(("placement", "predicted", ""), bars)
         + _table(("device", "nodes", "why"), groups)
-        + f"<details><summary>{escape(suggestion.method)} Assumptions</summary>"
+        + f"<p>{escape(suggestion.method)}</p>"
+        "<details><summary>What the prediction assumes</summary>"
         f"<ul>{assumed}</ul></details></div>"
     )
+
+
+def _uses_gpu(trace: Trace) -> bool:
+    return any(device.type == "GPU" for device in trace.devices)
 
 
 def _bar(share: float, *, chosen: bool) -> str:

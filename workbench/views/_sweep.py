@@ -1,6 +1,8 @@
 """A sweep as a plotly figure, which a cell's output and the Workbench both draw."""
 
+import html
 import math
+import textwrap
 from typing import Any
 
 from workbench.prediction.curves import Sweep
@@ -12,6 +14,7 @@ _COLOURS = ("#2f8fdc", "#e69500", "#12a984", "#e0602b", "#8a6fdf", "#d9667f", "#
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "star", "cross")
 _DASHES = {"measured": "solid", "emulated": "dot", "predicted": "dash"}
 _MOST_TICKS = 14
+_LINE = 120  # letters; plotly wraps no text
 
 
 def sweep_figure(sweep: Sweep) -> Any:
@@ -38,10 +41,19 @@ def _titled(sweep: Sweep) -> Document:
     figure, verdicts = _figure(sweep), [*map(_text, sweep._verdicts())]
     top = 34 + 19 * len(verdicts)
     title = {"text": "<br>".join(verdicts), "font": {"size": 14}, "x": 0.01, "xanchor": "left"}
+    assumed = [
+        html.escape(line, quote=False)
+        for sentence in sweep.assumptions
+        for line in textwrap.wrap(sentence, _LINE)
+    ]
+    bottom = 50 + 15 * len(assumed)
+    note = {"xref": "paper", "x": 0, "yref": "paper", "y": 0, "yanchor": "top", "yshift": -46}
+    note |= {"text": "<br>".join(assumed), "align": "left", "font": {"size": 11}}
     figure["layout"] |= {
+        "annotations": [note | {"showarrow": False}] if assumed else [],
         "title": title | {"y": 1, "yanchor": "top", "pad": {"t": 24}},
-        "height": 320 + top,
-        "margin": figure["layout"]["margin"] | {"t": top},
+        "height": 270 + top + bottom,
+        "margin": figure["layout"]["margin"] | {"t": top, "b": bottom},
     }
     return figure
 

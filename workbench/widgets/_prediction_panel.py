@@ -202,7 +202,7 @@ class PredictionPanel(Panel):
         length = length if length in lengths else lengths[0]
         lines = lines_for(None, self._gpu, self.bench.session.devices)
         if any(node.device for node in step.graph):
-            lines["as placed"] = Line({}, self._gpu)
+            lines["As placed"] = Line({}, self._gpu)
         for share, sweep in sweep_axis(step, length, lines, _options_of(self.bench.session)):
             plot = sweep and sweep_document(sweep) | {"length": length, "lengths": lengths}
             report(share, sweep=plot)

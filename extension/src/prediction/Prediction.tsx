@@ -80,10 +80,11 @@ interface VerdictProps {
 }
 
 function Verdict({ predicted, measured, gpu, live }: VerdictProps) {
+  const idle = gpu !== null && !predicted.usesGpu;
   return (
     <>
       Predicted <b>{formatTime(predicted.time)}</b>
-      {gpu && ` with the ${gpu}`}
+      {gpu && !idle && ` with the ${gpu}`}
       {measured ? (
         <>
           , measured <b>{formatTime(measured.time)}</b>
@@ -96,6 +97,12 @@ function Verdict({ predicted, measured, gpu, live }: VerdictProps) {
         </>
       ) : (
         <>. {live && !gpu && <span className="wb-muted">Press Run to measure it.</span>}</>
+      )}
+      {idle && (
+        <span className="wb-muted">
+          {" "}
+          No node is on the {gpu}.{live && " Move some to the GPU, or press Suggest."}
+        </span>
       )}
     </>
   );

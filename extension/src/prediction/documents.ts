@@ -5,6 +5,7 @@ import type { Device, TimelineDocument, Versioned } from "../documents";
 
 export interface Predicted {
   time: number;
+  usesGpu: boolean;
   assumptions: string[];
   /** Null if it has too many spans to send. */
   timeline: TimelineDocument | null;

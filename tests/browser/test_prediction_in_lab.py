@@ -1,0 +1,44 @@
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+pytestmark = pytest.mark.browser
+
+GRAPH = """
+import workbench as wb, workbench.prediction.resizing
+workbench.prediction.resizing._MOST_BYTES = 1024
+with wb.Graph() as g:
+    x = wb.placeholder("float32", (8, 8), name="x")
+    wb.op("Tanh", wb.matmul(x, x, name="product"), name="y")
+wb.Workbench(g)
+"""
+
+
+def test_from_a_move_to_its_prediction_its_error_and_a_better_placement(lab):
+    lab.run(GRAPH)
+    bench = lab.view("workbench")
+    panel = bench.get_by_role("tabpanel")
+    predicted = panel.get_by_role("region", name="Predicted step")
+    bench.locator("[data-node=y]").click()
+    bench.get_by_role("button", name="Move to GPU:0").click()
+    expect(predicted.locator(".wb-bar[data-kind=copy]")).to_have_count(2)
+    expect(predicted).to_contain_text("predicted, not measured")
+
+    bench.get_by_role("button", name="Run", exact=True).click()
+    expect(panel).to_contain_text(re.compile(r"error [+−]?[\d,]+%\. Median of 49 warm steps"))
+    axes = panel.locator(".wb-timeline-surface")
+    above, below = (axis.locator(".wb-tick text") for axis in (axes.first, axes.last))
+    assert above.all_text_contents() == below.all_text_contents()
+
+    panel.get_by_label("GPU to predict for").select_option("H100")
+    expect(panel).to_contain_text("not the H100")
+    panel.get_by_role("button", name="Suggest").click()
+    expect(panel).to_contain_text("Move 1 node")
+    panel.get_by_role("button", name="Apply").click()
+    expect(panel).to_contain_text("No node is on the H100")
+    expect(predicted.locator(".wb-bar[data-kind=copy]")).to_have_count(0)
+
+    panel.get_by_role("button", name="Sweep").click()
+    expect(panel).to_contain_text("H100 (predicted) does not beat CPU:0 at size 16.")
+    expect(panel.locator(".legend")).to_contain_text("CPU:0 (measured)")
