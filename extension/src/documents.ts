@@ -3,6 +3,7 @@
  *
  * Every string in a document may come from a user, and is only ever shown as text.
  */
+import type { MemoryRecord } from "./memory/documents";
 
 import type { EditableNode } from "./editor/protocol";
 
@@ -185,6 +186,8 @@ export interface TimelineDocument extends Versioned {
     /** The span that queued each one, or -1. Absent if none was queued. */
     launch?: number[];
   };
+  /** Absent if the trace does not know its buffers, as another program's does not. */
+  memory?: MemoryRecord;
 }
 
 export interface Series {

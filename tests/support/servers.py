@@ -20,10 +20,9 @@ def server():
 @pytest.fixture(scope="session")
 def cluster():
     """The same over two worker processes. It has `target`, `server`, `backend` and `dask`."""
-    from workbench.distributed.tasks.backend import DaskBackend
-
     from workbench.distributed.local_dask import LocalDask
     from workbench.distributed.server import Server
+    from workbench.distributed.tasks.backend import DaskBackend
 
     with LocalDask(2) as dask:
         backend = DaskBackend(dask.client, gpus=0)

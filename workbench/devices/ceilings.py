@@ -42,7 +42,7 @@ class Ceilings(NamedTuple):
 def ceilings(device: DeviceInfo | None = None, *, refresh: bool = False) -> Ceilings:
     """Those of a device in this machine, by default its CPU. An emulated GPU has the CPU's.
 
-    The first call measures for about half a second, and the process keeps the answer.
+    The first call measures for about a third of a second, and the process keeps the answer.
     """
     is_card = device is not None and device.type == "GPU" and not device.emulated
     card = device.number if device is not None and is_card else None

@@ -31,7 +31,7 @@ from workbench.runtime.explanation import Explanation
 from workbench.runtime.plan import Plan
 from workbench.runtime.planner import warn_the_caller as warn_the_caller
 from workbench.trace.record import StepRecord
-from workbench.trace.span import Span
+from workbench.trace.span import Buffer, Span
 
 _GLANCE_SECONDS = 1
 
@@ -102,7 +102,7 @@ class RemoteExecutor:
         results = [own_copy(read_array(value)) if value.dtype else None for value in reply.value]
         if not traced:
             return results, None
-        spans, arrived, left = unpack(reply.answer, [Span])
+        spans, arrived, left = unpack(reply.answer, [Span, Buffer])
         # As NTP does, take the way there and the way back to be equally long.
         return results, _record(spans, (sent - arrived + answered - left) // 2)
 

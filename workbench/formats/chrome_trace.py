@@ -15,7 +15,7 @@ from workbench.formats._trace_events import Events, Slice
 from workbench.formats.atomic import write_atomically
 from workbench.graph.device_names import DeviceInfo
 from workbench.trace.foreign import ForeignDevice
-from workbench.trace.span import Span, Timing
+from workbench.trace.span import Buffer, Span, Timing
 from workbench.trace.trace import Trace
 
 VERSION = 1
@@ -32,6 +32,7 @@ _ARGS = {
     "direction": str,
 }
 """The fields of a span that travel as args, and their types in JSON."""
+_BUFFER = dict(zip(Buffer._fields, (int, str, str, int, str, list, bool, bool), strict=True))
 _TIMINGS = get_args(Timing)
 
 
@@ -40,6 +41,7 @@ def chrome_trace(trace: Trace) -> dict[str, Any]:
     pids = {device.name: pid for pid, device in enumerate(trace.devices, 1)}
     lanes = sorted({(span.device, span.lane) for span in trace.spans})
     tids = {lane: tid for tid, lane in enumerate(lanes, 1)}
+    buffers: dict[Buffer, int] = {}  # steps repeat theirs, so each is written once
     events: list[dict[str, Any]] = [
         {"ph": "M", "name": "process_name", "pid": pids[device], "args": {"name": device.label}}
         for device in trace.devices
@@ -57,7 +59,8 @@ def chrome_trace(trace: Trace) -> dict[str, Any]:
             "tid": tids[span.device, span.lane],
             "ts": (span.start_ns - origin) / 1000,
             "dur": span.duration_ns / 1000,
-            "args": {field: getattr(span, field) for field in _ARGS},
+            "args": {field: getattr(span, field) for field in _ARGS}
+            | {"buffers": [buffers.setdefault(b, len(buffers)) for b in span.buffers]},
         }
         for span in trace.spans
     ]
@@ -65,6 +68,7 @@ def chrome_trace(trace: Trace) -> dict[str, Any]:
         "version": VERSION,
         "origin_ns": origin,
         "devices": [{"pid": pids[device]} | _describe(device) for device in trace.devices],
+        "buffers": [buffer._asdict() for buffer in buffers],
         "graph": None if trace.graph is None else embed_graph(trace.graph),
     }
     return {"traceEvents": events, "displayTimeUnit": "ns", "workbench": ours}
@@ -86,8 +90,10 @@ def own_trace(raw_events: list[Any], ours: Any) -> Trace:
             )
         events, origin = Events(raw_events), _typed(ours["origin_ns"], int)
         devices = {str(entry["pid"]): _device(entry) for entry in ours["devices"]}
+        buffers = dict(enumerate(map(_buffer, ours.get("buffers", ()))))
+        lanes = events.thread_names
         spans = [
-            _span(piece, devices[piece.pid], events.thread_names[piece.pid, piece.tid], origin)
+            _span(piece, devices[piece.pid], lanes[piece.pid, piece.tid], origin, buffers)
             for piece in events.slices
         ]
     except (KeyError, TypeError) as error:
@@ -117,9 +123,19 @@ def _device(entry: Any) -> DeviceInfo:
     return ForeignDevice(name, label, kind, _typed(entry["number"], int))
 
 
-def _span(piece: Slice, device: DeviceInfo, lane: str, origin: int) -> Span:
+def _buffer(entry: Any) -> Buffer:
+    fields = {field: _typed(entry[field], kind) for field, kind in _BUFFER.items()}
+    if fields["nbytes"] < 0:
+        raise TypeError("a buffer has a negative size")
+    return Buffer(**fields | {"nodes": tuple(_typed(name, str) for name in fields["nodes"])})
+
+
+def _span(
+    piece: Slice, device: DeviceInfo, lane: str, origin: int, buffers: dict[int, Buffer]
+) -> Span:
     args = {field: _typed(piece.args[field], kind) for field, kind in _ARGS.items()}
     args["nodes"] = tuple(_typed(name, str) for name in args["nodes"])
+    args["buffers"] = tuple(buffers[index] for index in piece.args.get("buffers", ()))
     if args["timing"] not in _TIMINGS:
         raise TypeError(f"no timing is called {args['timing'][:40]!r}")
     args["start_ns"], args["duration_ns"] = origin + piece.start_ns, piece.duration_ns

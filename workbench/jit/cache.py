@@ -19,6 +19,9 @@ Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 
 
 class Executable(Protocol):
+    workspace: int
+    """The bytes that a run allocates besides its outputs."""
+
     def run(self, inputs: Sequence[Any]) -> list[Any] | None:
         """New arrays for the outputs. None means: run unfused."""
 
@@ -37,6 +40,8 @@ class CompiledCluster:
         self.compilations: deque[Compilation] = deque(maxlen=4)
         """The latest, for the traces of the steps that waited for them."""
         self.last_shapes: Shapes | None = None
+        self.workspaces: dict[Shapes, int] = {}
+        """Each compilation's, for traces, which may be read after its code is gone."""
         self._unfused, self._single = unfused, len(cluster.outputs) == 1
         self._executables: dict[Shapes, Executable | None] = {}
         self._runs = self._compiles = self._compile_us = 0
@@ -94,7 +99,7 @@ class CompiledCluster:
         self.compilations.append(compilation)
         microseconds = (compilation.end_ns - start) // 1000
         self._compiles, self._compile_us = compiles + 1, self._compile_us + microseconds
-        self.last_shapes = shapes
+        self.last_shapes, self.workspaces[shapes] = shapes, executable.workspace
         return executable, CompilationActivity(
             name, self._compiles, microseconds, self._compile_us, False, compilation.reason
         )

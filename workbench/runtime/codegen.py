@@ -279,7 +279,7 @@ class _Writer:
         code = f"{', '.join(results)} = {call}" if results else call
         if results and results[0] != node.name and node.op != "_Cluster":
             code += f"  # {node.name!a}"
-        slow = any(map(_is_large, (*inputs, *node.outputs)))
+        slow = any(map(is_large, (*inputs, *node.outputs)))
         if self.on_gpu:  # a launch checks and times itself
             self._add(node, code, None, results)
         else:
@@ -300,7 +300,7 @@ class _Writer:
 
     def _droppable(self, tensors: Iterable[str]) -> list[str]:
         names = self.program.identifiers
-        return [names[t] for t in tensors if t in self.locals and _is_large(self.specs[t])]
+        return [names[t] for t in tensors if t in self.locals and is_large(self.specs[t])]
 
     def _results(self, node: Node) -> list[str]:
         names = []
@@ -329,6 +329,6 @@ class _Writer:
         return name
 
 
-def _is_large(spec: TensorSpec) -> bool:
+def is_large(spec: TensorSpec) -> bool:
     nbytes = spec.nbytes
     return nbytes is None or nbytes > _SMALL

@@ -22,6 +22,7 @@ from workbench.passes.lowering import Lowering, Nodes
 from workbench.runtime.arguments import feed_reader, own_copy
 from workbench.runtime.codegen import Program, write_program
 from workbench.runtime.failures import blame
+from workbench.runtime.ledger import Ledger
 from workbench.runtime.replay import Replay
 from workbench.runtime.resources import Resources
 from workbench.runtime.spans import compile_span, op_span
@@ -158,9 +159,8 @@ class Plan:
         """The graph's edit count that this plan is good for."""
         self.request, self.cold = lowering.request, True
         devices: Mapping[str, Device] = resources.devices
-        self._host, *others = (
-            Partition(program, lowering, resources) for program in write_programs(nodes, lowering)
-        )
+        programs = write_programs(nodes, lowering)
+        self._host, *others = (Partition(program, lowering, resources) for program in programs)
         calls = [call for part in (self._host, *others) for call in part.program.calls]
         read = [call.node.name for call in calls if call.node.op in VARIABLES and call.name]
         self._check_variables = partial(resources.state.require_values, read) if read else None
@@ -174,6 +174,8 @@ class Plan:
             for node in nodes.values()
             if node.op == "_Cluster"
         ]
+        workspaces = {node.name: compiled.workspaces for node, compiled in self._clusters}
+        self._ledger = Ledger(nodes, programs, lowering, workspaces)
         self._alone = self._host.program.alone
         self._across = partial(_run_across, resources, transfers, self._host, others)
         self.function = (
@@ -194,7 +196,7 @@ class Plan:
             stop.check()
         if self.cold and self._check_variables is not None:
             self._check_variables()
-        record = StepRecord(self.cold) if traced else None
+        record = StepRecord(self.cold, self._ledger.for_step(values)) if traced else None
         start = perf_counter_ns()
         if self._alone:
             results = quiet().run(self._host.run, record, stop, *values)

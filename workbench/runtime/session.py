@@ -198,6 +198,7 @@ class Session:
         trace = Trace(RecordedSpans(records), result=result, graph=self._traced[1])
         trace._session_devices = self.devices
         shapes = (getattr(value, "shape", None) for value in values)
+        trace._ran_here = self._executor.target is None
         trace._fed_shapes = {t: tuple(s) for t, s in zip(request.feeds, shapes, strict=True) if s}
         return trace
 

@@ -4,24 +4,32 @@ All that is known beforehand sits in template spans, made once per plan. Real sp
 together when somebody looks, so tracing costs a step about one clock read per op.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import TypeAlias
 
 from workbench.graph.graph import Graph
-from workbench.trace.span import Span
+from workbench.trace.span import Buffer, Span
 
 SIZE_UNKNOWN = -1
 """A template's `nbytes` when the step has to report the size."""
 
+SpanKey: TypeAlias = tuple[str, str, str]
+"""A span's device, kind and name."""
+Buffers: TypeAlias = Callable[[Mapping[SpanKey, int]], Mapping[SpanKey, tuple[Buffer, ...]]]
+"""From the bytes that each span made to the buffers that it used."""
+
 
 class StepRecord:
-    __slots__ = ("cold", "graph", "intervals", "laps")
+    __slots__ = ("buffers", "cold", "graph", "intervals", "laps")
 
     graph: Graph
     """Set only for a step that is reported to a tracer."""
 
-    def __init__(self, cold: bool) -> None:
+    def __init__(self, cold: bool, buffers: Buffers | None = None) -> None:
         self.cold = cold
+        self.buffers = buffers
+        """None if the templates have theirs already, as those from another process do."""
         self.laps: list[tuple[Sequence[Span | None], list[float], list[int]]] = []
         """Per CPU: a template per statement, the clock between statements, the unknown sizes.
 
@@ -35,12 +43,17 @@ class StepRecord:
 
     def spans(self, step: int) -> Iterator[Span]:
         compiled = {t.name: end for t, _, end, _ in self.intervals if t.kind == "compile"}
-        for template, start, end, nbytes in self._timed():
+        found = list(self._timed())
+        keys = [(template.device, template.kind, template.name) for template, _, _, _ in found]
+        sizes = {key: entry[3] for key, entry in zip(keys, found, strict=True)}
+        used = {} if self.buffers is None else self.buffers(sizes)
+        for key, (template, start, end, nbytes) in zip(keys, found, strict=True):
             if template.kind == "op":  # a cluster compiles inside its own call, and then runs
                 start = compiled.get(template.name, start)
             # As `_replace` would, in a third of its time: a trace may have millions of spans.
             timed = (step, start, max(end - start, 0), nbytes, template.nodes, self.cold)
-            yield tuple.__new__(Span, template[:4] + timed + template[10:])
+            buffers = (used.get(key, template.buffers),)
+            yield tuple.__new__(Span, template[:4] + timed + template[10:-1] + buffers)
 
     def _timed(self) -> Iterator[tuple[Span, int, int, int]]:
         for templates, clock, reported in self.laps:

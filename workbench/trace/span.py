@@ -5,6 +5,24 @@ from typing import Literal, NamedTuple, TypeAlias
 Timing: TypeAlias = Literal["measured", "emulated", "predicted"]
 
 
+class Buffer(NamedTuple):
+    """A block of memory. A tensor's views, and the results written over it, all share its block."""
+
+    id: int
+    """The same on every span of one step that uses this block of this device."""
+    device: str
+    name: str
+    """The tensor that it holds."""
+    nbytes: int
+    role: str = "tensor"
+    """Or constant, variable, copy, staging, scratch, result, feed or converted feed."""
+    nodes: tuple[str, ...] = ()
+    from_start: bool = False
+    """Whether it was there before the step."""
+    to_end: bool = False
+    """Whether it is kept until the step is over."""
+
+
 class Span(NamedTuple):
     """Something that one lane of one device did for a stretch of time."""
 
@@ -33,3 +51,5 @@ class Span(NamedTuple):
     detail: str = ""
     direction: str = ""
     """For a copy: "network", or "host to device" and the like, with either word at either end."""
+    buffers: tuple[Buffer, ...] = ()
+    """Those that it makes, writes over, or is the last to use."""

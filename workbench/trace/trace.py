@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from workbench._seam import reach
+from workbench.errors import FailedPreconditionError
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.graph import Graph
 from workbench.trace.record import StepRecord
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from workbench.findings.finding import Findings
     from workbench.trace.critical_path import CriticalPath
     from workbench.trace.grouping import By
+    from workbench.trace.memory import Memory
     from workbench.trace.summary import Summary
 
 
@@ -43,6 +45,8 @@ class Trace:
         self._devices = tuple(devices)
         self._session_devices: tuple[DeviceInfo, ...] = ()
         """With those that had nothing to do, where that is known."""
+        self._ran_here = False
+        """Whether the steps are known to have run in this process."""
         self._fed_shapes: dict[str, tuple[int, ...]] = {}
         """By tensor, where the graph leaves them open."""
 
@@ -96,6 +100,41 @@ class Trace:
         """
         findings: Findings = reach("findings_of")(self)
         return findings
+
+    @property
+    def peak_bytes(self) -> dict[str, int]:
+        """By device, the most that was live at once. Empty for another program's trace."""
+        from workbench.trace.memory import memory_of
+
+        peaks = {d: usage.peak_bytes for d, usage in memory_of(self.spans, self.devices).items()}
+        return peaks and dict.fromkeys(self.devices, 0) | peaks
+
+    def memory(self) -> "Memory":
+        """Live bytes over time on each device, and the tensors that are alive at its peak.
+
+        >>> with wb.Graph() as g:
+        ...     x = wb.placeholder("float32", (1000,), name="x")
+        ...     y = wb.op("Neg", wb.op("Exp", x), name="y")
+        >>> wb.Session(g).trace(y, {x: np.ones(1000, "float32")}).memory()["CPU:0"].peak_bytes
+        4000
+        """
+        from workbench.trace.memory import NOT_RECORDED, memory_of
+
+        if not (memory := memory_of(self.spans, self.devices)) and self.spans:
+            raise FailedPreconditionError(NOT_RECORDED)
+        return memory
+
+    def roofline(self) -> Any:
+        """Each op's speed against this machine's ceilings, which the first call measures.
+
+        >>> with wb.Graph() as g:
+        ...     x = wb.placeholder("float32", (300, 300), name="x")
+        ...     y = wb.matmul(x, x, name="y")
+        >>> trace = wb.Session(g).trace(y, {x: np.ones(x.shape, "float32")})
+        >>> [(point.name, point.intensity) for point in trace.roofline().points]
+        [('y', 50.0)]
+        """
+        return reach("roofline")(self)
 
     def figure(self) -> Any:
         """The timeline as a plotly Figure."""

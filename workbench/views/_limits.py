@@ -56,4 +56,7 @@ def _with_spans(timeline: Document, kept: list[int]) -> Document:
         tables[table] = [timeline[table][old] for old in places]
     steps = set(spans["step"])
     extents = [extent for extent in timeline["steps"] if extent["step"] in steps]
+    if "memory" in timeline:
+        curves = [curve for curve in timeline["memory"]["curves"] if curve["step"] in steps]
+        timeline = timeline | {"memory": timeline["memory"] | {"curves": curves}}
     return timeline | tables | {"spans": spans, "steps": extents}

@@ -18,6 +18,7 @@ from workbench.views._graph import graph_document
 from workbench.views._limits import MOST_NODES, MOST_SPANS, trimmed
 from workbench.views._ops import ops_document
 from workbench.views._picture import picture
+from workbench.views._roofline import roofline_document
 from workbench.views._timeline import timeline_document
 
 MIME_TYPE = "application/vnd.dataflow-workbench+json"
@@ -37,6 +38,7 @@ def snapshot_of(shown: Graph | Trace) -> Document:
         return snapshot("canvas", graph=graph_document(shown))
     documents = {"timeline": timeline_document(shown)}
     documents["ops"] = ops_document(shown)
+    documents["roofline"] = roofline_document(shown, shown._ran_here)
     if shown.graph is not None:
         documents["graph"] = graph_document(shown.graph)
     documents["findings"] = findings_document(shown.findings(), shown)

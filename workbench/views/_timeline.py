@@ -11,6 +11,7 @@ from workbench.trace.nesting import rows_of
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
 from workbench.views._document import Document, describe_device, document, short_name
+from workbench.views._memory import memory_fields
 
 _PLAIN_WORDS = {
     "ops": "runs ops",
@@ -21,7 +22,8 @@ _PLAIN_WORDS = {
     "copies out": "copies data out",
     "network": "receives data",
 }
-_likeness = attrgetter(*sorted({*Span._fields} - {"name", "step", "start_ns", "duration_ns"}))
+_PARTICULARS = {"name", "step", "start_ns", "duration_ns", "buffers"}
+_likeness = attrgetter(*sorted({*Span._fields} - _PARTICULARS))
 
 
 class Lane(NamedTuple):
@@ -115,6 +117,7 @@ def timeline_document(trace: Trace) -> Document:
             "duration": [span.duration_ns for span in spans],
         }
         | _launches(spans),
+        **memory_fields(trace, origin),
     )
 
 

@@ -4,6 +4,8 @@ import { memo, useId } from "react";
 import { classes, painted } from "../controls";
 import type { Activity, TimelineDocument } from "../documents";
 import { formatBytes } from "../format";
+import { TRACK_HEIGHT, type Track } from "../memory/curves";
+import { Tracks } from "../memory/Tracks";
 import { activityOf, type Bar, type Range } from "./bars";
 import { curve, launchesIn } from "./launches";
 import { ticks } from "./range";
@@ -16,13 +18,15 @@ const LETTER_WIDTH = 6.6;
 interface ChartProps {
   timeline: TimelineDocument;
   bars: Bar[];
+  tracks: Track[];
   range: Range;
   /** The time that the axis calls 0. */
   origin: number;
   width: number;
 }
 
-export const Chart = memo(function Chart({ timeline, bars, range, origin, width }: ChartProps) {
+export const Chart = memo(function Chart(props: ChartProps) {
+  const { timeline, bars, tracks, range, origin, width } = props;
   const hatch = useId();
   const x = (time: number) => ((time - range.start) / (range.end - range.start)) * width;
   /** A stretch of time in pixels, cut off just outside the chart. */
@@ -31,7 +35,7 @@ export const Chart = memo(function Chart({ timeline, bars, range, origin, width 
     return { left, length: Math.max(Math.min(x(end), width + 4) - left, 1.5) };
   };
   const tops = laneTops(timeline.lanes);
-  const bottom = tops.at(-1)!;
+  const bottom = tops.at(-1)! + tracks.length * TRACK_HEIGHT;
   const paints = timeline.lanes.map(({ device }) =>
     painted(timeline.devices.find(({ name }) => name === device)),
   );
@@ -84,6 +88,7 @@ export const Chart = memo(function Chart({ timeline, bars, range, origin, width 
           <text y={bottom + 16}>{x(time) < width - 24 && x(time) > label.length * 3 && label}</text>
         </g>
       ))}
+      <Tracks {...{ tracks, range, width }} top={tops.at(-1)!} />
       {firstLanesOfTasks(timeline).map(
         (lane) =>
           lane > 0 && (
@@ -136,6 +141,7 @@ export const Chart = memo(function Chart({ timeline, bars, range, origin, width 
               "wb-bar",
               bar.selected && "wb-selected",
               bar.count > 1 && "wb-merged",
+              bar.dimmed && "wb-dimmed-bar",
             )}
             style={paints[bar.lane]}
             data-kind={activity.kind}

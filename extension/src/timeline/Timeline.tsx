@@ -5,17 +5,22 @@ import { Button, classes, Empty, useSize, ZoomButtons } from "../controls";
 import type { TimelineDocument } from "../documents";
 import { PictureMenu } from "../export/PictureMenu";
 import { count, formatTime } from "../format";
+import { TRACK_HEIGHT, type Track, tracksOf } from "../memory/curves";
+import { TrackTooltip } from "../memory/Tracks";
 import { afterClick, type Selecting } from "../selection";
 import { activityOf, type Bar, barsIn, type Range, rangeOf, typicalStep } from "./bars";
 import { Chart } from "./Chart";
 import { LaneNames, Legend, Tooltip } from "./labels";
-import { padded, shifted, within, zoomed } from "./range";
+import { padded, shifted, zoomed } from "./range";
 import { laneTops, rowAt, scrolls } from "./rows";
+import { useView } from "./useView";
 
 interface TimelineProps extends Selecting {
   timeline: TimelineDocument;
   /** What to say when there are no spans. */
   empty: string;
+  /** A step gets at least this much of the axis, so that two timelines can share a scale. */
+  leastLength?: number;
 }
 
 const MOST_COMPILATIONS = 3;
@@ -26,15 +31,19 @@ export function Timeline({ empty, ...props }: TimelineProps) {
   return props.timeline.steps.length === 0 ? <Empty>{empty}</Empty> : <Lanes {...props} />;
 }
 
-function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) {
+function Lanes({ timeline, leastLength, selection, onSelect }: Omit<TimelineProps, "empty">) {
   const [surface, { width }] = useSize<HTMLDivElement>();
-  const { step, range, origin, showStep, setRange } = useView(timeline);
+  const view = useView(timeline, leastLength);
+  const { step, resumed, range, origin, showStep, setRange, links } = view;
+  const tracks = useMemo(() => tracksOf(timeline), [timeline]);
+  const [reading, setReading] = useState<{ track: Track; time: number; top: number }>();
+  const highlight = links?.highlight;
   const [pointed, setPointed] = useState<{ timeline: TimelineDocument; bar: Bar } | null>(null);
   const whole = useRef<HTMLDivElement>(null);
   const drag = useRef<{ x: number; range: Range; moved: boolean }>(null);
   const bars = useMemo(
-    () => barsIn(timeline, range, Math.max(width, 1), selection),
-    [timeline, range, width, selection],
+    () => barsIn(timeline, range, Math.max(width, 1), selection, highlight),
+    [timeline, range, width, selection, highlight],
   );
   const pixel = (range.end - range.start) / width;
   const bar = pointed?.timeline === timeline ? pointed.bar : undefined;
@@ -66,7 +75,16 @@ function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) 
       .sort((a, b) => distance(a) - distance(b) || b.start - a.start)[0];
   }
 
+  function trackUnder(event: PointerEvent) {
+    const box = event.currentTarget.getBoundingClientRect();
+    const first = laneTops(timeline.lanes).at(-1)!;
+    const index = Math.floor((event.clientY - box.top - first) / TRACK_HEIGHT);
+    const [track, time] = [tracks[index], range.start + (event.clientX - box.left) * pixel];
+    return track && { track, time, top: first + index * TRACK_HEIGHT };
+  }
+
   function onPointerMove(event: PointerEvent) {
+    setReading(drag.current ? undefined : trackUnder(event));
     const held = drag.current;
     if (held && (held.moved || Math.abs(event.clientX - held.x) > SLACK_PIXELS)) {
       held.moved = true;
@@ -79,6 +97,7 @@ function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) 
     const clicked = drag.current && !drag.current.moved;
     drag.current = null;
     if (!clicked) return;
+    if (trackUnder(event)) return links?.openTab("Memory");
     const hit = barUnder(event);
     const nodes = hit ? activityOf(timeline, hit.span).nodes : [];
     if (hit && hit.count > 1) setRange(zoomed(hit, 1 / 3));
@@ -118,7 +137,7 @@ function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) 
     <div className="wb-timeline" ref={whole}>
       <div className="wb-timeline-tools">
         <Legend timeline={timeline} />
-        <StepPicker timeline={timeline} step={step} onPick={showStep} />
+        <StepPicker {...{ timeline, step, resumed }} onPick={showStep} sliding={!links} />
         <ZoomButtons
           of="the timeline"
           onIn={() => setRange(zoomed(range, 2))}
@@ -128,7 +147,7 @@ function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) 
         <PictureMenu of="timeline" subject={whole} />
       </div>
       <div className={classes("wb-lanes", scrolls(timeline.lanes) && "wb-scrolling")}>
-        <LaneNames timeline={timeline} />
+        <LaneNames timeline={timeline} tracks={tracks} />
         <div
           ref={surface}
           className="wb-timeline-surface"
@@ -145,10 +164,14 @@ function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) 
           onPointerMove={onPointerMove}
           onPointerUp={onPointerUp}
           onPointerCancel={() => (drag.current = null)}
-          onPointerLeave={() => point(undefined)}
+          onPointerLeave={() => {
+            point(undefined);
+            setReading(undefined);
+          }}
           onBlur={() => point(undefined)}
         >
-          {width > 0 && <Chart {...{ timeline, bars, range, origin, width }} />}
+          {width > 0 && <Chart {...{ timeline, bars, tracks, range, origin, width }} />}
+          {reading && <TrackTooltip {...reading} range={range} />}
           {bar && (
             <Tooltip
               {...{ timeline, bar, width }}
@@ -163,7 +186,7 @@ function Lanes({ timeline, selection, onSelect }: Omit<TimelineProps, "empty">) 
 }
 
 /** A timeline opens on a warm step, so these lead to the steps that compiled. */
-function Compilations({ timeline, onPick }: Omit<StepPickerProps, "step">) {
+function Compilations({ timeline, onPick }: Omit<StepPickerProps, "step" | "sliding" | "resumed">) {
   const { spans, steps, activities } = timeline;
   const found = useMemo(
     () => spans.activity.flatMap((at, span) => (activities[at]!.kind === "compile" ? [span] : [])),
@@ -193,39 +216,17 @@ function Compilations({ timeline, onPick }: Omit<StepPickerProps, "step">) {
   );
 }
 
-/** The chosen step (an index, or null for all) and the range in view. It begins on a typical step. */
-function useView(timeline: TimelineDocument) {
-  const [view, setView] = useState<{
-    timeline: TimelineDocument;
-    step: number | null;
-    range?: Range;
-  }>();
-  const current = view?.timeline === timeline ? view : undefined;
-  const typical = useMemo(() => typicalStep(timeline), [timeline]);
-  const step = current ? current.step : typical;
-  const whole = useMemo(
-    () =>
-      padded({ start: 0, end: timeline.steps.reduce((last, { end }) => Math.max(last, end), 0) }),
-    [timeline],
-  );
-  const chosen = step === null ? undefined : timeline.steps[step];
-  const fit = useMemo(() => (chosen ? padded(chosen) : whole), [chosen, whole]);
-  return {
-    step,
-    range: current?.range ?? fit,
-    origin: chosen?.start ?? 0,
-    showStep: (index: number | null) => setView({ timeline, step: index }),
-    setRange: (range: Range) => setView({ timeline, step, range: within(range, whole) }),
-  };
-}
-
 interface StepPickerProps {
   timeline: TimelineDocument;
   step: number | null;
   onPick: (step: number | null) => void;
+  /** False where the tab bar has the slider. */
+  sliding: boolean;
+  /** The step to go back to from all steps. */
+  resumed: number;
 }
 
-function StepPicker({ timeline: { steps }, step, onPick }: StepPickerProps) {
+function StepPicker({ timeline: { steps }, step, onPick, sliding, resumed }: StepPickerProps) {
   const last = steps.length - 1;
   const typical = useMemo(() => typicalStep({ steps }), [steps]);
   if (last === 0) return null;
@@ -235,19 +236,21 @@ function StepPicker({ timeline: { steps }, step, onPick }: StepPickerProps) {
       : `step ${steps[step]?.step}${step === typical && last > 2 ? " (median)" : ""}`;
   return (
     <>
-      <input
-        type="range"
-        aria-label="Step shown"
-        aria-valuetext={label}
-        max={last}
-        value={step ?? typical}
-        onChange={(event) => onPick(event.target.valueAsNumber)}
-      />
-      <span className="wb-step-label">{label}</span>
+      {sliding && (
+        <input
+          type="range"
+          aria-label="Step shown"
+          aria-valuetext={label}
+          max={last}
+          value={step ?? typical}
+          onChange={(event) => onPick(event.target.valueAsNumber)}
+        />
+      )}
+      {sliding && <span className="wb-step-label">{label}</span>}
       <Button
         label="All steps"
         pressed={step === null}
-        onClick={() => onPick(step === null ? typical : null)}
+        onClick={() => onPick(step === null ? resumed : null)}
       />
     </>
   );

@@ -1,5 +1,6 @@
 /** From spans to the bars that are drawn: never many more than there are pixels. */
 import type { Activity, TimelineDocument } from "../documents";
+import type { Highlight } from "../linked";
 
 /** A stretch of time, in the document's nanoseconds. */
 export interface Range {
@@ -15,6 +16,8 @@ export interface Bar extends Range {
   /** More than 1 when narrow neighbours were merged. */
   count: number;
   selected: boolean;
+  /** Whether something is highlighted, and this is no part of it. */
+  dimmed?: true;
 }
 
 const NARROW_PIXELS = 2;
@@ -34,13 +37,18 @@ export function rangeOf({ spans }: TimelineDocument, span: number): Range {
   return { start, end: start + spans.duration[span]! };
 }
 
-/** The bars for `range`, drawn `pixels` wide. A selected span is never hidden in an unselected bar. */
+/**
+ * The bars for `range`, drawn `pixels` wide. A span that is selected or highlighted is never hidden
+ * in a bar that is not.
+ */
 export function barsIn(
   timeline: TimelineDocument,
   range: Range,
   pixels: number,
   selection: string[],
+  highlight?: Highlight | null,
 ): Bar[] {
+  const isDimmed = dimmedBy(timeline, highlight);
   const { start, duration } = timeline.spans;
   const chosen = new Set(selection);
   const isSelected = timeline.activities.map(({ nodes }) => nodes.some((name) => chosen.has(name)));
@@ -49,12 +57,21 @@ export function barsIn(
     if (start[span]! + duration[span]! >= range.start) inView.push(span);
   }
   const pixel = (range.end - range.start) / pixels;
-  if (inView.length <= pixels / NARROW_PIXELS) return merged(timeline, inView, 0, isSelected);
+  const mergedBelow = (time: number) => merged(timeline, inView, time, isSelected, isDimmed);
+  if (inView.length <= pixels / NARROW_PIXELS) return mergedBelow(0);
   // With many rows, even a bar for every few pixels is too many to draw quickly.
   for (let coarseness = 1; ; coarseness *= 2) {
-    const bars = merged(timeline, inView, coarseness * pixel, isSelected);
+    const bars = mergedBelow(coarseness * pixel);
     if (bars.length <= MOST_BARS || coarseness >= COARSEST) return bars;
   }
+}
+
+function dimmedBy(timeline: TimelineDocument, highlight?: Highlight | null) {
+  if (!highlight) return () => false;
+  const [spans, nodes] = [new Set(highlight.spans), new Set(highlight.nodes)];
+  if (highlight.spans) return (span: number) => !spans.has(span);
+  const isMeant = timeline.activities.map((each) => each.nodes.some((name) => nodes.has(name)));
+  return (span: number) => !isMeant[timeline.spans.activity[span]!];
 }
 
 /** `pixel` is a length of time. Spans much shorter than it join their neighbours in their row. */
@@ -63,16 +80,18 @@ function merged(
   spans: number[],
   pixel: number,
   isSelected: boolean[],
+  isDimmed: (span: number) => boolean,
 ): Bar[] {
   const { activity, start, duration } = timeline.spans;
   const bars: Bar[] = [];
-  // By row, and by whether the bar is selected. `lead` is how far ahead the bar's kind is.
+  // By row, and by whether the bar is selected or dimmed. `lead` is how far ahead the bar's kind is.
   const growing: ({ bar: Bar; lead: number } | undefined)[] = [];
   for (const span of spans) {
     const [from, length, row] = [start[span]!, duration[span]!, timeline.spans.row[span]!];
     const { lane, kind } = timeline.activities[activity[span]!]!;
     const selected = isSelected[activity[span]!]!;
-    const slot = 2 * (row * timeline.lanes.length + lane) + Number(selected);
+    const dimmed = isDimmed(span);
+    const slot = 4 * (row * timeline.lanes.length + lane) + 2 * Number(dimmed) + Number(selected);
     const narrow = length < NARROW_PIXELS * pixel;
     const last = growing[slot];
     if (
@@ -87,7 +106,8 @@ function merged(
       last.lead += kind === timeline.activities[activity[bar.span]!]!.kind ? length : -length;
       if (last.lead < 0) [bar.span, last.lead] = [span, -last.lead];
     } else {
-      const bar = { lane, row, span, start: from, end: from + length, count: 1, selected };
+      const bar: Bar = { lane, row, span, start: from, end: from + length, count: 1, selected };
+      if (dimmed) bar.dimmed = true;
       bars.push(bar);
       growing[slot] = narrow ? { bar, lead: length } : undefined;
     }

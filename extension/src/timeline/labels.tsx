@@ -5,6 +5,8 @@ import { classes, painted } from "../controls";
 import { labelInTask } from "../devices";
 import type { TimelineDocument } from "../documents";
 import { count, formatBytes, formatTime } from "../format";
+import type { Track } from "../memory/curves";
+import { TrackNames } from "../memory/Tracks";
 import { activityOf, type Bar } from "./bars";
 import {
   firstLanesOfTasks,
@@ -40,7 +42,7 @@ export function Legend({ timeline }: { timeline: TimelineDocument }) {
   );
 }
 
-export function LaneNames({ timeline }: { timeline: TimelineDocument }) {
+export function LaneNames({ timeline, tracks }: { timeline: TimelineDocument; tracks: Track[] }) {
   const { lanes, devices } = timeline;
   const firsts = firstLanesOfTasks(timeline);
   return (
@@ -68,6 +70,7 @@ export function LaneNames({ timeline }: { timeline: TimelineDocument }) {
           </div>
         );
       })}
+      <TrackNames tracks={tracks} />
     </div>
   );
 }

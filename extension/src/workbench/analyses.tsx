@@ -5,8 +5,11 @@ import type { GraphDocument, ProgressDocument, TimelineDocument } from "../docum
 import type { FindingsDocument } from "../findings/documents";
 import { Findings } from "../findings/Findings";
 import type { Tab } from "../linked";
+import { Memory } from "../memory/Memory";
 import type { OpsDocument } from "../ops/document";
 import { Ops } from "../ops/Ops";
+import type { RooflineDocument } from "../roofline/documents";
+import { Roofline } from "../roofline/Roofline";
 import type { Selecting } from "../selection";
 import type { Send } from "./commands";
 
@@ -19,12 +22,19 @@ export interface AnalysisProps extends Selecting {
   progress?: ProgressDocument;
   findings?: FindingsDocument;
   ops?: OpsDocument;
+  roofline?: RooflineDocument;
   send: Send;
 }
 
 export function analysisTabs(props: AnalysisProps): Partial<Record<Tab, ReactNode>> {
   return {
-    Ops: props.ops && <Ops {...props} ops={props.ops} />,
+    Ops: props.ops && (
+      <>
+        <Ops {...props} ops={props.ops} />
+        {props.roofline && <Roofline {...props} roofline={props.roofline} />}
+      </>
+    ),
+    Memory: <Memory {...props} />,
     Findings: props.findings && (
       <Findings document={props.findings} progress={props.progress} send={props.send} />
     ),

@@ -14,6 +14,7 @@ export type Command =
   | PredictionCommand
   | { type: "run"; steps: number }
   | { type: "ops" }
+  | { type: "roofline" }
   | { type: "stop" }
   | { type: "reset" }
   | { type: "jit"; on: boolean }

@@ -21,6 +21,7 @@ class Executable:
         self._xp, self._slots, self._may_doubt = xp, rendered.slots, rendered.may_doubt
         self.outputs = [(buffer.shape, buffer.dtype) for buffer in program.outputs]
         self.temporaries = [(b.shape, b.dtype) for b in rendered.arrays if b.kind == "temporary"]
+        self.workspace = sum(b.nbytes for b in rendered.arrays if b.kind == "temporary")
         self.obstacle: str | None = None
         """Why its launches cannot be captured in a CUDA graph, if they cannot."""
         if rendered.may_doubt:

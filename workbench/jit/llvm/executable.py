@@ -27,14 +27,14 @@ class Executable:
         self._steps = [self._step(step, rendered) for step in rendered.steps]
         self._outputs = [(buffer.shape, buffer.dtype) for buffer in program.outputs]
         self._constants = [buffer.value for buffer in rendered.arrays if buffer.value is not None]
-        self._workspace = rendered.workspace
+        self.workspace = rendered.workspace
 
     def run(self, inputs: Sequence[Array]) -> list[Array] | None:
         """`inputs` are C-contiguous, in the compiled shapes and dtypes. None means: run unfused."""
         outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
         arrays = (*inputs, *outputs, *self._constants)
-        if self._workspace:
-            arrays += (np.empty(self._workspace, np.uint8),)
+        if self.workspace:
+            arrays += (np.empty(self.workspace, np.uint8),)
         for step in self._steps:
             if step(arrays):
                 return None

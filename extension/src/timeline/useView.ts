@@ -1,0 +1,48 @@
+/** Which step a timeline shows, and which range of time. */
+import { useMemo, useState } from "react";
+
+import type { TimelineDocument } from "../documents";
+import { useLinks } from "../linked";
+import { type Range, typicalStep } from "./bars";
+import { padded, within } from "./range";
+
+interface View {
+  timeline: TimelineDocument;
+  /** Where the shared slider stood. When that moves, this view lapses. */
+  linked: number | undefined;
+  /** An index, or null for all steps. */
+  step: number | null;
+  range?: Range;
+}
+
+/** It follows the output's slider if that is this timeline's, and else begins on a typical step. */
+export function useView(timeline: TimelineDocument, leastLength = 0) {
+  const shared = useLinks();
+  const links = shared?.timeline === timeline ? shared : undefined;
+  const linked = links?.stepIndex;
+  const [view, setView] = useState<View>();
+  const isCurrent = view?.timeline === timeline && view.linked === linked;
+  if (view && !isCurrent) setView(undefined);
+  const current = isCurrent ? view : undefined;
+  const typical = useMemo(() => typicalStep(timeline), [timeline]);
+  const resumed = linked ?? typical;
+  const step = current ? current.step : resumed;
+  const { whole, fit, origin } = useMemo(() => {
+    const endOf = ({ start, end }: Range) => Math.max(end, start + leastLength);
+    const end = timeline.steps.reduce((last, each) => Math.max(last, endOf(each)), 0);
+    const chosen = step === null ? undefined : timeline.steps[step];
+    const whole = padded({ start: 0, end });
+    const fit = chosen ? padded({ start: chosen.start, end: endOf(chosen) }) : whole;
+    return { whole, fit, origin: chosen?.start ?? 0 };
+  }, [timeline, step, leastLength]);
+
+  function showStep(index: number | null) {
+    if (!links || index === null) return setView({ timeline, linked, step: index });
+    setView(undefined);
+    if (index !== linked) links.pickStep(timeline.steps[index]!.step);
+  }
+
+  const setRange = (range: Range) =>
+    setView({ timeline, linked, step, range: within(range, whole) });
+  return { step, resumed, range: current?.range ?? fit, origin, showStep, setRange, links };
+}

@@ -1,0 +1,134 @@
+"""The roofline model: an op can go no faster than its arithmetic, or than its bytes arrive.
+
+The first limit is a flat roof. The second rises with the op's intensity, its operations per byte.
+"""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from workbench._seam import reach
+from workbench.devices.ceilings import Ceilings, ceilings
+from workbench.devices.discovery import find_gpus
+from workbench.errors import FailedPreconditionError
+from workbench.graph.device_names import DeviceInfo
+from workbench.ops.costs import Cost
+from workbench.ops.span_costs import span_costs
+from workbench.trace.span import Span, Timing
+from workbench.trace.trace import Trace
+from workbench.trace.units import format_ns
+
+NEEDS_GRAPH = (
+    "A roofline needs each op's arithmetic and bytes, which come from the graph, and this trace "
+    "has none. Run the graph with session.trace(...)."
+)
+_CALL_NS = 2000  # an op that the roofs would let finish sooner is mostly Python's call
+_ROWS_SHOWN = 12
+
+
+class Point(NamedTuple):
+    """One op at one size: the median of its warm calls, or of its cold ones if it has no other."""
+
+    name: str
+    device: DeviceInfo
+    nodes: tuple[str, ...]
+    dtype: str
+    """The roof that applies: "float64" for doubles, and "float32" for all else."""
+    flops: int
+    nbytes: int
+    """Read and written."""
+    median_ns: float
+    timing: Timing
+    cold: bool
+    limit: Literal["arithmetic", "memory", "overhead"] | None = None
+    """None, like `share`, on a device whose ceilings are not known."""
+    share: float | None = None
+    """Of the roof's speed. Above 1, the op's data came from a cache."""
+
+    @property
+    def intensity(self) -> float:
+        return self.flops / self.nbytes
+
+    @property
+    def flops_per_second(self) -> float:
+        return self.flops / self.median_ns * 1e9
+
+    def under(self, roofs: Ceilings) -> "Point":
+        computing = self.flops / roofs.flops[self.dtype] * 1e9
+        moving = self.nbytes / roofs.bandwidth * 1e9
+        ideal = max(computing, moving)
+        limit: Any = "arithmetic" if computing > moving else "memory"
+        return self._replace(
+            limit="overhead" if ideal < _CALL_NS else limit, share=ideal / self.median_ns
+        )
+
+
+class Roofline(NamedTuple):
+    points: tuple[Point, ...]
+    """The slowest first. Ops that do no arithmetic, such as views, are left out."""
+    ceilings: Mapping[DeviceInfo, Ceilings]
+
+    def figure(self) -> Any:
+        """As a plotly Figure."""
+        return reach("roofline_figure")(self)
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{device.label}: {roofs.flops['float32'] / 1e9:,.0f} GFLOP/s in float32 and "
+            f"{roofs.bandwidth / 1e9:,.1f} GB/s, measured on this machine"
+            for device, roofs in self.ceilings.items()
+        ]
+        for point in self.points[:_ROWS_SHOWN]:
+            lines.append(
+                f"  {point.name} on {point.device.label}: {format_ns(point.median_ns)} "
+                f"({point.timing}), {point.flops_per_second / 1e9:.3g} GFLOP/s at "
+                f"{point.intensity:.3g} FLOP/byte"
+                + (f", {point.share:.0%} of its roof, {point.limit}-bound" if point.limit else "")
+            )
+        if len(self.points) > _ROWS_SHOWN:
+            lines.append(f"  and {len(self.points) - _ROWS_SHOWN:,} more")
+        return "\n".join(lines) or "No op of this trace does arithmetic."
+
+    def _repr_mimebundle_(self, **_: object) -> Any:
+        shown = self.figure()._repr_mimebundle_() if self.points else {}
+        return {**shown, "text/plain": repr(self)}
+
+
+def roofline(trace: Trace) -> Roofline:
+    if trace.graph is None:
+        raise FailedPreconditionError(NEEDS_GRAPH)
+    return with_ceilings(points_of(trace))
+
+
+def with_ceilings(points: list[Point]) -> Roofline:
+    """A predicted op and a card that this machine lacks get none."""
+    devices = dict.fromkeys(p.device for p in points if p.timing != "predicted")
+    found = {device: ceilings(device) for device in devices if _is_here(device)}
+    placed = (p.under(found[p.device]) if p.device in found else p for p in points)
+    return Roofline(tuple(placed), found)
+
+
+def _is_here(device: DeviceInfo) -> bool:
+    return device.type == "CPU" or device.emulated or device.number < len(find_gpus().names)
+
+
+def points_of(trace: Trace) -> list[Point]:
+    calls: defaultdict[tuple[str, str, Cost], list[Span]] = defaultdict(list)
+    for span, cost in zip(trace.spans, span_costs(trace), strict=True):
+        if span.kind == "op" and cost and cost.flops and cost.nbytes:
+            calls[span.name, span.device, cost].append(span)
+    doubles = {
+        node.name
+        for node in trace.graph or ()
+        if any(spec.dtype.name in ("float64", "complex128") for spec in node.outputs)
+    }
+    devices = {str(device): device for device in trace.devices}
+    points = []
+    for (name, device, cost), spans in calls.items():
+        chosen = [span for span in spans if not span.cold] or spans
+        median, first = max(statistics.median(s.duration_ns for s in chosen), 1), chosen[0]
+        dtype = "float32" if doubles.isdisjoint(first.nodes) else "float64"
+        where = name, devices[device], first.nodes
+        points.append(Point(*where, dtype, *cost, median, first.timing, first.cold))
+    return sorted(points, key=lambda point: -point.median_ns)

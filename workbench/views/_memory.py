@@ -1,0 +1,83 @@
+"""A trace's memory as a part of its timeline's document, and as a plotly figure."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from workbench.trace.memory import Memory, StepMemory, memory_of
+from workbench.trace.trace import Trace
+from workbench.views._document import Document, colour_of, short_name
+
+MOST_SPANS = 100_000  # a longer trace has curves for its last steps only
+MOST_POINTS = 4000
+MOST_TENSORS = 50
+
+
+def memory_fields(trace: Trace, origin: int) -> Document:
+    """Steps mostly peak alike, so each peak is described once and the curves point to it."""
+    spans = trace.spans
+    if len(spans) > MOST_SPANS:
+        first = min(spans[-MOST_SPANS].step + 1, spans[-1].step)
+        spans = tuple(span for span in spans if span.step >= first)
+    steps = memory_of(spans, trace.devices).steps
+    peaks: dict[object, tuple[int, StepMemory]] = {}
+    curves = []
+    for usage in steps:
+        key = usage.during, usage.alive, usage.fed_bytes
+        times, levels = _thinned(usage.times_ns, usage.live_bytes)
+        curves.append(
+            {
+                "device": short_name(usage.device),
+                "step": usage.step,
+                "times": [time - origin for time in times],
+                "bytes": levels,
+                "peakTime": usage.peak_ns - origin,
+                "peak": peaks.setdefault(key, (len(peaks), usage))[0],
+            }
+        )
+    memory = {"curves": curves, "peaks": [_peak(usage) for _, usage in peaks.values()]}
+    return {"memory": memory} if curves else {}
+
+
+def _peak(usage: StepMemory) -> Document:
+    roles: dict[str, int] = {}
+    for buffer in usage.alive:
+        roles[buffer.role] = roles.get(buffer.role, 0) + buffer.nbytes
+    return {
+        "nbytes": usage.peak_bytes,
+        "during": usage.during,
+        "fed": usage.fed_bytes,
+        "count": len(usage.alive),
+        "roles": [{"role": role, "nbytes": nbytes} for role, nbytes in roles.items()],
+        "tensors": [
+            {"name": b.name, "nbytes": b.nbytes, "role": b.role, "nodes": list(b.nodes)}
+            for b in usage.alive[:MOST_TENSORS]
+        ],
+    }
+
+
+def _thinned(times: Sequence[int], levels: Sequence[int]) -> tuple[list[int], list[int]]:
+    """Each run of neighbouring points becomes its highest level, so that no peak is lost."""
+    run = -(-len(times) // MOST_POINTS)
+    if run == 1:
+        return list(times), list(levels)
+    starts = range(0, len(times) - 1, run)
+    highest = [max(levels[start : start + run]) for start in starts]
+    return [*(times[start] for start in starts), times[-1]], [*highest, levels[-1]]
+
+
+def memory_figure(memory: Memory) -> Any:
+    import plotly.graph_objects as go
+
+    figure = go.Figure(layout={"template": "plotly_white", "height": 300, "hovermode": "x"})
+    origin = min((usage.times_ns[0] for usage in memory.steps), default=0)
+    for device, highest in memory.items():
+        x, y = list[float | None](), list[int | None]()
+        for usage in (usage for usage in memory.steps if usage.device == device):
+            times, levels = _thinned(usage.times_ns, usage.live_bytes)
+            x += [*((time - origin) / 1e6 for time in times), None]
+            y += [*levels, None]
+        line = {"shape": "hv", "color": colour_of(highest.device)}
+        figure.add_scatter(x=x, y=y, mode="lines", line=line, name=highest.device.label)
+    figure.update_xaxes(title="time (ms)")
+    figure.update_yaxes(title="live bytes", tickformat="~s", ticksuffix="B", rangemode="tozero")
+    return figure.update_layout(showlegend=True, margin={"t": 20, "b": 40})
