@@ -41,9 +41,9 @@ def span_costs(trace: Trace) -> list[Cost | None]:
     for span in trace.spans:
         if span.kind == "op" and graph:
             nodes, known = by_step[span.step]
-            if (key := (span.name, span.nbytes, len(span.nodes))) not in known:
-                known[key] = _op_cost(span, nodes)
-            costs.append(known[key])
+            if (work := (span.name, span.nbytes, len(span.nodes))) not in known:
+                known[work] = _op_cost(span, nodes)
+            costs.append(known[work])
         else:
             costs.append(Cost(0, span.nbytes) if span.kind == "copy" and span.nbytes else None)
     return costs

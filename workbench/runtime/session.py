@@ -187,7 +187,7 @@ class Session:
         key, values = _key(fetches, feeds, targets), [*feeds.values()]
         request = self._known_request(key, fetches, feeds, targets)
         request = self._staying(request) if on_device else request
-        records = []
+        records: list[StepRecord] = []
         for _ in range(steps):
             results, record = self._step(key, request, values, traced=True, again=bool(records))
             assert record is not None

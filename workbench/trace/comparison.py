@@ -194,11 +194,11 @@ def _groups(work: list[Work]) -> Iterable[list[int]]:
 def _with_costs(changes: list[Change], rows: list[Row], run: PastRun) -> Iterator[Change]:
     rows_of: defaultdict[str, list[int]] = defaultdict(list)
     for index, row in enumerate(rows):
-        for node in row.nodes:
-            rows_of[node].append(index)
+        for name in row.nodes:
+            rows_of[name].append(index)
     graph = run.graph
     for change in changes:
-        touched = {index for node in change.nodes for index in rows_of[node]}
+        touched = {index for name in change.nodes for index in rows_of[name]}
         # A copy is recorded under the node that made the tensor.
         for node in (graph[name] for name in change.nodes if graph and name in graph):
             of_inputs = (index for edge in node.data_inputs for index in rows_of[producer(edge)])

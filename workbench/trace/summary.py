@@ -119,7 +119,7 @@ class Summary(tuple[Row, ...]):
     def _cells(self) -> list[list[str]]:
         shown = self[:_ROWS_SHOWN]
         nested = any(row.total_ns - row.self_ns > row.total_ns // 100 for row in self)
-        columns = {
+        columns: dict[str, list[str]] = {
             "name": [shortened(row.name) for row in shown],
             "kind": [f"network {row.kind}" if row.network else row.kind for row in shown],
             "device": [where(row.device) for row in shown],

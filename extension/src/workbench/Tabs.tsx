@@ -15,7 +15,7 @@ interface TabsProps {
 export function Tabs({ tabs, counts }: TabsProps) {
   const id = useId();
   const { tab, openTab } = useLinks()!;
-  const names = TABS.filter((name) => tabs[name]);
+  const names = TABS.filter((name) => Boolean(tabs[name]));
 
   function onKeyDown(event: KeyboardEvent) {
     const at = names.indexOf(tab);
