@@ -188,6 +188,8 @@ export interface TimelineDocument extends Versioned {
   };
   /** Absent if the trace does not know its buffers, as another program's does not. */
   memory?: MemoryRecord;
+  /** What the times rest on, if they are predicted. */
+  assumptions?: string[];
 }
 
 export interface Series {

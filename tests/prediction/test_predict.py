@@ -9,10 +9,10 @@ import pytest
 import workbench as wb
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from workbench.examples.mlp import mlp_training
-from workbench.prediction import op_times, scratch
+from workbench.prediction import op_times, trial_runs
 from workbench.prediction.model import Model
 from workbench.prediction.result import Prediction
-from workbench.views._outputs import snapshot_of
+from workbench.views._outputs import PICTURE_TYPE, snapshot_of
 
 X = {"x": np.linspace(-1, 1, 24, dtype="float32").reshape(4, 6)}
 IDEAL = {"float32_tflops": 1, "memory_gb_s": 100, "link_gb_s": 1, "efficiency": 1, "latency_us": 0}
@@ -20,7 +20,7 @@ IDEAL = {"float32_tflops": 1, "memory_gb_s": 100, "link_gb_s": 1, "efficiency": 
 
 @pytest.fixture(autouse=True)
 def few_steps(monkeypatch):
-    monkeypatch.setattr(scratch, "_MOST_STEPS", 3)
+    monkeypatch.setattr(trial_runs, "_MOST_STEPS", 3)
 
 
 def awkward_graph():
@@ -45,6 +45,11 @@ def work(trace):
     )
 
 
+def buffers(trace):
+    """Unlike the peak, these do not depend on when a copy arrives."""
+    return Counter((s.name, s.kind, b) for s in trace.spans for b in s.buffers)
+
+
 @pytest.mark.parametrize("options", [{}, {"optimize": False}, {"jit": True}])
 def test_a_prediction_has_the_spans_of_the_step_that_then_runs(options, rng):
     g, fetches = awkward_graph()
@@ -58,7 +63,7 @@ def test_a_prediction_has_the_spans_of_the_step_that_then_runs(options, rng):
             trace = session.trace(fetches, X)
             assert work(prediction) == work(trace)
             assert prediction.devices == trace.devices
-            assert options.get("jit") or prediction.peak_bytes == trace.peak_bytes
+            assert options.get("jit") or buffers(prediction) == buffers(trace)
             assert all(s.duration_ns > 0 for s in prediction.spans if s.kind in ("op", "copy"))
 
 
@@ -86,7 +91,7 @@ def test_no_span_starts_before_its_input_exists_or_overlaps_one_on_its_lane():
 
 def test_an_op_takes_the_median_of_its_measured_times(monkeypatch):
     def with_known_times(plan, values):
-        steps = scratch.warm_steps(plan, values)[:3]
+        steps = trial_runs.warm_steps(plan, values)[:3]
         times = {"a": (10, 30, 9000), "b": (700, 500, 600)}
         return [
             [span._replace(duration_ns=times.get(span.name, (1, 1, 1))[index]) for span in spans]
@@ -129,7 +134,9 @@ def test_ops_are_timed_on_the_values_that_variables_have():
 
 def test_ops_are_measured_again_for_new_shapes_or_nodes_but_not_after_a_move(monkeypatch):
     runs = []
-    monkeypatch.setattr(op_times, "warm_steps", lambda *a: runs.append(1) or scratch.warm_steps(*a))
+    monkeypatch.setattr(
+        op_times, "warm_steps", lambda *a: runs.append(1) or trial_runs.warm_steps(*a)
+    )
     with wb.Graph() as g:
         y = wb.op("Tanh", x := wb.placeholder("float32", name="x"), name="y")
     session = wb.Session(g, cpus=2)
@@ -168,8 +175,28 @@ def test_an_absent_gpu_follows_its_roofline():
 
 
 def test_fusing_on_an_absent_gpu_saves_a_pass_over_memory():
-    expected = [2 * 200**3 / 1e3, 2 * 4 * 200**2 / 100]
-    assert durations(on_absent(IDEAL, jit=True), "op") == pytest.approx(expected, abs=1)
+    prediction = on_absent(IDEAL, jit=True)
+    product, pass_over_memory = 2 * 200**3 / 1e3, 2 * 4 * 200**2 / 100  # cuBLAS, and one kernel
+    assert durations(prediction, "op") == pytest.approx([product + pass_over_memory], abs=1)
+    assert durations(prediction, "launch")[1:] == pytest.approx([2 * 10_000], abs=1)
+
+
+@pytest.mark.parametrize(
+    ("function", "elements"),
+    [
+        (lambda x: np.exp(x) / np.exp(x).sum(axis=1, keepdims=True), 2 * 64 * 64),
+        (lambda x: np.tanh(x[:16]) + 1, 2 * 16 * 64),
+        (lambda x: x * x.sum(axis=0)[:, None], (64 + 1) * 64 + (2 * 64 + 1) * 64),
+    ],
+)
+def test_a_fused_kernel_moves_only_what_enters_and_leaves_it(function, elements):
+    with wb.Graph() as g:
+        x = wb.placeholder("float32", (64, 64))
+        with wb.device("gpu:0"):
+            y = function(x)
+    slow_memory = IDEAL | {"memory_gb_s": 1}
+    prediction = wb.Session(g, jit=True).predict(y, {x: np.ones((64, 64))}, gpu=slow_memory)
+    assert sum(durations(prediction, "op")) == pytest.approx(4 * elements, abs=2)
 
 
 @pytest.mark.parametrize(("name", "tflops"), [("t4", 8.1), ("A100", 19.5), ("NVIDIA H100", 67)])
@@ -198,9 +225,18 @@ def test_it_is_labelled_wherever_it_is_shown_or_saved(tmp_path):
     assert isinstance(prediction, Prediction) and loaded.spans == prediction.spans
     for trace in (prediction, loaded):
         bundle = trace._repr_mimebundle_()
-        assert "predicted, not measured" in json.dumps(bundle["application/vnd.plotly.v1+json"])
-        assert "Predicted" in bundle["image/svg+xml"]
-        assert snapshot_of(trace)["documents"]["assumed"]["lines"] == list(prediction.assumptions)
+        figure, picture = json.dumps(bundle["application/vnd.plotly.v1+json"]), bundle[PICTURE_TYPE]
+        assert "predicted, not measured" in figure and "were not measured" in picture
+        for words in ("GPU:0 (predicted T4)", "8.1", "TFLOP/s"):
+            assert words in figure and words in picture
+        timeline = snapshot_of(trace)["documents"]["timeline"]
+        assert timeline["assumptions"] == list(prediction.assumptions)
+
+
+def test_a_gpus_name_stays_text_in_pictures():
+    bundle = on_absent(IDEAL | {"name": "<img>"})._repr_mimebundle_()
+    for shown in (json.dumps(bundle["application/vnd.plotly.v1+json"]), bundle[PICTURE_TYPE]):
+        assert "&lt;img&gt;" in shown and "<img" not in shown
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,9 @@ class RoundPrices:
     def op_ns(self, node):
         return 0 if node.op in ("_Arg", "_Retval") else 10 * MS
 
+    def launches(self, node):
+        return 1
+
     def copy_ns(self, nbytes, direction, device):
         return MS if direction == "host to host" else 2 * MS
 

@@ -14,6 +14,7 @@ from workbench.formats._embedded_graph import embed_graph, embedded_graph
 from workbench.formats._trace_events import Events, Slice
 from workbench.formats.atomic import write_atomically
 from workbench.graph.device_names import DeviceInfo
+from workbench.trace.absent import AbsentDevice
 from workbench.trace.foreign import ForeignDevice
 from workbench.trace.span import Buffer, Span, Timing
 from workbench.trace.trace import Trace
@@ -71,6 +72,8 @@ def chrome_trace(trace: Trace) -> dict[str, Any]:
         "buffers": [buffer._asdict() for buffer in buffers],
         "graph": None if trace.graph is None else embed_graph(trace.graph),
     }
+    if trace._assumptions:
+        ours["assumptions"] = list(trace._assumptions)
     return {"traceEvents": events, "displayTimeUnit": "ns", "workbench": ours}
 
 
@@ -91,6 +94,7 @@ def own_trace(raw_events: list[Any], ours: Any) -> Trace:
         events, origin = Events(raw_events), _typed(ours["origin_ns"], int)
         devices = {str(entry["pid"]): _device(entry) for entry in ours["devices"]}
         buffers = dict(enumerate(map(_buffer, ours.get("buffers", ()))))
+        assumptions = tuple(_typed(line, str) for line in _typed(ours.get("assumptions", []), list))
         lanes = events.thread_names
         spans = [
             _span(piece, devices[piece.pid], lanes[piece.pid, piece.tid], origin, buffers)
@@ -102,13 +106,17 @@ def own_trace(raw_events: list[Any], ours: Any) -> Trace:
             '"workbench" entry, it opens as a plain Chrome trace.'
         ) from None
     graph = None if ours.get("graph") is None else embedded_graph(ours["graph"])
-    return Trace(spans, devices.values(), graph=graph)
+    trace = Trace(spans, devices.values(), graph=graph)
+    trace._assumptions = assumptions
+    return trace
 
 
 def _describe(device: DeviceInfo) -> dict[str, Any]:
     entry: dict[str, Any] = {"name": device.name, "emulated": device.emulated}
     if device.only_task:
         entry["only_task"] = True
+    if isinstance(device, AbsentDevice):
+        entry["predicted"] = device.model
     if isinstance(device, ForeignDevice):
         entry |= {"label": device.label, "type": device.type, "number": device.number}
     return entry
@@ -116,6 +124,8 @@ def _describe(device: DeviceInfo) -> dict[str, Any]:
 
 def _device(entry: Any) -> DeviceInfo:
     name = _typed(entry["name"], str)
+    if "predicted" in entry:
+        return AbsentDevice(name, _typed(entry["predicted"], str))
     if "label" not in entry:
         only_task = _typed(entry.get("only_task", False), bool)
         return DeviceInfo(name, _typed(entry["emulated"], bool), only_task)

@@ -6,9 +6,9 @@ from numbers import Real
 from typing import Any, Self
 
 from workbench.errors import InvalidArgumentError
-from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import DType
 from workbench.ops.costs import Cost
+from workbench.trace.absent import AbsentDevice
 
 _MAY_BE_ZERO = ("launch_us", "latency_us")
 _RANGE = 1e-6, 1e6  # wide enough for any card, and it catches a figure given in bytes or FLOP/s
@@ -126,8 +126,6 @@ def as_gpu(gpu: Any) -> GpuSpec:
 
 def kernel_ns(gpu: GpuSpec, cost: Cost, dtype: DType) -> float:
     """The roofline: a kernel takes as long as its arithmetic or its bytes, whichever is slower."""
-    if not any(cost):
-        return 0
     ideal = max(cost.flops / (gpu._tflops(dtype) * 1e3), cost.nbytes / gpu.memory_gb_s)
     return gpu.latency_us * 1e3 + ideal / gpu.efficiency
 
@@ -150,17 +148,11 @@ def assumptions(gpu: GpuSpec, dtypes: set[DType]) -> list[str]:
     ]
 
 
-class AbsentGpu(DeviceInfo):
-    """Its label says that it is not a device of this machine."""
-
+class AbsentGpu(AbsentDevice):
     spec: GpuSpec
 
     @classmethod
     def named(cls, name: str, gpu: GpuSpec) -> Self:
-        self = cls(name)
+        self = cls(name, gpu.name)
         self.spec = gpu
         return self
-
-    @property
-    def label(self) -> str:
-        return f"{super().label} (predicted {self.spec.name})"

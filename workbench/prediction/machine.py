@@ -24,8 +24,8 @@ from workbench.ops.builders import op, placeholder
 from workbench.passes.lowering import Lowering, Nodes, Options, Request
 from workbench.passes.pipeline import lower
 from workbench.prediction.schedule import Overheads, step_ns, threads_of
-from workbench.prediction.scratch import extent_ns, scratch_plan, warm_steps
 from workbench.prediction.simulation import simulate
+from workbench.prediction.trial_runs import extent_ns, trial_plan, warm_steps
 from workbench.trace.span import Span
 
 _HOST, _OTHER_CPU = (DeviceInfo(f"/job:localhost/replica:0/task:0/device:CPU:{i}") for i in (0, 1))
@@ -110,7 +110,7 @@ class _Probe(NamedTuple):
                 fetches.append(x._edge)
         devices = list(dict.fromkeys([_HOST, *(device for chain in chains for device in chain)]))
         request = Request(tuple(feeds), tuple(fetches), ())
-        with scratch_plan(graph._snapshot(), request, devices, _PLAIN) as plan:
+        with trial_plan(graph._snapshot(), request, devices, _PLAIN) as plan:
             steps = warm_steps(plan, [np.ones(elements, "float32") for _ in feeds])
         lowering = Lowering(graph._snapshot(), request, devices, _PLAIN)
         return cls(lowering, lower(lowering), steps)
@@ -145,6 +145,9 @@ class _Guess(NamedTuple):
     def op_ns(self, node: Node) -> float:
         kind = {"_Arg": "feed", "_Retval": "fetch"}.get(node.op, "op")
         return self.own[kind + node.device]
+
+    def launches(self, node: Node) -> int:
+        return 1
 
     def copy_ns(self, nbytes: int, direction: str, device: DeviceInfo) -> float:
         return self.own.get(f"copy{device}", 0)

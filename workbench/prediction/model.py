@@ -24,7 +24,7 @@ from workbench.prediction import gpus
 from workbench.prediction.gpus import AbsentGpu, GpuSpec
 from workbench.prediction.machine import Machine, machine
 from workbench.prediction.op_times import Measurements, OpTimes
-from workbench.prediction.prices import StepPrices, sized
+from workbench.prediction.prices import StepPrices
 from workbench.prediction.result import PredictedSpans, Prediction
 from workbench.prediction.schedule import is_card, step_ns, threads_of
 from workbench.prediction.simulation import Timed, simulate
@@ -83,23 +83,21 @@ class Model:
         named = {device: device for device in self.devices}
         is_current = planner._edits == session.graph._edits
         self._homes = {name: named[home] for name, home in state.homes.items() if is_current}
-        values = [
-            _read(nodes, *fed) for fed in zip(self._request.feeds, feeds.values(), strict=True)
-        ]
-
-        fed = zip(self._request.feeds, values, strict=True)
-        self._fed = {tensor: TensorSpec(value.dtype, value.shape) for tensor, value in fed}
+        given = zip(self._request.feeds, feeds.values(), strict=True)
+        fed = {tensor: _read(nodes, tensor, value) for tensor, value in given}
+        self._fed = {tensor: TensorSpec(value.dtype, value.shape) for tensor, value in fed.items()}
+        self._fed_shapes = {tensor: value.shape for tensor, value in fed.items()}
 
         kept = _kept.get(session) or _kept.setdefault(session, _Kept())
         structure = tuple((*node[:4], id(node.attrs)) for node in nodes.values())
         key = structure, self._request, tuple(self._fed.values())
-        measurements = kept.steps[key] = kept.steps.pop(key, None) or Measurements(nodes)
+        measurements = kept.steps[key] = kept.steps.pop(key, Measurements(nodes))  # now the newest
         for stale in list(kept.steps)[:-_MOST_KEPT]:
             kept.steps.pop(stale, None)
         self._machine, threads = kept.machine, executor.resources.threads
         like = Lowering(nodes, self._request, self.devices, self._options)
         self._times = OpTimes(
-            like, values, threads, partial(_variables, executor, nodes), measurements
+            like, [*fed.values()], threads, partial(_variables, executor, nodes), measurements
         )
 
     @cached_property
@@ -120,7 +118,7 @@ class Model:
     def current(self) -> dict[str, DeviceInfo]:
         """Where the nodes of `choices` run now."""
         placed, graph = self._placement(self._lower(None)[1]), self._graph._nodes
-        current = {}
+        current: dict[str, DeviceInfo] = {}
         for nodes, devices in self.choices:  # a node that was simplified away has only its request
             wanted = _matching(devices, graph[nodes[0]].device) or devices[0]
             current |= dict.fromkeys(nodes, next((placed[n] for n in nodes if n in placed), wanted))
@@ -144,7 +142,7 @@ class Model:
             gpu=self.gpu,
             assumptions=list(self._prices(nodes).assumptions(lowering)),
         )
-        prediction._fed_shapes = {t: spec.shape for t, spec in self._fed.items()}
+        prediction._fed_shapes = self._fed_shapes
         prediction._session_devices = self.devices
         return prediction
 
@@ -152,8 +150,8 @@ class Model:
         """One of the user's nodes by itself, without its launch."""
         if not isinstance(device, AbsentGpu):
             return self._times.unfused_ns(name, device)
-        node = self._step.get(name)
-        return self._prices(self._step).op_ns(node.on(device)) if node and node.op != "_Arg" else 0
+        node = (nodes := self._times.sized).get(name)
+        return self._prices(nodes).op_ns(node.on(device)) if node and node.op != "_Arg" else 0
 
     def copy_ns(self, nbytes: int, source: DeviceInfo, destination: DeviceInfo) -> float:
         """One copy by itself, with what both ends spend on it."""
@@ -174,17 +172,13 @@ class Model:
         dtype = spec_of(self._graph._nodes, tensor).dtype
         return TensorSpec(dtype, self._times.shapes.get(tensor)).nbytes or 0
 
-    @cached_property
-    def _step(self) -> Nodes:
-        return self._sized(self._times.pruned, Lowering({}, self._request, (), self._options))
-
     def _lower(self, placement: Placement) -> tuple[Nodes, Lowering]:
         graph, moved = self._graph._nodes, self._moved(placement)
         homes = {} if moved else self._homes  # as after `Graph.place`, variables are placed anew
         lowering = Lowering(
             graph | moved, self._request, self.devices, self._options, homes, self._clusters
         )
-        return self._sized(lower(lowering), lowering), lowering
+        return self._times.with_sizes(lower(lowering), lowering.users_name), lowering
 
     def _moved(self, placement: Placement) -> Nodes:
         if placement is not None and not isinstance(placement, Mapping):
@@ -210,9 +204,6 @@ class Model:
                 moved[node.name] = node.on(requests[device])
         return moved
 
-    def _sized(self, nodes: Nodes, lowering: Lowering) -> Nodes:
-        return {name: sized(node, self._times, lowering.users_name) for name, node in nodes.items()}
-
     def _prices(self, nodes: Nodes) -> StepPrices:
         return StepPrices(nodes, self._times, self._machine, self.gpu)
 
@@ -233,7 +224,7 @@ class Model:
 
 def _with_absent(devices: Sequence[DeviceInfo], gpu: GpuSpec) -> tuple[DeviceInfo, ...]:
     cpus = [device for device in devices if device.type == "CPU"]
-    names = devices[len(cpus) :] or [devices[0].replace("CPU:0", "GPU:0")]
+    names: Sequence[str] = devices[len(cpus) :] or [devices[0].replace("CPU:0", "GPU:0")]
     return (*cpus, *(AbsentGpu.named(name, gpu) for name in names))
 
 

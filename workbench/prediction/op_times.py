@@ -15,16 +15,16 @@ from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import ANY, Array
 from workbench.graph.node import Node, edge, producer, spec_of, tensor_name
 from workbench.graph.shapes import Shape, is_known
+from workbench.ops.fed_shapes import with_shapes
 from workbench.ops.inference import make_node
 from workbench.ops.registry import OPS
-from workbench.ops.span_costs import with_shapes
 from workbench.ops.variables import VARIABLES
 from workbench.passes.fold import fold
 from workbench.passes.lowering import Lowering, Nodes, Options, Request
 from workbench.passes.order_state import order_state
 from workbench.passes.pipeline import lower
 from workbench.passes.prune import prune
-from workbench.prediction.scratch import scratch_plan, warm_steps
+from workbench.prediction.trial_runs import trial_plan, warm_steps
 
 _BARE = Options(optimize=False)
 _CLUSTER_CALL_NS = 5_000  # checking shapes, allocating results, and entering compiled code
@@ -84,6 +84,23 @@ class OpTimes:
             self._kept.shapes = self._find_shapes()
         return self._kept.shapes
 
+    @cached_property
+    def sized(self) -> Nodes:
+        """`pruned`, with those shapes."""
+        return self.with_sizes(self.pruned, str)
+
+    def with_sizes(self, nodes: Nodes, users_name: Callable[[str], str]) -> Nodes:
+        """`nodes`, with the shapes that the passes did not know."""
+        sized = dict(nodes)
+        for name, node in nodes.items():
+            if not all(is_known(spec.shape) for spec in node.outputs):
+                outputs = (
+                    spec._replace(shape=self.shapes.get(users_name(edge(name, index)), spec.shape))
+                    for index, spec in enumerate(node.outputs)
+                )
+                sized[name] = node._replace(outputs=tuple(outputs))
+        return sized
+
     def ns(self, node: Node, nodes: Nodes, device: DeviceInfo) -> float:
         """The time on `device` of `node`, which is one of `nodes`."""
         key = _key(node, nodes, self._request)
@@ -141,7 +158,7 @@ class OpTimes:
         }
         lowering = self._lowering(graph, options._replace(soft_placement=True), device)
         nodes = lower(lowering)
-        with scratch_plan(
+        with trial_plan(
             graph, self._request, lowering.devices, options, self._threads, self._variables()
         ) as plan:
             steps = warm_steps(plan, self._values)
@@ -171,7 +188,7 @@ class OpTimes:
             for name, node in with_shapes(self.pruned, fed).items()
             for index, spec in enumerate(node.outputs)
         }
-        graph, asked = dict(self._unplaced), {}
+        graph, asked = dict(self._unplaced), dict[str, str]()
         lowering = self._lowering(self._unplaced, _BARE)
         for tensor, shape in shapes.items():
             if not is_known(shape) and spec_of(graph, tensor).dtype in ANY:
@@ -179,7 +196,7 @@ class OpTimes:
                 graph[name] = make_node(graph, name, "Shape", tensor)
         if asked:
             request = Request(self._request.feeds, tuple(asked.values()), ())
-            with scratch_plan(graph, request, [self.host], _BARE, None, self._variables()) as plan:
+            with trial_plan(graph, request, [self.host], _BARE, None, self._variables()) as plan:
                 found = plan.run(self._values, traced=False)[0]
             shapes |= {t: tuple(shape.tolist()) for t, shape in zip(asked, found, strict=True)}
         return shapes

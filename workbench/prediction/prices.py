@@ -1,23 +1,19 @@
 """Where each of a step's prices comes from, and saying so."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from workbench.graph.device_names import DeviceInfo
-from workbench.graph.dtypes import DType, as_dtype
-from workbench.graph.node import Node, edge, spec_of
-from workbench.graph.shapes import is_known
-from workbench.ops.costs import Cost, fused_cost, node_cost
+from workbench.graph.node import Node
 from workbench.ops.variables import VARIABLES
 from workbench.passes.lowering import Lowering, Nodes
 from workbench.prediction import gpus
 from workbench.prediction.gpus import AbsentGpu, GpuSpec
+from workbench.prediction.kernels import Kernel, cluster_kernels, op_kernels
 from workbench.prediction.machine import Machine
 from workbench.prediction.op_times import OpTimes
-from workbench.prediction.schedule import Overheads, device_of
+from workbench.prediction.schedule import Overheads, device_of, is_card
 from workbench.trace.units import format_bytes
-
-_FLOAT32 = as_dtype("float32")
 
 
 class StepPrices(NamedTuple):
@@ -37,8 +33,11 @@ class StepPrices(NamedTuple):
     def op_ns(self, node: Node) -> float:
         if not isinstance(node.device, AbsentGpu):
             return self.times.ns(node, self.nodes, device_of(node))
-        cost = self._cost(node) or Cost(0, 0)
-        return gpus.kernel_ns(node.device.spec, cost, _dtype(node, self.nodes))
+        return sum(gpus.kernel_ns(node.device.spec, *kernel) for kernel in self._kernels(node))
+
+    def launches(self, node: Node) -> int:
+        is_fused = node.op == "_Cluster" and is_card(device_of(node))
+        return max(len(self._kernels(node)), 1) if is_fused else 1
 
     def copy_ns(self, nbytes: int, direction: str, device: DeviceInfo) -> float:
         if not isinstance(device, AbsentGpu):
@@ -63,41 +62,35 @@ class StepPrices(NamedTuple):
         if any(device.emulated for device in used):
             yield "An emulated GPU computes on the host, so its times say nothing of a real one's."
         if self.gpu is not None:
-            yield from _about_absent(self.gpu, self.nodes)
+            yield from self._about_absent(self.gpu)
         for name in lowering.unmet.values():
             if name in lowering.placement:
                 yield f"For {name!r}, {lowering.placement[name].reason}."
 
-    def _cost(self, node: Node) -> Cost | None:
+    def _kernels(self, node: Node) -> list[Kernel]:
         if node.op != "_Cluster":
-            return node_cost(node, self.nodes)
-        body = node.attrs["_cluster"]
-        members = [sized(member, self.times, str) for member in body.nodes]
-        specs = (spec_of(self.nodes, tensor) for tensor in node.data_inputs)
-        written = sum(spec.nbytes or 0 for spec in node.outputs)
-        return fused_cost(members, dict(zip(body.inputs, specs, strict=True)), written)
+            return op_kernels(node, self.nodes)
+        if (fused := cluster_kernels(node, self.nodes)) is not None:
+            return fused
+        members = (self.times.sized[name] for name in node.origins if name in self.times.sized)
+        return [kernel for member in members for kernel in op_kernels(member, self.times.sized)]
+
+    def _about_absent(self, gpu: GpuSpec) -> Iterator[str]:
+        there = [node for node in self.nodes.values() if isinstance(node.device, AbsentGpu)]
+        if not there:
+            yield (
+                f"No node is placed on the {gpu.name}, so it plays no part. Move some with "
+                "placement={name: 'gpu:0'}, or ask session.suggest_placement."
+            )
+            return
+        dtypes = {kernel.dtype for node in there for kernel in self._kernels(node)}
+        yield from gpus.assumptions(gpu, dtypes)
+        if any(node.op == "_Cluster" for node in there):
+            yield "Fused ops take the kernels that the JIT would make of them, launched one by one."
+        yield from _misfits(gpu, there)
 
 
-def sized(node: Node, times: OpTimes, users_name: Callable[[str], str]) -> Node:
-    """`node`, with the shapes that the passes did not know."""
-    if all(is_known(spec.shape) for spec in node.outputs):
-        return node
-    outputs = (
-        spec._replace(shape=times.shapes.get(users_name(edge(node.name, index)), spec.shape))
-        for index, spec in enumerate(node.outputs)
-    )
-    return node._replace(outputs=tuple(outputs))
-
-
-def _about_absent(gpu: GpuSpec, nodes: Nodes) -> Iterator[str]:
-    there = [node for node in nodes.values() if isinstance(node.device, AbsentGpu)]
-    if not there:
-        yield (
-            f"No node is placed on the {gpu.name}, so it plays no part. Move some with "
-            "placement={name: 'gpu:0'}, or ask session.suggest_placement."
-        )
-        return
-    yield from gpus.assumptions(gpu, {_dtype(node, nodes) for node in there if node.outputs})
+def _misfits(gpu: GpuSpec, there: list[Node]) -> Iterator[str]:
     for device in sorted({device_of(node) for node in there}):
         own = [node for node in there if node.device == device and node.outputs]
         kept = sum(n.outputs[0].nbytes or 0 for n in own if n.op == "Const" or n.op in VARIABLES)
@@ -107,10 +100,3 @@ def _about_absent(gpu: GpuSpec, nodes: Nodes) -> Iterator[str]:
                 f"The step would not fit: it needs at least {format_bytes(least)} on "
                 f"{device.label}, which has {gpu.memory_gb:g} GB."
             )
-
-
-def _dtype(node: Node, nodes: Nodes) -> DType:
-    """The type that a node computes in: its widest float, if it has any."""
-    dtypes = [spec.dtype for spec in node.outputs]
-    dtypes += [spec_of(nodes, tensor).dtype for tensor in node.data_inputs]
-    return max(dtypes, key=lambda dtype: (dtype.kind in "fc", dtype.itemsize), default=_FLOAT32)

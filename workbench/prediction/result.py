@@ -12,8 +12,8 @@ from workbench.graph.graph import Graph
 from workbench.graph.node import TensorSpec, spec_of
 from workbench.passes.lowering import Lowering, Nodes
 from workbench.prediction.gpus import GpuSpec
-from workbench.prediction.scratch import extent_ns
 from workbench.prediction.simulation import Timed
+from workbench.prediction.trial_runs import extent_ns
 from workbench.runtime.ledger import Ledger
 from workbench.runtime.plan import write_programs
 from workbench.trace.record import StepRecord
@@ -50,7 +50,12 @@ class Prediction(Trace):
         """Where each node would run."""
         self.gpu = gpu
         """The figures that stood in for a GPU, if any did."""
-        self.assumptions = tuple(assumptions)
+        self._assumptions = tuple(assumptions)
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        """A sentence for each thing that the times rest on."""
+        return self._assumptions
 
     def error(self, measured: Trace) -> float:
         """How far this is from a trace's median warm step. 0.1 means 10% too slow."""

@@ -41,6 +41,9 @@ class Prices(Protocol):
 
     def op_ns(self, node: Node) -> float: ...
 
+    def launches(self, node: Node) -> int:
+        """How many kernels the host queues for a node on a GPU."""
+
     def copy_ns(self, nbytes: int, direction: str, device: DeviceInfo) -> float:
         """`device` is the one whose lane shows the copy."""
 
@@ -114,7 +117,7 @@ class _Scheduler:
             self.jobs[device, "partition"].append(_on_host(ns, describe, cores))
             return
         launch = Job(
-            self.prices.overheads(device).launch,
+            self.prices.overheads(device).launch * self.prices.launches(node),
             posts=("launched", node.name),
             describe=lambda: spans.launch_span(describe())._replace(nbytes=0),
         )

@@ -115,7 +115,7 @@ def lines_for(placements: Any, gpu: Any, devices: Iterable[DeviceInfo]) -> dict[
             "placements is a dict from each curve's name to its placement, such as "
             "{'CPU': 'cpu:0', 'mixed': {'y': 'gpu:0'}, 'best': 'suggested'}."
         )
-    lines = {}
+    lines: dict[str, Line] = {}
     for name, wish in placements.items():
         if not isinstance(wish, str | Mapping):
             raise InvalidArgumentError(
@@ -233,7 +233,7 @@ def _random_feed(node: Node, random: np.random.Generator) -> Any:
 
 def _checked(sizes: Any) -> list[float]:
     given = [*itertools.islice(sizes, MOST_SIZES + 1)] if isinstance(sizes, Iterable) else []
-    good = all(isinstance(size, numbers.Real) and 0 < size < math.inf for size in given)
+    good = all(isinstance(size, numbers.Real) and 0 < float(size) < math.inf for size in given)
     if not (good and 0 < len(given) <= MOST_SIZES):
         raise InvalidArgumentError(
             f"sizes must be from 1 to {MOST_SIZES:,} positive numbers, such as [16, 64, 256]."

@@ -45,6 +45,8 @@ class Trace:
         self._devices = tuple(devices)
         self._session_devices: tuple[DeviceInfo, ...] = ()
         """With those that had nothing to do, where that is known."""
+        self._assumptions: tuple[str, ...] = ()
+        """What the times rest on, if they are predicted."""
         self._ran_here = False
         """Whether the steps are known to have run in this process."""
         self._fed_shapes: dict[str, tuple[int, ...]] = {}

@@ -13,11 +13,14 @@ MOST_SPANS = 10_000
 
 
 def predicted_document(prediction: Prediction) -> Document:
+    timeline = timeline_document(prediction) if len(prediction.spans) <= MOST_SPANS else None
+    if timeline is not None:
+        del timeline["assumptions"]  # the panel has them, with or without a timeline
     return {
         "time": prediction.step_ns,
         "usesGpu": _uses_gpu(prediction),
         "assumptions": list(prediction.assumptions),
-        "timeline": timeline_document(prediction) if len(prediction.spans) <= MOST_SPANS else None,
+        "timeline": timeline,
     }
 
 

@@ -118,6 +118,7 @@ def timeline_document(trace: Trace) -> Document:
         }
         | _launches(spans),
         **memory_fields(trace, origin),
+        **({"assumptions": list(trace._assumptions)} if trace._assumptions else {}),
     )
 
 

@@ -4,6 +4,7 @@ A figure cannot know its page's theme, so it has no background, and a grey that 
 """
 
 import html
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
@@ -34,6 +35,7 @@ _MOST_MERGED_BARS = 700  # fewer, since a long trace has already taken a while t
 _MOST_CAPTIONS = 300
 _MOST_ROWS = 12  # of a lane; deeper spans share its last
 _LONGEST_TEXT = 90
+_NOTE_LETTERS = 105  # plotly wraps no text
 _TALLEST = 900
 _MOST_COLD_MARKS = 20
 _UNITS = ((10**9, "s"), (10**6, "ms"), (10**3, "µs"), (1, "ns"))
@@ -103,9 +105,13 @@ def _figure(trace: Trace) -> Document:
     title = f"time ({unit})"
     if any(lane.device.emulated for lane in lanes):
         title += " · an emulated GPU's times are the host's"
+    if any(span.timing == "predicted" for span in spans):
+        title += " · predicted, not measured"
     if len(bars) < len(spans):
         title += f" · {len(spans):,} spans merged into {len(bars):,} bars"
         title += "<br>Zooming here does not split them: wb.Timeline(trace) reaches every span."
+    for line in textwrap.wrap(" ".join(trace._assumptions), _NOTE_LETTERS, max_lines=12):
+        title += f"<br>{html.escape(line, quote=False)}"
     cold = [(step.start / scale, step.end / scale) for step in steps if step.cold]
     return {"data": data, "layout": _layout(lanes, tops, title, cold[:_MOST_COLD_MARKS])}
 
@@ -205,7 +211,7 @@ def _layout(
     ]
     return {
         "autosize": True,
-        "height": min(156 + 18 * len(lanes) + 20 * tops[-1], _TALLEST),
+        "height": min(156 + 18 * len(lanes) + 20 * tops[-1], _TALLEST) + 16 * title.count("<br>"),
         "margin": {"l": 10, "r": 16, "t": 34, "b": 10},
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",

@@ -160,6 +160,7 @@ class PredictionPanel(Panel):
                     self._working = False
                     return
                 self.bench._catch_up()
+                assert self._question is not None, "a graph that can run has been asked about"
                 step = Step(snapshot(self.bench.graph), *self.bench._signature.request())
                 report = partial(self._report, job, self._question, Throttle(self._draw))
             try:

@@ -2,10 +2,10 @@
 import { Button } from "../controls";
 import type { Send } from "../workbench/commands";
 
-export function Assumptions({ lines }: { lines: string[] }) {
+export function Assumptions({ lines, open }: { lines: string[]; open?: boolean }) {
   if (lines.length === 0) return null;
   return (
-    <details className="wb-muted wb-assumptions">
+    <details className="wb-muted wb-assumptions" open={open}>
       <summary>What the prediction assumes</summary>
       <ul>
         {lines.map((line) => (

@@ -7,6 +7,7 @@ import { PictureMenu } from "../export/PictureMenu";
 import { count, formatTime } from "../format";
 import { TRACK_HEIGHT, type Track, tracksOf } from "../memory/curves";
 import { TrackTooltip } from "../memory/Tracks";
+import { Assumptions } from "../prediction/parts";
 import { afterClick, type Selecting } from "../selection";
 import { activityOf, type Bar, barsIn, type Range, rangeOf, typicalStep } from "./bars";
 import { Chart } from "./Chart";
@@ -181,6 +182,7 @@ function Lanes({ timeline, leastLength, selection, onSelect }: Omit<TimelineProp
         </div>
       </div>
       <Compilations timeline={timeline} onPick={showStep} />
+      <Assumptions open lines={timeline.assumptions ?? []} />
     </div>
   );
 }

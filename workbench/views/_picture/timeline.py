@@ -1,5 +1,6 @@
 """How a trace looks in a picture: its typical step, in the styles of `styles/timeline.css`."""
 
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ _MOST_ARROWS = 40
 _ROW, _PADDING, _TOP = 18, 4, 42
 _NARROW, _MERGED = 2, 6  # pixels: a span that joins its neighbours, and the bar that they make
 _LETTER = 6.4
+_NOTE_LETTERS = 135
 _KINDS = ("op", "compile", "launch", "copy", "network", "wait", "feed", "fetch", "annotation")
 _CAVEATS = {
     "emulated": "Emulated: the GPU's times are the host's, and say nothing of a real one.",
@@ -66,6 +68,7 @@ def timeline_panel(timeline: Document) -> Panel:
     notes = [_CAVEATS[timing] for timing in timings if timing in _CAVEATS]
     if hidden := sum(spans["row"][s] >= rows.get(_lane(timeline, s), 0) for s in chosen):
         notes.append(f"Left out: {svg.count(hidden, 'span')} in further lanes and deeper rows.")
+    notes += textwrap.wrap(" ".join(timeline.get("assumptions", ())), _NOTE_LETTERS, max_lines=12)
     for line, note in enumerate(notes):
         marks.append(text(note, 0, bottom + 36 + 16 * line, font_size=11, fill=MUTED))
     height = bottom + 20 + 17 * len(notes)

@@ -22,7 +22,7 @@ _SETTLING_STEPS = 2
 
 
 @contextmanager
-def scratch_plan(
+def trial_plan(
     nodes: Nodes,
     request: Request,
     devices: Sequence[DeviceInfo],
