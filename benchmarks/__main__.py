@@ -5,7 +5,7 @@ import os
 import platform
 from importlib.metadata import version
 
-from benchmarks import all_reduce, jit, remote, startup, steps, views
+from benchmarks import all_reduce, jit, placement, prediction, remote, startup, steps, views
 
 SUITES = {
     "steps": steps.steps,
@@ -16,6 +16,9 @@ SUITES = {
     "all-reduce": all_reduce.all_reduce,
     "remote": remote.steps,
     "remote-load": remote.load,
+    "prediction": prediction.prediction_error,
+    "prediction-time": prediction.prediction_time,
+    "placement": placement.suggestions,
     "building": startup.building,
     "imports": startup.imports,
     "views": views.views,

@@ -17,20 +17,21 @@ def _random_step(seed: int, ops: int) -> tuple[wb.Graph, list[Any], dict[Any, An
     """Products, which a GPU wins, mixed with work on a large feed, which it loses."""
     rng = np.random.default_rng(seed)
     side = _SIDES[seed % len(_SIDES)]
+    wide = side * int(rng.choice([4, 16]))
     with wb.Graph() as g:
         x = wb.placeholder("float32", (side, side), name="x")
-        large = wb.placeholder("float32", (side, side * int(rng.choice([4, 16]))), name="large")
+        large = wb.placeholder("float32", (side, wide), name="large")
         made = [x, wb.constant(rng.random((side, side), np.float32) / side, name="w")]
-        made.append(wb.op("Max", large, [1], keep_dims=True, name="peaks"))
-        made.append(wb.op("Mul", made[-1], made[int(rng.integers(2))]))
-        del made[2]
+        peaks = wb.op("Max", large, [1], keep_dims=True, name="peaks")
+        made.append(wb.op("Mul", peaks, made[int(rng.integers(2))]))
         for _ in range(ops - 2):
             a, b = made[-1 - int(rng.integers(2))], made[int(rng.integers(len(made)))]
             kind = str(rng.choice(["MatMul", "MatMul", "Tanh", "AddV2"]))
             made.append(wb.op(kind, *((a,) if kind == "Tanh" else (a, b))))
     read = {tensor for node in g for tensor in node.inputs}
     ends = [tensor for tensor in made[2:] if tensor.node.name not in read]
-    return g, ends, {t: rng.random(t.shape, np.float32) / side for t in (x, large)}
+    widths = {x: side, large: wide}
+    return g, ends, {t: rng.random((side, n), np.float32) / side for t, n in widths.items()}
 
 
 def suggestions() -> None:
