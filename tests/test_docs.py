@@ -17,6 +17,7 @@ ROOT = Path(__file__).parent.parent
         "docs/devices.md",
         "docs/numpy.md",
         "docs/profiling.md",
+        "docs/predicting.md",
         "docs/sharing.md",
         "docs/clusters.md",
         "docs/debugging.md",
