@@ -4,10 +4,16 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.support.steady import use_steady_costs
 from workbench.examples._gallery import GALLERY
 from workbench.prediction.curves import Curve, Sweep
 from workbench.prediction.resizing import axis_lengths, resized
 from workbench.prediction.sweep import Step
+
+
+@pytest.fixture(autouse=True)
+def steady(monkeypatch):
+    use_steady_costs(monkeypatch)
 
 
 def square(n):
@@ -51,9 +57,10 @@ def test_the_plot_says_what_is_predicted_and_keeps_names_as_text():
 
 def test_a_gpu_loses_on_small_matrices_and_wins_on_large():
     slow_to_start = {"float32_tflops": 1e4, "memory_gb_s": 1e5, "link_gb_s": 1e3, "launch_us": 100}
-    times = wb.sweep(square, np.array([1024.0, 4, 4]), gpu=slow_to_start, progress=False, gpus=0)
-    assert times.sizes == (4, 1024)
-    assert 4 < times.crossover("custom GPU") < 1024
+    sizes, placements = np.array([256.0, 128, 128]), {"as built": {}, "all": "gpu:0"}
+    times = wb.sweep(square, sizes, placements=placements, gpu=slow_to_start, progress=False)
+    assert times.sizes == (128, 256)
+    assert 128 < times.crossover("all, custom GPU") < 256
     assert "Nothing ran on the custom GPU" in repr(times)
     assert "Nothing ran on the custom GPU" in times.figure().layout.annotations[0].text
 

@@ -6,13 +6,19 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.support.steady import use_steady_costs
 from workbench.ops.editing.history import history_of
 from workbench.prediction import suggest
 
-# Its link is so slow, and its arithmetic so quick, that no load on this machine changes the answer.
+# Its arithmetic costs next to nothing, and its link is very slow.
 FAR_AWAY = wb.GpuSpec(
     float32_tflops=1e4, memory_gb_s=1e5, link_gb_s=0.01, launch_us=1, latency_us=1, efficiency=1
 )
+
+
+@pytest.fixture(autouse=True)
+def steady(monkeypatch):
+    use_steady_costs(monkeypatch)
 
 
 def product_and_total():

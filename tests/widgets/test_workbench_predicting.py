@@ -6,6 +6,7 @@ import pytest
 
 import workbench as wb
 from tests.support.outputs import unpack
+from tests.support.steady import use_steady_costs
 from workbench.prediction import resizing
 from workbench.prediction.model import Model
 
@@ -67,7 +68,8 @@ def test_a_move_is_predicted_and_a_run_gives_the_error(bench, press, ask):
     assert ask(bench, "predicted", "prediction")["measured"] is None
 
 
-def test_a_suggestion_is_applied_and_undone(bench, press, ask):
+def test_a_suggestion_is_applied_and_undone(bench, press, ask, monkeypatch):
+    use_steady_costs(monkeypatch)
     press(bench, "place", nodes=["y"], device="GPU:0")
     assert ask(bench, "suggestion", "suggest")["suggestion"]["moves"] == ["y"]
     press(bench, "apply_suggestion")
