@@ -32,6 +32,7 @@ _HOMES = {
     "save_chrome_trace": "workbench.formats.chrome_trace",
     "roofline": "workbench.runtime.roofline",
     "roofline_figure": "workbench.views._roofline",
+    "roofline_mimebundle": "workbench.views._roofline",
     "memory_figure": "workbench.views._memory",
     "timeline_figure": "workbench.views.timeline_figure",
     "trace_mimebundle": "workbench.views._outputs",

@@ -12,6 +12,7 @@ from workbench.examples.mlp import mlp_training
 from workbench.prediction import op_times, trial_runs
 from workbench.prediction.model import Model
 from workbench.prediction.result import Prediction
+from workbench.trace.nesting import rows_of
 from workbench.views._outputs import PICTURE_TYPE, snapshot_of
 
 X = {"x": np.linspace(-1, 1, 24, dtype="float32").reshape(4, 6)}
@@ -82,6 +83,7 @@ def test_no_span_starts_before_its_input_exists_or_overlaps_one_on_its_lane():
             g.place(y := wb.op("Tanh", y, name=f"t{index}"), device)
     for gpu in (None, "T4"):
         spans = wb.Session(g, cpus=2, gpus=2, emulate=True).predict(y, X, gpu=gpu).spans
+        assert set(rows_of(spans)) == {0}
         chain, free_from = [s for s in spans if s.kind in ("op", "copy")], {}
         assert [s.name for s in chain if s.kind == "op"] == [f"t{index}" for index in range(6)]
         for lane, span in [("chain", s) for s in chain] + [((s.device, s.lane), s) for s in spans]:
@@ -94,7 +96,7 @@ def test_an_op_takes_the_median_of_its_measured_times(monkeypatch):
         steps = trial_runs.warm_steps(plan, values)[:3]
         times = {"a": (10, 30, 9000), "b": (700, 500, 600)}
         return [
-            [span._replace(duration_ns=times.get(span.name, (1, 1, 1))[index]) for span in spans]
+            [span._replace(duration_ns=times.get(span.name, (5, 5, 5))[index]) for span in spans]
             for index, spans in enumerate(steps)
         ]
 
@@ -102,9 +104,9 @@ def test_an_op_takes_the_median_of_its_measured_times(monkeypatch):
     with wb.Graph() as g:
         y = wb.op("Exp", wb.op("Neg", wb.placeholder("float32", name="x"), name="a"), name="b")
     prediction = wb.Session(g).predict(y, X, steps=2)
-    assert prediction.step_ns == 1 + 30 + 600 + 1
-    assert [(s.step, s.start_ns) for s in prediction.spans if s.name == "b"] == [(0, 31), (1, 663)]
-    steps = [(0, 99_999, True), (1, 300, False), (2, 316, False), (3, 900, False)]
+    assert prediction.step_ns == 5 + 30 + 600 + 5
+    assert [(s.step, s.start_ns) for s in prediction.spans if s.name == "b"] == [(0, 35), (1, 675)]
+    steps = [(0, 99_999, True), (1, 300, False), (2, 320, False), (3, 900, False)]
     measured = wb.Trace(wb.Span("b", "op", "CPU:0", "ops", n, 0, ns, cold=c) for n, ns, c in steps)
     assert prediction.error(measured) == 1
 

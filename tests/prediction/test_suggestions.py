@@ -89,7 +89,7 @@ def test_it_explains_itself(mixed):
     suggestion = session.suggest_placement("y", feeds, gpu=FAR_AWAY)
     assert suggestion.moves.items() >= {"product": "GPU:0", "other": "CPU:0"}.items()
     assert "but moving it would copy 8 MB more" in suggestion.reasons["other"]
-    assert "on CPU:0, which pays for copying 2.4 kB" in suggestion.reasons["product"]
+    assert "on CPU:0. The saving pays for copying 2.4 kB" in suggestion.reasons["product"]
     assert suggestion.current_ns == session.predict("y", feeds, gpu=FAR_AWAY).step_ns
     assert suggestion.speedup > 1
     assert "predicted" in suggestion.headline

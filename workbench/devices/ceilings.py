@@ -39,7 +39,7 @@ class Ceilings(NamedTuple):
     """The same by one core on arrays that stay in its cache. A GPU has one figure for all three."""
 
 
-def ceilings(device: DeviceInfo | None = None, *, refresh: bool = False) -> Ceilings:
+def ceilings(device: DeviceInfo | None = None) -> Ceilings:
     """Those of a device in this machine, by default its CPU. An emulated GPU has the CPU's.
 
     The first call measures for about a third of a second, and the process keeps the answer.
@@ -47,10 +47,15 @@ def ceilings(device: DeviceInfo | None = None, *, refresh: bool = False) -> Ceil
     is_card = device is not None and device.type == "GPU" and not device.emulated
     card = device.number if device is not None and is_card else None
     with _measuring:
-        if refresh or card not in _known:
+        if card not in _known:
             on = make_device(device) if device is not None and is_card else None
             _known[card] = _of_host() if on is None else _of_card(on)
         return _known[card]
+
+
+def forget_ceilings() -> None:
+    with _measuring:
+        _known.clear()
 
 
 def _of_host() -> Ceilings:
@@ -72,7 +77,11 @@ def _of_card(gpu: Device) -> Ceilings:
     side, nbytes = _CARD_SIZES
 
     def rate(work: Callable[[], object], amount: float) -> float:
-        return _rate(lambda: (work(), gpu.compute.record().synchronize()), amount)
+        def finish() -> None:
+            work()
+            gpu.compute.record().synchronize()
+
+        return _rate(finish, amount)
 
     with gpu.activate():
         data = gpu.xp.ones(nbytes // 4, "float32")

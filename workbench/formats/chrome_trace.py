@@ -137,7 +137,8 @@ def _buffer(entry: Any) -> Buffer:
     fields = {field: _typed(entry[field], kind) for field, kind in _BUFFER.items()}
     if fields["nbytes"] < 0:
         raise TypeError("a buffer has a negative size")
-    return Buffer(**fields | {"nodes": tuple(_typed(name, str) for name in fields["nodes"])})
+    fields["nodes"] = tuple(_typed(name, str) for name in fields["nodes"])
+    return Buffer(**fields)
 
 
 def _span(

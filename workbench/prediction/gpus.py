@@ -141,10 +141,10 @@ def assumptions(gpu: GpuSpec, dtypes: set[DType]) -> list[str]:
         f"Nothing ran on the {gpu.name}. Each op is taken as one kernel, bound by "
         f"{rates or f'{gpu.float32_tflops:g} TFLOP/s'} or by {gpu.memory_gb_s:g} GB/s of memory, "
         "whichever is slower.",
-        f"Copies cross a link of {gpu.link_gb_s:g} GB/s each way, and pass through pinned memory "
-        "at this machine's measured speed.",
+        f"Copies to and from the {gpu.name} cross a link of {gpu.link_gb_s:g} GB/s, and pass "
+        "through pinned memory at this machine's measured speed.",
         f"Kernels and copies reach {gpu.efficiency:.0%} of those rates. Each costs the host "
-        f"{gpu.launch_us:g} µs to launch, and the card {gpu.latency_us:g} µs more.",
+        f"{gpu.launch_us:g} µs to launch, and the {gpu.name} {gpu.latency_us:g} µs more.",
     ]
 
 

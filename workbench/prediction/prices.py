@@ -55,9 +55,10 @@ class StepPrices(NamedTuple):
         measured = ", ".join(device.label for device in used if not isinstance(device, AbsentGpu))
         yield f"Ops on {measured} take what they took on this machine, with feeds of these shapes."
         if len(used) > 1:
+            cores = round(self.machine.cores, 1)
             yield (
-                f"One thread runs Python at a time, and other work shares {self.machine.cores:.2g} "
-                "cores. Copies and thread switches cost what they did in measured probes."
+                f"One thread runs Python at a time, and other work shares {cores:g} "
+                f"core{'s' * (cores > 1)}. Copies and thread switches cost what they did in trials."
             )
         if any(device.emulated for device in used):
             yield "An emulated GPU computes on the host, so its times say nothing of a real one's."

@@ -20,6 +20,7 @@ from workbench.trace.span import Span
 
 _SHORT_NS = 20_000
 """NumPy lets go of the interpreter, but a call this short is over before another thread wakes."""
+_LEAST_NS = 2  # of a wait or a view: a span of no length would be drawn inside the next one
 _ON_ALL_CORES = {"MatMul", "BatchMatMul", "BatchMatMulV2", "_FusedMatMul", "Einsum", "_Cluster"}
 _ON_ALL_CORES |= {"Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"}
 
@@ -147,7 +148,7 @@ class _Scheduler:
             collect = self._staging_ns(node) if node.outputs and is_card(source) else 0
             wait = _on_host(collect, partial(spans.wait_span, node))._replace(awaits=awaits)
         else:
-            wait = Job(awaits=awaits, describe=partial(spans.wait_span, node))
+            wait = Job(_LEAST_NS, awaits=awaits, describe=partial(spans.wait_span, node))
         jobs.append(wait)
         transfer = self.prices.overheads(device).transfer
         if device in self.gpus and (node.outputs or is_direct):
@@ -173,7 +174,8 @@ class _Scheduler:
             self.jobs[gpu, "partition"].append(job)
             self._copy(recv, gpu, "host to device", (queued,), arrived)
         describe = partial(spans.wait_span, recv, on_stream=True)
-        held_back = Job(awaits=(arrived if recv.outputs else computed,), describe=describe)
+        awaits = (arrived if recv.outputs else computed,)
+        held_back = Job(_LEAST_NS, awaits=awaits, describe=describe)
         self.jobs[gpu, "compute"] += Job(awaits=(queued,)), held_back
 
     def _copy(
@@ -197,11 +199,14 @@ class _Scheduler:
 
 
 def _on_host(ns: float, describe: Callable[[], Span], cores: float = 1) -> Job:
+    ns = max(ns, _LEAST_NS)
     return Job(ns, describe=describe) if ns < _SHORT_NS else Job(0, ns, cores, describe=describe)
 
 
 def _on_stream(gpu: DeviceInfo, ns: float, describe: Callable[[], Span], cores: float = 1) -> Job:
-    return _on_host(ns, describe, cores) if gpu.emulated else Job(0, ns, 0, describe=describe)
+    if gpu.emulated:
+        return _on_host(ns, describe, cores)
+    return Job(0, max(ns, _LEAST_NS), 0, describe=describe)
 
 
 def _nbytes(node: Node) -> int:

@@ -198,7 +198,7 @@ class _Problem:
             return f"{work}. The step would take about as long either way."
         added = self.copied(rival) - self.copied(best)
         if theirs - ours >= (times[rival] - times[best]) / 2:
-            why = f", which pays for copying {format_bytes(-added)}" if added < 0 else ""
+            why = f". The saving pays for copying {format_bytes(-added)}" if added < 0 else ""
         elif added > 0:
             why = f", {'but' if theirs < ours else 'and'} moving it would copy "
             why += f"{format_bytes(added)} more"

@@ -97,6 +97,8 @@ class Program:
     changes: list[Change] = field(default_factory=list)
     identifiers: dict[str, str] = field(default_factory=dict)
     """For each tensor, its name in the source."""
+    dropped: set[str] = field(default_factory=set)
+    """The tensors that are deleted at their last use: the large ones, and their views."""
 
     def spans(self) -> list[Span | None]:
         return [statement.describe and statement.describe() for statement in self.statements]
@@ -156,7 +158,6 @@ class _Writer:
         self.specs = {edge(n.name, i): spec for n in nodes for i, spec in enumerate(n.outputs)}
         self.read = {t for n in nodes for t in n.data_inputs[OPS[n.op].writes_variable :]}
         self.taken = dict.fromkeys([*_RESERVED, self.program.name], 0)
-        self.locals: set[str] = set()
         self.shared_kernels: dict[object, str] = {}
 
     def write(self, is_host: bool) -> Program:
@@ -279,7 +280,7 @@ class _Writer:
         code = f"{', '.join(results)} = {call}" if results else call
         if results and results[0] != node.name and node.op != "_Cluster":
             code += f"  # {node.name!a}"
-        slow = any(map(is_large, (*inputs, *node.outputs)))
+        slow = any(map(_is_large, (*inputs, *node.outputs)))
         if self.on_gpu:  # a launch checks and times itself
             self._add(node, code, None, results)
         else:
@@ -299,16 +300,18 @@ class _Writer:
         self.program.statements.append(Statement(node, code, describe, results, is_stop))
 
     def _droppable(self, tensors: Iterable[str]) -> list[str]:
-        names = self.program.identifiers
-        return [names[t] for t in tensors if t in self.locals and is_large(self.specs[t])]
+        return [self.program.identifiers[t] for t in tensors if t in self.program.dropped]
 
     def _results(self, node: Node) -> list[str]:
-        names = []
-        for index in range(len(node.outputs)):
+        names, dropped = [], self.program.dropped
+        # However small a view is, it keeps all of its base alive.
+        holds_much = OPS[node.op].result == "view" and node.data_inputs[0] in dropped
+        for index, spec in enumerate(node.outputs):
             tensor = edge(node.name, index)
             name = self._identifier(self.users_name(tensor))
             self.program.identifiers[tensor] = name
-            self.locals.add(tensor)
+            if holds_much or _is_large(spec):
+                dropped.add(tensor)
             names.append(name)
         return names
 
@@ -329,6 +332,6 @@ class _Writer:
         return name
 
 
-def is_large(spec: TensorSpec) -> bool:
+def _is_large(spec: TensorSpec) -> bool:
     nbytes = spec.nbytes
     return nbytes is None or nbytes > _SMALL

@@ -21,7 +21,7 @@ from workbench.ops.scratch import scratch_bytes
 from workbench.ops.variables import IS_INITIALIZED, VARIABLES, value_spec
 from workbench.passes.buffers import plan_buffers
 from workbench.passes.lowering import Lowering, Nodes
-from workbench.runtime.codegen import Program, is_large
+from workbench.runtime.codegen import Program
 from workbench.runtime.step_shapes import with_step_shapes
 from workbench.trace.record import Buffers, SpanKey
 from workbench.trace.span import Buffer
@@ -106,9 +106,9 @@ class _Account:
         noted: defaultdict[SpanKey, list[Buffer]] = defaultdict(list)
         for block in self.blocks:
             notes = block.notes
-            if block.last is not None and (not notes or not block.to_end):
-                if all(key != block.last for key, _ in notes):
-                    notes.append((block.last, block.buffer))
+            needs_last = not notes or not block.to_end
+            if needs_last and block.last is not None and block.last not in dict(notes):
+                notes.append((block.last, block.buffer))
             for key, buffer in notes if block.buffer.nbytes else ():
                 noted[key].append(buffer._replace(to_end=True) if block.to_end else buffer)
         return {key: tuple(buffers) for key, buffers in noted.items()}
@@ -128,13 +128,10 @@ class _Account:
                 self._fetch(node, key, node.name in liveness.given_away)
                 continue
             reused = liveness.overwrites.get(node.name) if program.device.type == "CPU" else None
-            outputs = zip(
-                self._results(node, key, reused), planned[node.name].outputs, strict=False
-            )
-            for index, (block, spec) in enumerate(outputs):
-                self.block_of[edge(node.name, index)], block.last = block, key
-                # No statement drops a small tensor, and a small view keeps all of its base.
-                block.to_end |= not is_large(spec) and block.buffer.role != "variable"
+            for index, block in enumerate(self._results(node, key, reused)[: len(node.outputs)]):
+                tensor = edge(node.name, index)
+                self.block_of[tensor], block.last = block, key
+                block.to_end |= tensor not in program.dropped and block.buffer.role != "variable"
 
     def _results(self, node: Node, key: SpanKey, reused: str | None) -> list[_Block]:
         """The block of each output."""

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from workbench._seam import reach
-from workbench.devices.ceilings import Ceilings, ceilings
+from workbench.devices.ceilings import Ceilings, ceilings, forget_ceilings
 from workbench.devices.discovery import find_gpus
 from workbench.errors import FailedPreconditionError
 from workbench.graph.device_names import DeviceInfo
@@ -23,7 +23,16 @@ NEEDS_GRAPH = (
     "A roofline needs each op's arithmetic and bytes, which come from the graph, and this trace "
     "has none. Run the graph with session.trace(...)."
 )
-_CALL_NS = 2000  # an op that the roofs would let finish sooner is mostly Python's call
+ELSEWHERE = "These steps may have run on another machine, whose ceilings are not this one's."
+_CALL_NS = 2000  # an op that the roofs would let finish sooner is mostly Python's call,
+_SLOWEST_CALL_NS = 50_000  # unless it takes longer than any call does
+_NEAR = 0.2  # of its roof's speed; the roof does not explain an op that is slower
+_LIMITS = {
+    "arithmetic": "limited by arithmetic",
+    "memory": "limited by memory",
+    "overhead": "mostly the cost of its call",
+    "neither": "limited by neither roof",
+}
 _ROWS_SHOWN = 12
 
 
@@ -41,10 +50,10 @@ class Point(NamedTuple):
     median_ns: float
     timing: Timing
     cold: bool
-    limit: Literal["arithmetic", "memory", "overhead"] | None = None
+    limit: Literal["arithmetic", "memory", "overhead", "neither"] | None = None
     """None, like `share`, on a device whose ceilings are not known."""
     share: float | None = None
-    """Of the roof's speed. Above 1, the op's data came from a cache."""
+    """Of the roof's speed. Above 1, its data were in a cache, or the roof was measured too low."""
 
     @property
     def intensity(self) -> float:
@@ -54,20 +63,33 @@ class Point(NamedTuple):
     def flops_per_second(self) -> float:
         return self.flops / self.median_ns * 1e9
 
+    def describe(self) -> str:
+        rate = float(f"{self.flops_per_second / 1e9:.3g}")
+        return (
+            f"{self.name} on {self.device.label}: {format_ns(self.median_ns)} "
+            f"({self.timing}{', cold' * self.cold}), {rate:,g} GFLOP/s at "
+            f"{self.intensity:.3g} FLOP/byte"
+            + (f", {self.share:.0%} of its roof, {_LIMITS[self.limit]}" if self.limit else "")
+        )
+
     def under(self, roofs: Ceilings) -> "Point":
         computing = self.flops / roofs.flops[self.dtype] * 1e9
         moving = self.nbytes / roofs.bandwidth * 1e9
         ideal = max(computing, moving)
-        limit: Any = "arithmetic" if computing > moving else "memory"
-        return self._replace(
-            limit="overhead" if ideal < _CALL_NS else limit, share=ideal / self.median_ns
-        )
+        share = ideal / self.median_ns
+        if ideal < _CALL_NS and self.median_ns < _SLOWEST_CALL_NS:
+            return self._replace(limit="overhead", share=share)
+        if share < _NEAR:
+            return self._replace(limit="neither", share=share)
+        return self._replace(limit="arithmetic" if computing > moving else "memory", share=share)
 
 
 class Roofline(NamedTuple):
     points: tuple[Point, ...]
     """The slowest first. Ops that do no arithmetic, such as views, are left out."""
     ceilings: Mapping[DeviceInfo, Ceilings]
+    """This machine's. An emulated GPU has the CPU's, and a predicted or absent one has none."""
+    note: str | None = None
 
     def figure(self) -> Any:
         """As a plotly Figure."""
@@ -77,28 +99,27 @@ class Roofline(NamedTuple):
         lines = [
             f"{device.label}: {roofs.flops['float32'] / 1e9:,.0f} GFLOP/s in float32 and "
             f"{roofs.bandwidth / 1e9:,.1f} GB/s, measured on this machine"
+            + ("'s CPU" if device.emulated else "")
             for device, roofs in self.ceilings.items()
         ]
-        for point in self.points[:_ROWS_SHOWN]:
-            lines.append(
-                f"  {point.name} on {point.device.label}: {format_ns(point.median_ns)} "
-                f"({point.timing}), {point.flops_per_second / 1e9:.3g} GFLOP/s at "
-                f"{point.intensity:.3g} FLOP/byte"
-                + (f", {point.share:.0%} of its roof, {point.limit}-bound" if point.limit else "")
-            )
+        lines += [f"  {point.describe()}" for point in self.points[:_ROWS_SHOWN]]
         if len(self.points) > _ROWS_SHOWN:
             lines.append(f"  and {len(self.points) - _ROWS_SHOWN:,} more")
+        if self.note:
+            lines.append(self.note)
         return "\n".join(lines) or "No op of this trace does arithmetic."
 
     def _repr_mimebundle_(self, **_: object) -> Any:
-        shown = self.figure()._repr_mimebundle_() if self.points else {}
-        return {**shown, "text/plain": repr(self)}
+        return reach("roofline_mimebundle")(self)
 
 
-def roofline(trace: Trace) -> Roofline:
+def roofline(trace: Trace, remeasure: bool = False) -> Roofline:
     if trace.graph is None:
         raise FailedPreconditionError(NEEDS_GRAPH)
-    return with_ceilings(points_of(trace))
+    if remeasure:
+        forget_ceilings()
+    plot = with_ceilings(points_of(trace))
+    return plot._replace(note=ELSEWHERE) if plot.ceilings and not trace._ran_here else plot
 
 
 def with_ceilings(points: list[Point]) -> Roofline:

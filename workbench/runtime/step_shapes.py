@@ -48,7 +48,7 @@ def with_step_shapes(
     return shaped
 
 
-def _inferred(node: Node, nodes: Nodes) -> tuple[TensorSpec, ...]:
+def _inferred(node: Node, nodes: Mapping[str, Node]) -> tuple[TensorSpec, ...]:
     with suppress(WorkbenchError):  # a size that `_settled` had to guess may not fit
         return reinferred(node, nodes).outputs if node.data_inputs else node.outputs
     return node.outputs
@@ -76,7 +76,7 @@ def _settled(outputs: tuple[TensorSpec, ...], nbytes: int) -> tuple[TensorSpec, 
 
 def _of_size(spec: TensorSpec, nbytes: int) -> TensorSpec:
     """The first unknown axis takes all the elements."""
-    shape = [None] if spec.shape is None else list(spec.shape)
+    shape: list[int | None] = [None] if spec.shape is None else list(spec.shape)
     row = spec.dtype.itemsize * math.prod(size for size in shape if size is not None)
     if None in shape:
         shape[shape.index(None)] = nbytes // max(row, 1)

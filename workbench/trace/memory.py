@@ -57,7 +57,9 @@ class Memory(Mapping[str, StepMemory]):
 
     def __getitem__(self, device: str) -> StepMemory:
         by_short_name = {usage.device.short_name: usage for usage in self._highest.values()}
-        return (by_short_name | self._highest)[device]
+        if (usage := (by_short_name | self._highest).get(device)) is None:
+            raise KeyError(f"No memory was held on {device!r}, only on {list(by_short_name)}.")
+        return usage
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._highest)
@@ -70,7 +72,7 @@ class Memory(Mapping[str, StepMemory]):
         return reach("memory_figure")(self)
 
     def __repr__(self) -> str:
-        return "\n".join(map(repr, self.values()))
+        return "\n".join(map(repr, self.values())) or "No memory was held."
 
     def _repr_html_(self) -> str:
         parts = []
@@ -82,7 +84,7 @@ class Memory(Mapping[str, StepMemory]):
             ]
             table = "".join(f"<tr>{row}</tr>" for row in cells)
             parts.append(f"<p>{escape(_headline(usage))}</p><table>{table}</table>")
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts) or repr(self)}</div>'
 
 
 def _headline(usage: StepMemory) -> str:

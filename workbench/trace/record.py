@@ -41,6 +41,11 @@ class StepRecord:
     def __len__(self) -> int:
         return len(self.intervals) + sum(len(clock) for _, clock, _ in self.laps)
 
+    @property
+    def ran_here(self) -> bool:
+        """Only a step of this process has its plan at hand."""
+        return self.buffers is not None
+
     def spans(self, step: int) -> Iterator[Span]:
         compiled = {t.name: end for t, _, end, _ in self.intervals if t.kind == "compile"}
         found = list(self._timed())

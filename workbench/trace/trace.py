@@ -106,9 +106,7 @@ class Trace:
     @property
     def peak_bytes(self) -> dict[str, int]:
         """By device, the most that was live at once. Empty for another program's trace."""
-        from workbench.trace.memory import memory_of
-
-        peaks = {d: usage.peak_bytes for d, usage in memory_of(self.spans, self.devices).items()}
+        peaks = {device: usage.peak_bytes for device, usage in self._memory.items()}
         return peaks and dict.fromkeys(self.devices, 0) | peaks
 
     def memory(self) -> "Memory":
@@ -120,23 +118,31 @@ class Trace:
         >>> wb.Session(g).trace(y, {x: np.ones(1000, "float32")}).memory()["CPU:0"].peak_bytes
         4000
         """
-        from workbench.trace.memory import NOT_RECORDED, memory_of
+        from workbench.trace.memory import NOT_RECORDED
 
-        if not (memory := memory_of(self.spans, self.devices)) and self.spans:
+        if self.spans and not self._memory:
             raise FailedPreconditionError(NOT_RECORDED)
-        return memory
+        return self._memory
 
-    def roofline(self) -> Any:
+    @cached_property
+    def _memory(self) -> "Memory":
+        from workbench.trace.memory import memory_of
+
+        return memory_of(self.spans, self.devices)
+
+    def roofline(self, *, remeasure: bool = False) -> Any:
         """Each op's speed against this machine's ceilings, which the first call measures.
+
+        The process keeps them. `remeasure` is for when the machine was busy at that time.
 
         >>> with wb.Graph() as g:
         ...     x = wb.placeholder("float32", (300, 300), name="x")
-        ...     y = wb.matmul(x, x, name="y")
+        ...     y = wb.matmul(x, wb.constant(np.eye(300), "float32"), name="y")
         >>> trace = wb.Session(g).trace(y, {x: np.ones(x.shape, "float32")})
         >>> [(point.name, point.intensity) for point in trace.roofline().points]
         [('y', 50.0)]
         """
-        return reach("roofline")(self)
+        return reach("roofline")(self, remeasure)
 
     def figure(self) -> Any:
         """The timeline as a plotly Figure."""

@@ -61,7 +61,9 @@ class DeviceTracer:
                 f"{self._steps_dropped:,} steps are not in this trace.",
                 stacklevel=2,
             )
-        return Trace(RecordedSpans(tuple(self._records)), graph=self._graph)
+        trace = Trace(RecordedSpans(tuple(self._records)), graph=self._graph)
+        trace._ran_here = all(record.ran_here for record in self._records)
+        return trace
 
     def __enter__(self) -> Self:
         self.start()

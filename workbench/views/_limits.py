@@ -4,6 +4,7 @@ from collections import Counter
 from heapq import nlargest
 
 from workbench.views._document import Document
+from workbench.views._memory import memory_in
 
 MOST_NODES = 10_000
 MOST_SPANS = 50_000
@@ -57,6 +58,5 @@ def _with_spans(timeline: Document, kept: list[int]) -> Document:
     steps = set(spans["step"])
     extents = [extent for extent in timeline["steps"] if extent["step"] in steps]
     if "memory" in timeline:
-        curves = [curve for curve in timeline["memory"]["curves"] if curve["step"] in steps]
-        timeline = timeline | {"memory": timeline["memory"] | {"curves": curves}}
+        timeline = timeline | {"memory": memory_in(timeline["memory"], steps)}
     return timeline | tables | {"spans": spans, "steps": extents}

@@ -1,11 +1,13 @@
 """A trace's memory as a part of its timeline's document, and as a plotly figure."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from html import escape
 from typing import Any
 
 from workbench.trace.memory import Memory, StepMemory, memory_of
 from workbench.trace.trace import Trace
 from workbench.views._document import Document, colour_of, short_name
+from workbench.views._plots import plain_figure, plain_layout
 
 MOST_SPANS = 100_000  # a longer trace has curves for its last steps only
 MOST_POINTS = 4000
@@ -14,11 +16,11 @@ MOST_TENSORS = 50
 
 def memory_fields(trace: Trace, origin: int) -> Document:
     """Steps mostly peak alike, so each peak is described once and the curves point to it."""
-    spans = trace.spans
-    if len(spans) > MOST_SPANS:
+    if len(spans := trace.spans) > MOST_SPANS:
         first = min(spans[-MOST_SPANS].step + 1, spans[-1].step)
-        spans = tuple(span for span in spans if span.step >= first)
-    steps = memory_of(spans, trace.devices).steps
+        steps = memory_of((span for span in spans if span.step >= first), trace.devices).steps
+    else:
+        steps = trace._memory.steps
     peaks: dict[object, tuple[int, StepMemory]] = {}
     curves = []
     for usage in steps:
@@ -36,6 +38,17 @@ def memory_fields(trace: Trace, origin: int) -> Document:
         )
     memory = {"curves": curves, "peaks": [_peak(usage) for _, usage in peaks.values()]}
     return {"memory": memory} if curves else {}
+
+
+def memory_in(memory: Document, steps: Container[int]) -> Document:
+    """The part of a document's memory that is about these steps."""
+    places: dict[int, int] = {}
+    curves = [
+        curve | {"peak": places.setdefault(curve["peak"], len(places))}
+        for curve in memory["curves"]
+        if curve["step"] in steps
+    ]
+    return {"curves": curves, "peaks": [memory["peaks"][old] for old in places]}
 
 
 def _peak(usage: StepMemory) -> Document:
@@ -66,10 +79,8 @@ def _thinned(times: Sequence[int], levels: Sequence[int]) -> tuple[list[int], li
 
 
 def memory_figure(memory: Memory) -> Any:
-    import plotly.graph_objects as go
-
-    figure = go.Figure(layout={"template": "plotly_white", "height": 300, "hovermode": "x"})
     origin = min((usage.times_ns[0] for usage in memory.steps), default=0)
+    data = []
     for device, highest in memory.items():
         x, y = list[float | None](), list[int | None]()
         for usage in (usage for usage in memory.steps if usage.device == device):
@@ -77,7 +88,8 @@ def memory_figure(memory: Memory) -> Any:
             x += [*((time - origin) / 1e6 for time in times), None]
             y += [*levels, None]
         line = {"shape": "hv", "color": colour_of(highest.device)}
-        figure.add_scatter(x=x, y=y, mode="lines", line=line, name=highest.device.label)
-    figure.update_xaxes(title="time (ms)")
-    figure.update_yaxes(title="live bytes", tickformat="~s", ticksuffix="B", rangemode="tozero")
-    return figure.update_layout(showlegend=True, margin={"t": 20, "b": 40})
+        name = escape(highest.device.label, quote=False)
+        data.append({"x": x, "y": y, "mode": "lines", "line": line, "name": name})
+    layout = plain_layout(300, "time (ms)", "live bytes", rangemode="tozero")
+    layout["yaxis"] |= {"tickformat": "~s", "ticksuffix": "B"}
+    return plain_figure({"data": data, "layout": layout | {"hovermode": "x"}})

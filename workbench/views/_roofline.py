@@ -5,8 +5,8 @@ from typing import Any
 
 from workbench.runtime.roofline import NEEDS_GRAPH, Roofline, points_of, with_ceilings
 from workbench.trace.trace import Trace
-from workbench.trace.units import format_ns
 from workbench.views._document import Document, colour_of, describe_device, document, short_name
+from workbench.views._plots import GREY, plain_figure, plain_layout, plotly_output
 
 MOST_POINTS = 400
 _WORTH_A_ROOF = 100_000  # bytes or operations; measuring takes a moment, which toys are spared
@@ -50,31 +50,50 @@ def roofline_document(trace: Trace, ran_here: bool) -> Document:
 
 
 def roofline_figure(plot: Roofline) -> Any:
-    import plotly.graph_objects as go
+    return plain_figure(_figure(plot))
 
-    figure = go.Figure(layout={"template": "plotly_white", "height": 380, "showlegend": True})
+
+def roofline_mimebundle(plot: Roofline) -> dict[str, Any]:
+    return (plotly_output(_figure(plot)) if plot.points else {}) | {"text/plain": repr(plot)}
+
+
+def _figure(plot: Roofline) -> Document:
     intensities = [point.intensity for point in plot.points]
     left, right = min([0.1, *intensities]) / 2, max([100, *intensities]) * 2
-    for device in dict.fromkeys(point.device for point in plot.points):
-        points, colour = [p for p in plot.points if p.device == device], colour_of(device)
-        roofs = plot.ceilings.get(device)
-        for dtype in sorted({point.dtype for point in points}) if roofs else ():
-            assert roofs is not None
+    data: list[Document] = []
+    drawn = []  # CPUs and emulated GPUs share their roofs
+    for device, roofs in plot.ceilings.items():
+        owner = "CPU" if device.type == "CPU" or device.emulated else device.label
+        for dtype in sorted({point.dtype for point in plot.points if point.device == device}):
+            if (owner, dtype) in drawn:
+                continue
+            drawn.append((owner, dtype))
             x = [left, ridge := roofs.flops[dtype] / roofs.bandwidth, max(right, ridge * 2)]
-            figure.add_scatter(
-                x=x,
-                y=[min(at, ridge) * roofs.bandwidth / 1e9 for at in x],
-                mode="lines",
-                line={"color": colour, "dash": "dash" if dtype == "float64" else "solid"},
-                name=f"{device.label}: this machine's {dtype} roof",
+            colour = GREY if owner == "CPU" else colour_of(device)
+            data.append(
+                {
+                    "x": x,
+                    "y": [min(at, ridge) * roofs.bandwidth / 1e9 for at in x],
+                    "mode": "lines",
+                    "line": {"color": colour, "dash": "dash" if dtype == "float64" else "solid"},
+                    "name": f"this machine's {owner}, {dtype}",
+                }
             )
-        figure.add_scatter(
-            x=[point.intensity for point in points],
-            y=[point.flops_per_second / 1e9 for point in points],
-            text=[f"{escape(p.name)}: {format_ns(p.median_ns)} ({p.timing})" for p in points],
-            mode="markers",
-            marker={"color": colour, "size": 9},
-            name=f"{device.label}: ops",
+    for device in dict.fromkeys(point.device for point in plot.points):
+        points = [point for point in plot.points if point.device == device]
+        predicted = points[0].timing == "predicted" and "predicted" not in device.label
+        data.append(
+            {
+                "x": [point.intensity for point in points],
+                "y": [point.flops_per_second / 1e9 for point in points],
+                "text": [escape(point.describe(), quote=False) for point in points],
+                "hoverinfo": "text",
+                "mode": "markers",
+                "marker": {"color": colour_of(device), "size": 10},
+                "name": escape(f"ops on {device.label}{' (predicted)' * predicted}", quote=False),
+            }
         )
-    figure.update_xaxes(type="log", title="operations per byte")
-    return figure.update_yaxes(type="log", title="GFLOP/s").update_layout(margin={"t": 20})
+    layout = plain_layout(380, "operations per byte", "GFLOP/s", type="log", dtick=1)
+    if plot.note:
+        layout["title"] = {"text": plot.note, "font": {"size": 12}}
+    return {"data": data, "layout": layout}

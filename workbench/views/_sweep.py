@@ -8,7 +8,8 @@ from typing import Any
 from workbench.prediction.curves import Sweep
 from workbench.trace.units import format_ns
 from workbench.views._document import Document
-from workbench.views.timeline_figure import _CONFIG, _GREY, _GRID, _text
+from workbench.views._plots import CONFIG, GREY, GRID
+from workbench.views.timeline_figure import _text
 
 _COLOURS = ("#2f8fdc", "#e69500", "#12a984", "#e0602b", "#8a6fdf", "#d9667f", "#b0794a")
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "star", "cross")
@@ -25,7 +26,7 @@ def sweep_figure(sweep: Sweep) -> Any:
 
 
 def sweep_mimebundle(sweep: Sweep) -> dict[str, Any]:
-    figure = _titled(sweep) | {"config": _CONFIG}
+    figure = _titled(sweep) | {"config": CONFIG}
     return {"application/vnd.plotly.v1+json": figure, "text/plain": repr(sweep)}
 
 
@@ -77,18 +78,18 @@ def _figure(sweep: Sweep) -> Document:
         }
         for index, (name, curve) in enumerate(sweep.curves.items())
     ]
-    axis = {"type": "log", "gridcolor": _GRID, "automargin": True, "zeroline": False}
+    axis = {"type": "log", "gridcolor": GRID, "automargin": True, "zeroline": False}
     sizes = sweep.sizes[:: math.ceil(len(sweep.sizes) / _MOST_TICKS)]
     times = _round_times([ns for curve in sweep.curves.values() for ns in curve.times_ns])
     layout = {
         "margin": {"l": 10, "r": 10, "t": 8, "b": 10},
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
-        "font": {"color": _GREY, "size": 12, "family": "system-ui, sans-serif"},
+        "font": {"color": GREY, "size": 12, "family": "system-ui, sans-serif"},
         "showlegend": True,
         "hovermode": "x unified",
         "hoverlabel": {"bgcolor": "#24272b", "font": {"color": "#fff"}, "namelength": -1},
-        "modebar": {"bgcolor": "rgba(0,0,0,0)", "color": _GREY, "activecolor": "#2f8fdc"},
+        "modebar": {"bgcolor": "rgba(0,0,0,0)", "color": GREY, "activecolor": "#2f8fdc"},
         "xaxis": axis | _ticks("size", sizes, [f"{size:,}" for size in sizes]),
         "yaxis": axis | _ticks("time of a step", times, [f"{format_ns(ns)} " for ns in times]),
     }

@@ -1,7 +1,4 @@
-"""A trace as a plotly timeline, with a lane for each device and stream.
-
-A figure cannot know its page's theme, so it has no background, and a grey that reads on both.
-"""
+"""A trace as a plotly timeline, with a lane for each device and stream."""
 
 import html
 import textwrap
@@ -16,6 +13,7 @@ from workbench.trace.span import Span
 from workbench.trace.trace import Trace
 from workbench.trace.units import format_bytes, format_ns
 from workbench.views._document import Document, colour_of
+from workbench.views._plots import GREY, GRID, plain_figure, plotly_output
 from workbench.views._timeline import (
     Lane,
     headline,
@@ -39,29 +37,20 @@ _NOTE_LETTERS = 105  # plotly wraps no text
 _TALLEST = 900
 _MOST_COLD_MARKS = 20
 _UNITS = ((10**9, "s"), (10**6, "ms"), (10**3, "µs"), (1, "ns"))
-_GREY, _GRID = "#7d838c", "rgba(125,131,140,0.22)"
 _KIND_COLOURS = {"copy": "#cc79a7", "network": "#e0506a", "compile": "#a98cf0"}
 _SOLID = ("op", *_KIND_COLOURS)
-_CONFIG = {
-    "displaylogo": False,
-    "modeBarButtons": [["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d", "resetScale2d", "toImage"]],
-}
 
 
 def timeline_figure(trace: Trace) -> Any:
     """The timeline of `trace`, as a plotly Figure to restyle or export."""
-    from plotly.graph_objects import Figure  # slow to import, and a cell's output does without
-
-    figure = _figure(trace)
-    return Figure(figure["data"], figure["layout"] | {"template": "none"})
+    return plain_figure(_figure(trace))
 
 
 def trace_mimebundle(trace: Trace) -> dict[str, Any]:
     """The figure as a cell's output, which plotly's own renderer draws."""
     if not trace.spans:
         return {"text/plain": repr(trace)}
-    figure = _figure(trace) | {"config": _CONFIG}
-    return {"application/vnd.plotly.v1+json": figure, "text/plain": repr(trace)}
+    return plotly_output(_figure(trace)) | {"text/plain": repr(trace)}
 
 
 def _figure(trace: Trace) -> Document:
@@ -88,7 +77,7 @@ def _figure(trace: Trace) -> Document:
             "type": "bar",
             "orientation": "h",
             "name": _text(f"{kind} on {devices[device].label}" if device else kind),
-            "marker": _marker(kind, colour_of(devices[device]) if device else _GREY),
+            "marker": _marker(kind, colour_of(devices[device]) if device else GREY),
             "y": [y for y, _ in group],
             "base": [(bar[0].start_ns - origin) / scale for _, bar in group],
             "x": [_extent(bar) / scale for _, bar in group],
@@ -146,8 +135,8 @@ def _extent(bar: Sequence[Span]) -> int:
 def _marker(kind: str, colour: str) -> Document:
     """Work is solid and captioned, waits hatched and the rest pale: hue is never the only cue."""
     if kind == "wait":
-        hatch = {"shape": "/", "fgcolor": _GREY, "size": 6, "solidity": 0.12}
-        return {"color": "rgba(0,0,0,0)", "pattern": hatch, "line": {"color": _GREY, "width": 0.5}}
+        hatch = {"shape": "/", "fgcolor": GREY, "size": 6, "solidity": 0.12}
+        return {"color": "rgba(0,0,0,0)", "pattern": hatch, "line": {"color": GREY, "width": 0.5}}
     colour = _KIND_COLOURS.get(kind, colour)
     red, green, blue = bytes.fromhex(colour[1:])
     fill, outline = (0.85, 1) if kind in _SOLID else (0.25, 0.45)
@@ -203,7 +192,7 @@ def _layout(
     band = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
     paint = {"fillcolor": "rgba(86,180,233,0.16)", "line": {"width": 0}}
     note = {"yref": "paper", "y": 1, "yanchor": "bottom", "xanchor": "left", "showarrow": False}
-    rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "line": {"color": _GREY, "width": 1}}
+    rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "line": {"color": GREY, "width": 1}}
     between_tasks = [
         top - 0.5
         for (above, lane), top in zip(pairwise(lanes), tops[1:], strict=False)
@@ -215,7 +204,7 @@ def _layout(
         "margin": {"l": 10, "r": 16, "t": 34, "b": 10},
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
-        "font": {"color": _GREY, "size": 12, "family": "system-ui, sans-serif"},
+        "font": {"color": GREY, "size": 12, "family": "system-ui, sans-serif"},
         "barmode": "overlay",
         "hovermode": "closest",
         "hoverlabel": {"bgcolor": "#24272b", "font": {"color": "#fff"}, "align": "left"},
@@ -230,13 +219,13 @@ def _layout(
         },
         "modebar": {
             "bgcolor": "rgba(0,0,0,0)",
-            "color": _GREY,
+            "color": GREY,
             "activecolor": "#2f8fdc",
             "remove": ["sendChartToCloud", "select", "lasso"],
         },
         "xaxis": {
             "title": {"text": title, "font": {"size": 12}, "standoff": 6},
-            "gridcolor": _GRID,
+            "gridcolor": GRID,
             "showgrid": True,
             "zeroline": False,
             "automargin": True,

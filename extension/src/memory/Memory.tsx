@@ -32,6 +32,8 @@ export function Memory({ timeline, ...selecting }: Selecting & { timeline: Timel
   const track =
     tracks.find(({ device }) => device.name === chosen) ??
     tracks.toSorted((a, b) => b.peak - a.peak)[0];
+  if (!track && timeline.memory?.curves.length)
+    return <Empty>These steps hold no memory of their own.</Empty>;
   if (!track) {
     return (
       <Empty>
@@ -43,6 +45,7 @@ export function Memory({ timeline, ...selecting }: Selecting & { timeline: Timel
   const { device } = track;
   const curve = track.curves.find((each) => each.step === step.step);
   const peak = curve && timeline.memory!.peaks[curve.peak]!;
+  const isKept = timeline.memory!.curves.some((each) => each.step <= step.step);
   return (
     <div className="wb-panel wb-memory" style={painted(device)}>
       <div className="wb-panel-tools">
@@ -52,6 +55,8 @@ export function Memory({ timeline, ...selecting }: Selecting & { timeline: Timel
               {device.label} peaks at <b>{formatBytes(peak.nbytes)}</b>
               {peak.during && `, during ${peak.during}`}.
             </>
+          ) : isKept ? (
+            `${device.label} holds nothing in step ${step.step}.`
           ) : (
             `The memory of ${device.label} in step ${step.step} is not kept. Pick a later step.`
           )}

@@ -41,7 +41,9 @@ export function Prediction({
 
   const step = links?.timeline.steps[links.stepIndex];
   const timeline = predicted?.timeline;
-  const length = timeline ? Math.max(predicted.time, step ? step.end - step.start : 0) : undefined;
+  // A run on other devices may be a hundred times as long, so each then has a scale of its own.
+  const alike = timeline && !(prediction?.gpu && predicted.usesGpu);
+  const length = alike ? Math.max(predicted.time, step ? step.end - step.start : 0) : undefined;
   return (
     <div className={classes("wb-predicting", timeline && "wb-paired")}>
       {prediction && ((live && planned) || predicted) && (

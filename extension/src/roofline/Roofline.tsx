@@ -13,6 +13,8 @@ const ADVICE = {
   arithmetic: "is limited by arithmetic, so only fewer operations or a faster device will help",
   memory: "is limited by memory, so fusing it with its neighbours or a narrower dtype will help",
   overhead: "is too small to be limited by anything but the cost of calling it",
+  neither:
+    "is far below both limits, as when an operation such as tanh takes many instructions, or memory is new or scattered",
 };
 
 interface RooflineProps extends Selecting {
@@ -65,8 +67,10 @@ function Opened({ roofline, progress, send, selection, onSelect }: RooflineProps
           <DeviceChip key={device.name} device={device} />
         ))}
         A dot's area is its op's time.{" "}
-        {note ?? "The roofs were measured on this machine. An op above one read from a cache."}
-        {total > points.length && ` The slowest ${points.length} of ${count(total, "op")} are shown.`}
+        {note ??
+          "The roofs were measured on this machine. An op above the slope found its data in a cache."}
+        {total > points.length &&
+          ` The slowest ${points.length} of ${count(total, "op")} are shown.`}
       </p>
     </div>
   );

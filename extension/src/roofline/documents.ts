@@ -18,7 +18,7 @@ export interface Point {
   timing: string;
   cold: boolean;
   /** Null, like `share`, where there are no roofs. */
-  limit: "arithmetic" | "memory" | "overhead" | null;
+  limit: "arithmetic" | "memory" | "overhead" | "neither" | null;
   share: number | null;
 }
 

@@ -52,7 +52,7 @@ export function barsIn(
   const { start, duration } = timeline.spans;
   const chosen = new Set(selection);
   const isSelected = timeline.activities.map(({ nodes }) => nodes.some((name) => chosen.has(name)));
-  const inView = [];
+  const inView: number[] = [];
   for (let span = 0; span < start.length && start[span]! <= range.end; span++) {
     if (start[span]! + duration[span]! >= range.start) inView.push(span);
   }

@@ -52,7 +52,7 @@ export function LaneNames({ timeline, tracks }: { timeline: TimelineDocument; tr
         const own = lanes.filter((other) => other.device === lane.device);
         // A label goes down the device's lanes, "GPU:0" and then "(emulated)", if it has room.
         const label = device && labelInTask(device);
-        const words = own.length > 1 && device?.emulated ? label?.split(" ") : [label];
+        const words = own.length > 1 ? label?.split(/ (?=\((?:emulated|predicted))/) : [label];
         return (
           <div
             key={index}
