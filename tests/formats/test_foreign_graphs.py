@@ -174,7 +174,7 @@ def test_the_graph_inside_a_meta_file_or_a_saved_model(load, tmp_path):
     [
         (b"", "empty"),
         (b'{"traceEvents": []}', "use load_trace"),
-        (gzip.compress(b"node {}"), "gzip"),
+        (gzip.compress(b"node {}", mtime=0), "gzip"),
         (b"\x89PNG\r\n\x1a\n" + bytes(40), "not a graph"),
         (b"1,2\n3,4\n", "not a graph"),
         (b"\x08\x07\x12\x07pytorch", "not a graph"),

@@ -110,7 +110,7 @@ def test_a_million_rows_stay_sparse(tmp_path):
         (SYMMETRIC + "2 2 2\n1 2 1\n2 1 1\n", r"both \(2, 1\) and \(1, 2\)"),
         (SYMMETRIC + "2 3 0\n", "is square"),
         (SYMMETRIC.replace("symm", "skew-symm") + "2 2 1\n1 1 1\n", "zeros on its diagonal"),
-        (gzip.compress(REAL.encode() * 100)[:-12], "damaged gzip"),
+        (gzip.compress(REAL.encode() * 100, mtime=0)[:-12], "damaged gzip"),
     ],
 )
 def test_broken_matrix_market(read, text, message):
@@ -124,7 +124,7 @@ def test_broken_matrix_market(read, text, message):
         REAL + "1000000000000 1000000000000 1\n1 1 1\n",
         REAL + "5 5 1000000000000\n",
         "%%MatrixMarket matrix array real general\n100000 100000\n",
-        gzip.compress((REAL + "1 1 1\n" + "% padding\n" * 2_000_000).encode()),
+        gzip.compress((REAL + "1 1 1\n" + "% padding\n" * 2_000_000).encode(), mtime=0),
         npy(np.zeros((1, 1))).replace(b"(1, 1), }          ", b"(900000, 900000), }"),
     ],
     ids=["rows", "entries", "dense", "padding", "npy"],

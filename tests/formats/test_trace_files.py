@@ -191,7 +191,7 @@ def test_run_metadata_counts_a_gpu_s_work_once(load, write):
             (VERSION_1.read_bytes()[:900], "cut short at line"),
             ('[{"ph": "X", "ts": 1, "du', "cut short"),
             ('{"traceEvents": [} and then some more', "damaged at line 1"),
-            (gzip.compress(VERSION_1.read_bytes())[:200], "damaged gzip"),
+            (gzip.compress(VERSION_1.read_bytes(), mtime=0)[:200], "damaged gzip"),
             ({"cells": []}, "no list of"),
             ([[1, 2], [3, 4]], "no event with"),
             ([event("i", "mark", 1)], "nothing to draw"),

@@ -57,7 +57,7 @@ def edited(ask, path, content, command=RENAME):
             "as a copy",
         ),
         ("t.trace.json", TRACE, "Trace, 1 span", None),
-        ("t.trace.json.gz", gzip.compress(TRACE), "Trace, 1 span", None),
+        ("t.trace.json.gz", gzip.compress(TRACE, mtime=0), "Trace, 1 span", None),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -83,7 +83,7 @@ def test_run_metadata_is_a_trace_whatever_its_suffix(ask, root, corpus):
         ("g.pb", b"PK\x03\x04", "zip archive"),
         ("g.meta", b"", "empty"),
         ("package.json", b'{"name": 1}', "traceEvents"),
-        ("t.json.gz", gzip.compress(TRACE)[:-9], "damaged gzip"),
+        ("t.json.gz", gzip.compress(TRACE, mtime=0)[:-9], "damaged gzip"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -1,5 +1,5 @@
 /** What `workbench/widgets/_prediction_panel.py` sends, and is asked. Times are in nanoseconds. */
-import type { Data, Layout } from "plotly.js-basic-dist-min";
+import type { Data, Layout } from "plotly.js";
 
 import type { Device, TimelineDocument, Versioned } from "../documents";
 
