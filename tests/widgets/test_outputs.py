@@ -157,7 +157,10 @@ def test_long_names_cannot_take_an_output_past_its_size():
     )
     data = trace._repr_mimebundle_()
     assert len(data[SNAPSHOT]["packed"]) <= 1_000_000
-    assert "of 900 spans were saved" in unpack(data)["omitted"][0]
+    snapshot = unpack(data)
+    assert "of 900 spans were saved" in snapshot["omitted"][0]
+    assert snapshot["omitted"][1:] == ["The Ops tab was too large to save."]
+    assert set(snapshot["documents"]) == {"timeline", "findings"}
 
 
 def test_what_cannot_be_made_to_fit_says_so(monkeypatch):

@@ -74,6 +74,8 @@ def chrome_trace(trace: Trace) -> dict[str, Any]:
     }
     if trace._assumptions:
         ours["assumptions"] = list(trace._assumptions)
+    if trace._fed_shapes:
+        ours["fed_shapes"] = {tensor: list(shape) for tensor, shape in trace._fed_shapes.items()}
     return {"traceEvents": events, "displayTimeUnit": "ns", "workbench": ours}
 
 
@@ -95,6 +97,7 @@ def own_trace(raw_events: list[Any], ours: Any) -> Trace:
         devices = {str(entry["pid"]): _device(entry) for entry in ours["devices"]}
         buffers = dict(enumerate(map(_buffer, ours.get("buffers", ()))))
         assumptions = tuple(_typed(line, str) for line in _typed(ours.get("assumptions", []), list))
+        fed = {t: _shape(sizes) for t, sizes in _typed(ours.get("fed_shapes", {}), dict).items()}
         lanes = events.thread_names
         spans = [
             _span(piece, devices[piece.pid], lanes[piece.pid, piece.tid], origin, buffers)
@@ -107,7 +110,7 @@ def own_trace(raw_events: list[Any], ours: Any) -> Trace:
         ) from None
     graph = None if ours.get("graph") is None else embedded_graph(ours["graph"])
     trace = Trace(spans, devices.values(), graph=graph)
-    trace._assumptions = assumptions
+    trace._assumptions, trace._fed_shapes = assumptions, fed
     return trace
 
 
@@ -139,6 +142,12 @@ def _buffer(entry: Any) -> Buffer:
         raise TypeError("a buffer has a negative size")
     fields["nodes"] = tuple(_typed(name, str) for name in fields["nodes"])
     return Buffer(**fields)
+
+
+def _shape(entry: Any) -> tuple[int, ...]:
+    if any(_typed(size, int) < 0 for size in _typed(entry, list)):
+        raise TypeError("a feed has a negative size")
+    return tuple(entry)
 
 
 def _span(

@@ -107,7 +107,7 @@ class Roofline(NamedTuple):
             lines.append(f"  and {len(self.points) - _ROWS_SHOWN:,} more")
         if self.note:
             lines.append(self.note)
-        return "\n".join(lines) or "No op of this trace does arithmetic."
+        return "\n".join(lines) or "No op of this trace does arithmetic on known shapes."
 
     def _repr_mimebundle_(self, **_: object) -> Any:
         return reach("roofline_mimebundle")(self)

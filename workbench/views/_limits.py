@@ -20,9 +20,18 @@ def trimmed(snapshot: Document, most_nodes: int, most_spans: int) -> Document:
         kept, note = _choose_spans(documents["timeline"], most_spans)
         documents["timeline"] = _with_spans(documents["timeline"], kept)
         omitted.append(note)
-    if most_spans < MOST_SPANS // 4 and documents.pop("ops", None):  # the timeline comes first
-        omitted.append("The Ops tab was too large to save.")
     return snapshot | {"documents": documents, "omitted": omitted}
+
+
+def without_ops(snapshot: Document) -> Document:
+    """The snapshot without the Ops tab's table and roofline."""
+    documents, omitted = snapshot["documents"], snapshot.get("omitted", ())
+    if "ops" not in documents:
+        return snapshot
+    return snapshot | {
+        "documents": {k: v for k, v in documents.items() if k not in ("ops", "roofline")},
+        "omitted": [*omitted, "The Ops tab was too large to save."],
+    }
 
 
 def _first_nodes(graph: Document, most: int) -> Document:

@@ -15,7 +15,7 @@ from workbench.views import timeline_figure
 from workbench.views._document import Document
 from workbench.views._findings import findings_document
 from workbench.views._graph import graph_document
-from workbench.views._limits import MOST_NODES, MOST_SPANS, trimmed
+from workbench.views._limits import MOST_NODES, MOST_SPANS, trimmed, without_ops
 from workbench.views._ops import ops_document
 from workbench.views._picture import picture
 from workbench.views._roofline import roofline_document
@@ -70,7 +70,9 @@ def _fitted(whole: Document) -> str:
     """
     nodes, spans = MOST_NODES, MOST_SPANS
     while nodes:
-        text = _as_json(trimmed(whole, nodes, spans))
+        part = trimmed(whole, nodes, spans)
+        # From the second cut on, the timeline comes first.
+        text = _as_json(without_ops(part) if spans < MOST_SPANS // 4 else part)
         if len(text) <= MOST_UNPACKED_BYTES and len(packed := _pack(text)) <= MOST_PACKED_BYTES:
             return packed
         nodes, spans = nodes // 4, spans // 4

@@ -48,7 +48,7 @@ function Opened({ roofline, progress, send, selection, onSelect }: RooflineProps
     points.find((each) => each === pointed) ??
     points.find(({ nodes }) => nodes.some((node) => selection.includes(node))) ??
     points[0];
-  if (!point) return <Empty>No op of this step does arithmetic.</Empty>;
+  if (!point) return <Empty>No op of this run does arithmetic on known shapes.</Empty>;
   return (
     <div className="wb-panel">
       <p className="wb-headline" role="status">
