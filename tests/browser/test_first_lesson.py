@@ -23,13 +23,15 @@ def test_moving_the_matmul_to_the_gpu(lab):
 
     bench.get_by_role("button", name="Run", exact=True).click()
     expect(bench.locator(".wb-status")).to_have_text("50 steps run")
-    expect(bench.locator(".wb-bar[data-kind=copy]")).to_have_count(2)
+    predicted, measured = (bench.locator(".wb-timeline").nth(i) for i in (0, 1))
+    expect(predicted.locator(".wb-bar[data-kind=copy]")).to_have_count(2)
+    expect(measured.locator(".wb-bar[data-kind=copy]")).to_have_count(2)
 
     # A node selects its bars, and a bar its node.
-    matmul_bar = bench.locator(".wb-bar[data-kind=op][data-name=y]")
+    matmul_bar = measured.locator(".wb-bar[data-kind=op][data-name=y]")
     expect(matmul_bar).to_have_class(re.compile("wb-selected"))
     bench.get_by_role("option", name="unit: RealDiv").click()
-    expect(bench.locator(".wb-selected[data-kind=op]")).to_have_attribute("data-name", "unit")
+    expect(measured.locator(".wb-selected[data-kind=op]")).to_have_attribute("data-name", "unit")
     lab.click_centre(matmul_bar)
     expect(matmul).to_have_attribute("aria-selected", "true")
     expect(bench.locator(".wb-card[aria-selected=true]")).to_have_count(1)

@@ -86,7 +86,8 @@ def change_zoom(view):
 def explore(bench):
     """Everything that a saved Workbench of the power iteration can do."""
     bench.locator(".wb-card[data-node=y]").click()
-    expect(bench.locator(".wb-selected[data-kind=op]")).to_have_attribute("data-name", "y")
+    measured = bench.locator(".wb-timeline").last  # after a move, the prediction is above it
+    expect(measured.locator(".wb-selected[data-kind=op]")).to_have_attribute("data-name", "y")
     expect(bench.get_by_role("button", name="Run", exact=True, disabled=False)).to_have_count(0)
 
     change_zoom(bench)

@@ -19,10 +19,11 @@ def test_the_workbench_works_from_the_keyboard_alone(lab):
     bench, keys = lab.view("workbench"), lab.page.keyboard
 
     def tab_to(role, name, key="Tab"):
-        target = bench.get_by_role(role, name=re.compile(f"^{name}"))
+        target = bench.get_by_role(role, name=re.compile(f"^{name}")).last
         expect(target).to_be_visible()
-        for _ in range(20):
+        for _ in range(bench.locator("a, button, input, select, [tabindex]").count()):
             keys.press(key)
+            assert bench.evaluate("root => root.contains(document.activeElement)"), "focus left"
             if target.evaluate("element => element === document.activeElement"):
                 return
         pytest.fail(f"{key} never reached {name}")

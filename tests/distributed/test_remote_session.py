@@ -102,17 +102,23 @@ def test_a_trace_is_the_local_one_on_this_process_clock(both, model, monkeypatch
     hour = 3600 * 10**9
     monkeypatch.setattr(client, "perf_counter_ns", lambda: time.perf_counter_ns() - hour)
     start = client.perf_counter_ns()
-    trace, end = remote.trace("y", X, steps=3), client.perf_counter_ns()
+    feeds = {"x": np.asarray(X["x"], "float32")}  # or only the local step would convert it
+    trace, end = remote.trace("y", feeds, steps=3), client.perf_counter_ns()
     assert all(start < s.start_ns <= s.start_ns + s.duration_ns < end for s in trace.spans)
 
     def untimed(spans):
         return sorted(
-            s._replace(device=s.device.label, start_ns=0, duration_ns=0)
+            s._replace(
+                device=s.device.label,
+                start_ns=0,
+                duration_ns=0,
+                buffers=[b._replace(device=b.device.rpartition("device:")[2]) for b in s.buffers],
+            )
             for s in spans
             if s.kind != "wait"
         )
 
-    assert untimed(trace.spans) == untimed(local.trace("y", X, steps=3).spans)
+    assert untimed(trace.spans) == untimed(local.trace("y", feeds, steps=3).spans)
     with wb.DeviceTracer() as tracer:
         remote.run("y", X)
     assert repr(tracer.collect()) == "<Trace of 1 step on CPU:0, GPU:0 (emulated)>"

@@ -7,6 +7,8 @@ import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from workbench._seam import reach
 from workbench.devices.discovery import check_count
 from workbench.devices.handover import card_of, on_host
@@ -197,7 +199,7 @@ class Session:
             self._traced = (self._graph._edits, len(self._graph)), snapshot(self._graph)
         trace = Trace(RecordedSpans(records), result=result, graph=self._traced[1])
         trace._session_devices = self.devices
-        shapes = (getattr(value, "shape", None) for value in values)
+        shapes = map(np.shape, values)
         trace._ran_here = self._executor.target is None
         trace._fed_shapes = {t: tuple(s) for t, s in zip(request.feeds, shapes, strict=True) if s}
         return trace
