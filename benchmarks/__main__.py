@@ -5,7 +5,17 @@ import os
 import platform
 from importlib.metadata import version
 
-from benchmarks import all_reduce, jit, placement, prediction, remote, startup, steps, views
+from benchmarks import (
+    all_reduce,
+    jit,
+    lessons,
+    placement,
+    prediction,
+    remote,
+    startup,
+    steps,
+    views,
+)
 
 SUITES = {
     "steps": steps.steps,
@@ -22,6 +32,7 @@ SUITES = {
     "building": startup.building,
     "imports": startup.imports,
     "views": views.views,
+    "lessons": lessons.lessons,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -1,35 +1,127 @@
-"""Every lesson runs from top to bottom in a fresh kernel, with no error and no stray warning."""
+"""Every lesson runs cleanly in a fresh kernel, has a lesson's parts, and tells the truth.
 
-import os
+What `NN-some-name.ipynb` claims is checked by `lesson_claims/some_name.py`, in the same kernel,
+after the solutions. Each `claim_*` function there gets the notebook's variables that it names.
+"""
+
+import base64
+import gzip
+import json
+import re
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import nbformat
 import pytest
-from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-ROOT = Path(__file__).resolve().parents[1]
-NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+from benchmarks.lessons import LESSONS, prose, read, run, solutions, sources
+from workbench.views._outputs import MIME_TYPE
+
+CLAIMS = Path(__file__).parent / "lesson_claims"
+CHECK_CLAIMS = """
+import inspect as _inspect, runpy as _runpy
+for _name, _claim in _runpy.run_path({path!r}).items():
+    if _name.startswith("claim_"):
+        _claim(*[globals()[name] for name in _inspect.signature(_claim).parameters])
+"""
+
+each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 
 
-def complaints(notebook, folder):
-    """Run `notebook`, and give what it wrote to stderr. An error in a cell raises."""
-    client = NotebookClient(notebook, timeout=120, resources={"metadata": {"path": str(folder)}})
-    client.execute(env={**os.environ, "PYTHONPATH": str(ROOT), "IPYTHONDIR": str(folder)})
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    return [output.text for output in outputs if output.get("name") == "stderr"]
+def claims_of(lesson):
+    return CLAIMS / f"{lesson.stem[3:].replace('-', '_')}.py"
 
 
-def test_there_are_lessons():
-    assert NOTEBOOKS
+def complaints(cells):
+    """What went wrong without raising."""
+    outcome = run(cells)
+    found = [f"left running: {command}" for command in outcome.left_running]
+    for output in outcome.outputs:
+        if output.get("name") == "stderr":
+            found.append(f"stderr: {output.text}")
+        if saved := output.get("data", {}).get(MIME_TYPE):
+            shown = json.loads(gzip.decompress(base64.b64decode(saved["packed"])))["documents"]
+            found += [
+                f"widget: {part['problem']}" for part in shown.values() if part.get("problem")
+            ]
+    return found
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_lesson_runs_cleanly(path, tmp_path):
-    notebook = nbformat.read(path, as_version=4)
+def flaws(notebook):
+    """What can be seen without running it."""
+    text = prose(notebook)
+    needs = {
+        "no guess": "**Guess" in text,
+        "no exercise": "## Exercise" in text,
+        "no solution": "<summary>Solution</summary>" in text and solutions(notebook),
+        "stored outputs": not any(
+            cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells
+        ),
+        "stored widgets": "widgets" not in notebook.metadata,
+    }
+    return [flaw for flaw, is_met in needs.items() if not is_met]
+
+
+def broken_links(notebook):
+    """Only the lessons are handed out, so a link to any other file of ours is broken too."""
+    text = re.sub(r"```.*?```|`.*?`", "", prose(notebook), flags=re.DOTALL)
+    links = map(urlsplit, re.findall(r"\]\(([^)\s]+)\)", text))
+    files = {unquote(link.path) for link in links if link.path and not link.scheme}
+    return sorted(files - {path.name for path in LESSONS})
+
+
+@each_lesson
+def test_a_lesson_runs_cleanly(path):
+    cells = sources(read(path))
+    if claims_of(path).exists():
+        cells.append(CHECK_CLAIMS.format(path=str(claims_of(path))))
+    assert complaints(cells) == []
+
+
+@each_lesson
+def test_a_lesson_has_its_parts(path):
+    notebook = read(path)
     nbformat.validate(notebook)
-    assert complaints(notebook, tmp_path) == []
+    assert flaws(notebook) == []
 
 
-def test_a_warning_would_be_noticed(tmp_path):
-    cell = nbformat.v4.new_code_cell("import warnings; warnings.warn('stray')")
-    assert "stray" in "".join(complaints(nbformat.v4.new_notebook(cells=[cell]), tmp_path))
+@each_lesson
+def test_a_lessons_links_lead_somewhere(path):
+    assert broken_links(read(path)) == []
+
+
+def test_all_claims_belong_to_a_lesson():
+    assert set(CLAIMS.glob("*.py")) <= set(map(claims_of, LESSONS))
+
+
+def test_quiet_faults_would_be_noticed():
+    found = complaints(
+        [
+            "import warnings; warnings.warn('stray')",
+            "import os; os.write(2, b'from C\\n')",
+            "import workbench as wb; bench = wb.Workbench(); bench",
+            "bench._receive(None, {'type': 'run', 'steps': 1}, [])",
+            "import subprocess, sys; code = 'input(\"orphan\")'",
+            "child = subprocess.Popen([sys.executable, '-c', code], stdin=-1, stdout=-1)",
+        ]
+    )
+    for sign in ["stray", "from C", "widget: .*Nothing is fetched", "left running: .*orphan"]:
+        assert re.search(sign, "\n".join(found))
+
+
+def test_a_false_claim_about_a_solution_would_be_noticed(tmp_path):
+    (tmp_path / "claims.py").write_text("def claim_it_is_even(n):\n    assert n % 2 == 0, n")
+    solution = new_markdown_cell("<details>\n\n```python\nn += 1\n```\n\n</details>")
+    cells = sources(new_notebook(cells=[solution, new_code_cell("n = 40")]))
+    with pytest.raises(CellExecutionError, match=r"AssertionError.*: 41"):
+        run([*cells, CHECK_CLAIMS.format(path=str(tmp_path / "claims.py"))])
+
+
+def test_missing_parts_would_be_noticed():
+    text = f"[a]({LESSONS[0].name}#top) [b](../README.md) [c](https://example.org) `f[0](x)`"
+    cells = [new_markdown_cell(text), new_code_cell("1", execution_count=1)]
+    notebook = new_notebook(cells=cells)
+    assert flaws(notebook) == ["no guess", "no exercise", "no solution", "stored outputs"]
+    assert broken_links(notebook) == ["../README.md"]
