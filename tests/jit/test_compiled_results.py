@@ -121,6 +121,19 @@ def test_what_would_trap_in_c_gives_numpys_result_or_names_the_node():
     assert caught.value.node == "rest"
 
 
+@pytest.mark.parametrize("division", ["Div", "FloorDiv", "FloorMod"])
+@pytest.mark.parametrize("ignore", [np.zeros_like, np.ones_like, lambda x: x**0])
+def test_a_division_by_zero_fails_even_if_only_its_shape_is_used(division, ignore):
+    def function(x, y):
+        return ignore(wb.op(division, x, y, name="unread")) + x
+
+    x = np.int32([6, 7])
+    assert_same(compiled(function, x, np.int32([1, 2]))[0], ignore(x) + x)
+    with pytest.raises(errors.InvalidArgumentError, match="by zero") as caught:
+        compiled(function, x, np.int32([1, 0]))
+    assert caught.value.node == "unread"
+
+
 def test_a_long_chain_shares_its_code(rng):
     def chain(x):
         for i in range(400):

@@ -249,6 +249,8 @@ def test_undefined_divisions_give_numpys_result_or_name_the_node(card):
     with pytest.raises(errors.InvalidArgumentError, match="by zero") as caught:
         card.run(lambda x, y: [-wb.op("FloorMod", x, y, name="rest")], lowest, np.int32([1, 0]))
     assert caught.value.node == "rest"
+    with pytest.raises(errors.InvalidArgumentError, match="by zero"):  # nothing reads the quotient
+        card.run(lambda x, y: [np.zeros_like(x // y) + x], lowest, np.int32([1, 0]))
 
 
 @pytest.mark.parametrize("seed", range(SEEDS // 4))

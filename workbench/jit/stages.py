@@ -53,7 +53,10 @@ def _choose_stored(tape: Sequence[Lazy], outputs: Sequence[Lazy]) -> set[Lazy]:
     cost = Counter[Lazy]()
     for value in reversed(tape):
         if value not in needed_by:
-            continue
+            if not _may_raise(value):
+                continue
+            stored.add(value)  # nothing reads it, but it still has to fail as it would unfused
+            needed_by[value] = set()
         stages, own = needed_by[value], COSTS.get(value.op, 1)
         if value.op not in _LEAVES and (
             value.op in ("reduce", "matmul")
@@ -69,6 +72,11 @@ def _choose_stored(tape: Sequence[Lazy], outputs: Sequence[Lazy]) -> set[Lazy]:
             if x.op not in _IN_MEMORY and (repeated or value.op in ("view", "matmul")):
                 stored.add(x)
     return stored
+
+
+def _may_raise(value: Lazy) -> bool:
+    """Of all that the JIT compiles, only an integer division is refused for its values."""
+    return value.op in ("divide", "fmod") and value.dtype.kind != "f"
 
 
 def _is_cheap(value: Lazy) -> bool:
