@@ -29,7 +29,7 @@ _measuring = threading.Lock()  # two measurements at once would slow each other
 
 
 class Ceilings(NamedTuple):
-    flops: Mapping[str, float]
+    flops_per_second: Mapping[str, float]
     """Operations a second in a large matrix product, for "float32" and "float64"."""
     bandwidth: float
     """Bytes read and written a second in main memory, by all cores together."""

@@ -106,7 +106,7 @@ def _taken_apart(item: Any) -> tuple[str, Iterable[Any]]:
     if type(item) in (tuple, list, frozenset):
         return type(item).__name__, item
     if isinstance(item, DeviceInfo):
-        return "device", (item.name, item.emulated, item.only_task)
+        return "device", (item.name, item.emulated, item._only_task)
     if isinstance(item, ForeignDType):
         return "foreign dtype", (item.name,)
     if isinstance(item, np.dtype) and item in _DTYPE_NAMES:

@@ -8,6 +8,8 @@ import numpy as np
 
 import workbench as wb
 
+__all__ = ["Training", "mlp_training", "spirals"]
+
 ARMS, POINTS, HIDDEN = 3, 600, 32
 
 

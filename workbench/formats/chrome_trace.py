@@ -116,7 +116,7 @@ def own_trace(raw_events: list[Any], ours: Any) -> Trace:
 
 def _describe(device: DeviceInfo) -> dict[str, Any]:
     entry: dict[str, Any] = {"name": device.name, "emulated": device.emulated}
-    if device.only_task:
+    if device._only_task:
         entry["only_task"] = True
     if isinstance(device, AbsentDevice):
         entry["predicted"] = device.model

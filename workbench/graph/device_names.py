@@ -99,12 +99,12 @@ class DeviceInfo(str):
     """
 
     emulated: bool
-    only_task: bool
+    _only_task: bool
     """Whether its session has no other task, so that people need not be told which it is on."""
 
     def __new__(cls, name: str, emulated: bool = False, only_task: bool = False) -> Self:
         self = super().__new__(cls, name)
-        self.emulated, self.only_task = emulated, only_task
+        self.emulated, self._only_task = emulated, only_task
         return self
 
     @property
@@ -123,7 +123,7 @@ class DeviceInfo(str):
     def task(self) -> int | None:
         """The number of its task, or None where there is only one."""
         spec = parse_device(self.name)
-        return None if self.only_task or spec.job == "localhost" else spec.task
+        return None if self._only_task or spec.job == "localhost" else spec.task
 
     @property
     def short_name(self) -> str:

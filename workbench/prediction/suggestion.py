@@ -27,7 +27,7 @@ class Group(NamedTuple):
     reason: str
 
     @property
-    def names(self) -> str:
+    def _names(self) -> str:
         more = len(self.nodes) - _NAMES_SHOWN
         return ", ".join(self.nodes[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
@@ -113,7 +113,7 @@ class Suggestion(Mapping[str, str]):
         return len(self.placement)
 
     def __repr__(self) -> str:
-        groups = [f"  {g.device.label}: {g.names}. {g.reason}" for g in self.groups[:MOST_GROUPS]]
+        groups = [f"  {g.device.label}: {g._names}. {g.reason}" for g in self.groups[:MOST_GROUPS]]
         if len(self.groups) > MOST_GROUPS:
             groups.append(f"  ... and {len(self.groups) - MOST_GROUPS:,} more groups")
         others = ", ".join(f"{name} {format_ns(ns)}" for name, ns in self.alternatives.items())

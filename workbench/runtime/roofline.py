@@ -36,7 +36,7 @@ _LIMITS = {
 _ROWS_SHOWN = 12
 
 
-class Point(NamedTuple):
+class RooflinePoint(NamedTuple):
     """One op at one size: the median of its warm calls, or of its cold ones if it has no other."""
 
     name: str
@@ -63,7 +63,7 @@ class Point(NamedTuple):
     def flops_per_second(self) -> float:
         return self.flops / self.median_ns * 1e9
 
-    def describe(self) -> str:
+    def __str__(self) -> str:
         rate = float(f"{self.flops_per_second / 1e9:.3g}")
         return (
             f"{self.name} on {self.device.label}: {format_ns(self.median_ns)} "
@@ -72,8 +72,8 @@ class Point(NamedTuple):
             + (f", {self.share:.0%} of its roof, {_LIMITS[self.limit]}" if self.limit else "")
         )
 
-    def under(self, roofs: Ceilings) -> "Point":
-        computing = self.flops / roofs.flops[self.dtype] * 1e9
+    def _under(self, roofs: Ceilings) -> "RooflinePoint":
+        computing = self.flops / roofs.flops_per_second[self.dtype] * 1e9
         moving = self.nbytes / roofs.bandwidth * 1e9
         ideal = max(computing, moving)
         share = ideal / self.median_ns
@@ -85,7 +85,7 @@ class Point(NamedTuple):
 
 
 class Roofline(NamedTuple):
-    points: tuple[Point, ...]
+    points: tuple[RooflinePoint, ...]
     """The slowest first. Ops that do no arithmetic, such as views, are left out."""
     ceilings: Mapping[DeviceInfo, Ceilings]
     """This machine's. An emulated GPU has the CPU's, and a predicted or absent one has none."""
@@ -97,12 +97,12 @@ class Roofline(NamedTuple):
 
     def __repr__(self) -> str:
         lines = [
-            f"{device.label}: {roofs.flops['float32'] / 1e9:,.0f} GFLOP/s in float32 and "
-            f"{roofs.bandwidth / 1e9:,.1f} GB/s, measured on this machine"
+            f"{device.label}: {roofs.flops_per_second['float32'] / 1e9:,.0f} GFLOP/s in float32 "
+            f"and {roofs.bandwidth / 1e9:,.1f} GB/s, measured on this machine"
             + ("'s CPU" if device.emulated else "")
             for device, roofs in self.ceilings.items()
         ]
-        lines += [f"  {point.describe()}" for point in self.points[:_ROWS_SHOWN]]
+        lines += [f"  {point}" for point in self.points[:_ROWS_SHOWN]]
         if len(self.points) > _ROWS_SHOWN:
             lines.append(f"  and {len(self.points) - _ROWS_SHOWN:,} more")
         if self.note:
@@ -122,11 +122,11 @@ def roofline(trace: Trace, remeasure: bool = False) -> Roofline:
     return plot._replace(note=ELSEWHERE) if plot.ceilings and not trace._ran_here else plot
 
 
-def with_ceilings(points: list[Point]) -> Roofline:
+def with_ceilings(points: list[RooflinePoint]) -> Roofline:
     """A predicted op and a card that this machine lacks get none."""
     devices = dict.fromkeys(p.device for p in points if p.timing != "predicted")
     found = {device: ceilings(device) for device in devices if _is_here(device)}
-    placed = (p.under(found[p.device]) if p.device in found else p for p in points)
+    placed = (p._under(found[p.device]) if p.device in found else p for p in points)
     return Roofline(tuple(placed), found)
 
 
@@ -134,7 +134,7 @@ def _is_here(device: DeviceInfo) -> bool:
     return device.type == "CPU" or device.emulated or device.number < len(find_gpus().names)
 
 
-def points_of(trace: Trace) -> list[Point]:
+def points_of(trace: Trace) -> list[RooflinePoint]:
     calls: defaultdict[tuple[str, str, Cost], list[Span]] = defaultdict(list)
     for span, cost in zip(trace.spans, span_costs(trace), strict=True):
         if span.kind == "op" and cost and cost.flops and cost.nbytes:
@@ -151,5 +151,5 @@ def points_of(trace: Trace) -> list[Point]:
         median, first = max(statistics.median(s.duration_ns for s in chosen), 1), chosen[0]
         dtype = "float32" if doubles.isdisjoint(first.nodes) else "float64"
         where = name, devices[device], first.nodes
-        points.append(Point(*where, dtype, *cost, median, first.timing, first.cold))
+        points.append(RooflinePoint(*where, dtype, *cost, median, first.timing, first.cold))
     return sorted(points, key=lambda point: -point.median_ns)

@@ -17,7 +17,7 @@ Rename: TypeAlias = Callable[[str], str]
 _NAMES_SHOWN = 3
 
 
-class Change(NamedTuple):
+class RunChange(NamedTuple):
     text: str
     nodes: tuple[str, ...] = ()
     cost_ns: float | None = None
@@ -50,10 +50,10 @@ def renaming(a: PastRun, b: PastRun) -> Rename:
     return lambda name: names.get(name, name)
 
 
-def changes_between(a: PastRun, b: PastRun, rename: Rename) -> list[Change]:
+def changes_between(a: PastRun, b: PastRun, rename: Rename) -> list[RunChange]:
     """Nodes with which the same happened share a sentence."""
     changes = [
-        Change(f"{'The JIT' if name == 'jit' else name} was switched {'on' if on else 'off'}")
+        RunChange(f"{'The JIT' if name == 'jit' else name} was switched {'on' if on else 'off'}")
         for name, on in b.options.items()
         if a.options.get(name, on) != on
     ]
@@ -63,7 +63,7 @@ def changes_between(a: PastRun, b: PastRun, rename: Rename) -> list[Change]:
     alike: defaultdict[str, list[str]] = defaultdict(list)
     for node, what in events:
         alike[what].append(node)
-    return changes + [Change(f"{listed(n)} {what}", tuple(n)) for what, n in alike.items()]
+    return changes + [RunChange(f"{listed(n)} {what}", tuple(n)) for what, n in alike.items()]
 
 
 def _moves(a: PastRun, b: PastRun, rename: Rename) -> Iterator[tuple[str, str]]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from workbench._seam import reach
 from workbench.errors import InvalidArgumentError
 from workbench.graph.node import producer
-from workbench.trace.changes import Change, Rename, changes_between, listed, renaming
+from workbench.trace.changes import Rename, RunChange, changes_between, listed, renaming
 from workbench.trace.noise import FEWEST_STEPS, Band, Verdict, band_of, judge
 from workbench.trace.runs import PastRun, Work
 from workbench.trace.span import Timing
@@ -18,7 +18,7 @@ from workbench.trace.units import format_ns
 _DIFFERENT = ("faster", "slower")
 
 
-class Side(NamedTuple):
+class StepTime(NamedTuple):
     """A step of one of the runs. Cold steps count only if the run has no others."""
 
     label: str
@@ -30,7 +30,7 @@ class Side(NamedTuple):
     high_ns: float
 
 
-class Row(NamedTuple):
+class Difference(NamedTuple):
     """The fewest nodes whose time both runs can tell, and their median time in a step."""
 
     name: str
@@ -50,12 +50,12 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    before: Side
-    after: Side
+    before: StepTime
+    after: StepTime
     verdict: Verdict
     """Of the second run's step: "faster", "slower", "within noise" or "too few steps"."""
-    changes: tuple[Change, ...]
-    rows: tuple[Row, ...]
+    changes: tuple[RunChange, ...]
+    rows: tuple[Difference, ...]
     """The largest difference first, but those within noise last."""
     peak_bytes: dict[str, tuple[int, int]]
     """Before and after, by the device's label. Empty unless both runs recorded their memory."""
@@ -129,22 +129,22 @@ def _as_run(given: object, which: str) -> PastRun:
     return given
 
 
-def _side(run: PastRun, which: str) -> Side:
+def _side(run: PastRun, which: str) -> StepTime:
     label = f"the {which} trace" if run.number is None else f"run {run.number}"
     steps = len(run._step_times)
-    return Side(label, steps, run._spans[0].cold, run._timing, *band_of(run._step_times, steps))
+    return StepTime(label, steps, run._spans[0].cold, run._timing, *band_of(run._step_times, steps))
 
 
-def _is_enough(side: Side) -> bool:
+def _is_enough(side: StepTime) -> bool:
     return side.timing == "predicted" or (side.steps >= FEWEST_STEPS and not side.cold)
 
 
-def _timed(side: Side) -> str:
+def _timed(side: StepTime) -> str:
     marks = ["cold"] * side.cold + [side.timing] * (side.timing != "measured")
     return format_ns(side.median_ns) + (f" ({', '.join(marks)})" if marks else "")
 
 
-def _rows(a: PastRun, b: PastRun, rename: Rename, enough: bool) -> Iterator[Row]:
+def _rows(a: PastRun, b: PastRun, rename: Rename, enough: bool) -> Iterator[Difference]:
     work = [
         *((0, w._replace(nodes=tuple(map(rename, w.nodes))), ns) for w, ns in a._work.items()),
         *((1, w, ns) for w, ns in b._work.items()),
@@ -159,7 +159,7 @@ def _rows(a: PastRun, b: PastRun, rename: Rename, enough: bool) -> Iterator[Row]
             times[side].update(by_step)
         before = band_of(times[0].values(), len(a._step_times))
         after = band_of(times[1].values(), len(b._step_times))
-        yield Row(
+        yield Difference(
             listed([*nodes]) if nodes else part.name,
             part.kind,
             tuple(nodes),
@@ -191,7 +191,9 @@ def _groups(work: list[Work]) -> Iterable[list[int]]:
     return groups.values()
 
 
-def _with_costs(changes: list[Change], rows: list[Row], run: PastRun) -> Iterator[Change]:
+def _with_costs(
+    changes: list[RunChange], rows: list[Difference], run: PastRun
+) -> Iterator[RunChange]:
     rows_of: defaultdict[str, list[int]] = defaultdict(list)
     for index, row in enumerate(rows):
         for name in row.nodes:
@@ -207,7 +209,7 @@ def _with_costs(changes: list[Change], rows: list[Row], run: PastRun) -> Iterato
         yield change._replace(cost_ns=cost) if touched else change
 
 
-def _doubts(change_ns: float, rows: list[Row], is_unchanged: bool) -> Iterator[str]:
+def _doubts(change_ns: float, rows: list[Difference], is_unchanged: bool) -> Iterator[str]:
     """Said when a step differs by more than its changes explain."""
     clear_ns = sum(row.change_ns for row in rows if row.verdict in _DIFFERENT)
     if is_unchanged:
@@ -223,7 +225,7 @@ def _doubts(change_ns: float, rows: list[Row], is_unchanged: bool) -> Iterator[s
         )
 
 
-def _caveats(a: PastRun, b: PastRun, before: Side, after: Side) -> Iterator[str]:
+def _caveats(a: PastRun, b: PastRun, before: StepTime, after: StepTime) -> Iterator[str]:
     if short := [side.label for side in (before, after) if not _is_enough(side)]:
         yield (
             f"Telling a change from noise takes {FEWEST_STEPS} warm steps, "

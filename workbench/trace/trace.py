@@ -14,6 +14,7 @@ from workbench.trace.span import Span
 
 if TYPE_CHECKING:
     from workbench.findings.finding import Findings
+    from workbench.runtime.roofline import Roofline
     from workbench.trace.critical_path import CriticalPath
     from workbench.trace.grouping import By
     from workbench.trace.memory import Memory
@@ -130,7 +131,7 @@ class Trace:
 
         return memory_of(self.spans, self.devices)
 
-    def roofline(self, *, remeasure: bool = False) -> Any:
+    def roofline(self, *, remeasure: bool = False) -> "Roofline":
         """Each op's speed against this machine's ceilings, which the first call measures.
 
         The process keeps them. `remeasure` is for when the machine was busy at that time.
@@ -142,7 +143,7 @@ class Trace:
         >>> [(point.name, point.intensity) for point in trace.roofline().points]
         [('y', 50.0)]
         """
-        return reach("roofline")(self, remeasure)
+        return reach("roofline")(self, remeasure)  # type: ignore[no-any-return]
 
     def figure(self) -> Any:
         """The timeline as a plotly Figure."""

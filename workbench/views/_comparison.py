@@ -2,8 +2,8 @@
 
 from html import escape
 
-from workbench.trace.changes import Change
-from workbench.trace.comparison import Comparison, Row
+from workbench.trace.changes import RunChange
+from workbench.trace.comparison import Comparison, Difference
 from workbench.trace.summary import html_table, shortened, text_table
 from workbench.trace.units import format_bytes, format_ns
 from workbench.views._document import Document
@@ -75,7 +75,7 @@ def _peaks(comparison: Comparison) -> str:
     return f"Peak memory went {', and '.join(changed)}." if changed else ""
 
 
-def _cells(row: Row) -> list[str]:
+def _cells(row: Difference) -> list[str]:
     return [
         shortened(row.name),
         row.kind,
@@ -87,7 +87,7 @@ def _cells(row: Row) -> list[str]:
     ]
 
 
-def _where(row: Row) -> str:
+def _where(row: Difference) -> str:
     places = (", ".join(sorted(devices)) for devices in (row.before_on, row.after_on) if devices)
     return " → ".join(dict.fromkeys(places))
 
@@ -97,7 +97,7 @@ def _signed(ns: float) -> str:
 
 
 def _change_lines(comparison: Comparison) -> list[str]:
-    def line(change: Change) -> str:
+    def line(change: RunChange) -> str:
         return change.text + ("" if change.cost_ns is None else f": {_signed(change.cost_ns)}")
 
     more = len(comparison.changes) - _CHANGES_SHOWN

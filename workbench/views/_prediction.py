@@ -46,7 +46,7 @@ def suggestion_document(suggestion: Suggestion) -> Document:
         "groups": [
             {
                 "nodes": list(group.nodes),
-                "names": group.names,
+                "names": group._names,
                 "device": describe_device(group.device),
                 "reason": group.reason,
             }
@@ -68,7 +68,7 @@ def suggestion_html(suggestion: Suggestion) -> str:
         _row(
             f"<span style='color:{colour_of(group.device)}'>●</span>&nbsp;"
             + escape(group.device.label).replace(" ", "&nbsp;"),
-            f"<code>{escape(group.names)}</code>",
+            f"<code>{escape(group._names)}</code>",
             escape(group.reason),
         )
         for group in suggestion.groups[:MOST_GROUPS]

@@ -68,7 +68,11 @@ def _figure(plot: Roofline) -> Document:
             if (owner, dtype) in drawn:
                 continue
             drawn.append((owner, dtype))
-            x = [left, ridge := roofs.flops[dtype] / roofs.bandwidth, max(right, ridge * 2)]
+            x = [
+                left,
+                ridge := roofs.flops_per_second[dtype] / roofs.bandwidth,
+                max(right, ridge * 2),
+            ]
             colour = GREY if owner == "CPU" else colour_of(device)
             data.append(
                 {
@@ -86,7 +90,7 @@ def _figure(plot: Roofline) -> Document:
             {
                 "x": [point.intensity for point in points],
                 "y": [point.flops_per_second / 1e9 for point in points],
-                "text": [escape(point.describe(), quote=False) for point in points],
+                "text": [escape(str(point), quote=False) for point in points],
                 "hoverinfo": "text",
                 "mode": "markers",
                 "marker": {"color": colour_of(device), "size": 10},
