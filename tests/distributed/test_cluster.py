@@ -55,6 +55,32 @@ def test_on_a_client_each_worker_is_a_task_and_outlives_the_cluster(cluster):
     assert client.submit(pow, 2, 5).result() == 32
 
 
+def test_sessions_show_the_masters_copy_of_each_graph(cluster):
+    graph = doubling_on_task_1()
+    with wb.Cluster(cluster.dask.client, gpus=0) as ours, wb.Session(graph, ours.target) as session:
+
+        def after_a_step():
+            session.run("y", {"x": 1})
+            return [(s.number, s.nodes, s.version, s.steps) for s in ours.sessions]
+
+        assert after_a_step() == [(1, 2, 1, 1)]
+        assert after_a_step() == [(1, 2, 1, 2)]
+        wb.identity(wb.identity(graph.tensor("y")))
+        assert after_a_step() == [(1, 4, 2, 3)]
+        graph.place("y", "/task:0")
+        assert after_a_step() == [(1, 4, 3, 4)]
+        assert not hasattr(ours.sessions[0], "handle")
+    assert ours.sessions == ours.tasks == ()
+
+
+def test_borrowed_workers_are_never_killed(cluster):
+    with wb.Cluster(cluster.dask.client, gpus=0) as ours:
+        with pytest.raises(FailedPreconditionError, match="did not start its workers"):
+            ours.kill_task(0)
+        ours.wait_for_tasks(timeout=0)
+        assert [(task.number, task.alive) for task in ours.tasks] == [(0, True), (1, True)]
+
+
 def test_an_abandoned_cluster_ends_after_its_last_session(cluster, monkeypatch):
     monkeypatch.setattr(module, "_ABANDONED_SECONDS", 0.01)
     ours = wb.Cluster(cluster.dask.client, gpus=0)

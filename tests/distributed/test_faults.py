@@ -65,7 +65,8 @@ class Bench:
         self.raw.call("Reset")
 
     def wait_for_tasks(self):
-        wait_until(lambda: [task.alive for task in self.backend.tasks()] == [True, True])
+        self.cluster.wait_for_tasks(PATIENCE)
+        assert [task.alive for task in self.cluster.tasks] == [True, True]
 
     def assert_comes_to_rest(self, task):
         """No thread of its worker is still in a step, computing or waiting."""
@@ -216,8 +217,16 @@ class TestAKilledWorker:
 
 
 def test_killing_the_task_that_waits_stops_the_one_that_computes(bench):
-    (_, step), worker = bench.in_mid_step(1), bench.worker(0)
-    worker.kill()
+    _, step = bench.in_mid_step(1)
+    for number in (-1, 2, "0"):
+        with pytest.raises(errors.InvalidArgumentError, match="from 0 to 1"):
+            bench.cluster.kill_task(number)
+    bench.cluster.kill_task(0)
+    assert [task.alive for task in bench.cluster.tasks] == [False, True]
+    with pytest.raises(errors.FailedPreconditionError, match="lost already"):
+        bench.cluster.kill_task(0)
+    with pytest.raises(errors.UnavailableError, match=r"task:0 is gone.*once Dask has replaced"):
+        bench.cluster.wait_for_tasks(timeout=0)
     assert_unavailable(step, 0)
     bench.assert_comes_to_rest(1)
     bench.wait_for_tasks()
@@ -274,6 +283,23 @@ def test_no_process_outlives_a_cluster_that_is_closed_in_mid_step(bench):
     in_background(bench.cluster.close).result(PATIENCE)
     assert_all_end(processes)
     assert isinstance(step.exception(PATIENCE), errors.CancelledError | errors.UnavailableError)
+
+
+def test_no_new_worker_is_promised_once_the_scheduler_is_dead():
+    with wb.Cluster(tasks=1, gpus=0) as cluster, wb.Cluster(cluster.client, gpus=0) as borrower:
+        bench, guest = Bench(cluster), Bench(borrower)
+        with bench.sessions, guest.sessions:
+            ours, theirs = bench.counter(0), guest.counter(0)
+            worker = bench.worker(0)
+            worker.parent().kill()
+            assert_all_end([worker])
+            wait_until(lambda: not any(task.alive for task in cluster.tasks + borrower.tasks))
+            wait_until(lambda: cluster.client.status != "running")
+            for call in (lambda: ours.run("set"), cluster.wait_for_tasks):
+                with pytest.raises(errors.UnavailableError, match=r"has died.*start another"):
+                    call()
+            with pytest.raises(errors.UnavailableError, match="lost its Dask scheduler"):
+                theirs.run("set")
 
 
 _PARENT = """

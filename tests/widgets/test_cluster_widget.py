@@ -69,7 +69,7 @@ def test_the_newest_sessions_are_listed_without_their_handles(cluster, press, un
         for _ in range(3):
             sessions[-1].run("seven")
         sessions[0].close()
-        newest = {"number": len(sessions), "nodes": 1, "steps": 3}
+        newest = {"number": len(sessions), "nodes": 1, "version": 1, "steps": 3}
         shown = until(
             widget,
             "cluster",

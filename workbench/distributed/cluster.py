@@ -2,20 +2,35 @@
 
 import os
 import threading
+import time
 import weakref
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from workbench._seam import reach
 from workbench.devices.discovery import check_count
 from workbench.distributed.backend import SessionOptions
 from workbench.distributed.local_dask import LocalDask, require_dask
 from workbench.distributed.server import Server
-from workbench.errors import FailedPreconditionError, InvalidArgumentError
+from workbench.errors import FailedPreconditionError, InvalidArgumentError, UnavailableError
 from workbench.graph.device_names import DeviceInfo
 
+if TYPE_CHECKING:
+    from workbench.distributed.tasks.backend import TaskInfo
+
 _ABANDONED_SECONDS = 30.0
+_SECONDS_TO_NOTICE = 10
 _running: dict["Parts", None] = {}  # oldest first
+
+
+class OpenSession(NamedTuple):
+    """What the master holds for a client, without the handle that would give access to it."""
+
+    number: int
+    nodes: int
+    version: int
+    """Of its graph: one more for each batch of additions or edits that the master has taken."""
+    steps: int
 
 
 class Cluster:
@@ -63,9 +78,52 @@ class Cluster:
     @property
     def devices(self) -> tuple[DeviceInfo, ...]:
         """What a new session gets, by task."""
-        if self._parts.closed.is_set():
-            raise FailedPreconditionError("This cluster is closed. Start another: wb.Cluster().")
+        self._check_open()
         return self._backend.devices(SessionOptions())
+
+    @property
+    def tasks(self) -> "tuple[TaskInfo, ...]":
+        """Each has `number`, `address`, `alive` and `devices`, as the master last saw them."""
+        return () if self._parts.closed.is_set() else tuple(self._backend.tasks())
+
+    @property
+    def sessions(self) -> tuple[OpenSession, ...]:
+        """Every client's, oldest first. Each has `number`, `nodes`, `version` and `steps`."""
+        held = self._server.sessions()
+        return tuple(OpenSession(s.number, s.nodes, s.version, s.steps) for s in held)
+
+    def kill_task(self, number: int) -> None:
+        """Kill a task's process without warning, as a crash would. Dask then starts another.
+
+        It returns once the master has noticed. Only a local cluster does this.
+        """
+        self._check_open()
+        if (dask := self._parts.dask) is None:
+            raise FailedPreconditionError(
+                "This cluster did not start its workers, so it kills none. Try it on "
+                "wb.Cluster(tasks=2)."
+            )
+        check_count("The task's number", number, 0, len(self.tasks) - 1)
+        task, deadline = self.tasks[number], time.monotonic() + _SECONDS_TO_NOTICE
+        if not task.alive:
+            raise FailedPreconditionError(f"Task {number} is lost already. See wait_for_tasks().")
+        try:
+            dask.kill_worker(task.address)
+        except OSError as error:
+            raise UnavailableError(f"Task {number} does not answer ({error!r}).") from error
+        while task in self.tasks and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    def wait_for_tasks(self, timeout: float = 60) -> None:
+        """Wait until every lost task has a new worker, or raise after `timeout` seconds."""
+        deadline = time.monotonic() + timeout
+        while True:
+            self._check_open()
+            if (error := self._backend.missing()) is None:
+                return
+            if time.monotonic() >= deadline or (self._parts.dask and self._parts.dask.has_died()):
+                raise error
+            time.sleep(0.1)
 
     def close(self) -> None:
         """End every session, drop every variable, and wait for any workers it started to end."""
@@ -86,19 +144,28 @@ class Cluster:
     def _ipython_display_(self) -> None:
         reach("show_cluster")(self)
 
+    def _check_open(self) -> None:
+        if self._parts.closed.is_set():
+            raise FailedPreconditionError("This cluster is closed. Start another: wb.Cluster().")
+
 
 class Parts:
     """All that a cluster must shut down. It can outlive its `Cluster`, for a session's sake."""
 
     def __init__(self, client: Any, tasks: int, gpus: int | None, emulate: bool) -> None:
-        self.local = client is None
         self.closed = threading.Event()
         self._lock, self._process = threading.Lock(), os.getpid()
         with ExitStack() as stack:  # a failure or an interrupt leaves nothing running
-            self.client = stack.enter_context(LocalDask(tasks)).client if self.local else client
+            self.dask = dask = stack.enter_context(LocalDask(tasks)) if client is None else None
+            self.client = dask.client if dask else client
             from workbench.distributed.tasks.backend import DaskBackend  # Dask is an extra
 
-            self.backend = DaskBackend(self.client, gpus=gpus, emulate=emulate)
+            self.backend = DaskBackend(
+                self.client,
+                gpus=gpus,
+                emulate=emulate,
+                has_died=lambda: bool(dask and dask.has_died()),
+            )
             stack.callback(self.backend.close)
             self.server = stack.enter_context(Server(self.backend))
             self._stack = stack.pop_all()
@@ -115,7 +182,7 @@ class Parts:
 
 def local_clusters() -> list[Parts]:
     """The open clusters whose workers this process started, oldest first."""
-    return [parts for parts in _running.copy() if parts.local]
+    return [parts for parts in _running.copy() if parts.dask]
 
 
 def _close_all() -> None:

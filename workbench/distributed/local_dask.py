@@ -66,6 +66,15 @@ class LocalDask:
         finally:
             self._end_processes(_SECONDS_TO_END)
 
+    def has_died(self) -> bool:
+        """The scheduler's process also restarts the workers, and they end with it."""
+        return self._host.poll() is not None
+
+    def kill_worker(self, address: str) -> None:
+        found = self.client.run(os.getpid, workers=[address], callback_timeout=_SECONDS_TO_END)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            psutil.Process(found[address]).kill()
+
     def __enter__(self) -> Self:
         return self
 

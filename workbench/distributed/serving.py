@@ -48,10 +48,13 @@ def serve(
             from workbench.distributed.tasks.backend import DaskBackend
 
             if scheduler is None:
-                client = stack.enter_context(LocalDask(tasks)).client
+                dask = stack.enter_context(LocalDask(tasks))
+                backend = DaskBackend(
+                    dask.client, gpus=gpus, emulate=emulate, has_died=dask.has_died
+                )
             else:
                 client = stack.enter_context(closing(_connect(scheduler)))
-            backend = DaskBackend(client, gpus=gpus, emulate=emulate)
+                backend = DaskBackend(client, gpus=gpus, emulate=emulate)
         stack.callback(backend.close)
         server = Server(backend, host, port, tls=tls, insecure=insecure, limits=limits)
         with server, suppress(KeyboardInterrupt):

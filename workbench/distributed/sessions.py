@@ -53,6 +53,7 @@ class Resolved(NamedTuple):
 class SessionInfo(NamedTuple):
     handle: str
     nodes: int
+    version: int
     steps: int
     idle_seconds: float
     number: int
@@ -175,7 +176,7 @@ class Sessions:
     def list(self) -> tuple[SessionInfo, ...]:
         with self._lock:
             return tuple(
-                SessionInfo(s.handle, len(s.graph), s.steps, s.idle_seconds(), s.number)
+                SessionInfo(s.handle, len(s.graph), s.version, s.steps, s.idle_seconds(), s.number)
                 for s in self._open.values()
             )
 

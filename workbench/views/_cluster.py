@@ -15,8 +15,8 @@ def cluster_document(
     cluster: "Cluster | None", state: State, startable: bool, others: int, problem: str | None
 ) -> Document:
     """It only looks, and asks no worker. `cluster` is None unless it is running."""
-    tasks = cluster._backend.tasks() if cluster else ()
-    sessions = cluster._server.sessions() if cluster else ()
+    tasks = cluster.tasks if cluster else ()
+    sessions = cluster.sessions if cluster else ()
     return document(
         state=state,
         startable=startable,
@@ -33,9 +33,5 @@ def cluster_document(
             for task in tasks
         ],
         total=len(sessions),
-        # A handle opens its session to whoever knows it, so no notebook is given one to save.
-        sessions=[
-            {"number": session.number, "nodes": session.nodes, "steps": session.steps}
-            for session in sessions[::-1][:MOST_SESSIONS]
-        ],
+        sessions=[session._asdict() for session in sessions[::-1][:MOST_SESSIONS]],
     )

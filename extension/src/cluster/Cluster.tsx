@@ -17,7 +17,7 @@ interface ClusterDocument extends Versioned {
   tasks: { number: number; address: string; alive: boolean; devices: Device[] }[];
   /** How many are open. `sessions` has the newest of them. */
   total: number;
-  sessions: { number: number; nodes: number; steps: number }[];
+  sessions: { number: number; nodes: number; version?: number; steps: number }[];
 }
 
 type Command =
@@ -149,10 +149,13 @@ function Members({ target, tasks, total, sessions, live }: ClusterDocument & { l
           <p className="wb-muted">None is open.</p>
         ) : (
           <div className="wb-cluster-rows" role="table" aria-label="Sessions">
-            {sessions.map(({ number, nodes, steps }) => (
+            {sessions.map(({ number, nodes, version, steps }) => (
               <div key={number} role="row">
                 <b role="rowheader">session {number}</b>
-                <span role="cell">{count(nodes, "node")}</span>
+                <span role="cell">
+                  {count(nodes, "node")}
+                  {version !== undefined && `, version ${version}`}
+                </span>
                 <span role="cell" style={{ gridColumn: "span 2" }}>
                   {count(steps, "step")} run
                 </span>

@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -34,17 +34,25 @@ class TaskInfo(NamedTuple):
 class DaskBackend:
     """Each worker of `client` is a task. `gpus` and `emulate` are for sessions that do not say.
 
-    Closing it leaves the client open, and the workers as they were.
+    Closing it leaves the client open, and the workers as they were. Whoever started the scheduler
+    can tell of its end through `has_died`, sooner and more surely than the client can.
     """
 
-    def __init__(self, client: Any, *, gpus: int | None = None, emulate: bool = False) -> None:
+    def __init__(
+        self,
+        client: Any,
+        *,
+        gpus: int | None = None,
+        emulate: bool = False,
+        has_died: Callable[[], bool] = lambda: False,
+    ) -> None:
         if client.asynchronous:
             raise InvalidArgumentError("Make the Dask client without asynchronous=True.")
         self._gpus, self._emulate = gpus, emulate
         self._sessions: weakref.WeakSet[LocalSession] = weakref.WeakSet()
         self._lock = threading.Lock()
         self._containers, self._closed = Containers(Slot), False
-        self._roster = Roster(client)
+        self._roster = Roster(client, has_died)
         try:
             self._devices(SessionOptions())  # so that GPUs that are not there are reported at once
         except BaseException:
@@ -65,6 +73,11 @@ class DaskBackend:
             TaskInfo(n, task.address, not task.lost, tuple(d for d in devices if task_of(d) == n))
             for n, task in enumerate(tasks)
         ]
+
+    def missing(self) -> UnavailableError | None:
+        """After catching up with Dask: what a step on the first lost task would be told."""
+        self._roster.refresh()
+        return next((task.unavailable() for task in self._roster.tasks if task.lost), None)
 
     def _devices(self, options: SessionOptions) -> tuple[DeviceInfo, ...]:
         gpus = self._gpus if options.gpus is None else options.gpus

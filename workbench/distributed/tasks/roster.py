@@ -4,6 +4,7 @@ import asyncio
 import logging
 import threading
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from time import monotonic
@@ -25,11 +26,12 @@ _log = logging.getLogger(__name__)
 class Roster:
     """A new worker takes the lowest number whose task is lost, or else the next one."""
 
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: Any, has_died: Callable[[], bool]) -> None:
         self.tasks: tuple[Task, ...] = ()
         self.era = object()
         """Another object whenever a task has been lost or replaced."""
         self._client, self._handler = client, f"workbench-{uuid.uuid4().hex}"
+        self._has_died = has_died
         self._lost_at: dict[str, float] = {}
         self._closed = threading.Event()
         self._callers: SimpleQueue[threading.Event] = SimpleQueue()
@@ -66,6 +68,22 @@ class Roster:
                 task.lose("the server is shutting down")
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
+
+    def outlook(self) -> str:
+        """Whether a lost task can come back, and so what its user should do."""
+        if self._closed.is_set():
+            return "Make a new session on a server that is running."
+        if self._has_died():
+            return (
+                "The cluster's Dask scheduler has died too, so no worker will be replaced. "
+                "Close this cluster, and start another."
+            )
+        if self._client.status != "running":
+            return (
+                "The master has also lost its Dask scheduler, without which no worker can take its "
+                "place. Check that the scheduler is running, and start the master again."
+            )
+        return "Steps that need it work again once Dask has replaced its worker."
 
     def _look(self) -> None:
         """Only one thread at a time does this: the constructor's, and then the watcher."""
@@ -137,7 +155,7 @@ class Roster:
 
         arguments = self._client.connection_args
         comm = await dial(address, arguments, self._handler, is_master=True)
-        task = Task(number, address, gpus, link := Link(), on_loss)
+        task = Task(number, address, gpus, link := Link(), on_loss, self.outlook)
         self._serving.add(serving := asyncio.create_task(serve()))
         serving.add_done_callback(self._serving.discard)
         return task

@@ -31,7 +31,13 @@ class Task:
     """One worker, for as long as it lives. Its replacement is a new `Task` of the same number."""
 
     def __init__(
-        self, number: int, address: str, gpus: Gpus, link: Link, on_loss: Callable[[], object]
+        self,
+        number: int,
+        address: str,
+        gpus: Gpus,
+        link: Link,
+        on_loss: Callable[[], object],
+        outlook: Callable[[], str],
     ) -> None:
         self.number, self.address, self.gpus = number, address, gpus
         self.name = task_name(number)
@@ -41,7 +47,7 @@ class Task:
         """What became of it."""
         self.is_silent = False
         """Whether it has stopped answering. It keeps its variables, as it may yet come back."""
-        self._link, self._on_loss = link, on_loss
+        self._link, self._on_loss, self._outlook = link, on_loss, outlook
         self._waiters: dict[int, _Waiter] = {}
         self._ahead, self._clock_due = 0, monotonic()
 
@@ -66,10 +72,7 @@ class Task:
                 f"{self.address} is frozen, overloaded or cut off. Steps that need it work again "
                 "once it answers, or Dask has replaced it."
             )
-        return UnavailableError(
-            f"{self.name} is gone: {self.lost}. Steps that need it work again once Dask has "
-            "replaced its worker."
-        )
+        return UnavailableError(f"{self.name} is gone: {self.lost}. {self._outlook()}")
 
     def lose(self, why: str) -> None:
         """Fail whatever waits for this task, now and from now on."""
