@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from workbench.devices.device import Copy, Event, Gpu, queue_copy
+from workbench.devices.interrupts import uninterrupted
 from workbench.devices.threads import Job, Worker
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
@@ -60,7 +61,7 @@ class EmulatedStream:
 
     def enqueue(self, job: Job) -> None:
         if self._worker is None:
-            with self._starting:
+            with self._starting, uninterrupted():
                 self._worker = self._worker or Worker(self._name)
         self._worker.submit(job)
 

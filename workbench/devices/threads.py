@@ -10,6 +10,8 @@ from queue import SimpleQueue
 
 import numpy as np
 
+from workbench.devices.interrupts import uninterrupted
+
 Job = Callable[[], object]
 
 
@@ -44,8 +46,9 @@ class Pool:
         try:
             worker = self._idle.pop()
         except IndexError:
-            worker = Worker("partition")
-            self._all.append(worker)
+            with uninterrupted():  # or a thread might start that nobody will stop
+                worker = Worker("partition")
+                self._all.append(worker)
 
         def run() -> None:
             job()

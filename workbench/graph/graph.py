@@ -206,11 +206,13 @@ class Graph:
     def _build(self, builder: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         """Call something that stores nodes. If it fails, the graph is left as it was."""
         with self._lock:
-            nodes, nested, self._building = self._nodes, self._building, True
-            size = len(nodes)
+            nodes, nested = self._nodes, self._building
+            size, scope = len(nodes), current_scope.get()
             try:
+                self._building = True
                 built = builder(*arguments, **options)
             except BaseException:
+                current_scope.set(scope)  # an interrupt may have skipped the end of a block
                 while len(nodes) > size:
                     nodes.popitem()
                 raise

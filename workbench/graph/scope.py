@@ -29,11 +29,19 @@ current_scope: ContextVar[Scope] = ContextVar("scope", default=_OUTERMOST)
 
 @contextmanager
 def changed_scope(**changes: Any) -> Iterator[None]:
-    token = current_scope.set(current_scope.get()._replace(**changes))
+    outer = current_scope.get()
+    inner = outer._replace(**changes)
     try:
+        current_scope.set(inner)
         yield
+    except GeneratorExit:
+        # An interrupt skipped this block's end, and it is being collected. A block around it may
+        # have ended since, and that one's scope must not come back.
+        if current_scope.get() is not inner:
+            outer = current_scope.get()
+        raise
     finally:
-        current_scope.reset(token)
+        current_scope.set(outer)
 
 
 def check_name(name: str) -> str:

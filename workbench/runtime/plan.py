@@ -163,7 +163,8 @@ class Plan:
         self._host, *others = (Partition(program, lowering, resources) for program in programs)
         calls = [call for part in (self._host, *others) for call in part.program.calls]
         read = [call.node.name for call in calls if call.node.op in VARIABLES and call.name]
-        self._check_variables = partial(resources.state.require_values, read) if read else None
+        check = partial(resources.while_held, resources.state.require_values, read)
+        self._check_variables = check if read else None
         transfers = {
             n.attrs["index"]: Transfer(n, devices.get(n.attrs["_source"]), devices.get(n.device))
             for n in nodes.values()
@@ -225,10 +226,7 @@ def _run_across(
     network: Network | None,
     *values: Any,
 ) -> Any:
-    resources.hold()  # so that closing the session does not stop the threads under this step
-    try:
-        runs = [partial(partition.run, record, None) for partition in others]
-        step = Step(transfers, runs, resources.pool, record, stop, network)
-        return step.run(lambda step: host.run(record, None, step, *values))
-    finally:
-        resources.release()
+    runs = [partial(partition.run, record, None) for partition in others]
+    step = Step(transfers, runs, resources.pool, record, stop, network)
+    # Closing the session must not stop the threads under this step.
+    return resources.while_held(step.run, lambda step: host.run(record, None, step, *values))

@@ -1,15 +1,15 @@
 """Making plans, caching them, and keeping them true to the graph."""
 
-import gc
 import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
+from workbench.devices.interrupts import uninterrupted
 from workbench.errors import PlacementWarning, WorkbenchError
+from workbench.graph.collector import collector_paused
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
 from workbench.graph.graph import Graph
@@ -23,7 +23,6 @@ from workbench.runtime.plan import Plan
 from workbench.runtime.resources import Resources
 
 MAX_PLANS = 256
-_LARGE_GRAPH = 2000
 _NOTHING = Request((), (), ())
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -47,16 +46,7 @@ class Planner:
         if plan is not None and plan.edits == self._graph._edits:
             return plan
         with self._lock:
-            self._resources.hold()
-            try:
-                graph = self._current_graph(request)
-                if (plan := self._plans.get(request)) is None:
-                    with _collector_paused(len(graph) > _LARGE_GRAPH):
-                        plan = self._build(graph, request)
-                    _store(self._plans, request, plan)
-                return plan
-            finally:
-                self._resources.release()
+            return self._resources.while_held(self._find_or_build, request)
 
     def keep_warm(self, key: Hashable, request: Request, plan: Plan) -> None:
         with self._lock:
@@ -66,8 +56,8 @@ class Planner:
     def explain(self, request: Request) -> Explanation:
         with self._lock:
             self._resources.check_open()
-            lowering = self._lower(self._current_graph(request), request, self.options)[1]
-            return explain(lowering, self._resources)
+            with collector_paused(len(graph := self._current_graph(request))):
+                return explain(self._lower(graph, request, self.options)[1], self._resources)
 
     def partitions(self, request: Request) -> dict[DeviceInfo, list[Node]]:
         """The nodes that each device runs. Plans do not keep them, so they are worked out anew."""
@@ -84,7 +74,7 @@ class Planner:
             return self._resources.state.memory()
 
     def change_options(self, **changes: bool) -> None:
-        with self._lock:
+        with self._lock, uninterrupted():
             self.options = self.options._replace(**changes)
             self._forget_plans()
 
@@ -98,9 +88,11 @@ class Planner:
                 for name, node in graph.items()
                 if node.op in VARIABLES and name not in state.homes
             ]
-            self._initialise(graph, unused)
-            for name in unused:
-                state.homes.pop(name, None)
+            try:
+                self._initialise(graph, unused)
+            finally:
+                for name in unused:
+                    state.homes.pop(name, None)
             return state.values()
 
     def set_variables(self, values: Mapping[str, Array]) -> None:
@@ -108,20 +100,20 @@ class Planner:
             self._resources.check_open()
             graph = self._current_graph(_NOTHING)
             host = next(iter(self._resources.devices.values()))
-            self._resources.state.set_values({graph[n]: v for n, v in values.items()}, host)
+            with uninterrupted():
+                self._resources.state.set_values({graph[n]: v for n, v in values.items()}, host)
 
     def reset(self) -> None:
-        with self._lock:
+        with self._lock, uninterrupted():
             self._resources.check_open()
             self._forget_plans()
             self._resources.state.follow_edits({})
 
     def close(self) -> None:
-        with self._lock:
-            if not self._resources.closed:
-                self._forget_plans()
-                self._known_clusters = KnownClusters()
-                self._resources.close()
+        with self._lock, uninterrupted():
+            self._forget_plans()
+            self._known_clusters = KnownClusters()
+            self._resources.close()
 
     def _forget_plans(self) -> None:
         self._plans.clear()
@@ -134,12 +126,21 @@ class Planner:
             for name in (*request.feeds, *request.fetches, *request.targets):
                 self._graph._node_of(name.removeprefix("^"))  # an edit may have removed it
         if edits != self._edits:
-            self._forget_plans()
-            self._resources.state.follow_names(self._identities, identities)
-            self._resources.state.follow_edits(graph)
-            self._edits, self._identities = edits, identities
+            with uninterrupted():  # a rename that is followed by half, or twice, loses a value
+                self._forget_plans()
+                self._resources.state.follow_names(self._identities, identities)
+                self._resources.state.follow_edits(graph)
+                self._edits, self._identities = edits, identities
         self._resources.state.find_shared(graph, self._resources.devices)
         return graph
+
+    def _find_or_build(self, request: Request) -> Plan:
+        graph = self._current_graph(request)
+        if (plan := self._plans.get(request)) is None:
+            with collector_paused(len(graph)):
+                plan = self._build(graph, request)
+            _store(self._plans, request, plan)
+        return plan
 
     def _build(self, graph: Nodes, request: Request) -> Plan:
         nodes, lowering = self._lower(graph, request, self.options)
@@ -176,19 +177,6 @@ class Planner:
                 )
                 self.warn(message)
         return nodes, lowering
-
-
-@contextmanager
-def _collector_paused(wanted: bool) -> Iterator[None]:
-    """Planning makes many objects and no cycles. Each full collection would walk all of them."""
-    pauses = wanted and gc.isenabled()
-    try:
-        if pauses:
-            gc.disable()
-        yield
-    finally:
-        if pauses:
-            gc.enable()
 
 
 def _store(cache: dict[Any, Plan], key: Hashable, plan: Plan) -> None:

@@ -1,10 +1,13 @@
 """What a session owns and must give back: devices, threads, kernels and compiled code."""
 
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from workbench.devices.device import Device
+from workbench.devices.interrupts import uninterrupted
 from workbench.devices.threads import Pool
 from workbench.errors import FailedPreconditionError
 from workbench.jit.cache import CompiledCluster, CudaCluster
@@ -12,6 +15,8 @@ from workbench.passes.lowering import Cluster, KnownClusters
 from workbench.runtime.kernel_cache import KERNELS
 from workbench.runtime.state import SessionState
 from workbench.runtime.unfused import Unfused
+
+_T = TypeVar("_T")
 
 
 class Resources:
@@ -26,6 +31,8 @@ class Resources:
         self.pool = Pool()
         self.state = state or SessionState()
         self.closed = False
+        self._holders: set[object] = set()
+        self._freed = threading.Lock()  # taken for good by whoever frees them
         KERNELS.add_hold(self.state.handle)
 
     def compiled(self, cluster: Cluster) -> CompiledCluster:
@@ -46,20 +53,24 @@ class Resources:
         if self.closed:
             raise FailedPreconditionError("This session is closed. Make a new one.")
 
-    def hold(self) -> None:
-        KERNELS.add_hold(self.state.handle)
-        if self.closed:
-            self.release()
+    def while_held(self, work: Callable[..., _T], *arguments: Any) -> _T:
+        """Call `work`. If the session is closed meanwhile, nothing is freed until it has ended."""
+        holder = object()
+        try:
+            self._holders.add(holder)  # before the check, so that `close` cannot miss it
             self.check_open()
-
-    def release(self) -> None:
-        if KERNELS.remove_hold(self.state.handle):
-            self.pool.close()
-            for device in self.devices.values():
-                device.close()
+            return work(*arguments)
+        finally:
+            self._holders.discard(holder)  # a single call into C, which no interrupt can skip
+            if self.closed:
+                self.close()
 
     def close(self) -> None:
-        """Call it once."""
-        self.closed = True
-        self.clusters.clear()
-        self.release()
+        with uninterrupted():
+            self.closed = True
+            if not self._holders and self._freed.acquire(blocking=False):
+                self.clusters.clear()
+                KERNELS.remove_hold(self.state.handle)
+                self.pool.close()
+                for device in self.devices.values():
+                    device.close()

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from workbench.devices.device import Device
+from workbench.devices.interrupts import uninterrupted
 from workbench.errors import FailedPreconditionError, WorkbenchError
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
@@ -44,13 +45,12 @@ class SessionState:
             if kept.device is device:
                 kernel.state = kept.state
             else:  # an edit moved the node: a value moves along, and a random stream starts again
-                if node.op in VARIABLES:
-                    there, back = (
-                        partial(_moved, kept.device, device),
-                        partial(_moved, device, kept.device),
-                    )
-                    kept.state.move_to(kernel.state, there, back)
-                KERNELS.replace(self.handle, node.name, kernel)
+                there = partial(_moved, kept.device, device)
+                back = partial(_moved, device, kept.device)
+                with uninterrupted():
+                    if node.op in VARIABLES:
+                        kept.state.move_to(kernel.state, there, back)
+                    KERNELS.replace(self.handle, node.name, kernel)
             if node.op in VARIABLES:
                 self.homes[node.name] = device.info
         return kernel

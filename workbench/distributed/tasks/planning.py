@@ -123,11 +123,7 @@ class PlanOnTasks:
         if stop is not None:
             stop.check()
         if self.cold and self._read:
-            self._resources.hold()
-            try:
-                self._state.require_values(self._read)
-            finally:
-                self._resources.release()
+            self._resources.while_held(self._state.require_values, self._read)
         # Feeds are checked here, so that a bad one fails the step before any task has begun it.
         fed = [read(value) for read, value in zip(self._readers, values, strict=True)]
         questions = {}
