@@ -4,6 +4,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from workbench.devices.interrupts import uninterrupted
+
 _SHORTEST_PAUSE = 0.15  # seconds between redraws
 
 
@@ -13,17 +15,29 @@ class Background:
     def __init__(self) -> None:
         self.stopping = threading.Event()
         self._thread: threading.Thread | None = None
+        self._busy = threading.Lock()  # an interrupted `join` can mark a live thread as ended
 
     def start(self, job: Callable[[], None]) -> None:
-        self.stopping.clear()
-        self._thread = threading.Thread(target=job, name="workbench widget", daemon=True)
-        self._thread.start()
+        def run() -> None:
+            try:
+                job()
+            finally:
+                busy.release()
+
+        with uninterrupted():
+            self.stopping.clear()
+            busy = threading.Lock()
+            busy.acquire()
+            thread = threading.Thread(target=run, name="workbench widget", daemon=True)
+            self._thread, self._busy = thread, busy
+            thread.start()
 
     def wait(self) -> None:
         """Wait for the job's end. Interrupting the wait stops the job too."""
         try:
-            if self._thread is not None and self._thread is not threading.current_thread():
-                self._thread.join()
+            if self._thread is not threading.current_thread():
+                with self._busy:
+                    pass
         except KeyboardInterrupt:
             self.stopping.set()
             raise
@@ -48,17 +62,22 @@ class Throttle:
 
 
 class Debounce:
-    """Calls `redraw` once, shortly after a burst of calls: a loop may add a thousand nodes."""
+    """Calls `redraw` once, shortly after a burst of changes: a loop may add a thousand nodes.
+
+    A graph that watches with `changed` keeps neither this nor its widget alive.
+    """
 
     def __init__(self, redraw: Callable[[], None]) -> None:
         self._redraw = redraw
         self._pending = threading.Lock()
 
-    def __call__(self) -> None:
-        if self._pending.acquire(blocking=False):
-            timer = threading.Timer(_SHORTEST_PAUSE, self._fire)
-            timer.daemon = True
-            timer.start()
+    def changed(self) -> None:
+        if not self._pending.locked():
+            with uninterrupted():  # or a redraw might be pending for ever
+                if self._pending.acquire(blocking=False):
+                    timer = threading.Timer(_SHORTEST_PAUSE, self._fire)
+                    timer.daemon = True
+                    timer.start()
 
     def _fire(self) -> None:
         self._pending.release()  # first, so that a change during the redraw gets one of its own

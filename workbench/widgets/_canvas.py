@@ -27,7 +27,8 @@ class GraphCanvas(SelectingView):
         self._drawn = graph._changes
         super().__init__("canvas", _graph_document=graph_document(graph), **traits)
         self._identities = graph._identities
-        self._stop_watching = graph.watch(Debounce(self._catch_up))
+        self._debounce = Debounce(self._catch_up)
+        self._stop_watching = graph.watch(self._debounce.changed)
 
     @property
     def graph(self) -> Graph:
@@ -35,8 +36,7 @@ class GraphCanvas(SelectingView):
 
     def close(self) -> None:
         """Stop following the graph, and remove the widget from the page."""
-        if hasattr(self, "_stop_watching"):  # also called when a refused widget is collected
-            self._stop_watching()
+        self._stop_watching()
         super().close()
 
     def _catch_up(self) -> None:

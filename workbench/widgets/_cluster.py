@@ -1,7 +1,9 @@
 """Starts and stops a local cluster, and lists its tasks and sessions."""
 
 import threading
+import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from IPython.display import display
@@ -38,7 +40,7 @@ class ClusterWidget(View):
         self._background, self._watching = Background(), Background()
         super().__init__("cluster")
         self._catch_up()
-        self._watching.start(self._watch)
+        self._watching.start(partial(_watch, weakref.ref(self), self._watching.stopping))
 
     @property
     def cluster(self) -> Cluster | None:
@@ -48,24 +50,15 @@ class ClusterWidget(View):
 
     def close(self) -> None:
         """Stop the cluster if the widget started it, and leave the page."""
-        if hasattr(self, "_watching"):  # also called when a refused widget is collected
-            self._watching.stop_and_wait()
-            self._background.wait()
-            if self._startable and self._cluster is not None:
-                self._cluster.close()
-                self._catch_up()
+        self._watching.stop_and_wait()
+        self._background.wait()
+        if self._startable and self._cluster is not None:
+            self._cluster.close()
+            self._catch_up()
         super().close()
 
     def __repr__(self) -> str:
         return super().__repr__() if self._cluster is None else repr(self._cluster)
-
-    def _watch(self) -> None:
-        """Sessions come from any client, and a count of steps changes too often to announce."""
-        while not self._watching.stopping.wait(_SECONDS_BETWEEN_LOOKS):
-            over = not self._startable and self.cluster is None
-            self._catch_up()
-            if over:
-                return
 
     def _others(self) -> "list[Parts]":
         """A cell that is run again leaves its old cluster running, with no button to stop it."""
@@ -119,6 +112,15 @@ class ClusterWidget(View):
                 self._changing, self._problem = state, None
                 self._catch_up()
                 self._background.start(job)
+
+
+def _watch(reference: "weakref.ref[ClusterWidget]", stopping: threading.Event) -> None:
+    """Sessions come from any client, and a count of steps changes too often to announce."""
+    over = False
+    while not (over or stopping.wait(_SECONDS_BETWEEN_LOOKS)) and (widget := reference()):
+        over = not widget._startable and widget.cluster is None
+        widget._catch_up()
+        del widget  # so that it can be collected meanwhile
 
 
 def show_cluster(cluster: Cluster) -> None:

@@ -56,9 +56,8 @@ class PowerIterationWidget(View):
 
     def close(self) -> None:
         """Stop, free the iteration's session, and leave the page."""
-        if hasattr(self, "_iteration"):  # also called when a refused widget is collected
-            self._background.stop_and_wait()
-            self._iteration.close()
+        self._background.stop_and_wait()
+        self._iteration.close()
         super().close()
 
     def _begin(self, matrix: Matrix, device: str) -> None:

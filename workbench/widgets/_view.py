@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import threading
+import weakref
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple
 
 import anywidget
 import traitlets
+from ipywidgets.widgets.widget import _instances
 
 from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.graph.graph import Graph
@@ -71,6 +73,7 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
     _lock: Any  # guards the documents; a subclass sets it first of all
     _follower: Follower | None = None  # from the first time that it is shown
     _unattended: UnattendedOutputs | None = None
+    _own_layout: Any = None
 
     def __init__(self, kind: str, **traits: Any) -> None:
         try:
@@ -82,7 +85,13 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
         super().__init__(
             _kind=kind, _document_names=names, _bundle_hash=bundle_hash, layout=layout, **traits
         )
+        self._own_layout = self.layout if isinstance(layout, dict) else None
         self.on_msg(self._receive)
+        self._answer_to(weakref.proxy(self))
+
+    def __del__(self) -> None:
+        """It may be on any thread, and the widget's session may still be in use: so no `close`."""
+        self._leave_the_page()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: run this cell in Jupyter to see it>"
@@ -106,7 +115,22 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
         if self._unattended is not None:
             self._unattended.close()
         self._follower = self._unattended = None
-        super().close()
+        self._leave_the_page()
+
+    def _answer_to(self, owner: Any) -> None:
+        """ipywidgets keeps every widget until it is closed, in case a page shows it.
+
+        Until one does, `owner` is a weak proxy, so that a widget which is dropped is collected.
+        """
+        if self.comm is not None:
+            _instances[self.model_id] = owner
+            self.comm.on_msg(lambda message: owner._handle_msg(message))
+
+    def _leave_the_page(self) -> None:
+        if self.comm is not None:
+            super().close()
+            if self._own_layout is not None:  # a widget too, which would be kept for ever
+                self._own_layout.close()
 
     # The cell's output, which outlives the kernel.
 
@@ -134,6 +158,7 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
 
     def _current_forms(self) -> Forms:
         if self._follower is None:
+            self._answer_to(self)
             model = self.model_id
             self._follower = Follower(
                 lambda: {"text/plain": repr(self)} | saved_forms(self._snapshot(), model),

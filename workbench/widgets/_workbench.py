@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from workbench._editor import Editor
+from workbench.devices.interrupts import uninterrupted
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, WorkbenchError
 from workbench.graph.dtypes import Array
 from workbench.graph.graph import Graph
@@ -111,7 +112,8 @@ class Workbench(EditingView):
         super().__init__("workbench", **blanks)
         self._draw_graph()
         self._draw_results()
-        self._stop_watching = self._graph.watch(Debounce(self._catch_up))
+        self._debounce = Debounce(self._catch_up)
+        self._stop_watching = self._graph.watch(self._debounce.changed)
 
     @property
     def graph(self) -> Graph:
@@ -146,26 +148,15 @@ class Workbench(EditingView):
         """Run `steps` steps in the background. With `wait`, block, and raise what a step raises."""
         if not isinstance(steps, numbers.Integral) or steps < 1:
             raise InvalidArgumentError("The number of steps must be a whole number, 1 or more.")
-        with self._lock:
-            if self._run.active:
-                raise FailedPreconditionError("A run is in progress. Stop it, or wait for its end.")
-            self._signature.follow_graph()
-            if refusal := self._signature.refusal:
-                raise refusal
-            request = self._signature.request()
-            if not (request.fetches or request.targets):
-                raise FailedPreconditionError("Nothing is fetched. Select a node and tick Fetch.")
-            self._catch_up()
-            self._run = run = Run(int(steps), next(self._run_numbers))
-            self._error = None
-            self._draw_progress()
-            for panel in self._panels:
-                panel.run_started()
-            self._background.start(lambda: self._take_steps(run))
-        if wait:
-            self._background.wait()
-            if run.error is not None:
-                raise run.error
+        try:
+            run = self._start(int(steps))
+            if wait:
+                self._background.wait()
+        except KeyboardInterrupt:
+            self.stop()
+            raise
+        if wait and run.error is not None:
+            raise run.error
 
     def stop(self) -> None:
         """End the run after the step that is in progress."""
@@ -174,7 +165,7 @@ class Workbench(EditingView):
     def reset(self) -> None:
         """Stop, and go back to the first feeds and the variables' initial values."""
         self._background.stop_and_wait()
-        with self._lock:
+        with self._lock, uninterrupted():
             self._session.reset()
             self._signature.rewind()
             self._history, self._run, self._steps, self._error = ValueHistory(), Run(), 0, None
@@ -184,14 +175,34 @@ class Workbench(EditingView):
 
     def close(self) -> None:
         """Stop, close the session if the Workbench made it, and leave the page."""
-        if hasattr(self, "_stop_watching"):  # also called when a refused widget is collected
-            self._stop_watching()
-            self._background.stop_and_wait()
-            for panel in self._panels:
-                panel.close()
-            if self._owns_session:
-                self._session.close()
+        self._stop_watching()
+        self._background.stop_and_wait()
+        for panel in self._panels:
+            panel.close()
+        if self._owns_session:
+            self._session.close()
         super().close()
+
+    def _start(self, steps: int) -> Run:
+        with self._lock:
+            if self._run.active:
+                raise FailedPreconditionError("A run is in progress. Stop it, or wait for its end.")
+            with uninterrupted():
+                self._signature.follow_graph()
+            if refusal := self._signature.refusal:
+                raise refusal
+            request = self._signature.request()
+            if not (request.fetches or request.targets):
+                raise FailedPreconditionError("Nothing is fetched. Select a node and tick Fetch.")
+            self._catch_up()
+            with uninterrupted():  # only its thread can end a run that is active
+                self._run = run = Run(steps, next(self._run_numbers))
+                self._error = None
+                self._draw_progress()
+                for panel in self._panels:
+                    panel.run_started()
+                self._background.start(lambda: self._take_steps(run))
+        return run
 
     def _take_steps(self, run: Run) -> None:
         show_progress = Throttle(self._draw_results)
