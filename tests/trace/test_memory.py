@@ -200,3 +200,19 @@ def test_other_programs_traces_say_what_memory_and_a_roofline_need(corpus):
         for analysis in (trace.memory, trace.roofline):
             with pytest.raises(FailedPreconditionError, match=r"graph.*session\.trace"):
                 analysis()
+
+
+@pytest.mark.parametrize("device", ["cpu:0", "gpu:0"])
+def test_training_keeps_one_activation_a_layer_even_if_the_batch_size_is_open(device):
+    batch = np.ones((4000, 16), "float32")
+
+    def peak(depth):
+        with wb.Graph() as g, wb.device(device):
+            h = x = wb.placeholder("float32", (None, 16))
+            for _ in range(depth):
+                h = wb.relu(h @ wb.variable(np.eye(16, dtype="f")) + wb.variable(batch[0]))
+            step = wb.SGD().minimize(np.sum(h))
+        with wb.Session(g, gpus=1, emulate=True) as session:
+            return max(session.trace([], {x: batch}, targets=step).peak_bytes.values())
+
+    assert (peak(6) - peak(2)) / batch.nbytes == pytest.approx(4, abs=0.1)

@@ -15,6 +15,7 @@ from workbench.passes.residence import hand_overs
 
 
 def partition(nodes: Nodes, lowering: Lowering) -> Nodes:
+    nodes = _shapes_first(nodes)
     takers: set[str] = set()
     if lowering.request.fed_on or lowering.request.on_device:
         nodes, takers = hand_overs(nodes, lowering)
@@ -31,6 +32,23 @@ def partition(nodes: Nodes, lowering: Lowering) -> Nodes:
         ordered.append(node)
     # A value is offered as soon as it exists, however late its receiver asks.
     return {n.name: n for node in ordered for n in (node, *cutter.sends.get(node.name, ()))}
+
+
+def _shapes_first(nodes: Nodes) -> Nodes:
+    """Take a result's shape as soon as it is made, so that it is not kept alive just for that.
+
+    Gradients ask for many shapes long after the values have served their purpose.
+    """
+    early = [
+        n for n in nodes.values() if n.op in ("Shape", "Size", "Rank") and not n.control_inputs
+    ]
+    if not early:
+        return nodes
+    places = {name: index for index, name in enumerate(nodes)}
+    for node in early:
+        if nodes[source := producer(node.data_inputs[0])].data_inputs:
+            places[node.name] = places[source]
+    return {name: nodes[name] for name in sorted(nodes, key=places.__getitem__)}
 
 
 def _feed_on_host(nodes: Nodes, lowering: Lowering) -> Nodes:
