@@ -13,7 +13,7 @@ NODE_PACKAGES := extension/node_modules/.package-lock.json
 VIEWS := workbench/static/views.js
 LAB_EXTENSION := share/jupyter/labextensions/dataflow-workbench
 
-.PHONY: lab test check bench wheel lock wire setup peers
+.PHONY: lab test check bench docs wheel lock wire setup peers
 .DELETE_ON_ERROR:
 
 lab: setup
@@ -33,6 +33,11 @@ check: setup
 
 bench: $(PEERS)
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)
+
+# The list of public names only grows.
+docs: $(PACKAGES)
+	$(BIN)/python -m tests.support.ops_page > docs/ops.md
+	$(BIN)/python -m tests.support.public_api | LC_ALL=C sort -u -o tests/public_api.txt - tests/public_api.txt
 
 wheel: $(PACKAGES) $(NODE_PACKAGES)
 	$(BIN)/hatchling build --target wheel

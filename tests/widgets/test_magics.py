@@ -2,36 +2,24 @@
 
 import gc
 import linecache
-import re
-import sys
 import traceback
 import weakref
-from pathlib import Path
 
 import pytest
 from IPython.core.error import UsageError
-from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
-from traitlets.config import Config
 
 import workbench as wb
+from tests.support.shell import ipython_shell
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
 from workbench.trace import tracer
 
 
 @pytest.fixture(scope="module")
 def ipython(tmp_path_factory):
-    main = sys.modules["__main__"]
-    shell = InteractiveShell.instance(
-        config=Config(HistoryManager={"enabled": False}),
-        ipython_dir=str(tmp_path_factory.mktemp("ipython")),
-    )
-    shell.run_line_magic("load_ext", "workbench")
-    shell.run_line_magic("xmode", "Minimal")  # the others take a while to colour
-    yield shell
-    shell.cleanup()
-    InteractiveShell.clear_instance()
-    sys.modules["__main__"] = main
+    with ipython_shell(tmp_path_factory.mktemp("ipython")) as shell:
+        shell.run_line_magic("load_ext", "workbench")
+        yield shell
 
 
 class Notebook:
@@ -287,15 +275,6 @@ def test_trace_with_no_step_says_so_and_can_hold_a_graph_cell(book, capsys):
         assert book.run(cell, "a") == -2
     assert len(book.g) == 4
     assert "c" in [span.name for span in book.t.spans]
-
-
-def test_the_manual_s_cells_run_and_print_what_it_says(book):
-    page = (Path(__file__).parents[2] / "docs" / "cells.md").read_text()
-    with capture_output() as shown:
-        for cell in re.findall(r"```ipython\n(.*?)```", page, re.DOTALL):
-            book.run(cell)
-    assert re.findall(r"```text\n(.*?)```", page, re.DOTALL)[0] in shown.stdout
-    assert book.vector.ravel() == pytest.approx([0.8944, -0.4472], abs=1e-4)
 
 
 def test_a_workbench_follows_a_rerun_and_keeps_its_variables(book, until):

@@ -1,4 +1,4 @@
-"""What one server lets its clients ask for. docs/clusters.md lists these."""
+"""What one server lets its clients ask for. docs/limits.md lists these."""
 
 from dataclasses import dataclass
 
