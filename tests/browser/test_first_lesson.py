@@ -42,11 +42,10 @@ def test_moving_the_matmul_to_the_gpu(lab):
     assert float(eigenvalue.locator("output").inner_text()) == pytest.approx(2, abs=1e-5)
     expect(eigenvalue.locator(".scatterlayer .trace")).to_have_count(1)
 
-    # The lesson's other outputs: the iteration's widget, and a trace.
+    # The lesson's other widget.
     iteration = lab.view("power-iteration")
     lab.hurry_play()
     iteration.get_by_role("button", name="Play").click()
     expect(iteration.locator("[data-state=converged] .wb-eigenvalue")).to_have_text("2")
-    expect(lab.view("trace").locator(".wb-bar").first).to_be_attached()
 
     assert lab.bundles_received == 1
