@@ -55,6 +55,7 @@ def run(cells: Iterable[str]) -> Outcome:
     client = NotebookClient(notebook, timeout=4 * MOST_SECONDS)
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as profile:
         environment = os.environ | {"PYTHONPATH": str(ROOT), "IPYTHONDIR": profile}
+        environment["OPENBLAS_NUM_THREADS"] = "1"  # as in binder/start
         # Under pytest, ipykernel would not show what C code and child processes write to stderr.
         environment.pop("PYTEST_CURRENT_TEST", None)
         with client.setup_kernel(cwd=folder, env=environment):
