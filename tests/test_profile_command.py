@@ -72,7 +72,7 @@ def test_results_that_cannot_run(profile, tmp_path):
     [
         ("--fetch n", "--shape any=2,3"),
         ("--fetch prodcut", "Did you mean 'product'"),
-        ("--feed x=nothing.npy", "no file nothing.npy"),
+        ("--feed x=nothing.npy", "nothing.npy. Check the path"),
         ("--feed x", "is not a feed"),
         ("--feed x=[1,2]", "needs (None, 3)"),
         ("--shape x=2,4", "cannot have the shape"),

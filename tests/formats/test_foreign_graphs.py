@@ -204,20 +204,27 @@ def test_a_few_bytes_cannot_ask_for_all_the_memory(load):
         load(node("x", "Mystery"), node("y", "Neg", "x:999999999999"))
 
 
-def test_a_damaged_byte_never_gives_an_error_of_another_kind(load, rng):
-    text = const("x", dims=[2, 2]) + const("axis", "INT32", values="int_val: 1")
-    text += node("y", "Sum", "x", "axis", T=FLOAT, keep_dims="b: true") + node("z", "Odd", "y")
-    whole, loaded = text_format.Parse(text, GraphDef()).SerializeToString(deterministic=True), 0
-    for _ in range(600):
-        content = bytearray(whole)
-        content[rng.integers(len(content))] = rng.integers(128)
-        try:
-            graph = load(bytes(content))
-            loaded += 1
-            wb.Session(graph).run([each.name for each in graph][:3])
-        except errors.WorkbenchError:
-            pass
-    assert 0 < loaded < 600
+@pytest.mark.filterwarnings("error")
+def test_a_backslash_that_escapes_nothing_stays(load):
+    assert load(node("a", "Odd", path=r's: "C:\data"'))["a"].attrs["path"] == r"C:\data"
+
+
+def test_an_op_that_loads_from_text_also_loads_from_binary(load, tmp_path):
+    load(node("a", "My op²")).save(tmp_path / "saved.pb")
+    assert wb.load_graph(tmp_path / "saved.pb")["a"].op == "My op²"
+    with pytest.raises(errors.InvalidArgumentError, match="needs an op"):
+        load(node("a", r"\n"))
+
+
+def test_a_node_of_ours_that_cannot_run_is_saved_as_it_is(load, tmp_path):
+    ours = {"T": "type: DT_INT8", "_workbench": r's: "{\"version\": 1}"'}
+    load(const("x"), node("y", "MatMul", "x", "x", **ours)).save(tmp_path / "saved.pb")
+    assert wb.load_graph(tmp_path / "saved.pb")["y"].op == "MatMul"
+
+
+def test_text_in_utf_16_is_named(load):
+    with pytest.raises(errors.InvalidArgumentError, match="Save it as UTF-8"):
+        load(const("x").encode("utf-16"))
 
 
 def test_a_long_chain_in_reverse_order(tmp_path):

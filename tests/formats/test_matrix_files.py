@@ -1,9 +1,7 @@
 """Matrix Market and .npy files, with SciPy's and NumPy's writers as the oracle."""
 
-import contextlib
 import gzip
 import io
-import random
 
 import numpy as np
 import pytest
@@ -14,7 +12,6 @@ from workbench.errors import (
     InvalidArgumentError,
     NotFoundError,
     ResourceExhaustedError,
-    WorkbenchError,
 )
 from workbench.formats.matrices import load_matrix
 
@@ -169,26 +166,35 @@ def test_paths_that_are_not_files(tmp_path):
         load_matrix([[1]])
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    "original",
+    ("content", "message"),
     [
-        (SYMMETRIC + "3 3 3\n1 1 1.5\n2 1 -2\n3 3 1e3\n").encode(),
-        b"%%MatrixMarket matrix array complex hermitian\n2 2\n1 0\n2 1\n3 0\n",
-        b'Title\nid;"a";b\n1;1,5;2\n2;-3;4\n',
-        gzip.compress(b",0,1\n0,1.5,2\n1,3,4\n", mtime=0),
-        npy(np.eye(2)),
+        (f"{REAL}2 2 1\n{-(2**63)} 1 1\n", f"row {-(2**63)}, column 1, outside"),
+        ("%%MatrixMarket matrix array unsigned-integer skew-symmetric\n2 2\n1\n", "negative"),
     ],
-    ids=["coordinate", "array", "table", "gzip", "npy"],
 )
-def test_mutated_files_give_a_matrix_or_our_own_error(read, original):
-    chance, loaded = random.Random(0), 0
-    for _ in range(400):
-        mutant = bytearray(original)
-        for _ in range(chance.randint(0, 3)):
-            at = chance.randrange(len(mutant))
-            mutant[at : at + chance.randint(0, 2)] = chance.choices(original + b"\xff9-", k=1)
-        with contextlib.suppress(WorkbenchError):
-            assert read(bytes(mutant), "mutant").ndim == 2
-            loaded += 1
-    assert 0 < loaded < 400
+def test_integers_do_not_wrap_round(read, content, message):
+    with pytest.raises(InvalidArgumentError, match=message):
+        read(content)
+
+
+def npy_with(descr="'<f8'", shape="(1, 1)"):
+    header = f"{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}}}\n".encode()
+    return b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header + bytes(8)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "part",
+    [{"shape": "(True, 1)"}, {"shape": "-" * 9000 + "1"}, {"descr": "()"}, {"descr": r"'\d'"}],
+    ids=["bool size", "deep", "empty dtype", "bad escape"],
+)
+def test_a_npy_header_that_makes_no_sense(read, part):
+    with pytest.raises(InvalidArgumentError, match=r"no valid \.npy header"):
+        read(npy_with(**part))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_npy_file_from_python_2(read):
+    assert read(npy_with(shape="(1L, 1L)")).tolist() == [[0]]

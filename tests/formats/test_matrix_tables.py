@@ -175,6 +175,12 @@ def test_any_square_matrix_comes_back(tmp_path_factory, matrix, separator, heade
         "{{1.5, 2}, {-3, 0.25}}",
         "\ta\tb\na\t1,5\t2\nb\t-3\t0,25",
         "1,5;2\n-3;0,25",
+        "1.5 2\r-3 0.25\r",
+        "\ufeff1.5,2\r\n-3,0.25\r\n,\r\n",
+        '"1.5","2"\n"-3","0.25"',
+        "Rates [per day]\n\nfrom,a,b\na,1.5,2\nb,-3,0.25",
+        "sep=,\n1.5,2\n-3,0.25",
+        "array([[ 1.5 ,  2.  ],\n       [-3.  ,  0.25]], dtype=float32)",
     ],
 )
 def test_typed_matrices(text):
@@ -187,6 +193,7 @@ def test_typed_rows_are_never_taken_for_a_header():
 
 def test_typed_complex_numbers():
     assert parse_matrix("0 -i\n1+j 2.5i").tolist() == [[0, -1j], [1 + 1j, 2.5j]]
+    assert parse_matrix("i, 0\nj, 1").tolist() == [[1j, 0], [1j, 1]]
 
 
 @pytest.mark.parametrize(
@@ -198,6 +205,7 @@ def test_typed_complex_numbers():
         ("a 2\nb 4", "Row 1, column 1 holds 'a'"),
         ("1,5 2\n3 4", "both commas and spaces"),
         ("1/0", "not a number"),
+        ("x,2\n3,4", "column 1 holds 'x'"),
         ("[[1, 2], [3, 4]", "brackets"),
         ("[[1, 2], 3, [4, 5]]", "brackets"),
         ("print('hello')", "not a number"),

@@ -212,6 +212,18 @@ def test_what_is_not_a_trace_is_refused_with_the_reason(load, content, words):
         load(content)
 
 
+def test_half_a_surrogate_pair_in_our_own_fields_can_be_printed(load):
+    trace = load(VERSION_1.read_text().replace('"MatMul"', r'"Mat\ud800"'))
+    assert "Mat?" in {span.op for span in trace.spans}
+
+
+def test_what_could_not_be_saved_again_is_not_loaded(load):
+    with pytest.raises(errors.InvalidArgumentError, match="times are damaged"):
+        load([event("X", "a", -3 * 10**15, 1), event("X", "b", 3 * 10**15, 1)])
+    sizes = [event("X", "a", i, 1, args={"bytes": n}) for i, n in enumerate([2**62, 8.0, "8"])]
+    assert [span.nbytes for span in load(sizes).spans] == [0, 8, 8]
+
+
 def test_a_missing_file_and_a_folder(tmp_path):
     with pytest.raises(errors.NotFoundError):
         wb.load_trace(tmp_path / "missing.json")

@@ -1,13 +1,12 @@
 """Feeds as a command line gives them: NAME=VALUE, NAME=FILE.npy, or a FILE.npz of many."""
 
 import json
-import zipfile
-import zlib
 from collections.abc import Sequence
+from pathlib import Path
 
-import numpy as np
-
-from workbench.errors import InvalidArgumentError, NotFoundError
+from workbench.errors import InvalidArgumentError
+from workbench.formats import _npy
+from workbench.formats._reading import reading
 from workbench.graph.dtypes import Array, as_array
 from workbench.graph.shapes import Dims, as_shape
 
@@ -17,9 +16,9 @@ def read_feeds(options: Sequence[str]) -> dict[str, Array]:
     for option in options:
         name, equals, text = option.partition("=")
         if not equals and option.endswith(".npz"):
-            feeds |= _read_arrays(option, "")
+            feeds |= _read_arrays(Path(option), "")
         elif equals and text.endswith(".npy"):
-            feeds |= _read_arrays(text, name)
+            feeds |= _read_arrays(Path(text), name)
         else:
             try:
                 feeds[name] = as_array(json.loads(text), f"The feed for {name!r}")
@@ -42,15 +41,16 @@ def read_shapes(options: Sequence[str]) -> dict[str, Dims]:
     return shapes
 
 
-def _read_arrays(path: str, name: str) -> dict[str, Array]:
-    try:
-        with open(path, "rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            arrays = {name: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except FileNotFoundError:
-        raise NotFoundError(f"There is no file {path}. Check the path.") from None
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise InvalidArgumentError(
-            f"{path} does not hold arrays of numbers. Write it with np.save or np.savez."
-        ) from None
+def _read_arrays(path: Path, name: str) -> dict[str, Array]:
+    """The array of a .npy file under `name`, or those of a .npz file under their own."""
+    arrays = {}
+    with reading(path), open(path, "rb") as file:
+        if not file.peek().startswith(b"PK"):
+            arrays[name] = _npy.read_values(file, _npy.read_header(file))
+        else:
+            with _npy.archive_in(file) as archive:
+                for member in archive.namelist():
+                    with archive.open(member) as inner:
+                        header = _npy.read_header(inner)
+                        arrays[member.removesuffix(".npy")] = _npy.read_values(inner, header)
     return {key: as_array(array, f"{key!r} in {path}") for key, array in arrays.items()}

@@ -11,7 +11,7 @@ from typing import Any
 
 from workbench.errors import InvalidArgumentError
 from workbench.formats._tensorflow_spans import NodeRun, copy_direction, side_by_side, spans_of
-from workbench.formats._trace_events import Events, Slice, text
+from workbench.formats._trace_events import Events, Slice, byte_count, text
 from workbench.trace.foreign import ForeignDevice
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
@@ -57,7 +57,7 @@ def _spans(slices: list[Slice], events: Events) -> Iterator[Span]:
     lanes = _lanes({(piece.pid, piece.tid) for piece in slices}, events)
     asynchronous = []
     for piece in slices:
-        kind, nbytes = _kind(piece), piece.args.get("bytes")
+        kind = _kind(piece)
         # A wait for a stream is reported on it, but is no part of the kernels that it overlaps.
         aside = ", waits" if piece.category.lower() == "cuda_sync" else ""
         span = Span(
@@ -67,7 +67,7 @@ def _spans(slices: list[Slice], events: Events) -> Iterator[Span]:
             lanes[piece.pid, piece.tid] + aside,
             start_ns=piece.start_ns,
             duration_ns=piece.duration_ns,
-            nbytes=nbytes if isinstance(nbytes, int) and 0 <= nbytes < 2**63 else 0,
+            nbytes=byte_count(piece.args.get("bytes")),
             detail="" if piece.finished else f"{piece.name} (still running when the trace ended)",
             direction=copy_direction(piece.name) if kind == "copy" else "",
         )

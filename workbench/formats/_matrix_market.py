@@ -49,7 +49,7 @@ def read_matrix_market(text: IO[str]) -> Any:
     else:
         values = records["value"]
     if header.sparse:
-        return _sparse(header, records["row"] - 1, records["column"] - 1, values)
+        return _sparse(header, records["row"], records["column"], values)
     return _dense(header, values)
 
 
@@ -82,6 +82,10 @@ def _read_header(text: IO[str]) -> _Header:
     rows, columns = int(sizes[0]), int(sizes[1])
     if symmetry != "general" and rows != columns:
         raise InvalidArgumentError(f"A {symmetry} matrix is square, not {rows} × {columns}.")
+    if (field, symmetry) == ("unsigned-integer", "skew-symmetric"):
+        raise InvalidArgumentError(
+            "A skew-symmetric matrix has negative entries. Write 'integer' on its first line."
+        )
     if sparse:
         entries = int(sizes[2])
         check_sparse_size((rows, columns), entries * (1 if symmetry == "general" else 2))
@@ -155,13 +159,14 @@ def _first_bad_line(
 
 
 def _sparse(header: _Header, rows: Any, columns: Any, values: NDArray[Any]) -> Any:
-    outside = (rows < 0) | (rows >= header.shape[0]) | (columns < 0) | (columns >= header.shape[1])
+    outside = (rows < 1) | (rows > header.shape[0]) | (columns < 1) | (columns > header.shape[1])
     if outside.any():
         first = outside.argmax()
         raise InvalidArgumentError(
-            f"Entry {first + 1:,} is at row {rows[first] + 1}, column {columns[first] + 1}, "
+            f"Entry {first + 1:,} is at row {rows[first]}, column {columns[first]}, "
             f"outside the {header.shape[0]} × {header.shape[1]} matrix. Both count from 1."
         )
+    rows, columns = rows - 1, columns - 1
     if header.symmetry != "general":
         _check_one_triangle(header, rows, columns, values)
         off = rows != columns

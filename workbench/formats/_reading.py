@@ -27,4 +27,4 @@ def reading(path: Path) -> Iterator[None]:
     except OSError as error:
         raise InvalidArgumentError(f"Cannot read {path}: {error.strerror}.") from None
     except (InvalidArgumentError, ResourceExhaustedError, UnimplementedError) as error:
-        raise type(error)(f"{path.name}: {error}") from None
+        raise type(error)(f"{path.name}: {error}", node=error.node) from None

@@ -6,7 +6,9 @@ from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
 from workbench.errors import InvalidArgumentError, ResourceExhaustedError
+from workbench.formats._proto_text import parse_text
 from workbench.formats._tensorflow_spans import NodeRun, spans_of
+from workbench.formats._trace_events import LATEST_NS, byte_count
 from workbench.formats.wire.step_stats_pb2 import NodeExecStats, RunMetadata, StepStats
 from workbench.trace.trace import Trace
 
@@ -37,9 +39,7 @@ def text_run_metadata(text: str) -> Trace:
     metadata = RunMetadata()
     whole = re.search(r"^[ \t]*step_stats\b", text, re.MULTILINE)
     try:
-        text_format.Parse(
-            text, metadata if whole else metadata.step_stats, allow_unknown_field=True
-        )
+        parse_text(text, metadata if whole else metadata.step_stats, lenient=True)
     except (text_format.ParseError, RecursionError) as error:
         raise InvalidArgumentError(
             f"This RunMetadata is damaged or cut short, at {str(error)[:200]}"
@@ -64,7 +64,7 @@ def _run(place: str, node: NodeExecStats) -> NodeRun:
     name, _, op = node.node_name.partition(":")  # a stream writes "name:Op"
     label = _LABEL.search(node.timeline_label[:2000])
     start, duration = _start_ns(node), node.all_end_rel_nanos or node.all_end_rel_micros * 1000
-    if max(abs(start), abs(duration)) >= 2**62:
+    if max(abs(start), abs(duration)) >= LATEST_NS:
         raise InvalidArgumentError(f"The times of node {name!r} are damaged.")
     if not re.fullmatch(r"\w*", op):  # a kernel's C++ name, or a node's with more after its op
         name, op = (node.node_name, "") if op[0] == ":" else (name, re.split(r"\W", op)[0])
@@ -76,5 +76,5 @@ def _run(place: str, node: NodeExecStats) -> NodeRun:
         label[2] if label else "",
         start,
         max(duration, 0),
-        sum(output.requested_bytes for output in outputs),
+        byte_count(sum(output.requested_bytes for output in outputs)),
     )

@@ -4,6 +4,7 @@ A slice is one complete event (X), or a beginning and its end (B and E, or b and
 to no thread). Instants, counters, samples and flow arrows take no time, and are passed over.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
@@ -13,7 +14,9 @@ from workbench.errors import InvalidArgumentError
 
 Event: TypeAlias = Mapping[str, Any]
 
-_LATEST_MICROS = 4 * 10**15  # a start and a duration then add up within 64 bits of nanoseconds
+LATEST_NS = 4 * 10**18
+"""The year 2096. A start and a duration then add up within 64 bits."""
+_LATEST_MICROS = LATEST_NS // 1000
 _BEGINNINGS = ("B", "b", "S")
 _ENDS = ("E", "e", "F")
 
@@ -70,6 +73,16 @@ def text(value: object) -> str:
     """JSON can spell half of a surrogate pair, which nothing can print."""
     written = "" if value is None else str(value)
     return written if written.isascii() else written.encode(errors="replace").decode()
+
+
+def byte_count(value: object) -> int:
+    """0 for what cannot be one, since a span is still worth drawing without it.
+
+    >>> [byte_count(value) for value in (8, "8", Decimal("8.0"), -8, 2**70, "many", None)]
+    [8, 8, 8, 0, 0, 0, 0]
+    """
+    found = re.fullmatch(r"(\d{1,18})(\.0*)?", text(value))
+    return int(found[1]) if found else 0
 
 
 def _paired(halves: list[tuple[int, Event]], last_ns: int) -> Iterator[Slice]:

@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 from workbench.errors import InvalidArgumentError, UnimplementedError
 from workbench.formats._embedded_graph import embed_graph, embedded_graph
-from workbench.formats._trace_events import Events, Slice
+from workbench.formats._trace_events import Events, Slice, text
 from workbench.formats.atomic import write_atomically
 from workbench.graph.device_names import DeviceInfo
 from workbench.trace.absent import AbsentDevice
@@ -165,4 +165,4 @@ def _span(
 def _typed(value: Any, kind: Any) -> Any:
     if type(value) is not kind or (kind is int and abs(value) >= 2**62):
         raise TypeError(f"{str(value)[:40]!r} stands in place of a value of type {kind.__name__}")
-    return value
+    return text(value) if kind is str else value

@@ -15,8 +15,10 @@ from workbench.errors import (
     ResourceExhaustedError,
     WorkbenchError,
 )
+from workbench.formats._proto_text import parse_text
 from workbench.formats.atomic import write_atomically
 from workbench.formats.graphdef.reader import MAX_CONSTANT_BYTES, from_graph_def
+from workbench.formats.graphdef.wiring import is_op_name
 from workbench.formats.graphdef.writer import to_graph_def
 from workbench.formats.wire.graph_pb2 import GraphDef
 from workbench.formats.wire.saved_model_pb2 import MetaGraphDef, SavedModel
@@ -29,11 +31,11 @@ MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
 _KINDS: tuple[Any, ...] = (GraphDef, MetaGraphDef, SavedModel)
 _FIRST_FIELD = re.compile(rb"(?:\s|#[^\n]*+)*+(\w+)\s*[:{<]")
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
-_OP_NAME = re.compile(r"[\w>.:/-]+")
 _BESIDE_THE_GRAPH = re.compile(r'no field named "(object_graph_def|any_info|any_list|type_spec)"')
 _WHAT_LOADS = "load_graph reads a GraphDef (.pb or .pbtxt), a .meta file or a SavedModel."
 _OTHER_KINDS = {
     b"\x1f\x8b": "gzip data. Unpack it first",
+    b"\xff\xfe": "UTF-16 text. Save it as UTF-8",
     b"PK": "a zip archive, such as .npz, .keras or .pt",
     b"\x89HDF": "an HDF5 file",
     b"\x93NUMPY": "a NumPy array",
@@ -134,11 +136,11 @@ def _parse_text(text: bytes, kind: Any) -> Any:
     try:
         source = text.decode()
         try:
-            return text_format.Parse(source, kind())
+            return parse_text(source, kind())
         except text_format.ParseError as error:
             if kind is GraphDef or not _BESIDE_THE_GRAPH.search(str(error)):
                 raise
-            return text_format.Parse(source, kind(), allow_unknown_field=True)
+            return parse_text(source, kind(), lenient=True)
     except text_format.ParseError as error:
         line = error.GetLine() or source.count("\n") + 1
         problem = re.sub(r"^\d+:\d+ : ('.*': )?|workbench\.wire\.", "", str(error))[:200]
@@ -163,7 +165,7 @@ def _inner(message: Any) -> GraphDef:
 
 def _looks_like_a_graph(message: GraphDef) -> bool:
     if message.node:
-        return all(node.name and _OP_NAME.fullmatch(node.op) for node in message.node)
+        return all(node.name and is_op_name(node.op) for node in message.node)
     return message.HasField("versions") and not _has_undeclared_fields(message)
 
 

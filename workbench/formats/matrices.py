@@ -6,10 +6,8 @@ computation to say. What cannot be read with certainty is an error that names th
 
 import gzip
 import io
-import math
 import os
 import re
-import tokenize
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.errors import InvalidArgumentError
-from workbench.formats._cells import Row, to_array
+from workbench.formats import _npy
+from workbench.formats._cells import Row, is_number, to_array
 from workbench.formats._matrix_limits import (
     MAX_TABLE_CHARACTERS,
     check_dense_size,
@@ -30,6 +29,9 @@ from workbench.formats._table import read_table
 __all__ = ["load_matrix", "parse_matrix"]
 
 _BRACKETED_ROW = re.compile(r"\[([^][]*)\]")
+_CALL = re.compile(
+    r"(?:\w+\.)?(?:array|matrix|tensor)\((.*[]}])(?:,\s*\w+=[^]]*)?\s*\)", re.I | re.S
+)
 
 
 def load_matrix(path: str | os.PathLike[str]) -> Any:
@@ -63,22 +65,38 @@ def parse_matrix(text: str) -> NDArray[Any]:
     >>> parse_matrix("[[3, 2], [-1, 0]]").tolist() == parse_matrix("3,2; -1,0").tolist()
     True
     """
+    text = io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
     check_table_size(characters=len(text), lines=text.count("\n"))
     bare = re.sub(r"^\w+\s*=\s*", "", text.strip())
-    if call := re.fullmatch(r"(?:np\.|numpy\.)?(?:array|matrix)\((.*)\)", bare, re.DOTALL):
+    if call := _CALL.fullmatch(bare):
         bare = call[1].strip()
     bare = bare.replace("{", "[").replace("}", "]")
-    if "[" in bare or "]" in bare:
+    if bare.startswith("["):
         lines = _bracketed_rows(bare)
-    elif "\t" in bare or ("\n" in bare and re.search(r"; *[^\s;]", bare)):
+    elif _is_from_a_spreadsheet(bare):
         return read_table(text)
     else:
         lines = re.split(r"[;\n]", bare)
-    filled = [line for line in lines if line.strip()]
+    filled = [line for line in lines if line.replace(",", "").strip()]
     if not filled:
         raise InvalidArgumentError("The matrix is empty. Type a row on each line, such as 3 2.")
     rows = [_typed_row(f"Row {number}", line) for number, line in enumerate(filled, 1)]
     return to_array(rows, separator=",")
+
+
+def _is_from_a_spreadsheet(text: str) -> bool:
+    """Such text may have a header and labels. In typed text, a word is a mistake."""
+    if "\t" in text or '"' in text:
+        return True
+    if "\n" not in text:
+        return False
+    first = _with_unit(re.split(r"[,;\s]", text, maxsplit=1)[0])
+    return bool(re.search(r"; *[^\s;]", text)) or ("," in text and not is_number(first))
+
+
+def _with_unit(text: str) -> str:
+    """People type the imaginary unit as a lone i or j."""
+    return re.sub(r"(?<![\w.])[ij]\b", "1j", text)
 
 
 def _bracketed_rows(text: str) -> list[str]:
@@ -92,7 +110,7 @@ def _bracketed_rows(text: str) -> list[str]:
 
 
 def _typed_row(where: str, line: str) -> Row:
-    line = re.sub(r"(?<![\w.])[ij]\b", "1j", line.strip().removesuffix(","))
+    line = _with_unit(line.strip().removesuffix(","))
     if "," not in line:
         return Row(where, line.split())
     cells = [cell.strip() for cell in line.split(",")]
@@ -123,27 +141,10 @@ def _read(file: io.BufferedReader, path: Path) -> Any:
 
 
 def _read_npy(file: IO[bytes]) -> NDArray[Any]:
-    """Check the header before anything is allocated. Pickles are never read."""
-    try:
-        if np.lib.format.read_magic(file) == (1, 0):
-            shape, by_column, dtype = np.lib.format.read_array_header_1_0(file)
-        else:
-            shape, by_column, dtype = np.lib.format.read_array_header_2_0(file)
-    except (ValueError, TypeError, SyntaxError, tokenize.TokenError):
+    header = _npy.read_header(file)
+    if len(header.shape) != 2:
         raise InvalidArgumentError(
-            "This has no valid .npy header. Save the array again with numpy.save."
-        ) from None
-    if dtype.kind not in "biufc":
-        raise InvalidArgumentError(
-            f"The array holds {dtype}, not numbers. Convert it with astype(float), or save a "
-            "sparse matrix with scipy.io.mmwrite."
+            f"The array has shape {header.shape}, but a matrix has two dimensions."
         )
-    if len(shape) != 2 or min(shape) < 0:
-        raise InvalidArgumentError(f"The array has shape {shape}, but a matrix has two dimensions.")
-    check_dense_size(shape)
-    size = math.prod(shape) * dtype.itemsize
-    data = file.read(size)
-    if len(data) < size:
-        raise InvalidArgumentError(f"The file is cut short: {len(data):,} of {size:,} data bytes.")
-    values = np.frombuffer(data, dtype).reshape(shape, order="F" if by_column else "C")
-    return values.astype(dtype.newbyteorder("="), order="C")
+    check_dense_size(header.shape)
+    return _npy.read_values(file, header)

@@ -16,6 +16,7 @@ from workbench.errors import (
 from workbench.formats._foreign_trace import foreign_trace
 from workbench.formats._reading import DAMAGED_GZIP, reading
 from workbench.formats._run_metadata import binary_run_metadata, text_run_metadata
+from workbench.formats._trace_events import LATEST_NS
 from workbench.formats.chrome_trace import own_trace
 from workbench.trace.trace import Trace
 
@@ -68,6 +69,18 @@ def _content(file: io.BufferedReader) -> bytes:
 
 
 def _read(content: bytes) -> Trace:
+    trace = _decoded(content)
+    if spans := trace.spans:
+        first, last = spans[0].start_ns, max(span.start_ns + span.duration_ns for span in spans)
+        if max(-first, last, last - first) >= LATEST_NS - 10**6:  # saving rounds such times
+            raise InvalidArgumentError(
+                "Its times are damaged: they reach over a century from one another, or from 1970. "
+                "Export it again, with times in microseconds."
+            )
+    return trace
+
+
+def _decoded(content: bytes) -> Trace:
     """Pick the reader by what the file holds, since names are often wrong."""
     if (trace := binary_run_metadata(content)) is not None:  # first: it too can begin with "\n{"
         return trace

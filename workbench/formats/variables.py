@@ -4,13 +4,14 @@ import io
 import os
 import warnings
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from workbench.errors import InvalidArgumentError, NotFoundError
+from workbench.errors import InvalidArgumentError
+from workbench.formats import _npy
+from workbench.formats._reading import reading
 from workbench.formats.atomic import write_atomically
 from workbench.graph.dtypes import Array, convert
 from workbench.graph.graph import Graph
@@ -32,21 +33,15 @@ def save_variables(values: Mapping[str, Array], path: str | os.PathLike[str]) ->
 
 def load_variables(graph: Graph, path: str | os.PathLike[str]) -> dict[str, Array]:
     specs = {node.name: value_spec(node) for node in graph if node.op in VARIABLES}
-    try:
-        with zipfile.ZipFile(Path(path).expanduser()) as archive:
-            members = {member.removesuffix(".npy"): member for member in archive.namelist()}
-            if strangers := [name for name in members if name not in specs]:
-                raise InvalidArgumentError(
-                    f"{path} has values for {_some(strangers)}, but the graph has no such "
-                    "variables. Restore it into the graph that it was saved from."
-                )
-            values = {n: _read(archive, member, n, specs[n]) for n, member in members.items()}
-    except FileNotFoundError:
-        raise NotFoundError(f"There is no file {path}.") from None
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise InvalidArgumentError(
-            f"{path} is not a whole .npz file of numbers ({error}). Save it again."
-        ) from None
+    path = Path(path).expanduser()
+    with reading(path), open(path, "rb") as file, _npy.archive_in(file) as archive:
+        members = {member.removesuffix(".npy"): member for member in archive.namelist()}
+        if strangers := [name for name in members if name not in specs]:
+            raise InvalidArgumentError(
+                f"It has values for {_some(strangers)}, but the graph has no such variables. "
+                "Restore it into the graph that it was saved from."
+            )
+        values = {n: _read(archive, member, n, specs[n]) for n, member in members.items()}
     if missing := [name for name in specs if name not in values]:
         warnings.warn(f"{path} has no value for {_some(missing)}, left unchanged.", stacklevel=3)
     return values
@@ -54,20 +49,15 @@ def load_variables(graph: Graph, path: str | os.PathLike[str]) -> dict[str, Arra
 
 def _read(archive: zipfile.ZipFile, member: str, name: str, spec: TensorSpec) -> Array:
     """The header is checked first, so a file cannot ask for more memory than the variable takes."""
-    formats = np.lib.format
     with archive.open(member) as file:
-        is_first_version = formats.read_magic(file) == (1, 0)
-        header = (
-            formats.read_array_header_1_0 if is_first_version else formats.read_array_header_2_0
-        )
-        shape, _, dtype = header(file)
-        if not compatible(shape, spec.shape) or dtype.kind not in "biufc":
+        header = _npy.read_header(file)
+        if not compatible(header.shape, spec.shape):
             raise InvalidArgumentError(
-                f"The saved value of {name!r} is {dtype} {shape}, but the variable is {spec}.",
+                f"The saved value of {name!r} is {header.dtype} {header.shape}, but the variable "
+                f"is {spec}.",
                 node=name,
             )
-        file.seek(0)
-        value = formats.read_array(file, allow_pickle=False)
+        value = _npy.read_values(file, header)
     return convert(value, spec.dtype, f"The saved value of {name!r}")
 
 

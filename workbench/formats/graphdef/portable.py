@@ -65,7 +65,7 @@ def adapt(message: GraphDef, nodes: Mapping[str, Node], *, ours: bool) -> None:
         definitions[name].attr.pop(MARK, None)
     _copy_before_writes(editor, {n: node for n, node in nodes.items() if not is_unfinished(node)})
     for name in filter(made_here.__contains__, nodes):
-        if wider := wider_types(nodes[name]):
+        if nodes[name].obstacle is None and (wider := wider_types(nodes[name])):
             _widen(editor, nodes[name], wider)
         elif other := other_op(nodes[name]):
             definitions[name].op = other

@@ -32,11 +32,15 @@ def read_edges(message: NodeDef) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(data), tuple(dict.fromkeys(controls))
 
 
+def is_op_name(op: str) -> bool:
+    return bool(op) and op.isprintable()
+
+
 def by_name(nodes: Iterable[Node], existing: Container[str] = ()) -> dict[str, Node]:
     """Check that each name is used once, and that every input exists."""
     found: dict[str, Node] = {}
     for node in nodes:
-        if not node.name or ":" in node.name or node.name.startswith("^") or not node.op:
+        if not node.name or ":" in node.name or node.name[0] == "^" or not is_op_name(node.op):
             raise InvalidArgumentError(
                 f"There is a node {node.name!r} of op {node.op!r}. A node needs an op, and a "
                 "name with no ':' in it and no '^' in front."
