@@ -34,6 +34,7 @@ from workbench.ops.builders import (
     variable,
 )
 from workbench.ops.collectives import all_reduce
+from workbench.ops.custom import register_op
 from workbench.ops.gradients import gradients
 from workbench.ops.nn.builders import (
     avg_pool,
@@ -46,6 +47,7 @@ from workbench.ops.nn.builders import (
 )
 from workbench.ops.optimizers import SGD, Adam
 from workbench.ops.tensor import Tensor
+from workbench.passes.custom_rules import register_rule
 from workbench.runtime.capture import capture
 from workbench.runtime.session import Session
 from workbench.trace.span import Span
@@ -141,6 +143,8 @@ __all__ = [
     "power_iteration",
     "random_normal",
     "random_uniform",
+    "register_op",
+    "register_rule",
     "relu",
     "sigmoid",
     "softmax",

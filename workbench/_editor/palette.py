@@ -1,7 +1,5 @@
 """The palette: every op that a person may add, with the words that they may look for it by."""
 
-from functools import cache
-
 from workbench.ops.registry import OPS, OpDef
 from workbench.views._document import Document, document
 
@@ -55,12 +53,11 @@ _FAMILIES = {
     "Random": ("random",),
     "Variables": ("variables",),
 }
-_ORDER = ("Common", *_FAMILIES, "Other")
+_ORDER = ("Your own", "Common", *_FAMILIES, "Other")
 # Older twins of an op that is there, under a name that would mislead.
 _SUPERSEDED = {"Variable", "Add"}
 
 
-@cache
 def palette_document() -> Document:
     """
     >>> [entry["op"] for entry in palette_document()["entries"] if "divide" in entry["aliases"]]
@@ -81,6 +78,8 @@ def palette_document() -> Document:
 
 
 def _family(op: OpDef) -> str:
+    if op.is_custom:
+        return "Your own"
     if op.name in _COMMON:
         return "Common"
     modules = {

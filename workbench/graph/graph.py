@@ -21,6 +21,12 @@ from workbench.graph.node import Node, is_moved_only, predecessors
 from workbench.graph.scope import Scope, current_scope
 
 _MOST_NAMES_TO_SEARCH = 5000
+_alive: "weakref.WeakValueDictionary[int, Graph]" = weakref.WeakValueDictionary()
+
+
+def all_graphs() -> list["Graph"]:
+    """Every graph in this process, for when an op or a rule is redefined."""
+    return [graph for reference in _alive.valuerefs() if (graph := reference())]
 
 
 class FileRemains(NamedTuple):
@@ -50,6 +56,7 @@ class Graph:
         self._lock = threading.RLock()
         self._building = False
         self._file: FileRemains | None = None
+        _alive[id(self)] = self
 
     def __enter__(self) -> Self:
         outer = current_scope.get()

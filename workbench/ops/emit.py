@@ -21,7 +21,8 @@ from workbench.ops.registry import OpDef, lookup
 from workbench.ops.tensor import Tensor
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_BUILDER_FOLDERS = tuple(os.path.join(_PACKAGE, name, "") for name in ("ops", "graph"))
+_BUILDERS = tuple(os.path.join(_PACKAGE, name, "") for name in ("ops", "graph"))
+_BUILDERS += (os.path.join(_PACKAGE, "runtime", "capture.py"),)
 _INT32 = np.iinfo(np.int32)
 _LONGEST_SCAN = 4096  # bytes of bytecode
 _line_tables: dict[int, list[tuple[int, int]]] = {}
@@ -121,7 +122,7 @@ def _control_inputs(graph: Graph, controls: Sequence[tuple[Graph, str]]) -> tupl
 
 def _users_line() -> tuple[str, int] | None:
     frame: FrameType | None = sys._getframe(2)
-    while frame is not None and frame.f_code.co_filename.startswith(_BUILDER_FOLDERS):
+    while frame is not None and frame.f_code.co_filename.startswith(_BUILDERS):
         frame = frame.f_back
     if frame is None:
         return None

@@ -17,6 +17,11 @@ EACH_ITS_OWN = "N*any"
 _plain_attrs: dict[tuple[object, ...], Mapping[str, Any]] = {}
 
 
+def forget_shared_attrs() -> None:
+    """For when an op is redefined."""
+    _plain_attrs.clear()
+
+
 def infer(
     op: OpDef,
     name: str,
@@ -30,9 +35,10 @@ def infer(
         attrs = _complete_attrs(op, Site(op.name, name, edges, inputs, given, nodes))
     else:
         key = (op.name, *[spec.dtype for spec in inputs])
-        if key not in _plain_attrs:
-            _plain_attrs[key] = _complete_attrs(op, Site(op.name, name, edges, inputs, {}, nodes))
-        attrs = _plain_attrs[key]
+        if (shared := _plain_attrs.get(key)) is None:
+            site = Site(op.name, name, edges, inputs, {}, nodes)
+            shared = _plain_attrs[key] = _complete_attrs(op, site)
+        attrs = shared
     outputs = op.infer(Site(op.name, name, edges, inputs, attrs, nodes))
     return attrs, (outputs,) if isinstance(outputs, TensorSpec) else outputs
 

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
@@ -113,6 +113,10 @@ class OpDef:
     reads_shape_only: bool = False
     gpu_types: frozenset[DType] = ANY
     """The values of attr T that have a GPU kernel."""
+    is_custom: bool = False
+    """Whether it came from `register_op`, and so can be replaced and removed."""
+    fused_form: Callable[[Mapping[str, Any]], Compute] | None = None
+    """For a custom op: from a node's attrs, the function that builds it out of other ops."""
 
     @property
     def is_stateful(self) -> bool:
@@ -151,7 +155,24 @@ class OpDef:
         return tuple(i for i, p in enumerate(self.parameters(count)) if p.name in self.host_inputs)
 
 
-OPS: dict[str, OpDef] = {}
+class OpTable(dict[str, OpDef]):
+    """A removed op is no longer `in` the table. Indexing still finds it, for its old traces."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.revision = 0
+        """Counts the changes that users have made, to ops and to rules."""
+        self._retired: dict[str, OpDef] = {}
+
+    def retire(self, name: str) -> None:
+        self._retired[name] = replace(self[name], infer=like_input, kernel=None, fused_form=None)
+        del self[name]
+
+    def __missing__(self, name: str) -> OpDef:
+        return self._retired[name]
+
+
+OPS = OpTable()
 
 
 def define(*arguments: Any, **options: Any) -> None:
@@ -160,13 +181,12 @@ def define(*arguments: Any, **options: Any) -> None:
 
 
 def lookup(name: str) -> OpDef:
-    try:
-        return OPS[name]
-    except KeyError:
+    if (op := OPS.get(name)) is None:
         by_lower = {known.lower(): known for known in OPS}
         close = difflib.get_close_matches(str(name).lower(), by_lower, 1)
         hint = f" Did you mean {by_lower[close[0]]!r}?" if close else ""
-        raise NotFoundError(f"No op is registered as {name!r}.{hint}") from None
+        raise NotFoundError(f"No op is registered as {name!r}.{hint}")
+    return op
 
 
 def like_input(site: Site) -> TensorSpec:

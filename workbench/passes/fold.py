@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from workbench.errors import WorkbenchError
 from workbench.graph.node import Node, producer
 from workbench.graph.shapes import is_known
 from workbench.ops.attrs import frozen_copy
@@ -48,7 +49,7 @@ def _evaluated(
         with np.errstate(all="ignore"):
             compute = op.kernel(Binding(np, node, inputs), *[values[i] for i in on_host])
             result = compute(*[value for i, value in enumerate(values) if i not in on_host])
-    except (ArithmeticError, IndexError, ValueError):
+    except (ArithmeticError, IndexError, ValueError, WorkbenchError):
         return None  # the step will raise it, and name the node
     controls = (*node.control_inputs, *after)
     return const_node(node.name, frozen_copy(result), control_inputs=controls, source=node.source)

@@ -9,13 +9,13 @@ from workbench.graph.node import Node
 from workbench.passes.lowering import Lowering, Nodes
 from workbench.passes.rewrite import GraphView, rewrite
 
-_COMMUTATIVE = {"Add", "AddV2", "Mul", "Equal", "NotEqual", "LogicalAnd", "LogicalOr"}
+COMMUTATIVE = {"Add", "AddV2", "Mul", "Equal", "NotEqual", "LogicalAnd", "LogicalOr"}
 _MAX_COMPARED_BYTES = 64 * 1024
 
 
 def fingerprint(node: Node) -> Hashable:
     """Equal for nodes that compute the same. It is valid while the node's arrays live."""
-    inputs = tuple(sorted(node.data_inputs)) if node.op in _COMMUTATIVE else node.data_inputs
+    inputs = tuple(sorted(node.data_inputs)) if node.op in COMMUTATIVE else node.data_inputs
     attrs = tuple([(key, _hashable(value)) for key, value in node.attrs.items()])
     return node.op, inputs, node.control_inputs, node.device, attrs
 

@@ -65,8 +65,10 @@ def _consumers(nodes: Nodes, wanted: set[str]) -> defaultdict[str, list[str]]:
 
 
 def _lacks_kernel(node: Node, device: DeviceInfo) -> bool:
-    dtype = node.attrs.get("T")
-    return device.type == "GPU" and dtype in ANY and dtype not in OPS[node.op].gpu_types
+    if device.type != "GPU":
+        return False
+    dtype, supported = node.attrs.get("T"), OPS[node.op].gpu_types
+    return not supported or (dtype in ANY and dtype not in supported)
 
 
 class _Placer:
@@ -124,7 +126,8 @@ class _Placer:
         if device is None:
             problem = "this session has no such device"
         elif unable := next((node for node in group if _lacks_kernel(node, device)), None):
-            problem = f"{unable.op} has no GPU kernel for {unable.attrs['T']}"
+            problem = f"{unable.op} has no GPU kernel"
+            problem += f" for {unable.attrs['T']}" if OPS[unable.op].gpu_types else ""
         else:
             return device, "as requested"
         return self._match(request.on_any_device()) or self._refuse(leader, problem), problem

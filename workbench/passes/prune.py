@@ -99,6 +99,7 @@ def _check_obstacles(kept: list[Node]) -> None:
             f"  {op}: {names[0]!r}" + (f" and {len(names) - 1} more" if len(names) > 1 else "")
             for op, names in sorted(missing.items())
         ]
+        way_round += " Or define them with wb.register_op, in the process that runs the step."
         raise UnimplementedError(
             "\n".join(["This step needs ops that are not implemented:", *lines, way_round]),
             node=next(iter(missing.values()))[0],

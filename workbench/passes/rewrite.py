@@ -4,6 +4,7 @@ A rule looks at one node, whose inputs are already rewritten. It gives the tenso
 or a node to put in its place, or None. Its docstring is the reason that users read.
 """
 
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -24,6 +25,7 @@ class GraphView:
 
     def __init__(self, original: Nodes, lowering: Lowering) -> None:
         self.nodes: Nodes = {}
+        self.protected = _protected(original)
         self._original, self._lowering = original, lowering
 
     def producer(self, tensor: str) -> Node:
@@ -43,8 +45,11 @@ class GraphView:
         found = self.neighbour(node, index, "Const")
         return None if found is None else found.attrs["value"]
 
+    def free_name(self, wanted: str) -> str:
+        return self._lowering.free_name(wanted, ChainMap(self.nodes, self._original))
+
     def add_constant(self, owner: Node, value: Any, after: str) -> str:
-        name = self._lowering.free_name(f"{owner.name}/constant", self._original)
+        name = self.free_name(f"{owner.name}/constant")
         self.nodes[name] = const_node(
             name,
             frozen_copy(value),
@@ -64,9 +69,15 @@ class GraphView:
 
 
 def rewrite(
-    stage: str, nodes: Nodes, lowering: Lowering, rules_for: Callable[[Node], Iterable[Rule]]
+    stage: str,
+    nodes: Nodes,
+    lowering: Lowering,
+    rules_for: Callable[[Node], Iterable[Rule]],
+    even_fetched: bool = False,
 ) -> Nodes:
-    view, protected = GraphView(nodes, lowering), _protected(nodes)
+    """Gives `nodes` itself if no rule applied. Rules for `even_fetched` keep protected names."""
+    view = GraphView(nodes, lowering)
+    protected = () if even_fetched else view.protected
     instead: dict[str, str] = {}
     sharper: set[str] = set()  # nodes of which more is known now, so shapes after them may be too
     changes = len(lowering.changes)
@@ -76,11 +87,11 @@ def rewrite(
         if sharper and not sharper.isdisjoint(map(producer, node.data_inputs)):
             node = reinferred(node, view.nodes)
         for rule in rules_for(node):
-            if not _is_plain(node) or (outcome := rule(node, view)) is None or name in protected:
+            if not is_plain(node) or (outcome := rule(node, view)) is None or name in protected:
                 continue
             if isinstance(outcome, Node):
                 node = outcome
-            elif _can_stand_in(view.producer(outcome), node):
+            elif can_stand_in(view.producer(outcome), node):
                 instead[name] = outcome
             else:
                 continue
@@ -102,7 +113,7 @@ def _protected(nodes: Nodes) -> set[str]:
     return names | {producer(n.data_inputs[0]) for n in nodes.values() if n.op == "_Retval"}
 
 
-def _is_plain(node: Node) -> bool:
+def is_plain(node: Node) -> bool:
     """Whether the node is a pure function of its inputs, with nothing special asked of it."""
     op = OPS[node.op]
     if op.is_stateful or node.op.startswith("_") or is_boundary(node) or len(node.outputs) != 1:
@@ -110,7 +121,7 @@ def _is_plain(node: Node) -> bool:
     return "_class" not in node.attrs and "_scoped_allocator" not in node.attrs
 
 
-def _can_stand_in(other: Node, node: Node) -> bool:
+def can_stand_in(other: Node, node: Node) -> bool:
     """Neither a crossing between devices nor an order that the user asked for may be lost."""
     return other.device == node.device and set(node.control_inputs) <= set(other.control_inputs)
 

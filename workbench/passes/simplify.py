@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench.graph.dtypes import INTEGER, REAL
 from workbench.graph.node import Node
+from workbench.passes.custom_rules import apply_custom_rules
 from workbench.passes.lowering import Lowering, Nodes
 from workbench.passes.rewrite import GraphView, Rule, rewrite
 
@@ -119,6 +120,7 @@ def read_transposed(node: Node, graph: GraphView) -> Node | None:
 
 
 def simplify(nodes: Nodes, lowering: Lowering) -> Nodes:
+    nodes = apply_custom_rules(nodes, lowering)
     if not lowering.options.optimize:
         return nodes
     return rewrite("simplify", nodes, lowering, lambda node: RULES.get(node.op, ()))

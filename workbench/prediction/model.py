@@ -90,7 +90,7 @@ class Model:
 
         kept = _kept.get(session) or _kept.setdefault(session, _Kept())
         structure = tuple((*node[:4], id(node.attrs)) for node in nodes.values())
-        key = structure, self._request, tuple(self._fed.values())
+        key = structure, self._request, tuple(self._fed.values()), OPS.revision
         measurements = kept.steps[key] = kept.steps.pop(key, Measurements(nodes))  # now the newest
         for stale in list(kept.steps)[:-_MOST_KEPT]:
             kept.steps.pop(stale, None)

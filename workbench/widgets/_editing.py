@@ -4,17 +4,21 @@ from typing import Any
 
 from workbench._editor import Editor, palette_document
 from workbench.examples._gallery import GALLERY
+from workbench.graph.graph import Graph
+from workbench.ops.registry import OPS
 from workbench.views._document import Document
 from workbench.widgets._signature import Signature
 from workbench.widgets._view import SelectingView, synced_document
 
 
 class EditingView(SelectingView):
-    """A subclass sets `_editor` and `_signature`, and draws what they hold in `_draw_graph`."""
+    """A subclass sets `_graph`, `_editor` and `_signature`, and draws them in `_draw_graph`."""
 
     _editor_document = synced_document()
+    _graph: Graph
     _editor: Editor
     _signature: Signature
+    _palette_revision: int | None = None  # of the registry, when a page was last sent the palette
 
     def _draw_graph(self) -> None:
         raise NotImplementedError
@@ -40,7 +44,15 @@ class EditingView(SelectingView):
         self._on_edit({"kind": "place", "nodes": nodes, "device": device or ""})
 
     def _answer_palette(self) -> None:
+        if self._palette_revision is None:
+            self._graph.watch(self._refresh_palette)
+        self._palette_revision = OPS.revision
         self.send({"type": "palette", "palette": palette_document()})
+
+    def _refresh_palette(self) -> None:
+        """Registering an op counts as an edit of every graph, so watchers hear of it."""
+        if self._palette_revision != OPS.revision:
+            self._answer_palette()
 
     def _answer_form(self, node: str | None) -> None:
         with self._lock:

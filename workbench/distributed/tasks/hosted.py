@@ -12,7 +12,7 @@ from workbench.devices.device import Device
 from workbench.devices.discovery import make_device
 from workbench.distributed.tasks.constants import with_constants
 from workbench.distributed.tasks.exchange import Exchange
-from workbench.errors import FailedPreconditionError
+from workbench.errors import FailedPreconditionError, UnimplementedError
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
 from workbench.graph.node import Node, TensorSpec
@@ -67,6 +67,13 @@ class _Session:
         self.resources = Resources(map(make_device, devices), threads, self._state)
 
     def make_plan(self, share: Share) -> Plan:
+        if unknown := next((node for node in share.nodes if node.op not in OPS), None):
+            raise UnimplementedError(
+                f"{unknown.op} {unknown.origins[0]!r} is not registered on {unknown.device}, and "
+                "kernels are never sent. Call wb.register_op there too: cluster.client.run(f) "
+                "calls a function in every task.",
+                node=unknown.origins[0],
+            )
         lowering = Lowering(
             {},
             share.request,
