@@ -5,6 +5,7 @@ import pytest
 
 import workbench as wb
 from workbench.views._graph import graph_document
+from workbench.views._outputs import snapshot_of
 
 
 @pytest.fixture
@@ -40,6 +41,24 @@ def test_a_step_shows_its_devices_copies_and_pruning(graph):
     assert crossings(document) == {("x", "y"): 8, ("y", "square"): 8}
     assert [name for name, pruned in by_name(document, "pruned").items() if pruned] == ["unused"]
     assert all(by_name(document, "reason").values())
+
+
+@pytest.mark.filterwarnings("ignore::workbench.errors.PlacementWarning")
+@pytest.mark.parametrize(
+    ("emulate", "device", "copies"),
+    [
+        (True, "GPU:0", {("x", "y"): 8, ("y", "square"): 8, ("y", "unused"): 8}),
+        (False, "CPU:0", {}),
+    ],
+)
+def test_a_traces_graph_agrees_with_its_timeline(graph, emulate, device, copies):
+    with wb.Session(graph, gpus=0, emulate=emulate) as session:
+        trace = session.trace(["square", "unused"], {"x": [[1], [1]]})
+    document = snapshot_of(trace)["documents"]["graph"]
+    devices = by_name(document, "device")
+    assert (devices["x"], devices["y"], devices["unused"]) == ("CPU:0", device, "CPU:0")
+    assert crossings(document) == copies
+    assert [d["label"] for d in document["devices"]] == [d.label for d in trace.devices]
 
 
 @pytest.mark.filterwarnings("ignore::workbench.errors.PlacementWarning")

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,7 @@ from workbench.ops.editing.unfinished import (
     ports,
 )
 from workbench.trace.foreign import ForeignDevice
+from workbench.trace.span import Span
 from workbench.views._document import Document, describe_device, document, sentence, short_name
 from workbench.views._fates import UNTOUCHED, fates_of
 
@@ -38,11 +39,17 @@ _CONTROL_EDGE = {"shape": None, "nbytes": None, "crosses": False, "copies": Fals
 
 
 def graph_document(
-    graph: Graph, devices: Sequence[DeviceInfo] = (), explanation: "Explanation | None" = None
+    graph: Graph,
+    devices: Sequence[DeviceInfo] = (),
+    explanation: "Explanation | None" = None,
+    spans: Iterable[Span] = (),
 ) -> Document:
-    """With an `explanation`, nodes show where its step runs them; without, what they ask for."""
+    """Nodes show where an `explanation` runs them, where `spans` did, or else what they ask for."""
     nodes = {node.name: node for node in graph}
     places = {name: _place(node, devices, explanation) for name, node in nodes.items()}
+    ran = {name: s.device for s in spans if s.kind in ("feed", "op") for name in s.nodes}
+    for name in ran.keys() & nodes.keys():
+        places[name] = places[name] | {"device": short_name(ran[name])}
     for variable in nodes.values():
         for part in variable.attrs.get("_parts", ()):
             if places[part]["pruned"]:

@@ -40,7 +40,7 @@ def snapshot_of(shown: Graph | Trace) -> Document:
     documents["ops"] = ops_document(shown)
     documents["roofline"] = roofline_document(shown, shown._ran_here)
     if shown.graph is not None:
-        documents["graph"] = graph_document(shown.graph)
+        documents["graph"] = graph_document(shown.graph, shown.devices, spans=shown.spans)
     documents["findings"] = findings_document(shown.findings(), shown)
     return snapshot("trace", **documents)
 
