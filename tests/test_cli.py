@@ -178,11 +178,12 @@ def test_lab_copies_the_lessons_and_opens_the_first(tmp_path, launches):
 
 def test_lab_never_overwrites_an_edit(tmp_path, launches, capsys):
     main(["lab", str(tmp_path)])
-    edited = min(tmp_path.iterdir())
-    edited.write_text("my work")
+    first, second, *_ = sorted(tmp_path.iterdir())
+    for edited in (first, second):
+        edited.write_text("my work")
     main(["lab", str(tmp_path)])
-    assert edited.read_text() == "my work"
-    assert f"Kept your {edited.name}" in capsys.readouterr().out
+    assert first.read_text() == second.read_text() == "my work"
+    assert f"Kept your {first.name}, {second.name}. " in capsys.readouterr().out
 
 
 def test_lab_refuses_a_file_as_its_folder(tmp_path, launches, capsys):

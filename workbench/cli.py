@@ -166,7 +166,7 @@ def _copy_notebooks(folder: Path) -> list[Path]:
     from workbench.formats.atomic import write_atomically
     from workbench.server.lessons import find_lessons
 
-    lessons = find_lessons()
+    lessons, kept = find_lessons(), []
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for lesson in lessons:
@@ -174,11 +174,13 @@ def _copy_notebooks(folder: Path) -> list[Path]:
             if not os.path.lexists(copy):
                 write_atomically(copy, lesson.read_bytes())
             elif copy.read_bytes() != lesson.read_bytes():
-                print(f"Kept your {copy.name}. For a fresh copy, rename it and run this again.")
+                kept.append(copy.name)
     except OSError as error:
         raise InvalidArgumentError(
             f"Cannot put the notebooks in {folder}: {error.strerror}. Name another folder."
         ) from None
+    if kept:
+        print(f"Kept your {', '.join(kept)}. For a fresh copy, rename yours and run this again.")
     return [folder / lesson.name for lesson in lessons]
 
 

@@ -209,13 +209,22 @@ def test_a_meta_file_is_edited_only_as_a_copy(ask, root):
     assert (root / "model.meta").read_bytes() == content
 
 
+@pytest.mark.parametrize("kept", [0, -1])
 @pytest.mark.parametrize("folder", ["", "workbench-notebooks"])
-def test_lessons_never_replace_a_users_copy(ask, root, folder):
-    mine = root / folder / find_lessons()[0].name
+def test_lessons_never_replace_a_users_copy(ask, root, folder, kept):
+    mine = root / folder / find_lessons()[kept].name
     mine.parent.mkdir(exist_ok=True)
     mine.write_text("mine")
-    assert root / ask("POST", "lessons")[1]["paths"][0] == mine
+    assert root / ask("POST", "lessons")[1]["paths"][kept] == mine
     assert mine.read_text() == "mine"
+
+
+def test_a_users_own_notebooks_are_no_lessons(tmp_path, monkeypatch):
+    (tmp_path / "notebooks").mkdir()
+    for name in ["10-last", "01-first-Copy1", "01-first", "0 notes", "Untitled"]:
+        (tmp_path / "notebooks" / f"{name}.ipynb").touch()
+    monkeypatch.setattr("workbench.server.lessons._PACKAGE", tmp_path / "workbench")
+    assert [path.stem for path in find_lessons()] == ["01-first", "10-last"]
 
 
 def test_lessons_are_copied(ask, root):

@@ -149,10 +149,9 @@ class _Lessons(_Handler):
     async def post(self) -> None:
         """Copy each lesson that is lacking. What is there already belongs to the user."""
         lessons = find_lessons()
-        # `workbench lab` has put them in the root already.
-        for folder in ("", LESSONS_FOLDER):
-            if await self.contents.exists(posixpath.join(folder, lessons[0].name)):
-                break
+        # `workbench lab` has put them in the root already, though some may be gone.
+        in_root = [await self.contents.exists(lesson.name) for lesson in lessons]
+        folder = "" if any(in_root) else LESSONS_FOLDER
         if not await self.contents.exists(folder):
             await self.contents.create_folder(folder)
         paths = [posixpath.join(folder, lesson.name) for lesson in lessons]
