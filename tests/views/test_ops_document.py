@@ -66,7 +66,7 @@ def test_a_workbench_answers_for_its_latest_run_and_saves_the_answer():
     bench = wb.Workbench(g, fetches=y, feeds={"x": 1})
     try:
         for steps, calls in ((4, 3), (2, 2)):
-            bench.run(steps)
+            bench.run(steps, wait=True)
             saved = bench._snapshot()["documents"]["ops"]
             assert {row["calls"] for row in saved["tables"]["node"]["warm"]["rows"]} == {calls}
         bench._handle_custom_msg({"type": "ops"}, [])
