@@ -68,6 +68,18 @@ def test_the_figure_bends_where_the_roofs_meet():
     assert (*ops.x, *ops.y) == pytest.approx((2000 / 12, 50))
 
 
+def test_the_figure_names_its_roofs_and_each_huddle_of_dots():
+    plot = timed("MatMul", 40 * MS).roofline()
+    (add,) = timed("Add", 2 * MS).roofline().points
+    huddle = add._replace(name="<b>$a$"), add._replace(median_ns=MS), add
+    figure = plot._replace(points=(*plot.points, *huddle)).figure()
+    assert "10.0 GB/s, and 100 GFLOP/s in float32" in figure.data[0].name
+    labels = figure.layout.annotations
+    assert [label.text for label in labels] == ["y", "&lt;b&gt;&#36;a&#36; and 2 more"]
+    assert (10 ** labels[0].x, 10 ** labels[0].y) == pytest.approx((2000 / 12, 50))
+    assert figure.layout.yaxis.range == (-1, 3)
+
+
 def test_the_ceilings_are_measured_once_unless_asked_again(measurements):
     trace = timed("Add", MS)
     trace.roofline()
@@ -112,6 +124,12 @@ def test_a_view_measures_nothing_for_toys_or_for_other_machines(measurements, si
     document = roofline_document(timed("Add", MS, side=side), ran_here)
     assert note in document["note"]
     assert (document["devices"][0]["roofs"], measurements) == (None, [])
+
+
+def test_the_tabs_roofs_have_the_names_that_its_view_reads():
+    (device,) = roofline_document(timed("Add", MS), True)["devices"]
+    flops = {"float32": 100e9, "float64": 50e9}
+    assert device["roofs"] == {"flops": flops, "bandwidth": 10e9, "core_bandwidth": 5e9}
 
 
 def test_a_rate_is_that_of_the_best_try(monkeypatch):

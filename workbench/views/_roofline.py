@@ -1,14 +1,25 @@
 """A roofline as a document, and as a plotly figure."""
 
+from collections.abc import Sequence
 from html import escape
+from math import ceil, floor, log10
 from typing import Any
 
-from workbench.runtime.roofline import NEEDS_GRAPH, Roofline, points_of, with_ceilings
+from workbench.devices.ceilings import Ceilings
+from workbench.runtime.roofline import (
+    NEEDS_GRAPH,
+    Roofline,
+    RooflinePoint,
+    points_of,
+    with_ceilings,
+)
+from workbench.trace.summary import shortened
 from workbench.trace.trace import Trace
 from workbench.views._document import Document, colour_of, describe_device, document, short_name
 from workbench.views._plots import GREY, plain_figure, plain_layout, plotly_output
 
 MOST_POINTS = 400
+_MOST_LABELS = 6
 _WORTH_A_ROOF = 100_000  # bytes or operations; measuring takes a moment, which toys are spared
 _ELSEWHERE = "These steps may have run on another machine, so this one's ceilings are not drawn."
 _TOO_SMALL = "These ops are so small that their time is all overhead. Larger tensors get roofs."
@@ -27,7 +38,7 @@ def roofline_document(trace: Trace, ran_here: bool) -> Document:
         total=len(points),
         devices=[
             describe_device(device)
-            | {"roofs": plot.ceilings[device]._asdict() if device in plot.ceilings else None}
+            | {"roofs": _roofs(plot.ceilings[device]) if device in plot.ceilings else None}
             for device in devices
         ],
         points=[
@@ -47,6 +58,15 @@ def roofline_document(trace: Trace, ran_here: bool) -> Document:
             for point in plot.points
         ],
     )
+
+
+def _roofs(ceilings: Ceilings) -> Document:
+    """Saved outputs hold these names, so they do not follow the class's."""
+    return {
+        "flops": dict(ceilings.flops_per_second),
+        "bandwidth": ceilings.bandwidth,
+        "core_bandwidth": ceilings.core_bandwidth,
+    }
 
 
 def roofline_figure(plot: Roofline) -> Any:
@@ -80,7 +100,8 @@ def _figure(plot: Roofline) -> Document:
                     "y": [min(at, ridge) * roofs.bandwidth / 1e9 for at in x],
                     "mode": "lines",
                     "line": {"color": colour, "dash": "dash" if dtype == "float64" else "solid"},
-                    "name": f"this machine's {owner}, {dtype}",
+                    "name": f"this machine's {owner}: {roofs.bandwidth / 1e9:,.1f} GB/s, and "
+                    f"{roofs.flops_per_second[dtype] / 1e9:,.0f} GFLOP/s in {dtype}",
                 }
             )
     for device in dict.fromkeys(point.device for point in plot.points):
@@ -98,6 +119,38 @@ def _figure(plot: Roofline) -> Document:
             }
         )
     layout = plain_layout(380, "operations per byte", "GFLOP/s", type="log", dtick=1)
+    layout["legend"] = {"orientation": "h", "y": -0.2}
+    layout["annotations"] = _labels(plot.points)
+    rates = [rate for line in data for rate in line["y"]]
+    if rates:  # whole decades, so that the axis has at least two numbers
+        layout["yaxis"]["range"] = [floor(log10(min(rates))), ceil(log10(max(rates) * 1.2))]
     if plot.note:
         layout["title"] = {"text": plot.note, "font": {"size": 12}}
     return {"data": data, "layout": layout}
+
+
+def _labels(points: Sequence[RooflinePoint]) -> list[Document]:
+    """One for each huddle of dots, named after its slowest op. Log axes take logarithms here."""
+    huddles: list[tuple[str, list[tuple[float, float]]]] = []
+    for point in points:
+        x, y = log10(point.intensity), log10(point.flops_per_second / 1e9)
+        for _, dots in huddles:
+            if abs(x - dots[0][0]) < 0.6 and abs(y - dots[0][1]) < 0.8:
+                dots.append((x, y))
+                break
+        else:
+            if len(huddles) < _MOST_LABELS:
+                huddles.append((point.name, [(x, y)]))
+    return [
+        {
+            "text": escape(shortened(name), quote=False).replace("$", "&#36;")  # or it is TeX
+            + (f" and {len(dots) - 1} more" if len(dots) > 1 else ""),
+            "x": max(x for x, _ in dots),
+            "y": dots[0][1],
+            "xanchor": "left",
+            "yanchor": "top",
+            "xshift": 5,
+            "showarrow": False,
+        }
+        for name, dots in huddles
+    ]

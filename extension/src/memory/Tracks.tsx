@@ -1,8 +1,8 @@
-/** Live bytes under a timeline's lanes, on its axis: a track per device, each to its own scale. */
+/** Live bytes under a timeline's lanes, on its axis: a track per device. */
 import { painted } from "../controls";
 import { formatBytes } from "../format";
 import type { Range } from "../timeline/bars";
-import { bytesAt, columns, outline, type Track, TRACK_HEIGHT } from "./curves";
+import { bytesAt, columns, outline, scaleOf, type Track, TRACK_HEIGHT } from "./curves";
 
 const PADDING = 4;
 
@@ -14,9 +14,11 @@ interface TracksProps {
 }
 
 export function Tracks({ tracks, range, width, top }: TracksProps) {
-  return tracks.map(({ device, curves, peak }, index) => {
+  return tracks.map((track, index) => {
+    const { device, curves } = track;
+    const scale = scaleOf(track, tracks);
     const floor = top + (index + 1) * TRACK_HEIGHT - PADDING / 2;
-    const y = (bytes: number) => floor - (bytes / peak) * (TRACK_HEIGHT - 2 * PADDING);
+    const y = (bytes: number) => floor - (bytes / scale) * (TRACK_HEIGHT - 2 * PADDING);
     return (
       <g key={device.name} className="wb-memory-track" style={painted(device)}>
         {index === 0 && <line x2={width} y1={top + 0.5} y2={top + 0.5} />}
@@ -34,7 +36,7 @@ export function TrackNames({ tracks }: { tracks: Track[] }) {
       style={{ ...painted(device), height: TRACK_HEIGHT }}
       title={`${device.label}: live memory, which peaks at ${formatBytes(peak)}`}
     >
-      <b>{device.name}</b>
+      <b>{device.name.replace(/^task:(\d+)\//, "task $1 ")}</b>
       <span>memory ≤ {formatBytes(peak)}</span>
     </p>
   ));

@@ -24,6 +24,11 @@ export function tracksOf({ devices, memory }: TimelineDocument, most = MOST_TRAC
   return tracks.filter((track) => track.peak > 0 && largest.includes(track));
 }
 
+/** The bytes at a track's top: its own peak, unless that would make a few bytes look like much. */
+export function scaleOf(track: Track, tracks: Track[]): number {
+  return Math.max(track.peak, ...tracks.map(({ peak }) => peak / 10));
+}
+
 /** Undefined between steps. */
 export function bytesAt(curves: Curve[], time: number): number | undefined {
   const curve = curves.find(({ times }) => times[0]! <= time && time <= times.at(-1)!);
