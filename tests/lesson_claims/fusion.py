@@ -15,7 +15,7 @@ def claim_the_arithmetic_and_the_bytes(plain, fused, batch):
     assert {round(1 / op.intensity) for op in series(plain)} == {8, 12}
 
 
-def claim_the_loops_hold_the_sizes_and_seven_numbers(cluster):
+def claim_the_loops_hold_the_sizes_and_one_number_for_each_op(cluster):
     assert "4096" in cluster.loops
     assert sum(line.strip().startswith("v") for line in cluster.loops.splitlines()) == 8
 

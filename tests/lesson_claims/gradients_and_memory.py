@@ -1,9 +1,9 @@
 from pytest import approx
 
 
-def claim_the_gradient_reads_y(tiny):
+def claim_the_gradient_reads_h(tiny):
     read = {name for node in tiny if node.name.startswith("gradients") for name in node.inputs}
-    assert "y" in read and "x" not in read
+    assert "h" in read and "z" not in read
 
 
 def claim_only_training_grows_with_depth(peaks, training):
