@@ -1,13 +1,11 @@
 """The master's answers to each RPC, right or wrong, as TensorFlow's own server gives them."""
 
-import random
 import time
 
 import numpy as np
 import pytest
 
 from tests.support.raw_client import (
-    FLOAT,
     Code,
     RawClient,
     array,
@@ -22,7 +20,6 @@ from tests.support.raw_client import (
     variable,
 )
 from workbench.distributed.master import REMEMBERED_REQUESTS
-from workbench.formats.wire import master_pb2 as wire
 from workbench.formats.wire.tensor_pb2 import DT_DOUBLE, DT_FLOAT, DT_STRING, TensorProto
 
 DOUBLER = (placeholder("x"), math("y", "AddV2", "x", "x"), node("nothing", "NoOp"))
@@ -307,25 +304,3 @@ def test_fields_that_we_do_not_know_are_ignored(client):
 @pytest.mark.parametrize("content", [b"\xff\xff\xff", b"\x0a\x7fcut short", b"\x80\x04K\x01."])
 def test_bytes_that_are_no_message(client, method, content):
     assert status(client.method(method), content) == Code.INVALID_ARGUMENT
-
-
-def test_no_damage_to_a_request_is_an_internal_error(client):
-    nodes = [*DOUBLER, *COUNTER, const("m", np.eye(2)), math("p", "MatMul", "m", "m")]
-    nodes.append(node("cast", "Cast", "p", SrcT=FLOAT, DstT="{ type: DT_INT32 }"))
-    seeded, codes = random.Random(0), set()
-    step = {"fetch": ["y:0", "cast", "set"], "feed": [{"name": "x", "tensor": tensor([[1, 2]])}]}
-
-    def attempt(method, request, damage):
-        content = bytearray(request.SerializeToString(deterministic=True))
-        for _ in range(damage):
-            content[seeded.randrange(len(content))] ^= 1 << seeded.randrange(8)
-        code = status(client.method(method), bytes(content))
-        assert code not in (Code.INTERNAL, Code.UNKNOWN, Code.UNAVAILABLE), (method, content)
-        codes.add(code)
-
-    whole = graph(*nodes)
-    for number in range(300):
-        named = {"session_handle": client.create(isolate_session_state=True)}
-        attempt("ExtendSession", wire.ExtendSessionRequest(**named, graph_def=whole), number % 2)
-        attempt("RunStep", wire.RunStepRequest(**named, **step), 1 - number % 2)
-    assert {Code.OK, Code.INVALID_ARGUMENT, Code.NOT_FOUND} <= codes

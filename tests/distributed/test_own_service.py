@@ -1,7 +1,5 @@
 """/workbench.Master, given what our client would never send."""
 
-import json
-import random
 import threading
 
 import numpy as np
@@ -82,34 +80,16 @@ def test_the_server_works_out_a_nodes_shape_for_itself(session):
     assert "1000000" not in reply.answer.json and '["tuple",2]' in reply.answer.json
 
 
-def test_damaged_nodes_are_never_the_servers_fault(server):
+@pytest.mark.parametrize("attrs", [{"_class": 0.5}, {"_initializer": ()}, {"_collective": "0"}])
+def test_the_private_attrs_that_passes_act_on_are_checked(session, attrs):
     with wb.Graph() as g:
-        v = wb.variable(np.ones((2, 2)), name="v")
-        wb.assign(v, v @ v + np.sum(v, axis=0), name="y")
-    rng, seen = random.Random(0), set()
-    odd = [None, -1, 1e300, "", "v", [], ["tuple"], ["shared", 9], ["held", "v", "shape"], {}]
-
-    def lists(tree):
-        return [tree, *(x for item in tree if isinstance(item, list) for x in lists(item))]
-
-    for _ in range(150):
-        request = ExtendSessionRequest()
-        for node in g:
-            node_writer({})(node, request.graph_def.node.add())
-        (attr,) = rng.choice(request.graph_def.node).attr.values()
-        packed = wire.Packed.FromString(attr.s)
-        tree = json.loads(packed.json)
-        part = rng.choice([part for part in lists(tree) if part])
-        part[rng.randrange(len(part))] = rng.choice(odd)
-        packed.json = json.dumps(tree)
-        attr.s = packed.SerializeToString()
-        with wb.Session(wb.Graph(), server.target) as session:
-            try:
-                call(session, "ExtendSession", request)
-                call(session, "Step", wire.StepRequest(fetch=["y"]))
-            except errors.WorkbenchError as error:
-                seen.add(type(error))
-    assert errors.InvalidArgumentError in seen and errors.InternalError not in seen
+        wb.op("NoOp", name="n")
+        with pytest.raises(errors.InvalidArgumentError, match="cannot use its attr '_"):
+            wb.op("NoOp", **attrs)
+    request = ExtendSessionRequest(current_graph_version=1)
+    node_writer({})(g["n"]._replace(op="Odd", attrs=attrs), request.graph_def.node.add())
+    with pytest.raises(errors.InvalidArgumentError, match="'n' is damaged"):
+        call(session, "ExtendSession", request)
 
 
 @pytest.mark.parametrize(

@@ -222,6 +222,25 @@ def test_a_node_of_ours_that_cannot_run_is_saved_as_it_is(load, tmp_path):
     assert wb.load_graph(tmp_path / "saved.pb")["y"].op == "MatMul"
 
 
+def test_a_tensor_of_backslashes(load):
+    """In quadratic time, this many would take longer than a test may."""
+    content = "\\" * 2 * 200_000
+    graph = load(const("x", "UINT8", [200_001], f'tensor_content: "{content}x"'))
+    assert graph["x"].attrs["value"].tobytes() == b"\\" * 200_000 + b"x"
+
+
+def test_a_handle_that_claims_one_of_our_initialisers_can_be_saved(load, tmp_path):
+    mark = r's: "{\"version\": 1, \"initializer\": \"x\"}"'
+    graph = load(
+        const("x"),
+        node("v", "VarHandleOp", dtype=FLOAT, shape="shape {}", _workbench=mark),
+        node("read", "ReadVariableOp", "v", dtype=FLOAT),
+        node("write", "AssignVariableOp", "v", "read", dtype=FLOAT),
+    )
+    graph.save(tmp_path / "saved.pb")
+    assert len(wb.load_graph(tmp_path / "saved.pb")) == 4
+
+
 def test_text_in_utf_16_is_named(load):
     with pytest.raises(errors.InvalidArgumentError, match="Save it as UTF-8"):
         load(const("x").encode("utf-16"))

@@ -212,6 +212,18 @@ def test_what_is_not_a_trace_is_refused_with_the_reason(load, content, words):
         load(content)
 
 
+def test_empty_lists_count_as_values(load, monkeypatch):
+    monkeypatch.setattr(traces, "MAX_JSON_VALUES", 10)
+    with pytest.raises(errors.ResourceExhaustedError, match="10 JSON values"):
+        load("[" * 11 + "]" * 11)
+
+
+def test_running_out_of_memory_is_our_own_error(load, monkeypatch):
+    monkeypatch.setattr(traces, "foreign_trace", lambda events: bytes(2**62))
+    with pytest.raises(errors.ResourceExhaustedError, match="t: Memory ran out"):
+        load([event("X", "a", 0, 1)])
+
+
 def test_half_a_surrogate_pair_in_our_own_fields_can_be_printed(load):
     trace = load(VERSION_1.read_text().replace('"MatMul"', r'"Mat\ud800"'))
     assert "Mat?" in {span.op for span in trace.spans}

@@ -8,6 +8,7 @@ The server still works out each node's outputs for itself, since compiled code r
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -19,6 +20,7 @@ from workbench.formats.wire.graph_pb2 import GraphDef, NodeDef
 from workbench.formats.wire.workbench_pb2 import Packed
 from workbench.graph.dtypes import Array, ForeignDType
 from workbench.graph.node import UNKNOWN_OP, Node, Obstacle, TensorSpec, predecessors, producer
+from workbench.ops.attrs import read_private
 from workbench.ops.inference import infer
 from workbench.ops.plumbing import RUNTIME_OPS
 from workbench.ops.registry import OPS
@@ -108,7 +110,7 @@ def _read_node(definition: NodeDef, before: Mapping[str, Node]) -> Node:
             definition.op,
             *wiring.read_edges(definition),
             definition.device,
-            MappingProxyType({str(k): v for k, v in attrs.items() if k not in _SET_BY_PASSES}),
+            _read_attrs(attrs),
             tuple(map(_read_spec, outputs)),
             None if source is None else (str(source[0]), int(source[1])),
             None if made_from is None else tuple(map(_read_name, made_from)),
@@ -123,6 +125,17 @@ def _read_node(definition: NodeDef, before: Mapping[str, Node]) -> Node:
         ValueError,
     ) as error:
         raise InvalidArgumentError(f"The node {name!r} is damaged ({error}).", node=name) from None
+
+
+def _read_attrs(attrs: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The passes look at the private attrs even of a node that cannot run."""
+    return MappingProxyType(
+        {
+            key: read_private(key, value) if key.startswith("_") else value
+            for key, value in attrs.items()
+            if key not in _SET_BY_PASSES
+        }
+    )
 
 
 def _read_name(name: object) -> str:

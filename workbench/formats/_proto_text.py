@@ -11,5 +11,7 @@ def parse_text(source: str, message: Any, *, lenient: bool = False) -> Any:
 
     A backslash that escapes nothing, as in "C:\data", stays. The parser would warn of it.
     """
+    # The parser takes quadratic time over a run of backslashes, which a tensor of 92s is.
+    source = source.replace(r"\\", r"\134")
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         return text_format.Parse(source, message, allow_unknown_field=lenient)

@@ -12,6 +12,7 @@ from workbench.errors import (
     ResourceExhaustedError,
     UnimplementedError,
 )
+from workbench.formats._memory import out_of_memory_explained
 
 DAMAGED_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 
@@ -19,7 +20,8 @@ DAMAGED_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     try:
-        yield
+        with out_of_memory_explained():
+            yield
     except FileNotFoundError:
         raise NotFoundError(f"There is no file {path.absolute()}. Check the path.") from None
     except DAMAGED_GZIP as error:

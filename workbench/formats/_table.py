@@ -90,6 +90,8 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str
 
 def _rows(text: str, separator: str) -> list[Row]:
     """The rows that hold anything, without the empty cells around the table."""
+    if separator != " ":  # a line is split all at once
+        check_table_size(cells=max(line.count(separator) for line in text.split("\n")))
     rows, count = [], 0
     for number, cells in _split(io.StringIO(text, newline=None), separator):
         count += len(cells)

@@ -15,6 +15,7 @@ from workbench.errors import (
     ResourceExhaustedError,
     WorkbenchError,
 )
+from workbench.formats._memory import out_of_memory_explained
 from workbench.formats._proto_text import parse_text
 from workbench.formats.atomic import write_atomically
 from workbench.formats.graphdef.reader import MAX_CONSTANT_BYTES, from_graph_def
@@ -60,7 +61,8 @@ def load_graph(path: str | os.PathLike[str]) -> Graph:
     42
     """
     try:
-        return from_graph_def(parse_graph_def(_read(_as_path(path))))
+        with out_of_memory_explained():
+            return from_graph_def(parse_graph_def(_read(_as_path(path))))
     except WorkbenchError as error:
         raise type(error)(f"Cannot load {path}. {error.message}") from None
 
@@ -72,6 +74,7 @@ def save_graph(graph: Graph, path: str | os.PathLike[str]) -> None:
     write_atomically(path, graph_file_content(graph, text=suffix != ".pb", name=str(path)))
 
 
+@out_of_memory_explained()
 def graph_file_content(graph: Graph, *, text: bool, name: str = "this graph") -> bytes:
     """A GraphDef, as text or binary. An error speaks of it by `name`."""
     too_large = ResourceExhaustedError(

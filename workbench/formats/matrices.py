@@ -30,7 +30,7 @@ __all__ = ["load_matrix", "parse_matrix"]
 
 _BRACKETED_ROW = re.compile(r"\[([^][]*)\]")
 _CALL = re.compile(
-    r"(?:\w+\.)?(?:array|matrix|tensor)\((.*[]}])(?:,\s*\w+=[^]]*)?\s*\)", re.I | re.S
+    r"(?:\w+\.)?(?:array|matrix|tensor)\((.*[]}])(?:,\s*\w+=[^]}]*)?\s*\)", re.I | re.S
 )
 
 

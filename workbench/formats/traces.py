@@ -95,7 +95,7 @@ def _decoded(content: bytes) -> Trace:
 
 
 def _parse_json(text: str) -> Any:
-    if text.count(",") > MAX_JSON_VALUES:
+    if max(text.count(","), text.count("[") + text.count("{")) > MAX_JSON_VALUES:
         raise ResourceExhaustedError(
             f"It holds more than the limit of {MAX_JSON_VALUES:,} JSON values. Record fewer steps."
         )

@@ -91,11 +91,19 @@ def frozen_copy(value: Any) -> Array:
     return copy
 
 
-def read_private(value: Any) -> Any:
-    """An attr whose name starts with "_", such as `_class`: any op may carry these."""
+def read_private(key: str, value: Any) -> Any:
+    """An attr whose name starts with "_", such as `_class`: any op may carry these.
+
+    Those that the passes act on are checked.
+    """
     if isinstance(value, list | tuple):
-        return tuple(x.decode(errors="replace") if isinstance(x, bytes) else x for x in value)
-    return value
+        value = tuple(x.decode(errors="replace") if isinstance(x, bytes) else x for x in value)
+    names = isinstance(value, tuple | str) and all(isinstance(name, str) for name in value)
+    if key in ("_class", "_parts") and not names:
+        raise ValueError("it must be a list of strings")
+    if key == "_collective" and not isinstance(value, int | np.integer):
+        raise ValueError("it must be an integer")
+    return _read_text(value) if key == "_initializer" else value
 
 
 def _read_flag(value: Any) -> bool:

@@ -72,13 +72,12 @@ def _complete_attrs(op: OpDef, site: Site) -> Mapping[str, Any]:
         if key in attrs:
             if attrs[key] != value:
                 site.fail(f"was given {key}={value!r}, but its inputs make that {attrs[key]}.")
-        elif key in op.attrs:
+        elif key in op.attrs or key.startswith("_"):
             try:
-                attrs[key] = op.attrs[key].read(value)
+                declared = op.attrs.get(key)
+                attrs[key] = declared.read(value) if declared else read_private(key, value)
             except (TypeError, ValueError, InvalidArgumentError) as error:
                 site.fail(f"cannot use its attr {key!r}: {str(error).rstrip('.')}.")
-        elif key.startswith("_"):
-            attrs[key] = read_private(value)
         else:
             site.fail(f"has no attr {key!r}. It has: {', '.join([*op.attrs, *attrs]) or 'none'}.")
     for key, attr in op.attrs.items():

@@ -116,7 +116,7 @@ def _copy_before_writes(editor: _Editor, nodes: Mapping[str, Node]) -> None:
     }
     if not setters:
         return
-    found = [a for a in accesses(nodes) if "_initializer" in nodes[a.variable].attrs]
+    found = [a for a in accesses(nodes) if _is_ours(nodes[a.variable])]
     overwriters = defaultdict(list)
     for access in found:
         if access.is_write and access.node not in setters:
@@ -135,6 +135,10 @@ def _copy_before_writes(editor: _Editor, nodes: Mapping[str, Node]) -> None:
             for write in overwriters[access.sees]:
                 editor.definitions[write].input.append(f"^{copy.name}")
         editor.definitions[access.node].input[access.position] = copies[tensor, access.sees]
+
+
+def _is_ours(variable: Node) -> bool:
+    return variable.op == VARIABLE and not variable.obstacle and "_initializer" in variable.attrs
 
 
 def _open_shape(definition: NodeDef, nodes: Mapping[str, Node]) -> None:
