@@ -9,6 +9,7 @@ from tests.support.ailing_graphs import normal
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
 from workbench.examples._gallery import GALLERY
 from workbench.examples.mlp import mlp_training
+from workbench.findings.profile import Work
 
 STEPS = 12
 
@@ -48,6 +49,13 @@ def test_the_fix_ends_the_finding_and_keeps_the_result_and_can_be_undone(kind):
         undo()
         assert list(graph) == nodes and not session.jit
         assert kinds(session.trace(fetch, feeds, steps=STEPS)) == [kind]
+
+
+def test_where_sizes_vary_the_bytes_are_those_that_took_the_time():
+    copy = wb.Span("x:0", "copy", "/device:GPU:0", "copies in")
+    sizes_and_times = [(100, 7), (100, 5), (9000, 400)]
+    work = Work([copy._replace(nbytes=size, duration_ns=ns) for size, ns in sizes_and_times])
+    assert (work.last.nbytes, work.ns) == (100, 5)
 
 
 def test_shapes_that_keep_changing_and_shapes_that_settle():

@@ -129,3 +129,13 @@ def test_asking_for_devices(monkeypatch):
         wb.Session(g, gpus=1)
     with pytest.raises(errors.InvalidArgumentError, match="cpus"):
         wb.Session(g, cpus=0)
+
+
+@pytest.mark.parametrize(
+    ("soft", "advice"), [(True, "never changes a job or task"), (False, "or soft placement")]
+)
+def test_soft_placement_is_advised_only_if_it_is_off(soft, advice):
+    with wb.Graph() as g, wb.device("/task:7"):
+        far = wb.variable(0)
+    with pytest.raises(wb.errors.InvalidArgumentError, match=advice):
+        wb.Session(g, soft_placement=soft).run(far)

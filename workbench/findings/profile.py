@@ -33,9 +33,11 @@ class Work:
     """The user's nodes that only pass its result on, and so did not run."""
 
     def __post_init__(self) -> None:
-        self.last = self.spans[-1]
+        best = min(self.spans, key=lambda span: span.duration_ns)
+        self.last = next(span for span in reversed(self.spans) if span.nbytes == best.nbytes)
+        """If sizes vary, one of the size that took `ns`, so that bytes and times go together."""
         self.device = as_device(self.last.device)
-        self.ns = min(span.duration_ns for span in self.spans)
+        self.ns = best.duration_ns
         """Its best time. Load only ever adds to a time, so this is the steadiest."""
 
 

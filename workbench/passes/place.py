@@ -147,9 +147,15 @@ class _Placer:
         return self._matches[request]
 
     def _refuse(self, node: Node, problem: str) -> DeviceInfo:
+        is_soft = self.lowering.options.soft_placement
         raise InvalidArgumentError(
             f"{node.op} {node.name!r} cannot run on {node.device}: {problem}. The devices are "
             f"{', '.join(self.lowering.devices)}. Move the node with graph.place, or make the "
-            "session with more devices or soft placement.",
+            "session with more devices"
+            + (
+                ". Soft placement never changes a job or task."
+                if is_soft
+                else " or soft placement."
+            ),
             node=node.name,
         )
