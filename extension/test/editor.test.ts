@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 
 import type { GraphDocument, GraphNode } from "../src/documents";
-import { asList, pastedCells, resized } from "../src/editor/cells";
+import { isTable, resized } from "../src/editor/cells";
 import { matchingOps, matchingTensors } from "../src/editor/matching";
 import {
   cardsOf,
@@ -147,24 +147,16 @@ describe("positions", () => {
 });
 
 describe("cells", () => {
-  test.each([
-    "3\t2\r\n-1\t0\r\n",
-    "3,2\n-1,0",
-    " 3  2\n-1  0\n",
-    "[[3, 2], [-1, 0]]",
-    "array([[ 3,  2],\n       [-1,  0]], dtype=int32)",
-    "[[ 3  2]\n [-1  0]]",
-    "[3 2; -1 0]",
-  ])("%j is pasted as a matrix", (text) => {
-    expect(asList(pastedCells(text))).toBe("[[3, 2], [-1, 0]]");
+  test.each(["3\t2\r\n", "3\n2", "3,2,1", "3;2", "3 2", "[3]"])("%j replaces the grid", (text) => {
+    expect(isTable(text)).toBe(true);
   });
 
-  test("an empty cell of a spreadsheet keeps its place", () => {
-    expect(pastedCells("1\t\t3")).toEqual([["1", "", "3"]]);
+  test.each(["3", "-1.5\r\n", "1,5"])("%j goes into one cell", (text) => {
+    expect(isTable(text)).toBe(false);
   });
 
   test("a grid grows by zeros", () => {
-    expect(asList(resized([["1", "2"]], 2, 1))).toBe("[[1], [0]]");
+    expect(resized([["1", "2"]], 2, 1)).toEqual([["1"], ["0"]]);
   });
 });
 

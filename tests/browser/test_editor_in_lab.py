@@ -4,6 +4,11 @@ import pytest
 from playwright.sync_api import expect
 
 pytestmark = pytest.mark.browser
+PASTE = """(box, text) => {
+  const clipboardData = new DataTransfer();
+  clipboardData.setData("text/plain", text);
+  box.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
+}"""
 
 
 class Editor:
@@ -55,6 +60,8 @@ def build_power_iteration(editor):
     )
     editor.rename("Const", "A")
     view.get_by_role("button", name="Show the palette").click()
+    panel.get_by_label("Row 1, column 1").evaluate(PASTE, "a;b\n0,5;1,5\n2,5;3,5")
+    expect(panel.get_by_label("Row 2, column 2")).to_have_value("3.5")
     panel.get_by_label("Row 1, column 1").click()
     for cell, key in [("3", "Tab"), ("2", "Tab"), ("-1", "Tab"), ("0", "Enter")]:
         keys.type(cell)

@@ -129,8 +129,39 @@ def test_grids_keep_a_values_rank_and_dtype(hand):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "1.5\t2\r\n-3\t\r\n",
+        "1,5\t2\r\n−3\t0\r\n",
+        "1,5;2,0\n-3,0;0,0\n",
+        "1.5;2\n-3;0",
+        "\ta\tb\na\t1.5\t2\nb\t-3\t0\n",
+        'Rates\n\n"a","b"\n1.5,2\n-3,0\n',
+        " 1.5  2\n-3  0\n",
+        "array([[ 1.5,  2. ],\n       [-3. ,  0. ]], dtype=float32)",
+        "[[ 1.5  2. ]\n [-3.   0. ]]",
+        "[1.5 2; -3 0]",
+    ],
+)
+def test_pasted_tables(hand, text):
+    hand.do("paste_value", node="A", text=text)
+    assert (hand.run("A"), hand.graph.tensor("A").dtype) == ([[1.5, 2], [-3, 0]], "float32")
+
+
+def test_pasting_keeps_the_dtype_and_rounds_no_integer(hand):
+    with hand.graph:
+        wb.constant([1], "int64", name="n"), wb.constant([True], name="b")
+    hand.do("paste_value", node="n", text=f"1\t{2**53 + 1}")
+    hand.do("paste_value", node="b", text="TRUE\tFALSE")
+    assert (hand.run("n"), hand.run("b")) == ([1, 2**53 + 1], [True, False])
+    assert "would round" in hand.refused("paste_value", node="n", text=f"1 {2**53 + 1}")
+
+
+@pytest.mark.parametrize(
     ("kind", "fields", "reason"),
     [
+        ("paste_value", {"node": "A", "text": "1,250\t2\n3\t4"}, "decimals or for thousands"),
+        ("paste_value", {"node": "A", "text": "0;1\n3;2\n-1;0"}, "may be names"),
         ("set_cells", {"node": "A", "cells": [["1", "one"]]}, "Cannot read 'one'"),
         ("set_cells", {"node": "A", "cells": [["1", "2"], ["3"]]}, "as many cells in each"),
         ("set_cells", {"node": "A", "cells": [["1"]] * 9}, "Use a generator"),

@@ -99,6 +99,12 @@ def _set_cells(draft: Draft, node: str, cells: list[list[str]]) -> None:
 
 
 @_kind("set the value of {node}")
+def _paste_value(draft: Draft, node: str, text: str) -> None:
+    old = values.require_holder(draft, node).attrs["value"]
+    values.set_value(draft, node, typed_values.from_pasted(node, text, old))
+
+
+@_kind("set the value of {node}")
 def _set_value(draft: Draft, node: str, text: str) -> None:
     dtype = values.require_holder(draft, node).attrs["dtype"]
     values.set_value(draft, node, typed_values.from_text(node, text, dtype))

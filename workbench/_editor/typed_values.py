@@ -2,7 +2,9 @@
 
 import ast
 import math
+import re
 import sys
+import warnings
 from contextlib import suppress
 from typing import Any
 
@@ -45,16 +47,11 @@ def from_text(name: str, text: str, dtype: DType) -> Array:
     >>> from_text("A", "[[3, 2], [-1, 0]]", np.dtype("int8")).tolist()
     [[3, 2], [-1, 0]]
     """
-    if len(text) > MAX_TEXT:
-        raise ResourceExhaustedError(
-            f"A typed value has at most {MAX_TEXT:,} characters. Make it with wb.constant.",
-            node=name,
-        )
+    _check_length(name, text)
     return _in_dtype(name, _literal(name, text, "a number, or a list such as [[1], [2]]"), dtype)
 
 
 def from_cells(name: str, cells: list[list[str]], old: Array) -> Array:
-    """A scalar stays one while there is one cell, and a vector while there is one row."""
     sides = [len(cells), *{len(row) if isinstance(row, list) else 0 for row in cells}]
     if len(sides) != 2 or not 0 < min(sides) <= max(sides) <= MAX_GRID_SIDE:
         raise InvalidArgumentError(
@@ -63,10 +60,62 @@ def from_cells(name: str, cells: list[list[str]], old: Array) -> Array:
             node=name,
         )
     numbers = [[_number(name, str(cell)) for cell in row] for row in cells]
-    value = _in_dtype(name, numbers, old.dtype)
-    if old.ndim == 0 and value.size == 1:
-        return value.reshape(())
-    return value[0] if old.ndim < 2 and len(value) == 1 else value
+    return _like(old, _in_dtype(name, numbers, old.dtype))
+
+
+def from_pasted(name: str, text: str, old: Array) -> Array:
+    """A table, a CSV file or a printed array.
+
+    >>> from_pasted("A", "from;a;b\\na;0,5;1\\nb;2;3", np.eye(2)).tolist()
+    [[0.5, 1.0], [2.0, 3.0]]
+    """
+    _check_length(name, text)
+    return _like(
+        old, _in_dtype(name, _plain_cells(name, text) or _matrix(name, text, old), old.dtype)
+    )
+
+
+def _plain_cells(name: str, text: str) -> list[list[Any]] | None:
+    """A spreadsheet's cells are read as if typed into the grid, unless they need more than that."""
+    rows = [line.split("\t") for line in text.splitlines() if line.strip()]
+    if "\t" in text and len({*map(len, rows)}) == 1 and rows[0][0].strip():  # else it has labels
+        with suppress(InvalidArgumentError):
+            return [[_number(name, cell) for cell in row] for row in rows]
+    return None
+
+
+def _matrix(name: str, text: str, old: Array) -> Array:
+    from workbench.formats.matrices import parse_matrix  # it brings in SciPy
+
+    if old.dtype.kind == "b":
+        text = re.sub(r"(?i)\b(?:(true)|false)\b", lambda word: "1" if word[1] else "0", text)
+    try:
+        with warnings.catch_warnings(record=True, action="always") as doubts:
+            matrix = parse_matrix(text)
+        if doubts:  # a warning would go to a log that nobody reads
+            raise InvalidArgumentError("Its first row or column may be names. Copy only the data.")
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError(f"Cannot paste into {name!r}. {error}", node=name) from None
+    if old.dtype.kind in "iu" and (abs(matrix) >= 2**53).any():
+        raise InvalidArgumentError(
+            f"Pasting would round these integers. Give {name!r} its value as a list.", node=name
+        )
+    return matrix
+
+
+def _like(old: Array, matrix: Array) -> Array:
+    """A scalar stays one while there is one cell, and a vector while there is one row."""
+    if old.ndim == 0 and matrix.size == 1:
+        return matrix.reshape(())
+    return matrix[0] if old.ndim < 2 and len(matrix) == 1 else matrix
+
+
+def _check_length(name: str, text: str) -> None:
+    if len(text) > MAX_TEXT:
+        raise ResourceExhaustedError(
+            f"A typed value has at most {MAX_TEXT:,} characters. Make it with wb.constant.",
+            node=name,
+        )
 
 
 def generated(

@@ -2,7 +2,7 @@
 import { type ClipboardEvent, type KeyboardEvent, useState } from "react";
 
 import { Button, Section, useDraft } from "../controls";
-import { asList, type Cells, pastedCells, resized } from "./cells";
+import { type Cells, isTable, resized } from "./cells";
 import { TextBox } from "./fields";
 import type { Edit, Generator, ValueForm } from "./protocol";
 
@@ -71,11 +71,11 @@ function CellGrid({ node, form, edit }: ValueProps) {
   }
 
   function onPaste(event: ClipboardEvent) {
-    const pasted = pastedCells(event.clipboardData.getData("text/plain"));
-    if (pasted.flat().length < 2) return;
+    const text = event.clipboardData.getData("text/plain");
+    if (!isTable(text)) return;
     event.preventDefault();
-    if (pasted.length <= form.limit && pasted[0]!.length <= form.limit) commit(pasted);
-    else edit({ kind: "set_value", node, text: asList(pasted) });
+    setEdited(false);
+    edit({ kind: "paste_value", node, text });
   }
 
   function onKeyDown(event: KeyboardEvent<HTMLElement>) {

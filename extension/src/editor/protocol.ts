@@ -31,7 +31,7 @@ export type Edit =
   /** The cells of a grid. The value keeps its rank while they fit it, and else is a matrix. */
   | { kind: "set_cells"; node: string; cells: string[][] }
   /** A number, or a list such as "[[3, 2], [-1, 0]]". */
-  | { kind: "set_value"; node: string; text: string }
+  | { kind: "set_value" | "paste_value"; node: string; text: string }
   /** `shape` as typed: "100, 100" or "100×100". */
   | { kind: "generate"; node: string; generator: Generator; shape: string; seed?: number }
   /** `node` may also be a scope. What is named inside it follows. */
