@@ -1,5 +1,10 @@
 """Tables as spreadsheets, pandas, R and people write them, and matrices typed into a box."""
 
+import csv
+import io
+import os
+import random
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -71,6 +76,47 @@ SAME_MATRIX = {
 @pytest.mark.parametrize("form", SAME_MATRIX)
 def test_every_form_gives_the_same_matrix(read, form):
     assert read(SAME_MATRIX[form]).tolist() == EXPECTED
+
+
+def as_a_spreadsheet_saves(matrix, rng):
+    """In one country's dialect, with each of a dozen habits or without it."""
+    separator, marks = rng.choice(
+        [(",", ",."), (";", ".,"), (";", "\xa0,"), (";", "'."), ("\t", ",."), ("\t", " ,")]
+    )
+    grouped, minus, labels, header, title, blank, quoted, trailing, bom, crlf = (
+        rng.random() < 0.5 for _ in range(10)
+    )
+    spelling = str.maketrans(",.-", marks + "-−"[minus])
+    rows = [[format(value, "," * grouped).translate(spelling) for value in row] for row in matrix]
+    if labels:
+        rows = [[f"Zone {i + 1}", *row] for i, row in enumerate(rows)]
+    if header:
+        corner = [rng.choice(["", "From/to"])] * labels
+        rows.insert(0, corner + [f"Zone {i + 1}" for i in range(len(matrix))])
+    if blank:
+        rows.insert(rng.randrange(len(rows) + 1), rng.choice([[], [""] * len(rows[0])]))
+    if title:
+        rows.insert(0, ["Trips, spring 2024"] + [""] * rng.choice([0, len(matrix) - 1 + labels]))
+    text = io.StringIO()
+    quoting = csv.QUOTE_ALL if quoted else csv.QUOTE_MINIMAL
+    writer = csv.writer(
+        text, delimiter=separator, quoting=quoting, lineterminator="\r" * crlf + "\n"
+    )
+    writer.writerows(row + [""] * trailing for row in rows)
+    return "\ufeff" * bom + text.getvalue()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_spreadsheets_habits_in_any_combination(read):
+    rng = random.Random(0)
+    for _ in range(int(os.environ.get("WORKBENCH_SEEDS", 400))):
+        side = rng.randint(2, 4)
+        values = [0, 3, -2, 1500, -12345.5, 0.125, 1234567]
+        matrix = [[rng.choice(values) for _ in range(side)] for _ in range(side)]
+        matrix[-1][-1] = 0.25  # it shows which mark is for decimals
+        text = as_a_spreadsheet_saves(matrix, rng)
+        assert read(text).tolist() == matrix, text
+        assert parse_matrix(text).tolist() == matrix, text
 
 
 @pytest.mark.parametrize(
