@@ -179,8 +179,8 @@ export const Wire = memo(function Wire(props: WireProps) {
   const width = (label?.length ?? 0) * 6.4 + 10;
   const [start] = route.points as [Point];
   const lean = tip.x - start.x;
-  const beside = route.labelBeside && !fused;
-  const aside = beside ? (lean < -1 ? -1 : 1) * (width / 2 + 4) + lean / 4 : 0;
+  const side = fused ? undefined : route.labelSide;
+  const aside = side ? side * (width / 2 + 4 + Math.abs(lean) / 4) : 0;
   return (
     <g
       className={classes(

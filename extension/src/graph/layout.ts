@@ -30,8 +30,8 @@ export interface Structure {
 export interface Route {
   points: Point[];
   label: Point;
-  /** The edge is so short that its label would hide it. */
-  labelBeside?: boolean;
+  /** For an edge so short that its label would hide it: -1 puts that on its left, and 1 right. */
+  labelSide?: number;
   /** A "loose" edge goes under whatever is in its way. A "tucked" one is a stub. */
   style?: "loose" | "tucked";
 }

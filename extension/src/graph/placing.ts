@@ -47,6 +47,8 @@ function wired(
 ): Layout {
   const cards = structure.nodes.filter(({ open }) => !open).map(({ name }) => boxes.get(name)!);
   const tucked = new Set(structure.nodes.flatMap(({ name, beside }) => (beside ? name : [])));
+  const [seen, fanningOut] = [new Set<string>(), new Set<string>()];
+  for (const { source } of structure.edges) (seen.has(source) ? fanningOut : seen).add(source);
 
   const routes = structure.edges.map(({ source, target }, index): Route => {
     const [from, to] = [boxes.get(source)!, boxes.get(target)!];
@@ -65,8 +67,11 @@ function wired(
     const points = [start, ...bends, end];
     const [before, after] = [points[(points.length - 1) >> 1]!, points[points.length >> 1]!];
     const label = { x: (before.x + after.x) / 2, y: (before.y + after.y) / 2 };
-    const labelBeside = Math.abs(end.x - start.x) < ROW_GAP && end.y - start.y < 1.5 * ROW_GAP;
-    return { points, label, labelBeside };
+    const isShort = Math.abs(end.x - start.x) < ROW_GAP && end.y - start.y < 1.5 * ROW_GAP;
+    if (!isShort) return { points, label };
+    // Away from its neighbours: the source's other edges, or else the target's other inputs.
+    const outwards = fanningOut.has(source) ? 0 : Math.sign((into ?? 0.5) - 0.5);
+    return { points, label, labelSide: outwards || (end.x - start.x < -1 ? -1 : 1) };
   });
   if (boxes.size === 0) return automatic!;
   const bends = routes.flatMap(({ points }) =>
