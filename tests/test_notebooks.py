@@ -8,6 +8,7 @@ import base64
 import gzip
 import json
 import re
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -16,7 +17,8 @@ import pytest
 from nbclient.exceptions import CellExecutionError
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-from benchmarks.lessons import LESSONS, prose, read, run, solutions, sources
+from benchmarks.lessons import LESSONS, ROOT, prose, read, run, solutions, sources
+from workbench.server.lessons import find_lessons
 from workbench.views._outputs import MIME_TYPE
 
 CLAIMS = Path(__file__).parent / "lesson_claims"
@@ -90,6 +92,17 @@ def test_a_lesson_has_its_parts(path):
 @each_lesson
 def test_a_lessons_links_lead_somewhere(path):
     assert broken_links(read(path)) == []
+
+
+def test_all_are_handed_out_and_on_the_teachers_page():
+    assert find_lessons() == LESSONS
+    page = (ROOT / "docs/lessons.md").read_text(encoding="utf-8")
+    assert re.findall(r"\]\(\.\./notebooks/(.*?)\)", page) == [path.name for path in LESSONS]
+
+
+def test_each_lesson_links_to_the_next():
+    for path, following in pairwise(LESSONS):
+        assert read(path).cells[-1].source.endswith(f"]({following.name})")
 
 
 def test_all_claims_belong_to_a_lesson():
