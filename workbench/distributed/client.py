@@ -20,7 +20,7 @@ from workbench.distributed.protocol import ACTIVITY, EXPLANATION, PROTOCOL
 from workbench.errors import WorkbenchError
 from workbench.formats.wire import workbench_pb2 as wire
 from workbench.graph.device_names import DeviceInfo
-from workbench.graph.dtypes import ANY, Array, as_array, as_dtype
+from workbench.graph.dtypes import ANY, Array, DType, as_array, as_dtype
 from workbench.graph.graph import Graph
 from workbench.graph.node import TensorSpec, producer
 from workbench.jit import activity
@@ -78,17 +78,22 @@ class RemoteExecutor:
         self.jit = on
 
     def prepare(self, request: Request) -> None:
-        self._ask("Prepare", self._naming(request))
+        self._mirror.update()
+        _deliver(self._connection.call("Prepare", self._naming(request)))
 
     def step(
         self, key: Hashable, request: Request, values: Sequence[Any], traced: bool
     ) -> tuple[list[Any], StepRecord | None]:
         self.check_open()
+        with self._graph._lock:
+            feeds = request.renamed(self._graph._identities).feeds
+            dtypes = [find_tensor(self._graph, feed).dtype for feed in feeds]
+        fed = list(map(_fed, map(producer, feeds), dtypes, values))
+        self._mirror.update()
         message = self._naming(request)
         message.traced, message.step_id = traced, next(self._step_ids)
-        for tensor, value in zip(request.feeds, values, strict=True):
-            write_array(self._fed(tensor, value), message.value.add())
-        self._mirror.update()
+        for array in fed:
+            write_array(array, message.value.add())
         sent = perf_counter_ns()
         try:
             reply = self._connection.call("Step", message)
@@ -140,6 +145,8 @@ class RemoteExecutor:
         self._connection.abandon()
 
     def _naming(self, request: Request) -> wire.StepRequest:
+        """Call it once the server's graph is up to date, since it uses that one's names."""
+        request = request.renamed(self._mirror.copy.identities)
         return wire.StepRequest(
             feed=request.feeds,
             fetch=request.fetches,
@@ -152,13 +159,13 @@ class RemoteExecutor:
         self._mirror.update()
         return _deliver(self._connection.call(method, message))
 
-    def _fed(self, tensor: str, value: Any) -> Array:
-        """Converted here, since that often halves its size. Its shape is the plan's to check."""
-        name, dtype = producer(tensor), find_tensor(self._graph, tensor).dtype
-        if dtype not in ANY:  # a file's handle to a variable, which only the plan can see through
-            dtype = as_dtype(as_array(value, f"The feed for {name!r}").dtype)
-        array: Array = feed_reader(name, TensorSpec(dtype, None))(value)
-        return array
+
+def _fed(name: str, dtype: DType, value: Any) -> Array:
+    """Converted here, since that often halves its size. Its shape is the plan's to check."""
+    if dtype not in ANY:  # a file's handle to a variable, which only the plan can see through
+        dtype = as_dtype(as_array(value, f"The feed for {name!r}").dtype)
+    array: Array = feed_reader(name, TensorSpec(dtype, None))(value)
+    return array
 
 
 def _deliver(reply: wire.Reply) -> wire.Reply:

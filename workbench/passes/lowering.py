@@ -6,7 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import DType
-from workbench.graph.node import Node, TensorSpec
+from workbench.graph.identities import Identities
+from workbench.graph.node import Node, TensorSpec, producer
 from workbench.ops.scoped import Field
 
 Nodes: TypeAlias = dict[str, Node]
@@ -28,6 +29,20 @@ class Request(NamedTuple):
     """For each feed, the GPU whose memory it is in. Empty when all are in host memory."""
     on_device: bool = False
     """Whether a fetch that a GPU computes stays in that GPU's memory."""
+    identities: Identities | None = None
+    """The graph's when these names were read, if another thread might rename nodes since."""
+
+    def renamed(self, now: Identities) -> "Request":
+        """The same request, in the names that its nodes have `now`."""
+        if (then := self.identities) is None or then is now:
+            return self._replace(identities=None)
+
+        def follow(name: str) -> str:
+            node = producer(name.removeprefix("^"))
+            return name.replace(node, now.name_now(node, then) or node, 1)
+
+        feeds, fetches, targets = (tuple(map(follow, names)) for names in self[:3])
+        return self._replace(feeds=feeds, fetches=fetches, targets=targets, identities=None)
 
 
 class Options(NamedTuple):
@@ -129,6 +144,7 @@ class Lowering:
     """Why each other node is in no cluster."""
     unimplemented: list[Node] = field(default_factory=list)
     """Those of them that the JIT has no code for."""
+    _suffixes: dict[str, int] = field(default_factory=dict)
 
     @property
     def host(self) -> DeviceInfo:
@@ -146,9 +162,9 @@ class Lowering:
 
     def free_name(self, wanted: str, taken: Container[str]) -> str:
         """A name for a new node that is neither a user's nor `taken`."""
-        name, suffix = wanted, 0
+        name = wanted
         while name in self.graph or name in taken:
-            suffix += 1
+            self._suffixes[wanted] = suffix = self._suffixes.get(wanted, 0) + 1
             name = f"{wanted}_{suffix}"
         return name
 

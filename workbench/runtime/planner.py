@@ -123,6 +123,7 @@ class Planner:
         with self._graph._lock:
             graph, edits = self._graph._snapshot(), self._graph._edits
             identities = self._graph._identities
+            request = request.renamed(identities)
             for name in (*request.feeds, *request.fetches, *request.targets):
                 self._graph._node_of(name.removeprefix("^"))  # an edit may have removed it
         if edits != self._edits:
@@ -165,7 +166,7 @@ class Planner:
 
     def _lower(self, graph: Nodes, request: Request, options: Options) -> tuple[Nodes, Lowering]:
         devices = [device.info for device in self._resources.devices.values()]
-        homes = self._resources.state.homes
+        homes, request = self._resources.state.homes, request.renamed(self._identities)
         lowering = Lowering(graph, request, devices, options, homes, self._known_clusters)
         nodes = lower(lowering)
         for requested, name in lowering.unmet.items():

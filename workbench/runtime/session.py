@@ -155,16 +155,21 @@ class Session:
         >>> int(wb.Session(g).make_callable(y, ["x"])(41))
         42
         """
-        request = self._request(fetches, _names(feeds), targets)
-        request = self._staying(request) if on_device else request
-        self._executor.prepare(request)
         single, fetches = isinstance(fetches, LEAVES), unflatten(fetches, iter(flatten(fetches)))
-        key, find, graph, count = object(), self._warm.get, self._graph, len(request.feeds)
+        feeds, targets = _names(feeds), flatten(targets)
+        key, find, graph, count = object(), self._warm.get, self._graph, len(feeds)
+
+        def request() -> Request:
+            """It is read again after an edit, since tensors follow a rename."""
+            known = self._known_request(key, fetches, feeds, targets)
+            return self._staying(known) if on_device else known
+
+        self._executor.prepare(request())
 
         def step(*values: Any) -> Any:
             plan = find(key)
             if plan is None or plan.edits != graph._edits or _tracers or len(values) != count:
-                results = self._step(key, request, values)[0]
+                results = self._step(key, request(), values)[0]
             else:
                 try:
                     results = quiet().run(plan.function, *values)
@@ -300,15 +305,19 @@ class Session:
 
     def _request(self, fetches: Any, feeds: Any, targets: Any) -> Request:
         self._executor.check_open()
-        return resolve(self._graph, feeds, flatten(fetches), flatten(targets))
+        with self._graph._lock:
+            return resolve(self._graph, feeds, flatten(fetches), flatten(targets))
 
     def _known_request(self, key: Hashable, fetches: Any, feeds: Any, targets: Any) -> Request:
         """For steps that never take the warm way: traced ones, and those on a server."""
-        edits, known = self._graph._edits, self._requests.get(key)
-        if known is None or known[0] != edits:
+        graph, known = self._graph, self._requests.get(key)
+        if known is None or known[0] != graph._edits:
             if len(self._requests) >= MAX_PLANS:
                 self._requests.clear()
-            known = self._requests[key] = edits, self._request(fetches, feeds, targets)
+            with graph._lock:
+                request = self._request(fetches, feeds, targets)
+                known = graph._edits, request._replace(identities=graph._identities)
+            self._requests[key] = known
         return known[1]
 
     def _staying(self, request: Request) -> Request:

@@ -8,6 +8,7 @@ import itertools
 import numbers
 import threading
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, TypeVar
 
 from workbench._editor import Editor
@@ -206,7 +207,7 @@ class Workbench(EditingView):
 
     def _take_steps(self, run: Run) -> None:
         show_progress = Throttle(self._draw_results)
-        cold = False
+        cold, setup = False, None
         try:
             for panel in self._panels:
                 panel.before_steps()
@@ -214,9 +215,15 @@ class Workbench(EditingView):
                 with self._lock:
                     if self._explained.edits != self._graph._edits:
                         self._draw_graph()
-                    fetches, feeds, targets = self._signature.request()
-                    setup, identities = self._setup(), self._graph._identities
-                trace = self._session.trace(fetches, feeds, targets=targets)
+                    with self._graph._lock:  # tensors follow a rename that comes after this
+                        if setup is None or setup.edits != self._graph._edits:
+                            self._signature.follow_graph()
+                            tensor = cache(self._graph.tensor)
+                        fetches, feeds, targets = self._signature.request()
+                        wanted = [tensor(name) for name in fetches]
+                        fed = {tensor(name): value for name, value in feeds.items()}
+                        setup, identities = self._setup(), self._graph._identities
+                trace = self._session.trace(wanted, fed, targets=targets)
                 results = dict(zip(fetches, trace.result, strict=True))
                 with self._lock:
                     self._signature.advance(results)
