@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from workbench.errors import InvalidArgumentError, UnimplementedError
+from workbench.graph.collector import collector_paused
 from workbench.graph.dtypes import COMPLEX, FLOAT, INEXACT
 from workbench.graph.graph import Graph
 from workbench.graph.node import Node, edge, predecessors, producer, spec_of
@@ -35,7 +36,8 @@ def gradients(y: Tensor, xs: Tensor | Sequence[Tensor]) -> list[Tensor]:
     graph = graph_of([y, *sources])
     # A placeholder that has been written to stands for what it is fed.
     sources = [graph.tensor(x._feeds) if x._feeds else x for x in sources]
-    return graph._build(_differentiate, graph, y, sources)  # type: ignore[no-any-return]
+    with collector_paused(len(graph)):
+        return graph._build(_differentiate, graph, y, sources)  # type: ignore[no-any-return]
 
 
 def _differentiate(graph: Graph, y: Tensor, xs: Sequence[Tensor]) -> list[Tensor]:

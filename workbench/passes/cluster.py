@@ -22,6 +22,7 @@ from workbench.passes.walks import in_dependency_order, without_dead_nodes
 MIN_CLUSTER = 4
 MIN_CUDA_CLUSTER = 2  # each op that joins saves a launch, and a trip through memory
 MAX_CLUSTER = 2048  # nodes, which bounds the time of one compilation
+MAX_FUSED_INPUTS = 256  # of one node, which cannot be cut in parts as a cluster can
 _MAX_CUDA_CONSTANT = 1 << 20  # bytes. Each compilation uploads its own; plans share those outside.
 FUSED_DTYPES = INTEGER | BOOL | {as_dtype("float32"), as_dtype("float64")}
 
@@ -92,6 +93,8 @@ def _obstacle(node: Node, nodes: Nodes, lowering: Lowering) -> str | None:
     if not (op.fusable or node.op == "Const"):
         lowering.unimplemented.append(node)
         return f"the JIT has no code for {node.op}"
+    if len(node.data_inputs) > MAX_FUSED_INPUTS:
+        return f"it has over {MAX_FUSED_INPUTS} inputs, which would take too long to compile"
     specs = (*node.outputs, *(spec_of(nodes, tensor) for tensor in node.data_inputs))
     lacking = [spec.dtype.name for spec in specs if spec.dtype not in FUSED_DTYPES]
     if lacking:

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from workbench.devices.device import Device, Gpu
+from workbench.graph.collector import collector_paused
 from workbench.graph.dtypes import ANY
 from workbench.graph.node import Node
 from workbench.ops.registry import Compute
@@ -138,8 +139,9 @@ class Partition:
     def _variant(self, traced: bool, stoppable: bool) -> tuple[Any, Callable[..., Any]]:
         """Compiled on first use, so that a plain step pays for neither clocks nor checks."""
         if (variant := self._variants.get((traced, stoppable))) is None:
-            spans = self.program.spans() if traced else None
-            variant = spans, self._compile(*self.program.render(spans, stoppable))
+            with collector_paused(len(self.program.statements)):
+                spans = self.program.spans() if traced else None
+                variant = spans, self._compile(*self.program.render(spans, stoppable))
             self._variants[traced, stoppable] = variant
         return variant
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench._seam import reach
 from workbench.errors import FailedPreconditionError
+from workbench.graph.collector import collector_paused
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.graph import Graph
 from workbench.trace.record import StepRecord
@@ -184,4 +185,7 @@ class RecordedSpans:
         self._records = records
 
     def __iter__(self) -> Any:
-        return (span for step, record in enumerate(self._records) for span in record.spans(step))
+        with collector_paused(sum(map(len, self._records))):
+            return iter(
+                [span for n, record in enumerate(self._records) for span in record.spans(n)]
+            )

@@ -20,6 +20,7 @@ from workbench.errors import (
 )
 from workbench.formats.graphdef import attr_values, marks, portable, tensors, wiring
 from workbench.formats.wire.graph_pb2 import GraphDef, NodeDef
+from workbench.graph.collector import collector_paused
 from workbench.graph.device_names import full_form
 from workbench.graph.dtypes import ANY, INDEX, RESOURCE, UNKNOWN, ForeignDType, describe_family
 from workbench.graph.graph import FileRemains, Graph
@@ -57,8 +58,9 @@ _SET_BY_PASSES = {"_in_place", "_scoped_allocator", "_cluster", portable.MARK}
 
 def from_graph_def(message: GraphDef) -> Graph:
     """The graph that `message` describes. The message is used up."""
-    unchecked = _read_unchecked(message, {})
-    graph = Graph._of(_check_nodes(unchecked, {}).values())
+    with collector_paused(len(message.node)):
+        unchecked = _read_unchecked(message, {})
+        graph = Graph._of(_check_nodes(unchecked, {}).values())
     message.ClearField("node")
     graph._file = FileRemains(message.SerializeToString(deterministic=True), tuple(unchecked))
     return graph

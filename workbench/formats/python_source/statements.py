@@ -47,6 +47,9 @@ class Statements:
         self._enter(_blocks(made))
         self.remark(remarks)
         nested = self._take_operands(made)
+        for name in list(nested)[:-_LONGEST_EXPRESSION]:  # these cannot fit, so they need no trial
+            self.flush()
+            self._assign(*nested.pop(name))
         code, count = self._expression(made, nested)
         while nested and len(code.text) > _LONGEST_EXPRESSION:
             self.flush()
