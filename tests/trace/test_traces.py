@@ -78,9 +78,10 @@ def test_a_tracer_sees_callables_and_stops_at_its_cap(monkeypatch):
         x = wb.placeholder("float32")
     step = wb.Session(g).make_callable(-x, [x])
     step(1)
-    with wb.DeviceTracer() as tracer:
+    with wb.DeviceTracer() as tracer, pytest.warns(UserWarning, match="cap of 40") as said:
         for _ in range(100):
             step(1)
+    assert [warning.filename for warning in said] == [__file__]
     with pytest.warns(UserWarning, match="cap of 40"):
         assert 0 < len(tracer.collect().spans) <= 40
 

@@ -82,8 +82,15 @@ def report_step(record: StepRecord, graph: Graph) -> None:
         if tracer._room > 0:
             tracer._room -= len(record)
             tracer._records.append(record)
-        else:
-            tracer._steps_dropped += 1
+            return
+        tracer._steps_dropped += 1
+        is_first = tracer._steps_dropped == 1
+    if is_first:  # one that was left on by mistake is never collected
+        warnings.warn(
+            f"A DeviceTracer has reached its cap of {MAX_SPANS:,} spans, and records no more "
+            "steps. Call its stop().",
+            stacklevel=4,  # the caller of Session.run
+        )
 
 
 def _running_tracer() -> DeviceTracer | None:
