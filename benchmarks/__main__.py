@@ -7,11 +7,13 @@ from importlib.metadata import version
 
 from benchmarks import (
     all_reduce,
+    endurance,
     jit,
     lessons,
     placement,
     prediction,
     remote,
+    scaling,
     startup,
     steps,
     views,
@@ -30,6 +32,9 @@ SUITES = {
     "prediction-time": prediction.prediction_time,
     "placement": placement.suggestions,
     "building": startup.building,
+    "scaling": scaling.scaling,
+    "scaling-more": scaling.more,
+    "endurance": endurance.endurance,
     "imports": startup.imports,
     "views": views.views,
     "lessons": lessons.lessons,

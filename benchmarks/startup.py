@@ -1,4 +1,4 @@
-"""What comes before a step: importing, building a graph and planning."""
+"""What comes before a step: importing, and building a graph."""
 
 import gc
 import os
@@ -38,43 +38,25 @@ def _rounds(x: Any, tanh: Callable[[Any], Any], nodes: int) -> Any:
     return y
 
 
-def _build_and_plan(nodes: int) -> tuple[float, float]:
-    gc.collect()
-    built = []
-    with wb.Graph() as g:
-        x = wb.placeholder("float32", (16,))
-        build = seconds(lambda: built.append(_rounds(x, np.tanh, nodes)))
-    with wb.Session(g, gpus=0) as session:
-        return build, seconds(partial(session.make_callable, built[0], [x]))
-
-
-def _build_in_tensorflow(nodes: int) -> float:
-    tf = tensorflow()
-    gc.collect()
-    with tf.Graph().as_default():
-        return seconds(partial(_rounds, tf.placeholder("float32", (16,)), tf.tanh, nodes))
-
-
 def building() -> None:
-    _build_in_tensorflow(4)
+    tf = tensorflow()
+
+    def ours(nodes: int) -> float:
+        with wb.Graph():
+            return seconds(partial(_rounds, wb.placeholder("float32", (16,)), np.tanh, nodes))
+
+    def theirs(nodes: int) -> float:
+        with tf.Graph().as_default():
+            return seconds(partial(_rounds, tf.placeholder("float32", (16,)), tf.tanh, nodes))
+
+    ours(4), theirs(4)
     gc.collect()
     gc.freeze()  # or else a full collection walks all of TensorFlow, in whichever run it falls
-
-    def ten_small() -> list[float]:
-        """They take as long as one large graph, so the machine's slow spells hit both alike."""
-        times = [_build_and_plan(10_000) for _ in range(10)]
-        return [statistics.mean(column) for column in zip(*times, strict=True)]
-
-    runs = [
-        (*ten_small(), *_build_and_plan(100_000), _build_in_tensorflow(10_000)) for _ in range(3)
-    ]
+    pairs = [(ours(10_000), theirs(10_000)) for _ in range(3)]
     gc.unfreeze()
-    build, plan, big_build, big_plan, peer = map(statistics.median, zip(*runs, strict=True))
+    build, peer = map(statistics.median, zip(*pairs, strict=True))
     print_table(
-        "Milliseconds to build and plan a graph",
-        ["", "10,000 nodes", "100,000 nodes", "growth", "TensorFlow, 10,000", "TensorFlow ÷ ours"],
-        [
-            ("build", build * 1e3, big_build * 1e3, big_build / build, peer * 1e3, peer / build),
-            ("plan", plan * 1e3, big_plan * 1e3, big_plan / plan, "", ""),
-        ],
+        "Milliseconds to build a graph of 10,000 nodes",
+        ["ours", "TensorFlow", "TensorFlow ÷ ours"],
+        [(build * 1e3, peer * 1e3, peer / build)],
     )
