@@ -17,6 +17,11 @@ def doubles_in_place(x):
     return np.add(x, x, out=x)
 
 
+def scatters(x):
+    np.add.at(x, [0], 1)
+    return x + x
+
+
 def raises(x):
     return {}["key"]
 
@@ -30,6 +35,7 @@ BAD_KERNELS = [
     (lambda x: (x + x, x + x), "returned a tuple"),
     (writes, r"writes to an input.*\.copy\(\)"),
     (doubles_in_place, "writes to an input"),
+    (scatters, "writes to an input"),
     (raises, r"raised KeyError: 'key' \(line \d+ of raises\)"),
 ]
 

@@ -44,9 +44,11 @@ class CheckedKernel:
 
     def __call__(self, *values: Any) -> Any:
         xp = self._xp
-        # CuPy has no read-only arrays. There, the first call gets copies, which are compared after.
-        on_trial = self._is_first_call and xp is not np
-        inputs = [_read_only(x) if xp is np else x.copy() if on_trial else x for x in values]
+        # CuPy has no read-only arrays, and `np.add.at` writes to NumPy's. So the first call gets
+        # copies, which are compared afterwards.
+        on_trial = self._is_first_call
+        inputs = [x.copy() for x in values] if on_trial else values
+        inputs = [*map(_read_only, inputs)] if xp is np else inputs
         result = self._as_array(self._call(inputs))
         if on_trial and not all(map(self._is_unchanged, inputs, values)):
             raise InvalidArgumentError(_WRITES)
