@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 import workbench as wb
 from tests.support import ailing_graphs
+from workbench.examples.other_tools import JAX_TRACE
 
 pytestmark = pytest.mark.browser
 
@@ -90,6 +91,12 @@ def test_a_trace_is_explored_offline(open_page, session):
     expect(page.locator("img")).to_have_count(0)
 
 
+def test_a_timeline_that_scrolls_keeps_its_axis_in_view(open_page):
+    page = open_page(wb.load_trace(JAX_TRACE), viewport={"width": 900, "height": 1000})
+    assert page.locator(".wb-scrolling").evaluate("e => e.scrollHeight > e.clientHeight + 20")
+    expect(page.locator(".wb-tick text", has_text="ms").first).to_be_in_viewport(ratio=1)
+
+
 def test_a_workbench_follows_the_theme_and_exports_what_it_shows(open_page, session):
     widget = wb.Workbench(session.graph, session=session, fetches=["out"], feeds=FEEDS)
     widget._on_run(steps=3)
@@ -138,6 +145,7 @@ def test_one_slider_moves_every_view_and_any_run_can_be_compared(open_page):
     bench.close()
     panel, slider = page.get_by_role("tabpanel"), page.get_by_role("slider")
 
+    slider.press("Home")  # it starts at the median step, which may be 13
     slider.fill("13")
     expect(panel.get_by_text("step 13", exact=True)).to_be_visible()
     page.get_by_role("tab", name="Values").click()

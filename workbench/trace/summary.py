@@ -155,7 +155,10 @@ def html_table(table: Sequence[Sequence[str]]) -> str:
     """The classes keep MathJax from reading a name with dollar signs as a formula."""
 
     def line(tag: str, cells: Sequence[str]) -> str:
-        return "".join(["<tr>", *(f"<{tag}>{html.escape(c)}</{tag}>" for c in cells), "</tr>"])
+        name, *figures = map(html.escape, cells)
+        first = f'<{tag} style="text-align: left; white-space: pre-wrap">{name}</{tag}>'
+        rest = "".join(f'<{tag} style="white-space: nowrap">{x}</{tag}>' for x in figures)
+        return f"<tr>{first}{rest}</tr>"
 
     body = "".join(line("td", cells) for cells in table[1:])
     head = f"<thead>{line('th', table[0])}</thead>"

@@ -12,7 +12,8 @@ import { ticks } from "./range";
 import { firstLanesOfTasks, HEADER_HEIGHT, laneTops, ROW_HEIGHT, rowTop } from "./rows";
 import { arrowhead, transfersIn } from "./transfers";
 
-const AXIS_HEIGHT = 22;
+const AXIS_HEIGHT = 18;
+const TICK_LENGTH = 4;
 const LETTER_WIDTH = 6.6;
 
 interface ChartProps {
@@ -47,10 +48,11 @@ export const Chart = memo(function Chart(props: ChartProps) {
         (step.cold || extent(step).length > 4),
     )
     .slice(0, width);
-  return (
+  const marks = ticks(range, origin, width / 110);
+  const lanes = (
     <svg
       width={width}
-      height={bottom + AXIS_HEIGHT}
+      height={bottom + TICK_LENGTH}
       className={classes(bars.some(({ selected }) => selected) && "wb-has-selection")}
       aria-hidden
     >
@@ -82,10 +84,9 @@ export const Chart = memo(function Chart(props: ChartProps) {
           </g>
         );
       })}
-      {ticks(range, origin, width / 110).map(({ time, label }) => (
+      {marks.map(({ time }) => (
         <g key={time} className="wb-tick" transform={`translate(${x(time)})`}>
-          <line y1={HEADER_HEIGHT} y2={bottom + 4} />
-          <text y={bottom + 16}>{x(time) < width - 24 && x(time) > label.length * 3 && label}</text>
+          <line y1={HEADER_HEIGHT} y2={bottom + TICK_LENGTH} />
         </g>
       ))}
       <Tracks {...{ tracks, range, width }} top={tops.at(-1)!} />
@@ -160,6 +161,20 @@ export const Chart = memo(function Chart(props: ChartProps) {
         );
       })}
     </svg>
+  );
+  return (
+    <>
+      {lanes}
+      <div className="wb-time-axis">
+        <svg width={width} height={AXIS_HEIGHT} className="wb-tick" aria-hidden>
+          {marks.map(({ time, label }) => (
+            <text key={time} x={x(time)} y={12}>
+              {x(time) < width - 24 && x(time) > label.length * 3 && label}
+            </text>
+          ))}
+        </svg>
+      </div>
+    </>
   );
 });
 
