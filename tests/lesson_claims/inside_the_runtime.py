@@ -13,10 +13,10 @@ def claim_the_order_of_the_passes_matters(mini, rewrite, fold, simplify, needed)
     assert "Mul" in [node.op for node in needed(rewrite(rewrite(mini, simplify), fold))]
 
 
-def claim_the_rule_mends_an_overflow(graph, y, feeds, fixed, session, slope):
+def claim_the_rule_mends_an_overflow(graph, y, feeds, fixed, heights, slopes):
     assert np.isinf(wb.Session(graph, optimize=False).run(y, feeds)[-1])
-    assert_allclose(fixed, [0, np.log(2), 100], atol=1e-6)
-    assert_allclose(session.run(slope, feeds), [0, 0.5, 1], atol=1e-6)
+    assert_allclose([fixed, heights], [[0, np.log(2), 100]] * 2, atol=1e-6)
+    assert_allclose(slopes, [0, 0.5, 1], atol=1e-6)
 
 
 def claim_the_exercise(solved, logistic, log_p, z):
