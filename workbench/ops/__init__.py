@@ -1,6 +1,15 @@
 """One definition per op, by family; the builders; and NumPy's protocols on tensors.
 
-Importing this package fills the op registry and the tensors' dispatch tables.
+registry, attrs, backward      what an op's definition is made of
+builders, emit, inference      from a call to a checked node
+tensor, numpy_layer/           from NumPy code to such calls
+gradients, optimizers          graphs that are derived from a graph
+editing/                       changes to a graph that is already built
+costs, scratch, fed_shapes     an op's arithmetic, bytes and temporaries, for traces
+custom                         ops that users register
+
+The families of ops are imported below, which fills the registry and the tensors' dispatch tables.
+`elementwise` is the one to read first.
 """
 
 from workbench.ops import (  # noqa: F401

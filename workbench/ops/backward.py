@@ -4,9 +4,9 @@ A rule stands beside its op. It takes the forward node and the gradient of each 
 the gradient of each input with ordinary tensor code. It may give fewer, or None, for inputs such
 as axes that have none. Nodes that nobody turns out to need are removed.
 
-    @gradient("Tanh")
-    def _tanh_gradient(at: Forward, dy: Tensor) -> Gradients:
-        return [dy * (1 - at.output * at.output)]
+    @gradient("Fill")
+    def _fill_gradient(at: Forward, dy: Tensor) -> Gradients:
+        return [None, dy.sum()]
 """
 
 from collections.abc import Callable, Mapping, Sequence

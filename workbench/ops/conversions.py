@@ -8,6 +8,7 @@ import numpy as np
 from workbench.graph.dtypes import ANY, COMPLEX, FLOAT, INEXACT, DType, as_dtype
 from workbench.graph.node import TensorSpec
 from workbench.ops import attrs
+from workbench.ops.backward import gradient
 from workbench.ops.plumbing import identity
 from workbench.ops.registry import Binding, Compute, Site, define
 
@@ -49,6 +50,7 @@ define(
     attrs={"DstT": attrs.dtype(), "Truncate": attrs.flag()},
     fusable=True,
 )
+gradient("Cast")(lambda at, dy: [dy.astype(at.inputs[0].dtype)])
 
 
 def _part_dtype(known: Mapping[str, Any]) -> DType:

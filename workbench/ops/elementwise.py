@@ -1,6 +1,8 @@
 """Element-wise ops: arithmetic, comparisons, logic, the unary functions and SelectV2.
 
-A kernel is named by the ufunc that NumPy and CuPy both have for it, or built by a function.
+Most are one row of a table: a name, a summary, the dtypes, the kernel and the gradient. A kernel is
+named by the ufunc that NumPy and CuPy both have for it, or built by a function. A gradient is a
+formula on tensors, where `y` is the op's result and `dy` is that result's gradient.
 """
 
 import functools
@@ -25,13 +27,13 @@ from workbench.graph.dtypes import (
 from workbench.graph.node import TensorSpec
 from workbench.graph.shapes import Shape, broadcast, compatible, merge
 from workbench.ops import attrs, cupy_formulas
-from workbench.ops.backward import Forward, Gradients, gradient, no_gradient, unbroadcast
+from workbench.ops.backward import Forward, Gradients, gradient, unbroadcast
 from workbench.ops.emit import emit
 from workbench.ops.registry import Binding, Compute, Site, define, like_input
 from workbench.ops.tensor import Tensor
 
 Kernel: TypeAlias = str | Callable[[Binding], Compute]
-_FEW = 2048
+_FEW = 2048  # elements: up to here, `np.where` is as quick as anything
 _BOOL = as_dtype(bool)
 
 
@@ -56,20 +58,45 @@ def _infer_bool(site: Site) -> TensorSpec:
 
 
 def _family(inputs: str, infer: Callable[[Site], TensorSpec]) -> Callable[..., None]:
+    """The function that defines a row. `inputs` has one letter for each input."""
+
     def add(
-        name: str, summary: str, types: frozenset[DType], kernel: Kernel, fusable: bool = True
+        name: str,
+        summary: str,
+        types: frozenset[DType],
+        kernel: Kernel,
+        grad: Callable[..., Any] | None = None,
+        fusable: bool = True,
     ) -> None:
         factory = (lambda at: getattr(at.xp, kernel)) if isinstance(kernel, str) else kernel
         signature = " ".join(f"{x}:{'bool' if types == BOOL else 'T'}" for x in inputs)
         define(
             name, summary, signature, infer, factory, {"T": types}, takes_out=True, fusable=fusable
         )
+        if grad is not None:
+            gradient(name)(functools.partial(_by_formula, grad))
 
     return add
 
 
+def _by_formula(formula: Callable[..., Any], at: Forward, dy: Tensor) -> Gradients:
+    """A unary op's gives dx. A binary op's gives da and db, before broadcasting is undone."""
+    found = formula(*at.inputs, at.output, dy)
+    return [found] if isinstance(found, Tensor) else list(map(unbroadcast, found, at.inputs))
+
+
+def _flat(*tensors: Tensor) -> tuple[()]:
+    """The formula of a step function, through which no gradient flows."""
+    return ()
+
+
+def _either(first: Any, dy: Any) -> tuple[Any, Any]:
+    """The gradient goes to the input that was chosen."""
+    return np.where(first, dy, 0), np.where(first, 0, dy)
+
+
 unary, binary = _family("x", like_input), _family("xy", _infer_same)
-test, comparison = _family("x", _infer_bool), _family("xy", _infer_bool)
+predicate, comparison = _family("x", _infer_bool), _family("xy", _infer_bool)
 
 
 def _checked_division(at: Binding, divide: Compute) -> Compute:
@@ -135,6 +162,11 @@ def _power(at: Binding) -> Compute:
     return checked_power if at.dtype.kind == "i" and at.has_values else at.xp.power
 
 
+def _power_gradient(a: Any, b: Any, y: Any, dy: Any) -> tuple[Any, Any]:
+    """Each `where` keeps out a NaN: that of 0 * 0 ** -1, and that of a logarithm below 0."""
+    return dy * b * a ** np.where(b == 0, 1, b - 1), dy * y * np.log(np.where(a > 0, a, 1))
+
+
 def _squared_difference(at: Binding) -> Compute:
     xp, is_complex = at.xp, at.dtype in COMPLEX
 
@@ -143,6 +175,10 @@ def _squared_difference(at: Binding) -> Compute:
         return xp.multiply(xp.conjugate(d) if is_complex else d, d, out=out)
 
     return squared_difference
+
+
+def _sign(at: Binding) -> Compute:
+    return cupy_formulas.sign(at.xp, at.dtype)
 
 
 def _rsqrt(at: Binding) -> Compute:
@@ -179,32 +215,35 @@ def _special(name: str) -> Callable[[Binding], Compute]:
     return kernel
 
 
-binary("AddV2", "x + y.", NUMBER, "add")
-binary("Add", "x + y: the older name of AddV2.", NUMBER, "add")
-binary("Sub", "x - y.", NUMBER, "subtract")
-binary("Mul", "x * y.", NUMBER, "multiply")
-binary("RealDiv", "x / y. Integers round toward zero.", NUMBER, _divide)
-binary("Div", "x / y: the older name of RealDiv.", NUMBER, _divide)
-binary("DivNoNan", "x / y, and 0 where y is 0.", INEXACT, _divide_no_nan)
-binary("TruncateDiv", "x / y, rounded toward zero.", NUMBER, _truncate_divide, fusable=False)
-binary("FloorDiv", "x / y, rounded down.", REAL, _floor_divide)
-binary("FloorMod", "x % y.", REAL, _floor_mod)
-binary("Pow", "x ** y.", NUMBER, _power)
-binary("Maximum", "The larger of x and y. NaN wins.", REAL, "maximum")
-binary("Minimum", "The smaller of x and y. NaN wins.", REAL, "minimum")
-binary("SquaredDifference", "|x - y|².", NUMBER, _squared_difference)
-binary(
-    "Atan2",
-    "The angle of the point whose height is the first input.",
-    FLOAT,
-    "arctan2",
-    fusable=False,
-)
+# fmt: off
+binary("AddV2", "x + y.", NUMBER, "add", lambda a, b, y, dy: (dy, dy))
+binary("Add", "x + y: the older name of AddV2.", NUMBER, "add", lambda a, b, y, dy: (dy, dy))
+binary("Sub", "x - y.", NUMBER, "subtract", lambda a, b, y, dy: (dy, -dy))
+binary("Mul", "x * y.", NUMBER, "multiply", lambda a, b, y, dy: (dy * b, dy * a))
+binary("RealDiv", "x / y. Integers round toward zero.", NUMBER, _divide,
+       lambda a, b, y, dy: (dy / b, -dy * y / b))
+binary("Div", "x / y: the older name of RealDiv.", NUMBER, _divide,
+       lambda a, b, y, dy: (dy / b, -dy * y / b))
+binary("DivNoNan", "x / y, and 0 where y is 0.", INEXACT, _divide_no_nan,
+       lambda a, b, y, dy: (da := emit("DivNoNan", dy, b), -da * y))
+binary("TruncateDiv", "x / y, rounded toward zero.", NUMBER, _truncate_divide, _flat, fusable=False)
+binary("FloorDiv", "x / y, rounded down.", REAL, _floor_divide, _flat)
+binary("FloorMod", "x % y.", REAL, _floor_mod, lambda a, b, y, dy: (dy, -dy * (a // b)))
+binary("Pow", "x ** y.", NUMBER, _power, _power_gradient)
+binary("Maximum", "The larger of x and y. NaN wins.", REAL, "maximum",
+       lambda a, b, y, dy: _either(a >= b, dy))
+binary("Minimum", "The smaller of x and y. NaN wins.", REAL, "minimum",
+       lambda a, b, y, dy: _either(a <= b, dy))
+binary("SquaredDifference", "|x - y|².", NUMBER, _squared_difference,
+       lambda a, b, y, dy: (da := 2 * dy * (a - b), -da))
+binary("Atan2", "The angle of the point whose height is the first input.", FLOAT, "arctan2",
+       lambda a, b, y, dy: (b * (scaled := dy / (a * a + b * b)), -a * scaled), fusable=False)
 binary("BitwiseAnd", "x & y.", INTEGER, "bitwise_and")
 binary("BitwiseOr", "x | y.", INTEGER, "bitwise_or")
 binary("BitwiseXor", "x ^ y.", INTEGER, "bitwise_xor")
 binary("LogicalAnd", "x and y.", BOOL, "logical_and")
 binary("LogicalOr", "x or y.", BOOL, "logical_or")
+# fmt: on
 
 
 def _infer_equality(site: Site) -> TensorSpec:
@@ -241,43 +280,57 @@ comparison("Less", "x < y.", REAL, "less")
 comparison("LessEqual", "x <= y.", REAL, "less_equal")
 comparison("Greater", "x > y.", REAL, "greater")
 comparison("GreaterEqual", "x >= y.", REAL, "greater_equal")
-test("IsNan", "Whether x is NaN.", FLOAT, "isnan")
-test("IsInf", "Whether x is infinite.", FLOAT, "isinf")
-test("IsFinite", "Whether x is neither NaN nor infinite.", FLOAT, "isfinite")
+predicate("IsNan", "Whether x is NaN.", FLOAT, "isnan")
+predicate("IsInf", "Whether x is infinite.", FLOAT, "isinf")
+predicate("IsFinite", "Whether x is neither NaN nor infinite.", FLOAT, "isfinite")
 
-unary("Neg", "-x.", NUMBER, "negative")
-unary("Abs", "|x|, for real x.", REAL, "absolute")
-unary("Sign", "x / |x|, and 0 at 0.", NUMBER, lambda at: cupy_formulas.sign(at.xp, at.dtype))
-unary("Square", "x².", NUMBER, "square")
-unary("Sqrt", "The square root.", INEXACT, "sqrt")
-unary("Rsqrt", "1 / sqrt(x).", INEXACT, _rsqrt)
-unary("Reciprocal", "1 / x.", INEXACT, "reciprocal")
-unary("Inv", "1 / x: the older name of Reciprocal.", INEXACT, "reciprocal")
-unary("Exp", "e ** x.", INEXACT, "exp")
-unary("Expm1", "e ** x - 1, accurate near 0.", INEXACT, "expm1")
-unary("Log", "The natural logarithm.", INEXACT, "log")
-unary("Log1p", "log(1 + x), accurate near 0.", INEXACT, "log1p")
-for _name, _noun in {"sin": "sine", "cos": "cosine", "tan": "tangent"}.items():
-    unary(_name.title(), f"The {_noun}.", INEXACT, _name, fusable=_name != "tan")
-    unary(
-        f"{_name.title()}h",
-        f"The hyperbolic {_noun}.",
-        INEXACT,
-        f"{_name}h",
-        fusable=_name == "tan",
-    )
-    unary(f"A{_name}", f"The inverse {_noun}.", INEXACT, f"arc{_name}", fusable=False)
-    unary(f"A{_name}h", f"The inverse hyperbolic {_noun}.", INEXACT, f"arc{_name}h", fusable=False)
-unary("Floor", "Rounds down.", FLOAT, "floor")
-unary("Ceil", "Rounds up.", FLOAT, "ceil")
-unary("Round", "Rounds to the nearest whole number, and halves to even.", REAL, _round)
-unary("Relu", "max(x, 0).", REAL, _relu)
-unary("Sigmoid", "1 / (1 + e ** -x).", INEXACT, _sigmoid)
-unary("Erf", "The error function.", FLOAT, _special("erf"))
-unary("Erfc", "1 - erf(x), accurate for large x.", FLOAT, _special("erfc"), fusable=False)
+# fmt: off
+unary("Neg", "-x.", NUMBER, "negative", lambda x, y, dy: -dy)
+unary("Abs", "|x|, for real x.", REAL, "absolute", lambda x, y, dy: dy * np.sign(x))
+unary("Sign", "x / |x|, and 0 at 0.", NUMBER, _sign, _flat)
+unary("Square", "x².", NUMBER, "square", lambda x, y, dy: dy * (2 * x))
+unary("Sqrt", "The square root.", INEXACT, "sqrt", lambda x, y, dy: dy / (2 * y))
+unary("Rsqrt", "1 / sqrt(x).", INEXACT, _rsqrt, lambda x, y, dy: dy * (-0.5 * y * y * y))
+unary("Reciprocal", "1 / x.", INEXACT, "reciprocal", lambda x, y, dy: -dy * y * y)
+unary("Inv", "1 / x: the older name of Reciprocal.", INEXACT, "reciprocal",
+      lambda x, y, dy: -dy * y * y)
+unary("Exp", "e ** x.", INEXACT, "exp", lambda x, y, dy: dy * y)
+unary("Expm1", "e ** x - 1, accurate near 0.", INEXACT, "expm1", lambda x, y, dy: dy * np.exp(x))
+unary("Log", "The natural logarithm.", INEXACT, "log", lambda x, y, dy: dy / x)
+unary("Log1p", "log(1 + x), accurate near 0.", INEXACT, "log1p", lambda x, y, dy: dy / (1 + x))
+unary("Sin", "The sine.", INEXACT, "sin", lambda x, y, dy: dy * np.cos(x))
+unary("Sinh", "The hyperbolic sine.", INEXACT, "sinh",
+      lambda x, y, dy: dy * np.cosh(x), fusable=False)
+unary("Asin", "The inverse sine.", INEXACT, "arcsin",
+      lambda x, y, dy: dy / np.sqrt(1 - x * x), fusable=False)
+unary("Asinh", "The inverse hyperbolic sine.", INEXACT, "arcsinh",
+      lambda x, y, dy: dy / np.cosh(y), fusable=False)
+unary("Cos", "The cosine.", INEXACT, "cos", lambda x, y, dy: -dy * np.sin(x))
+unary("Cosh", "The hyperbolic cosine.", INEXACT, "cosh",
+      lambda x, y, dy: dy * np.sinh(x), fusable=False)
+unary("Acos", "The inverse cosine.", INEXACT, "arccos",
+      lambda x, y, dy: -dy / np.sqrt(1 - x * x), fusable=False)
+unary("Acosh", "The inverse hyperbolic cosine.", INEXACT, "arccosh",
+      lambda x, y, dy: dy / np.sinh(y), fusable=False)
+unary("Tan", "The tangent.", INEXACT, "tan", lambda x, y, dy: dy * (1 + y * y), fusable=False)
+unary("Tanh", "The hyperbolic tangent.", INEXACT, "tanh", lambda x, y, dy: dy * (1 - y * y))
+unary("Atan", "The inverse tangent.", INEXACT, "arctan",
+      lambda x, y, dy: dy / (1 + x * x), fusable=False)
+unary("Atanh", "The inverse hyperbolic tangent.", INEXACT, "arctanh",
+      lambda x, y, dy: dy / (1 - x * x), fusable=False)
+unary("Floor", "Rounds down.", FLOAT, "floor", _flat)
+unary("Ceil", "Rounds up.", FLOAT, "ceil", _flat)
+unary("Round", "Rounds to the nearest whole number, and halves to even.", REAL, _round, _flat)
+unary("Relu", "max(x, 0).", REAL, _relu, lambda x, y, dy: np.where(y > 0, dy, 0))
+unary("Sigmoid", "1 / (1 + e ** -x).", INEXACT, _sigmoid, lambda x, y, dy: dy * y * (1 - y))
+unary("Erf", "The error function.", FLOAT, _special("erf"),
+      lambda x, y, dy: dy * (2 / math.sqrt(math.pi)) * np.exp(-x * x))
+unary("Erfc", "1 - erf(x), accurate for large x.", FLOAT, _special("erfc"),
+      lambda x, y, dy: dy * (-2 / math.sqrt(math.pi)) * np.exp(-x * x), fusable=False)
 unary("Conj", "The complex conjugate.", COMPLEX, "conjugate", fusable=False)
 unary("Invert", "~x.", INTEGER, "invert")
 unary("LogicalNot", "not x.", BOOL, "logical_not")
+# fmt: on
 
 
 def _infer_add_n(site: Site) -> TensorSpec:
@@ -309,6 +362,7 @@ define(
     types={"T": NUMBER},
     fusable=True,
 )
+gradient("AddN")(lambda at, dy: [dy] * len(at.inputs))
 
 
 def _select(at: Binding) -> Compute:
@@ -335,75 +389,6 @@ define(
 )
 
 
-# Gradients. For a unary op: dx from x, y and dy.
-_UNARY_GRADIENTS: dict[str, Callable[[Any, Any, Any], Any]] = {
-    "Neg": lambda x, y, dy: -dy,
-    "Abs": lambda x, y, dy: dy * np.sign(x),
-    "Square": lambda x, y, dy: dy * (2 * x),
-    "Sqrt": lambda x, y, dy: dy / (2 * y),
-    "Rsqrt": lambda x, y, dy: dy * (-0.5 * y * y * y),
-    "Reciprocal": lambda x, y, dy: -dy * y * y,
-    "Inv": lambda x, y, dy: -dy * y * y,
-    "Exp": lambda x, y, dy: dy * y,
-    "Expm1": lambda x, y, dy: dy * np.exp(x),
-    "Log": lambda x, y, dy: dy / x,
-    "Log1p": lambda x, y, dy: dy / (1 + x),
-    "Sin": lambda x, y, dy: dy * np.cos(x),
-    "Cos": lambda x, y, dy: -dy * np.sin(x),
-    "Tan": lambda x, y, dy: dy * (1 + y * y),
-    "Sinh": lambda x, y, dy: dy * np.cosh(x),
-    "Cosh": lambda x, y, dy: dy * np.sinh(x),
-    "Tanh": lambda x, y, dy: dy * (1 - y * y),
-    "Asin": lambda x, y, dy: dy / np.sqrt(1 - x * x),
-    "Acos": lambda x, y, dy: -dy / np.sqrt(1 - x * x),
-    "Atan": lambda x, y, dy: dy / (1 + x * x),
-    "Asinh": lambda x, y, dy: dy / np.cosh(y),
-    "Acosh": lambda x, y, dy: dy / np.sinh(y),
-    "Atanh": lambda x, y, dy: dy / (1 - x * x),
-    "Relu": lambda x, y, dy: np.where(y > 0, dy, 0),
-    "Sigmoid": lambda x, y, dy: dy * y * (1 - y),
-    "Erf": lambda x, y, dy: dy * (2 / math.sqrt(math.pi)) * np.exp(-x * x),
-    "Erfc": lambda x, y, dy: dy * (-2 / math.sqrt(math.pi)) * np.exp(-x * x),
-    "Cast": lambda x, y, dy: dy.astype(x.dtype),
-}
-# For a binary op: da and db from a, b, y and dy, before broadcasting is undone.
-_BINARY_GRADIENTS: dict[str, Callable[[Any, Any, Any, Any], tuple[Any, Any]]] = {
-    "AddV2 Add": lambda a, b, y, dy: (dy, dy),
-    "Sub": lambda a, b, y, dy: (dy, -dy),
-    "Mul": lambda a, b, y, dy: (dy * b, dy * a),
-    "RealDiv Div": lambda a, b, y, dy: (dy / b, -dy * y / b),
-    "DivNoNan": lambda a, b, y, dy: (da := emit("DivNoNan", dy, b), -da * y),
-    "FloorMod": lambda a, b, y, dy: (dy, -dy * (a // b)),
-    "Pow": lambda a, b, y, dy: (
-        dy * b * a ** np.where(b == 0, 1, b - 1),
-        dy * y * np.log(np.where(a > 0, a, 1)),
-    ),
-    "Maximum": lambda a, b, y, dy: _either(a >= b, dy),
-    "Minimum": lambda a, b, y, dy: _either(a <= b, dy),
-    "SquaredDifference": lambda a, b, y, dy: (da := 2 * dy * (a - b), -da),
-    "Atan2": lambda a, b, y, dy: (b * (scaled := dy / (a * a + b * b)), -a * scaled),
-}
-
-
-def _either(first: Any, dy: Any) -> tuple[Any, Any]:
-    return np.where(first, dy, 0), np.where(first, 0, dy)
-
-
-@gradient(*_UNARY_GRADIENTS)
-def _unary_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [_UNARY_GRADIENTS[at.node.op](at.inputs[0], at.output, dy)]
-
-
-def _binary_gradient(rule: Callable[..., Any], at: Forward, dy: Tensor) -> Gradients:
-    return list(map(unbroadcast, rule(*at.inputs, at.output, dy), at.inputs))
-
-
 @gradient("SelectV2")
 def _select_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [None, *map(unbroadcast, _either(at.inputs[0], dy), at.inputs[1:])]
-
-
-for _ops, _rule in _BINARY_GRADIENTS.items():
-    gradient(*_ops.split())(functools.partial(_binary_gradient, _rule))
-gradient("AddN")(lambda at, dy: [dy] * len(at.inputs))
-no_gradient("Sign", "Floor", "Ceil", "Round", "FloorDiv", "TruncateDiv")
