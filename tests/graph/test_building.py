@@ -1,3 +1,5 @@
+import copy
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -190,3 +192,23 @@ def test_a_node_given_for_a_tensor_says_how_to_get_its_output():
         with pytest.raises(wb.errors.InvalidArgumentError, match=r"graph.tensor\('v'\)"):
             wb.op("Assign", g["v"], 2.0)
         assert wb.Session(g).run(wb.op("Assign", g.tensor("v"), 2.0)) == 2
+
+
+@pytest.mark.parametrize("copier", [copy.copy, copy.deepcopy])
+def test_a_copy_of_a_graph_is_edited_apart_from_it(copier):
+    with wb.Graph() as g:
+        y = wb.identity(wb.variable(2, name="v") * 3, name="y")
+    names, twin = [node.name for node in g], copier(g)
+    twin.place("y", "cpu:0")
+    more = twin.tensor("y") + 1
+    twin.rename("v", "w")
+    assert [node.name for node in g] == names and not g["y"].device
+    assert (wb.Session(g).run(y), wb.Session(twin).run(more)) == (6, 7)
+
+
+def test_pickling_names_the_way_to_store_a_graph():
+    with wb.Graph() as g:
+        y = wb.constant(1)
+    for thing in (g, y, wb.Session(g)):
+        with pytest.raises(errors.UnimplementedError, match="load_graph"):
+            pickle.dumps(thing)

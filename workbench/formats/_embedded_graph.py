@@ -1,6 +1,7 @@
 """A graph as a string inside a trace file: its binary GraphDef, in base64."""
 
 import base64
+import copy
 import warnings
 
 from google.protobuf.message import DecodeError
@@ -11,7 +12,6 @@ from workbench.formats.graphdef.writer import to_graph_def
 from workbench.formats.wire.graph_pb2 import GraphDef
 from workbench.graph.graph import Graph
 from workbench.graph.node import Node
-from workbench.trace.trace import snapshot
 
 MAX_CONSTANT_BYTES = 4_000_000
 """For all of a graph's constants together, so that a model's weights do not swamp its trace."""
@@ -37,7 +37,7 @@ def embedded_graph(text: str) -> Graph:
 
 def _lightened(graph: Graph) -> Graph:
     """The smallest constants keep their values. The rest become placeholders of the same shape."""
-    light, total = snapshot(graph), 0
+    light, total = copy.copy(graph), 0
     for node in sorted((node for node in light if node.op == "Const"), key=_size):
         total += _size(node)
         if total > MAX_CONSTANT_BYTES:

@@ -11,10 +11,15 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from types import MethodType
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 from workbench._seam import reach
-from workbench.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
+from workbench.errors import (
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    UnimplementedError,
+)
 from workbench.graph.device_names import as_request
 from workbench.graph.identities import Identities
 from workbench.graph.node import Node, is_moved_only, predecessors
@@ -91,6 +96,30 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"<Graph of {len(self)} node{'' if len(self) == 1 else 's'}>"
+
+    def __copy__(self) -> "Graph":
+        """A graph that later edits of this one do not reach. Nodes are immutable, and are shared.
+
+        >>> import copy
+        >>> with wb.Graph() as g:
+        ...     _ = wb.constant(1, name="one")
+        >>> twin = copy.copy(g)
+        >>> _ = twin.tensor("one") + 1
+        >>> len(g), len(twin)
+        (1, 3)
+        """
+        twin = Graph()
+        twin._nodes, twin._file = self._snapshot(), self._file
+        return twin
+
+    def __deepcopy__(self, memo: object) -> "Graph":
+        return self.__copy__()
+
+    def __reduce__(self) -> NoReturn:
+        raise UnimplementedError(
+            "A graph cannot be pickled, nor can its tensors or sessions. Write it with "
+            "graph.save(path), read it with wb.load_graph(path), and name tensors by strings."
+        )
 
     def tensor(self, name: str) -> Any:
         """The tensor called `name` ("y" or "y:0"), to build on or to fetch."""

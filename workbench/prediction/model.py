@@ -1,5 +1,6 @@
 """The model of one step: the real passes, then prices for what they make, then a simulation."""
 
+import copy
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -31,7 +32,6 @@ from workbench.prediction.simulation import Timed, simulate
 from workbench.runtime.arguments import feed_reader, read_foreign
 from workbench.runtime.executor import LocalExecutor
 from workbench.runtime.session import MAX_TRACED_STEPS, Feeds, Session, _as_dict
-from workbench.trace.trace import snapshot
 
 Placement = Mapping[Any, str | None] | None
 _MOST_KEPT = 16  # steps whose measurements a session keeps
@@ -78,7 +78,7 @@ class Model:
         self.gpu: GpuSpec | None = None if gpu is None else gpus.as_gpu(gpu)
         self.devices = _with_absent(session.devices, self.gpu) if self.gpu else session.devices
         self._request, self._options = session._request(fetches, feeds, targets), planner.options
-        self._graph, self._clusters = snapshot(session.graph), KnownClusters()
+        self._graph, self._clusters = copy.copy(session.graph), KnownClusters()
         nodes, state = self._graph._nodes, executor.resources.state
         named = {device: device for device in self.devices}
         is_current = planner._edits == session.graph._edits

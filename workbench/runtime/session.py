@@ -1,5 +1,6 @@
 """The Session: it runs steps of a graph on a set of devices."""
 
+import copy
 import functools
 import itertools
 import os
@@ -25,7 +26,7 @@ from workbench.runtime.planner import MAX_PLANS
 from workbench.runtime.repeats import Repeats
 from workbench.trace import tracer
 from workbench.trace.record import StepRecord
-from workbench.trace.trace import RecordedSpans, Trace, snapshot
+from workbench.trace.trace import RecordedSpans, Trace
 
 if TYPE_CHECKING:
     from workbench.prediction.gpus import GpuSpec
@@ -201,7 +202,7 @@ class Session:
             records.append(record)
         result = unflatten(fetches, iter(results))
         if self._traced is None or self._traced[0] != (self._graph._edits, len(self._graph)):
-            self._traced = (self._graph._edits, len(self._graph)), snapshot(self._graph)
+            self._traced = (self._graph._edits, len(self._graph)), copy.copy(self._graph)
         trace = Trace(RecordedSpans(records), result=result, graph=self._traced[1])
         trace._session_devices = self.devices
         shapes = map(np.shape, values)

@@ -1,5 +1,6 @@
 """A trace: the spans of some steps."""
 
+import copy
 import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -57,7 +58,7 @@ class Trace:
     @cached_property
     def graph(self) -> Graph | None:
         """The graph as it was when the steps ran. None for another program's trace."""
-        return None if self._graph is None else snapshot(self._graph)  # traces may share theirs
+        return None if self._graph is None else copy.copy(self._graph)  # traces may share theirs
 
     @cached_property
     def spans(self) -> tuple[Span, ...]:
@@ -169,13 +170,6 @@ class Trace:
 
     def _repr_mimebundle_(self, **_: object) -> Any:
         return reach("trace_mimebundle")(self)
-
-
-def snapshot(graph: Graph) -> Graph:
-    """A graph that later edits do not reach. Nodes are immutable, so it shares them."""
-    twin = Graph()
-    twin._nodes, twin._file = graph._snapshot(), graph._file
-    return twin
 
 
 class RecordedSpans:

@@ -1,5 +1,6 @@
 """The tracer that sees the steps of every session in the process."""
 
+import copy
 import threading
 import warnings
 import weakref
@@ -8,7 +9,7 @@ from typing import Self
 from workbench.errors import FailedPreconditionError, UnavailableError
 from workbench.graph.graph import Graph
 from workbench.trace.record import StepRecord
-from workbench.trace.trace import RecordedSpans, Trace, snapshot
+from workbench.trace.trace import RecordedSpans, Trace
 
 MAX_SPANS = 2_000_000
 
@@ -49,7 +50,7 @@ class DeviceTracer:
             if _running_tracer() is self:
                 running.clear()
                 graphs = {record.graph for record in self._records}
-                self._graph = snapshot(*graphs) if len(graphs) == 1 else None
+                self._graph = copy.copy(*graphs) if len(graphs) == 1 else None
 
     def collect(self) -> Trace:
         """The steps of the last recording. It has a `graph` if they all ran the same one."""

@@ -4,6 +4,7 @@ The model and the sweep time ops, so they work on a thread of their own, and nev
 does: each would spoil the other's times.
 """
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,7 +17,6 @@ from workbench.prediction.suggestion import Suggestion
 from workbench.prediction.sweep import Line, Step, lines_for
 from workbench.runtime.executor import LocalExecutor
 from workbench.runtime.session import Session
-from workbench.trace.trace import snapshot
 from workbench.views._document import Document, document
 from workbench.views._prediction import measured_document, predicted_document, suggestion_document
 from workbench.views._sweep import sweep_document
@@ -161,7 +161,7 @@ class PredictionPanel(Panel):
                     return
                 self.bench._catch_up()
                 assert self._question is not None, "a graph that can run has been asked about"
-                step = Step(snapshot(self.bench.graph), *self.bench._signature.request())
+                step = Step(copy.copy(self.bench.graph), *self.bench._signature.request())
                 report = partial(self._report, job, self._question, Throttle(self._draw))
             try:
                 try:
