@@ -112,3 +112,13 @@ def test_no_crossing_is_lost_or_added():
     ops, explanation = planned(build, cpus=2)
     assert ops == ["Mul", "AddV2", "Mul", "AddV2", "Mul"]
     assert len(explanation.copies) == 2  # each device keeps a 5 of its own
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [({"alpha": 0.0}, {"alpha": -0.0}), ({"_note": [[1]]}, {"_note": [[2]]})]
+)
+def test_nodes_whose_attrs_differ_in_any_way_are_not_merged(first, second):
+    def build(x):
+        return np.stack([wb.op("LeakyRelu", x, **attrs) for attrs in (first, second)])
+
+    assert planned(build, value=[-1.0])[0] == ["LeakyRelu", "LeakyRelu", "Pack"]

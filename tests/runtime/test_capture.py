@@ -183,6 +183,20 @@ def test_other_shapes_and_fixed_values_are_captured_afresh():
     assert captured(params, x, repeats=3).tolist() == [3, 3]
 
 
+@pytest.mark.parametrize(
+    ("function", "first", "second"),
+    [
+        (lambda x, index: x[index], [0, 1], (0, 1)),
+        (lambda x, parts: x + len(parts), [1, []], [1]),
+        (lambda x, table: x + table.get(1, 5), {1: 2}, {"1": 2}),
+        (lambda x, zero: x * math.copysign(1, zero), 0.0, -0.0),
+    ],
+)
+def test_arguments_that_only_look_alike_get_graphs_of_their_own(function, first, second):
+    x = np.arange(4.0).reshape(2, 2)
+    check(function, x, second, captured=check(function, x, first))
+
+
 def test_a_float_that_python_needs_is_fixed_in_the_graph():
     def scaled(x, dt):
         return x * math.sqrt(dt)

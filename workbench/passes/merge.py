@@ -23,7 +23,13 @@ def fingerprint(node: Node) -> Hashable:
 def _hashable(value: object) -> Hashable:
     if isinstance(value, np.ndarray):
         return (value.shape, value.tobytes()) if value.nbytes <= _MAX_COMPARED_BYTES else id(value)
-    return value if isinstance(value, Hashable) else id(value)
+    if isinstance(value, float):
+        return value.hex()  # since -0.0 == 0.0
+    try:
+        hash(value)
+    except TypeError:  # a private attr may hold anything
+        return id(value)
+    return value
 
 
 def merge_duplicates(nodes: Nodes, lowering: Lowering) -> Nodes:

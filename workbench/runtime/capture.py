@@ -156,7 +156,7 @@ def _signature(arguments: Any, mode: _Mode) -> tuple[Hashable, list[Any]]:
     key: list[Any] = []
     values: list[Any] = []
 
-    def describe(value: Any, path: str) -> None:
+    def describe(value: Any, _: str) -> None:
         if isinstance(value, np.matrix) or (
             isinstance(value, np.ndarray) and hasattr(value, "mask")
         ):
@@ -165,12 +165,21 @@ def _signature(arguments: Any, mode: _Mode) -> tuple[Hashable, list[Any]]:
             )
         if mode.takes(value):
             values.append(value)
-            key.append((path, type(value), np.shape(value), np.result_type(value)))
+            key.append((type(value), np.shape(value), np.result_type(value)))
+        elif isinstance(value, float | complex | np.inexact):  # by its bits, since -0.0 == 0.0
+            key.append((type(value), np.asarray(value).tobytes()))
         else:  # any other object may have changed since the last call
-            key.append((path, type(value), value if isinstance(value, _CONSTANTS) else object()))
+            key.append((type(value), value if isinstance(value, _CONSTANTS) else object()))
 
     _mapped(describe, arguments, "")
-    return (mode, *key), values
+    return (mode, _structure(arguments), *key), values
+
+
+def _structure(tree: Any) -> Hashable:
+    """The containers without their leaves. They matter too: `x[[0, 1]]` is not `x[(0, 1)]`."""
+    if isinstance(tree, dict):
+        return dict, *[(type(key), key, _structure(item)) for key, item in tree.items()]
+    return (type(tree), *map(_structure, tree)) if isinstance(tree, list | tuple) else None
 
 
 def _lazy_step(graph: Graph, fetches: list[Tensor], inputs: list[Tensor]) -> Callable[..., Any]:
