@@ -7,6 +7,7 @@ from workbench.formats.graphdef import portable, wiring
 from workbench.formats.graphdef.attr_values import write_attr
 from workbench.formats.graphdef.tensors import write_shape
 from workbench.formats.wire.graph_pb2 import GraphDef, NodeDef
+from workbench.graph.collector import collector_paused
 from workbench.graph.device_names import full_form
 from workbench.graph.graph import Graph
 from workbench.graph.node import Node
@@ -31,7 +32,8 @@ def to_graph_def(graph: Graph) -> GraphDef:
             _update_record(node, node.record, definition)
             if file is None and node.op == "Placeholder" and node.outputs[0].shape is None:
                 write_shape(None, definition.attr["shape"].shape)  # its own version is gone
-    portable.adapt(message, nodes, ours=file is None)
+    with collector_paused(len(nodes)):
+        portable.adapt(message, nodes, ours=file is None)
     return message
 
 
