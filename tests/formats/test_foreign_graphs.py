@@ -210,16 +210,26 @@ def test_a_backslash_that_escapes_nothing_stays(load):
 
 
 def test_an_op_that_loads_from_text_also_loads_from_binary(load, tmp_path):
-    load(node("a", "My op²")).save(tmp_path / "saved.pb")
-    assert wb.load_graph(tmp_path / "saved.pb")["a"].op == "My op²"
-    with pytest.raises(errors.InvalidArgumentError, match="needs an op"):
-        load(node("a", r"\n"))
+    load(node("a", "My op²"), node("b", r"\n")).save(tmp_path / "saved.pb")
+    assert [each.op for each in wb.load_graph(tmp_path / "saved.pb")] == ["My op²", "\n"]
 
 
 def test_a_node_of_ours_that_cannot_run_is_saved_as_it_is(load, tmp_path):
     ours = {"T": "type: DT_INT8", "_workbench": r's: "{\"version\": 1}"'}
     load(const("x"), node("y", "MatMul", "x", "x", **ours)).save(tmp_path / "saved.pb")
     assert wb.load_graph(tmp_path / "saved.pb")["y"].op == "MatMul"
+
+
+@pytest.mark.parametrize("declared", [False, True])
+def test_a_small_file_cannot_ask_for_millions_of_outputs(load, declared):
+    nodes = [
+        node(f"n{i}", "Unpack", "n0", num="i: 65536")
+        if declared
+        else node(f"n{i}", "Odd", f"n{i - 1}:65535")
+        for i in range(1, 20)
+    ]
+    with pytest.raises(errors.ResourceExhaustedError, match="over 1,000,000 outputs"):
+        load(node("n0", "Odd"), *nodes)
 
 
 def test_a_tensor_of_backslashes(load):

@@ -19,7 +19,6 @@ from workbench.formats._memory import out_of_memory_explained
 from workbench.formats._proto_text import parse_text
 from workbench.formats.atomic import write_atomically
 from workbench.formats.graphdef.reader import MAX_CONSTANT_BYTES, from_graph_def
-from workbench.formats.graphdef.wiring import is_op_name
 from workbench.formats.graphdef.writer import to_graph_def
 from workbench.formats.wire.graph_pb2 import GraphDef
 from workbench.formats.wire.saved_model_pb2 import MetaGraphDef, SavedModel
@@ -168,7 +167,8 @@ def _inner(message: Any) -> GraphDef:
 
 def _looks_like_a_graph(message: GraphDef) -> bool:
     if message.node:
-        return all(node.name and is_op_name(node.op) for node in message.node)
+        named = all(node.name and node.op for node in message.node)
+        return named and any(node.op.isprintable() for node in message.node)
     return message.HasField("versions") and not _has_undeclared_fields(message)
 
 

@@ -1,11 +1,15 @@
 """A file's edges, and an order of its nodes that follows them."""
 
+from collections import Counter
 from collections.abc import Container, Iterable, Mapping
 
 from workbench.errors import InvalidArgumentError, ResourceExhaustedError
 from workbench.formats.wire.graph_pb2 import NodeDef
 from workbench.graph.node import Node, edge, predecessors
-from workbench.ops.editing.unfinished import MAX_OUTPUTS
+from workbench.ops.editing.unfinished import MAX_OUTPUTS, OUTPUT_COUNTS
+
+MAX_EXTRA_OUTPUTS = 1_000_000
+"""Of all nodes together, after each one's first. A few bytes can give a node thousands."""
 
 _CLOSES_A_LOOP = ("NextIteration", "RefNextIteration")
 
@@ -32,15 +36,11 @@ def read_edges(message: NodeDef) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(data), tuple(dict.fromkeys(controls))
 
 
-def is_op_name(op: str) -> bool:
-    return bool(op) and op.isprintable()
-
-
 def by_name(nodes: Iterable[Node], existing: Container[str] = ()) -> dict[str, Node]:
-    """Check that each name is used once, and that every input exists."""
+    """Check that names are used once, that inputs exist, and that outputs are not too many."""
     found: dict[str, Node] = {}
     for node in nodes:
-        if not node.name or ":" in node.name or node.name[0] == "^" or not is_op_name(node.op):
+        if not node.name or ":" in node.name or node.name[0] == "^" or not node.op:
             raise InvalidArgumentError(
                 f"There is a node {node.name!r} of op {node.op!r}. A node needs an op, and a "
                 "name with no ':' in it and no '^' in front."
@@ -54,7 +54,28 @@ def by_name(nodes: Iterable[Node], existing: Container[str] = ()) -> dict[str, N
                     f"{node.name!r} reads {name!r}, which is not there. If the graph is from a "
                     "file, that may be cut short: export or copy it again."
                 )
+    _check_output_count(found.values())
     return found
+
+
+def _check_output_count(nodes: Iterable[Node]) -> None:
+    """Before any is made, by what the nodes declare and what is read of them."""
+    last: Counter[str] = Counter()
+    for node in nodes:
+        counts = [node.attrs[key] for key in OUTPUT_COUNTS if key in node.attrs]
+        for count in [*counts, len(node.outputs)]:
+            if isinstance(count, int) and 1 < count <= MAX_OUTPUTS:
+                last[node.name] = max(last[node.name], count - 1)
+        for tensor in node.data_inputs:
+            name, _, index = tensor.partition(":")
+            if index:
+                last[name] = max(last[name], int(index))
+    if last.total() > MAX_EXTRA_OUTPUTS:
+        name, index_of_last = last.most_common(1)[0]
+        raise ResourceExhaustedError(
+            f"The nodes have over {MAX_EXTRA_OUTPUTS:,} outputs besides their first, and {name!r} "
+            f"has {index_of_last + 1:,}. If that is not meant, export the graph again."
+        )
 
 
 def inputs_first(nodes: Mapping[str, Node]) -> list[str]:

@@ -9,6 +9,7 @@ statements   nests calls in expressions, and puts them in `with` blocks
 import numpy as np
 
 from workbench.errors import ResourceExhaustedError
+from workbench.formats._memory import out_of_memory_explained
 from workbench.formats.python_source.buildable import buildable
 from workbench.formats.python_source.calls import Calls
 from workbench.formats.python_source.code import INDENT
@@ -21,6 +22,7 @@ MAX_PACKED_BYTES = 16 * 2**20
 """For all the large constants together, but those that a formula gives."""
 
 
+@out_of_memory_explained()
 def to_python(graph: Graph, max_packed_bytes: int = MAX_PACKED_BYTES) -> str:
     """Source that binds `graph`.
 
