@@ -147,7 +147,7 @@ def _place(draft: Draft, nodes: list[str], device: str) -> None:
     request = str(as_request(device))
     for name in nodes:
         if draft.node(name).device != request:
-            draft.put(draft.nodes[name].on(request))
+            draft.put(draft.nodes[name]._on(request))
 
 
 @_kind("move")

@@ -82,6 +82,6 @@ def move(what: str, nodes: Sequence[str], device: DeviceInfo) -> Fix:
     def place(draft: Draft, _: Feeds) -> None:
         for node in map(draft.node, nodes):
             if node.device != request:
-                draft.put(node.on(request))
+                draft.put(node._on(request))
 
     return editing(f"Move {what} to {device.short_name}", place)

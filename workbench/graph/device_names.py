@@ -137,6 +137,12 @@ class DeviceInfo(str):
         return f"{task}{self.type}:{self.number}" + (" (emulated)" if self.emulated else "")
 
 
+def info_of(device: str) -> DeviceInfo:
+    """A placed node's `device`, for the type checker: before placing, that is only a request."""
+    assert isinstance(device, DeviceInfo), "the placer gives every node a device"
+    return device
+
+
 def session_devices(devices: Iterable[tuple[str, bool]]) -> tuple[DeviceInfo, ...]:
     """All the devices of one session, from each one's full name and whether it is emulated.
 

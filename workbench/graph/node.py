@@ -5,7 +5,7 @@ says only that x runs first. Inside the workbench output 0 is always written wit
 """
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -42,7 +42,11 @@ UNKNOWN_OP = Obstacle(UnimplementedError, "is of an op that is not implemented."
 
 
 class Node(NamedTuple):
-    """One op in a graph. `device` is a request until the placer has run."""
+    """One op in a graph. `device` is a request until the placer has run.
+
+    `made_from`, `obstacle`, `record` and `outdated` are private. A named tuple's fields can have
+    no underscore to say so.
+    """
 
     name: str
     op: str
@@ -83,7 +87,7 @@ class Node(NamedTuple):
         """The user's nodes that this one does the work of."""
         return (self.name,) if self.made_from is None else self.made_from
 
-    def on(self, device: str) -> "Node":
+    def _on(self, device: str) -> "Node":
         """This node with another device. Quicker than `_replace`, since every node needs it."""
         return tuple.__new__(Node, (*self[:4], device, *self[5:]))
 
@@ -114,6 +118,16 @@ def producer(tensor: str) -> str:
     return tensor.partition(":")[0]
 
 
+def with_producer(tensor: str, name: str) -> str:
+    """The same output of the node called `name`.
+
+    >>> with_producer("x:1", "y")
+    'y:1'
+    """
+    _, colon, index = tensor.partition(":")
+    return name + colon + index
+
+
 def tensor_name(tensor: str) -> str:
     """The name that people see, which always has an index."""
     return tensor if ":" in tensor else f"{tensor}:0"
@@ -122,6 +136,15 @@ def tensor_name(tensor: str) -> str:
 def predecessors(node: Node) -> list[str]:
     """The names of the nodes that must run before `node`."""
     return [*map(producer, node.data_inputs), *node.control_inputs]
+
+
+def output_edges(node: Node) -> list[str]:
+    return [edge(node.name, index) for index in range(len(node.outputs))]
+
+
+def output_specs(nodes: Iterable[Node]) -> dict[str, TensorSpec]:
+    """Every tensor that `nodes` make."""
+    return {edge(node.name, i): spec for node in nodes for i, spec in enumerate(node.outputs)}
 
 
 def spec_of(nodes: Mapping[str, Node], tensor: str) -> TensorSpec:

@@ -45,7 +45,7 @@ def changed_scope(**changes: Any) -> Iterator[None]:
 
 
 def check_name(name: str) -> str:
-    if not (isinstance(name, str) and name.isprintable()) or name[:1] in "^" or ":" in name:
+    if not (isinstance(name, str) and name.isprintable()) or name[:1] in ("", "^") or ":" in name:
         raise InvalidArgumentError(
             f"{name!r} cannot be a name. Use printable text with no ':' in it and no '^' in "
             "front, since those mark a node's outputs and control inputs."

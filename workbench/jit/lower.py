@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from workbench.graph.node import edge, producer
+from workbench.graph.node import edge
 from workbench.jit import tiling
 from workbench.jit.cuda import fusion
 from workbench.jit.lazy import Lazy, LazyModule
@@ -43,12 +43,9 @@ def _stages(
 
     for node in cluster.nodes:
         if (op := OPS[node.op]).kernel is not None:
-            on_host = op.host_positions(len(node.data_inputs))
-            operands = [constants[producer(node.data_inputs[index])] for index in on_host]
-            compute = op.kernel(Binding(xp, node, ()), *operands)
-            result = compute(
-                *[value_of(t) for i, t in enumerate(node.data_inputs) if i not in on_host]
-            )
+            operands, others = op.split(node.data_inputs)
+            compute = op.kernel(Binding(xp, node, ()), *[constants[name] for name in operands])
+            result = compute(*map(value_of, others))
             for index, part in enumerate(result if isinstance(result, tuple) else [result]):
                 values[edge(node.name, index)] = part
 

@@ -13,7 +13,7 @@ from workbench.graph.node import Node, TensorSpec, edge, spec_of
 from workbench.graph.shapes import MAX_RANK, Shape, is_known
 from workbench.ops.emit import const_node
 from workbench.ops.inference import reinferred
-from workbench.ops.registry import OPS, Binding
+from workbench.ops.registry import OPS
 
 
 def with_shapes(graph: Mapping[str, Node], fed: Mapping[str, Shape]) -> Mapping[str, Node]:
@@ -69,10 +69,7 @@ def _computed_sizes(
             inputs.append(np.broadcast_to(0, cast(tuple[int, ...], spec.shape)))
         else:
             return {}
-    on_host = op.host_positions(len(inputs))
-    with np.errstate(all="ignore"):
-        compute = op.kernel(Binding(np, node, specs), *[inputs[i] for i in on_host])
-        result = compute(*[value for i, value in enumerate(inputs) if i not in on_host])
+    result = op.evaluate(node, specs, inputs)
     results = result if isinstance(result, tuple) else (result,)
     return {edge(node.name, i): np.asarray(value) for i, value in enumerate(results)}
 

@@ -8,7 +8,7 @@ from workbench.errors import InvalidArgumentError, UnimplementedError
 from workbench.graph.collector import collector_paused
 from workbench.graph.dtypes import COMPLEX, FLOAT, INEXACT
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node, edge, predecessors, producer, spec_of
+from workbench.graph.node import Node, edge, output_edges, predecessors, producer, spec_of
 from workbench.graph.scope import changed_scope, current_scope
 from workbench.ops.backward import GRADIENTS, Forward
 from workbench.ops.emit import emit, graph_of
@@ -59,7 +59,7 @@ def _differentiate(graph: Graph, y: Tensor, xs: Sequence[Tensor]) -> list[Tensor
     with changed_scope(graph=graph, prefix=scope, device=y.node.device):
         terms[y._edge].append(_filled(y, 1))
     for name, node in reversed(existing.items()):
-        outputs = [edge(name, index) for index in range(len(node.outputs))]
+        outputs = output_edges(node)
         if not any(map(terms.get, outputs)) or varying.isdisjoint(node.data_inputs):
             continue
         # A gradient runs where its node does, and must read the same values of variables.

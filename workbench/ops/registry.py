@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
-from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias, TypeVar
+
+import numpy as np
 
 from workbench.errors import InvalidArgumentError, NotFoundError
 from workbench.graph.dtypes import ANY, DType
@@ -14,6 +16,7 @@ from workbench.graph.shapes import format_shape
 from workbench.ops.attrs import Attr
 
 Compute: TypeAlias = Callable[..., Any]
+_T = TypeVar("_T")
 
 
 class Site(NamedTuple):
@@ -87,6 +90,8 @@ class Parameter(NamedTuple):
 
 @dataclass(frozen=True)
 class OpDef:
+    """All that building, planning and running know of an op. Its gradient is in `backward`."""
+
     name: str
     summary: str
     signature: str
@@ -153,6 +158,22 @@ class OpDef:
         if not self.host_inputs:
             return ()
         return tuple(i for i, p in enumerate(self.parameters(count)) if p.name in self.host_inputs)
+
+    def split(self, inputs: Sequence[_T]) -> tuple[list[_T], list[_T]]:
+        """The host inputs, which `kernel` takes, and the others, which its function takes."""
+        on_host = self.host_positions(len(inputs))
+        return [inputs[i] for i in on_host], [x for i, x in enumerate(inputs) if i not in on_host]
+
+    def without_target(self, inputs: Sequence[_T]) -> Sequence[_T]:
+        """The inputs whose values it reads: all but a variable that it writes."""
+        return inputs[1:] if self.writes_variable else inputs
+
+    def evaluate(self, node: Node, specs: Sequence[TensorSpec], values: Sequence[Any]) -> Any:
+        """The node's result from NumPy, at once and with no plan. For an op without state."""
+        assert self.kernel is not None
+        operands, others = self.split(values)
+        with np.errstate(all="ignore"):
+            return self.kernel(Binding(np, node, specs), *operands)(*others)
 
 
 class OpTable(dict[str, OpDef]):

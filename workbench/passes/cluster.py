@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from types import MappingProxyType
 
-from workbench.graph.device_names import DeviceInfo
+from workbench.graph.device_names import info_of
 from workbench.graph.dtypes import BOOL, INTEGER, as_dtype
 from workbench.graph.node import Node, edge, predecessors, producer, spec_of
 from workbench.ops.registry import OPS
@@ -57,8 +57,8 @@ def cluster(nodes: Nodes, lowering: Lowering) -> Nodes:
 
 
 def _is_on_card(node: Node) -> bool:
-    assert isinstance(node.device, DeviceInfo)
-    return node.device.type == "GPU" and not node.device.emulated
+    device = info_of(node.device)
+    return device.type == "GPU" and not device.emulated
 
 
 def _least_size(group: Sequence[Node]) -> int:

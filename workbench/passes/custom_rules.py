@@ -13,7 +13,7 @@ from typing import Any
 
 from workbench.errors import InvalidArgumentError
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node, TensorSpec, producer
+from workbench.graph.node import Node, TensorSpec, producer, with_producer
 from workbench.graph.shapes import compatible
 from workbench.ops.custom_kernel import describe_failure
 from workbench.ops.redefinition import redefining
@@ -206,8 +206,7 @@ def _grafted(result: Tensor, match: Match, graph: GraphView) -> str | Node | Non
     names, needed = dict(match.tensors), ancestors(scratch, [last])
 
     def moved(tensor: str) -> str:
-        name, colon, index = tensor.partition(":")
-        return names[name] + colon + index
+        return with_producer(tensor, names[producer(tensor)])
 
     for name, node in scratch.items():
         if name not in needed or name in match.tensors:

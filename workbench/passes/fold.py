@@ -7,7 +7,7 @@ from workbench.graph.node import Node, producer
 from workbench.graph.shapes import is_known
 from workbench.ops.attrs import frozen_copy
 from workbench.ops.emit import const_node
-from workbench.ops.registry import OPS, Binding
+from workbench.ops.registry import OPS
 from workbench.passes.lowering import Lowering, Nodes
 from workbench.passes.rewrite import GraphView, Rule, rewrite
 
@@ -42,13 +42,9 @@ def use_known_shape(node: Node, graph: GraphView) -> Node | None:
 def _evaluated(
     node: Node, graph: GraphView, values: list[np.ndarray], after: tuple[str, ...]
 ) -> Node | None:
-    op, inputs = OPS[node.op], [graph.spec(tensor) for tensor in node.data_inputs]
-    on_host = op.host_positions(len(values))
-    assert op.kernel is not None
+    specs = [graph.spec(tensor) for tensor in node.data_inputs]
     try:
-        with np.errstate(all="ignore"):
-            compute = op.kernel(Binding(np, node, inputs), *[values[i] for i in on_host])
-            result = compute(*[value for i, value in enumerate(values) if i not in on_host])
+        result = OPS[node.op].evaluate(node, specs, values)
     except (ArithmeticError, IndexError, ValueError, WorkbenchError):
         return None  # the step will raise it, and name the node
     controls = (*node.control_inputs, *after)

@@ -62,7 +62,7 @@ def _feed_on_host(nodes: Nodes, lowering: Lowering) -> Nodes:
                 lowering.users_names[arg] = name
                 node = make_node(result, name, "Identity", arg, device=node.device)
             else:
-                node = node.on(lowering.host)
+                node = node._on(lowering.host)
         result[name] = node
     return result
 

@@ -49,7 +49,7 @@ def place(nodes: Nodes, lowering: Lowering) -> Nodes:
 
     placed: Nodes = {}
     for name, node in nodes.items():
-        placed[name] = node.on(chosen[name].device)
+        placed[name] = node._on(chosen[name].device)
         if node.op != "_Retval" and not is_boundary(node):
             lowering.placement[name] = chosen[name]
     return placed

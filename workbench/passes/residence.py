@@ -27,7 +27,7 @@ def hand_overs(nodes: Nodes, lowering: Lowering) -> tuple[Nodes, set[str]]:
 
     for name, node in nodes.items():
         if (gpu := lowering.fed_on(node)) is not None:
-            value = add(node, "arg", node.on(lowering.host))
+            value = add(node, "arg", node._on(lowering.host))
             lowering.users_names[value] = name
             if node.device == gpu:
                 takers.add(name)

@@ -151,7 +151,7 @@ class Model:
         if not isinstance(device, AbsentGpu):
             return self._times.unfused_ns(name, device)
         node = (nodes := self._times.sized).get(name)
-        return self._prices(nodes).op_ns(node.on(device)) if node and node.op != "_Arg" else 0
+        return self._prices(nodes).op_ns(node._on(device)) if node and node.op != "_Arg" else 0
 
     def copy_ns(self, nbytes: int, source: DeviceInfo, destination: DeviceInfo) -> float:
         """One copy by itself, with what both ends spend on it."""
@@ -201,7 +201,7 @@ class Model:
                         node=node.name,
                     )
             if node.device != requests[device]:
-                moved[node.name] = node.on(requests[device])
+                moved[node.name] = node._on(requests[device])
         return moved
 
     def _prices(self, nodes: Nodes) -> StepPrices:

@@ -59,7 +59,7 @@ class OpTimes:
         variables: Callable[[], Mapping[str, Array]],
         kept: Measurements,
     ) -> None:
-        self._unplaced = {name: node.on("") for name, node in like.graph.items()}
+        self._unplaced = {name: node._on("") for name, node in like.graph.items()}
         self._request, self.host, self._options = like.request, like.host, like.options
         self._values, self._threads, self._variables, self._kept = values, threads, variables, kept
         self._unfused = like.options._replace(jit=False, scoped_allocator=False)
@@ -153,7 +153,7 @@ class OpTimes:
     def _measure(self, device: DeviceInfo, options: Options) -> Table:
         stays = {*(self.folded if options.optimize else ()), *self._request.feeds}
         graph = {
-            name: node if name in stays or node.op == "Const" else node.on(device)
+            name: node if name in stays or node.op == "Const" else node._on(device)
             for name, node in self._unplaced.items()
         }
         lowering = self._lowering(graph, options._replace(soft_placement=True), device)

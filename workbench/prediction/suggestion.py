@@ -98,7 +98,7 @@ class Suggestion(Mapping[str, str]):
 
         def place(draft: Draft) -> None:
             for name, device in self._requests.items():
-                draft.put(draft.node(name).on(str(as_request(device))))
+                draft.put(draft.node(name)._on(str(as_request(device))))
 
         if self.moves:
             history_of(self._graph).edit(self._graph, "the suggested placement", place)

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from workbench.graph.device_names import DeviceInfo
+from workbench.graph.device_names import DeviceInfo, info_of
 from workbench.graph.dtypes import ANY, Array
-from workbench.graph.node import Node, TensorSpec, edge, producer
+from workbench.graph.node import Node, TensorSpec, edge, output_specs, producer
 from workbench.graph.shapes import is_known
 from workbench.ops.registry import OPS
 from workbench.ops.scoped import is_scoped, needs_container
@@ -31,20 +31,8 @@ _REUSED = "Nothing reads that input afterwards, and it has the result's dtype an
 _RESERVED = {
     *keyword.kwlist,
     *(dtype.name for dtype in ANY),
-    *(
-        "step",
-        "type",
-        "ndarray",
-        "own_copy",
-        "clock",
-        "now",
-        "size",
-        "__debug__",
-        "__builtins__",
-        "scopes",
-        "device",
-        "check",
-    ),
+    *("step", "scopes", "device", "check", "clock", "now", "size"),
+    *("type", "ndarray", "own_copy", "__debug__", "__builtins__"),
 }
 
 
@@ -144,8 +132,7 @@ def write_program(
 
 class _Writer:
     def __init__(self, nodes: Sequence[Node], lowering: Lowering, alone: bool) -> None:
-        device = nodes[0].device
-        assert isinstance(device, DeviceInfo)
+        device = info_of(nodes[0].device)
         self.program = Program(device, f"{device.type.lower()}_{device.number}", alone)
         self.stretches: dict[str, Stretch] = {}  # by their first node
         if device.type == "GPU" and lowering.options.jit:
@@ -155,8 +142,8 @@ class _Writer:
         self.request, self.alone, self.on_gpu = lowering.request, alone, device.type == "GPU"
         self.users_name = lowering.users_name
         self.liveness = plan_buffers(nodes)
-        self.specs = {edge(n.name, i): spec for n in nodes for i, spec in enumerate(n.outputs)}
-        self.read = {t for n in nodes for t in n.data_inputs[OPS[n.op].writes_variable :]}
+        self.specs = output_specs(nodes)
+        self.read = {t for n in nodes for t in OPS[n.op].without_target(n.data_inputs)}
         self.taken = dict.fromkeys([*_RESERVED, self.program.name], 0)
         self.shared_kernels: dict[object, str] = {}
 
@@ -244,16 +231,8 @@ class _Writer:
         statements[start:] = [Statement(node, choice), *one_by_one]
 
     def _compute(self, node: Node) -> None:
-        op, arguments = OPS[node.op], node.data_inputs
-        inputs = [self.specs[tensor] for tensor in arguments]
-        operands: Sequence[Array] | None = ()
-        if on_host := op.host_positions(len(arguments)):
-            sources = [self.nodes[producer(arguments[index])] for index in on_host]
-            operands = None
-            if all(source.op == "Const" for source in sources):
-                operands = [source.attrs["value"] for source in sources]
-                arguments = tuple(t for i, t in enumerate(arguments) if i not in on_host)
-        arguments = arguments[op.writes_variable :]
+        op, inputs = OPS[node.op], [self.specs[tensor] for tensor in node.data_inputs]
+        operands, arguments = self._operands(node)
         if node.op in VARIABLES and node.name not in self.read:
             self.program.calls.append(Call(node, inputs, (), (), None))
             return
@@ -286,6 +265,17 @@ class _Writer:
         else:
             span = partial(op_span, node, self.users_name)
             self._add(node, code, span, results, is_stop=slow or op.is_stateful)
+
+    def _operands(self, node: Node) -> tuple[Sequence[Array] | None, Sequence[str]]:
+        """A `Call`'s `operands` and `arguments`. Constant axes and shapes are bound just once."""
+        op = OPS[node.op]
+        if not op.host_inputs:
+            return (), op.without_target(node.data_inputs)
+        on_host, others = op.split(node.data_inputs)
+        sources = [self.nodes[producer(tensor)] for tensor in on_host]
+        if all(source.op == "Const" for source in sources):
+            return [source.attrs["value"] for source in sources], others
+        return None, node.data_inputs
 
     def _add(
         self,

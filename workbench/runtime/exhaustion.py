@@ -5,17 +5,16 @@ device's nodes and the shapes that follow from the feeds.
 """
 
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from workbench.graph.node import Node, TensorSpec, edge, predecessors
+from workbench.graph.node import Node, TensorSpec, edge
 from workbench.graph.shapes import Shape
-from workbench.ops.inference import reinferred
+from workbench.ops.fed_shapes import with_shapes
 from workbench.ops.registry import OPS
 from workbench.ops.variables import VARIABLES, value_spec
-from workbench.passes.lowering import Lowering, Nodes
+from workbench.passes.lowering import Lowering
 from workbench.passes.pipeline import lower
-from workbench.passes.walks import ancestors
 from workbench.trace.units import format_bytes
 
 _MOST_LISTED = 5
@@ -40,7 +39,8 @@ def release_frames(error: BaseException | None) -> None:
 
 def largest_live(lowering: Lowering, shapes: Sequence[Shape], failed: Node) -> str:
     """Lines for an error's message. `lowering` has not run, and `shapes` are the feeds'."""
-    lowering = replace(lowering, graph=_with_fed_shapes(lowering, shapes))
+    fed = dict(zip(lowering.request.feeds, shapes, strict=True))
+    lowering = replace(lowering, graph=with_shapes(lowering.graph, fed))
     nodes = [node for node in lower(lowering).values() if node.device == failed.device]
     alike = [n for n in nodes if n.op == failed.op and n.origins == failed.origins]
     alike += [n for n in nodes if failed.origins[0] in n.origins]  # clusters depend on shapes
@@ -57,24 +57,6 @@ def largest_live(lowering: Lowering, shapes: Sequence[Shape], failed: Node) -> s
     heading = f"The largest live tensors on {label}:" if lines else f"No tensor is live on {label}."
     advice = "Feed less at a time, or move nodes to another device. The session can go on."
     return "\n".join([heading, *lines, advice])
-
-
-def _with_fed_shapes(lowering: Lowering, shapes: Sequence[Shape]) -> Nodes:
-    graph, request = dict(lowering.graph), lowering.request
-    fed: Mapping[str, Shape] = dict(zip(request.feeds, shapes, strict=True))
-    ends = [name.removeprefix("^") for name in (*request.fetches, *request.targets)]
-    needed, changed = ancestors(graph, ends, set(fed)), set[str]()
-    for name, node in lowering.graph.items():
-        if name in needed and not changed.isdisjoint(predecessors(node)):
-            graph[name] = reinferred(node, graph)
-        outputs = tuple(
-            spec._replace(shape=fed.get(edge(name, index), spec.shape))
-            for index, spec in enumerate(graph[name].outputs)
-        )
-        if outputs != node.outputs:
-            graph[name] = graph[name]._replace(outputs=outputs)
-            changed.add(name)
-    return graph
 
 
 def _live_at(nodes: Sequence[Node], position: int) -> dict[str, tuple[TensorSpec, str]]:

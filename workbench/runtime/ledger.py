@@ -13,8 +13,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.node import Node, TensorSpec, edge, producer, spec_of, tensor_name
+from workbench.graph.device_names import info_of
+from workbench.graph.node import (
+    Node,
+    TensorSpec,
+    edge,
+    output_edges,
+    producer,
+    spec_of,
+    tensor_name,
+)
 from workbench.jit.cache import Shapes
 from workbench.ops.registry import OPS
 from workbench.ops.scratch import scratch_bytes
@@ -79,7 +87,7 @@ class Ledger:
             return node.device, kind, tensor_name(tensors[node.attrs["index"]])
         if node.op != "_Recv":
             return node.device, "op", node.name
-        source, here = node.attrs["_source"], _info(node.device)
+        source, here = node.attrs["_source"], info_of(node.device)
         is_download = source.type == "GPU" and here.type == "CPU" and source.task == here.task
         kind = "wait" if "_handed_over" in node.attrs else "copy"
         return source if is_download and kind == "copy" else here, kind, node.attrs["_tensor"]
@@ -122,7 +130,7 @@ class _Account:
                 self._send(node)
                 continue
             key = self.ledger.key(node)
-            for tensor in node.data_inputs[OPS[node.op].writes_variable :]:
+            for tensor in OPS[node.op].without_target(node.data_inputs):
                 self._block(tensor).last = key
             if node.op == "_Retval":
                 self._fetch(node, key, node.name in liveness.given_away)
@@ -184,7 +192,7 @@ class _Account:
             node.op in _CUTS and after[1:] != before[len(before) - len(after) + 1 :]
         ):
             layout = "gapped"
-        self.layouts |= {edge(node.name, index): layout for index in range(len(node.outputs))}
+        self.layouts |= dict.fromkeys(output_edges(node), layout)
         return True
 
     def _temporaries(self, node: Node, specs: Sequence[TensorSpec], in_place: bool) -> int:
@@ -231,7 +239,7 @@ class _Account:
         if not node.data_inputs or recv is None:
             return
         block, key = self._block(node.data_inputs[0]), self.ledger.key(recv)
-        source, destination = _info(node.device), _info(recv.device)
+        source, destination = info_of(node.device), info_of(recv.device)
         if source.task != destination.task:
             return  # the spans of that end are another task's
         block.notes.append((key, block.buffer))
@@ -242,7 +250,7 @@ class _Account:
     def _receive(self, node: Node, key: SpanKey) -> list[_Block]:
         if not node.outputs:
             return []
-        source, here, name = node.attrs["_source"], _info(node.device), node.attrs["_tensor"]
+        source, here, name = node.attrs["_source"], info_of(node.device), node.attrs["_tensor"]
         nbytes, is_copy = _bytes(node.outputs), "_handed_over" not in node.attrs
         block = self._add(here, key, name, nbytes * is_copy, "copy", node.origins)
         block.to_end = here.type == "GPU"
@@ -307,8 +315,3 @@ class _Account:
 
 def _bytes(specs: Iterable[TensorSpec]) -> int:
     return sum(spec.nbytes or 0 for spec in specs)
-
-
-def _info(device: str) -> DeviceInfo:
-    assert isinstance(device, DeviceInfo), "the placer gives every node a device"
-    return device

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from workbench.devices.device import Gpu
 from workbench.graph.dtypes import DType
-from workbench.graph.node import Node, TensorSpec, edge
+from workbench.graph.node import TensorSpec
 from workbench.ops.registry import Compute
-from workbench.runtime.failures import blame
+from workbench.runtime.one_by_one import run_scheduled, schedule
 from workbench.runtime.stretches import Stretch, kernel_inputs
 
 _ALIGNMENT = 16  # bytes: what a generated kernel's wide loads need
@@ -41,7 +41,7 @@ class Replay:
 
     def __init__(self, stretch: Stretch, kernels: Mapping[str, Compute], gpu: Gpu) -> None:
         self._stretch, self._gpu = stretch, gpu
-        self._kernels = [kernels[node.name] for node in stretch.nodes]
+        self._calls = schedule((n, kernels[n.name], kernel_inputs(n)) for n in stretch.nodes)
         self._places, self._lengths = _pack(list(stretch.outputs.values()))
         self._captured: _Captured | None = None
         # Steps share the GPU's one stream, so it is enough that their launches do not interleave.
@@ -69,44 +69,9 @@ class Replay:
                 planned.append((index, buffer))
         blocks = {dtype: xp.empty((length,), dtype) for dtype, length in self._lengths.items()}
         targets = dict(zip(stretch.outputs, _views(blocks, self._places), strict=True))
-        work = partial(_run, _schedule(stretch.nodes, self._kernels), given, targets)
+        work = partial(run_scheduled, self._calls, given, targets)
         work()  # gives this step's results, and compiles the kernels, which a capture must not
         return _Captured(self._gpu.capture(work), planned, blocks)
-
-
-class _Call(NamedTuple):
-    node: Node
-    compute: Compute
-    inputs: list[str]
-    outputs: list[str]
-    dead: list[str]
-    """Dropped after the call, so that later temporaries take their memory."""
-
-
-def _schedule(nodes: Sequence[Node], kernels: Sequence[Compute]) -> list[_Call]:
-    calls = [
-        _Call(n, kernel, kernel_inputs(n), [edge(n.name, i) for i in range(len(n.outputs))], [])
-        for n, kernel in zip(nodes, kernels, strict=True)
-    ]
-    last_use = {tensor: call for call in calls for tensor in (*call.inputs, *call.outputs)}
-    for tensor, call in last_use.items():
-        call.dead.append(tensor)
-    return calls
-
-
-def _run(calls: Sequence[_Call], given: Mapping[str, Any], targets: Mapping[str, Any]) -> None:
-    values = dict(given)
-    for node, compute, inputs, outputs, dead in calls:
-        try:
-            result = compute(*[values[tensor] for tensor in inputs])
-        except Exception as error:
-            raise blame(node, error, {tensor: values[tensor] for tensor in inputs}) from error
-        values.update(zip(outputs, result if isinstance(result, tuple) else [result], strict=False))
-        for tensor in outputs:
-            if tensor in targets:
-                targets[tensor][...] = values[tensor]
-        for tensor in dead:
-            del values[tensor]
 
 
 def _pack(specs: Sequence[TensorSpec]) -> tuple[list[_Place], dict[DType, int]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from workbench.graph.device_names import DeviceInfo
+from workbench.graph.device_names import info_of
 from workbench.graph.node import Node, tensor_name
 from workbench.trace.record import SIZE_UNKNOWN
 from workbench.trace.span import Span
@@ -37,7 +37,7 @@ def edge_span(node: Node, kind: str, tensor: str, nbytes: int | None) -> Span:
 
 def copy_span(recv: Node, device: str, direction: str) -> Span:
     tensor, source = recv.attrs["_tensor"], recv.attrs["_source"]
-    detail = f"copy {tensor} from {source.label} to {_info(recv.device).label}"
+    detail = f"copy {tensor} from {source.label} to {info_of(recv.device).label}"
     lane = "copies out" if direction == "device to host" else "copies in"
     return _span(recv, device, tensor, "copy", lane, detail=detail, direction=direction)
 
@@ -75,7 +75,7 @@ def _span(
     detail: str = "",
     direction: str = "",
 ) -> Span:
-    info = _info(device)
+    info = info_of(device)
     return Span(
         name,
         kind,
@@ -88,8 +88,3 @@ def _span(
         detail=detail,
         direction=direction,
     )
-
-
-def _info(device: str) -> DeviceInfo:
-    assert isinstance(device, DeviceInfo), "the placer gives every node a device"
-    return device

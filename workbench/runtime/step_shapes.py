@@ -1,4 +1,8 @@
-"""The shapes that a plan's tensors had in one step, where the graph leaves them open."""
+"""The shapes that a plan's tensors had in one step, where the graph leaves them open.
+
+`ops.fed_shapes` does this for a user's graph, from the feeds alone. A plan also has clusters and
+ends of copies, which no shape rule sees through, and a step that has run knows its tensors' bytes.
+"""
 
 import math
 from collections import ChainMap

@@ -11,7 +11,14 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from workbench.graph.dtypes import INTEGER
-from workbench.graph.node import Node, TensorSpec, edge, predecessors, producer
+from workbench.graph.node import (
+    Node,
+    TensorSpec,
+    output_edges,
+    output_specs,
+    predecessors,
+    producer,
+)
 from workbench.jit.loops import Product
 from workbench.ops.registry import OPS
 from workbench.ops.scoped import is_scoped
@@ -55,7 +62,7 @@ class Stretches(NamedTuple):
 def find_stretches(nodes: Sequence[Node]) -> Stretches:
     """`nodes` are one GPU's, in order."""
     by_name = {node.name: node for node in nodes}
-    specs = {edge(n.name, i): spec for n in nodes for i, spec in enumerate(n.outputs)}
+    specs = output_specs(nodes)
     readers = defaultdict(set)
     for node in nodes:
         for tensor in node.data_inputs:
@@ -93,8 +100,7 @@ def origins(nodes: Sequence[Node]) -> tuple[str, ...]:
 
 def kernel_inputs(node: Node) -> list[str]:
     """Without the constant axes and shapes, which are bound into the kernel."""
-    on_host = OPS[node.op].host_positions(len(node.data_inputs))
-    return [tensor for index, tensor in enumerate(node.data_inputs) if index not in on_host]
+    return OPS[node.op].split(node.data_inputs)[1]
 
 
 def kernel_obstacle(node: Node) -> str | None:
@@ -102,7 +108,7 @@ def kernel_obstacle(node: Node) -> str | None:
     op = OPS[node.op]
     if op.is_stateful:
         return "It has state, which each step has to read or write for itself."
-    if is_scoped(node) or node.op.startswith("_Scoped") or "_in_place" in node.attrs:
+    if is_scoped(node) or node.op.startswith("_Scoped"):
         return "It works on a scoped buffer, which each step allocates anew."
     if node.op in _PRODUCTS:
         return _LIBRARY
@@ -198,7 +204,7 @@ def _stretch(
 ) -> Stretch:
     inside = {node.name for node in members}
     inputs = {t: specs[t] for n in members for t in kernel_inputs(n) if producer(t) not in inside}
-    made = (edge(node.name, index) for node in members for index in range(len(node.outputs)))
+    made = (tensor for node in members for tensor in output_edges(node))
     outputs = {tensor: specs[tensor] for tensor in made if not readers[tensor] <= inside}
     constants = frozenset(tensor for tensor in inputs if nodes[producer(tensor)].op == "Const")
     return Stretch(name, tuple(members), inputs, constants, outputs)

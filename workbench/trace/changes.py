@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node, is_moved_only
+from workbench.graph.node import Node, is_moved_only, producer, with_producer
 from workbench.trace.runs import PastRun
 from workbench.trace.units import format_bytes
 
@@ -111,8 +111,9 @@ def _edits(a: Graph, b: Graph, rename: Rename, ran: set[str]) -> Iterator[tuple[
 
 def _differences(old: Node, new: Node, rename: Rename) -> Iterator[str]:
     def renamed(edge: str) -> str:
-        name, colon, index = edge.removeprefix("^").partition(":")
-        return "^" * edge.startswith("^") + rename(name) + colon + index
+        if edge.startswith("^"):
+            return "^" + rename(edge[1:])
+        return with_producer(edge, rename(producer(edge)))
 
     if old.name != new.name:
         yield f"had the name {old.name}"

@@ -8,7 +8,7 @@ from workbench._editor.typed_values import as_text
 from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.graph.dtypes import ANY, Array
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node, TensorSpec, edge, predecessors, producer
+from workbench.graph.node import Node, TensorSpec, edge, output_specs, predecessors, producer
 from workbench.graph.shapes import compatible
 from workbench.ops.editing.unfinished import is_unfinished
 from workbench.views._document import Document, document
@@ -64,7 +64,7 @@ class Signature:
         """
         with self._graph._lock:
             nodes, identities = list(self._graph), self._graph._identities
-        specs = {edge(n.name, i): spec for n in nodes for i, spec in enumerate(n.outputs)}
+        specs = output_specs(nodes)
 
         def name(reference: _Reference | None) -> str:
             node = reference and identities.name_of(reference[0])

@@ -130,7 +130,7 @@ class StateOnTasks(SessionState):
 
     def set_values(self, values: Mapping[Node, Array], host: Device) -> None:
         homes = dict(self.homes)
-        nodes = {node: node.on(homes.get(node.name, host.info)) for node in values}
+        nodes = {node: node._on(homes.get(node.name, host.info)) for node in values}
         slots = self.settle(nodes.values())
         if self.containers is None:  # one that no step has placed only waits on the host
             for name in slots.keys() - homes.keys():

@@ -6,7 +6,7 @@ from typing import Any
 
 from workbench.errors import AlreadyExistsError, InvalidArgumentError
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node, predecessors
+from workbench.graph.node import Node, predecessors, producer, with_producer
 from workbench.graph.scope import check_name
 from workbench.ops.editing.draft import Draft, edit
 from workbench.ops.editing.unfinished import is_unfinished, with_attrs
@@ -32,7 +32,7 @@ def group(draft: Draft, names: Sequence[str], scope: str | None = None) -> str:
     if not (members := _inside(draft, names)):
         raise InvalidArgumentError("Nothing is selected. Select the nodes to group.")
     outer = members[0]
-    while not all(name.startswith(outer) for name in members) or outer[-1:] not in "/":
+    while not all(name.startswith(outer) for name in members) or outer[-1:] not in ("", "/"):
         outer = outer[: outer.rfind("/", 0, -1) + 1]
     scope = draft.free_name(f"{outer}group") if scope is None else outer + checked_name(scope)
     _apply(draft, {name: f"{scope}/{name.removeprefix(outer)}" for name in members})
@@ -128,8 +128,7 @@ def renamed(node: Node, names: Mapping[str, str]) -> Node:
     """`node`, with `names` changed wherever it mentions them."""
 
     def new(tensor: str) -> str:
-        name, colon, index = tensor.partition(":")
-        return names.get(name, name) + colon + index
+        return with_producer(tensor, names.get(name := producer(tensor), name))
 
     if not names.keys().isdisjoint([node.name, *predecessors(node)]):
         node = node._replace(
@@ -139,7 +138,10 @@ def renamed(node: Node, names: Mapping[str, str]) -> Node:
         )
     changes: dict[str, Any] = {}
     if entries := node.attrs.get("_class"):
-        changes["_class"] = tuple(f"loc:@{new(e[5:])}" if e[:5] == "loc:@" else e for e in entries)
+        changes["_class"] = tuple(
+            f"loc:@{new(entry.removeprefix('loc:@'))}" if entry.startswith("loc:@") else entry
+            for entry in entries
+        )
     if "_initializer" in node.attrs:
         changes["_initializer"] = new(node.attrs["_initializer"])
         changes["_parts"] = tuple(map(new, node.attrs.get("_parts", ())))

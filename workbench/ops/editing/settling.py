@@ -83,7 +83,11 @@ def without_references(node: Node, present: Container[str]) -> Node:
         node = with_ports(node, [t if t and producer(t) in present else None for t in ports(node)])
         node = node._replace(control_inputs=tuple(n for n in node.control_inputs if n in present))
     if "_class" in node.attrs:
-        kept = [e for e in node.attrs["_class"] if e[:5] != "loc:@" or e[5:] in present]
+        kept = [
+            entry
+            for entry in node.attrs["_class"]
+            if not entry.startswith("loc:@") or entry.removeprefix("loc:@") in present
+        ]
         node = with_attrs(node, {"_class": tuple(kept) or None})
     if "_initializer" in node.attrs:
         parts = tuple(part for part in node.attrs.get("_parts", ()) if part in present)

@@ -10,9 +10,10 @@ from workbench._seam import reach
 from workbench.devices.discovery import check_count
 from workbench.devices.handover import card_of, on_host
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
+from workbench.graph.device_names import info_of
 from workbench.graph.dtypes import Array
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node, edge, producer
+from workbench.graph.node import Node, edge, output_edges, producer
 from workbench.passes.lowering import Request
 from workbench.runtime.arguments import feed_reader, own_copy, read_foreign, unflatten
 from workbench.runtime.debugging.diagnosis import Flaw, diagnose, flaws_of, is_element_wise
@@ -168,7 +169,7 @@ class Debugger:
         node = self._find(tensor)
         if node.op == "_Arg":
             name = node.name
-        elif (name := edge(node.name, _output_index(name))) not in _outputs(node):
+        elif (name := edge(node.name, _output_index(name))) not in output_edges(node):
             raise NotFoundError(f"{node.op} {node.name!r} has no output {name!r}.", node=node.name)
         self._run_through(node)
         return self._memory[name]
@@ -235,7 +236,7 @@ class Debugger:
         except Exception as error:
             self._stop_at(replace(self._frame(node), reason=str(error).partition("\n")[0]))
             raise
-        self._memory.store(node, dict(zip(_outputs(node), outputs, strict=True)))
+        self._memory.store(node, dict(zip(output_edges(node), outputs, strict=True)))
         self._flaws[node.name] = flaws_of(outputs)
         return node
 
@@ -269,10 +270,10 @@ class Debugger:
         return Frame(
             node.origins[0],
             "feed" if node.op == "_Arg" else node.op,
-            node.device,  # type: ignore[arg-type]
+            info_of(node.device),
             self._step,
             held(node.data_inputs),
-            held(_outputs(node) if node.name in self._flaws else ()),
+            held(output_edges(node) if node.name in self._flaws else ()),
             node.source,
         )
 
@@ -298,7 +299,7 @@ class Debugger:
             while earlier := self._flawed_inputs(cause, Flaw.INFINITY):
                 cause = earlier[0]
             text += f" The infinity came from {cause.origins[0]!r}."
-            if all(tensor in self._memory for tensor in (*cause.data_inputs, *_outputs(cause))):
+            if all(tensor in self._memory for tensor in (*cause.data_inputs, *output_edges(cause))):
                 text += f" {self._diagnose(cause, Flaw.INFINITY)[0]}"
         return replace(
             self._frame(node),
@@ -310,11 +311,7 @@ class Debugger:
 
     def _diagnose(self, node: Node, flaw: Flaw) -> tuple[str, tuple[int, ...], list[int]]:
         inputs = [self._memory[tensor] for tensor in node.data_inputs]
-        return diagnose(node, inputs, [self._memory[t] for t in _outputs(node)], flaw)
-
-
-def _outputs(node: Node) -> list[str]:
-    return [edge(node.name, index) for index in range(len(node.outputs))]
+        return diagnose(node, inputs, [self._memory[t] for t in output_edges(node)], flaw)
 
 
 def _output_index(name: str) -> int:

@@ -31,7 +31,7 @@ class Interpreter:
         self._graph = explanation.stages["order state"]._snapshot()
         placed = explanation.placement
         self.nodes = {
-            n: node.on(placed[n].device) for n, node in self._graph.items() if n in placed
+            n: node._on(placed[n].device) for n, node in self._graph.items() if n in placed
         }
         """The user's nodes and the feeds, in an order in which they can run."""
         self.fetched = {
@@ -59,7 +59,7 @@ class Interpreter:
         device = self._device(node)
         try:
             with device.activate(), np.errstate(all="ignore"):
-                given = inputs[1:] if OPS[node.op].writes_variable else inputs
+                given = OPS[node.op].without_target(inputs)
                 results = self._compute(node)(*map(device.from_host, given))
                 results = (results,) if len(node.outputs) == 1 else results if node.outputs else ()
                 return tuple(read_only(device.to_host(result)) for result in results)
