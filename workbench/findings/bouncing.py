@@ -12,7 +12,7 @@ from workbench.findings.finding import Finding, listed
 from workbench.findings.fix import move
 from workbench.findings.profile import LARGE, LEAST_SHARE, Flow, Profile, Work, evidence, names_of
 from workbench.graph.device_names import DeviceInfo
-from workbench.passes.unions import Unions
+from workbench.graph.unions import Unions
 from workbench.trace.units import format_bytes, format_ns
 
 
@@ -51,15 +51,12 @@ def bouncing(profile: Profile) -> Iterator[Finding]:
 
 
 def _islands(profile: Profile) -> list[list[Work]]:
-    unions, labels = Unions(), {work: str(index) for index, work in enumerate(profile.ops)}
+    unions, ops = Unions[Work](), set(profile.ops)
     for work in profile.ops:
         for flow in work.inputs:
-            if flow.source in labels and flow.source.device == work.device:
-                unions.join(labels[work], labels[flow.source])
-    islands = defaultdict(list)
-    for work, label in labels.items():
-        islands[unions.leader(label)].append(work)
-    return list(islands.values())
+            if flow.source in ops and flow.source.device == work.device:
+                unions.join(work, flow.source)
+    return unions.groups(profile.ops)
 
 
 def _trip(profile: Profile, island: list[Work], home: DeviceInfo) -> _Trip:

@@ -6,7 +6,6 @@ nobody wrote brings a large tensor into it. A graph that is float64 throughout h
 
 import linecache
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
@@ -16,11 +15,11 @@ from workbench.findings.finding import Finding
 from workbench.findings.fix import Feeds, editing
 from workbench.findings.profile import LARGE, LEAST_SHARE, Profile, evidence
 from workbench.graph.node import Node, producer, spec_of
+from workbench.graph.unions import Unions
 from workbench.ops.editing.draft import Draft
 from workbench.ops.editing.unfinished import with_all_attrs, with_attrs
 from workbench.ops.editing.values import with_value
 from workbench.ops.inference import make_node
-from workbench.passes.unions import Unions
 
 _WIDE, _NARROW = np.dtype("float64"), np.dtype("float32")
 _UNNAMED = re.compile(r"(.*/)?Cast(_\d+)?")
@@ -62,16 +61,13 @@ def accidental_float64(profile: Profile) -> Iterator[Finding]:
 
 
 def _regions(nodes: Mapping[str, Node]) -> list[list[Node]]:
-    unions = Unions()
+    unions = Unions[str]()
     for name, node in nodes.items():
         for tensor in node.data_inputs if node.obstacle is None else ():
             if spec_of(nodes, tensor).dtype == _WIDE:
                 unions.join(name, producer(tensor))
-    regions = defaultdict(list)
-    for name, node in nodes.items():
-        if name in unions:
-            regions[unions.leader(name)].append(node)
-    return list(regions.values())
+    regions = unions.groups(name for name in nodes if name in unions)
+    return [[nodes[name] for name in region] for region in regions]
 
 
 def _widens(node: Node) -> bool:

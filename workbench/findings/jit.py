@@ -7,9 +7,9 @@ from workbench.findings.finding import Finding
 from workbench.findings.fix import switch_jit
 from workbench.findings.profile import LARGE, LEAST_SHARE, Profile, Work, evidence, names_of
 from workbench.graph.node import spec_of
+from workbench.graph.unions import Unions
 from workbench.ops.registry import OPS
 from workbench.passes.cluster import FUSED_DTYPES, MIN_CLUSTER
-from workbench.passes.unions import Unions
 from workbench.trace.span import Span
 from workbench.trace.units import format_bytes
 
@@ -73,20 +73,19 @@ def fusable_chains(profile: Profile) -> Iterator[Finding]:
 
 def _chains(profile: Profile) -> Iterator[list[Work]]:
     """As in the clustering pass, ops join only on one level, so no path leaves and comes back."""
-    labels = {work: str(i) for i, work in enumerate(profile.ops) if _is_fusable(work, profile)}
+    fusable = dict.fromkeys(work for work in profile.ops if _is_fusable(work, profile))
     level: dict[Work, int] = {}
-    unions = Unions()
+    unions = Unions[Work]()
     for work in profile.ops:
         sources = [flow.source for flow in work.inputs if flow.source in level]
-        alike = {s for s in sources if s in labels and work in labels and s.device == work.device}
-        level[work] = max((level[s] + (s in labels and s not in alike) for s in sources), default=0)
+        alike = {s for s in sources if s in fusable and work in fusable and s.device == work.device}
+        level[work] = max(
+            (level[s] + (s in fusable and s not in alike) for s in sources), default=0
+        )
         for source in alike:
             if level[source] == level[work]:
-                unions.join(labels[work], labels[source])
-    chains = defaultdict(list)
-    for work, label in labels.items():
-        chains[unions.leader(label)].append(work)
-    for chain in chains.values():
+                unions.join(work, source)
+    for chain in unions.groups(fusable):
         large = sum(work.last.nbytes >= LARGE for work in chain)
         if large >= MIN_CLUSTER or len(chain) >= _LONG_CHAIN:
             yield chain

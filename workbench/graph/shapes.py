@@ -76,3 +76,24 @@ def broadcast(a: Shape, b: Shape) -> Shape:
 
 def format_shape(shape: Shape) -> str:
     return "(unknown shape)" if shape is None else str(shape)
+
+
+def ceil_div(count: int, size: int) -> int:
+    """How many parts of `size` it takes to hold `count`."""
+    return -(-count // size)
+
+
+def even_part(count: int, most: int) -> int:
+    """The size that cuts `count` into the fewest parts of at most `most`, as equal as can be.
+
+    >>> even_part(10, 8)
+    5
+    """
+    return ceil_div(count, ceil_div(count, most))
+
+
+def along(axis: int, item: Any) -> tuple[Any, ...]:
+    """The subscript that applies `item` to one axis, which may count from the end."""
+    if axis < 0:
+        return (..., item, *[slice(None)] * (-1 - axis))
+    return (*[slice(None)] * axis, item)

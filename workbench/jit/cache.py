@@ -12,6 +12,7 @@ from workbench.jit.activity import Activity, CompilationActivity, OptimizationRe
 from workbench.passes.lowering import Cluster
 
 MAX_EXECUTABLES = 32
+# A cluster is given up on after so many compilations, unless each has served so many runs.
 _MEGAMORPHIC_COMPILES = 10
 _MEGAMORPHIC_RUNS = 50
 

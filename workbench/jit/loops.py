@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from workbench.graph.dtypes import Array, DType
+from workbench.graph.shapes import ceil_div
+from workbench.ops.reductions import extreme_value
 
 COSTS = {"divide": 4, "sqrt": 6, "fmod": 30, "power": 100, "load": 1, "const": 0} | dict.fromkeys(
     ("exp", "expm1", "log", "log1p", "tanh", "expit", "erf", "sin", "cos"), 20
@@ -35,6 +37,11 @@ class Access(NamedTuple):
     buffer: Buffer
     offset: int
     strides: tuple[int, ...]
+
+    def is_whole(self, shape: tuple[int, ...]) -> bool:
+        """Whether loops of `shape` walk all of the buffer, as it is shaped and laid out."""
+        axes = zip(shape, self.strides, contiguous_strides(shape), strict=True)
+        return shape == self.buffer.shape and all(n == 1 or s == dense for n, s, dense in axes)
 
 
 class Instruction(NamedTuple):
@@ -96,7 +103,9 @@ class Kernel(NamedTuple):
 
     @property
     def blocks(self) -> int:
-        return math.prod(self.outer[:-1]) * -(-self.outer[-1] // self.block) if self.outer else 1
+        return (
+            math.prod(self.outer[:-1]) * ceil_div(self.outer[-1], self.block) if self.outer else 1
+        )
 
     @property
     def work(self) -> int:
@@ -147,3 +156,10 @@ def collapsed(stage: Stage) -> Stage:
 
 def contiguous_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def starting_value(reduction: str, dtype: DType) -> Any:
+    """The value that changes no total: a reduction starts from it."""
+    if reduction in ("maximum", "minimum"):
+        return extreme_value(dtype, largest=reduction == "minimum")
+    return reduction in ("multiply", "bitwise_and")  # 1 for these, and 0 for the others

@@ -9,12 +9,13 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from workbench.graph.shapes import even_part
 from workbench.jit.loops import Access, Buffer, Kernel, Product, Stage, Tile, collapsed
 from workbench.jit.stages import in_pieces
 
 BLOCK_ELEMENTS = 1024
 _MAX_SCRATCH_BYTES = 64 * 1024
-_GROUPS_TRIED = 8
+_GROUPS_TRIED = 8  # for each stage, so that grouping takes linear time
 _FEW_BLOCKS = 32
 _MAX_PREFETCHES = 4
 _LONG_REDUCTION = 1 << 16
@@ -142,7 +143,7 @@ def _blocking(rows: tuple[int, ...], stages: list[Stage]) -> tuple[int, int]:
             # A stage that reduces down columns needs neighbouring columns to fill its vectors.
             columns = any(_reduces_columns(stage, depth) for stage in stages)
             wanted, length = max(BLOCK_ELEMENTS // row, 32 if columns else 1), rows[depth - 1]
-            even = -(-length // -(-length // wanted))
+            even = even_part(length, wanted)
             return depth, min(even + -even % 32 if even > 32 else even, length)
     return 0, 1
 

@@ -10,7 +10,7 @@ as axes that have none. Nodes that nobody turns out to need are removed.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from workbench.errors import UnimplementedError
 from workbench.graph.node import Node
@@ -24,6 +24,8 @@ GRADIENTS: dict[str, Rule] = {}
 
 
 class Forward(NamedTuple):
+    """A node that is being differentiated, as its op's gradient rule sees it."""
+
     node: Node
     inputs: Sequence[Tensor]
     outputs: Sequence[Tensor]
@@ -46,9 +48,9 @@ class Forward(NamedTuple):
     def rank(self, index: int) -> int:
         if (shape := self.inputs[index].shape) is None:
             self.refuse(f"the rank of {self.inputs[index].name!r} is unknown. Give it a shape")
-        return len(shape or ())
+        return len(shape)
 
-    def refuse(self, reason: str) -> None:
+    def refuse(self, reason: str) -> NoReturn:
         name = self.node.name
         raise UnimplementedError(f"{self.node.op} {name!r} has no gradient: {reason}.", node=name)
 

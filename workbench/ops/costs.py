@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from workbench.graph.node import Node, TensorSpec, producer, spec_of
 from workbench.graph.shapes import is_known
-from workbench.ops.arrays.einsum import _all_labels
+from workbench.ops.arrays.einsum import all_labels
 from workbench.ops.registry import OPS
 
 
@@ -101,7 +101,7 @@ def _sparse_product(at: Sizes) -> int:
 
 @flops("Einsum")
 def _contraction(at: Sizes) -> int:
-    *terms, output = _all_labels(at.attrs["equation"], tuple(map(len, at.inputs)))
+    *terms, output = all_labels(at.attrs["equation"], tuple(map(len, at.inputs)))
     sizes: dict[str | int, int] = {}
     for term, shape in zip(terms, at.inputs, strict=True):
         sizes |= {a: n for a, n in zip(term, shape, strict=True) if sizes.get(a, 1) == 1}

@@ -212,7 +212,6 @@ class _Definition:
 
         if self.gradient is None:
             at.refuse("give register_op a gradient=")
-            return []
         try:
             found = self.gradient(dy, *at.inputs, **self._own(at.attrs))
         except Exception as error:

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.graph.dtypes import ANY, INDEX, Array
 from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Dims, Shape, broadcast, compatible, element_count, merge
+from workbench.graph.shapes import Dims, Shape, along, broadcast, compatible, element_count, merge
 from workbench.ops import attrs
 from workbench.ops.backward import Forward, Gradients, gradient, shaped_like, unbroadcast
 from workbench.ops.emit import emit
@@ -245,6 +245,4 @@ def _concat_gradient(at: Forward, dy: Tensor) -> Gradients:
 
 @gradient("Pack")
 def _pack_gradient(at: Forward, dy: Tensor) -> Gradients:
-    axis, every = at.attrs["axis"], (slice(None),)
-    before, after = (every * axis, ()) if axis >= 0 else ((...,), every * (-1 - axis))
-    return [dy[(*before, index, *after)] for index in range(len(at.inputs))]
+    return [dy[along(at.attrs["axis"], index)] for index in range(len(at.inputs))]

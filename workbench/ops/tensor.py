@@ -18,7 +18,10 @@ from workbench.graph.shapes import Shape, element_count, format_shape
 from workbench.ops.rebinding import only_name_is_rebound
 
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {}
-"""From a NumPy function, a ufunc or an `operator` function to what builds its nodes."""
+"""From a NumPy function, a ufunc or an `operator` function to what builds its nodes.
+
+Four keys are words: "ufunc", "out", "augmented" and "identity". See `numpy_layer/ufunc_calls.py`.
+"""
 VIEWS: set[Any] = set()
 """Those whose result may share memory with their first argument."""
 capturing: ContextVar[bool] = ContextVar("capturing", default=False)

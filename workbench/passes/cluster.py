@@ -5,18 +5,18 @@ cannot join it. Neighbours of one level merge. A path that left a cluster can th
 to it, so no merge makes a cycle. Reads and writes of variables cannot join, and keep their order.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from types import MappingProxyType
 
 from workbench.graph.device_names import info_of
 from workbench.graph.dtypes import BOOL, INTEGER, as_dtype
 from workbench.graph.node import Node, edge, predecessors, producer, spec_of
+from workbench.graph.shapes import even_part
+from workbench.graph.unions import Unions
 from workbench.ops.registry import OPS
 from workbench.ops.scoped import is_scoped
 from workbench.passes.lowering import Change, Cluster, Lowering, Nodes, is_boundary
 from workbench.passes.merge import fingerprint
-from workbench.passes.unions import Unions
 from workbench.passes.walks import in_dependency_order, without_dead_nodes
 
 MIN_CLUSTER = 4
@@ -107,6 +107,8 @@ def _obstacle(node: Node, nodes: Nodes, lowering: Lowering) -> str | None:
 
 
 def _groups(nodes: Nodes, fusable: dict[str, str]) -> Iterable[Sequence[Node]]:
+    """`fusable` has each such node's device. Levels are first as early as possible."""
+
     def rise(before: str, after: str) -> bool:
         return before in fusable and fusable[before] != fusable.get(after)
 
@@ -125,16 +127,13 @@ def _groups(nodes: Nodes, fusable: dict[str, str]) -> Iterable[Sequence[Node]]:
             if rise(p, name):
                 pinned.add(p)
 
-    unions = Unions()
+    unions = Unions[str]()
     for name in fusable:
         for p in earlier[name]:
             if fusable.get(p) == fusable[name] and level[p] == level[name]:
                 unions.join(name, p)
-    members = defaultdict(list)
-    for name in fusable:
-        members[unions.leader(name)].append(nodes[name])
-    for group in members.values():
-        size = -(-len(group) // -(-len(group) // MAX_CLUSTER))  # in equal parts
+    for names in unions.groups(fusable):
+        group, size = [nodes[name] for name in names], even_part(len(names), MAX_CLUSTER)
         yield from (group[start : start + size] for start in range(0, len(group), size))
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from workbench.errors import InvalidArgumentError
 from workbench.graph.node import Node
+from workbench.graph.unions import Unions
 from workbench.ops.registry import OPS
-from workbench.passes.unions import Unions
 from workbench.passes.variables import aliases
 
 
@@ -15,7 +15,7 @@ def colocation_groups(graph: Mapping[str, Node]) -> dict[str, list[Node]]:
     Groups come from the whole graph, so a variable's device does not depend on which step runs
     first.
     """
-    unions = Unions()
+    unions = Unions[str]()
     for name, partner in _joins(graph):
         if partner not in graph:
             raise InvalidArgumentError(
@@ -23,11 +23,9 @@ def colocation_groups(graph: Mapping[str, Node]) -> dict[str, list[Node]]:
                 node=name,
             )
         unions.join(name, partner)
-    members: dict[str, list[Node]] = {}
-    for name in filter(unions.__contains__, graph):
-        if graph[name].obstacle is None:
-            members.setdefault(unions.leader(name), []).append(graph[name])
-    return {node.name: group for group in members.values() for node in group}
+    joined = (name for name, node in graph.items() if name in unions and node.obstacle is None)
+    groups = ([graph[name] for name in names] for names in unions.groups(joined))
+    return {node.name: group for group in groups for node in group}
 
 
 def _joins(graph: Mapping[str, Node]) -> Iterator[tuple[str, str]]:

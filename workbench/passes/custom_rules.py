@@ -102,8 +102,9 @@ def apply_custom_rules(nodes: Nodes, lowering: Lowering) -> Nodes:
         return apply
 
     rules = [counted(partial(_apply, rule), rule.name, _reason(rule)) for rule in own]
+    fusing = [counted(_fuse, "fusable=True", _FUSED)] if fused else []
     # Rules come first, since their patterns may name the very ops that fusing takes apart.
-    for group in (rules, [counted(_fuse, "fusable=True", _FUSED)] * fused):
+    for group in (rules, fusing):
         before = None
         while group and nodes is not before:
             before = nodes

@@ -78,6 +78,8 @@ def _local_work_first(nodes: Nodes) -> list[Node]:
 
 
 class _Cutter:
+    """Makes the pairs. A `_Recv` goes before its first reader; `sends` has the other ends."""
+
     def __init__(self, nodes: Nodes, lowering: Lowering) -> None:
         self.nodes, self.lowering = nodes, lowering
         self.sends: dict[str, list[Node]] = {}

@@ -7,6 +7,7 @@ shape-only op follows its input.
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NoReturn
 
 from workbench.errors import InvalidArgumentError
 from workbench.graph.device_names import DeviceInfo, DeviceSpec, parse_device
@@ -146,7 +147,7 @@ class _Placer:
             self._matches[request] = next(able, None)
         return self._matches[request]
 
-    def _refuse(self, node: Node, problem: str) -> DeviceInfo:
+    def _refuse(self, node: Node, problem: str) -> NoReturn:
         is_soft = self.lowering.options.soft_placement
         raise InvalidArgumentError(
             f"{node.op} {node.name!r} cannot run on {node.device}: {problem}. The devices are "

@@ -100,10 +100,10 @@ def rewrite(
             break
         if name not in instead:
             view.nodes[name] = node
-        if node is not (old := nodes[name]) and (
-            node.op == "Const" != old.op or node.outputs != old.outputs
-        ):
-            sharper.add(name)
+        if node is not (old := nodes[name]):
+            became_constant = node.op == "Const" and old.op != "Const"
+            if became_constant or node.outputs != old.outputs:
+                sharper.add(name)
     return without_dead_nodes(view.nodes) if len(lowering.changes) > changes else nodes
 
 

@@ -99,13 +99,12 @@ class _Builder:
             for rank, concat in enumerate(concats)
             if rank != node.attrs.get("_collective", 0)
         }
-        earlier: list[Node] = []
         for position, node in enumerate(group[0]):
             own = node.attrs.get("_collective", 0)
             terms = [copies.get((rank, position), c.name) for rank, c in enumerate(concats)]
             waits = tuple(name for (rank, _), name in copies.items() if rank == own)
-            earlier.append(self._add(node.op, node.device, *terms, after=waits, _in_place=own))
-            self._scatter([instance[position] for instance in group], earlier[-1], concats[own])
+            result = self._add(node.op, node.device, *terms, after=waits, _in_place=own)
+            self._scatter([instance[position] for instance in group], result, concats[own])
         reason = f"{len(group)} independent {first.op} ops can run as one, on a shared buffer."
         self.lowering.changes.append(Change("scoped allocator", self.origins, self.stem, reason))
 

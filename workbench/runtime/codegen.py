@@ -131,6 +131,8 @@ def write_program(
 
 
 class _Writer:
+    """Goes through one device's nodes once, and adds a statement for each to `program`."""
+
     def __init__(self, nodes: Sequence[Node], lowering: Lowering, alone: bool) -> None:
         device = info_of(nodes[0].device)
         self.program = Program(device, f"{device.type.lower()}_{device.number}", alone)

@@ -44,9 +44,13 @@ _SCATTERED = {"ReverseV2", "Real", "Imag"}
 
 @dataclass(eq=False)
 class _Block:
+    """One allocation. `buffer` is renamed each time that a result is written over it."""
+
     buffer: Buffer
     notes: list[tuple[SpanKey, Buffer]] = field(default_factory=list)
+    """The spans that make it, write over it or send it, with what it then holds."""
     last: SpanKey | None = None
+    """The latest span to use it."""
     to_end: bool = False
 
 
@@ -94,6 +98,8 @@ class Ledger:
 
 
 class _Account:
+    """One step, followed on paper."""
+
     def __init__(
         self, ledger: Ledger, fed: Sequence[tuple[Any, Any]], sizes: Mapping[SpanKey, int]
     ) -> None:
@@ -165,7 +171,9 @@ class _Account:
         if op.result == "view" and self._is_view(node, specs[0]):
             return [self._block(inputs[0])] * len(node.outputs)
         if op.takes_out:  # NumPy gives a result the order that its inputs share
-            whole = [t for t, s in zip(inputs, specs, strict=True) if s.shape == node.outputs[0][1]]
+            whole = [
+                t for t, s in zip(inputs, specs, strict=True) if s.shape == node.outputs[0].shape
+            ]
             if {self.layouts.get(t) for t in ([reused] if reused else whole)} == {"permuted"}:
                 self.layouts[node.name] = "permuted"
         if reused is None:

@@ -156,6 +156,8 @@ class Partition:
 
 
 class Plan:
+    """A partition for each device that has work, and what passes between them."""
+
     def __init__(self, nodes: Nodes, lowering: Lowering, resources: Resources, edits: int) -> None:
         self.edits = edits
         """The graph's edit count that this plan is good for."""

@@ -63,6 +63,8 @@ class GpuKernel(NamedTuple):
 
 
 class Step:
+    """What the partitions share in one run. Generated code knows it as `step`."""
+
     def __init__(
         self,
         transfers: Mapping[int, Transfer],

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from workbench._seam import reach
 from workbench.errors import InvalidArgumentError
 from workbench.graph.node import producer
+from workbench.graph.unions import Unions
 from workbench.trace.changes import Rename, RunChange, changes_between, listed, renaming
 from workbench.trace.noise import FEWEST_STEPS, Band, Verdict, band_of, judge
 from workbench.trace.runs import PastRun, Work
@@ -106,7 +107,7 @@ def compare(a: Trace | PastRun, b: Trace | PastRun) -> Comparison:
     rows = [*_rows(first, second, rename, enough)]
     rows.sort(key=lambda row: (row.verdict == "within noise", -abs(row.change_ns)))
     changes = tuple(_with_costs(changes_between(first, second, rename), rows, second))
-    verdict = judge(Band(*before[-3:]), Band(*after[-3:])) if enough else "too few steps"
+    verdict = judge(_band(before), _band(after)) if enough else "too few steps"
     notes = [*_caveats(first, second, before, after)]
     if verdict in _DIFFERENT and "predicted" not in (before.timing, after.timing):
         has_graphs = first.graph is not None and second.graph is not None
@@ -133,6 +134,10 @@ def _side(run: PastRun, which: str) -> StepTime:
     label = f"the {which} trace" if run.number is None else f"run {run.number}"
     steps = len(run._step_times)
     return StepTime(label, steps, run._spans[0].cold, run._timing, *band_of(run._step_times, steps))
+
+
+def _band(side: StepTime) -> Band:
+    return Band(side.low_ns, side.median_ns, side.high_ns)
 
 
 def _is_enough(side: StepTime) -> bool:
@@ -173,22 +178,11 @@ def _rows(a: PastRun, b: PastRun, rename: Rename, enough: bool) -> Iterator[Diff
 
 def _groups(work: list[Work]) -> Iterable[list[int]]:
     """The indices of work of one kind that shares a node, directly or through other work."""
-    leaders = list(range(len(work)))
-
-    def leader(index: int) -> int:
-        while leaders[index] != index:
-            leaders[index] = leaders[leaders[index]]
-            index = leaders[index]
-        return index
-
-    first_with: dict[tuple[str, str, str], int] = {}
+    unions, first_with = Unions[int](), dict[tuple[str, str, str], int]()
     for index, (kind, nodes, name, _) in enumerate(work):
         for node in nodes or [""]:
-            leaders[leader(index)] = leader(first_with.setdefault((kind, node, name), index))
-    groups: defaultdict[int, list[int]] = defaultdict(list)
-    for index in range(len(work)):
-        groups[leader(index)].append(index)
-    return groups.values()
+            unions.join(index, first_with.setdefault((kind, node, name), index))
+    return unions.groups(range(len(work)))
 
 
 def _with_costs(

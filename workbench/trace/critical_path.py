@@ -16,7 +16,7 @@ from workbench.graph.device_names import DeviceInfo
 from workbench.graph.node import Node, producer, tensor_name
 from workbench.trace.grouping import graph_of, where
 from workbench.trace.span import Span
-from workbench.trace.summary import html_table, shortened, text_table
+from workbench.trace.tables import html_table, shortened, text_table
 from workbench.trace.units import format_ns
 
 if TYPE_CHECKING:

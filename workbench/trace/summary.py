@@ -1,7 +1,6 @@
 """A trace as a table: where its time went."""
 
 import csv
-import html
 import io
 import os
 from collections.abc import Hashable, Iterable, Sequence
@@ -14,13 +13,13 @@ from workbench.errors import InvalidArgumentError, UnavailableError
 from workbench.trace.grouping import By, Namer, namer, where
 from workbench.trace.nesting import self_times
 from workbench.trace.span import Span, Timing
+from workbench.trace.tables import html_table, shortened, text_table
 from workbench.trace.units import format_bytes, format_ns
 
 if TYPE_CHECKING:
     from workbench.trace.trace import Trace
 
 _ROWS_SHOWN = 30
-_LONGEST_NAME = 48  # a CUDA kernel's can have thousands of characters
 _FORMULA_MARKS = ("=", "+", "-", "@")
 _NO_WORK = ("wait", "annotation")
 _likeness = attrgetter("name", "kind", "device", "nodes", "cold", "timing", "op", "direction")
@@ -140,29 +139,6 @@ class Summary(tuple[Row, ...]):
 
     def _remainder(self) -> list[str]:
         return [f"... and {len(self) - _ROWS_SHOWN} more rows"] if len(self) > _ROWS_SHOWN else []
-
-
-def shortened(name: str) -> str:
-    return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…"
-
-
-def text_table(table: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
-
-
-def html_table(table: Sequence[Sequence[str]]) -> str:
-    """The classes keep MathJax from reading a name with dollar signs as a formula."""
-
-    def line(tag: str, cells: Sequence[str]) -> str:
-        name, *figures = map(html.escape, cells)
-        first = f'<{tag} style="text-align: left; white-space: pre-wrap">{name}</{tag}>'
-        rest = "".join(f'<{tag} style="white-space: nowrap">{x}</{tag}>' for x in figures)
-        return f"<tr>{first}{rest}</tr>"
-
-    body = "".join(line("td", cells) for cells in table[1:])
-    head = f"<thead>{line('th', table[0])}</thead>"
-    return f'<table class="tex2jax_ignore mathjax_ignore">{head}<tbody>{body}</tbody></table>'
 
 
 def _rate_text(rate: float | None) -> str:

@@ -4,7 +4,7 @@ from html import escape
 
 from workbench.trace.changes import RunChange
 from workbench.trace.comparison import Comparison, Difference
-from workbench.trace.summary import html_table, shortened, text_table
+from workbench.trace.tables import html_table, shortened, text_table
 from workbench.trace.units import format_bytes, format_ns
 from workbench.views._document import Document
 

@@ -13,7 +13,7 @@ from workbench.runtime.roofline import (
     points_of,
     with_ceilings,
 )
-from workbench.trace.summary import shortened
+from workbench.trace.tables import shortened
 from workbench.trace.trace import Trace
 from workbench.views._document import Document, colour_of, describe_device, document, short_name
 from workbench.views._plots import GREY, plain_figure, plain_layout, plotly_output

@@ -10,7 +10,7 @@ import numpy as np
 from workbench.jit.cuda.fusion import CudaProgram
 from workbench.jit.cuda.layout import PACK_BYTES
 from workbench.jit.cuda.render import OPTIONS, Launch, render
-from workbench.jit.loops import Access, Product, contiguous_strides
+from workbench.jit.loops import Access, Product
 
 
 class Executable:
@@ -22,12 +22,6 @@ class Executable:
         self.outputs = [(buffer.shape, buffer.dtype) for buffer in program.outputs]
         self.temporaries = [(b.shape, b.dtype) for b in rendered.arrays if b.kind == "temporary"]
         self.workspace = sum(b.nbytes for b in rendered.arrays if b.kind == "temporary")
-        self.obstacle: str | None = None
-        """Why its launches cannot be captured in a CUDA graph, if they cannot."""
-        if rendered.may_doubt:
-            self.obstacle = "it divides integers, and the host has to check for a division by zero"
-        elif any(isinstance(step, Product) for step in rendered.steps):
-            self.obstacle = "it calls cuBLAS, which CuPy cannot capture"
 
         # CuPy compiles when the first function is asked for, and keeps the cubin on disk.
         self._module = xp.RawModule(code=rendered.source, options=OPTIONS)
@@ -75,8 +69,7 @@ class Executable:
         """A function from a launch's arrays to one matrix among them."""
         buffer, offset, strides = access
         slot, as_strided = self._slots[buffer], self._xp.lib.stride_tricks.as_strided
-        whole = zip(shape, strides, contiguous_strides(shape), strict=True)
-        if shape == buffer.shape and all(n == 1 or s == c for n, s, c in whole):
+        if access.is_whole(shape):
             if buffer.kind == "temporary":  # whose array may have another temporary's shape
                 return lambda arrays: arrays[slot].reshape(shape)
             return itemgetter(slot)

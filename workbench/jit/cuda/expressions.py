@@ -11,7 +11,6 @@ import numpy as np
 
 from workbench.graph.dtypes import DType
 from workbench.jit.loops import Instruction
-from workbench.ops.reductions import extreme_value
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 _ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
@@ -52,12 +51,6 @@ def literal(value: Any, dtype: DType) -> str:
     bits = number.view(f"u{dtype.itemsize}")
     reader = "__int_as_float" if dtype.itemsize == 4 else "__longlong_as_double"
     return f"{reader}({bits:#x} /* {number} */)"
-
-
-def identity(reduction: str, dtype: DType) -> str:
-    if reduction in ("maximum", "minimum"):
-        return literal(extreme_value(dtype, largest=reduction == "minimum"), dtype)
-    return literal(reduction in ("multiply", "bitwise_and"), dtype)
 
 
 def may_doubt(instruction: Instruction, body: Sequence[Instruction]) -> bool:

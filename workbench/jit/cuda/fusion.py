@@ -19,7 +19,7 @@ _ROW_PIECE = 8192  # elements, for a team of up to 1,024 threads
 _DOWNWARD_PIECE = 512  # for a team of 32, since 32 neighbouring rows share its block
 _MAX_STAGES = 16
 _MAX_ACCESSES = 64
-_GROUPS_TRIED = 8
+_GROUPS_TRIED = 8  # for each stage, so that grouping takes linear time
 
 
 class Fused(NamedTuple):

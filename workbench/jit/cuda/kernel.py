@@ -7,10 +7,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from workbench.jit.cuda import expressions
-from workbench.jit.cuda.expressions import c_type, expression, identity, literal, may_doubt
+from workbench.jit.cuda.expressions import c_type, expression, literal, may_doubt
 from workbench.jit.cuda.fusion import Fused
 from workbench.jit.cuda.layout import Layout, Sweep, is_aligned, sweeps, varies
-from workbench.jit.loops import Access, Buffer, Stage
+from workbench.jit.loops import Access, Buffer, Stage, starting_value
 
 
 def kernel_body(
@@ -70,7 +70,8 @@ class _Writer:
         for stage in reductions:
             dtype = stage.store.buffer.dtype
             total = self.scalars[stage.store] = self._name("total")
-            self._line(f"{c_type(dtype)} {total} = {identity(stage.reduction, dtype)};")
+            start = literal(starting_value(stage.reduction, dtype), dtype)
+            self._line(f"{c_type(dtype)} {total} = {start};")
         self._walk(sweep.stages)
         for stage in reductions:
             self._reduce_over_team(stage)

@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
+from workbench.graph.shapes import ceil_div
 from workbench.jit.cuda.fusion import BUSY_THREADS, Fused
 from workbench.jit.loops import Access, Buffer, Stage
 
@@ -67,25 +68,25 @@ def is_aligned(access: Access, width: int) -> bool:
 
 def lay_out(kernel: Fused) -> Layout:
     rows, width = math.prod(kernel.rows), _width(kernel)
-    packs, words = -(-math.prod(kernel.columns) // width), _live_words(kernel, width)
+    packs, words = ceil_div(math.prod(kernel.columns), width), _live_words(kernel, width)
     most_turns = min(_MAX_HELD_WORDS // max(words, 1), _MAX_HELD_TURNS)
     if not any(stage.reduced for stage in kernel.stages):
         turns = max(min(4 // width, most_turns, packs // BUSY_THREADS), 1)
         block = min(_BLOCK, max(_power_of_two(packs), WARP))
-        blocks = -(-packs // (turns * block))
+        blocks = ceil_div(packs, turns * block)
         return Layout(width, blocks * block, 1, turns, turns > 1, block, blocks)
 
     spacing = min(_power_of_two(kernel.rows[-1]), WARP) if kernel.is_downward else 1
     itemsize = max(4, *(access.buffer.dtype.itemsize for access in kernel.accesses))
     wanted_turns = max(min(_BYTES_PER_THREAD // (width * itemsize), most_turns), 1)
-    team = max(-(-packs // wanted_turns), BUSY_THREADS // rows, WARP // spacing)
+    team = max(ceil_div(packs, wanted_turns), BUSY_THREADS // rows, WARP // spacing)
     if kernel.is_downward and rows >= BUSY_THREADS:
-        team = -(-packs // 256)  # only so that no running sum gets long
+        team = ceil_div(packs, 256)  # only so that no running sum gets long
     team = min(_power_of_two(min(team, packs)), _MAX_BLOCK // spacing)
-    turns, threads = -(-packs // team), -(-rows // spacing) * spacing * team
+    turns, threads = ceil_div(packs, team), ceil_div(rows, spacing) * spacing * team
     block = max(min(_BLOCK, _power_of_two(threads)), team * spacing, WARP)
     holds_row = turns <= max(most_turns, 1)
-    return Layout(width, team, spacing, turns, holds_row, block, -(-threads // block))
+    return Layout(width, team, spacing, turns, holds_row, block, ceil_div(threads, block))
 
 
 def _width(kernel: Fused) -> int:
@@ -111,7 +112,7 @@ def _live_words(kernel: Fused, width: int) -> int:
     stores, words = {stage.store for stage in kernel.stages}, Counter[int]()
     for access, numbers in spans.items():
         for number in range(numbers[0] + (access in stores), numbers[-1] + 1):
-            words[number] += width * -(-access.buffer.dtype.itemsize // 4)
+            words[number] += width * ceil_div(access.buffer.dtype.itemsize, 4)
     return max(words.values(), default=0)
 
 

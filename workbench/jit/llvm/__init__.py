@@ -1,1 +1,9 @@
-"""The loop form as vector code for this CPU, through LLVM."""
+"""The CPU back end: the loop form as vector code, through LLVM. From the top down:
+
+executable     runs a program: its compiled entry points, and BLAS between them
+render         writes the module, and shares large loops out to the threads of `pool`
+stage          writes one loop nest, and chooses the loop to vectorise
+instructions   writes its arithmetic, with exp and its kin from `functions` and `polynomials`
+ir             is the text of LLVM IR, behind Python's operators
+machine        has LLVM turn that text into machine code
+"""

@@ -12,7 +12,7 @@ from workbench.graph.dtypes import Array
 from workbench.jit.llvm.machine import MachineCode, vector_bytes
 from workbench.jit.llvm.pool import start_pool
 from workbench.jit.llvm.render import Entry, Rendered, render
-from workbench.jit.loops import Access, Product, Program, contiguous_strides
+from workbench.jit.loops import Access, Product, Program
 
 _BRIEF_WORK = 1 << 16  # handing over the GIL would cost more than such a call takes
 _HOLDING_GIL = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object)
@@ -57,8 +57,7 @@ def _finder(rendered: Rendered, access: Access, shape: tuple[int, ...]) -> Calla
     buffer, offset, strides = access
     size, start = buffer.dtype.itemsize, rendered.offsets.get(buffer)
     slot = rendered.arrays.index(buffer) if start is None else -1
-    whole = zip(shape, strides, contiguous_strides(shape), strict=True)
-    if start is None and shape == buffer.shape and all(n == 1 or s == c for n, s, c in whole):
+    if start is None and access.is_whole(shape):
         return itemgetter(slot)
     first, in_bytes = (start or 0) + offset * size, [stride * size for stride in strides]
     return lambda arrays: np.ndarray(shape, buffer.dtype, arrays[slot], first, in_bytes)

@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from workbench.graph.shapes import ceil_div
 from workbench.jit.arena import pack
 from workbench.jit.llvm.functions import FUNCTIONS
 from workbench.jit.llvm.ir import Function, Module
@@ -102,7 +103,7 @@ class _Renderer:
         self._blocks(function, kernel, "%first", "%last")
         function.do("ret void")
         threads = min(self.threads, kernel.blocks, 1 + kernel.work // PARALLEL_WORK)
-        chunk = -(-kernel.blocks // (threads * _CHUNKS_PER_THREAD))
+        chunk = ceil_div(kernel.blocks, threads * _CHUNKS_PER_THREAD)
         sizes = (f"i64 {size}" for size in (kernel.blocks, chunk, threads - 1))
         caller.call("workbench_parallel_for", "void", f"ptr @{name}", "ptr %frame", *sizes)
 
@@ -144,7 +145,7 @@ def _first_rows(function: Function, kernel: Kernel, number: Any) -> list[Any]:
         return [0] * len(kernel.outer)
     *leading, length = kernel.outer
     rows: list[Any] = []
-    for turns in [-(-length // kernel.block), *reversed(leading)][:-1]:
+    for turns in [ceil_div(length, kernel.block), *reversed(leading)][:-1]:
         rows.insert(0, function.value(f"urem i64 {number}, {turns}"))
         number = function.value(f"udiv i64 {number}, {turns}")
     rows.insert(0, number)

@@ -14,8 +14,7 @@ import numpy as np
 from workbench.graph.dtypes import DType
 from workbench.jit.llvm.instructions import apply, cast
 from workbench.jit.llvm.ir import Function, Module, Vector, scalar_type
-from workbench.jit.loops import Access, Stage
-from workbench.ops.reductions import extreme_value
+from workbench.jit.loops import Access, Stage, starting_value
 
 _BYTE = np.dtype(np.uint8)
 _MAX_SHUFFLED_STRIDE = 4
@@ -72,7 +71,7 @@ class _Writer:
             registers = 1 if strided else 4 if stage.cost < 64 else 2
             self.lanes = min(register * registers, 64, stage.dims[self.axis])
             if self.axis >= len(stage.kept):
-                self.lanes = 1 << self.lanes.bit_length() - 1
+                self.lanes = 1 << (self.lanes.bit_length() - 1)  # they are combined by halves
 
     def kept_loops(self, indices: list[Any]) -> None:
         axis, stage = len(indices), self.stage
@@ -144,12 +143,8 @@ class _Writer:
         return total
 
     def _identity(self, dtype: DType) -> Vector:
-        op = self.stage.reduction
-        if op in ("maximum", "minimum"):
-            return self.function.constant(
-                extreme_value(dtype, largest=op == "minimum"), dtype, self.lanes
-            )
-        return self.function.constant(op in ("multiply", "bitwise_and"), dtype, self.lanes)
+        start = starting_value(self.stage.reduction, dtype)
+        return self.function.constant(start, dtype, self.lanes)
 
     def _without_repeats(self, value: Vector, index: Any, start: Any) -> Vector:
         """A vector that was moved back begins with elements that have been counted."""

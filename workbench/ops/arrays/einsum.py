@@ -56,7 +56,8 @@ def _labels(term: str, rank: int) -> Labels:
 
 
 @functools.lru_cache(maxsize=256)
-def _all_labels(equation: str, ranks: tuple[int, ...]) -> tuple[Labels, ...]:
+def all_labels(equation: str, ranks: tuple[int, ...]) -> tuple[Labels, ...]:
+    """Those of each input, then the output's."""
     *terms, output = _terms(equation)
     spare = max(rank - len(_letters(term)) for term, rank in zip(terms, ranks, strict=True))
     inputs = [_labels(term, rank) for term, rank in zip(terms, ranks, strict=True)]
@@ -66,7 +67,7 @@ def _all_labels(equation: str, ranks: tuple[int, ...]) -> tuple[Labels, ...]:
 
 
 def _result_shape(equation: str, shapes: Sequence[Dims]) -> Dims:
-    *inputs, output = _all_labels(equation, tuple(map(len, shapes)))
+    *inputs, output = all_labels(equation, tuple(map(len, shapes)))
     found: dict[str | int, int | None] = {}
     for labels, shape in zip(inputs, shapes, strict=True):
         for label, size in zip(labels, shape, strict=True):
@@ -132,7 +133,7 @@ def _product(xp: Any, a: Any, left: Labels, b: Any, right: Labels, output: Label
 
 def _einsum(at: Binding, *inputs: Any) -> Any:
     xp = at.xp
-    *labels, output = _all_labels(at.attrs["equation"], tuple(x.ndim for x in inputs))
+    *labels, output = all_labels(at.attrs["equation"], tuple(x.ndim for x in inputs))
     distinct = list(dict.fromkeys(output))
     if len(inputs) == 1:
         y = _ordered(*_simplified(xp, inputs[0], labels[0], output), distinct).copy()

@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.graph.dtypes import ANY, FLOAT, INDEX, NUMBER, REAL, as_dtype
 from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import compatible
+from workbench.graph.shapes import along, compatible
 from workbench.ops import attrs
 from workbench.ops.arrays.checked import define_checked
 from workbench.ops.arrays.sizes import numbered
@@ -25,13 +25,6 @@ def _checked_axes(site: Site, index: int) -> list[int]:
     if shape is None or axes is None:
         return []
     return [site.axis(axis, len(shape)) for axis in _listed(axes)]
-
-
-def along(axis: int, item: Any) -> tuple[Any, ...]:
-    """The subscript that applies `item` to one axis, which may count from the end."""
-    if axis < 0:
-        return (..., item, *[slice(None)] * (-1 - axis))
-    return (*[slice(None)] * axis, item)
 
 
 def _infer_scan(site: Site) -> TensorSpec:

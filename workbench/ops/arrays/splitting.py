@@ -4,10 +4,9 @@ from typing import Any
 
 from workbench.graph.dtypes import ANY, INDEX, as_dtype
 from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import compatible, merge
+from workbench.graph.shapes import along, compatible, merge
 from workbench.ops import attrs
 from workbench.ops.arrays.checked import define_checked
-from workbench.ops.arrays.sequences import along
 from workbench.ops.backward import Forward, Gradients, gradient, shaped_like
 from workbench.ops.emit import emit
 from workbench.ops.registry import Binding, Site

@@ -13,7 +13,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from workbench.graph.shapes import Dims
+from workbench.graph.shapes import Dims, ceil_div
 from workbench.ops.nn.formats import channels_last
 
 BLOCK_ELEMENTS = 1 << 20  # the most that is copied out of the windows at a time
@@ -75,7 +75,7 @@ def slide(attrs: Mapping[str, Any], axis: int, length: int, taps: int) -> Slide:
     stride, dilation = per_axis(attrs, "strides")[axis], per_axis(attrs, "dilations")[axis]
     way = Slide(length, taps, stride, dilation, *explicit_paddings(attrs)[axis])
     if attrs["padding"] == "SAME":  # a stop at every stride, with any odd padding at the end
-        missing = max((-(-length // stride) - 1) * stride + way.reach - length, 0)
+        missing = max((ceil_div(length, stride) - 1) * stride + way.reach - length, 0)
         return way._replace(before=missing // 2, after=missing - missing // 2)
     if way.reach > way.padded:
         raise ValueError(

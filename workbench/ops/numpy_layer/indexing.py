@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import InvalidArgumentError, UnimplementedError
-from workbench.graph.shapes import compatible
+from workbench.graph.shapes import along, compatible
 from workbench.ops.emit import emit
 from workbench.ops.numpy_layer.translation import (
-    along,
     array_like,
     axes_of,
     known_shape,

@@ -8,9 +8,9 @@ import numpy as np
 
 from workbench.errors import InvalidArgumentError
 from workbench.graph.dtypes import COMPLEX, INEXACT, DType, as_dtype
+from workbench.graph.shapes import along
 from workbench.ops.emit import emit
 from workbench.ops.numpy_layer.translation import (
-    along,
     array_like,
     axes_of,
     length,

@@ -10,11 +10,10 @@ import numpy as np
 from workbench.errors import InvalidArgumentError
 from workbench.graph.dtypes import COMPLEX
 from workbench.graph.node import producer
-from workbench.graph.shapes import broadcast
+from workbench.graph.shapes import along, broadcast
 from workbench.ops.emit import emit
 from workbench.ops.numpy_layer.translation import (
     Builder,
-    along,
     array_like,
     axes_of,
     known_shape,

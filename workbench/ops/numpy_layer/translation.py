@@ -89,8 +89,3 @@ def known_shape(x: Any, function: Any) -> tuple[int, ...]:
     if not is_known(x.shape):
         raise limited(function, f"needs to know the whole shape of {x!r}")
     return tuple(x.shape)
-
-
-def along(axis: int, item: Any) -> tuple[Any, ...]:
-    """A subscript that applies `item` to one axis."""
-    return (*[slice(None)] * axis, item)
