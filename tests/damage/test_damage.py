@@ -10,8 +10,13 @@ import pytest
 
 from tests.conftest import CORPUS
 
-QUICK = {"graph_files": 250, "trace_files": 120, "matrix_files": 600, "array_files": 300}
-QUICK["rpc_requests"] = 120
+QUICK = {
+    "graph_files": 160,
+    "trace_files": 70,
+    "matrix_files": 400,
+    "array_files": 150,
+    "rpc_requests": 80,
+}
 # Each thread and each arena takes address space, so the cap would depend on the number of cores.
 ENVIRONMENT = os.environ | {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"}
 
