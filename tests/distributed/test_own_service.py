@@ -39,7 +39,7 @@ def step(**array):
 
 
 def setting(name, dtype, size):
-    value = {"dtype": dtype, "shape": [size], "content": np.ones(size, dtype).tobytes()}
+    value = wire.ExactArray(dtype=dtype, shape=[size], content=np.ones(size, dtype).tobytes())
     return "SetVariables", wire.SessionRequest(variables={name: value})
 
 
