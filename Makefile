@@ -1,10 +1,13 @@
 # Each target sets up what it needs, from locked versions. See docs/development.md.
 
 PYTHON ?= python3
+OLDEST_PYTHON ?= 3.11
+NEWEST_PYTHON ?= 3.15
 VENV ?= .venv
 BIN := $(VENV)/bin
 NPM := npm --prefix extension
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header $(LOCK_ARGS)
+INSTALL_UNLOCKED := SKIP_JUPYTER_BUILDER=1 $(BIN)/uv pip install --editable '.[cluster]' --group dev
 
 PACKAGES := $(VENV)/.installed
 PEERS := $(VENV)/.peers-installed
@@ -13,7 +16,7 @@ NODE_PACKAGES := extension/node_modules/.package-lock.json
 VIEWS := workbench/static/views.js
 LAB_EXTENSION := share/jupyter/labextensions/dataflow-workbench
 
-.PHONY: lab test check bench docs wheel lock wire setup peers
+.PHONY: lab test test-oldest test-newest check bench docs wheel lock wire setup peers
 .DELETE_ON_ERROR:
 
 lab: setup
@@ -22,6 +25,19 @@ lab: setup
 test: setup $(NVRTC)
 	$(NPM) test
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
+
+# Only our own dependencies are held at their floors. The test tools have none.
+test-oldest: setup
+	$(BIN)/uv venv --quiet --clear --python $(OLDEST_PYTHON) $(VENV)/oldest
+	$(BIN)/uv pip compile --quiet --python $(VENV)/oldest --resolution lowest-direct --no-deps \
+		pyproject.toml --extra cluster --output-file $(VENV)/oldest/floors.txt
+	$(INSTALL_UNLOCKED) --python $(VENV)/oldest --constraints $(VENV)/oldest/floors.txt
+	$(VENV)/oldest/bin/python -m pytest $(PYTEST_ARGS)
+
+test-newest: setup
+	$(BIN)/uv venv --quiet --clear --python $(NEWEST_PYTHON) $(VENV)/newest
+	$(INSTALL_UNLOCKED) --python $(VENV)/newest
+	$(VENV)/newest/bin/python -m pytest $(PYTEST_ARGS)
 
 check: setup
 	$(BIN)/ruff check .
