@@ -27,7 +27,16 @@ from workbench.examples.mlp import mlp_training
 
 ROOT = Path(__file__).parents[1]
 # These import Jupyter or Dask, and none of their tests is marked `gpu`.
-_LEFT_OUT = ("browser", "distributed", "server", "widgets", "test_notebooks.py")
+_LEFT_OUT = (
+    "browser",
+    "distributed",
+    "endurance",
+    "server",
+    "support",
+    "widgets",
+    "test_docs.py",
+    "test_notebooks.py",
+)
 _TRACED_STEPS = 10
 
 
