@@ -5,6 +5,7 @@ import linecache
 import traceback
 import weakref
 
+import IPython
 import pytest
 from IPython.core.error import UsageError
 from IPython.utils.capture import capture_output
@@ -178,6 +179,13 @@ def test_cells_with_ids_own_their_nodes_whatever_they_say(book):
     assert book.names == "x x_1"
     book.graph("y = wb.constant(1)", "a")
     assert book.names == "y x_1"
+
+
+@pytest.mark.skipif(IPython.version_info < (9, 16), reason="this IPython hides deleted cells")
+def test_a_cell_takes_the_place_of_a_deleted_one(book):
+    book.graph(X, "a")
+    book.graph(X, "b")
+    book.graph("y = wb.constant(1)", "a")
     book.graph(X, "pasted", cell_meta={"deletedCells": ["b"]})
     assert book.names == "y x"
 
