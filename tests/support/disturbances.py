@@ -101,11 +101,17 @@ class Counters:
 
 @contextmanager
 def interrupt_at_call(number, within=("",)):
-    """Python looks for signals as a function starts, and after a call into C."""
+    """Python looks for signals as a function starts, and after a call into C.
+
+    Not so after the call that enters a `with`, which only 3.14 and newer report. (3.14 does look
+    there, by a fault that docs/limits.md lists.)
+    """
     calls = 0
 
-    def count(frame, event, _):
+    def count(frame, event, function):
         nonlocal calls
+        if sys.version_info >= (3, 14) and event == "c_return" and function.__name__ == "__enter__":
+            return
         file = frame.f_code.co_filename
         is_ours = __file__ in (file, frame.f_back and frame.f_back.f_code.co_filename)
         calls += event in ("call", "c_return") and not is_ours and file.endswith(within)
