@@ -20,11 +20,11 @@ def server():
 @pytest.fixture(scope="session")
 def cluster():
     """The same over two worker processes. It has `target`, `server`, `backend` and `dask`."""
-    from workbench.distributed.local_dask import start_dask
+    from workbench.distributed.local_dask import LocalDask
     from workbench.distributed.server import Server
     from workbench.distributed.tasks.backend import DaskBackend
 
-    with start_dask(2) as dask:
+    with LocalDask(2) as dask:
         backend = DaskBackend(dask.client, gpus=0)
         with Server(backend) as running:
             yield SimpleNamespace(target=running.target, server=running, backend=backend, dask=dask)

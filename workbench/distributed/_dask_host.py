@@ -13,7 +13,9 @@ import threading
 from typing import Any
 
 import dask
-from distributed import LocalCluster, Security
+from distributed import LocalCluster
+
+from workbench.distributed._dask_security import LocalSecurity
 
 _LOOPBACK = "127.0.0.1"
 
@@ -49,7 +51,7 @@ def main(tasks: int, scratch: str) -> None:
     parent = os.getppid()
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what anybody prints goes to the log
-    security = Security.temporary()
+    security = LocalSecurity.temporary()
     with (
         dask.config.set(_config(tasks)),
         dask.config.set({"temporary-directory": scratch}),

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from workbench._seam import reach
 from workbench.devices.discovery import check_count
 from workbench.distributed.backend import SessionOptions
-from workbench.distributed.local_dask import require_dask, start_dask
+from workbench.distributed.local_dask import LocalDask, require_dask
 from workbench.distributed.server import Server
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, UnavailableError
 from workbench.graph.device_names import DeviceInfo
@@ -156,7 +156,7 @@ class Parts:
         self.closed = threading.Event()
         self._lock, self._process = threading.Lock(), os.getpid()
         with ExitStack() as stack:  # a failure or an interrupt leaves nothing running
-            self.dask = dask = stack.enter_context(start_dask(tasks)) if client is None else None
+            self.dask = dask = stack.enter_context(LocalDask(tasks)) if client is None else None
             self.client = dask.client if dask else client
             from workbench.distributed.tasks.backend import DaskBackend  # Dask is an extra
 

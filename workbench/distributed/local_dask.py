@@ -22,7 +22,6 @@ from workbench.errors import FailedPreconditionError, UnavailableError
 
 MOST_TASKS = 64
 _SECONDS_TO_END = 5
-_MOST_STARTS = 5
 _HOST = "workbench.distributed._dask_host"
 
 
@@ -83,7 +82,9 @@ class LocalDask:
         self.close()
 
     def _connect(self) -> Any:
-        from distributed import Client, Security  # slow, so it overlaps with the host's start
+        from distributed import Client  # slow, so it overlaps with the host's start
+
+        from workbench.distributed._dask_security import LocalSecurity
 
         assert self._host.stdout is not None
         if not (line := self._host.stdout.readline()):
@@ -91,7 +92,7 @@ class LocalDask:
             said = self._log.read().decode(errors="replace").strip().splitlines()[-5:]
             raise UnavailableError("\n".join(["The local Dask cluster did not start.", *said]))
         access = json.loads(line)
-        security = Security(
+        security = LocalSecurity(
             require_encryption=True,
             tls_ca_file=access["cert"],
             tls_client_cert=access["cert"],
@@ -119,24 +120,6 @@ class LocalDask:
         while any(map(_is_alive, workers)) and time.monotonic() < deadline:
             time.sleep(0.01)
         shutil.rmtree(self._scratch, ignore_errors=True)
-
-
-def start_dask(tasks: int) -> LocalDask:
-    """One that has all of its workers.
-
-    Dask's scheduler sometimes drops a worker just after it has joined. Its process lives on, so
-    it is never replaced, and nothing is logged.
-    """
-    for _ in range(_MOST_STARTS):
-        with contextlib.ExitStack() as stack:
-            dask = stack.enter_context(LocalDask(tasks))
-            if (joined := len(dask.client.nthreads())) == tasks:
-                stack.pop_all()
-                return dask
-    raise UnavailableError(
-        f"The local Dask cluster lost workers in each of {_MOST_STARTS} starts, and last had "
-        f"{joined} of {tasks}. Try fewer tasks, or give wb.Cluster a Dask client of your own."
-    )
 
 
 def _is_alive(process: psutil.Process) -> bool:

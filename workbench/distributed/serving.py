@@ -10,7 +10,7 @@ from workbench.distributed.access import Tls, listening_address
 from workbench.distributed.backend import Backend, SessionOptions
 from workbench.distributed.limits import Limits
 from workbench.distributed.local import LocalBackend
-from workbench.distributed.local_dask import require_dask, start_dask
+from workbench.distributed.local_dask import LocalDask, require_dask
 from workbench.distributed.server import Server
 from workbench.errors import InvalidArgumentError, UnavailableError
 
@@ -48,7 +48,7 @@ def serve(
             from workbench.distributed.tasks.backend import DaskBackend
 
             if scheduler is None:
-                dask = stack.enter_context(start_dask(tasks))
+                dask = stack.enter_context(LocalDask(tasks))
                 backend = DaskBackend(
                     dask.client, gpus=gpus, emulate=emulate, has_died=dask.has_died
                 )

@@ -1,0 +1,43 @@
+"""Dask's TLS credentials, with connections that fail one at a time.
+
+OpenSSL keeps one queue of errors for each thread, and Python does not empty it before a read
+(https://github.com/python/cpython/issues/148594). With a recent OpenSSL, using a connection whose
+peer has gone leaves "broken pipe" there, and the event loop's other connections then report it as
+their own. The scheduler would drop healthy workers, and one dead task would cut off the rest.
+"""
+
+import ssl
+from contextlib import suppress
+from typing import Any
+
+from distributed import Security
+
+_SPARE_CONTEXT = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _empty_error_queue() -> None:
+    """Python has no call for this, but does it whenever it refuses a list of ciphers."""
+    with suppress(ssl.SSLError):
+        _SPARE_CONTEXT.set_ciphers("no such cipher")
+
+
+class _TidySocket(ssl.SSLSocket):
+    def close(self) -> None:
+        super().close()
+        _empty_error_queue()  # the event loop closes a socket as soon as it fails
+
+
+class LocalSecurity(Security):  # type: ignore[misc]
+    """It is pickled for each worker, so their connections are covered too."""
+
+    def get_connection_args(self, role: str) -> dict[str, Any]:
+        return _with_tidy_sockets(super().get_connection_args(role))
+
+    def get_listen_args(self, role: str) -> dict[str, Any]:
+        return _with_tidy_sockets(super().get_listen_args(role))
+
+
+def _with_tidy_sockets(args: dict[str, Any]) -> dict[str, Any]:
+    if context := args["ssl_context"]:
+        context.sslsocket_class = _TidySocket
+    return args
