@@ -13,6 +13,7 @@ from workbench.errors import (
     ResourceExhaustedError,
     WorkbenchError,
 )
+from workbench.formats._proto_size import check_records
 
 Context: TypeAlias = Any
 Method: TypeAlias = Callable[[Any, Context], Any]
@@ -38,6 +39,7 @@ def service(name: str, methods: Mapping[str, tuple[Any, Method]]) -> Any:
 def _handler(request_class: Any, method: Method) -> Callable[[bytes, Context], bytes]:
     def handle(content: bytes, context: Context) -> bytes:
         try:
+            check_records(content, request_class)
             # Parsing is done here, since gRPC would report a failure of its own as INTERNAL.
             answer: bytes = method(request_class.FromString(content), context).SerializeToString()
         except Exception as failure:

@@ -7,6 +7,7 @@ import warnings
 from google.protobuf.message import DecodeError
 
 from workbench.errors import InvalidArgumentError, WorkbenchError
+from workbench.formats._proto_size import check_records
 from workbench.formats.graphdef.reader import from_graph_def
 from workbench.formats.graphdef.writer import to_graph_def
 from workbench.formats.wire.graph_pb2 import GraphDef
@@ -29,7 +30,9 @@ def embed_graph(graph: Graph) -> str | None:
 
 def embedded_graph(text: str) -> Graph:
     try:
-        message = GraphDef.FromString(base64.b64decode(text, validate=True))
+        content = base64.b64decode(text, validate=True)
+        check_records(content, GraphDef)
+        message = GraphDef.FromString(content)
     except (DecodeError, ValueError, TypeError):
         raise InvalidArgumentError("The graph inside it is damaged. Save it again.") from None
     return from_graph_def(message)

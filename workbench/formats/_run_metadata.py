@@ -6,6 +6,7 @@ from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
 from workbench.errors import InvalidArgumentError, ResourceExhaustedError
+from workbench.formats._proto_size import check_records
 from workbench.formats._proto_text import parse_text
 from workbench.formats._tensorflow_spans import NodeRun, spans_of
 from workbench.formats._trace_events import LATEST_NS, byte_count
@@ -20,11 +21,13 @@ _LABEL = re.compile(r"= (\w+)\((.*)\)$")
 
 def binary_run_metadata(content: bytes) -> Trace | None:
     """None if it is something else. Protobuf has no signature, so only parsing can tell."""
-    for parse in (lambda data: RunMetadata.FromString(data).step_stats, StepStats.FromString):
+    for kind in (RunMetadata, StepStats):
+        check_records(content, kind)
         try:
-            stats = parse(content)
+            message = kind.FromString(content)
         except DecodeError:
             continue
+        stats = message.step_stats if isinstance(message, RunMetadata) else message
         if any(_start_ns(node) for device in stats.dev_stats for node in device.node_stats):
             return _trace(stats)
     return None

@@ -16,6 +16,7 @@ from workbench.errors import (
     WorkbenchError,
 )
 from workbench.formats._memory import out_of_memory_explained
+from workbench.formats._proto_size import check_records
 from workbench.formats._proto_text import parse_text
 from workbench.formats.atomic import write_atomically
 from workbench.formats.graphdef.reader import MAX_CONSTANT_BYTES, from_graph_def
@@ -117,6 +118,7 @@ def parse_graph_file(content: bytes) -> tuple[GraphDef, str, bool]:
     # Binary messages do not say what they are, and one kind often parses as another.
     parsed = False
     for kind in _KINDS:
+        check_records(content, kind)
         try:
             message = _inner(kind.FromString(content))
         except (DecodeError, InvalidArgumentError):
