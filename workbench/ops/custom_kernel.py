@@ -52,7 +52,7 @@ class CheckedKernel:
         result = self._as_array(self._call(inputs))
         if on_trial and not all(map(self._is_unchanged, inputs, values)):
             raise InvalidArgumentError(_WRITES)
-        if any(_owner(result) is _owner(x) for x in inputs):
+        if id(_owner(result)) in {id(_owner(x)) for x in inputs}:
             raise InvalidArgumentError(
                 "its kernel returned an input, or a view of one, and that memory is reused. "
                 "Return a .copy()."
@@ -60,6 +60,7 @@ class CheckedKernel:
         self._check_spec(TensorSpec(result.dtype, result.shape), inputs)
         self._is_first_call = False
         # The function may have kept its result, as in a cache. That shows as one more reference.
+        # Both must be plain locals: from Python 3.14, a closure's variable counts one higher.
         unshared = object()
         is_ours = result.base is None and sys.getrefcount(result) <= sys.getrefcount(unshared)
         return result if is_ours and (xp is not np or result.flags.writeable) else result.copy()
