@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -44,7 +45,7 @@ class Lab:
         self.base = f"http://{urlsplit(url).netloc}{BASE_URL}"
         # An address that forgets the base URL is outside too: a hub would not pass it on.
         page.route(re.compile(f"^(?!{re.escape(self.base)}|blob:)"), self._refuse)
-        page.on("websocket", lambda socket: socket.on("framereceived", self._count_bundle))
+        page.on("websocket", lambda opened: opened.on("framereceived", self._count_bundle))
         page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
         page.goto(url)
         page.wait_for_function("window.jupyterapp?.restored.then(() => true)")
@@ -142,7 +143,7 @@ def jupyter_server(home: Path) -> Iterator[tuple[str, Path]]:
     }
     command = [
         *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
-        *("--ip=127.0.0.1", "--port=0", f"--ServerApp.root_dir={folder}"),
+        *("--ip=127.0.0.1", f"--port={_free_port()}", f"--ServerApp.root_dir={folder}"),
         f"--ServerApp.base_url={BASE_URL}",
         "--LabApp.expose_app_in_browser=True",
         "--JupyterNotebookApp.expose_app_in_browser=True",
@@ -162,6 +163,12 @@ def jupyter_server(home: Path) -> Iterator[tuple[str, Path]]:
             server.wait(30)
         except subprocess.TimeoutExpired:
             server.kill()
+
+
+def _free_port() -> int:
+    """For Jupyter to try first. Given port 0, an older one does not tell which it got."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def _port(server: subprocess.Popen[bytes], home: Path, log: Path) -> int:
