@@ -162,7 +162,7 @@ def test_paths_that_are_not_files(tmp_path):
         load_matrix(tmp_path / "missing.csv")
     with pytest.raises(InvalidArgumentError, match="Cannot read"):
         load_matrix(tmp_path)
-    with pytest.raises(InvalidArgumentError, match="takes a path"):
+    with pytest.raises(InvalidArgumentError, match="named by a path"):
         load_matrix([[1]])
 
 

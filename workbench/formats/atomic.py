@@ -3,13 +3,13 @@
 import os
 import shutil
 import uuid
-from pathlib import Path
 
 from workbench.errors import InvalidArgumentError, NotFoundError, PermissionDeniedError
+from workbench.formats._paths import as_path
 
 
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
-    target = Path(path).expanduser().resolve()
+    target = as_path(path).resolve()
     draft = target.parent / f".{uuid.uuid4().hex}.tmp"
     try:
         with draft.open("xb") as file:

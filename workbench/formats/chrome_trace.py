@@ -11,6 +11,7 @@ from typing import Any, get_args
 
 from workbench.errors import InvalidArgumentError, UnimplementedError
 from workbench.formats._embedded_graph import embed_graph, embedded_graph
+from workbench.formats._paths import as_path
 from workbench.formats._trace_events import Events, Slice, text
 from workbench.formats.atomic import write_atomically
 from workbench.graph.device_names import DeviceInfo
@@ -81,7 +82,7 @@ def chrome_trace(trace: Trace) -> dict[str, Any]:
 
 def save_chrome_trace(trace: Trace, path: str | os.PathLike[str]) -> None:
     content = json.dumps(chrome_trace(trace), separators=(",", ":")).encode()
-    compress = os.fspath(path).lower().endswith(".gz")
+    compress = as_path(path).name.lower().endswith(".gz")
     write_atomically(path, gzip.compress(content, 6) if compress else content)
 
 

@@ -16,6 +16,7 @@ from workbench.errors import (
     WorkbenchError,
 )
 from workbench.formats._memory import out_of_memory_explained
+from workbench.formats._paths import as_path
 from workbench.formats._proto_size import check_records
 from workbench.formats._proto_text import parse_text
 from workbench.formats.atomic import write_atomically
@@ -24,6 +25,7 @@ from workbench.formats.graphdef.writer import to_graph_def
 from workbench.formats.wire.graph_pb2 import GraphDef
 from workbench.formats.wire.saved_model_pb2 import MetaGraphDef, SavedModel
 from workbench.graph.graph import Graph
+from workbench.graph.node import constant_bytes
 
 __all__ = ["load_graph"]
 
@@ -62,13 +64,13 @@ def load_graph(path: str | os.PathLike[str]) -> Graph:
     """
     try:
         with out_of_memory_explained():
-            return from_graph_def(parse_graph_def(_read(_as_path(path))))
+            return from_graph_def(parse_graph_def(_read(as_path(path))))
     except WorkbenchError as error:
         raise type(error)(f"Cannot load {path}. {error.message}") from None
 
 
 def save_graph(graph: Graph, path: str | os.PathLike[str]) -> None:
-    suffix = _as_path(path).suffix.lower()
+    suffix = as_path(path).suffix.lower()
     if suffix not in (".pb", ".pbtxt", ".txt"):
         raise InvalidArgumentError(f"Cannot save {path}: end it in .pb, or for text, in .pbtxt.")
     write_atomically(path, graph_file_content(graph, text=suffix != ".pb", name=str(path)))
@@ -81,8 +83,7 @@ def graph_file_content(graph: Graph, *, text: bool, name: str = "this graph") ->
         f"Cannot save {name}: a graph file holds under 2 GiB. Make large constants placeholders, "
         "and feed them."
     )
-    constants = [n.outputs[0].nbytes or 0 for n in graph if n.op == "Const" and not n.obstacle]
-    if sum(constants) > MAX_CONSTANT_BYTES:
+    if constant_bytes(graph) > MAX_CONSTANT_BYTES:
         raise too_large
     message = to_graph_def(graph)
     try:
@@ -179,12 +180,6 @@ def _has_undeclared_fields(message: GraphDef) -> bool:
     declared.CopyFrom(message)
     declared.DiscardUnknownFields()
     return declared.ByteSize() != message.ByteSize()
-
-
-def _as_path(path: str | os.PathLike[str]) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InvalidArgumentError(f"A graph file is named by a path, not a {type(path).__name__}.")
-    return Path(os.path.expanduser(path))
 
 
 def _read(path: Path) -> bytes:

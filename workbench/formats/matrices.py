@@ -23,6 +23,7 @@ from workbench.formats._matrix_limits import (
     check_table_size,
 )
 from workbench.formats._matrix_market import read_matrix_market
+from workbench.formats._paths import as_path
 from workbench.formats._reading import reading
 from workbench.formats._table import read_table
 
@@ -48,9 +49,7 @@ def load_matrix(path: str | os.PathLike[str]) -> Any:
     array([[0.9, 0.1],
            [0.5, 0.5]])
     """
-    if not isinstance(path, str | os.PathLike):
-        raise InvalidArgumentError(f"load_matrix takes a path, but got a {type(path).__name__}.")
-    path = Path(os.path.expanduser(path))
+    path = as_path(path)
     with reading(path), open(path, "rb") as file:
         if file.peek().startswith(b"\x1f\x8b"):
             return _read(io.BufferedReader(gzip.GzipFile(fileobj=file)), path)

@@ -6,7 +6,6 @@ import json
 import os
 import re
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
 from workbench.errors import (
@@ -14,6 +13,7 @@ from workbench.errors import (
     ResourceExhaustedError,
 )
 from workbench.formats._foreign_trace import foreign_trace
+from workbench.formats._paths import as_path
 from workbench.formats._reading import DAMAGED_GZIP, reading
 from workbench.formats._run_metadata import binary_run_metadata, text_run_metadata
 from workbench.formats._trace_events import LATEST_NS
@@ -37,15 +37,14 @@ def load_trace(path: str | os.PathLike[str]) -> Trace:
     """Read Chrome trace JSON, or a RunMetadata in binary or text form, gzipped or not.
 
     >>> import tempfile
+    >>> from pathlib import Path
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = Path(folder, "trace.json")
     ...     _ = path.write_text('[{"ph": "X", "name": "sort", "ts": 10, "dur": 2.5}]')
     ...     [(span.name, span.duration_ns) for span in load_trace(path).spans]
     [('sort', 2500)]
     """
-    if not isinstance(path, str | os.PathLike):
-        raise InvalidArgumentError(f"load_trace takes a path, but got a {type(path).__name__}.")
-    path = Path(os.path.expanduser(path))
+    path = as_path(path)
     with reading(path), open(path, "rb") as file:
         return _read(_content(file))
 

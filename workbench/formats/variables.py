@@ -5,12 +5,12 @@ import os
 import warnings
 import zipfile
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 
 from workbench.errors import InvalidArgumentError
 from workbench.formats import _npy
+from workbench.formats._paths import as_path
 from workbench.formats._reading import reading
 from workbench.formats.atomic import write_atomically
 from workbench.graph.dtypes import Array, convert
@@ -33,7 +33,7 @@ def save_variables(values: Mapping[str, Array], path: str | os.PathLike[str]) ->
 
 def load_variables(graph: Graph, path: str | os.PathLike[str]) -> dict[str, Array]:
     specs = {node.name: value_spec(node) for node in graph if node.op in VARIABLES}
-    path = Path(path).expanduser()
+    path = as_path(path)
     with reading(path), open(path, "rb") as file, _npy.archive_in(file) as archive:
         members = {member.removesuffix(".npy"): member for member in archive.namelist()}
         if strangers := [name for name in members if name not in specs]:

@@ -147,6 +147,10 @@ def output_specs(nodes: Iterable[Node]) -> dict[str, TensorSpec]:
     return {edge(node.name, i): spec for node in nodes for i, spec in enumerate(node.outputs)}
 
 
+def constant_bytes(nodes: Iterable[Node]) -> int:
+    return sum(n.outputs[0].nbytes or 0 for n in nodes if n.op == "Const" and not n.obstacle)
+
+
 def spec_of(nodes: Mapping[str, Node], tensor: str) -> TensorSpec:
     name, _, index = tensor.partition(":")
     return nodes[name].outputs[int(index) if index else 0]
