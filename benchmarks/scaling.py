@@ -1,11 +1,12 @@
 """How the cost of a graph grows from 10,000 nodes to 100,000."""
 
-import gc
 import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from benchmarks.timing import print_table
 SMALL, LARGE = 10_000, 100_000
 MOST_GROWTH = 12
 _PARTS = 100  # of a graph, which go to the devices in turn
-_STEPS = 5
+_STEPS, _ROUNDS = 5, 3
 _ONES = np.ones(16, "float32")
 
 Shape = Callable[[Any, int, int], Any]
@@ -49,6 +50,9 @@ class Costs(dict[str, float]):
         start = time.process_time()
         yield
         self[stage] = (time.process_time() - start) / times
+
+
+Measure = Callable[[Shape, int], Costs]
 
 
 def _built(shape: Shape, nodes: int, devices: int, costs: Costs) -> tuple[Any, Any]:
@@ -93,26 +97,28 @@ def _others(shape: Shape, nodes: int) -> Costs:
     return costs
 
 
-def _rows(measure: Callable[[Shape, int], Costs], shape: Shape) -> Iterator[tuple[object, ...]]:
-    """The small graphs come before and after the large one, as the machine's speed drifts."""
-    runs = []
-    for nodes in (400, SMALL, SMALL, LARGE, SMALL, SMALL):
-        gc.collect()
-        runs.append(measure(shape, nodes))
-    large, small = runs.pop(3), runs[1:]
-    for stage, cost in large.items():
-        usual = statistics.median(costs[stage] for costs in small)
-        verdict = "pass" if cost / usual <= MOST_GROWTH else "FAIL"
-        yield shape.__name__, stage, usual * 1e3, cost * 1e3, cost / usual, verdict
+def _after_a_warm_up(measure: Measure, shape: Shape, nodes: int) -> Costs:
+    measure(shape, 400)
+    return measure(shape, nodes)
 
 
-def _table(measure: Callable[[Shape, int], Costs]) -> None:
+def _rows(measure: Measure, shape: Shape) -> Iterator[tuple[object, ...]]:
+    """Each graph gets a new process, or only the large ones would pay for new pages of memory.
+
+    The sizes take turns, as the machine's speed drifts.
+    """
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        runs = [*pool.map(partial(_after_a_warm_up, measure, shape), [SMALL, LARGE] * _ROUNDS)]
+    for stage in runs[0]:
+        small, large = (statistics.median(costs[stage] for costs in runs[i::2]) for i in (0, 1))
+        verdict = "pass" if large / small <= MOST_GROWTH else "FAIL"
+        yield shape.__name__, stage, small * 1e3, large * 1e3, large / small, verdict
+
+
+def _table(measure: Measure) -> None:
     header = ["graph", "", f"{SMALL:,} nodes", f"{LARGE:,} nodes", "growth", f"{MOST_GROWTH}×"]
-    gc.collect()
-    gc.freeze()  # or else a full collection walks what earlier suites have imported
     rows = (row for shape in (deep, wide) for row in _rows(measure, shape))
     print_table("CPU milliseconds, by the graph's size", header, rows)
-    gc.unfreeze()
 
 
 def scaling() -> None:
