@@ -1,4 +1,6 @@
 import itertools
+import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -41,6 +43,17 @@ def test_the_crossover_is_where_a_lead_begins_that_lasts(gpu, size, words):
     times = sweep_of((2, 100, 1e4, 1e6), gpu)
     assert times.crossover("<b>") == pytest.approx(size)
     assert repr(times).endswith(f"<b> (predicted) {words}")
+
+
+def test_dollar_signs_in_a_plot_are_not_tex():
+    times = sweep_of((1, 2, 3, 4), (4, 3, 2, 1))
+    priced = replace(
+        times, curves=dict(zip(["$1 or $2", "$3"], times.curves.values(), strict=True))
+    )
+    span = wb.Span("$x$", "op", "/device:CPU:0", "ops", start_ns=0, duration_ns=5)
+    for shown in (priced, wb.Trace([span])):
+        figure = json.dumps(shown._repr_mimebundle_()["application/vnd.plotly.v1+json"])
+        assert "&#36;" in figure and "$" not in figure
 
 
 def test_the_plot_says_what_is_predicted_and_keeps_names_as_text():

@@ -81,3 +81,4 @@ def test_names_stay_text(tmp_path):
         page = ElementTree.fromstring(shown._repr_html_())
         assert name in "".join(page.itertext())
         assert page.find(".//img") is None
+        assert "mathjax_ignore" in page.get("class")  # or "$a$" would be typeset

@@ -36,7 +36,7 @@ def frame_html(frame: "Frame | None", status: str = "") -> str:
             parts.append(_tensor(role, name, tensor_document(value), marks.get(name)))
         if about["omitted"]:
             parts.append(f'<div style="{_MUTED}">and {about["omitted"]:,} more tensors</div>')
-    return f"<div>{''.join(parts)}</div>"
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
 def _tensor(role: str, name: str, tensor: Document, mark: int | None) -> str:

@@ -1,13 +1,14 @@
 """A trace's memory as a part of its timeline's document, and as a plotly figure."""
 
+import math
+from collections import Counter
 from collections.abc import Container, Sequence
-from html import escape
 from typing import Any
 
 from workbench.trace.memory import Memory, StepMemory, memory_of
 from workbench.trace.trace import Trace
 from workbench.views._document import Document, colour_of, short_name
-from workbench.views._plots import plain_figure, plain_layout
+from workbench.views._plots import plain_figure, plain_layout, plain_text
 
 MOST_SPANS = 100_000  # a longer trace has curves for its last steps only
 MOST_POINTS = 4000
@@ -52,9 +53,9 @@ def memory_in(memory: Document, steps: Container[int]) -> Document:
 
 
 def _peak(usage: StepMemory) -> Document:
-    roles: dict[str, int] = {}
+    roles = Counter[str]()
     for buffer in usage.alive:
-        roles[buffer.role] = roles.get(buffer.role, 0) + buffer.nbytes
+        roles[buffer.role] += buffer.nbytes
     return {
         "nbytes": usage.peak_bytes,
         "during": usage.during,
@@ -70,7 +71,7 @@ def _peak(usage: StepMemory) -> Document:
 
 def _thinned(times: Sequence[int], levels: Sequence[int]) -> tuple[list[int], list[int]]:
     """Each run of neighbouring points becomes its highest level, so that no peak is lost."""
-    run = -(-len(times) // MOST_POINTS)
+    run = math.ceil(len(times) / MOST_POINTS)
     if run == 1:
         return list(times), list(levels)
     starts = range(0, len(times) - 1, run)
@@ -88,7 +89,7 @@ def memory_figure(memory: Memory) -> Any:
             x += [*((time - origin) / 1e6 for time in times), None]
             y += [*levels, None]
         line = {"shape": "hv", "color": colour_of(highest.device)}
-        name = escape(highest.device.label, quote=False)
+        name = plain_text(highest.device.label)
         data.append({"x": x, "y": y, "mode": "lines", "line": line, "name": name})
     layout = plain_layout(300, "time (ms)", "live bytes", rangemode="tozero")
     layout["yaxis"] |= {"tickformat": "~s", "ticksuffix": "B"}

@@ -3,15 +3,30 @@
 A figure cannot know its page's theme, so it has no background, and a grey that reads on both.
 """
 
+import html
 from typing import Any
 
 from workbench.views._document import Document
 
 GREY, GRID = "#7d838c", "rgba(125,131,140,0.22)"
-CONFIG = {
+_CONFIG = {
     "displaylogo": False,
     "modeBarButtons": [["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d", "resetScale2d", "toImage"]],
 }
+_LONGEST_LABEL = 90
+
+
+def plain_text(text: str) -> str:
+    """Plotly reads a subset of HTML in every label, and TeX between two dollar signs.
+
+    >>> plain_text("<b>$x$")
+    '&lt;b&gt;&#36;x&#36;'
+    """
+    return html.escape(text, quote=False).replace("$", "&#36;")
+
+
+def short_label(text: str) -> str:
+    return plain_text(text if len(text) <= _LONGEST_LABEL else f"{text[:_LONGEST_LABEL]}…")
 
 
 def plain_layout(height: int, across: str, up: str, **both_axes: Any) -> Document:
@@ -37,4 +52,4 @@ def plain_figure(figure: Document) -> Any:
 
 def plotly_output(figure: Document) -> dict[str, Any]:
     """By MIME type, what plotly's own renderer draws in a cell."""
-    return {"application/vnd.plotly.v1+json": figure | {"config": CONFIG}}
+    return {"application/vnd.plotly.v1+json": figure | {"config": _CONFIG}}

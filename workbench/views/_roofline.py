@@ -1,7 +1,6 @@
 """A roofline as a document, and as a plotly figure."""
 
 from collections.abc import Sequence
-from html import escape
 from math import ceil, floor, log10
 from typing import Any
 
@@ -16,7 +15,7 @@ from workbench.runtime.roofline import (
 from workbench.trace.tables import shortened
 from workbench.trace.trace import Trace
 from workbench.views._document import Document, colour_of, describe_device, document, short_name
-from workbench.views._plots import GREY, plain_figure, plain_layout, plotly_output
+from workbench.views._plots import GREY, plain_figure, plain_layout, plain_text, plotly_output
 
 MOST_POINTS = 400
 _MOST_LABELS = 6
@@ -88,11 +87,8 @@ def _figure(plot: Roofline) -> Document:
             if (owner, dtype) in drawn:
                 continue
             drawn.append((owner, dtype))
-            x = [
-                left,
-                ridge := roofs.flops_per_second[dtype] / roofs.bandwidth,
-                max(right, ridge * 2),
-            ]
+            ridge = roofs.flops_per_second[dtype] / roofs.bandwidth
+            x = [left, ridge, max(right, ridge * 2)]
             colour = GREY if owner == "CPU" else colour_of(device)
             data.append(
                 {
@@ -111,11 +107,11 @@ def _figure(plot: Roofline) -> Document:
             {
                 "x": [point.intensity for point in points],
                 "y": [point.flops_per_second / 1e9 for point in points],
-                "text": [escape(str(point), quote=False) for point in points],
+                "text": [plain_text(str(point)) for point in points],
                 "hoverinfo": "text",
                 "mode": "markers",
                 "marker": {"color": colour_of(device), "size": 10},
-                "name": escape(f"ops on {device.label}{' (predicted)' * predicted}", quote=False),
+                "name": plain_text(f"ops on {device.label}{' (predicted)' * predicted}"),
             }
         )
     layout = plain_layout(380, "operations per byte", "GFLOP/s", type="log", dtick=1)
@@ -143,7 +139,7 @@ def _labels(points: Sequence[RooflinePoint]) -> list[Document]:
                 huddles.append((point.name, [(x, y)]))
     return [
         {
-            "text": escape(shortened(name), quote=False).replace("$", "&#36;")  # or it is TeX
+            "text": plain_text(shortened(name))
             + (f" and {len(dots) - 1} more" if len(dots) > 1 else ""),
             "x": max(x for x, _ in dots),
             "y": dots[0][1],

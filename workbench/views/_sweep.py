@@ -1,6 +1,5 @@
 """A sweep as a plotly figure, which a cell's output and the Workbench both draw."""
 
-import html
 import math
 import textwrap
 from typing import Any
@@ -8,8 +7,7 @@ from typing import Any
 from workbench.prediction.curves import Sweep
 from workbench.trace.units import format_ns
 from workbench.views._document import Document
-from workbench.views._plots import CONFIG, GREY, GRID
-from workbench.views.timeline_figure import _text
+from workbench.views._plots import GREY, GRID, plain_figure, plain_text, plotly_output, short_label
 
 _COLOURS = ("#2f8fdc", "#e69500", "#12a984", "#e0602b", "#8a6fdf", "#d9667f", "#b0794a")
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "star", "cross")
@@ -19,15 +17,11 @@ _LINE = 120  # letters; plotly wraps no text
 
 
 def sweep_figure(sweep: Sweep) -> Any:
-    from plotly.graph_objects import Figure  # slow to import, and a cell's output does without
-
-    figure = _titled(sweep)
-    return Figure(figure["data"], figure["layout"] | {"template": "none"})
+    return plain_figure(_titled(sweep))
 
 
 def sweep_mimebundle(sweep: Sweep) -> dict[str, Any]:
-    figure = _titled(sweep) | {"config": CONFIG}
-    return {"application/vnd.plotly.v1+json": figure, "text/plain": repr(sweep)}
+    return plotly_output(_titled(sweep)) | {"text/plain": repr(sweep)}
 
 
 def sweep_document(sweep: Sweep) -> Document:
@@ -39,11 +33,11 @@ def sweep_document(sweep: Sweep) -> Document:
 
 
 def _titled(sweep: Sweep) -> Document:
-    figure, verdicts = _figure(sweep), [*map(_text, sweep._verdicts())]
+    figure, verdicts = _figure(sweep), [*map(short_label, sweep._verdicts())]
     top = 34 + 19 * len(verdicts)
     title = {"text": "<br>".join(verdicts), "font": {"size": 14}, "x": 0.01, "xanchor": "left"}
     assumed = [
-        html.escape(line, quote=False)
+        plain_text(line)
         for sentence in sweep.assumptions
         for line in textwrap.wrap(sentence, _LINE)
     ]
@@ -65,7 +59,7 @@ def _figure(sweep: Sweep) -> Document:
         {
             "type": "scatter",
             "mode": "lines+markers",
-            "name": _text(sweep._label(name)),
+            "name": short_label(sweep._label(name)),
             "x": list(sweep.sizes),
             "y": list(curve.times_ns),
             "text": [*map(format_ns, curve.times_ns)],

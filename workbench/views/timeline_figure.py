@@ -1,6 +1,5 @@
 """A trace as a plotly timeline, with a lane for each device and stream."""
 
-import html
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,7 +12,7 @@ from workbench.trace.span import Span
 from workbench.trace.trace import Trace
 from workbench.trace.units import format_bytes, format_ns
 from workbench.views._document import Document, colour_of
-from workbench.views._plots import GREY, GRID, plain_figure, plotly_output
+from workbench.views._plots import GREY, GRID, plain_figure, plain_text, plotly_output, short_label
 from workbench.views._timeline import (
     Lane,
     headline,
@@ -32,7 +31,6 @@ _MOST_BARS = 2000  # plotly takes about a second to paint a thousand
 _MOST_MERGED_BARS = 700  # fewer, since a long trace has already taken a while to read
 _MOST_CAPTIONS = 300
 _MOST_ROWS = 12  # of a lane; deeper spans share its last
-_LONGEST_TEXT = 90
 _NOTE_LETTERS = 105  # plotly wraps no text
 _TALLEST = 900
 _MOST_COLD_MARKS = 20
@@ -76,7 +74,7 @@ def _figure(trace: Trace) -> Document:
         {
             "type": "bar",
             "orientation": "h",
-            "name": _text(f"{kind} on {devices[device].label}" if device else kind),
+            "name": short_label(f"{kind} on {devices[device].label}" if device else kind),
             "marker": _marker(kind, colour_of(devices[device]) if device else GREY),
             "y": [y for y, _ in group],
             "base": [(bar[0].start_ns - origin) / scale for _, bar in group],
@@ -100,7 +98,7 @@ def _figure(trace: Trace) -> Document:
         title += f" · {len(spans):,} spans merged into {len(bars):,} bars"
         title += "<br>Zooming here does not split them: wb.Timeline(trace) reaches every span."
     for line in textwrap.wrap(" ".join(trace._assumptions), _NOTE_LETTERS, max_lines=12):
-        title += f"<br>{html.escape(line, quote=False)}"
+        title += f"<br>{plain_text(line)}"
     cold = [(step.start / scale, step.end / scale) for step in steps if step.cold]
     return {"data": data, "layout": _layout(lanes, tops, title, cold[:_MOST_COLD_MARKS])}
 
@@ -150,7 +148,7 @@ def _captions(bars: Iterable[Sequence[Span]], shortest_ns: float) -> Document:
     """Text is slow to paint, so a busy figure has it only on bars that are long enough for it."""
     return {
         "text": [
-            _text(_caption(bar[0])) if len(bar) == 1 and _extent(bar) >= shortest_ns else ""
+            short_label(_caption(bar[0])) if len(bar) == 1 and _extent(bar) >= shortest_ns else ""
             for bar in bars
         ],
         "textposition": "inside",
@@ -183,7 +181,7 @@ def _hover(bar: Sequence[Span]) -> str:
             shown_direction(span),
             step,
         ]
-    return f"<b>{_text(heading)}</b><br>{_text(' · '.join(filter(None, facts)))}"
+    return f"<b>{short_label(heading)}</b><br>{short_label(' · '.join(filter(None, facts)))}"
 
 
 def _layout(
@@ -232,7 +230,9 @@ def _layout(
         },
         "yaxis": {
             "tickvals": tops[:-1],
-            "ticktext": [f"<b>{_text(d.device.label)}</b> {_text(d.label)} " for d in lanes],
+            "ticktext": [
+                f"<b>{short_label(d.device.label)}</b> {short_label(d.label)} " for d in lanes
+            ],
             "range": [tops[-1] - 0.5, -0.5],
             "fixedrange": True,
             "showgrid": False,
@@ -243,9 +243,3 @@ def _layout(
         + [rule | {"y0": y, "y1": y} for y in between_tasks],
         "annotations": [note | {"x": start, "text": "cold step"} for start, _ in cold],
     }
-
-
-def _text(text: str) -> str:
-    """Plotly reads a subset of HTML in every label."""
-    short = text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
-    return html.escape(short, quote=False)
