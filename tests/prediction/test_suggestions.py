@@ -55,7 +55,7 @@ def every_time(session, fetch, feeds, names, devices, **options):
 @pytest.mark.parametrize("most", [1024, 12])
 def test_it_is_within_five_percent_of_the_best(mixed, monkeypatch, gpu, most):
     session, feeds = mixed
-    monkeypatch.setattr(suggest, "_SIMULATIONS", (8, most))
+    monkeypatch.setattr(suggest, "_MOST_SIMULATIONS", most)
     suggestion = session.suggest_placement("y", feeds, gpu=gpu)
     names = ["outer", "product", "one", "other", "y"]
     times = every_time(session, "y", feeds, names, ["cpu:0", "gpu:0"], gpu=gpu)

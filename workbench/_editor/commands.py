@@ -7,7 +7,6 @@ from typing import Any
 from workbench._editor import forms, typed_values
 from workbench.errors import InvalidArgumentError, NotFoundError
 from workbench.examples._gallery import GALLERY
-from workbench.graph.device_names import as_request
 from workbench.graph.node import is_position, producer
 from workbench.ops.editing import adding, connecting, naming, values
 from workbench.ops.editing.draft import Draft
@@ -144,10 +143,7 @@ def _ungroup(draft: Draft, scope: str) -> None:
 
 @_kind("change of device")
 def _place(draft: Draft, nodes: list[str], device: str) -> None:
-    request = str(as_request(device))
-    for name in nodes:
-        if draft.node(name).device != request:
-            draft.put(draft.nodes[name]._on(request))
+    draft.place(nodes, device)
 
 
 @_kind("move")

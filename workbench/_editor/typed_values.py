@@ -12,6 +12,7 @@ import numpy as np
 
 from workbench.errors import InvalidArgumentError, ResourceExhaustedError
 from workbench.graph.dtypes import Array, DType, as_array, convert
+from workbench.graph.node import producer
 from workbench.graph.shapes import Shape, element_count
 from workbench.views._document import Document
 
@@ -48,7 +49,7 @@ def from_text(name: str, text: str, dtype: DType) -> Array:
     [[3, 2], [-1, 0]]
     """
     _check_length(name, text)
-    return _in_dtype(name, _literal(name, text, "a number, or a list such as [[1], [2]]"), dtype)
+    return _in_dtype(name, literal(name, text, "a number, or a list such as [[1], [2]]"), dtype)
 
 
 def from_cells(name: str, cells: list[list[str]], old: Array) -> Array:
@@ -166,15 +167,15 @@ def _number(name: str, text: str) -> Any:
     text = text.strip()[:100].replace("−", "-")
     if text in ("inf", "-inf", "nan"):
         return float(text)
-    return _literal(name, text or "0", "a number", int | float | complex)
+    return literal(name, text or "0", "a number", int | float | complex)
 
 
-def _literal(name: str, text: str, wanted: str, kinds: Any = object) -> Any:
+def literal(name: str, text: str, wanted: str, kinds: Any = object) -> Any:
     with suppress(SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
         if isinstance(value := ast.literal_eval(text.strip()), kinds):
             return value
     raise InvalidArgumentError(
-        f"Cannot read {text[:40]!r} as a value for {name!r}. Type {wanted}.", node=name
+        f"Cannot read {text[:40]!r} as a value for {name!r}. Type {wanted}.", node=producer(name)
     )
 
 

@@ -116,7 +116,7 @@ class Master:
             if handle := request.partial_run_handle:  # one of its steps may only feed
                 step, run = session.resolve(names), partial(session.partial_runs.run, handle)
             else:
-                step, run = session.resolve(_something(names)), session.runner.run
+                step, run = session.resolve(_with_work(names)), session.runner.run
             tensors = [feed.tensor for feed in feeds]
             values = self._step(
                 session, run, step, tensors, request.options, response.metadata, context
@@ -236,10 +236,10 @@ class Master:
 
 
 def _names(message: wire.PartialRunSetupRequest | CallableOptions) -> Request:
-    return _something(Request(tuple(message.feed), tuple(message.fetch), tuple(message.target)))
+    return _with_work(Request(tuple(message.feed), tuple(message.fetch), tuple(message.target)))
 
 
-def _something(names: Request) -> Request:
+def _with_work(names: Request) -> Request:
     if not names.fetches and not names.targets:
         raise InvalidArgumentError("There is nothing to run. Name a fetch or a target.")
     return names

@@ -9,7 +9,7 @@ from workbench.devices.discovery import check_count
 from workbench.errors import InvalidArgumentError, ResourceExhaustedError
 from workbench.graph.dtypes import ANY, Array, convert
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node, TensorSpec, predecessors
+from workbench.graph.node import Node, TensorSpec, predecessors, producer
 from workbench.graph.scope import name_scope
 from workbench.graph.shapes import Dims, compatible
 from workbench.ops.builders import find_tensor, op, placeholder
@@ -100,7 +100,7 @@ def results_of(graph: Graph, fed: Sequence[str]) -> Ends:
     read = {name for n in nodes.values() for name in (*predecessors(n), *n.attrs.get("_parts", ()))}
     blocked: set[str] = set()
     for name, node in nodes.items():
-        needs = [t.partition(":")[0] for t in node.data_inputs if t not in given]
+        needs = [producer(t) for t in node.data_inputs if t not in given]
         if node.obstacle or not blocked.isdisjoint([*needs, *node.control_inputs]):
             blocked.add(name)
     ends = [node for name, node in nodes.items() if name not in read]

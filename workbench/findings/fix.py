@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
-from workbench.graph.device_names import DeviceInfo, as_request
+from workbench.graph.device_names import DeviceInfo
 from workbench.ops.editing.draft import Draft
 from workbench.ops.editing.history import history_of
 from workbench.runtime.session import Session
@@ -77,11 +77,5 @@ def editing(label: str, change: Callable[[Draft, Feeds], None]) -> Fix:
 
 
 def move(what: str, nodes: Sequence[str], device: DeviceInfo) -> Fix:
-    request = str(as_request(device.short_name))
-
-    def place(draft: Draft, _: Feeds) -> None:
-        for node in map(draft.node, nodes):
-            if node.device != request:
-                draft.put(node._on(request))
-
-    return editing(f"Move {what} to {device.short_name}", place)
+    there = device.short_name
+    return editing(f"Move {what} to {there}", lambda draft, _: draft.place(nodes, there))

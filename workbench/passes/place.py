@@ -65,7 +65,7 @@ def _consumers(nodes: Nodes, wanted: set[str]) -> defaultdict[str, list[str]]:
     return found
 
 
-def _lacks_kernel(node: Node, device: DeviceInfo) -> bool:
+def lacks_kernel(node: Node, device: DeviceInfo) -> bool:
     if device.type != "GPU":
         return False
     dtype, supported = node.attrs.get("T"), OPS[node.op].gpu_types
@@ -106,7 +106,7 @@ class _Placer:
         decision = default
         if not leader.data_inputs and len(devices) == 1:
             (device,) = devices
-            if device is not default.device and not any(_lacks_kernel(n, device) for n in group):
+            if device is not default.device and not any(lacks_kernel(n, device) for n in group):
                 decision = Placement("", device, "it has no inputs, so it follows its consumers")
         elif not leader.data_inputs and devices:
             reason = "its consumers are on different devices, so it stays on the first CPU"
@@ -126,7 +126,7 @@ class _Placer:
         device = self._match(request)
         if device is None:
             problem = "this session has no such device"
-        elif unable := next((node for node in group if _lacks_kernel(node, device)), None):
+        elif unable := next((node for node in group if lacks_kernel(node, device)), None):
             problem = f"{unable.op} has no GPU kernel"
             problem += f" for {unable.attrs['T']}" if OPS[unable.op].gpu_types else ""
         else:

@@ -13,14 +13,14 @@ from workbench.errors import InvalidArgumentError, UnimplementedError
 from workbench.graph.device_names import DeviceInfo, as_request, parse_device
 from workbench.graph.dtypes import Array
 from workbench.graph.graph import Graph
-from workbench.graph.node import TensorSpec, spec_of
+from workbench.graph.node import TensorSpec, producer, spec_of
 from workbench.graph.shapes import compatible
 from workbench.ops.registry import OPS
 from workbench.ops.variables import VARIABLES, value_spec
 from workbench.passes.colocation import colocation_groups
 from workbench.passes.lowering import KnownClusters, Lowering, Nodes
 from workbench.passes.pipeline import lower
-from workbench.passes.place import _lacks_kernel
+from workbench.passes.place import lacks_kernel
 from workbench.prediction import gpus
 from workbench.prediction.gpus import AbsentGpu, GpuSpec
 from workbench.prediction.machine import Machine, machine
@@ -89,6 +89,7 @@ class Model:
         self._fed_shapes = {tensor: value.shape for tensor, value in fed.items()}
 
         kept = _kept.get(session) or _kept.setdefault(session, _Kept())
+        # A node's first four fields say what it computes, and leave out its device.
         structure = tuple((*node[:4], id(node.attrs)) for node in nodes.values())
         key = structure, self._request, tuple(self._fed.values()), OPS.revision
         measurements = kept.steps[key] = kept.steps.pop(key, Measurements(nodes))  # now the newest
@@ -110,7 +111,7 @@ class Model:
             if name in graph and (graph[name].device or not follows):
                 group = groups.get(name, [graph[name]])
                 if group[0].name not in found:
-                    able = (d for d in self.devices if not any(_lacks_kernel(n, d) for n in group))
+                    able = (d for d in self.devices if not any(lacks_kernel(n, d) for n in group))
                     found[group[0].name] = Choice(tuple(n.name for n in group), tuple(able))
         return list(found.values())
 
@@ -234,7 +235,7 @@ def _matching(devices: Sequence[DeviceInfo], request: str) -> DeviceInfo | None:
 
 def _read(nodes: Nodes, tensor: str, value: Any) -> Any:
     value = read_foreign(tensor, on_host, value) if card_of(value) else value
-    return feed_reader(tensor.partition(":")[0], spec_of(nodes, tensor))(value)
+    return feed_reader(producer(tensor), spec_of(nodes, tensor))(value)
 
 
 def _variables(executor: LocalExecutor, nodes: Nodes) -> dict[str, Array]:

@@ -45,7 +45,7 @@ class Measurements:
     """What a session keeps about a step, for as long as only its placement changes."""
 
     def __init__(self, graph: Nodes) -> None:
-        self.graph = graph  # the key under which this is kept has the ids of its attrs
+        self.graph = graph  # held so that the ids of its attrs, which are in our key, stay theirs
         self.tables: dict[Hashable, Table] = {}
         self.shapes: dict[str, Shape] | None = None
 

@@ -20,8 +20,9 @@ if TYPE_CHECKING:
 
 # A simulation's time grows with the step's nodes, so this bounds a search to some seconds.
 _NODES_SIMULATED = 30_000
-_SIMULATIONS = (8, 1024)  # at least, and at most
+_FEWEST_SIMULATIONS, _MOST_SIMULATIONS = 8, 1024
 _NEGLIGIBLE = 0.01  # of a step: no node is moved to save less
+_MINOR = "It is a small part of the step, and the search found no better place for it."
 
 
 def suggest_placement(
@@ -40,7 +41,8 @@ def suggest_placement(
     needed = ancestors(nodes, roots, request.feeds)
     step = [node for name, node in nodes.items() if name in needed]
     problem = _Problem(model, step, request.feeds, request.fetches)
-    budget = sorted([*_SIMULATIONS, _NODES_SIMULATED // max(len(step), 1)])[1]
+    affordable = _NODES_SIMULATED // max(len(step), 1)
+    budget = min(max(affordable, _FEWEST_SIMULATIONS), _MOST_SIMULATIONS)
     return problem.solve(session.graph, budget, progress)
 
 
@@ -154,7 +156,7 @@ class _Problem:
         ]
         flows = []
         for tensor, ends in self.tensors.items():
-            size = model.nbytes(tensor) or 0
+            size = model.nbytes(tensor)
             there, back = model.copy_ns(size, host, device), model.copy_ns(size, device, host)
             flows.append(Flow(*ends, there, back))
         return off_the_host(costs, flows)
@@ -210,9 +212,6 @@ class _Problem:
         """The bytes that cross between devices in a step."""
         at = (*layout, 0)  # so that HOST, which is -1, finds the host
         return sum(
-            (self.model.nbytes(tensor) or 0) * len({at[unit] for unit in readers} - {at[source]})
+            self.model.nbytes(tensor) * len({at[unit] for unit in readers} - {at[source]})
             for tensor, (source, readers) in self.tensors.items()
         )
-
-
-_MINOR = "It is a small part of the step, and the search found no better place for it."

@@ -16,7 +16,7 @@ from workbench.graph.node import Node
 from workbench.graph.shapes import is_known
 from workbench.ops.variables import VARIABLES
 from workbench.passes.colocation import colocation_groups
-from workbench.passes.place import _lacks_kernel
+from workbench.passes.place import lacks_kernel
 from workbench.prediction.curves import Curve, Sweep
 from workbench.prediction.gpus import as_gpu
 from workbench.prediction.result import measured_step_ns
@@ -200,7 +200,7 @@ def _everything_on(device: str, graph: Graph) -> dict[str, str]:
 
     def goes(node: Node) -> bool:
         follows = not node.data_inputs and node.op not in VARIABLES
-        return not (follows or any(_lacks_kernel(n, there) for n in groups.get(node.name, [node])))
+        return not (follows or any(lacks_kernel(n, there) for n in groups.get(node.name, [node])))
 
     return {name: device if goes(node) else "" for name, node in nodes.items()}
 

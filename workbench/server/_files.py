@@ -12,6 +12,7 @@ from workbench.formats.graph_files import graph_file_content, parse_graph_file
 from workbench.formats.graphdef.reader import from_graph_def
 from workbench.formats.traces import parse_trace
 from workbench.graph.graph import Graph
+from workbench.graph.node import constant_bytes
 from workbench.views._document import Document
 from workbench.views._outputs import snapshot_of
 
@@ -52,9 +53,7 @@ class GraphFile:
 
     @property
     def too_large(self) -> bool:
-        constants = [node for node in self.graph if node.op == "Const" and not node.obstacle]
-        held = sum(node.outputs[0].nbytes or 0 for node in constants)
-        return max(held, self._size) > MAX_EDITED_BYTES
+        return max(constant_bytes(self.graph), self._size) > MAX_EDITED_BYTES
 
     def require_editable(self) -> None:
         if self.too_large:

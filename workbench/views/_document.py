@@ -1,5 +1,6 @@
 """What all documents share. `extension/src/documents.ts` declares their fields."""
 
+import json
 from typing import Any, TypeAlias
 
 from workbench.graph.device_names import DeviceInfo
@@ -18,6 +19,10 @@ _TASK_SHADES = (0, -0.12, 0.15, -0.2, 0.35)
 
 def document(**fields: Any) -> Document:
     return {"version": VERSION, **fields}
+
+
+def as_json(whole: Document) -> str:
+    return json.dumps(whole, separators=(",", ":"), check_circular=False)
 
 
 def sentence(reason: str) -> str:

@@ -6,13 +6,12 @@ A snapshot is all that the views need to draw something without Python. Its read
 
 import base64
 import gzip
-import json
 from typing import Any
 
 from workbench.graph.graph import Graph
 from workbench.trace.trace import Trace
 from workbench.views import timeline_figure
-from workbench.views._document import Document
+from workbench.views._document import Document, as_json
 from workbench.views._findings import findings_document
 from workbench.views._graph import graph_document
 from workbench.views._limits import MOST_NODES, MOST_SPANS, trimmed, without_ops
@@ -72,17 +71,14 @@ def _fitted(whole: Document) -> str:
     while nodes:
         part = trimmed(whole, nodes, spans)
         # From the second cut on, the timeline comes first.
-        text = _as_json(without_ops(part) if spans < MOST_SPANS // 4 else part)
+        text = as_json(without_ops(part) if spans < MOST_SPANS // 4 else part)
         if len(text) <= MOST_UNPACKED_BYTES and len(packed := _pack(text)) <= MOST_PACKED_BYTES:
             return packed
         nodes, spans = nodes // 4, spans // 4
     note = "This output was too large to save. Run its cell again to see it."
-    return _pack(_as_json(snapshot(whole["kind"]) | {"omitted": [note]}))
+    return _pack(as_json(snapshot(whole["kind"]) | {"omitted": [note]}))
 
 
-def _as_json(whole: Document) -> bytes:
-    return json.dumps(whole, separators=(",", ":"), check_circular=False).encode()
-
-
-def _pack(text: bytes) -> str:
-    return base64.b64encode(gzip.compress(text, 5, mtime=0)).decode()  # same state, same bytes
+def _pack(text: str) -> str:
+    packed = gzip.compress(text.encode(), 5, mtime=0)  # with no time in it, so that it repeats
+    return base64.b64encode(packed).decode()

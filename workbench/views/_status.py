@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import psutil
 
+from workbench.graph.node import constant_bytes
 from workbench.runtime.session import Session, open_sessions
 from workbench.views._document import Document, describe_device, document
 
@@ -49,14 +50,13 @@ def status_document(namespace: Mapping[str, object]) -> Status:
 
 def _describe(number: int, session: Session, names: list[str]) -> Document:
     held = session._executor.variable_bytes()
-    constants = [node for node in session.graph if node.op == "Const" and not node.obstacle]
     return {
         "number": number,
         "names": names,
         "nodes": len(session.graph),
         "target": session._executor.target,
         "jit": session.jit,
-        "constantBytes": sum(node.outputs[0].nbytes or 0 for node in constants),
+        "constantBytes": constant_bytes(session.graph),
         "devices": [
             describe_device(device)
             | {"variableBytes": None if held is None else held.get(device, 0)}

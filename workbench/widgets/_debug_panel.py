@@ -176,22 +176,17 @@ class DebugPanel(Panel):
 
     def _begin(self) -> _Visit:
         bench = self.bench
-        if bench._run.active:
-            raise FailedPreconditionError("A run is in progress. Stop it, or wait for its end.")
-        if refusal := bench._signature.refusal:
-            raise refusal
+        bench._check_can_step()
         fetches, feeds, targets = bench._signature.request()
-        if not (fetches or targets):
-            raise FailedPreconditionError("Nothing is fetched. Select a node and tick Fetch.")
         try:
             debugger = bench.session.debug(fetches, feeds, targets=targets)
         except Exception as error:
             raise bench._signature.in_own_words(error) from None
-        follows = {f["tensor"]: f["follows"] for f in bench._signature.document()["feeds"]}
+        follows = bench._signature.fed_back
         debugger._fed_back = {
             index: fetches.index(follows[tensor])
             for index, tensor in enumerate(feeds)
-            if follows[tensor]
+            if tensor in follows
         }
         debugger._interrupted = self._background.stopping.is_set
         return _Visit(debugger, bench._setup(), [*feeds.values()], bench._steps)

@@ -1,14 +1,13 @@
 """A feed's value from the text that a person types."""
 
-import ast
 from typing import Any
 
 import numpy as np
 
-from workbench._editor.typed_values import random_value
+from workbench._editor.typed_values import literal, random_value
 from workbench.errors import InvalidArgumentError
 from workbench.graph.dtypes import ANY, Array, as_array, convert
-from workbench.graph.node import TensorSpec
+from workbench.graph.node import TensorSpec, producer
 from workbench.graph.shapes import compatible, element_count
 
 _MOST_GENERATED_ELEMENTS = 2**26
@@ -38,15 +37,8 @@ def parse(tensor: str, spec: TensorSpec, text: str) -> Array:
     text = text.strip()
     if text in _GENERATORS:
         return _generate(tensor, spec, text)
-    try:
-        value = ast.literal_eval(text)
-    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
-        raise _refusal(
-            tensor,
-            f"Cannot read {text[:40]!r} as a value for {tensor!r}. Type a number, a list such "
-            "as [[1], [2]], or one of: ones, zeros, random.",
-        ) from None
-    return checked(tensor, spec, value)
+    wanted = "a number, a list such as [[1], [2]], or one of: ones, zeros, random"
+    return checked(tensor, spec, literal(tensor, text, wanted))
 
 
 def first_guess(tensor: str, spec: TensorSpec) -> Array | None:
@@ -79,4 +71,4 @@ def _check_feedable(tensor: str, spec: TensorSpec) -> None:
 
 
 def _refusal(tensor: str, message: str) -> InvalidArgumentError:
-    return InvalidArgumentError(message, node=tensor.partition(":")[0])
+    return InvalidArgumentError(message, node=producer(tensor))

@@ -83,7 +83,7 @@ class FindingsPanel(Panel):
         """The placeholders that an output is fed back into."""
         signature = self.bench._signature
         signature.follow_graph()
-        return {feed["tensor"] for feed in signature.document()["feeds"] if feed["follows"]}
+        return set(signature.fed_back)
 
     def _is_outdated(self) -> bool:
         """By the nodes and not by the count of edits, so that an undo makes it current again."""

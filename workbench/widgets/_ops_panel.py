@@ -1,24 +1,25 @@
-"""The Workbench's Ops tab."""
+"""The Workbench's Ops tab: its tables, and its roofline."""
 
+from workbench.trace.trace import Trace
 from workbench.views._document import Document, document
 from workbench.views._ops import ops_document
+from workbench.views._roofline import roofline_document
 from workbench.widgets._panel import Panel
 
 
-class OpsPanel(Panel):
-    """The tables are made once for a run that has ended, when they are first needed."""
+class _EndedRunPanel(Panel):
+    """Its document is made once for a run that has ended, when it is first needed."""
 
-    name = "ops"
     _made: Document = document(run=0)
 
-    def answer_ops(self) -> None:
-        self.show(self._latest())
+    def describe(self, trace: Trace) -> Document:
+        raise NotImplementedError
 
     def was_reset(self) -> None:
         self.show(document(run=0))
 
     def save(self, snapshot: Document) -> None:
-        snapshot["documents"]["ops"] = self._latest()
+        snapshot["documents"][self.name] = self._latest()
 
     def _latest(self) -> Document:
         with self.bench._lock:
@@ -26,5 +27,27 @@ class OpsPanel(Panel):
             if run.active or run.number == made["run"]:
                 return made
             trace = run.trace(self.bench.session.devices)
-        self._made = made = ops_document(trace) | {"run": run.number}
+        self._made = made = self.describe(trace) | {"run": run.number}
         return made
+
+
+class OpsPanel(_EndedRunPanel):
+    name = "ops"
+
+    def describe(self, trace: Trace) -> Document:
+        return ops_document(trace)
+
+    def answer_ops(self) -> None:
+        self.show(self._latest())
+
+
+class RooflinePanel(_EndedRunPanel):
+    """Its ceilings could not be measured while steps use the cores."""
+
+    name = "roofline"
+
+    def describe(self, trace: Trace) -> Document:
+        return roofline_document(trace, ran_here=self.bench.session._executor.target is None)
+
+    def answer_roofline(self) -> None:
+        self.show(self._latest())

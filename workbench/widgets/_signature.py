@@ -94,8 +94,7 @@ class Signature:
 
     def request(self) -> Request:
         """A feed with no value is left out: if the step needs it, the session says so."""
-        followed = [feed.follows for feed in self._feeds.values() if feed.follows]
-        wanted = dict.fromkeys(self._fetches + followed)
+        wanted = dict.fromkeys([*self._fetches, *self.fed_back.values()])
         return Request(
             [name for name in wanted if name not in self._without_outputs],
             {t: feed.value for t, feed in self._feeds.items() if feed.value is not None},
@@ -105,6 +104,11 @@ class Signature:
     @property
     def fed(self) -> list[str]:
         return list(self._feeds)
+
+    @property
+    def fed_back(self) -> dict[str, str]:
+        """For each feed that has one, the output that is fed back into it."""
+        return {tensor: feed.follows for tensor, feed in self._feeds.items() if feed.follows}
 
     def in_own_words(self, error: Exception) -> Exception:
         """The session's advice for a missing feed is about `run`'s arguments. Ours is not."""

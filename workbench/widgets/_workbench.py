@@ -31,10 +31,9 @@ from workbench.widgets._compiler_panels import CodePanel, PassesPanel
 from workbench.widgets._debug_panel import DebugPanel
 from workbench.widgets._editing import EditingView
 from workbench.widgets._findings_panel import FindingsPanel
-from workbench.widgets._ops_panel import OpsPanel
+from workbench.widgets._ops_panel import OpsPanel, RooflinePanel
 from workbench.widgets._panel import Panel
 from workbench.widgets._prediction_panel import PredictionPanel
-from workbench.widgets._roofline_panel import RooflinePanel
 from workbench.widgets._run import Run, Setup
 from workbench.widgets._signature import Signature
 from workbench.widgets._view import describe_error, require, synced_document
@@ -186,15 +185,7 @@ class Workbench(EditingView):
 
     def _start(self, steps: int) -> Run:
         with self._lock:
-            if self._run.active:
-                raise FailedPreconditionError("A run is in progress. Stop it, or wait for its end.")
-            with uninterrupted():
-                self._signature.follow_graph()
-            if refusal := self._signature.refusal:
-                raise refusal
-            request = self._signature.request()
-            if not (request.fetches or request.targets):
-                raise FailedPreconditionError("Nothing is fetched. Select a node and tick Fetch.")
+            self._check_can_step()
             self._catch_up()
             with uninterrupted():  # only its thread can end a run that is active
                 self._run = run = Run(steps, next(self._run_numbers))
@@ -204,6 +195,17 @@ class Workbench(EditingView):
                     panel.run_started()
                 self._background.start(lambda: self._take_steps(run))
         return run
+
+    def _check_can_step(self) -> None:
+        if self._run.active:
+            raise FailedPreconditionError("A run is in progress. Stop it, or wait for its end.")
+        with uninterrupted():
+            self._signature.follow_graph()
+        if refusal := self._signature.refusal:
+            raise refusal
+        request = self._signature.request()
+        if not (request.fetches or request.targets):
+            raise FailedPreconditionError("Nothing is fetched. Select a node and tick Fetch.")
 
     def _take_steps(self, run: Run) -> None:
         show_progress = Throttle(self._draw_results)

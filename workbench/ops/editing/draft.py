@@ -5,6 +5,7 @@ from itertools import count
 
 import numpy as np
 
+from workbench.graph.device_names import as_request
 from workbench.graph.graph import Graph
 from workbench.graph.node import Node, predecessors, spec_of
 from workbench.ops.editing.settling import Nodes, settled
@@ -29,6 +30,12 @@ class Draft:
 
     def put(self, node: Node) -> None:
         self.nodes[node.name] = node
+
+    def place(self, names: Iterable[str], device: str) -> None:
+        request = str(as_request(device))
+        for node in map(self.node, names):
+            if node.device != request:
+                self.put(node._on(request))
 
     def free_name(self, wanted: str) -> str:
         """A name that is neither a node's nor a scope's."""
