@@ -2,6 +2,10 @@
 
 `extension/src/editor/protocol.ts` declares both. There is no widget and no session here, so a
 notebook's Workbench and the server's file editor share all of it.
+
+editor, commands       an edit from the page becomes a step of the graph's history
+forms, typed_values    a node's attrs and value as text, and back
+palette                the ops that can be added
 """
 
 from workbench._editor.editor import Editor

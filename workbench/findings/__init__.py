@@ -4,6 +4,10 @@
 
 A busy machine must not invent findings. So each detector first looks at what load cannot change
 (the graph, the devices, the bytes), and then at each span's best time over the warm steps.
+
+profile                               the typical step
+bouncing, feeds, idle, jit, float64   the detectors
+finding, fix                          what they give
 """
 
 from collections.abc import Callable, Iterable

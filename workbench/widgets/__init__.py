@@ -1,4 +1,13 @@
-"""The live views, as ipywidgets. Python holds the state; `extension/` draws it."""
+"""The live views, as ipywidgets. Python holds the state; `extension/` draws it.
+
+_view, _output, _background   what all share: messages, the saved output, and work on a thread
+_canvas, _timeline, _cluster  the small widgets
+_power_iteration, _matrices   the power iteration's
+_workbench, _editing          the Workbench, and its commands that edit
+_signature, _feeds, _run      what its steps feed and fetch, and the record of a run
+_panel                        what a tab can hook into; the modules named `_*_panel(s)` are tabs
+_magics/                      `%%graph` and `%%trace`
+"""
 
 from workbench.widgets._canvas import GraphCanvas
 from workbench.widgets._power_iteration import PowerIterationWidget

@@ -1,7 +1,13 @@
-"""A snapshot as a still picture, for readers that run no scripts, such as GitHub."""
+"""A snapshot as a still picture, for readers that run no scripts, such as GitHub.
+
+graph, timeline, iteration, cluster   a panel each
+folding, layers, layout, cards        a graph's way from its nodes to boxes on the paper
+svg                                   what they all draw with
+"""
 
 import textwrap
 
+from workbench.graph.node import producer
 from workbench.views._document import Document
 from workbench.views._picture.cluster import cluster_panel
 from workbench.views._picture.graph import graph_panel
@@ -36,7 +42,7 @@ def picture(snapshot: Document) -> str:
 def _badges(signature: Document, progress: Document) -> dict[str, str]:
     tensors = {feed["tensor"]: "feed" for feed in signature.get("feeds", ())}
     tensors |= dict.fromkeys(signature.get("fetches", ()), "fetch")
-    badges = {tensor.partition(":")[0]: word for tensor, word in tensors.items()}
+    badges = {producer(tensor): word for tensor, word in tensors.items()}
     if problem := progress.get("problem"):
         badges[problem["node"]] = "error"
     return badges
