@@ -32,6 +32,11 @@ def compare(graph, fetches, feeds, targets=(), **options):
     return sum(trace.peak_bytes.values()) - unseen, seen
 
 
+def skip_if_blas_buffers_are_seen():
+    if np.lib.NumpyVersion(np.__version__) >= "2.5.0":
+        pytest.skip("tracemalloc sees this NumPy's buffers for BLAS, which a trace leaves out")
+
+
 def chain(x):
     for _ in range(20):
         x = np.tanh(x * 1.5 + 1)
@@ -73,6 +78,8 @@ PROGRAMS = [chain, fan, views, reshaped_transpose, corner_of_a_large_tensor, att
 @pytest.mark.parametrize("jit", [False, True])
 @pytest.mark.parametrize("program", [*PROGRAMS, fetched_twice])
 def test_programs(program, jit):
+    if program is views:  # BLAS gets a copy of the reversed matrix
+        skip_if_blas_buffers_are_seen()
     with wb.Graph() as g:
         y = program(wb.placeholder("float32", SQUARE.shape, name="x"))
     counted, seen = compare(g, y, {"x": SQUARE}, jit=jit)
@@ -140,6 +147,8 @@ KERNELS = {
 
 @pytest.mark.parametrize("op", KERNELS)
 def test_the_scratch_of_a_kernel(op):
+    if op in ("MatrixInverse", "MatrixSolve", "Qr"):
+        skip_if_blas_buffers_are_seen()
     with wb.Graph() as g:
         y = wb.op(op, *KERNELS[op](wb.placeholder("float32", SQUARE.shape, name="x")))
     counted, seen = compare(g, y, {"x": SQUARE})
