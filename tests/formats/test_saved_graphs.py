@@ -146,6 +146,7 @@ def test_a_file_of_ours_that_is_cut_anywhere_is_refused(tmp_path):
         (tmp_path / "cut.pb").write_bytes(content)
         with pytest.raises(errors.InvalidArgumentError, match=r"cut short|empty"):
             wb.load_graph(tmp_path / "cut.pb")
+        (tmp_path / "cut.pb").unlink()  # writing over a file waits for the disk, which may be busy
 
 
 def test_every_stage_of_a_plan_can_be_saved_and_drawn(path):
