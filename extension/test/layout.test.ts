@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 
-import { overlaps } from "../src/graph/geometry";
+import { around, overlaps } from "../src/graph/geometry";
 import { type Layout, layOut, type Structure } from "../src/graph/layout";
 import { fitted, onScreen, smallestZoom, visibleArea } from "../src/graph/viewport";
 
@@ -76,4 +76,17 @@ test.each([
   expect(nodes.size).toBeLessThan(300);
   expect(edges).toContain(0);
   expect(edges.length).toBeLessThanOrEqual(400);
+});
+
+test.each([-1, 1])("a tall graph that leans by %i opens with no card cut off at a side", (lean) => {
+  const boxes = Array.from({ length: 30 }, (_, i) => ({
+    x: 90 * (lean > 0 ? i : 29 - i),
+    y: 90 * i,
+    width: 160,
+    height: 30,
+  }));
+  const named = new Map(boxes.map((box, i) => [`n${i}`, box]));
+  const layout = { ...layOut(tangle(1)), ...around(boxes), boxes: named };
+  const area = visibleArea(fitted(layout, CANVAS, 0.75), CANVAS);
+  expect(around([area, ...boxes.slice(0, 6)])).toEqual(around([area]));
 });

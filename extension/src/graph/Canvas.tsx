@@ -80,6 +80,7 @@ export function Board(props: CanvasProps & { scene: Scene; additions?: Additions
     [drawing],
   );
   const folds = shown.hierarchy.members.size > 0;
+  const scopeInView = drawing.nodes.some(({ name, members }) => members && visible.nodes.has(name));
   const anyOpen = drawing.nodes.some(({ open }) => open);
   const cursor = drawing.nodes.findIndex(({ name }) => name === sight?.name);
 
@@ -262,7 +263,7 @@ export function Board(props: CanvasProps & { scene: Scene; additions?: Additions
           (cards.length < allCards.length || folds) && (
             <p className="wb-canvas-note">
               {count(graph.nodes.length, "node")}.{" "}
-              {folds ? "Click a scope to open it." : "Drag to see more."}
+              {scopeInView ? "Click a scope to open it." : "Drag to see more."}
             </p>
           )
         )}

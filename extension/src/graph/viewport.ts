@@ -1,7 +1,7 @@
 /** Which part of a layout is on screen. Only that part is drawn, however large the graph. */
 import type { Viewport } from "@xyflow/react";
 
-import { type Box, centreOf, overlaps, type Size } from "./geometry";
+import { around, type Box, centreOf, overlaps, type Size } from "./geometry";
 import type { Layout, Structure } from "./layout";
 
 export const READING_ZOOM = 0.75;
@@ -14,7 +14,7 @@ export function smallestZoom(layout: Layout): number {
   return layout.boxes.size > 300 ? 0.35 : 0.1;
 }
 
-/** The whole graph, centred. If that takes a zoom below `smallest`, its first node at `otherwise`. */
+/** The whole graph, centred. If that takes a zoom below `smallest`, its beginning at `otherwise`. */
 export function fitted(
   layout: Layout,
   size: Size,
@@ -27,16 +27,34 @@ export function fitted(
     (size.height - 2 * MARGIN) / layout.height,
   );
   const zoom = fit < smallest ? otherwise : Math.min(fit, 1.15);
-  const [first = { x: 0, y: 0 }] = layout.boxes.values();
+  const inner = (room: number) => (room - 2 * MARGIN) / zoom;
+  const centre = centreOf(beginning(layout, inner(size.width), inner(size.height)));
   const offset = (room: number, start: number, extent: number, wanted: number) =>
     extent * zoom <= room - MARGIN
       ? (room - extent * zoom) / 2 - start * zoom
-      : Math.min(MARGIN - start * zoom, room / 3 - wanted * zoom);
+      : Math.min(
+          Math.max(room / 2 - wanted * zoom, room - MARGIN - (start + extent) * zoom),
+          MARGIN - start * zoom,
+        );
   return {
-    x: offset(size.width, layout.x, layout.width, first.x),
-    y: offset(size.height, layout.y, layout.height, first.y),
+    x: offset(size.width, layout.x, layout.width, centre.x),
+    y: offset(size.height, layout.y, layout.height, centre.y),
     zoom,
   };
+}
+
+/** The box around the first card and as many others as there is room for, the nearest first. */
+function beginning(layout: Layout, width: number, height: number): Box {
+  const boxes = [...layout.boxes.values()];
+  const { x, y } = boxes[0]!;
+  const distance = (box: Box) => Math.hypot(box.x - x, box.y - y);
+  const near = boxes.filter((box) => distance(box) <= width + height);
+  let taken = { x, y, width: 0, height: 0 }; // a corner, since an open scope may not fit
+  for (const box of near.sort((a, b) => distance(a) - distance(b))) {
+    const both = around([taken, box]);
+    if (both.width <= width && both.height <= height) taken = both;
+  }
+  return taken;
 }
 
 export function visibleArea({ x, y, zoom }: Viewport, size: Size): Box {
