@@ -54,6 +54,12 @@ def test_from_a_breakpoint_to_the_first_nan_and_on_to_a_page(lab, tmp_path):
         page.locator("[data-node=p]").click()
         expect(page.get_by_label("Tensor p")).to_contain_text("1 NaN")
 
+    bench.get_by_role("button", name="Step", exact=True).click()
+    bench.get_by_role("tab", name="Values").click()
+    loss = bench.locator(".wb-value[data-tensor=loss]")
+    expect(loss.get_by_role("note")).to_contain_text("first seen in step 0")
+    expect(loss.locator(".wb-plot")).to_have_count(0)
+
 
 def test_a_debugger_saved_in_version_1_still_opens(shared_lab, tmp_path):
     saved = (Path(__file__).parent / "fixtures/debugger_version_1.json").read_text()

@@ -4,8 +4,10 @@ import { useId } from "react";
 import { ARROWS, classes, painted, useSize } from "../controls";
 import { afterClick, type Selecting } from "../selection";
 import type { Point, RooflineDocument, Roofs } from "./documents";
+import { type Dot, type Line, labelSetback } from "./labels";
 
 const [LEFT, TOP, HEIGHT, BOTTOM] = [62, 8, 230, 38];
+const [OVER, UNDER] = [-10, 10]; // from a roof to the middle of its label
 
 const rounded = (value: number) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
 
@@ -46,19 +48,19 @@ export function RooflinePlot(props: PlotProps) {
   const y = (rate: number) => (1 - up.at(rate)) * HEIGHT;
   const least = across.ticks[0]!;
 
+  const dots = points.map(({ intensity, rate, time }) => ({
+    x: x(intensity),
+    y: y(rate),
+    radius: Math.max(10 * Math.sqrt(time / points[0]!.time), 3),
+  }));
+
   /** The slope of a bandwidth, from where it enters the plot up to the roof `flops`. */
-  function slope(bandwidth: number, flops: number, words: string, offset: number) {
-    const [from, to] = [Math.max(least, up.ticks[0]! / bandwidth), flops / bandwidth];
-    const [x1, y1, x2, y2] = [x(from), y(from * bandwidth), x(to), y(flops)];
-    const angle = (Math.atan2(y2 - y1, x2 - x1) * 180) / Math.PI;
-    return (
-      <>
-        <line {...{ x1, y1, x2, y2 }} />
-        <text transform={`translate(${x2} ${y2}) rotate(${angle})`} x={-40} y={offset}>
-          {words} {rounded(bandwidth / 1e9)} GB/s
-        </text>
-      </>
-    );
+  function slope(bandwidth: number, flops: number, words: string, below: number) {
+    const from = Math.max(least, up.ticks[0]! / bandwidth);
+    const start = { x: x(from), y: y(from * bandwidth) };
+    const end = { x: x(flops / bandwidth), y: y(flops) };
+    const text = `${words} ${rounded(bandwidth / 1e9)} GB/s`;
+    return <Roof {...{ text, start, end, below, dots }} least={40} />;
   }
 
   return (
@@ -106,20 +108,23 @@ export function RooflinePlot(props: PlotProps) {
               const highest = Math.max(...dtypes.map((dtype) => flops[dtype]!));
               return (
                 <g key={index}>
-                  {slope(bandwidth, highest, "memory", -6)}
+                  {slope(bandwidth, highest, "memory", OVER)}
                   {core < bandwidth / 1.2 && (
-                    <g className="wb-lesser-roof">{slope(core, highest, "one core", 14)}</g>
+                    <g className="wb-lesser-roof">{slope(core, highest, "one core", UNDER)}</g>
                   )}
                 </g>
               );
             })}
             {tops.map((top, index) => (
-              <g key={index} transform={`translate(0 ${y(height(top))})`}>
-                <line x1={x(height(top) / top.bandwidth)} x2={width} />
-                <text x={width - 4} y={top.dtype === "float64" && dtypes.length > 1 ? 14 : -6}>
-                  {top.dtype} {formatRate(height(top))}
-                </text>
-              </g>
+              <Roof
+                key={index}
+                text={`${top.dtype} ${formatRate(height(top))}`}
+                start={{ x: x(height(top) / top.bandwidth), y: y(height(top)) }}
+                end={{ x: width, y: y(height(top)) }}
+                below={top.dtype === "float64" && dtypes.length > 1 ? UNDER : OVER}
+                least={4}
+                dots={dots}
+              />
             ))}
           </g>
           {points.map((point, index) => (
@@ -132,9 +137,9 @@ export function RooflinePlot(props: PlotProps) {
               )}
               style={painted(devices.find(({ name }) => name === point.device))}
               data-name={point.name}
-              cx={x(point.intensity)}
-              cy={y(point.rate)}
-              r={Math.max(10 * Math.sqrt(point.time / points[0]!.time), 3)}
+              cx={dots[index]!.x}
+              cy={dots[index]!.y}
+              r={dots[index]!.radius}
               onPointerEnter={() => onPoint(point)}
               onPointerLeave={() => onPoint(undefined)}
               onClick={(event) => onSelect(afterClick(selection, point.nodes, event))}
@@ -143,5 +148,22 @@ export function RooflinePlot(props: PlotProps) {
         </g>
       </svg>
     </div>
+  );
+}
+
+function Roof({ text, dots, ...line }: Line & { text: string; dots: Dot[] }) {
+  const { start, end, below } = line;
+  const angle = (Math.atan2(end.y - start.y, end.x - start.x) * 180) / Math.PI;
+  return (
+    <>
+      <line x1={start.x} y1={start.y} x2={end.x} y2={end.y} />
+      <text
+        transform={`translate(${end.x} ${end.y}) rotate(${angle})`}
+        x={-labelSetback(text, line, dots)}
+        y={below + 4}
+      >
+        {text}
+      </text>
+    </>
   );
 }

@@ -1,11 +1,12 @@
 /** Each fetched tensor: its latest value, and how it changed from step to step. */
-import { useState } from "react";
+import { useContext, useState } from "react";
 
 import { Empty } from "../controls";
 import type { Value, ValuesDocument } from "../documents";
+import { HostContext } from "../host";
 import { useLinks } from "../linked";
 import { afterClick, type Selecting } from "../selection";
-import { cellsAt } from "./frames";
+import { cellsAt, firstGap } from "./frames";
 import { LinePlot } from "./LinePlot";
 
 export function Values({ values, selection, onSelect }: Selecting & ValuesDocument) {
@@ -30,6 +31,7 @@ export function Values({ values, selection, onSelect }: Selecting & ValuesDocume
             </button>
             <span className="wb-muted">{value.type}</span>
             <Grid value={value} />
+            <Gap value={value} />
             {spansDecades(value) && (
               <label className="wb-muted">
                 <input
@@ -43,7 +45,7 @@ export function Values({ values, selection, onSelect }: Selecting & ValuesDocume
               </label>
             )}
           </header>
-          {value.series.length > 0 && (
+          {value.series.some(({ points }) => points.some((point) => point !== null)) && (
             <LinePlot
               label={`${value.tensor} by step`}
               steps={value.steps}
@@ -61,6 +63,17 @@ export function Values({ values, selection, onSelect }: Selecting & ValuesDocume
         </Empty>
       )}
     </div>
+  );
+}
+
+function Gap({ value }: { value: Value }) {
+  const { live } = useContext(HostContext);
+  const step = firstGap(value);
+  if (step === undefined) return null;
+  return (
+    <span className="wb-gap" role="note">
+      NaN or infinity, first seen in step {step}.{live && " The bug button finds its cause."}
+    </span>
   );
 }
 
