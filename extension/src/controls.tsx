@@ -92,6 +92,29 @@ export function Button(props: ButtonProps) {
   );
 }
 
+interface SwitchProps {
+  label: string;
+  hint: string;
+  on: boolean;
+  onChange: (on: boolean) => void;
+}
+
+/** For a mode that stays on. As a button it would look like an action, and be pressed off. */
+export function Switch({ label, hint, on, onChange }: SwitchProps) {
+  return (
+    <button
+      type="button"
+      role="switch"
+      className="wb-button wb-switch"
+      aria-checked={on}
+      title={hint}
+      onClick={() => onChange(!on)}
+    >
+      {label}
+    </button>
+  );
+}
+
 interface ZoomButtonsProps {
   of: string;
   onIn: () => void;

@@ -1,7 +1,7 @@
 /** The predicted timeline, above the measured one and on its scale. */
 import { type ReactNode, useContext, useEffect } from "react";
 
-import { Alert, Button, classes } from "../controls";
+import { Alert, Button, classes, Switch } from "../controls";
 import type { ProgressDocument } from "../documents";
 import { count, formatTime } from "../format";
 import { HostContext } from "../host";
@@ -143,11 +143,11 @@ function Controls({ prediction: { on, gpu, gpus, share }, running, send }: Contr
           />
         </>
       )}
-      <Button
+      <Switch
         label="Predict"
         hint="Simulate a step without running it"
-        pressed={on}
-        onClick={() => send({ type: "predict", on: !on, gpu })}
+        on={on}
+        onChange={(on) => send({ type: "predict", on, gpu })}
       />
       <select
         aria-label="GPU to predict for"

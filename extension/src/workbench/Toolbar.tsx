@@ -1,7 +1,7 @@
 /** Step, Run, Stop, Reset and the JIT switch, with the progress of a run. */
 import { type ReactNode, useContext, useState } from "react";
 
-import { Button } from "../controls";
+import { Button, Switch } from "../controls";
 import type { ProgressDocument } from "../documents";
 import { count } from "../format";
 import { HostContext } from "../host";
@@ -54,16 +54,12 @@ export function Toolbar({
       </span>
       <Button icon="stop" label="Stop" disabled={!running} onClick={() => send({ type: "stop" })} />
       <Button icon="reset" label="Reset" onClick={() => send({ type: "reset" })} />
-      <button
-        type="button"
-        role="switch"
-        className="wb-button wb-switch"
-        aria-checked={jit}
-        title="Compile clusters of nodes to machine code"
-        onClick={() => send({ type: "jit", on: !jit })}
-      >
-        JIT
-      </button>
+      <Switch
+        label="JIT"
+        hint="Compile clusters of nodes to machine code"
+        on={jit}
+        onChange={(on) => send({ type: "jit", on })}
+      />
       <span className="wb-status" role="status">
         {running && <progress aria-label="Progress of the run" value={done} max={total} />}
         {running ? `${done} of ${total}` : steps > 0 && `${count(steps, "step")} run`}
