@@ -43,6 +43,12 @@ def test_a_step_shows_its_devices_copies_and_pruning(graph):
     assert all(by_name(document, "reason").values())
 
 
+def test_a_feed_is_drawn_where_its_copy_starts_unless_it_asks_for_a_device(graph):
+    assert by_name(explained(graph, gpus=1, emulate=True), "device")["x"] == "CPU:0"
+    graph.place("x", "gpu:0")
+    assert by_name(explained(graph, gpus=1, emulate=True), "device")["x"] == "GPU:0"
+
+
 @pytest.mark.filterwarnings("ignore::workbench.errors.PlacementWarning")
 @pytest.mark.parametrize(
     ("emulate", "device", "copies"),

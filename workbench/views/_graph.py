@@ -47,6 +47,13 @@ def graph_document(
     """Nodes show where an `explanation` runs them, where `spans` did, or else what they ask for."""
     nodes = {node.name: node for node in graph}
     places = {name: _place(node, devices, explanation) for name, node in nodes.items()}
+    for copy in explanation.copies if explanation is not None else ():
+        # A feed is placed with its readers. Drawn there, its copy would seem to come from nowhere.
+        name, source = producer(copy.tensor), short_name(copy.source)
+        is_free = name in nodes and nodes[name].op == "Placeholder" and not nodes[name].device
+        if is_free and places[name]["device"] != source:
+            reason = f"Its value is fed on {source}, and copied to the device that reads it."
+            places[name] = places[name] | {"device": source, "reason": reason}
     ran = {name: s.device for s in spans if s.kind in ("feed", "op") for name in s.nodes}
     for name in ran.keys() & nodes.keys():
         places[name] = places[name] | {"device": short_name(ran[name])}
