@@ -86,6 +86,17 @@ def test_a_difference_with_no_change_is_doubted():
     assert "what else the machine was doing" in wb.compare(before, after).notes[0]
 
 
+def test_a_large_difference_that_noise_hides_is_explained():
+    def notes(times):
+        runs = (trace_of(work("a", ns), graph=wb.Graph()) for ns in (100, times))
+        comparison = wb.compare(*runs)
+        assert comparison.verdict == "within noise"
+        return " ".join(comparison.notes)
+
+    assert "second trace vary from 90 ns to 900 ns" in notes([90, 800, 800, 800, 900])
+    assert "vary" not in notes([90, 100, 100, 100, 900])
+
+
 @pytest.mark.parametrize(
     ("times", "verdict"),
     [

@@ -10,7 +10,7 @@ from workbench.graph.device_names import DeviceInfo, as_request
 from workbench.graph.graph import Graph
 from workbench.ops.editing.draft import Draft
 from workbench.ops.editing.history import history_of
-from workbench.trace.units import format_ns
+from workbench.trace.units import format_factor, format_ns
 
 if TYPE_CHECKING:
     from workbench.prediction.result import Prediction
@@ -76,7 +76,8 @@ class Suggestion(Mapping[str, str]):
             return f"Leave every node where it is: a step is predicted to take {time}."
         return (
             f"Move {len(self.moves):,} node{'s' * (len(self.moves) > 1)}: a step is predicted to "
-            f"take {time}, down from {format_ns(self.current_ns)} ({self.speedup:.3g}× as fast)."
+            f"take {time}, down from {format_ns(self.current_ns)} "
+            f"({format_factor(self.speedup)} as fast)."
         )
 
     @property

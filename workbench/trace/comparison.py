@@ -112,6 +112,8 @@ def compare(a: Trace | PastRun, b: Trace | PastRun) -> Comparison:
     if verdict in _DIFFERENT and "predicted" not in (before.timing, after.timing):
         has_graphs = first.graph is not None and second.graph is not None
         notes[:0] = _doubts(after.median_ns - before.median_ns, rows, has_graphs and not changes)
+    if verdict == "within noise":
+        notes[:0] = _hidden_by_noise(before, after)
     old, new = first._peaks, second._peaks
     peaks = {d: (old.get(d, 0), new.get(d, 0)) for d in old | new} if old and new else {}
     return Comparison(before, after, verdict, changes, tuple(rows), peaks, tuple(notes))
@@ -216,6 +218,18 @@ def _doubts(change_ns: float, rows: list[Difference], is_unchanged: bool) -> Ite
         yield (
             f"Work that clearly changed explains {share} of the {format_ns(abs(change_ns))}. "
             "The rest is waiting, overlap between devices, or a busy machine."
+        )
+
+
+def _hidden_by_noise(*sides: StepTime) -> Iterator[str]:
+    """Said when the medians are so far apart that "within noise" would read as a mistake."""
+    quick, slow = sorted(side.median_ns for side in sides)
+    if slow > 1.5 * quick:
+        noisy = max(sides, key=lambda side: side.high_ns - side.low_ns)
+        yield (
+            f"The medians are far apart, but the steps of {noisy.label} vary from "
+            f"{format_ns(noisy.low_ns)} to {format_ns(noisy.high_ns)}. "
+            "Run more steps, or on a quieter machine."
         )
 
 

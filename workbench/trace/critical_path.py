@@ -75,7 +75,7 @@ class CriticalPath(tuple[Span, ...]):
         gain = (
             f"More devices could make it at most {self.speedup:.1f} times as fast."
             if self.speedup >= _NO_GAIN
-            else "More devices would not help."
+            else "More devices would not help, though a quicker one might."
         )
         if (rest := self.step_ns - self.work_ns) > self.step_ns / 4:
             gain += f" At least {format_ns(rest)} went on launches and waits."

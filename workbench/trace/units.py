@@ -1,4 +1,4 @@
-"""Times and sizes as people read them."""
+"""Times, sizes and factors as people read them."""
 
 
 def format_ns(ns: float) -> str:
@@ -15,6 +15,14 @@ def format_bytes(nbytes: float) -> str:
     ('8 B', '16.8 MB')
     """
     return _scaled(nbytes, ("B", "kB", "MB", "GB", "TB"))
+
+
+def format_factor(factor: float) -> str:
+    """
+    >>> format_factor(3.354), format_factor(1.02), format_factor(1526.7)
+    ('3.35×', '1.02×', '1,527×')
+    """
+    return f"{factor:.3g}×" if factor < 100 else f"{factor:,.0f}×"
 
 
 def _scaled(value: float, units: tuple[str, ...]) -> str:
