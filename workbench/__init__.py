@@ -86,7 +86,10 @@ else:
 
     def __getattr__(name: str) -> object:
         if name not in _LAZY:
-            raise AttributeError(f"module 'workbench' has no attribute {name!r}")
+            message = f"module 'workbench' has no attribute {name!r}"
+            if name[:1].islower() and callable(vars(_import_module("numpy")).get(name)):
+                message += f". Try np.{name}: NumPy's own functions build nodes from tensors."
+            raise AttributeError(message)
         return getattr(_import_module(_LAZY[name]), name)
 
     def __dir__() -> list[str]:

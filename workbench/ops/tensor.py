@@ -277,7 +277,9 @@ class Tensor:
         def __getattr__(self, name: str) -> NoReturn:
             if hasattr(np.ndarray, name) and not name.startswith("_"):
                 raise NoSuchMethodError(str(unsupported(f"ndarray.{name}")))
-            raise AttributeError(f"A tensor has no attribute {name!r}.")
+            hint = " It has no value until it is run: use wb.Session(graph).run(tensor, feeds)."
+            asks_for_value = name in ("numpy", "eval", "value", "run")
+            raise AttributeError(f"A tensor has no attribute {name!r}.{hint * asks_for_value}")
 
     __add__, __radd__, __iadd__ = _operators(np.add)
     __sub__, __rsub__, __isub__ = _operators(np.subtract)

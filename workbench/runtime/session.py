@@ -14,6 +14,7 @@ from workbench._seam import reach
 from workbench.devices.discovery import check_count
 from workbench.devices.handover import card_of, on_host
 from workbench.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
+from workbench.graph._wrong_type import wrong_type
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.graph import Graph
 from workbench.passes.lowering import Options, Request
@@ -78,7 +79,7 @@ class Session:
         threads: int | None = None,
     ) -> None:
         if not isinstance(graph, Graph):
-            raise InvalidArgumentError(f"A session needs a wb.Graph, not {type(graph).__name__}.")
+            raise wrong_type("A session's graph", Graph, graph)
         if threads is not None:
             check_count("threads", threads, 1)
         self._graph = graph

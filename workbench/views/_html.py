@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 from string import Template
 
-from workbench.errors import FailedPreconditionError
+from workbench.errors import FailedPreconditionError, InvalidArgumentError
 from workbench.formats.atomic import write_atomically
 from workbench.graph.graph import Graph
 from workbench.trace.trace import Trace
@@ -19,6 +19,7 @@ from workbench.views._picture.svg import legal
 
 _STATIC = Path(__file__).parent.parent / "static"
 _PAGE = Path(__file__).with_name("page.html")
+_OTHER_PICTURES = {".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf"}
 
 
 def write_html(subject: Graph | Trace, path: str | os.PathLike[str]) -> None:
@@ -30,6 +31,11 @@ def write_svg(subject: Graph | Trace, path: str | os.PathLike[str]) -> None:
 
 
 def write_picture(snapshot: Document, path: str | os.PathLike[str]) -> None:
+    if Path(path).suffix.lower() in _OTHER_PICTURES:
+        raise InvalidArgumentError(
+            f"to_svg writes SVG, which would not open as {Path(path).name}. End the name in .svg. "
+            "For a PNG, press the download button of a graph or timeline."
+        )
     write_atomically(path, picture(snapshot).encode())
 
 

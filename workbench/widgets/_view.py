@@ -20,6 +20,7 @@ import traitlets
 from ipywidgets.widgets.widget import _instances
 
 from workbench.errors import InvalidArgumentError, WorkbenchError
+from workbench.graph._wrong_type import wrong_type
 from workbench.graph.graph import Graph
 from workbench.graph.identities import Identities
 from workbench.views._document import Document
@@ -245,9 +246,7 @@ class SelectingView(View):
 
 def require(value: object, kind: type, what: str) -> None:
     if not isinstance(value, kind):
-        raise InvalidArgumentError(
-            f"{what} must be a wb.{kind.__name__}, but it is of type {type(value).__name__}."
-        )
+        raise wrong_type(what, kind, value)
 
 
 def describe_error(error: Exception) -> str:
