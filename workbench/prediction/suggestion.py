@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from workbench._seam import reach
 from workbench.errors import FailedPreconditionError
-from workbench.graph.device_names import DeviceInfo, as_request
+from workbench.graph.device_names import DeviceInfo
 from workbench.graph.graph import Graph
 from workbench.ops.editing.draft import Draft
 from workbench.ops.editing.history import history_of
@@ -99,7 +99,7 @@ class Suggestion(Mapping[str, str]):
 
         def place(draft: Draft) -> None:
             for name, device in self._requests.items():
-                draft.put(draft.node(name)._on(str(as_request(device))))
+                draft.place([name], device)
 
         if self.moves:
             history_of(self._graph).edit(self._graph, "the suggested placement", place)

@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.graph.dtypes import Array
 from workbench.views._document import Document
-from workbench.views._graph import _source_text
+from workbench.views._graph import source_text
 
 if TYPE_CHECKING:
     from workbench.runtime.debugging.frame import Frame
@@ -22,7 +22,7 @@ def frame_document(frame: "Frame") -> Document:
         "node": frame.node,
         "op": frame.op,
         "device": frame.device.label,
-        "source": _source_text(*frame.source) if frame.source else None,
+        "source": source_text(*frame.source) if frame.source else None,
         "inputs": [name for name in frame.inputs if name in shown],
         "outputs": [name for name in frame.outputs if name in shown],
         "omitted": len(frame.inputs) + len(frame.outputs) - len(shown),

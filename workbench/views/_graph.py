@@ -129,7 +129,7 @@ def describe_node(node: Node, nodes: Mapping[str, Node]) -> Document:
         "attrs": {k: _attr_text(value) for k, value in node.attrs.items() if k not in (OPEN, LOST)},
         "requested": node.device,
         "obstacle": node.obstacle and _predicate(node.obstacle.reason),
-        "source": _source_text(*node.source) if node.source else None,
+        "source": source_text(*node.source) if node.source else None,
     }
 
 
@@ -231,7 +231,7 @@ def _attr_text(value: Any) -> str:
     return text if len(text) <= _LONGEST_ATTR else f"{text[:_LONGEST_ATTR]}…"
 
 
-def _source_text(file: str, line: int) -> str:
+def source_text(file: str, line: int) -> str:
     path = PurePath(file)
     in_cell = path.parent.name.startswith("ipykernel_")  # the kernel names a cell by its hash
     return f"line {line} of {'its cell' if in_cell else path.name}"

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import html
-import json
 import os
 from pathlib import Path
 from string import Template
@@ -12,7 +11,7 @@ from workbench.errors import FailedPreconditionError, InvalidArgumentError
 from workbench.formats.atomic import write_atomically
 from workbench.graph.graph import Graph
 from workbench.trace.trace import Trace
-from workbench.views._document import Document
+from workbench.views._document import Document, as_json
 from workbench.views._outputs import snapshot_of
 from workbench.views._picture import picture
 from workbench.views._picture.svg import legal
@@ -47,7 +46,7 @@ def write_page(snapshot: Document, path: str | os.PathLike[str]) -> None:
         title=html.escape(legal(Path(path).stem)),
         picture=picture(snapshot),
         licences=html.escape(_built("THIRD-PARTY-LICENSES.txt")),
-        snapshot=json.dumps(snapshot, separators=(",", ":")).replace("<", r"\u003c"),
+        snapshot=as_json(snapshot).replace("<", r"\u003c"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

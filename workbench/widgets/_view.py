@@ -6,7 +6,6 @@ script is only a small loader, which asks for the real views once for each page.
 
 import gzip
 import hashlib
-import json
 import os
 import threading
 import weakref
@@ -23,7 +22,7 @@ from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.graph._wrong_type import wrong_type
 from workbench.graph.graph import Graph
 from workbench.graph.identities import Identities
-from workbench.views._document import Document
+from workbench.views._document import Document, as_json
 from workbench.views._outputs import PICTURE_TYPE, saved_forms, snapshot
 from workbench.widgets._output import Follower, Forms, UnattendedOutputs, unattended
 
@@ -54,11 +53,7 @@ def synced_document() -> Any:
 
     It travels as one string, since ipywidgets would search every list and dict in it for buffers.
     """
-    return traitlets.Dict().tag(sync=True, to_json=_as_json, document=True)
-
-
-def _as_json(document: Document, _widget: object) -> str:
-    return json.dumps(document, separators=(",", ":"), check_circular=False)
+    return traitlets.Dict().tag(sync=True, to_json=lambda value, _: as_json(value), document=True)
 
 
 class View(anywidget.AnyWidget):  # type: ignore[misc]
