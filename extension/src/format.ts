@@ -15,6 +15,10 @@ export function formatBytes(bytes: number): string {
   return scaled(bytes, ["B", "kB", "MB", "GB", "TB"], 3);
 }
 
+export function formatShare(share: number): string {
+  return share < 0.01 ? "under 1%" : `${Math.round(100 * share)}%`;
+}
+
 export function count(n: number, noun: string): string {
   return `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 }

@@ -35,3 +35,9 @@ def test_what_is_no_path(kind):
     for use in kind[1:]:
         with pytest.raises(wb.errors.InvalidArgumentError, match="named by a path"):
             use(3)
+
+
+@pytest.mark.parametrize("export", ["to_html", "to_svg"])
+def test_what_is_no_path_for_an_export(export):
+    with pytest.raises(wb.errors.InvalidArgumentError, match="named by a path"):
+        getattr(wb.Graph(), export)(3)

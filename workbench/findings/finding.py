@@ -8,7 +8,7 @@ from typing import Literal, Self, TypeAlias
 
 from workbench.findings.fix import Fix
 from workbench.trace.span import Span, Timing
-from workbench.trace.units import format_ns
+from workbench.trace.units import format_ns, format_share
 
 Kind: TypeAlias = Literal["bounce", "feed", "idle", "recompile", "fuse", "float64"]
 HEALTHY = "Nothing stands out in this run."
@@ -39,7 +39,7 @@ class Finding:
         return "emulated" if "emulated" in timings else "measured"
 
     def _cost(self) -> str:
-        share = "under 1%" if self.share < 0.01 else f"{self.share:.0%}"
+        share = format_share(self.share)
         return f"{format_ns(self.cost_ns)} a step, {share} of the work ({self.timing})"
 
     def __repr__(self) -> str:

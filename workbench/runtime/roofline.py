@@ -17,7 +17,7 @@ from workbench.ops.costs import Cost
 from workbench.ops.span_costs import span_costs
 from workbench.trace.span import Span, Timing
 from workbench.trace.trace import Trace
-from workbench.trace.units import format_ns
+from workbench.trace.units import format_ns, format_share
 
 NEEDS_GRAPH = (
     "A roofline needs each op's arithmetic and bytes, which come from the graph, and this trace "
@@ -65,12 +65,14 @@ class RooflinePoint(NamedTuple):
 
     def __str__(self) -> str:
         rate = float(f"{self.flops_per_second / 1e9:.3g}")
-        return (
+        text = (
             f"{self.name} on {self.device.label}: {format_ns(self.median_ns)} "
             f"({self.timing}{', cold' * self.cold}), {rate:,g} GFLOP/s at "
             f"{self.intensity:.3g} FLOP/byte"
-            + (f", {self.share:.0%} of its roof, {_LIMITS[self.limit]}" if self.limit else "")
         )
+        if self.share is None or not self.limit:
+            return text
+        return f"{text}, {format_share(self.share)} of its roof, {_LIMITS[self.limit]}"
 
     def _under(self, roofs: Ceilings) -> "RooflinePoint":
         computing = self.flops / roofs.flops_per_second[self.dtype] * 1e9

@@ -9,6 +9,14 @@ def format_ns(ns: float) -> str:
     return _scaled(ns, ("ns", "µs", "ms", "s"))
 
 
+def format_share(share: float) -> str:
+    """
+    >>> format_share(0.5), format_share(0.004)
+    ('50%', 'under 1%')
+    """
+    return "under 1%" if share < 0.01 else f"{share:.0%}"
+
+
 def format_bytes(nbytes: float) -> str:
     """
     >>> format_bytes(8), format_bytes(16_800_000)

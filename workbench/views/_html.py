@@ -8,6 +8,7 @@ from pathlib import Path
 from string import Template
 
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
+from workbench.formats._paths import as_path
 from workbench.formats.atomic import write_atomically
 from workbench.graph.graph import Graph
 from workbench.trace.trace import Trace
@@ -30,9 +31,9 @@ def write_svg(subject: Graph | Trace, path: str | os.PathLike[str]) -> None:
 
 
 def write_picture(snapshot: Document, path: str | os.PathLike[str]) -> None:
-    if Path(path).suffix.lower() in _OTHER_PICTURES:
+    if as_path(path).suffix.lower() in _OTHER_PICTURES:
         raise InvalidArgumentError(
-            f"to_svg writes SVG, which would not open as {Path(path).name}. End the name in .svg. "
+            f"to_svg writes SVG, which would not open as {as_path(path).name}. End the name in .svg. "
             "For a PNG, press the download button of a graph or timeline."
         )
     write_atomically(path, picture(snapshot).encode())
@@ -43,7 +44,7 @@ def write_page(snapshot: Document, path: str | os.PathLike[str]) -> None:
     # Inside a script, "<!--" can make a browser overlook the closing tag.
     script = _built("page.js").replace("<!--", r"\x3c!--")
     page = Template(_PAGE.read_text(encoding="utf-8")).substitute(
-        title=html.escape(legal(Path(path).stem)),
+        title=html.escape(legal(as_path(path).stem)),
         picture=picture(snapshot),
         licences=html.escape(_built("THIRD-PARTY-LICENSES.txt")),
         snapshot=as_json(snapshot).replace("<", r"\u003c"),

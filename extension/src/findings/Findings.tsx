@@ -3,7 +3,7 @@ import { useContext, useEffect, useRef } from "react";
 
 import { Button, Empty } from "../controls";
 import type { ProgressDocument, TimelineDocument } from "../documents";
-import { formatTime } from "../format";
+import { formatShare, formatTime } from "../format";
 import { HostContext } from "../host";
 import { useLinks } from "../linked";
 import type { Send } from "../workbench/commands";
@@ -118,7 +118,7 @@ function Card({ finding, disabled, onFix }: CardProps) {
   const { kind, title, advice, cost, share, timing, nodes, step, fix } = finding;
   const { timeline, setHighlight, pickStep, openTab } = useLinks()!;
   const label = KINDS[kind] ?? kind;
-  const percent = share < 0.01 ? "under 1%" : `${Math.round(100 * share)}%`;
+  const percent = formatShare(share);
 
   function showEvidence() {
     const spans = indicesOf(finding.spans, timeline);

@@ -3,7 +3,7 @@ import { useEffect, useState } from "react";
 
 import { DeviceChip, Empty } from "../controls";
 import type { ProgressDocument } from "../documents";
-import { count, formatTime } from "../format";
+import { count, formatShare, formatTime } from "../format";
 import type { Selecting } from "../selection";
 import type { Send } from "../workbench/commands";
 import type { Point, RooflineDocument } from "./documents";
@@ -54,7 +54,7 @@ function Opened({ roofline, progress, send, selection, onSelect }: RooflineProps
       <p className="wb-headline" role="status">
         {point.name} takes {formatTime(point.time)} ({point.timing}
         {point.cold && ", cold"}) at <b>{formatRate(point.rate)}</b>
-        {point.share !== null && `, ${Math.round(point.share * 100)}% of its roof`}.
+        {point.share !== null && `, ${formatShare(point.share)} of its roof`}.
         {point.limit && ` It ${ADVICE[point.limit]}.`}
       </p>
       <RooflinePlot
