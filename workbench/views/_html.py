@@ -33,8 +33,8 @@ def write_svg(subject: Graph | Trace, path: str | os.PathLike[str]) -> None:
 def write_picture(snapshot: Document, path: str | os.PathLike[str]) -> None:
     if as_path(path).suffix.lower() in _OTHER_PICTURES:
         raise InvalidArgumentError(
-            f"to_svg writes SVG, which would not open as {as_path(path).name}. End the name in .svg. "
-            "For a PNG, press the download button of a graph or timeline."
+            f"to_svg writes SVG, which would not open as {as_path(path).name}. End the name in "
+            ".svg. For a PNG, press the download button of a graph or timeline."
         )
     write_atomically(path, picture(snapshot).encode())
 
