@@ -13,6 +13,12 @@ SIDE = 512
 SQUARE = np.random.default_rng(0).random((SIDE, SIDE), "float32") + 0.5
 
 
+def peak_of(step):
+    tracemalloc.reset_peak()
+    step()
+    return tracemalloc.get_traced_memory()[1]
+
+
 def compare(graph, fetches, feeds, targets=(), **options):
     """The bytes by the trace, and by tracemalloc. The constants were made before it looked."""
     with wb.Session(graph, **options) as session:
@@ -23,9 +29,8 @@ def compare(graph, fetches, feeds, targets=(), **options):
         tracemalloc.start()
         try:
             step()  # the variables' values are now arrays that it has seen
-            tracemalloc.reset_peak()
-            step()
-            seen = tracemalloc.get_traced_memory()[1]
+            # It also sees other threads: a Dask client takes 256 KiB for each read of a socket.
+            seen = min(peak_of(step) for _ in range(3))
         finally:
             tracemalloc.stop()
     unseen = sum(b.nbytes for b in kept if b.role == "constant" or b.to_end)
