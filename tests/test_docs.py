@@ -122,7 +122,7 @@ def test_links(page):
     ("text", "error"),
     [
         ("```python\n1 / 0\n```\n", ZeroDivisionError),
-        ("```ipython\n%time 1 / 0\n```\n", ZeroDivisionError),
+        ("```ipython\n%time pass\n1 / 0\n```\n", ZeroDivisionError),
         ("```python\nprint(1)\n```\n\n```text\n2\n```\n", AssertionError),
         ("```py\nprint(1)\n```\n", AssertionError),
         ("```sh\nworkbench eigen missing.csv\n```\n", AssertionError),
