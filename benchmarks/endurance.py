@@ -4,13 +4,13 @@ tests/endurance/ runs a few rounds of the same workloads, and counts objects ins
 """
 
 import gc
-import itertools
 import operator
 import sys
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -212,15 +212,18 @@ def _resident_megabytes() -> float:
     return float(psutil.Process().memory_info().rss / 1e6)
 
 
-def endurance() -> None:
-    def row(name: str, workload: Workload) -> tuple[object, ...]:
-        rounds = workload.rounds
-        grown = growth(workload, rounds // 2, rounds, _resident_megabytes, MOST_GROWTH_MB)
-        is_flat = grown.is_within(Usage(MOST_GROWTH_MB, 0, 0))
-        return name, f"{rounds:,}", *grown, "pass" if is_flat else "FAIL"
+def _row(name: str) -> tuple[object, ...]:
+    rounds = (workload := WORKLOADS[name]).rounds
+    grown = growth(workload, rounds // 2, rounds, _resident_megabytes, MOST_GROWTH_MB)
+    is_flat = grown.is_within(Usage(MOST_GROWTH_MB, 0, 0))
+    return name, f"{rounds:,}", *grown, "pass" if is_flat else "FAIL"
 
-    print_table(
-        f"Growth, after half as many rounds to warm up. Flat is up to {MOST_GROWTH_MB} MB",
-        ["", "rounds", "resident MB", "threads", "open files", "flat"],
-        itertools.starmap(row, WORKLOADS.items()),
-    )
+
+def endurance() -> None:
+    """Each workload has its own process. What another had freed could hide a leak, or fake one."""
+    with ProcessPoolExecutor(2, max_tasks_per_child=1) as pool:
+        print_table(
+            f"Growth, after half as many rounds to warm up. Flat is up to {MOST_GROWTH_MB} MB",
+            ["", "rounds", "resident MB", "threads", "open files", "flat"],
+            pool.map(_row, WORKLOADS),
+        )

@@ -18,7 +18,7 @@ from benchmarks.timing import print_table
 SMALL, LARGE = 10_000, 100_000
 MOST_GROWTH = 12
 _PARTS = 100  # of a graph, which go to the devices in turn
-_STEPS, _ROUNDS = 5, 3
+_ROUNDS = 3
 _ONES = np.ones(16, "float32")
 
 Shape = Callable[[Any, int, int], Any]
@@ -65,9 +65,11 @@ def _planned_and_run(session: wb.Session, x: Any, y: Any, costs: Costs, where: s
     with costs.of(f"plan{where}"):
         step = session.make_callable(y, [x])
     step(_ONES)
-    with costs.of(f"run{where}", _STEPS):
-        for _ in range(_STEPS):
-            step(_ONES)
+    # Python 3.11 specialises a function's bytecode at its eighth call.
+    for stage, steps in (("steps 2 to 10", 9), ("a warm step", 10)):
+        with costs.of(f"{stage}{where}", steps):
+            for _ in range(steps):
+                step(_ONES)
 
 
 def _basics(shape: Shape, nodes: int) -> Costs:
