@@ -27,16 +27,22 @@ def _target_machine() -> Any:
     return target.create_target_machine(cpu, features, opt=1, jit=True)
 
 
+@cache
+def _compiler() -> Any:
+    """A target machine builds a megabyte of tables for its first function, so one compiles all."""
+    return _target_machine()
+
+
 def _parse(source: str, context: Any) -> Any:
     module = llvm.parse_assembly(source, context)
-    module.triple = llvm.get_process_triple()
+    module.triple, module.data_layout = llvm.get_process_triple(), str(_compiler().target_data)
     module.verify()
     return module
 
 
 def assembly(source: str) -> str:
     with llvm.create_context() as context, _parse(source, context) as module:
-        return str(_target_machine().emit_assembly(module))
+        return str(_compiler().emit_assembly(module))
 
 
 def add_symbols(addresses: Mapping[str, int]) -> None:
@@ -49,8 +55,12 @@ class MachineCode:
 
     def __init__(self, source: str) -> None:
         # A context never frees its constants and types, so each module gets one of its own.
-        machine, context = _target_machine(), llvm.create_context()
-        self._engine = llvm.create_mcjit_compiler(_parse(source, context), machine)
+        with llvm.create_context() as context, _parse(source, context) as module:
+            code = llvm.ObjectFileRef.from_data(_compiler().emit_object(module))
+        # The engine only links the code. It has to own a module and a machine all the same.
+        context = llvm.create_context()
+        self._engine = llvm.create_mcjit_compiler(_parse("", context), _target_machine())
+        self._engine.add_object_file(code)
         self._engine.finalize_object()
         # Not at exit, when daemon threads may still be inside the code.
         weakref.finalize(self, _free, self._engine, context).atexit = False
