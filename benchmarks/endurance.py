@@ -156,7 +156,7 @@ WORKLOADS = {
     "steps, three devices": Workload(partial(steps, 3), 100_000, True),
     "steps, remote": Workload(partial(steps, remote=True), 10_000, True),
     "steps, all different": Workload(novelties, 6000, True),
-    "steps, all different, JIT": Workload(partial(novelties, jit=True), 2000, True),
+    "steps, all different, JIT": Workload(partial(novelties, jit=True), 6000, True),
     "steps, under a tracer that is full": Workload(full_tracer, 100_000, True),
 }
 for _ending, _close in {"closed": True, "dropped": False}.items():
