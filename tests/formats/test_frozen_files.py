@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.support.saved_graphs import assert_same_graph
+from tests.support.saved_graphs import assert_same_graph, graph_with_all_our_fields
 from workbench.formats.graphdef import marks
 from workbench.formats.wire.graph_pb2 import GraphDef
 
@@ -22,12 +22,7 @@ FEEDS = {"x": [[3], [-4]]}
 
 
 def the_graph():
-    with wb.Graph() as g:
-        count = wb.variable(np.int8([[1, 2], [3, 4]]), name="the count")
-        with wb.device("cpu:0"):
-            square = wb.matmul(count, count, name="λ²")
-        wb.assign(count, square, name="step")
-        wb.op("Abs", wb.all_reduce([wb.constant(np.uint8(200))] * 2)[0], name="sum")
+    with graph_with_all_our_fields() as g:
         rate = wb.placeholder("float32", (), name="rate")
         rows = wb.placeholder("float32", (None, 2), name="rows")
         seen = wb.variable(wb.op("Where", [True, False, True]), name="seen")

@@ -8,7 +8,11 @@ import pytest
 
 import workbench as wb
 from tests.support.arrays import DTYPES, assert_same, sample
-from tests.support.saved_graphs import assert_same_graph, tensorflow_session
+from tests.support.saved_graphs import (
+    assert_same_graph,
+    graph_with_all_our_fields,
+    tensorflow_session,
+)
 from tests.support.tensorflow_oracle import tensorflow
 from workbench import errors
 from workbench.formats.graphdef.attr_values import read_attr
@@ -35,16 +39,6 @@ def save_and_reload(graph, path):
     loaded.save(again)
     assert again.read_bytes() == path.read_bytes()
     return loaded
-
-
-def graph_with_all_our_fields():
-    with wb.Graph() as g:
-        count = wb.variable(np.int8([[1, 2], [3, 4]]), name="the count")
-        with wb.device("cpu:0"):
-            square = wb.matmul(count, count, name="λ²")
-        wb.assign(count, square, name="step")
-        wb.op("Abs", wb.all_reduce([wb.constant(np.uint8(200))] * 2)[0], name="sum")
-    return g
 
 
 def test_constants_of_every_dtype_and_size(path, rng):

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import numpy as np
 from google.protobuf import text_format
 
+import workbench as wb
 from tests.support.tensorflow_oracle import tensorflow
 
 
@@ -40,3 +41,14 @@ def assert_same_graph(actual, expected):
                 )
             else:
                 assert new.attrs[key] == value, (old.name, key)
+
+
+def graph_with_all_our_fields():
+    """The frozen files hold this graph, so it never changes."""
+    with wb.Graph() as g:
+        count = wb.variable(np.int8([[1, 2], [3, 4]]), name="the count")
+        with wb.device("cpu:0"):
+            square = wb.matmul(count, count, name="λ²")
+        wb.assign(count, square, name="step")
+        wb.op("Abs", wb.all_reduce([wb.constant(np.uint8(200))] * 2)[0], name="sum")
+    return g
