@@ -23,6 +23,7 @@ from workbench.ops.registry import Compute
 from workbench.ops.scoped import Container, needs_container
 from workbench.runtime.copies import Copies, GpuTimes
 from workbench.runtime.failures import blame
+from workbench.runtime.mailbox import Mailbox
 from workbench.runtime.spans import launch_span, wait_span
 from workbench.runtime.stop import Stop
 from workbench.trace.record import StepRecord
@@ -78,7 +79,8 @@ class Step:
         self.record = record
         self._transfers, self._others, self._pool = transfers, others, pool
         self._stop, self._network = stop, network
-        self._mail: dict[int, SimpleQueue[Any]] = {index: SimpleQueue() for index in transfers}
+        receivers = {transfer.destination for transfer in transfers.values()}
+        self._mail = {device: Mailbox() for device in receivers if device is not None}
         self._started: set[int] = set()
         self._finished: set[int] = set()
         self._scoped: set[Device] = set()
@@ -139,7 +141,7 @@ class Step:
                 value = self._copies.start_download(recv, source, value, self._failing(recv))
                 ready = value.done
         if destination is not None:
-            self._mail[index].put((value, ready))
+            self._mail[destination].post(index, value, ready)
             return
         # A receiver on another task cannot reach this memory, so here the sender waits.
         assert self._network is not None
@@ -152,7 +154,8 @@ class Step:
             assert self._network is not None
             value, ready = self._network.receive(recv), None
         else:
-            value, ready = self._mail[index].get()
+            assert destination is not None
+            value, ready = self._mail[destination].take(index)
         self.check()
         is_direct = isinstance(source, Gpu) and source.is_peer(destination)
         if not is_direct:
@@ -234,7 +237,7 @@ class Step:
         if self.error is None or isinstance(error, KeyboardInterrupt):
             self.error = error
         for box in self._mail.values():
-            box.put((None, None))
+            box.wake()
         if self._network is not None:
             self._network.wake()
         self._progress.put(None)
