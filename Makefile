@@ -16,13 +16,13 @@ NODE_PACKAGES := extension/node_modules/.package-lock.json
 VIEWS := workbench/static/views.js
 LAB_EXTENSION := share/jupyter/labextensions/dataflow-workbench
 
-.PHONY: lab test test-oldest test-newest check bench docs wheel lock wire setup peers
+.PHONY: lab test test-oldest test-newest check bench docs wheel lock wire setup peers nvrtc
 .DELETE_ON_ERROR:
 
 lab: setup
 	$(BIN)/workbench lab notebooks $(LAB_ARGS)
 
-test: setup $(NVRTC)
+test: setup nvrtc
 	$(NPM) test
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
 
@@ -71,6 +71,8 @@ wire: | $(PACKAGES)
 setup: $(PACKAGES) $(VIEWS)
 
 peers: $(PEERS)
+
+nvrtc: $(NVRTC)
 
 # pip copies the JupyterLab extension. A link in its place follows every rebuild, but must be gone
 # before pip uninstalls, which would reach through it.
