@@ -93,8 +93,8 @@ def test_a_trace_is_explored_offline(open_page, session):
 
 def test_a_timeline_that_scrolls_keeps_its_axis_in_view(open_page):
     page = open_page(wb.load_trace(JAX_TRACE), viewport={"width": 900, "height": 1000})
-    assert page.locator(".wb-scrolling").evaluate("e => e.scrollHeight > e.clientHeight + 20")
     expect(page.locator(".wb-tick text", has_text="ms").first).to_be_in_viewport(ratio=1)
+    assert page.locator(".wb-scrolling").evaluate("e => e.scrollHeight > e.clientHeight + 20")
 
 
 def test_a_workbench_follows_the_theme_and_exports_what_it_shows(open_page, session):

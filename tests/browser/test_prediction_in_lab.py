@@ -29,8 +29,10 @@ def test_from_a_move_to_its_prediction_its_error_and_a_better_placement(lab):
     bench.get_by_role("button", name="Run", exact=True).click()
     expect(panel).to_contain_text(re.compile(r"error [+−]?[\d,]+%\. Median of 49 warm steps"))
     axes = panel.locator(".wb-timeline-surface")
+    expect(axes).to_have_count(2)
     above, below = (axis.locator(".wb-tick text") for axis in (axes.first, axes.last))
-    assert above.all_text_contents() == below.all_text_contents()
+    expect(above.first).to_have_text("0")  # A chart is drawn a frame after it learns its width.
+    expect(below).to_have_text(above.all_text_contents())
 
     panel.get_by_label("GPU to predict for").select_option("H100")
     expect(panel).to_contain_text("not the H100")

@@ -109,7 +109,8 @@ def test_a_graph_of_thousands_of_nodes_draws_only_what_is_in_view(lab):
     bench.get_by_role("button", name="Step", exact=True).click()
     expect(bench.get_by_label("Inspector").locator("output")).to_have_text("3002")
     assert bench.locator(".wb-card").count() < 100
-    assert 0 < bench.locator(".wb-bar").count() < 1000
+    expect(bench.locator(".wb-bar").first).to_be_attached()
+    assert bench.locator(".wb-bar").count() < 1000
 
 
 def test_typing_and_uploading_a_matrix(lab):
