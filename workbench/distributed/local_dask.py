@@ -60,9 +60,7 @@ class LocalDask:
     def close(self) -> None:
         """Return once every process of the cluster has ended."""
         try:
-            self.client.close(timeout=_SECONDS_TO_END)
-        except (OSError, TimeoutError):
-            pass  # the scheduler is gone already
+            self.client.end()
         finally:
             self._end_processes(_SECONDS_TO_END)
 
@@ -82,8 +80,8 @@ class LocalDask:
         self.close()
 
     def _connect(self) -> Any:
-        from distributed import Client  # slow, so it overlaps with the host's start
-
+        # Dask is slow to import, so that overlaps with the host's start.
+        from workbench.distributed._dask_client import TidyClient
         from workbench.distributed._dask_security import LocalSecurity
 
         assert self._host.stdout is not None
@@ -98,7 +96,7 @@ class LocalDask:
             tls_client_cert=access["cert"],
             tls_client_key=access["key"],
         )
-        return Client(access["address"], security=security, set_as_default=False)
+        return TidyClient(access["address"], security=security, set_as_default=False)
 
     def _end_processes(self, patience: float) -> None:
         if self._log.closed:

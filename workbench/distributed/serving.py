@@ -3,7 +3,7 @@
 import signal
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from workbench.distributed.access import Tls, listening_address
@@ -53,7 +53,8 @@ def serve(
                     dask.client, gpus=gpus, emulate=emulate, has_died=dask.has_died
                 )
             else:
-                client = stack.enter_context(closing(_connect(scheduler)))
+                client = _connect(scheduler)
+                stack.callback(client.end)
                 backend = DaskBackend(client, gpus=gpus, emulate=emulate)
         stack.callback(backend.close)
         server = Server(backend, host, port, tls=tls, insecure=insecure, limits=limits)
@@ -71,10 +72,10 @@ def _interrupt(*_: object) -> None:
 
 
 def _connect(address: str) -> Any:
-    from distributed import Client
+    from workbench.distributed._dask_client import TidyClient
 
     try:
-        return Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+        return TidyClient(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except OSError:
         raise UnavailableError(
             f"No Dask scheduler answers at {address}. Check the address, and that it is running."

@@ -1,0 +1,91 @@
+"""However one of our Dask clients ends, it leaves no thread, and nothing for the collector."""
+
+import gc
+import signal
+import socket
+import threading
+import time
+
+import distributed
+import pytest
+
+from workbench.distributed import serving
+from workbench.distributed.local_dask import LocalDask
+from workbench.errors import InvalidArgumentError, UnavailableError
+
+
+def loop_threads():
+    return {thread for thread in threading.enumerate() if thread.name == "IO loop"}
+
+
+@pytest.fixture
+def left_behind(monkeypatch):
+    """The threads that the test's clients still have, and the states that they are in."""
+    before, clients, start = loop_threads(), [], distributed.Client.start
+
+    def noting(client, **options):
+        clients.append(client)
+        start(client, **options)
+
+    monkeypatch.setattr(distributed.Client, "start", noting)
+    return lambda: (loop_threads() - before, [client.status for client in clients])
+
+
+@pytest.fixture
+def nobody(monkeypatch):
+    """An address that is bound but not listening, so the port is nobody else's."""
+    monkeypatch.setattr(serving, "_SECONDS_TO_CONNECT", 0.2)
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
+@pytest.mark.parametrize(
+    ("scheme", "error"),
+    [("tcp", UnavailableError), ("tls", InvalidArgumentError), ("nonsense", InvalidArgumentError)],
+)
+def test_a_client_that_cannot_connect(left_behind, nobody, scheme, error):
+    with pytest.raises(error):
+        serving._connect(f"{scheme}://{nobody}")
+    assert left_behind() == (set(), ["closed"])
+
+
+def test_collecting_a_failed_client_does_not_stall_the_next(nobody, monkeypatch):
+    def collect_on_the_new_thread():
+        gc.collect()
+
+    gc.disable()
+    try:
+        with pytest.raises(InvalidArgumentError):
+            serving._connect(f"nonsense://{nobody}")
+        monkeypatch.setattr("distributed.utils.get_loop_factory", collect_on_the_new_thread)
+        with pytest.raises(UnavailableError):
+            serving._connect(nobody)
+    finally:
+        gc.enable()
+
+
+def test_ctrl_c_while_a_local_cluster_connects(left_behind, monkeypatch):
+    connect = distributed.Client._ensure_connected
+
+    async def interrupted(client, **options):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        await connect(client, **options)
+
+    monkeypatch.setattr(distributed.Client, "_ensure_connected", interrupted)
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # it may be ignored
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            LocalDask(1)
+    finally:
+        signal.signal(signal.SIGINT, inherited)
+    assert left_behind() == (set(), ["closed"])
+
+
+def test_a_client_that_gave_up_on_its_dead_scheduler(left_behind):
+    with LocalDask(1) as dask:
+        dask.client._timeout = 0.2  # for which it tries to connect again
+        dask._host.kill()
+        while dask.client.status != "closed":
+            time.sleep(0.01)
+    assert left_behind() == (set(), ["closed"])
