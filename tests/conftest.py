@@ -1,6 +1,7 @@
 """The `target` fixture runs a test once on each kind of device."""
 
 import os
+import signal
 import sys
 import zlib
 from contextlib import contextmanager
@@ -77,6 +78,14 @@ def callers_stream(gpu):
         return
     with sys.modules["cupy"].cuda.Stream(non_blocking=True):
         yield
+
+
+@pytest.fixture
+def usual_interrupts():
+    """Ctrl+C raises KeyboardInterrupt, even in a run that was started with it ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture

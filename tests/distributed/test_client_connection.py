@@ -144,7 +144,7 @@ def test_mutual_tls(g, certificates, monkeypatch):
             assert session.run("tick") == 1
 
 
-def test_ctrl_c_ends_the_step_on_the_server(own):
+def test_ctrl_c_ends_the_step_on_the_server(own, usual_interrupts):
     with wb.Graph() as g:
         y = endless()
     with wb.Session(g, own.target) as session:
@@ -153,13 +153,9 @@ def test_ctrl_c_ends_the_step_on_the_server(own):
             wait_until(lambda: session.run("endless/begun") == 1)
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
-        usual = signal.signal(signal.SIGINT, signal.default_int_handler)
-        try:
-            with pytest.raises(KeyboardInterrupt):
-                in_background(interrupt)
-                session.run(y)
-        finally:
-            signal.signal(signal.SIGINT, usual)
+        with pytest.raises(KeyboardInterrupt):
+            in_background(interrupt)
+            session.run(y)
         wait_until(lambda: own.sessions()[0].idle_seconds > 0, 20)
         assert session.run("endless/begun") == 1
 

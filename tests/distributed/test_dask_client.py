@@ -2,13 +2,12 @@
 
 import gc
 import signal
-import socket
 import threading
-import time
 
 import distributed
 import pytest
 
+from tests.support.long_steps import wait_until
 from workbench.distributed import serving
 from workbench.distributed.local_dask import LocalDask
 from workbench.errors import InvalidArgumentError, UnavailableError
@@ -29,15 +28,6 @@ def left_behind(monkeypatch):
 
     monkeypatch.setattr(distributed.Client, "start", noting)
     return lambda: (loop_threads() - before, [client.status for client in clients])
-
-
-@pytest.fixture
-def nobody(monkeypatch):
-    """An address that is bound but not listening, so the port is nobody else's."""
-    monkeypatch.setattr(serving, "_SECONDS_TO_CONNECT", 0.2)
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{held.getsockname()[1]}"
 
 
 @pytest.mark.parametrize(
@@ -65,7 +55,7 @@ def test_collecting_a_failed_client_does_not_stall_the_next(nobody, monkeypatch)
         gc.enable()
 
 
-def test_ctrl_c_while_a_local_cluster_connects(left_behind, monkeypatch):
+def test_ctrl_c_while_a_local_cluster_connects(left_behind, monkeypatch, usual_interrupts):
     connect = distributed.Client._ensure_connected
 
     async def interrupted(client, **options):
@@ -73,12 +63,8 @@ def test_ctrl_c_while_a_local_cluster_connects(left_behind, monkeypatch):
         await connect(client, **options)
 
     monkeypatch.setattr(distributed.Client, "_ensure_connected", interrupted)
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # it may be ignored
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            LocalDask(1)
-    finally:
-        signal.signal(signal.SIGINT, inherited)
+    with pytest.raises(KeyboardInterrupt):
+        LocalDask(1)
     assert left_behind() == (set(), ["closed"])
 
 
@@ -86,6 +72,5 @@ def test_a_client_that_gave_up_on_its_dead_scheduler(left_behind):
     with LocalDask(1) as dask:
         dask.client._timeout = 0.2  # for which it tries to connect again
         dask._host.kill()
-        while dask.client.status != "closed":
-            time.sleep(0.01)
+        wait_until(lambda: dask.client.status == "closed")
     assert left_behind() == (set(), ["closed"])

@@ -134,11 +134,8 @@ def test_tls_files_that_do_not_fit(refused, certificates):
         assert "Give PEM files" in refused(*tls_options(Tls(*files)))
 
 
-def test_a_scheduler_that_is_not_there(refused, monkeypatch):
-    monkeypatch.setattr(serving_module, "_SECONDS_TO_CONNECT", 0.2)
-    with socket.socket() as held:  # bound but not listening, so the port is nobody else's
-        held.bind(("127.0.0.1", 0))
-        assert "No Dask scheduler" in refused(f"--scheduler=127.0.0.1:{held.getsockname()[1]}")
+def test_a_scheduler_that_is_not_there(refused, nobody):
+    assert "No Dask scheduler" in refused(f"--scheduler={nobody}")
 
 
 def test_a_port_that_is_taken(capsys):

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -17,15 +16,11 @@ from tests.support.serve_command import ROOT
 from workbench.graph.scope import current_scope
 
 SEEDS = int(os.environ.get("WORKBENCH_SEEDS", 120)) // 30
-# Python itself drops an interrupt that lands in a finaliser.
-pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-
-
-@pytest.fixture(autouse=True)
-def usual_interrupts():
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
+pytestmark = [
+    pytest.mark.usefixtures("usual_interrupts"),
+    # Python itself drops an interrupt that lands in a finaliser.
+    pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning"),
+]
 
 
 @pytest.mark.timeout(0)  # the process ends itself if a seed hangs

@@ -97,29 +97,26 @@ def test_ctrl_c_while_the_host_waits_for_a_device(other, hook):
     assert session.run(y) == -1
 
 
-def test_interrupts_at_random_moments_leave_the_session_whole(other, rng):
+def test_interrupts_at_random_moments_leave_the_session_whole(other, rng, usual_interrupts):
     with wb.Graph() as g:
         v = wb.variable(np.zeros(1000))
         with wb.device(other.device):
             more = v + 1
         step = wb.assign(v, more)
-    session, usual = other.session(g), signal.signal(signal.SIGINT, signal.default_int_handler)
+    session = other.session(g)
     session.run(step)
-    try:
-        for delay in rng.uniform(0, 0.003, 30):
-            go = threading.Lock()
-            go.acquire()
-            timer = threading.Timer(delay, lambda go=go: (go.acquire(), _thread.interrupt_main()))
-            timer.start()
-            with pytest.raises(KeyboardInterrupt):
-                go.release()
-                while True:
-                    session.run(step)
-            timer.join()
-            before = session.run(v)
-            assert np.ptp(before) == 0 and np.array_equal(session.run(step), before + 1)
-    finally:
-        signal.signal(signal.SIGINT, usual)
+    for delay in rng.uniform(0, 0.003, 30):
+        go = threading.Lock()
+        go.acquire()
+        timer = threading.Timer(delay, lambda go=go: (go.acquire(), _thread.interrupt_main()))
+        timer.start()
+        with pytest.raises(KeyboardInterrupt):
+            go.release()
+            while True:
+                session.run(step)
+        timer.join()
+        before = session.run(v)
+        assert np.ptp(before) == 0 and np.array_equal(session.run(step), before + 1)
 
 
 def test_partitions_run_at_the_same_time(other, hook):
