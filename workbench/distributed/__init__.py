@@ -13,5 +13,5 @@ admission, config                a TensorFlow client's graph and options
 values, step_stats               its tensors and traces
 cluster, serving                 `wb.Cluster` and `workbench serve`
 local_dask, _dask_host           the Dask cluster that those start
-_dask_security                   its TLS
+_dask_client, _dask_security     our connection to it, and its TLS
 """
