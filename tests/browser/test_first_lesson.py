@@ -23,8 +23,8 @@ def test_moving_the_matmul_to_the_gpu(lab):
 
     bench.get_by_role("button", name="Run", exact=True).click()
     expect(bench.locator(".wb-status")).to_have_text("50 steps run")
-    predicted, measured = (bench.locator(".wb-timeline").nth(i) for i in (0, 1))
-    expect(predicted.locator(".wb-bar[data-kind=copy]")).to_have_count(2)
+    expect(bench.get_by_role("switch", name="Predict")).not_to_be_checked()
+    measured = bench.locator(".wb-timeline")
     expect(measured.locator(".wb-bar[data-kind=copy]")).to_have_count(2)
 
     # A node selects its bars, and a bar its node.

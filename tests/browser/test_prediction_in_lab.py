@@ -22,9 +22,9 @@ def test_from_a_move_to_its_prediction_its_error_and_a_better_placement(lab):
     predicted = panel.get_by_role("region", name="Predicted step")
     bench.locator("[data-node=y]").click()
     bench.get_by_role("button", name="Move to GPU:0").click()
+    panel.get_by_role("switch", name="Predict").click()
     expect(predicted.locator(".wb-bar[data-kind=copy]")).to_have_count(2)
     expect(predicted).to_contain_text("predicted, not measured")
-    expect(panel.get_by_role("switch", name="Predict")).to_be_checked()
 
     bench.get_by_role("button", name="Run", exact=True).click()
     expect(panel).to_contain_text(re.compile(r"error [+−]?[\d,]+%\. Median of 49 warm steps"))

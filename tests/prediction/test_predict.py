@@ -153,6 +153,41 @@ def test_ops_are_measured_again_for_new_shapes_or_nodes_but_not_after_a_move(mon
     assert "Exp" in {span.op for span in session.predict("y", X).spans} and len(runs) == 3
 
 
+def test_ops_are_measured_again_for_other_values_of_feeds_and_variables():
+    with wb.Graph() as g:
+        x, limit = wb.placeholder("float32", (5,), name="x"), wb.variable(np.float32(0))
+        found, raise_limit = wb.op("Where", x > limit, name="found"), wb.assign(limit, limit + 3)
+    session = wb.Session(g)
+
+    def selected(values):
+        spans = session.predict(found, {x: values}).spans
+        return next(span.nbytes for span in spans if span.name == "found") // 8
+
+    session.run(limit)
+    assert (selected([1, 0, 0, 0, 0]), selected([1, 2, 3, 4, 5])) == (1, 5)
+    session.run(raise_limit)
+    assert selected([1, 2, 3, 4, 5]) == 2
+
+
+def test_what_a_busy_machine_measured_is_forgotten_after_a_minute(monkeypatch):
+    now, slowdown = [0], [1000]
+
+    def under_load(plan, values):
+        steps = trial_runs.warm_steps(plan, values)
+        return [[span._replace(duration_ns=slowdown[0]) for span in spans] for spans in steps]
+
+    monkeypatch.setattr(op_times, "warm_steps", under_load)
+    monkeypatch.setattr(op_times, "monotonic", lambda: now[0])
+    with wb.Graph() as g:
+        y = -wb.placeholder("float32", name="x")
+    session = wb.Session(g)
+    assert session.predict(y, X).step_ns == 3000
+    slowdown[0] = 10
+    assert session.predict(y, X).step_ns == 3000
+    now[0] = 61
+    assert session.predict(y, X).step_ns == 30
+
+
 def on_absent(gpu, dtype="float32", n=200, **options):
     with wb.Graph() as g:
         x = wb.placeholder(dtype, (None, n), name="x")

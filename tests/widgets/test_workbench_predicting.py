@@ -46,9 +46,9 @@ def held(monkeypatch):
 
 
 def test_a_move_is_predicted_and_a_run_gives_the_error(bench, press, ask):
-    assert not bench._prediction_document["on"]
     press(bench, "place", nodes=["y"], device="GPU:0")
-    predicted = ask(bench, "predicted", "prediction")["predicted"]
+    assert not bench._prediction_document["on"]
+    predicted = ask(bench, "predicted", "predict", on=True, gpu=None)["predicted"]
     activities = predicted["timeline"]["activities"]
     assert {activity["timing"] for activity in activities} == {"predicted"}
     assert [a["name"] for a in activities if a["kind"] == "copy"] == ["product", "y"]
@@ -66,6 +66,34 @@ def test_a_move_is_predicted_and_a_run_gives_the_error(bench, press, ask):
     assert shown["measured"]["error"] is None  # it ran on another GPU
     press(bench, "place", nodes=["y"], device="CPU:0")
     assert ask(bench, "predicted", "prediction")["measured"] is None
+
+
+@pytest.mark.parametrize("gpu", [None, "T4"])
+@pytest.mark.parametrize("other", ["[[1, 2, 3]]", "[[1], [2]]"])
+def test_a_run_with_another_feed_size_gives_no_error(press, ask, gpu, other):
+    with wb.Graph() as g:
+        np.tanh(wb.placeholder("float32", name="x"))
+    bench = wb.Workbench(g, feeds={"x": [[1, 2]]})
+    bench.run(4, wait=True)
+    assert ask(bench, "measured", "predict", on=True, gpu=gpu)["measured"]["warmSteps"] == 3
+    press(bench, "feed", tensor="x", text=other)
+    assert ask(bench, "predicted", "prediction")["measured"] is None
+    bench.run(4, wait=True)
+    assert bench._prediction_document["measured"]["error"] is not None
+    bench.close()
+
+
+def test_of_a_run_whose_feed_grows_only_the_predicted_size_counts(ask):
+    with wb.Graph() as g:
+        x = wb.placeholder("float32", (None,), name="x")
+        doubled = np.concatenate([x, x])
+    bench = wb.Workbench(g, feeds={x: [1]})
+    bench.feed_back(doubled, into=x)
+    bench.run(1, wait=True)
+    assert ask(bench, "predicted", "predict", on=True, gpu=None)["measured"] is None
+    bench.run(6, wait=True)
+    assert bench._prediction_document["measured"]["warmSteps"] == 1
+    bench.close()
 
 
 def test_a_suggestion_is_applied_and_undone(bench, press, ask, monkeypatch):
@@ -125,8 +153,6 @@ def test_a_remote_session_says_why_not(server, press, ask):
         wb.op("Neg", wb.placeholder("float32", (4,), name="x"), name="y")
     with wb.Session(g, server.target, emulate=True) as session:
         bench = wb.Workbench(session=session)
-        press(bench, "place", nodes=["y"], device="GPU:0")
-        assert not bench._prediction_document["on"]
         assert "cannot be measured from here" in ask(bench, "problem", "suggest")["problem"]
         assert "call wb.sweep" in ask(bench, "problem", "sweep")["problem"]
         bench.close()

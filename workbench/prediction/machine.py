@@ -32,7 +32,7 @@ _HOST, _OTHER_CPU = (DeviceInfo(f"/job:localhost/replica:0/task:0/device:CPU:{i}
 _EMULATED = DeviceInfo("/job:localhost/replica:0/task:0/device:GPU:0", emulated=True)
 _PLAIN = Options(optimize=False)
 _LEAST_COPIED, _MOST_COPIED = 12, 26  # powers of two. Beyond them, time is constant or linear
-_FRESH_SECONDS = 60
+FRESH_SECONDS = 60
 
 
 class Machine:
@@ -80,9 +80,9 @@ _latest = Machine()
 
 
 def machine() -> Machine:
-    """Sessions that begin to predict at about one time share their measurements."""
+    """Steps that are first predicted at about one time share these measurements."""
     global _latest
-    if monotonic() - _latest.made > _FRESH_SECONDS:
+    if monotonic() - _latest.made > FRESH_SECONDS:
         _latest = Machine()
     return _latest
 

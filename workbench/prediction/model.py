@@ -1,11 +1,13 @@
 """The model of one step: the real passes, then prices for what they make, then a simulation."""
 
 import copy
+import zlib
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from workbench.devices.discovery import check_count
 from workbench.devices.handover import card_of, on_host
@@ -23,7 +25,6 @@ from workbench.passes.pipeline import lower
 from workbench.passes.place import lacks_kernel
 from workbench.prediction import gpus
 from workbench.prediction.gpus import AbsentGpu, GpuSpec
-from workbench.prediction.machine import Machine, machine
 from workbench.prediction.op_times import Measurements, OpTimes
 from workbench.prediction.prices import StepPrices
 from workbench.prediction.result import PredictedSpans, Prediction
@@ -37,13 +38,7 @@ Placement = Mapping[Any, str | None] | None
 _MOST_KEPT = 16  # steps whose measurements a session keeps
 
 
-@dataclass
-class _Kept:
-    machine: Machine = field(default_factory=machine)
-    steps: dict[Hashable, Measurements] = field(default_factory=dict)
-
-
-_kept: WeakKeyDictionary[Session, _Kept] = WeakKeyDictionary()
+_kept: WeakKeyDictionary[Session, dict[Hashable, Measurements]] = WeakKeyDictionary()
 
 
 class Choice(NamedTuple):
@@ -88,18 +83,20 @@ class Model:
         self._fed = {tensor: TensorSpec(value.dtype, value.shape) for tensor, value in fed.items()}
         self._fed_shapes = {tensor: value.shape for tensor, value in fed.items()}
 
-        kept = _kept.get(session) or _kept.setdefault(session, _Kept())
+        kept, variables = _kept.setdefault(session, {}), _variables(executor, nodes)
         # A node's first four fields say what it computes, and leave out its device.
         structure = tuple((*node[:4], id(node.attrs)) for node in nodes.values())
-        key = structure, self._request, tuple(self._fed.values()), OPS.revision
-        measurements = kept.steps[key] = kept.steps.pop(key, Measurements(nodes))  # now the newest
-        for stale in list(kept.steps)[:-_MOST_KEPT]:
-            kept.steps.pop(stale, None)
-        self._machine, threads = kept.machine, executor.resources.threads
+        # Values matter too: they decide how long a sort takes, and how much a mask selects.
+        values = tuple(map(_checksum, (*fed.values(), *variables.values())))
+        key = structure, self._request, values, OPS.revision
+        if (measurements := kept.pop(key, None)) is None or measurements.is_stale:
+            measurements = Measurements(nodes)
+        kept[key] = measurements  # now the newest
+        for oldest in list(kept)[:-_MOST_KEPT]:
+            kept.pop(oldest, None)
+        self._machine, threads = measurements.machine, executor.resources.threads
         like = Lowering(nodes, self._request, self.devices, self._options)
-        self._times = OpTimes(
-            like, [*fed.values()], threads, partial(_variables, executor, nodes), measurements
-        )
+        self._times = OpTimes(like, [*fed.values()], threads, variables, measurements)
 
     @cached_property
     def choices(self) -> list[Choice]:
@@ -236,6 +233,10 @@ def _matching(devices: Sequence[DeviceInfo], request: str) -> DeviceInfo | None:
 def _read(nodes: Nodes, tensor: str, value: Any) -> Any:
     value = read_foreign(tensor, on_host, value) if card_of(value) else value
     return feed_reader(producer(tensor), spec_of(nodes, tensor))(value)
+
+
+def _checksum(value: Array) -> Hashable:
+    return value.dtype, value.shape, zlib.crc32(np.ascontiguousarray(value).data)
 
 
 def _variables(executor: LocalExecutor, nodes: Nodes) -> dict[str, Array]:

@@ -9,6 +9,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
+from time import monotonic
 from typing import Any, NamedTuple
 
 from workbench.graph.device_names import DeviceInfo
@@ -24,6 +25,7 @@ from workbench.passes.lowering import Lowering, Nodes, Options, Request
 from workbench.passes.order_state import order_state
 from workbench.passes.pipeline import lower
 from workbench.passes.prune import prune
+from workbench.prediction.machine import FRESH_SECONDS, machine
 from workbench.prediction.trial_runs import trial_plan, warm_steps
 
 _BARE = Options(optimize=False)
@@ -42,12 +44,21 @@ class Table(NamedTuple):
 
 
 class Measurements:
-    """What a session keeps about a step, for as long as only its placement changes."""
+    """What a session keeps about a step, for as long as only its placement changes.
+
+    They go stale, so that a spell in which the machine was busy does not spoil later predictions.
+    """
 
     def __init__(self, graph: Nodes) -> None:
         self.graph = graph  # held so that the ids of its attrs, which are in our key, stay theirs
+        self.machine = machine()
         self.tables: dict[Hashable, Table] = {}
         self.shapes: dict[str, Shape] | None = None
+        self.measured_at = monotonic()
+
+    @property
+    def is_stale(self) -> bool:
+        return monotonic() - self.measured_at > FRESH_SECONDS
 
 
 class OpTimes:
@@ -56,7 +67,7 @@ class OpTimes:
         like: Lowering,
         values: Sequence[Array],
         threads: int | None,
-        variables: Callable[[], Mapping[str, Array]],
+        variables: Mapping[str, Array],
         kept: Measurements,
     ) -> None:
         self._unplaced = {name: node._on("") for name, node in like.graph.items()}
@@ -148,6 +159,7 @@ class OpTimes:
         if key not in self._kept.tables:
             like = self.host if device.type == "CPU" else device
             self._kept.tables.setdefault(key, self._measure(like, options))
+            self._kept.measured_at = monotonic()
         return self._kept.tables[key]
 
     def _measure(self, device: DeviceInfo, options: Options) -> Table:
@@ -159,7 +171,7 @@ class OpTimes:
         lowering = self._lowering(graph, options._replace(soft_placement=True), device)
         nodes = lower(lowering)
         with trial_plan(
-            graph, self._request, lowering.devices, options, self._threads, self._variables()
+            graph, self._request, lowering.devices, options, self._threads, self._variables
         ) as plan:
             steps = warm_steps(plan, self._values)
         times = defaultdict(list)
@@ -182,7 +194,7 @@ class OpTimes:
         args = (node for node in self.pruned.values() if node.op == "_Arg")
         fed = {node.name: self._values[node.attrs["index"]].shape for node in args}
         if any(n.op in VARIABLES and n.outputs[0].nbytes is None for n in self.pruned.values()):
-            fed |= {name: value.shape for name, value in self._variables().items()}
+            fed |= {name: value.shape for name, value in self._variables.items()}
         shapes = {
             edge(name, index): spec.shape
             for name, node in with_shapes(self.pruned, fed).items()
@@ -196,7 +208,7 @@ class OpTimes:
                 graph[name] = make_node(graph, name, "Shape", tensor)
         if asked:
             request = Request(self._request.feeds, tuple(asked.values()), ())
-            with trial_plan(graph, request, [self.host], _BARE, None, self._variables()) as plan:
+            with trial_plan(graph, request, [self.host], _BARE, None, self._variables) as plan:
                 found = plan.run(self._values, traced=False)[0]
             shapes |= {t: tuple(shape.tolist()) for t, shape in zip(asked, found, strict=True)}
         return shapes

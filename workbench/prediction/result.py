@@ -1,7 +1,6 @@
 """A prediction: a trace of a step that did not run."""
 
 import statistics
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from workbench.graph.graph import Graph
 from workbench.graph.node import TensorSpec, spec_of
 from workbench.passes.lowering import Lowering, Nodes
 from workbench.prediction.gpus import GpuSpec
+from workbench.prediction.matching import mismatches, steps_of
 from workbench.prediction.simulation import Timed
 from workbench.prediction.trial_runs import extent_ns
 from workbench.runtime.ledger import Ledger
@@ -20,6 +20,8 @@ from workbench.trace.record import StepRecord
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
 from workbench.trace.units import format_ns
+
+_HOW_TO_MEASURE = "Give what session.trace(..., steps=20) returns."
 
 
 class Prediction(Trace):
@@ -58,8 +60,29 @@ class Prediction(Trace):
         return self._assumptions
 
     def error(self, measured: Trace) -> float:
-        """How far this is from a trace's median warm step. 0.1 means 10% too slow."""
-        return self.step_ns / (measured_step_ns(measured) or 1) - 1
+        """The relative error against the trace's median warm step: 0.1 means 10% too long.
+
+        Only steps with the predicted feed shapes, fetches, ops and devices count. If the trace has
+        none, the error that is raised says what differs.
+        """
+        if not isinstance(measured, Trace) or not measured.spans:
+            raise InvalidArgumentError(f"{measured!r} has no step to measure. {_HOW_TO_MEASURE}")
+        if any(span.timing == "predicted" for span in measured.spans):
+            raise InvalidArgumentError(
+                "That trace is a prediction too. wb.compare sets two predictions side by side."
+            )
+        differences = mismatches(self, measured)
+        steps = [s for s, d in zip(steps_of(measured), differences, strict=True) if d is None]
+        if not steps:
+            raise InvalidArgumentError(
+                f"That trace is not of the predicted step: {differences[-1]}. Predict and trace "
+                "with the same graph, placement, fetches and feeds."
+            )
+        if not (warm := [span for spans in steps for span in spans if not span.cold]):
+            raise InvalidArgumentError(
+                f"A prediction is of a warm step, and that trace's are cold. {_HOW_TO_MEASURE}"
+            )
+        return self.step_ns / (measured_step_ns(Trace(warm)) or 1) - 1
 
     def __repr__(self) -> str:
         where = ", ".join(device.label for device in self.devices) or "no device"
@@ -107,11 +130,7 @@ class PredictedSpans:
 
 def measured_step_ns(trace: Trace) -> float:
     """The median warm step, or the median cold one if none is warm."""
-    if not isinstance(trace, Trace) or not trace.spans:
-        raise InvalidArgumentError(
-            f"{trace!r} has no step to measure. Give what session.trace(..., steps=20) returns."
-        )
-    steps = defaultdict(list)
-    for span in [span for span in trace.spans if not span.cold] or trace.spans:
-        steps[span.step].append(span)
-    return statistics.median(map(extent_ns, steps.values()))
+    steps = steps_of(trace)
+    return statistics.median(
+        map(extent_ns, [spans for spans in steps if not spans[0].cold] or steps)
+    )

@@ -124,18 +124,19 @@ def _differences(old: Node, new: Node, rename: Rename) -> Iterator[str]:
     elif old.outputs != new.outputs:
         before, after = (", ".join(map(str, node.outputs)) or "nothing" for node in (old, new))
         yield f"changed from {before} to {after}"
-    elif not _same(old.attrs, new.attrs):
+    elif not is_same(old.attrs, new.attrs):
         names = {**old.attrs, **new.attrs}
-        changed = [n for n in names if not _same(old.attrs.get(n), new.attrs.get(n))]
+        changed = [n for n in names if not is_same(old.attrs.get(n), new.attrs.get(n))]
         yield f"got another {listed(changed)}"
 
 
-def _same(a: Any, b: Any) -> bool:
+def is_same(a: Any, b: Any) -> bool:
+    """For attrs, which may hold arrays."""
     if a is b:
         return True
     if isinstance(a, Mapping) and isinstance(b, Mapping):
-        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
+        return a.keys() == b.keys() and all(is_same(a[key], b[key]) for key in a)
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):
-        return len(a) == len(b) and all(map(_same, a, b))
+        return len(a) == len(b) and all(map(is_same, a, b))
     a, b = np.asarray(a), np.asarray(b)
     return bool(np.array_equal(a, b, equal_nan=a.dtype.kind in "fc" and b.dtype.kind in "fc"))

@@ -2,6 +2,7 @@
 
 from html import escape
 
+from workbench.prediction.matching import mismatches, steps_of
 from workbench.prediction.result import Prediction, measured_step_ns
 from workbench.prediction.suggestion import MOST_GROUPS, Suggestion
 from workbench.trace.trace import Trace
@@ -24,15 +25,23 @@ def predicted_document(prediction: Prediction) -> Document:
     }
 
 
-def measured_document(prediction: Prediction, trace: Trace) -> Document:
-    """A prediction is of a warm step on its own devices, so only such a step gives it an error."""
-    warm = len({span.step for span in trace.spans if not span.cold})
+def measured_document(prediction: Prediction, run: Trace) -> Document | None:
+    """For a run with the predicted graph and fetches. None if its feeds had other shapes.
+
+    A prediction is of a warm step on its own devices, so only such a step gives it an error.
+    """
     elsewhere = prediction.gpu is not None and _uses_gpu(prediction)
+    differences = mismatches(prediction, run, feeds_only=prediction.gpu is not None)
+    steps = [s for s, d in zip(steps_of(run), differences, strict=True) if d is None]
+    if not steps:
+        return None
+    warm = sum(not spans[0].cold for spans in steps)
+    time = measured_step_ns(Trace(span for spans in steps for span in spans))
     return {
-        "time": measured_step_ns(trace),
+        "time": time,
         "warmSteps": warm,
-        "emulated": any(device.emulated for device in trace.devices),
-        "error": prediction.error(trace) if warm and not elsewhere else None,
+        "emulated": any(device.emulated for device in run.devices),
+        "error": prediction.step_ns / (time or 1) - 1 if warm and not elsewhere else None,
     }
 
 

@@ -56,7 +56,6 @@ class PredictionPanel(Panel):
         self._worker = Background()
         self._working = self._on = False
         self._gpu: str | None = None
-        self._requests: dict[str, str] = {}  # the device that each node asked for, when last seen
         self._question: _Question | None = None
         self._job: _Job | None = None  # a search or a sweep, while it is wanted
         self._share = 0.0
@@ -65,10 +64,6 @@ class PredictionPanel(Panel):
     # What the Workbench tells of.
 
     def graph_changed(self) -> None:
-        """Moving a node is the question "what if?", so it switches predictions on."""
-        before, self._requests = self._requests, {n.name: n.device for n in self.bench.graph}
-        moved = any(before.get(name, device) != device for name, device in self._requests.items())
-        self._on = self._on or (moved and not self.bench.session._executor.target)
         self._ask_again()
 
     def run_started(self) -> None:
@@ -102,7 +97,7 @@ class PredictionPanel(Panel):
             raise InvalidArgumentError(f"There is no GPU {gpu!r}. Pick one of {', '.join(GPUS)}.")
         with self.bench._lock:
             self._on, self._gpu = bool(on), gpu
-            self._found.pop("problem", None)
+            self._drop("prediction", "predicted", "measured", "problem")
             self._ask_again()
         self.answer_prediction()
 
@@ -219,7 +214,7 @@ class PredictionPanel(Panel):
     def _compare(self) -> None:
         run, prediction = self.bench._run, self._found.get("prediction")
         if prediction is not None and not run.active and run.setup == self.bench._explained:
-            trace = run.trace(self.bench.session.devices)
+            trace = run.since_last_change().trace(self.bench.session.devices)
             self._found["measured"] = measured_document(prediction, trace)
 
     def _drop(self, *names: str) -> None:
