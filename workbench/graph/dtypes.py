@@ -76,9 +76,9 @@ def as_array(value: Any, what: str) -> Array:
 
 
 def convert(array: Array, dtype: DType, what: str, *, allow_exact: bool = False) -> Array:
-    """`array` in `dtype`, by NumPy's `same_kind` rule and with a range check for integers.
+    """`array` in `dtype`, by NumPy's `same_kind` rule. A number that is out of range is refused.
 
-    With `allow_exact`, any other conversion passes too if it changes no value.
+    Floats are rounded. With `allow_exact`, any other conversion passes too if it changes no value.
     """
     if array.dtype == dtype or array.size == 0:
         return np.empty(array.shape, dtype) if array.dtype != dtype else array
@@ -91,13 +91,28 @@ def convert(array: Array, dtype: DType, what: str, *, allow_exact: bool = False)
                     f"{limits.max}. Use a wider dtype."
                 )
         return array.astype(dtype)
+    if np.can_cast(array.dtype, dtype, "same_kind"):
+        try:
+            with np.errstate(all="ignore", over="raise"):
+                return array.astype(dtype)
+        except FloatingPointError:
+            raise _too_large(array, dtype, what) from None
     with np.errstate(all="ignore"):
-        if np.can_cast(array.dtype, dtype, "same_kind"):
-            return array.astype(dtype)
         converted = array.real.astype(dtype)
     if allow_exact and np.array_equal(converted, array):
         return converted
     raise InvalidArgumentError(
         f"{what} is {array.dtype}, and {dtype} cannot hold such values. "
         f"If that is meant, convert it first with .astype({dtype.name!r})."
+    )
+
+
+def _too_large(array: Array, dtype: DType, what: str) -> InvalidArgumentError:
+    """For finite numbers that would become infinite."""
+    parts = np.append(array.real, array.imag)
+    finite = parts[np.isfinite(parts)]
+    extreme = max(finite.min(), finite.max(), key=lambda x: abs(np.longdouble(x)))
+    return InvalidArgumentError(
+        f"{what} holds {extreme!s}, but {dtype} only reaches ±{float(np.finfo(dtype).max):.8g}. "
+        "Use a wider dtype, scale the values down, or write np.inf if infinity is meant."
     )
