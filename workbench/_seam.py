@@ -13,7 +13,7 @@ _HOMES = {
     "findings_of": "workbench.findings",
     "connect_nodes": "workbench.ops.editing.connecting",
     "rename_node": "workbench.ops.editing.naming",
-    "swap": "workbench.ops.editing.settling",
+    "remove_nodes": "workbench.ops.editing.naming",
     "Model": "workbench.prediction.model",
     "suggest_placement": "workbench.prediction.suggest",
     "suggestion_html": "workbench.views._prediction",

@@ -122,8 +122,8 @@ def _as_our_client(trial, graph):
     send("ExtendSession", theirs.ExtendSessionRequest(**named, graph_def=nodes))
     if send.turn == "Edit":
         changed, order = trial.rng.choice(nodes.node), [node.name for node in graph]
-        edit = {"changed": {"node": [changed]}, "former_names": {changed.name: changed.name}}
-        edit |= {"order": order, "freed": order[:1], "current_graph_version": 1}
+        edit = {"changed": {"node": [changed]}}
+        edit |= {"order": order, "restorable": [1], "current_graph_version": 1}
         send("Edit", ours.EditRequest(**named, **edit))
     setting = ours.SessionRequest(**named)
     write_array(np.ones((2, 2), "float32"), setting.variables["the weights"])

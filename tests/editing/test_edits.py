@@ -10,8 +10,7 @@ from workbench import errors
 from workbench._editor import Editor, palette_document
 from workbench.formats.graph_files import parse_graph_def
 from workbench.ops.editing import history
-from workbench.ops.editing.settling import swap
-from workbench.ops.editing.unfinished import is_unfinished, ports
+from workbench.ops.editing.unfinished import ports
 
 FIXTURE = Path(__file__).parent.parent / "formats/fixtures/half_built_version_1.pbtxt"
 
@@ -233,18 +232,6 @@ def test_a_tensor_never_stands_for_a_new_node_of_its_name(hand):
     for use in (session.run, wb.identity, np.sqrt, g.remove, lambda t: session.run(t.copy())):
         with pytest.raises(errors.NotFoundError, match="has been removed"):
             use(total)
-
-
-def test_swapped_nodes_keep_their_tensors_and_win_back_their_readers(hand):
-    g, x, total = hand.graph, hand.graph.tensor("x"), hand.graph.tensor("total")
-    with wb.Graph() as other:
-        wb.constant([[1], [0]], "float32", name="x")
-    swap(g, other)
-    assert (hand.run(x), hand.run(total)) == ([[1], [0]], 2)
-    swap(g, [], remove=["x"])
-    assert is_unfinished(total.node)
-    swap(g, other)
-    assert hand.run(total) == 2
 
 
 def test_python_connects_by_the_name_of_a_port(hand):

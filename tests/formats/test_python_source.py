@@ -15,7 +15,7 @@ from tests.support.saved_graphs import assert_same_graph
 from workbench.errors import ResourceExhaustedError
 from workbench.examples._gallery import GALLERY
 from workbench.graph.dtypes import ANY
-from workbench.ops.editing.settling import swap
+from workbench.ops.editing.naming import remove_nodes
 
 
 def run(source):
@@ -204,7 +204,7 @@ def test_half_built_nodes_become_comments():
     with wb.Graph() as g:
         x = wb.placeholder("float32", name="x")
         -wb.op("Mul", x, wb.constant(2, "float32", name="two"), name="y")
-    swap(g, [], remove=["two"])
+    remove_nodes(g, ["two"])
     source = g.to_python()
     assert body(source).splitlines()[1:] == [
         "# Left out: Mul 'y' still needs its input 'y'.",

@@ -76,7 +76,7 @@ def test_a_value_moves_with_its_variable(other):
         assert moved == (device == other.device)
 
 
-def test_an_edit_keeps_the_variables_that_still_fit():
+def test_a_new_variable_never_gets_the_value_of_a_removed_one():
     with wb.Graph() as g:
         a, b = wb.variable(1, name="a"), wb.variable(1, name="b")
         writes = [wb.assign(a, 5), wb.assign(b, 5)]
@@ -87,7 +87,7 @@ def test_an_edit_keeps_the_variables_that_still_fit():
         session.run(writes)
     with g:
         wb.variable(2, name="a"), wb.variable(2.0, name="b")
-    assert session.run(["a", "b"]) == [5, 2.0]
+    assert session.run(["a", "b"]) == [2, 2.0]
 
 
 def test_many_threads_lose_no_update_and_see_no_torn_value(target):

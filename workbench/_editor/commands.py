@@ -7,7 +7,7 @@ from typing import Any
 from workbench._editor import forms, typed_values
 from workbench.errors import InvalidArgumentError, NotFoundError
 from workbench.examples._gallery import GALLERY
-from workbench.graph.node import is_position, producer
+from workbench.graph.node import is_position, new_id, producer
 from workbench.ops.editing import adding, connecting, naming, values
 from workbench.ops.editing.draft import Draft
 from workbench.ops.editing.unfinished import ports
@@ -170,6 +170,5 @@ def _tidy(draft: Draft) -> None:
 def _gallery(draft: Draft, name: str) -> None:
     if name not in GALLERY:
         raise NotFoundError(f"The gallery has no {name!r}. It has: {', '.join(GALLERY)}.")
-    draft.nodes = {node.name: node._replace(source=None) for node in GALLERY[name].graph()}
+    draft.nodes = {n.name: n._replace(source=None, id=new_id()) for n in GALLERY[name].graph()}
     draft.basis = draft.nodes.copy()
-    draft.taken = {name: object() for name in draft.nodes}

@@ -51,14 +51,13 @@ class Editor:
 
     def show_form(self, node: str | None) -> None:
         """Choose the node whose form the document holds. It is followed through renames."""
-        self._shown = None if node is None else self.graph._identities.of(node)
+        self._shown = self.graph[node].id if node is not None and node in self.graph else None
 
     def document(self) -> Document:
         with self.graph._lock:
             undo, redo = self._history.labels(self.graph)
-            nodes = self.graph._nodes
-            shown = None if self._shown is None else self.graph._identities.name_of(self._shown)
-            form = node_form(nodes[shown], nodes) if shown is not None and shown in nodes else None
+            shown = None if self._shown is None else self.graph._with_id(self._shown)
+            form = None if shown is None else node_form(shown, self.graph._nodes)
         error = self._refusal
         return document(
             revision=self._revision,

@@ -42,7 +42,7 @@ def admit(
         for node in added.values():
             _check_node(node, functions, graph)
         _check_devices(added.values(), devices, soft_placement)
-    graph._build(graph._nodes.update, added)
+    graph._build(graph._become, (graph._snapshot() | added).values())
 
 
 def _check_node(node: Node, functions: set[str], graph: Graph) -> None:

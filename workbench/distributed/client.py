@@ -86,7 +86,7 @@ class RemoteExecutor:
     ) -> tuple[list[Any], StepRecord | None]:
         self.check_open()
         with self._graph._lock:
-            feeds = request.renamed(self._graph._identities).feeds
+            feeds = request.renamed(self._graph._nodes).feeds
             dtypes = [find_tensor(self._graph, feed).dtype for feed in feeds]
         fed = list(map(_fed, map(producer, feeds), dtypes, values))
         self._mirror.update()
@@ -146,7 +146,7 @@ class RemoteExecutor:
 
     def _naming(self, request: Request) -> wire.StepRequest:
         """Call it once the server's graph is up to date, since it uses that one's names."""
-        request = request.renamed(self._mirror.copy.identities)
+        request = request.renamed(self._mirror.copy.nodes)
         return wire.StepRequest(
             feed=request.feeds,
             fetch=request.fetches,

@@ -54,7 +54,7 @@ def node_writer(sent: Mapping[str, Node]) -> Callable[[Node, NodeDef], None]:
     def write(node: Node, definition: NodeDef) -> None:
         definition.name, definition.op, definition.device = node.name, node.op, node.device
         definition.input.extend(node.inputs)
-        rest = (node.attrs, node.outputs, node.source, node.made_from, node.obstacle)
+        rest = (node.attrs, node.outputs, node.source, node.made_from, node.obstacle, node.id)
         definition.attr[_REST].s = pack(rest, partial(held, node.name)).SerializeToString()
 
     return write
@@ -104,7 +104,7 @@ def _read_node(definition: NodeDef, before: Mapping[str, Node]) -> Node:
     name = _read_name(definition.name)
     try:
         rest = unpack(Packed.FromString(definition.attr[_REST].s), (TensorSpec, Obstacle), before)
-        attrs, outputs, source, made_from, obstacle = rest
+        attrs, outputs, source, made_from, obstacle, node_id = rest
         return Node(
             name,
             definition.op,
@@ -115,6 +115,7 @@ def _read_node(definition: NodeDef, before: Mapping[str, Node]) -> Node:
             None if source is None else (str(source[0]), int(source[1])),
             None if made_from is None else tuple(map(_read_name, made_from)),
             None if obstacle is None else _read_obstacle(*obstacle),
+            id=int(node_id),
         )
     except (
         DecodeError,

@@ -1,7 +1,7 @@
 """Keeping the server's copy of a graph equal to the client's, by sending only what differs.
 
-New nodes at the graph's end go by ExtendSession. Anything else goes by one Edit, which also says
-which node was renamed to which, so that a variable's value follows its name as it does locally.
+New nodes at the graph's end go by ExtendSession. Anything else goes by one Edit. Nodes keep their
+ids on the way, so the server's session follows an edit just as a local one does.
 Both name the version that they change, so one that is sent twice is applied once.
 """
 
@@ -17,7 +17,6 @@ from workbench.errors import AbortedError, InvalidArgumentError, ResourceExhaust
 from workbench.formats.wire.master_pb2 import ExtendSessionRequest
 from workbench.formats.wire.workbench_pb2 import EditRequest, SessionRequest
 from workbench.graph.graph import Graph
-from workbench.graph.identities import Identities
 from workbench.graph.node import Node, is_moved_only, predecessors
 
 _BATCH_BYTES = 2**24
@@ -29,7 +28,7 @@ class Copy(NamedTuple):
 
     version: int
     nodes: Mapping[str, Node]
-    identities: Identities
+    restorable: frozenset[int]
 
 
 class Update(NamedTuple):
@@ -40,7 +39,7 @@ class Update(NamedTuple):
 class Mirror:
     def __init__(self, graph: Graph, connection: Connection) -> None:
         self._graph, self._connection = graph, connection
-        self.copy = Copy(0, {}, graph._identities)
+        self.copy = Copy(0, {}, frozenset())
         self.lock = threading.RLock()
         """The server's copy stays as it is while this is held."""
         self._seen: tuple[int, int] | None = None  # the graph's edits and size, if all was sent
@@ -55,37 +54,30 @@ class Mirror:
             if self._in_doubt is not None:
                 self._send(self._in_doubt)
             with graph._lock:
-                nodes, identities, edits = list(graph), graph._identities, graph._edits
-            for update in self._updates(nodes, identities):
+                nodes, restorable, edits = list(graph), graph._restorable, graph._edits
+            for update in self._updates(nodes, restorable):
                 self._send(update)
             self._seen = (edits, len(nodes))
 
-    def _updates(self, nodes: Sequence[Node], identities: Identities) -> Iterator[Update]:
+    def _updates(self, nodes: Sequence[Node], restorable: frozenset[int]) -> Iterator[Update]:
         """Each must have been sent before the next is asked for."""
-        _, sent, then = self.copy
-        former = {node.name: then.name_now(node.name, identities) for node in nodes}
-        old = [i for i, node in enumerate(nodes) if node.name in sent or former[node.name] in sent]
+        sent = self.copy.nodes
+        ids = {node.id for node in sent.values()}
+        old = [i for i, node in enumerate(nodes) if node.name in sent or node.id in ids]
         ends = [end for end in _places_to_cut(nodes) if not old or end > old[-1]]
-        if edit := self._edit(nodes[: ends[0]], former, identities):
+        if edit := self._edit(nodes[: ends[0]], restorable):
             yield edit
-        self.copy = self.copy._replace(identities=identities)
         yield from self._extensions(nodes, ends)
 
-    def _edit(
-        self, nodes: Sequence[Node], former: Mapping[str, str | None], identities: Identities
-    ) -> Update | None:
-        version, sent, _ = self.copy
-        after = {node.name: node for node in nodes}
-        request, write = EditRequest(current_graph_version=version, order=after), node_writer(sent)
+    def _edit(self, nodes: Sequence[Node], restorable: frozenset[int]) -> Update | None:
+        version, sent, was_restorable = self.copy
+        after, write = {node.name: node for node in nodes}, node_writer(sent)
+        request = EditRequest(current_graph_version=version, order=after, restorable=restorable)
         for name, node in after.items():
             if name not in sent or not is_moved_only(sent[name], node):
                 write(node, request.changed.node.add())
-            if (was := former[name]) != name and was is not None and was in sent:
-                request.former_names[name] = was
-            elif was != name and name in sent:
-                request.freed.append(name)
-        if request.changed.node or request.former_names or request.freed or [*sent] != [*after]:
-            return Update(request, Copy(version + 1, after, identities))
+        if request.changed.node or [*sent] != [*after] or restorable != was_restorable:
+            return Update(request, Copy(version + 1, after, restorable))
         return None
 
     def _extensions(self, nodes: Sequence[Node], ends: Sequence[int]) -> Iterator[Update]:
@@ -112,10 +104,10 @@ class Mirror:
             yield self._extension(batch, nodes[first:])
 
     def _extension(self, request: ExtendSessionRequest, added: Sequence[Node]) -> Update:
-        version, sent, identities = self.copy
+        version, sent, restorable = self.copy
         request.current_graph_version = version
         return Update(
-            request, Copy(version + 1, {**sent, **{n.name: n for n in added}}, identities)
+            request, Copy(version + 1, {**sent, **{n.name: n for n in added}}, restorable)
         )
 
     def _send(self, update: Update) -> None:

@@ -116,8 +116,9 @@ class OwnService:
                     f"{request.current_graph_version}. Edit it from its current version."
                 )
             nodes = read_edited(request.changed, graph._snapshot(), request.order)
-            taken = {name: graph._identities.of(was) for name, was in request.former_names.items()}
-            graph._build(graph._become, nodes, {name: object() for name in request.freed} | taken)
+            with graph._lock:
+                graph._restorable = frozenset(request.restorable)
+                graph._build(graph._become, nodes.values())
             session.version += 1
 
     def _prepare(

@@ -10,7 +10,7 @@ from workbench.ops.scoped import Field
 from workbench.passes.lowering import Change, Cluster, Copy, Placement, ScopedBuffer
 from workbench.runtime.explanation import Explanation
 
-PROTOCOL = 1
+PROTOCOL = 2
 """Raise it whenever a message, or a record that travels in one, changes its meaning or fields."""
 
 # The classes that a client makes from a reply.

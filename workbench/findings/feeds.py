@@ -68,5 +68,3 @@ def _make_variable(name: str, home: DeviceInfo, draft: Draft, feeds: Feeds) -> N
             device=request, source=placeholder.source, position=placeholder.position
         )
     )
-    # As another node, it is no longer fed. The feed waits for an undo to bring its own node back.
-    draft.taken[name] = object()

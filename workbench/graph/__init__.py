@@ -3,6 +3,5 @@
 node, graph                      a node, and the graph that holds nodes in order
 dtypes, shapes, device_names     what nodes say of their tensors and devices
 scope                            what the `with` blocks around a line ask for
-identities                       which node is which, across renames
 collector, unions                tools for work on large graphs
 """

@@ -9,7 +9,7 @@ import difflib
 import os
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from types import MethodType
 from typing import Any, NamedTuple, NoReturn, Self
 
@@ -21,8 +21,7 @@ from workbench.errors import (
     UnimplementedError,
 )
 from workbench.graph.device_names import as_request
-from workbench.graph.identities import Identities
-from workbench.graph.node import Node, is_moved_only, predecessors
+from workbench.graph.node import Node, identified, is_moved_only, predecessors
 from workbench.graph.scope import Scope, current_scope
 
 _MOST_NAMES_TO_SEARCH = 5000
@@ -56,7 +55,10 @@ class Graph:
         self._suffixes: dict[str, int] = {}
         self._edits = 0  # counts changes to existing nodes; additions outdate no plan
         self._changes = 0  # counts what watchers have been told of
-        self._identities = Identities()
+        self._names: dict[int, str] = {}  # by id, made when one is looked for
+        self._indexed: tuple[int, int] | None = None  # the edit count and the size at that time
+        self._restorable: frozenset[int] = frozenset()
+        """The ids of stateful nodes that an undo could bring back. Sessions keep their state."""
         self._watchers: list[Callable[[], Callable[[], object] | None]] = []
         self._lock = threading.RLock()
         self._building = False
@@ -149,7 +151,7 @@ class Graph:
                         f"{min(needed)!r} cannot be removed while {node.name!r} needs it. "
                         "Remove both."
                     )
-            reach("swap")(self, (), doomed)
+            reach("remove_nodes")(self, doomed)
 
         self._build(take_out)
 
@@ -221,7 +223,7 @@ class Graph:
     @classmethod
     def _of(cls, nodes: Iterable[Node]) -> Self:
         graph = cls()
-        graph._nodes = {node.name: node for node in nodes}
+        graph._nodes = identified(nodes)
         return graph
 
     def _snapshot(self) -> dict[str, Node]:
@@ -233,9 +235,28 @@ class Graph:
         with self._lock:  # which any other builder holds until it is done
             return self._building
 
+    def _with_id(self, node_id: int, name: str = "") -> Node | None:
+        """None if that node is not in the graph. `name`, the last that it had, saves a search."""
+        if (node := self._nodes.get(name)) is not None and node.id == node_id:
+            return node
+        with self._lock:
+            if self._indexed != (state := (self._edits, len(self._nodes))):
+                self._names = {node.id: node.name for node in self._nodes.values()}
+                self._indexed = state
+            node = self._nodes.get(self._names.get(node_id, ""))
+        return node if node is not None and node.id == node_id else None
+
     def _node_of(self, what: Any) -> Node:
+        """The node, as it is now, that a name, a tensor or an earlier Node stands for."""
         if getattr(what, "graph", self) is not self:
             raise InvalidArgumentError(f"{what.name!r} belongs to another graph than this one.")
+        if isinstance(what, Node):
+            if (node := self._with_id(what.id, what.name)) is None:
+                raise NotFoundError(
+                    f"{what.name!r} has been removed, or belongs to another graph. If a node of "
+                    f"this graph has its name, get that one with graph[{what.name!r}]."
+                )
+            return node
         name = getattr(getattr(what, "node", what), "name", what)
         return self[name.partition(":")[0] if isinstance(name, str) else name]
 
@@ -251,6 +272,7 @@ class Graph:
                 current_scope.set(scope)  # an interrupt may have skipped the end of a block
                 while len(nodes) > size:
                     nodes.popitem()
+                self._indexed = None
                 raise
             finally:
                 self._building = nested
@@ -258,16 +280,12 @@ class Graph:
             self._notify()
         return built
 
-    def _become(self, nodes: dict[str, Node], taken: Mapping[str, Hashable] | None = None) -> None:
-        """Hold `nodes` from now on. For use inside `_build`.
-
-        `taken` gives the identities that come with a name. Any other name keeps the one it has.
-        """
-        old, taken = self._nodes, taken or {}
-        if taken or not all(n in nodes and is_moved_only(old[n], nodes[n]) for n in old):
-            self._identities = self._identities.edited(old.keys() - nodes.keys(), taken)
+    def _become(self, nodes: Iterable[Node]) -> None:
+        """Hold `nodes` from now on. For use inside `_build`."""
+        old, self._nodes = self._nodes, identified(nodes)
+        self._indexed = None
+        if not all(n in self._nodes and is_moved_only(old[n], self._nodes[n]) for n in old):
             self._edits += 1
-        self._nodes = nodes
 
     def _free_name(self, wanted: str) -> str:
         """`wanted`, or `wanted_1`, `wanted_2`... For use inside `_build`."""

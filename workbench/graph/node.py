@@ -2,9 +2,14 @@
 
 An edge is a string, as in a GraphDef: "x" is output 0 of node x, "x:1" its output 1, and "^x"
 says only that x runs first. Inside the workbench output 0 is always written without ":0".
+
+A name is only a label: an edit can change it, or give it to another node. What has to outlast an
+edit, such as a variable's value, a tensor or a selection, goes by the node's `id`.
 """
 
+import itertools
 import operator
+import secrets
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -14,6 +19,9 @@ from workbench.graph.dtypes import DType
 from workbench.graph.shapes import Shape, element_count, format_shape
 
 NO_ATTRS: Mapping[str, Any] = MappingProxyType({})
+
+new_id = itertools.count(secrets.randbits(62) + 1).__next__
+"""Each process starts at a random number, since a client's nodes keep their ids on its server."""
 
 
 class TensorSpec(NamedTuple):
@@ -64,6 +72,8 @@ class Node(NamedTuple):
     """The node as a file held it, so that saving keeps what loading did not understand."""
     outdated: frozenset[str] = frozenset()
     """The attrs that have been edited since, of which `record` no longer tells the truth."""
+    id: int = 0
+    """Which node this is, through renames, edits and undo. A node that a pass made has none."""
     position: tuple[float, float] | None = None
     """Where somebody put the node on the canvas. It means nothing to a step."""
 
@@ -108,6 +118,15 @@ def is_position(value: object) -> bool:
 def is_moved_only(old: Node, new: Node) -> bool:
     """Whether `new` is `old`, but perhaps for its position."""
     return old is new or all(map(operator.is_, old[:-1], new[:-1]))
+
+
+def identified(nodes: Iterable[Node]) -> dict[str, Node]:
+    """The nodes by name, each with an id that no other has."""
+    found, ids = {}, {0}
+    for node in nodes:
+        found[node.name] = node = node._replace(id=new_id()) if node.id in ids else node
+        ids.add(node.id)
+    return found
 
 
 def edge(name: str, index: int) -> str:

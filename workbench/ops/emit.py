@@ -13,7 +13,7 @@ import numpy as np
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
 from workbench.graph.dtypes import INDEX, INTEGER, Array, DType, as_array, as_dtype, convert
 from workbench.graph.graph import Graph
-from workbench.graph.node import NO_ATTRS, Node, TensorSpec, edge
+from workbench.graph.node import NO_ATTRS, Node, TensorSpec, edge, new_id
 from workbench.graph.scope import check_name, current_scope
 from workbench.ops.attrs import frozen_copy
 from workbench.ops.inference import infer
@@ -55,13 +55,23 @@ def emit(op_type: str, /, *inputs: Any, name: str | None = None, **attrs: Any) -
     for index, value in enumerate(inputs):
         if type(value) is not Tensor:
             edges.append(_add_operand(graph, op, name, inputs, index, source))
-        elif value._identities is graph._identities and value._output in nodes:
+        elif value._edits == graph._edits and value._output in nodes:
             edges.append(value._output)
         elif value.node:  # the graph was edited: this follows a rename, and raises for a removal
             edges.append(value._edge)
     full_attrs, outputs = infer(op, name, tuple(edges), attrs or NO_ATTRS, nodes)
     controls = _control_inputs(graph, scope.controls) if scope.controls else ()
-    node = Node(name, op_type, tuple(edges), controls, scope.device, full_attrs, outputs, source)
+    node = Node(
+        name,
+        op_type,
+        tuple(edges),
+        controls,
+        scope.device,
+        full_attrs,
+        outputs,
+        source,
+        id=new_id(),
+    )
     nodes[name] = node
     if len(outputs) == 1:
         dtype, shape = outputs[0]
@@ -95,7 +105,7 @@ def _add_operand(
         peers = [x for x, p in zip(inputs, parameters, strict=False) if p.type == kind]
         value = convert(array, _operand_dtype(op, kind, peers, array), what, allow_exact=True)
     name = graph._free_name(f"{owner}/{label}")
-    graph._nodes[name] = const_node(name, frozen_copy(value), source=source)
+    graph._nodes[name] = const_node(name, frozen_copy(value), source=source, id=new_id())
     return name
 
 

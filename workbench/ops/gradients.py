@@ -35,7 +35,7 @@ def gradients(y: Tensor, xs: Tensor | Sequence[Tensor]) -> list[Tensor]:
             )
     graph = graph_of([y, *sources])
     # A placeholder that has been written to stands for what it is fed.
-    sources = [graph.tensor(x._feeds) if x._feeds else x for x in sources]
+    sources = [x if x._fed_as is None else x._fed_as for x in sources]
     with collector_paused(len(graph)):
         return graph._build(_differentiate, graph, y, sources)  # type: ignore[no-any-return]
 

@@ -38,4 +38,4 @@ def _follow(graph: Graph, op: str | None) -> None:
         if node.op == op
     }
     if affected:
-        graph._become(settled(before | affected, before))
+        graph._become(settled(before | affected, before).values())

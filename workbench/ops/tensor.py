@@ -110,7 +110,7 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[["Tensor", Any], "Tensor"], ..
             result = apply(self.graph, self, other)  # like a NumPy scalar, it has no memory to keep
         else:
             result = self.graph._build(TRANSLATIONS["augmented"], ufunc, self, other)
-        result._feeds = self._feeds or (self._edge if self.node.op == "Placeholder" else None)
+        result._fed_as = self._as_first_fed()
         return result
 
     return lambda a, b: apply(a.graph, a, b), lambda b, a: apply(b.graph, a, b), augmented
@@ -142,8 +142,9 @@ class Tensor:
     __slots__ = (
         "__weakref__",
         "_dtype",
-        "_feeds",
-        "_identities",
+        "_edits",
+        "_fed_as",
+        "_id",
         "_is_number",
         "_is_row_major",
         "_memory",
@@ -155,12 +156,13 @@ class Tensor:
 
     def __init__(self, graph: Graph, edge: str, dtype: DType, shape: Shape) -> None:
         self.graph = graph
-        self._identities = graph._identities  # as of when the next three were true
+        self._id = graph._nodes[producer(edge)].id
+        self._edits = graph._edits  # to notice a later edit, which may change the next three
         self._output, self._dtype, self._shape = edge, dtype, shape
         if shape and None in shape and capturing.get():
             self._shape = _OpenShape(shape, graph)
         self._is_number = False  # it stands for a Python float that a captured function was given
-        self._feeds: str | None = None  # the placeholder that it was, before it was written to
+        self._fed_as: Tensor | None = None  # the placeholder that it was, before a write to it
         self._is_row_major: bool | None = None  # if that is known of the array that it stands for
         self._memory: Any = None  # see numpy_layer/views.py
         self._path: tuple[Any, ...] = ()
@@ -170,30 +172,29 @@ class Tensor:
     def _follow_edits(self) -> bool:
         """Catch up with a graph that has been edited. False if this output is no longer in it."""
         graph, (name, colon, index) = self.graph, self._output.partition(":")
-        identities = graph._identities
-        node = graph._nodes.get(identities.name_now(name, self._identities) or "")
+        edits, node = graph._edits, graph._with_id(self._id, name)
         if node is None or int(index or 0) >= len(node.outputs):
             return False
-        self._feeds = self._feeds and identities.name_now(self._feeds, self._identities)
-        self._dtype, self._shape = node.outputs[int(index or 0)]
-        self._output, self._identities = node.name + colon + index, identities
+        if (spec := node.outputs[int(index or 0)]) != (self._dtype, self._shape):
+            self._dtype, self._shape = spec
+        self._output, self._edits = node.name + colon + index, edits
         return True
 
     @property
     def _edge(self) -> str:
-        if self._identities is not self.graph._identities:
+        if self._edits != self.graph._edits:
             self._follow_edits()
         return self._output
 
     @property
     def dtype(self) -> DType:
-        if self._identities is not self.graph._identities:
+        if self._edits != self.graph._edits:
             self._follow_edits()
         return self._dtype
 
     @property
     def shape(self) -> Shape:
-        if self._identities is not self.graph._identities:
+        if self._edits != self.graph._edits:
             self._follow_edits()
         return self._shape
 
@@ -203,7 +204,10 @@ class Tensor:
 
     @property
     def node(self) -> Node:
-        if self._identities is not self.graph._identities and not self._follow_edits():
+        node = self.graph._nodes.get(producer(self._output))
+        if self._edits == self.graph._edits and node is not None and node.id == self._id:
+            return node
+        if not self._follow_edits():
             raise NotFoundError(
                 f"{self.name!r} has been removed from its graph. If a new node has its name, get "
                 f"that one with graph.tensor({self.name!r})."
@@ -237,9 +241,13 @@ class Tensor:
 
     def _alias(self) -> "Tensor":
         """Another handle on the same output, which later writes to this one do not reach."""
-        alias = Tensor(self.graph, self._output, self._dtype, self._shape)
-        alias._identities = self._identities
-        return alias
+        self.node  # noqa: B018 (it follows edits, and raises if the node is gone)
+        return Tensor(self.graph, self._output, self._dtype, self._shape)
+
+    def _as_first_fed(self) -> "Tensor | None":
+        """The placeholder that this is, or was before it was written to."""
+        is_one = self._fed_as is None and self.node.op == "Placeholder"
+        return self._alias() if is_one else self._fed_as
 
     def _snapshot(self) -> "Tensor":
         """The same, but of a variable it keeps the value from before later writes."""

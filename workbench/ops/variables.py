@@ -17,7 +17,7 @@ from workbench.graph.dtypes import ANY, INEXACT, NUMBER, RESOURCE, as_dtype
 from workbench.graph.node import Node, TensorSpec, producer
 from workbench.graph.shapes import compatible, merge
 from workbench.ops import attrs
-from workbench.ops.registry import Binding, Compute, Site, define
+from workbench.ops.registry import OPS, Binding, Compute, Site, define
 from workbench.ops.sources import declared
 
 VARIABLE, HANDLE = "VariableV2", "VarHandleOp"
@@ -35,6 +35,11 @@ class SharedName(NamedTuple):
     container: str
     name: str
     is_resource: bool
+
+
+def has_state(node: Node) -> bool:
+    """Whether a session keeps something for the node: a value, or a place in a random stream."""
+    return node.op in OPS and OPS[node.op].state is not None
 
 
 def shared_name(node: Node) -> SharedName | None:

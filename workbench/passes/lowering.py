@@ -4,9 +4,9 @@ from collections.abc import Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
+from workbench.errors import NotFoundError
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import DType
-from workbench.graph.identities import Identities
 from workbench.graph.node import Node, TensorSpec, producer
 from workbench.ops.scoped import Field
 
@@ -29,20 +29,28 @@ class Request(NamedTuple):
     """For each feed, the GPU whose memory it is in. Empty when all are in host memory."""
     on_device: bool = False
     """Whether a fetch that a GPU computes stays in that GPU's memory."""
-    identities: Identities | None = None
-    """The graph's when these names were read, if another thread might rename nodes since."""
+    ids: tuple[tuple[str, int], ...] = ()
+    """Each named node's id, if another thread might rename nodes before the step is planned."""
 
-    def renamed(self, now: Identities) -> "Request":
-        """The same request, in the names that its nodes have `now`."""
-        if (then := self.identities) is None or then is now:
-            return self._replace(identities=None)
+    def pinned(self, nodes: Mapping[str, Node]) -> "Request":
+        """The same request, for the nodes that have these names in `nodes`."""
+        names = (producer(name.removeprefix("^")) for names in self[:3] for name in names)
+        return self._replace(ids=tuple((name, nodes[name].id) for name in names))
+
+    def renamed(self, nodes: Mapping[str, Node]) -> "Request":
+        """The same request, in the names that its nodes have in `nodes`."""
+        if all(name in nodes and nodes[name].id == node_id for name, node_id in self.ids):
+            return self._replace(ids=())
+        ids, now = dict(self.ids), {node.id: name for name, node in nodes.items()}
 
         def follow(name: str) -> str:
             node = producer(name.removeprefix("^"))
-            return name.replace(node, now.name_now(node, then) or node, 1)
+            if ids[node] not in now:
+                raise NotFoundError(f"{node!r} has been removed from the graph.", node=node)
+            return name.replace(node, now[ids[node]], 1)
 
         feeds, fetches, targets = (tuple(map(follow, names)) for names in self[:3])
-        return self._replace(feeds=feeds, fetches=fetches, targets=targets, identities=None)
+        return self._replace(feeds=feeds, fetches=fetches, targets=targets, ids=())
 
 
 class Options(NamedTuple):

@@ -72,14 +72,15 @@ def _node(graph: Graph, what: Any) -> Node:
 
 
 def _tensor(graph: Graph, what: Any) -> str:
-    _node(graph, what)
-    return find_tensor(graph, what if isinstance(what, str) else what.name)._edge
+    node = _node(graph, what)
+    named = node if isinstance(what, Node) else what  # an earlier Node may have an earlier name
+    return find_tensor(graph, named if isinstance(named, str) else named.name)._edge
 
 
 def _fed(graph: Graph, what: Any) -> str:
     """A placeholder that has been written to, as in `x[0] = 1`, is still fed its first value."""
-    tensor = _tensor(graph, what)
-    return what._feeds or tensor if isinstance(what, Tensor) else tensor
+    is_written = isinstance(what, Tensor) and what._fed_as is not None
+    return _tensor(graph, what._fed_as if is_written else what)
 
 
 def feed_reader(name: str, spec: TensorSpec) -> Callable[[Any], Any]:

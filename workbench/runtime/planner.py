@@ -34,7 +34,7 @@ class Planner:
         self._graph, self._resources, self.options = graph, resources, options
         self._known_clusters = KnownClusters()
         self._plans: dict[Request, Plan] = {}
-        self._edits, self._identities = graph._edits, graph._identities
+        self._edits = graph._edits
         self.warn: Callable[[str], object] = warn_the_caller
         """Told of each request for a device that soft placement overrides, once."""
         self._warned: set[str] = set()
@@ -107,7 +107,7 @@ class Planner:
         with self._lock, uninterrupted():
             self._resources.check_open()
             self._forget_plans()
-            self._resources.state.follow_edits({})
+            self._resources.state.clear()
 
     def close(self) -> None:
         with self._lock, uninterrupted():
@@ -122,16 +122,15 @@ class Planner:
     def _current_graph(self, request: Request) -> Nodes:
         with self._graph._lock:
             graph, edits = self._graph._snapshot(), self._graph._edits
-            identities = self._graph._identities
-            request = request.renamed(identities)
+            restorable, request = self._graph._restorable, request.renamed(graph)
             for name in (*request.feeds, *request.fetches, *request.targets):
                 self._graph._node_of(name.removeprefix("^"))  # an edit may have removed it
-        if edits != self._edits:
-            with uninterrupted():  # a rename that is followed by half, or twice, loses a value
+        with uninterrupted():  # state is not left between two names
+            if edits != self._edits:
                 self._forget_plans()
-                self._resources.state.follow_names(self._identities, identities)
-                self._resources.state.follow_edits(graph)
-                self._edits, self._identities = edits, identities
+                self._resources.state.homes.clear()  # variables may be placed anew
+                self._edits = edits
+            self._resources.state.follow(graph, restorable)
         self._resources.state.find_shared(graph, self._resources.devices)
         return graph
 
@@ -166,7 +165,7 @@ class Planner:
 
     def _lower(self, graph: Nodes, request: Request, options: Options) -> tuple[Nodes, Lowering]:
         devices = [device.info for device in self._resources.devices.values()]
-        homes, request = self._resources.state.homes, request.renamed(self._identities)
+        homes, request = self._resources.state.homes, request.renamed(graph)
         lowering = Lowering(graph, request, devices, options, homes, self._known_clusters)
         nodes = lower(lowering)
         for requested, name in lowering.unmet.items():

@@ -70,6 +70,7 @@ class Resources:
             self.closed = True
             if not self._holders and self._freed.acquire(blocking=False):
                 self.clusters.clear()
+                self.state.clear()
                 KERNELS.remove_hold(self.state.handle)
                 self.pool.close()
                 for device in self.devices.values():

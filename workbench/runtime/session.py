@@ -318,7 +318,7 @@ class Session:
                 self._requests.clear()
             with graph._lock:
                 request = self._request(fetches, feeds, targets)
-                known = graph._edits, request._replace(identities=graph._identities)
+                known = graph._edits, request.pinned(graph._nodes)
             self._requests[key] = known
         return known[1]
 

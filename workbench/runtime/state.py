@@ -1,7 +1,7 @@
 """What a session remembers between steps: its stateful kernels, and where its variables live."""
 
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -11,7 +11,6 @@ from workbench.devices.interrupts import uninterrupted
 from workbench.errors import FailedPreconditionError, WorkbenchError
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
-from workbench.graph.identities import Identities
 from workbench.graph.node import Node, TensorSpec, predecessors, producer
 from workbench.ops.registry import OPS
 from workbench.ops.variables import VARIABLES, shared_name, value_spec
@@ -28,6 +27,7 @@ class SessionState:
     def __init__(self) -> None:
         self.handle = uuid.uuid4().hex
         self.homes: dict[str, DeviceInfo] = {}
+        self._set_aside: list[Kernel] = []  # of nodes that an undo could bring back
         self.containers: Containers | None = None
         """Set it before the first plan, for a session that shares its variables with others."""
 
@@ -63,24 +63,29 @@ class SessionState:
                     with suppress(WorkbenchError):  # a clash troubles only the steps that meet it
                         self.kernel(graph[name], (), devices[home])
 
-    def follow_names(self, then: Identities, now: Identities) -> None:
-        """State goes with a renamed node. A removed node's stays, unless a rename took its name."""
-        kernels = KERNELS.kernels(self.handle)
-        moves = {old: new for old in kernels if (new := now.name_now(old, then)) != old}
-        for old, new in moves.items():
-            if new is not None or then.name_now(old, now) is not None:
-                KERNELS.replace(self.handle, old, None)
-        for old, new in moves.items():
-            if new is not None:
-                kernels[old].node = kernels[old].node._replace(name=new)
-                KERNELS.replace(self.handle, new, kernels[old])
+    def follow(self, graph: Nodes, restorable: Container[int]) -> None:
+        """Give each kernel to the node with its id, under that node's present name.
 
-    def follow_edits(self, graph: Mapping[str, Node]) -> None:
-        """Keep only the kernels that still fit their nodes. Variables may be placed anew."""
-        self.homes.clear()
+        If the node is gone, or no longer fits the state, the kernel waits as long as its id is
+        `restorable`.
+        """
+        loose = self._set_aside
         for name, kernel in KERNELS.kernels(self.handle).items():
             if name not in graph or not _fits(kernel.node, graph[name]):
                 KERNELS.replace(self.handle, name, None)
+                loose = [kernel, *loose]
+        by_id = {node.id: node for node in graph.values()} if loose else {}
+        self._set_aside = []
+        for kernel in loose:
+            if (node := by_id.get(kernel.node.id)) is not None and _fits(kernel.node, node):
+                kernel.node = node
+                KERNELS.replace(self.handle, node.name, kernel)
+            elif kernel.node.id in restorable:
+                self._set_aside.append(kernel)
+
+    def clear(self) -> None:
+        self.homes.clear()
+        self.follow({}, ())
 
     def values(self) -> dict[str, Array]:
         """The variables that have a value, on the host."""
@@ -182,7 +187,7 @@ def _sharing_a_draw(graph: Nodes, variables: Sequence[str]) -> list[str]:
 
 
 def _fits(old: Node, new: Node) -> bool:
-    if old.op != new.op:
+    if (old.id, old.op) != (new.id, new.op):
         return False
     return value_spec(old) == value_spec(new) if old.op in VARIABLES else old.attrs == new.attrs
 

@@ -38,12 +38,9 @@ def listed(names: Sequence[str]) -> str:
 
 
 def renaming(a: PastRun, b: PastRun) -> Rename:
-    if a._lineage is None or b._lineage is None or a._lineage.editor is not b._lineage.editor:
-        return str
-    then, now = a._lineage.identities, b._lineage.identities
-    heirs = {node.name: now.name_now(node.name, then) for node in a.graph or ()}
-    later = b.graph or ()
-    renamed = {old: new for old, new in heirs.items() if new and new != old and new in later}
+    """From the names in the run `a` to those that the same nodes have in `b`."""
+    now = {node.id: node.name for node in b.graph or ()}
+    renamed = {n.name: now[n.id] for n in a.graph or () if now.get(n.id, n.name) != n.name}
     # A node may be gone, and another have been given its name.
     taken = {new: f"{new} (removed)" for new in renamed.values() if new not in renamed}
     names = taken | renamed

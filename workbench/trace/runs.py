@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.graph import Graph
-from workbench.graph.identities import Identities
 from workbench.trace.nesting import self_times
 from workbench.trace.span import Span, Timing
 from workbench.trace.trace import Trace
@@ -24,13 +23,6 @@ class Work(NamedTuple):
     """Its label."""
 
 
-class Lineage(NamedTuple):
-    """Runs with one `editor` ran one graph, so a renamed node can be followed between them."""
-
-    editor: object
-    identities: Identities
-
-
 class PastRun:
     """One of `Workbench.runs`. Later edits of the graph do not reach it."""
 
@@ -39,13 +31,11 @@ class PastRun:
         trace: Callable[[], Trace],
         number: int | None = None,
         options: Mapping[str, object] | None = None,
-        lineage: Lineage | None = None,
     ) -> None:
         self.number = number
         self.options: Mapping[str, object] = MappingProxyType(dict(options or {}))
         """The session's `jit`, `optimize`, `scoped_allocator` and `soft_placement`."""
         self._make_trace = trace
-        self._lineage = lineage
 
     @cached_property
     def trace(self) -> Trace:

@@ -17,7 +17,6 @@ from workbench.ops import registry
 from workbench.ops.costs import is_view
 from workbench.ops.editing.connecting import grows
 from workbench.ops.editing.unfinished import (
-    LOST,
     OPEN,
     is_unfinished,
     is_waiting,
@@ -126,7 +125,7 @@ def describe_node(node: Node, nodes: Mapping[str, Node]) -> Document:
             {"tensor": edge(node.name, i), "dtype": str(dtype), "shape": shape_text(shape)}
             for i, (dtype, shape) in enumerate(node.outputs)
         ],
-        "attrs": {k: _attr_text(value) for k, value in node.attrs.items() if k not in (OPEN, LOST)},
+        "attrs": {k: _attr_text(value) for k, value in node.attrs.items() if k != OPEN},
         "requested": node.device,
         "obstacle": node.obstacle and _predicate(node.obstacle.reason),
         "source": source_text(*node.source) if node.source else None,

@@ -2,15 +2,15 @@
 
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from workbench.graph.dtypes import Array
-from workbench.graph.identities import Identities
 from workbench.graph.node import producer
+from workbench.ops.tensor import Tensor
 from workbench.views._document import Document, document
 from workbench.views._graph import shape_text
 
@@ -29,23 +29,27 @@ class ValueHistory:
         self.latest: dict[str, Array] = {}
         self._points: dict[str, deque[tuple[int, list[float]]]] = {}
         self._frames: dict[str, deque[str]] = {}  # the corner at each of the latest steps
-        self._identities = Identities()  # the graph's, when those names were true
+        self._tensors: dict[str, Tensor] = {}  # whose values those are
 
-    def follow_renames(self, now: Identities) -> bool:
+    def follow_renames(self) -> bool:
         """Whether any name changed. A removed node's value stays, unless its name is needed."""
-        then, self._identities = self._identities, now
-        if now is then:
-            return False
-        moves = {}
-        for tensor in self.latest:
-            name, colon, index = tensor.partition(":")
-            if (new := now.name_now(name, then) or name) != name:
-                moves[tensor] = new + colon + index
+        moves = {old: t._edge for old, t in self._tensors.items() if t._edge != old}
         kept = [t for t in self.latest if t in moves or t not in moves.values()]
         self.latest = {moves.get(t, t): self.latest[t] for t in kept}
         self._points = {moves.get(t, t): self._points[t] for t in kept if t in self._points}
         self._frames = {moves.get(t, t): self._frames[t] for t in kept if t in self._frames}
+        self._tensors = {moves.get(t, t): self._tensors[t] for t in kept if t in self._tensors}
         return bool(moves)
+
+    def record_outputs(self, step: int, tensors: Sequence[Tensor], values: Sequence[Any]) -> None:
+        """`record`, for a graph's tensors. A curve goes on only while its node is the same."""
+        self.follow_renames()
+        now = {tensor._edge: tensor for tensor in tensors}
+        for name, tensor in self._tensors.items():
+            if name in now and now[name]._id != tensor._id:
+                self._points.pop(name, None)
+        self._tensors = now
+        self.record(step, dict(zip(now, values, strict=True)))
 
     def record(self, step: int, values: Mapping[str, Any]) -> None:
         """Add a step. A tensor that it did not fetch is forgotten."""

@@ -26,7 +26,7 @@ class GraphCanvas(SelectingView):
         self._lock = threading.RLock()
         self._drawn = graph._changes
         super().__init__("canvas", _graph_document=graph_document(graph), **traits)
-        self._identities = graph._identities
+        self._ids = {node.name: node.id for node in graph}
         self._debounce = Debounce(self._catch_up)
         self._stop_watching = graph.watch(self._debounce.changed)
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.trace.comparison import compare
 from workbench.trace.noise import FEWEST_STEPS
-from workbench.trace.runs import Lineage, PastRun
+from workbench.trace.runs import PastRun
 from workbench.views._answers import MOST_NODES
 from workbench.views._comparison import describe_comparison
 from workbench.views._document import Document, document
@@ -35,7 +35,6 @@ class ComparePanel(Panel):
         self.history: list[_Entry] = []
         """Oldest first. It is replaced and never changed, so it can be read without the lock."""
         self._described: dict[tuple[int, int], Document] = {}
-        self._editor = object()
 
     def run_ended(self) -> None:
         bench = self.bench
@@ -44,8 +43,7 @@ class ComparePanel(Panel):
             return
         devices = bench.session.devices
         options = bench.session._options._replace(jit=run.setup.jit)._asdict()
-        lineage = Lineage(self._editor, run.identities)
-        past = PastRun(lambda: run.trace(devices), run.number, options, lineage)
+        past = PastRun(lambda: run.trace(devices), run.number, options)
         label = f"Run {run.number}: {run.done:,} step{'s' * (run.done != 1)}"
         label += ", JIT on" * run.setup.jit
         if self.history and self.history[-1].setup.edits != run.setup.edits:

@@ -6,7 +6,7 @@ does, nothing else touches the debugger. All other state is guarded by the Workb
 
 import operator
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -67,7 +67,7 @@ class DebugPanel(Panel):
         self._background = Background()
         self._active = self._busy = False
         self._visit: _Visit | None = None
-        self._breakpoints: set[Hashable] = set()  # by identity, so that they follow a rename
+        self._breakpoints: set[int] = set()  # by identity, so that they follow a rename
         self._problem: str | None = None
         self._moves = 0
         self._position: Document = {}
@@ -96,9 +96,7 @@ class DebugPanel(Panel):
 
     def on_debug_break(self, node: str, on: bool) -> None:
         with self.bench._lock:
-            graph = self.bench.graph
-            identity = graph._identities.of(graph[node].name)
-            (self._breakpoints.add if on else self._breakpoints.discard)(identity)
+            (self._breakpoints.add if on else self._breakpoints.discard)(self.bench.graph[node].id)
             self._draw()
 
     def answer_debug_frame(self, node: str) -> None:
@@ -249,9 +247,7 @@ class DebugPanel(Panel):
         return {"frames": [*map(frame_document, frames)], "tensors": visit.summaries(frames)}
 
     def _breakpoint_names(self) -> list[str]:
-        graph = self.bench.graph
-        names = map(graph._identities.name_of, self._breakpoints)
-        return sorted(name for name in names if name is not None and name in graph)
+        return sorted(n.name for n in map(self.bench.graph._with_id, self._breakpoints) if n)
 
     def _draw(self) -> None:
         self.show(

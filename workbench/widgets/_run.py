@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.graph import Graph
-from workbench.graph.identities import Identities
 from workbench.trace.trace import Trace
 
 _STEPS_KEPT = 200
@@ -39,13 +38,11 @@ class Run:
         self.error: Exception | None = None
         self.setup: Setup | None = None
         """That of its latest step."""
-        self.identities = Identities()
-        """The graph's, at that step."""
         self._alike = 0  # how many of the latest steps had that setup
         self._graph: Graph | None = None
         self._steps: deque[tuple[int, Trace]] = deque(maxlen=_STEPS_KEPT)
 
-    def record(self, step: int, trace: Trace, setup: Setup, identities: Identities) -> None:
+    def record(self, step: int, trace: Trace, setup: Setup) -> None:
         """Add the trace of one step, which is to be known as `step`."""
         if not self._steps:
             room = _SPANS_KEPT // max(len(trace.spans), 1)
@@ -55,7 +52,7 @@ class Run:
         self._steps.append((step, trace))
         self.done += 1
         self._alike = self._alike + 1 if setup == self.setup else 1
-        self.setup, self.identities = setup, identities
+        self.setup = setup
 
     @property
     def spans(self) -> int:
@@ -64,7 +61,7 @@ class Run:
     def since_last_change(self) -> "Run":
         """Its steps after the last edit that was made while it ran."""
         tail = Run(number=self.number)
-        tail.done, tail.setup, tail.identities = self._alike, self.setup, self.identities
+        tail.done, tail.setup = self._alike, self.setup
         tail._graph, tail._steps = self._graph, deque(self._steps, maxlen=self._alike)
         return tail
 

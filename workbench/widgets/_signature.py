@@ -1,6 +1,6 @@
 """What each step of a Workbench feeds and fetches, and which outputs are fed back."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,8 +15,8 @@ from workbench.views._document import Document, document
 from workbench.views._graph import shape_text
 from workbench.widgets import _feeds
 
-_Reference = tuple[Hashable, int]
-"""An output of a node, whatever that is called: its identity, and the index."""
+_Reference = tuple[int, int]
+"""An output of a node, whatever that is called: the node's id, and the index."""
 _FEEDS_SET_ASIDE = 16
 
 
@@ -62,17 +62,16 @@ class Signature:
 
         What does not fit is set aside, not forgotten: an undo brings it back.
         """
-        with self._graph._lock:
-            nodes, identities = list(self._graph), self._graph._identities
-        specs = output_specs(nodes)
+        nodes = list(self._graph)
+        specs, names = output_specs(nodes), {node.id: node.name for node in nodes}
 
         def name(reference: _Reference | None) -> str:
-            node = reference and identities.name_of(reference[0])
+            node = reference and names.get(reference[0])
             return edge(node, reference[1]) if reference and node else ""
 
         for node in nodes:
             if node.op == "Placeholder" and node.outputs and node.outputs[0].dtype in ANY:
-                self._cover(node, (identities.of(node.name), 0))
+                self._cover(node, (node.id, 0))
         fitting = {r: f for r, f in self._given.items() if specs.get(name(r)) == f.spec}
         for reference in [r for r in self._given if r not in fitting][:-_FEEDS_SET_ASIDE]:
             del self._given[reference]
@@ -222,7 +221,7 @@ class Signature:
 
     def _reference(self, what: Any) -> _Reference:
         name, _, index = self._name_of(what).partition(":")
-        return self._graph._identities.of(name), int(index or 0)
+        return self._graph[name].id, int(index or 0)
 
     def _spec(self, tensor: str) -> TensorSpec:
         found = self._graph.tensor(tensor)

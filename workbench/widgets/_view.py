@@ -9,7 +9,7 @@ import hashlib
 import os
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +21,6 @@ from ipywidgets.widgets.widget import _instances
 from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.graph._wrong_type import wrong_type
 from workbench.graph.graph import Graph
-from workbench.graph.identities import Identities
 from workbench.views._document import Document, as_json
 from workbench.views._outputs import PICTURE_TYPE, saved_forms, snapshot
 from workbench.widgets._output import Follower, Forms, UnattendedOutputs, unattended
@@ -225,17 +224,17 @@ class SelectingView(View):
     selection = traitlets.List(traitlets.Unicode(), help="The selected nodes' names.").tag(
         sync=True, saved=True
     )
-    _identities = Identities()  # the graph's, when the selection last followed it
+    _ids: Mapping[str, int] = {}  # of the graph's nodes by name, when the page last heard of them
 
     def _snapshot(self) -> Document:
         return super()._snapshot() | {"selection": list(self.selection)}
 
     def _follow_selection(self, graph: Graph) -> None:
         """Selected nodes stay selected when they are renamed, and not when they are removed."""
-        then, now, selection = self._identities, graph._identities, self.selection
-        self._identities = now
-        names = (now.name_now(name, then) or name for name in selection)
-        if (kept := [name for name in names if name in graph]) != selection:
+        then, selection = self._ids, self.selection
+        self._ids = {node.name: node.id for node in graph}
+        ids = (then.get(name) or self._ids.get(name, 0) for name in selection)
+        if (kept := [node.name for node in map(graph._with_id, ids) if node]) != selection:
             self.selection = kept
 
 

@@ -224,15 +224,13 @@ class Workbench(EditingView):
                         fetches, feeds, targets = self._signature.request()
                         wanted = [tensor(name) for name in fetches]
                         fed = {tensor(name): value for name, value in feeds.items()}
-                        setup, identities = self._setup(), self._graph._identities
+                        setup = self._setup()
                 trace = self._session.trace(wanted, fed, targets=targets)
                 results = dict(zip(fetches, trace.result, strict=True))
                 with self._lock:
                     self._signature.advance(results)
-                    self._history.follow_renames(identities)  # back, if one came during the step
-                    self._history.record(self._steps, results)
-                    self._history.follow_renames(self._graph._identities)
-                    run.record(self._steps, trace, setup, identities)
+                    self._history.record_outputs(self._steps, wanted, trace.result)
+                    run.record(self._steps, trace, setup)
                     cold = cold or (setup.jit and any(span.cold for span in trace.spans[:1]))
                     self._steps += 1
                 show_progress()
@@ -318,7 +316,7 @@ class Workbench(EditingView):
             self._signature_document = self._signature.document()
             self._editor_document = self._editor.document()
             self._follow_selection(self._graph)
-            if self._history.follow_renames(self._graph._identities):
+            if self._history.follow_renames():
                 self._values_document = self._history.document()
             self._draw_progress()
             for panel in self._panels:

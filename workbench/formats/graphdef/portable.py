@@ -18,14 +18,14 @@ from workbench.formats.wire.graph_pb2 import GraphDef, NodeDef
 from workbench.formats.wire.tensor_pb2 import TensorShapeProto
 from workbench.graph.node import Node, edge, spec_of
 from workbench.graph.shapes import as_shape, is_known
-from workbench.ops.editing.unfinished import LOST, OPEN, is_unfinished
+from workbench.ops.editing.unfinished import OPEN, is_unfinished
 from workbench.ops.registry import OPS
 from workbench.ops.variables import VARIABLE
 from workbench.passes.order_state import accesses
 
 __all__ = ["MARK", "OWN_ATTRS", "adapt", "restore"]
 
-OWN_ATTRS = ("_initializer", "_parts", "_collective", OPEN, LOST)
+OWN_ATTRS = ("_initializer", "_parts", "_collective", OPEN)
 FIRST_WITH_SCALAR_PLACEHOLDERS = 22
 """Before this producer version, a Placeholder's empty shape meant an unknown one."""
 _REFUSED = re.compile(r"^[^A-Za-z0-9.]|[^A-Za-z0-9_./-]")

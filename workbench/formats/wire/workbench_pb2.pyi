@@ -47,27 +47,18 @@ class OpenRequest(_message.Message):
     def __init__(self, protocol: _Optional[int] = ..., soft_placement: bool = ..., optimize: bool = ..., jit: bool = ..., scoped_allocator: bool = ..., cpus: _Optional[int] = ..., gpus: _Optional[int] = ..., emulate: bool = ..., threads: _Optional[int] = ...) -> None: ...
 
 class EditRequest(_message.Message):
-    __slots__ = ("session_handle", "current_graph_version", "order", "changed", "freed", "former_names")
-    class FormerNamesEntry(_message.Message):
-        __slots__ = ("key", "value")
-        KEY_FIELD_NUMBER: _ClassVar[int]
-        VALUE_FIELD_NUMBER: _ClassVar[int]
-        key: str
-        value: str
-        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    __slots__ = ("session_handle", "current_graph_version", "order", "changed", "restorable")
     SESSION_HANDLE_FIELD_NUMBER: _ClassVar[int]
     CURRENT_GRAPH_VERSION_FIELD_NUMBER: _ClassVar[int]
     ORDER_FIELD_NUMBER: _ClassVar[int]
     CHANGED_FIELD_NUMBER: _ClassVar[int]
-    FREED_FIELD_NUMBER: _ClassVar[int]
-    FORMER_NAMES_FIELD_NUMBER: _ClassVar[int]
+    RESTORABLE_FIELD_NUMBER: _ClassVar[int]
     session_handle: str
     current_graph_version: int
     order: _containers.RepeatedScalarFieldContainer[str]
     changed: _graph_pb2.GraphDef
-    freed: _containers.RepeatedScalarFieldContainer[str]
-    former_names: _containers.ScalarMap[str, str]
-    def __init__(self, session_handle: _Optional[str] = ..., current_graph_version: _Optional[int] = ..., order: _Optional[_Iterable[str]] = ..., changed: _Optional[_Union[_graph_pb2.GraphDef, _Mapping]] = ..., freed: _Optional[_Iterable[str]] = ..., former_names: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    restorable: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, session_handle: _Optional[str] = ..., current_graph_version: _Optional[int] = ..., order: _Optional[_Iterable[str]] = ..., changed: _Optional[_Union[_graph_pb2.GraphDef, _Mapping]] = ..., restorable: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class StepRequest(_message.Message):
     __slots__ = ("session_handle", "feed", "fetch", "target", "value", "traced", "listening", "step_id")

@@ -1,6 +1,6 @@
 """An edit in progress. The graph sees nothing of it until it is whole."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from itertools import count
 
 import numpy as np
@@ -20,8 +20,6 @@ class Draft:
         self.nodes = graph._snapshot()
         self.basis = graph._snapshot()
         """The nodes as they were when last settled."""
-        self.taken: dict[str, Hashable] = {}
-        """The identities of the nodes that have a name which was another's, or nobody's."""
         self.made: list[str] = []
         self.renamed: dict[str, str] = {}
 
@@ -75,7 +73,7 @@ def edit(graph: Graph, change: Callable[[Draft], object]) -> Draft:
     def carry_out() -> Draft:
         change(draft := Draft(graph))
         draft.settle()
-        graph._become(draft.nodes, draft.taken)
+        graph._become(draft.nodes.values())
         return draft
 
     return graph._build(carry_out)  # type: ignore[no-any-return]

@@ -12,9 +12,9 @@ import numpy as np
 
 from workbench.errors import FailedPreconditionError
 from workbench.graph.graph import Graph
-from workbench.graph.identities import Identities
 from workbench.ops.editing.draft import Draft, edit
 from workbench.ops.editing.settling import Nodes
+from workbench.ops.variables import VARIABLES, has_state, value_spec
 
 MAX_STEPS = 100
 MAX_BYTES = 2**28
@@ -25,7 +25,8 @@ _BYTES_PER_NODE = 40  # of a dict's entry
 
 class _State(NamedTuple):
     nodes: Nodes
-    identities: Identities
+    stateful: frozenset[int]
+    """The ids of its variables and random ops."""
 
 
 class _Step(NamedTuple):
@@ -67,13 +68,17 @@ class History:
         graph._build(self._travel, graph, self._future, self._past, "redo")
 
     def _record(self, graph: Graph, label: str) -> None:
-        before, self._present = self._present, _State(graph._snapshot(), graph._identities)
-        if before is None or not _differ(before.nodes, graph._nodes):
-            return
+        before, self._present = self._present, _state_of(graph)
+        if before is not None and _differ(before.nodes, graph._nodes):
+            self._add(_Step(label, before, _kept_alive(before.nodes, graph._nodes)))
+        states = [self._present, *(step.state for step in (*self._past, *self._future))]
+        graph._restorable = frozenset[int]().union(*{state.stateful for state in states})
+
+    def _add(self, step: _Step) -> None:
         self._future.clear()
-        self._past.append(_Step(label, before, _kept_alive(before.nodes, graph._nodes)))
+        self._past.append(step)
         del self._past[:-MAX_STEPS]
-        while len(self._past) > 1 and sum(step.nbytes for step in self._past) > MAX_BYTES:
+        while len(self._past) > 1 and sum(each.nbytes for each in self._past) > MAX_BYTES:
             del self._past[0]
 
     def _travel(self, graph: Graph, source: list[_Step], other: list[_Step], verb: str) -> None:
@@ -83,10 +88,8 @@ class History:
             raise FailedPreconditionError(f"There is nothing to {verb}.")
         step = source.pop()
         other.append(step._replace(state=self._present))
-        nodes, then = step.state
-        now = graph._identities
-        graph._become(nodes.copy(), {n: then.of(n) for n in nodes if then.of(n) != now.of(n)})
-        self._present = _State(nodes, graph._identities)
+        self._present = step.state
+        graph._become(step.state.nodes.values())
 
 
 _HISTORIES: WeakKeyDictionary[Graph, History] = WeakKeyDictionary()
@@ -96,11 +99,20 @@ def history_of(graph: Graph) -> History:
     return _HISTORIES.setdefault(graph, History())
 
 
+def _state_of(graph: Graph) -> _State:
+    nodes = graph._snapshot()
+    return _State(nodes, frozenset(node.id for node in nodes.values() if has_state(node)))
+
+
 def _differ(a: Nodes, b: Nodes) -> bool:
     return a != b  # nodes are equal only if they are the same object
 
 
 def _kept_alive(old: Nodes, new: Nodes) -> int:
+    """In bytes: the constants that are gone, and a session's values of the variables that are."""
+    ids = {node.id for node in new.values()}
     values = (node.attrs.get("value") for name, node in old.items() if new.get(name) is not node)
     arrays = sum(value.nbytes for value in values if isinstance(value, np.ndarray))
-    return arrays + _BYTES_PER_NODE * len(old)
+    removed = (node for node in old.values() if node.op in VARIABLES and node.id not in ids)
+    variables = sum(value_spec(node).nbytes or 0 for node in removed if node.outputs)
+    return arrays + variables + _BYTES_PER_NODE * len(old)

@@ -1,12 +1,12 @@
 """Edits that change which names there are: rename, group, duplicate and remove."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from workbench.errors import AlreadyExistsError, InvalidArgumentError
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node, predecessors, producer, with_producer
+from workbench.graph.node import Node, new_id, predecessors, producer, with_producer
 from workbench.graph.scope import check_name
 from workbench.ops.editing.draft import Draft, edit
 from workbench.ops.editing.unfinished import is_unfinished, with_attrs
@@ -16,6 +16,14 @@ def rename_node(graph: Graph, node: Any, name: str) -> None:
     def change(draft: Draft) -> None:
         is_scope = isinstance(node, str) and node in draft.scopes()
         rename(draft, node if is_scope else graph._node_of(node).name, name)
+
+    edit(graph, change)
+
+
+def remove_nodes(graph: Graph, names: Collection[str]) -> None:
+    def change(draft: Draft) -> None:
+        for name in names:
+            del draft.nodes[name]
 
     edit(graph, change)
 
@@ -63,7 +71,7 @@ def duplicate(draft: Draft, names: Sequence[str], offset: tuple[int, int]) -> No
         copies[name] = f"{stem}_{number}"
         used.add(copies[name])
     for name in originals:
-        copy = renamed(draft.nodes[name], copies)
+        copy = renamed(draft.nodes[name], copies)._replace(id=new_id())
         if copy.attrs.get("shared_name"):  # or the two would be one variable
             copy = with_attrs(copy, {"shared_name": ""})
         if copy.position is not None:
@@ -120,7 +128,6 @@ def _apply(draft: Draft, names: Mapping[str, str]) -> None:
         stale = node is not before and is_unfinished(node)
         basis[node.name], nodes[node.name] = node._replace(obstacle=None) if stale else node, node
     draft.basis, draft.nodes = basis, nodes
-    draft.taken |= {new: draft.graph._identities.of(old) for old, new in names.items()}
     draft.renamed |= names
 
 

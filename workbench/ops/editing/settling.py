@@ -1,12 +1,10 @@
 """Making a changed set of nodes a graph again: in order, with true shapes and no loose ends."""
 
-from collections.abc import Container, Iterable, Mapping, Set
+from collections.abc import Container, Mapping
 
 from workbench.errors import InvalidArgumentError
-from workbench.graph.graph import Graph
 from workbench.graph.node import Node, is_moved_only, predecessors, producer
 from workbench.ops.editing.unfinished import (
-    LOST,
     is_unfinished,
     ports,
     rechecked,
@@ -18,43 +16,6 @@ from workbench.ops.registry import OPS
 
 Nodes = dict[str, Node]
 _LONGEST_CYCLE_SHOWN = 8
-
-
-def swap(graph: Graph, nodes: Iterable[Node], remove: Iterable[str] = ()) -> None:
-    """Put `nodes` in, each in the place of any node of its name, and take `remove` out.
-
-    A node that takes another's place is that node from then on: it has its consumers, its tensors
-    and its position. A node that loses an input gets it back if a later swap brings that name
-    again. Only a cycle is refused.
-
-    >>> with wb.Graph() as g:
-    ...     _ = wb.op("Neg", wb.constant(1, name="x"), name="y")
-    >>> swap(g, [], remove=["x"])
-    >>> g["y"].obstacle.reason
-    "still needs its input 'x'."
-    """
-
-    def change() -> None:
-        before, new = graph._nodes, {node.name: node for node in nodes}
-        gone = set(remove) - new.keys()
-        for name in new.keys() & before.keys():
-            new[name] = new[name]._replace(position=new[name].position or before[name].position)
-        kept = {n: _healed(node, new, gone) for n, node in before.items() if n not in gone}
-        graph._become(settled(kept | new, before))
-
-    graph._build(change)
-
-
-def _healed(node: Node, new: Container[str], gone: Set[str]) -> Node:
-    if LOST not in node.attrs and gone.isdisjoint(map(producer, node.data_inputs)):
-        return node
-    tensors, lost = ports(node), dict(node.attrs.get(LOST, ()))
-    for index, tensor in enumerate(tensors):
-        if tensor is not None and producer(tensor) in gone:
-            tensors[index], lost[index] = None, tensor
-        elif index in lost and producer(lost[index]) in new:
-            tensors[index] = lost[index]
-    return with_ports(with_attrs(node, {LOST: tuple(lost.items())}), tensors)
 
 
 def settled(nodes: Mapping[str, Node], before: Mapping[str, Node]) -> Nodes:

@@ -18,8 +18,6 @@ from workbench.ops.inference import infer
 from workbench.ops.registry import OPS, OpDef
 
 OPEN = "_open"
-LOST = "_lost"
-"""Pairs of an open port and what it read until `swap` removed that. They are not saved."""
 MAX_OUTPUTS = 65_536
 OUTPUT_COUNTS = ("num", "num_split", "num_partitions")
 NOT_KNOWN = TensorSpec(UNKNOWN, None)
@@ -66,8 +64,7 @@ def port_names(node: Node) -> list[str]:
 def with_ports(node: Node, tensors: Sequence[str | None]) -> Node:
     free = tuple(index for index, tensor in enumerate(tensors) if tensor is None)
     node = node._replace(data_inputs=tuple(filter(None, tensors)))
-    lost = tuple(pair for pair in node.attrs.get(LOST, ()) if pair[0] in free)
-    return with_attrs(node, {OPEN: free or None, LOST: lost or None})
+    return with_attrs(node, {OPEN: free or None})
 
 
 def with_attrs(node: Node, changes: Mapping[str, Any]) -> Node:

@@ -89,7 +89,6 @@ def _walk(value: Tensor, path: tuple[View, ...], target: Tensor) -> list[Tensor]
 
 def _point(handle: Tensor, value: Tensor) -> None:
     graph = handle.graph
-    if handle.node.op == "Placeholder":
-        handle._feeds = handle._feeds or handle._edge
-    handle._output = value._edge
+    handle._fed_as = handle._as_first_fed()
+    handle._output, handle._id = value._edge, value._id
     graph._edits += 1  # sessions find their plans by handle

@@ -17,6 +17,7 @@ class Meanwhile(Nodes):
 
     def __init__(self, before: Nodes, own: frozenset[str]) -> None:
         self.consumers: Nodes = {}
+        self.old_ids = {name: before[name].id for name in own}
         for name, node in before.items():
             if name in own:
                 continue

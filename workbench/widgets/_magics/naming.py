@@ -66,16 +66,21 @@ class Namer:
             names = self._new_names(held, fresh)
             for name in (*fresh, *names.values()):
                 del nodes[name]
-            nodes.update((n.name, n) for n in [renamed(node, names) for node in fresh.values()])
+            old = getattr(nodes, "old_ids", {})
+            made = [renamed(node, names) for node in fresh.values()]
+            nodes.update((n.name, n._replace(id=old.get(n.name, n.id))) for n in made)
             graph._edits += bool(names)  # the statement may have run a step under the old names
         handles = [reference() for reference in self._handles[mark.handle_count :]]
         for handle in {*handles, *(value for _, value in held)}:
             if type(handle) is Tensor and handle.graph is graph:
                 name, colon, index = handle._output.partition(":")
-                handle._output = names.get(name, name) + colon + index
-                handle._feeds = handle._feeds and names.get(handle._feeds, handle._feeds)
+                if name in fresh:
+                    handle._output = names.get(name, name) + colon + index
+                    handle._id = nodes[names.get(name, name)].id
         return {
-            variable: nodes[names[v.name]] if isinstance(v, Node) and v.name in names else v
+            variable: nodes[names.get(v.name, v.name)]
+            if isinstance(v, Node) and v.name in fresh
+            else v
             for variable, v in values.items()
         }
 

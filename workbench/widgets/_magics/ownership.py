@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from workbench.graph.graph import Graph
-from workbench.graph.identities import Identities
 from workbench.widgets._magics.source import Body
 
 
@@ -29,7 +28,7 @@ class Run(NamedTuple):
     """The same at the start, for the variables that the cell read and then assigned to."""
     names: frozenset[str] = frozenset()
     """Those that it gave to nodes, by a variable or by `name=`."""
-    identities: Identities = Identities()
+    ids: Mapping[str, int] = {}
     """As of that run. The editor may have renamed or removed nodes since."""
     loose_ends: tuple[LooseEnd, ...] = ()
     cell_id: str | None = None
@@ -39,8 +38,8 @@ class Run(NamedTuple):
 
         def now(tensor: str) -> str:
             name, colon, index = tensor.partition(":")
-            current = graph._identities.name_now(name, self.identities)
-            return current + colon + index if current and current in graph else ""
+            current = graph._with_id(self.ids.get(name, 0), name)
+            return current.name + colon + index if current else ""
 
         return self._replace(
             nodes=frozenset(filter(None, map(now, self.nodes))),

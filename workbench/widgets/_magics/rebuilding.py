@@ -24,7 +24,7 @@ class Rebuilding:
 
     def __init__(self, graph: Graph, earlier: Run, body: Body, namespace: dict[str, Any]) -> None:
         self._graph, self._body, self._namespace = graph, body, namespace
-        self._before, self._identities = graph._nodes, graph._identities
+        self._before = graph._nodes
         self._earlier = earlier.brought_up_to_date(graph)
         self._meanwhile = Meanwhile(graph._snapshot(), self._earlier.nodes)
         self._bindings = {name: namespace[name] for name in body.assigned if name in namespace}
@@ -78,14 +78,14 @@ class Rebuilding:
         after = settled(_in_order(before, earlier.nodes, made, others), before)
         names = {name for name, value in values.items() if _outputs({name: value}, graph, made)}
         graph._nodes = before
-        graph._become(after)
+        graph._become(after.values())
         self.run = Run(
             self._body.text,
             frozenset(made),
             outputs,
             self._inherited,
             frozenset(names | self._body.given_names),
-            graph._identities,
+            {name: node.id for name, node in after.items()},
             tuple(loose_ends),
         )
         checked = [after[name] for name, old in consumers.items() if old.obstacle is None]
@@ -94,7 +94,7 @@ class Rebuilding:
     def _undo(self) -> None:
         """No variable is left holding a node of the run that failed, either."""
         graph, namespace = self._graph, self._namespace
-        graph._nodes, graph._identities = self._before, self._identities
+        graph._nodes = self._before
         graph._edits += 1
         for name in self._body.assigned:
             if any(held_by({name: namespace.get(name)}, graph)):
