@@ -1,5 +1,6 @@
 import itertools
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +9,11 @@ import pytest
 import workbench as wb
 from tests.support.steady import use_steady_costs
 from workbench.examples._gallery import GALLERY
+from workbench.examples.mlp import mlp_training
+from workbench.prediction import resizing
 from workbench.prediction.curves import Curve, Sweep
-from workbench.prediction.resizing import axis_lengths, resized
-from workbench.prediction.sweep import Step
+from workbench.prediction.resizing import Axis, Resizer, sweep_axis
+from workbench.prediction.sweep import Line, Step
 
 
 @pytest.fixture(autouse=True)
@@ -33,16 +36,52 @@ def sweep_of(cpu, gpu):
     ("gpu", "size", "words"),
     [
         ((400, 400, 400, 400), 20, "beats CPU from a size of about 20."),
-        ((1, 400, 400, 400), 20, "beats CPU from a size of about 20."),
+        (
+            (1, 400, 400, 400),
+            20,
+            "beats CPU below a size of about 2.2, and from a size of about 20.",
+        ),
+        ((4, 50, 5e3, 2e6), None, "beats CPU only between sizes of about 3.2 and 320."),
+        ((4, 100.1, 1, 1), 10.0025, "beats CPU from a size of about 10.002."),
+        ((2, 100, 1e4, 1e6), None, "is within 10% of CPU at every size."),
+        ((2, 99, 1.01e4, 0.97e6), 176.2847, "is within 10% of CPU at every size."),
         ((1, 1, 1, 1), 1, "beats CPU at every size."),
         ((1, 1, 1e3, 1e7), None, "beats CPU only below a size of about 320."),
-        ((1e7, 1e7, 1e7, 1e7), None, "does not beat CPU at size 1,000."),
+        ((1e7, 1e7, 1e7, 1e7), None, "does not beat CPU at any of these sizes."),
     ],
 )
 def test_the_crossover_is_where_a_lead_begins_that_lasts(gpu, size, words):
     times = sweep_of((2, 100, 1e4, 1e6), gpu)
-    assert times.crossover("<b>") == pytest.approx(size)
+    assert times.crossover("<b>") == (size and pytest.approx(size, rel=1e-4))
     assert repr(times).endswith(f"<b> (predicted) {words}")
+
+
+def test_the_sentence_agrees_with_the_plot_at_every_point(rng):
+    sizes = tuple(2**power for power in range(2, 9))
+    for _ in range(300):
+        cpu, gpu = (tuple(rng.choice([10, 30, 31, 900], len(sizes))) for _ in range(2))
+        curves = {"CPU": Curve(cpu, "measured"), "GPU": Curve(gpu, "measured")}
+        (said,) = Sweep(sizes, curves)._verdicts()
+        below = [size for size, a, b in zip(sizes, cpu, gpu, strict=True) if b < a]
+        if "within 10%" in said:
+            np.testing.assert_allclose(gpu, cpu, rtol=0.1)
+        elif "on and off" in said:
+            assert f"at {len(below)} of 7 sizes" in said
+        else:
+            number = r"(\d+\.?\d*)"
+            ranges = re.findall(f"between sizes of about {number} and {number}", said)
+            ranges += [(0, end) for end in re.findall(f"below a size of about {number}", said)]
+            ranges += [(start, 1e9) for start in re.findall(f"from a size of about {number}", said)]
+            ranges += [(0, 1e9)] * ("at every size" in said)
+            assert [n for n in sizes if any(float(a) < n < float(b) for a, b in ranges)] == below
+
+
+@pytest.mark.parametrize("gpu", [None, "T4"])
+def test_a_placement_does_not_beat_itself(gpu):
+    placements = {"as built": {}, "cpu": "cpu:0", "best": "suggested"}
+    times = wb.sweep(square, [2, 4], placements=placements, gpu=gpu, gpus=0, progress=False)
+    assert len({curve.times_ns for curve in times.curves.values()}) == 1
+    assert "beats" not in repr(times)
 
 
 def test_dollar_signs_in_a_plot_are_not_tex():
@@ -145,9 +184,10 @@ def test_given_feeds_are_used_and_an_error_names_its_size():
 def test_the_gallerys_graphs_run_at_another_size(name):
     graph = GALLERY[name].graph()
     feeds = {tensor: np.float32(value) for tensor, value in GALLERY[name].feeds.items()}
-    old = axis_lengths(graph, feeds)[0]
     names = [node.name for node in graph if "/" not in node.name]
-    step = resized(Step(graph, names, feeds), old, 7)
+    resizer = Resizer(Step(graph, names, feeds))
+    axis = next(axis for axis in resizer.axes() if not axis.is_batch)
+    old, step = axis.length, resizer.resized(axis, 7)
     before, after = wb.Session(graph, emulate=True), wb.Session(step.graph, emulate=True)
     shapes = [
         tuple(7 if n == old else n for n in value.shape) for value in before.run(names, feeds)
@@ -160,9 +200,61 @@ def test_variables_and_reshapes_follow_but_axes_do_not():
         w = wb.variable(np.ones((2, 3, 4), "f"), name="w")
         wb.op("Reshape", wb.op("Sum", w, [2]), [3, 2], name="y")
         wb.op("Reshape", w, [24], name="flat")
-    assert axis_lengths(g, {}) == [4, 3, 2]
-    with pytest.raises(wb.errors.InvalidArgumentError, match="With 5 in place of 2, 'flat'"):
-        resized(Step(g, "y", {}), 2, 5)
-    g.remove("flat")
-    y = wb.Session(resized(Step(g, "y", {}), 2, 5).graph).run("y")
+    resizer = Resizer(Step(g, ["y", "flat"], {}))
+    assert [axis.length for axis in resizer.axes()] == [4, 3, 2]
+    y, flat = wb.Session(resizer.resized(Axis(2, ("w",)), 5).graph).run(["y", "flat"])
     np.testing.assert_array_equal(y, np.full((3, 5), 4))
+    assert flat.shape == (60,)
+
+
+FLATTENINGS = {
+    "spelled out": lambda x, n: x.reshape(n, 16),
+    "open at the end": lambda x, n: x.reshape(n, -1),
+    "open at the start": lambda x, n: x.reshape(-1, 16),
+    "merged with the batch": lambda x, n: np.tanh(x.reshape(n * 4, 4)).reshape(n, 16),
+}
+
+
+@pytest.mark.parametrize("batch", [1, 4, 16])
+@pytest.mark.parametrize("flatten", FLATTENINGS)
+def test_the_batch_varies_alone_though_other_axes_are_as_long(flatten, batch, rng):
+    w, bias, x = rng.normal(size=(16, 4)), rng.normal(size=4), rng.normal(size=(batch, 4, 4))
+
+    def network(x):
+        return FLATTENINGS[flatten](x, len(x)) @ w + wb.op("Reshape", bias, [1, 4])
+
+    captured = wb.capture(network, x)
+    resizer = Resizer(Step(captured.graph, [captured.outputs.name], {"x": x}))
+    axis = resizer.axes()[0]
+    assert str(axis) == f"the batch: the first axis of x, now {batch}"
+    graph, fetches, feeds, _ = resizer.resized(axis, 32)
+    assert feeds["x"].shape == (32, 4, 4)
+    expected = FLATTENINGS[flatten](feeds["x"], 32) @ w + bias
+    np.testing.assert_allclose(wb.Session(graph).run(fetches, feeds)[0], expected)
+
+
+def test_training_varies_its_points_first_and_then_trains():
+    graph, loss, _, step = mlp_training()
+    resizer = Resizer(Step(graph, [loss.name], {}, [step.name]))
+    axis = resizer.axes()[0]
+    assert str(axis) == "every axis of length 600, as in replica0/points"
+    session = wb.Session(resizer.resized(axis, 64).graph)
+    first, *_, last = (session.run(loss.name, targets=step.name) for _ in range(10))
+    assert last < first
+
+
+def test_lenets_batch_stops_where_its_largest_activation_would_be_too_large(corpus, monkeypatch):
+    monkeypatch.setattr(resizing, "_MOST_BYTES", 16 * 28 * 28 * 6 * 4)
+    graph = wb.load_graph(corpus / "graphs/dl4j_lenet_frozen.pb")
+    step = Step(graph, ["output"], {"input": np.ones((1, 784), "float32")})
+    axes = Resizer(step).axes()
+    assert [axis.length for axis in axes] == [1, 120, 84, 16, 10, 6]
+    *_, (share, times) = sweep_axis(step, axes[0], {"CPU": Line("cpu:0")}, {})
+    assert (share, times.sizes) == (1, (4, 8, 16))
+
+
+def test_with_no_axis_to_vary_it_says_why():
+    with wb.Graph() as g:
+        wb.op("Reshape", wb.placeholder("float32", (9,), name="x"), [3, 3], name="y")
+    with pytest.raises(wb.errors.FailedPreconditionError, match="With 16 in place of 9, 'y'"):
+        Resizer(Step(g, ["y"], {"x": np.ones(9, "float32")})).axes()

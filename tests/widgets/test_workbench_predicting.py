@@ -7,6 +7,7 @@ import pytest
 import workbench as wb
 from tests.support.outputs import unpack
 from tests.support.steady import use_steady_costs
+from workbench.examples.mlp import mlp_training
 from workbench.prediction import resizing
 from workbench.prediction.model import Model
 
@@ -126,15 +127,30 @@ def test_a_search_gives_way(bench, press, held, interruption):
     assert (shown["suggestion"], shown["share"], shown["problem"]) == (None, None, None)
 
 
-def test_the_sweep_varies_the_longest_axis(bench, press, ask, monkeypatch):
+def test_the_sweep_offers_its_axes_and_varies_the_chosen_one(bench, press, ask, monkeypatch):
     monkeypatch.setattr(resizing, "_MOST_BYTES", 16 * 16 * 4)
     press(bench, "predict", on=False, gpu="T4")
-    sweep = ask(bench, "sweep", "sweep")["sweep"]
+    offered = ask(bench, "axes", "sweep")
+    assert (offered["axes"], offered["sweep"]) == (["every axis of length 8, as in x"], None)
+    sweep = ask(bench, "sweep", "sweep", axis=0)["sweep"]
     assert [(line["name"], line["x"]) for line in sweep["figure"]["data"]] == [
         ("CPU:0 (measured)", [4, 8, 16]),
         ("T4 (predicted)", [4, 8, 16]),
     ]
-    assert (sweep["length"], bench.graph["x"].outputs[0].shape) == (8, (8, 8))
+    assert bench.graph["x"].outputs[0].shape == (8, 8)
+    press(bench, "place", nodes=["y"], device="GPU:0")
+    press(bench, "sweep", axis=0)
+    assert "Press Sweep again" in bench._progress_document["problem"]["message"]
+
+
+def test_a_graph_that_is_placed_on_the_host_has_no_curve_of_its_own(ask, monkeypatch):
+    monkeypatch.setattr(resizing, "_SIZES", [4, 8])
+    graph, loss, _, step = mlp_training()
+    bench = wb.Workbench(session=wb.Session(graph, gpus=0), fetches=[loss, step])
+    ask(bench, "axes", "sweep")
+    sweep = ask(bench, "sweep", "sweep", axis=0)["sweep"]
+    assert [line["name"] for line in sweep["figure"]["data"]] == ["CPU:0 (measured)"]
+    bench.close()
 
 
 def test_a_feed_with_no_value_is_asked_for_and_then_predicted(press, ask):
@@ -144,7 +160,7 @@ def test_a_feed_with_no_value_is_asked_for_and_then_predicted(press, ask):
     assert "'x' needs a value" in ask(bench, "problem", "predict", on=True, gpu=None)["problem"]
     press(bench, "feed", tensor="x", text="2")
     assert ask(bench, "predicted", "prediction")["problem"] is None
-    assert "no size can be varied" in ask(bench, "problem", "sweep")["problem"]
+    assert "No size can be varied" in ask(bench, "problem", "sweep")["problem"]
     bench.close()
 
 

@@ -7,14 +7,24 @@ from typing import Any, NamedTuple
 
 from workbench._seam import reach
 from workbench.errors import NotFoundError
+from workbench.trace.noise import LEAST_CHANGE
 from workbench.trace.span import Timing
 from workbench.trace.units import format_ns
+
+_MOST_RANGES = 2  # that a sentence spells out
 
 
 class Curve(NamedTuple):
     times_ns: tuple[float, ...]
     """Of a warm step, at each size."""
     timing: Timing
+
+
+class _Range(NamedTuple):
+    """Of sizes. None stands for that end of the sweep."""
+
+    start: float | None
+    end: float | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,17 +45,10 @@ class Sweep:
         >>> round(Sweep((10, 1000), {"CPU": cpu, "GPU": gpu}).crossover("GPU"))
         100
         """
-        theirs = self._times(next(iter(self.curves)) if baseline is None else baseline)
-        ours = self._times(challenger)
-        leads = [math.log(max(a, 1) / max(b, 1)) for a, b in zip(theirs, ours, strict=True)]
-        if leads[-1] <= 0:
+        wins = self._wins(challenger, next(iter(self.curves)) if baseline is None else baseline)
+        if not wins or wins[-1].end is not None:
             return None
-        for (large, ahead), (small, behind) in pairwise(
-            [*zip(self.sizes, leads, strict=True)][::-1]
-        ):
-            if behind <= 0:
-                return float(small * (large / small) ** (behind / (behind - ahead)))
-        return self.sizes[0]
+        return self.sizes[0] if wins[-1].start is None else wins[-1].start
 
     def figure(self) -> Any:
         """Time against size, as a plotly Figure with logarithmic axes."""
@@ -60,22 +63,55 @@ class Sweep:
         timing = self.curves[name].timing
         return name if timing in name else f"{name} ({timing})"
 
+    def _leads(self, challenger: str, baseline: str) -> list[float]:
+        """At each size, the logarithm of how many times as fast the challenger is."""
+        pairs = zip(self._times(baseline), self._times(challenger), strict=True)
+        return [math.log(max(theirs, 1) / max(ours, 1)) for theirs, ours in pairs]
+
+    def _wins(self, challenger: str, baseline: str) -> list[_Range]:
+        """Where the challenger's curve lies under the baseline's, on logarithmic axes."""
+        leads = self._leads(challenger, baseline)
+        wins = [_Range(None, None)] * (leads[0] > 0)
+        for (small, before), (large, after) in pairwise(zip(self.sizes, leads, strict=True)):
+            if (before > 0) != (after > 0):
+                crossing = float(small * (large / small) ** (before / (before - after)))
+                wins.append(
+                    _Range(crossing, None) if after > 0 else wins.pop()._replace(end=crossing)
+                )
+        return wins
+
     def _verdicts(self) -> list[str]:
         first, *others = self.curves
-        sentences = []
-        for name in others:
-            size = self.crossover(name)
-            lost = self.crossover(first, name)
-            if size is None and lost in (None, self.sizes[0]):
-                outcome = f"does not beat {first} at size {self.sizes[-1]:,}"
-            elif size is None:
-                outcome = f"beats {first} only below a size of about {_roughly(lost)}"
-            elif size == self.sizes[0]:
-                outcome = f"beats {first} at every size"
-            else:
-                outcome = f"beats {first} from a size of about {_roughly(size)}"
-            sentences.append(f"{self._label(name)} {outcome}.")
-        return sentences
+        return [f"{self._label(name)} {self._outcome(name, first)}." for name in others]
+
+    def _outcome(self, name: str, first: str) -> str:
+        leads, wins = self._leads(name, first), self._wins(name, first)
+        if max(map(abs, leads)) <= math.log1p(LEAST_CHANGE):
+            return f"is within {LEAST_CHANGE:.0%} of {first} at every size"
+        if not wins:
+            return f"does not beat {first} at any of these sizes"
+        if len(wins) > _MOST_RANGES:
+            count = sum(lead > 0 for lead in leads)
+            return f"beats {first} on and off, at {count} of {len(leads)} sizes"
+        only = "only " * (wins[-1].end is not None)
+        return f"beats {first} {only}{', and '.join(map(self._in_words, wins))}"
+
+    def _in_words(self, win: _Range) -> str:
+        start, end = (size and self._roughly(size) for size in win)
+        if start and end:
+            return f"between sizes of about {start} and {end}"
+        if end:
+            return f"below a size of about {end}"
+        return f"from a size of about {start}" if start else "at every size"
+
+    def _roughly(self, size: float) -> str:
+        """Two digits, or more where rounding would pass one of the plot's points."""
+        for digits in range(2, 13):
+            rounded = float(f"{size:.{digits}g}")
+            low, high = sorted([size, rounded])
+            if math.isclose(low, high) or not any(low <= point <= high for point in self.sizes):
+                break
+        return f"{rounded:,.12g}"
 
     def __repr__(self) -> str:
         columns = [["size", *(f"{size:,}" for size in self.sizes)]] + [
@@ -88,7 +124,3 @@ class Sweep:
 
     def _repr_mimebundle_(self, **_: object) -> Any:
         return reach("sweep_mimebundle")(self)
-
-
-def _roughly(size: float | None) -> str:
-    return f"{float(f'{size:.2g}'):,.12g}"

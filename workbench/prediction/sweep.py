@@ -51,6 +51,8 @@ class Line(NamedTuple):
 class Point(NamedTuple):
     ns: float
     timing: Timing
+    moved: frozenset[tuple[str, str]]
+    """The nodes that ran off the host, each with its device's label."""
     assumptions: tuple[str, ...] = ()
 
 
@@ -147,17 +149,25 @@ def points(step: Step, lines: Mapping[str, Line], options: Mapping[str, Any]) ->
                 ahead = session.predict(
                     fetches, feeds, targets=targets, placement=placement, gpu=gpu
                 )
-                yield Point(ahead.step_ns, "predicted", ahead.assumptions)
+                yield Point(ahead.step_ns, "predicted", _off_the_host(ahead), ahead.assumptions)
 
 
 def gathered(sizes: Iterable[float], names: Iterable[str], rows: list[list[Point]]) -> Sweep:
-    curves = {}
-    for name, column in zip(names, zip(*rows, strict=True), strict=True):
+    curves, times = {}, zip(*map(_times, rows), strict=True)
+    for name, column, ns in zip(names, zip(*rows, strict=True), times, strict=True):
         timings = [point.timing for point in column]
-        timing: Timing = "emulated" if "emulated" in timings else timings[0]
-        curves[name] = Curve(tuple(point.ns for point in column), timing)
+        curves[name] = Curve(ns, "emulated" if "emulated" in timings else timings[0])
     assumptions = dict.fromkeys(line for point in rows[-1] for line in point.assumptions)
     return Sweep(tuple(sizes), curves, tuple(assumptions))
+
+
+def _times(row: list[Point]) -> list[float]:
+    """Curves that come to the same placement at this size share one time, a measured one if
+    there is any. Otherwise noise, or the model's error, would make a placement beat itself."""
+    best: dict[frozenset[tuple[str, str]], float] = {}
+    for point in sorted(row, key=lambda point: point.timing == "predicted"):
+        best.setdefault(point.moved, point.ns)
+    return [best[point.moved] for point in row]
 
 
 def _run(step: Step, placement: Mapping[Any, str], options: Mapping[str, Any]) -> Point:
@@ -179,7 +189,14 @@ def _run(step: Step, placement: Mapping[Any, str], options: Mapping[str, Any]) -
         for name, device in requests.items():
             graph.place(name, device)
     emulated = any(device.emulated for device in trace.devices)
-    return Point(measured_step_ns(Trace(spans)), "emulated" if emulated else "measured")
+    timing: Timing = "emulated" if emulated else "measured"
+    return Point(measured_step_ns(Trace(spans)), timing, _off_the_host(trace))
+
+
+def _off_the_host(trace: Trace) -> frozenset[tuple[str, str]]:
+    host, labels = trace._session_devices[0], {str(d): d.label for d in trace.devices}
+    moved = (span for span in trace.spans if span.kind == "op" and span.device != host)
+    return frozenset((name, labels[span.device]) for span in moved for name in span.nodes)
 
 
 def _require_devices(graph: Graph, devices: Iterable[DeviceInfo]) -> None:

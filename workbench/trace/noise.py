@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, TypeAlias
 Verdict: TypeAlias = Literal["faster", "slower", "within noise", "too few steps"]
 
 FEWEST_STEPS = 5
-_LEAST_CHANGE = 0.1  # of the quicker one: clock speed and memory layout alone do that much
+LEAST_CHANGE = 0.1  # of the quicker one: clock speed and memory layout alone do that much
 
 
 class Band(NamedTuple):
@@ -46,6 +46,6 @@ def judge(before: Band, after: Band) -> Verdict:
     ('faster', 'within noise')
     """
     quick, slow = sorted([before, after], key=lambda band: band.median)
-    if quick.high >= slow.low or slow.median <= quick.median * (1 + _LEAST_CHANGE):
+    if quick.high >= slow.low or slow.median <= quick.median * (1 + LEAST_CHANGE):
         return "within noise"
     return "faster" if quick is after else "slower"

@@ -10,8 +10,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
+from workbench.graph.device_names import parse_device
 from workbench.prediction.gpus import GPUS
-from workbench.prediction.resizing import axis_lengths, sweep_axis
+from workbench.prediction.resizing import Axis, Resizer, sweep_axis
 from workbench.prediction.suggest import suggest_placement
 from workbench.prediction.suggestion import Suggestion
 from workbench.prediction.sweep import Line, Step, lines_for
@@ -28,7 +29,7 @@ from workbench.widgets._view import describe_error
 if TYPE_CHECKING:
     from workbench.widgets._workbench import Workbench
 
-_MOST_LENGTHS = 12
+_WHAT_IF = ("suggestion", "axes", "axis", "sweep", "problem")  # what a search or a sweep finds
 
 
 class _Question(NamedTuple):
@@ -104,8 +105,16 @@ class PredictionPanel(Panel):
     def on_suggest(self) -> None:
         self._begin(self._suggest)
 
-    def on_sweep(self, length: int | None = None) -> None:
-        self._begin(partial(self._sweep, length))
+    def on_sweep(self, axis: int | None = None) -> None:
+        """Without an axis, it only lists those that can be varied, for the user to choose from."""
+        if axis is None:
+            return self._begin(self._list_axes)
+        with self.bench._lock:
+            self.bench._catch_up()
+            axes = self._found.get("axes", ())
+            if axis not in range(len(axes)):
+                raise FailedPreconditionError("The step has changed since. Press Sweep again.")
+            self._begin(partial(self._sweep, axes[axis]), axes=axes, axis=axis)
 
     def on_cancel_what_if(self) -> None:
         with self.bench._lock:
@@ -115,7 +124,7 @@ class PredictionPanel(Panel):
     def on_dismiss_what_if(self) -> None:
         with self.bench._lock:
             self._job = None
-            self._drop("suggestion", "sweep", "problem")
+            self._drop(*_WHAT_IF)
 
     def on_apply_suggestion(self) -> None:
         with self.bench._lock:
@@ -131,13 +140,13 @@ class PredictionPanel(Panel):
                 self._working = True
                 self._worker.start(self._work)
 
-    def _begin(self, job: _Job) -> None:
+    def _begin(self, job: _Job, **kept: object) -> None:
         with self.bench._lock:
             self.bench._catch_up()
             if self.bench._run.active or self.bench._explanation is None:
                 raise FailedPreconditionError("This needs a step that can run, and is not running.")
             self._job, self._share = job, 0
-            self._drop("suggestion", "sweep", "problem")
+            self._drop(*_WHAT_IF, **kept)
             self.answer_prediction()
 
     # The thread that works out the answers.
@@ -191,17 +200,17 @@ class PredictionPanel(Panel):
     def _suggest(self, step: Step, report: _Report) -> None:
         report(1, suggestion=suggest_placement(self.bench.session, *step[1:], self._gpu, report))
 
-    def _sweep(self, length: int | None, step: Step, report: _Report) -> None:
-        lengths = axis_lengths(step.graph, step.feeds)[:_MOST_LENGTHS]
-        if not lengths:
-            raise FailedPreconditionError("Every tensor here is one number: no size can be varied.")
-        length = length if length in lengths else lengths[0]
-        lines = lines_for(None, self._gpu, self.bench.session.devices)
-        if any(node.device for node in step.graph):
+    def _list_axes(self, step: Step, report: _Report) -> None:
+        _options_of(self.bench.session)  # a remote session says no before anything is chosen
+        report(1, axes=Resizer(step).axes(), axis=0)
+
+    def _sweep(self, axis: Axis, step: Step, report: _Report) -> None:
+        session = self.bench.session
+        lines, host = lines_for(None, self._gpu, session.devices), parse_device(session.devices[0])
+        if not all(parse_device(node.device).agrees_with(host) for node in step.graph):
             lines["As placed"] = Line({}, self._gpu)
-        for share, sweep in sweep_axis(step, length, lines, _options_of(self.bench.session)):
-            plot = sweep and sweep_document(sweep) | {"length": length, "lengths": lengths}
-            report(share, sweep=plot)
+        for share, sweep in sweep_axis(step, axis, lines, _options_of(session)):
+            report(share, sweep=sweep and sweep_document(sweep) | {"varied": str(axis)})
 
     # The document.
 
@@ -217,8 +226,9 @@ class PredictionPanel(Panel):
             trace = run.since_last_change().trace(self.bench.session.devices)
             self._found["measured"] = measured_document(prediction, trace)
 
-    def _drop(self, *names: str) -> None:
+    def _drop(self, *names: str, **instead: object) -> None:
         self._found = {name: kept for name, kept in self._found.items() if name not in names}
+        self._found |= instead
         self._draw()
 
     def _draw(self) -> None:
@@ -233,6 +243,8 @@ class PredictionPanel(Panel):
                 measured=found("measured") if self._on else None,
                 share=None if self._job is None else self._share,
                 suggestion=None if suggestion is None else suggestion_document(suggestion),
+                axes=[*map(str, found("axes", ()))],
+                axis=found("axis"),
                 sweep=found("sweep"),
                 problem=found("problem"),
             )

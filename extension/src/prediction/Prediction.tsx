@@ -32,7 +32,7 @@ export function Prediction({
 }: PredictionProps) {
   const { live } = useContext(HostContext);
   const links = useLinks();
-  const { on, predicted, suggestion, sweep, problem } = prediction ?? {};
+  const { on, predicted, suggestion, problem } = prediction ?? {};
   const { running, revision, planned } = progress;
   const awaited = live && on && planned && !predicted && !problem;
   useEffect(() => {
@@ -57,7 +57,7 @@ export function Prediction({
       )}
       {problem && <Alert>{problem}</Alert>}
       {suggestion && <Suggestion {...{ suggestion, send }} {...selecting} />}
-      {sweep && <Sweep {...{ sweep, send }} />}
+      {prediction && <Sweep {...{ prediction, running, send }} />}
       {predicted && (
         <section className="wb-predicted" aria-label="Predicted step">
           {timeline && (

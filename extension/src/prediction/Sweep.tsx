@@ -2,15 +2,55 @@
 import Plotly from "plotly.js-basic-dist-min";
 import { useContext, useEffect } from "react";
 
-import { useSize } from "../controls";
+import { Button, useSize } from "../controls";
 import { HostContext } from "../host";
+import { useUntilChanged } from "../linked";
 import type { Send } from "../workbench/commands";
-import type { Swept } from "./documents";
+import type { PredictionDocument, Swept } from "./documents";
 import { Assumptions, Dismiss } from "./parts";
 
-export function Sweep({ sweep, send }: { sweep: Swept; send: Send }) {
+interface SweepProps {
+  prediction: PredictionDocument;
+  running: boolean;
+  send: Send;
+}
+
+export function Sweep({ prediction: { axes = [], axis, sweep, share }, running, send }: SweepProps) {
   const { live } = useContext(HostContext);
-  const { figure, verdicts, length, lengths } = sweep;
+  const [picked, pick] = useUntilChanged<number>(axes.join());
+  const chosen = picked ?? axis ?? 0;
+  if (!sweep && !(live && axes.length > 0)) return null;
+  return (
+    <section className="wb-panel wb-what-if" aria-label="Size sweep">
+      {live && (
+        <div className="wb-panel-tools">
+          <label className="wb-sweep-axis">
+            Vary
+            <select value={chosen} onChange={({ target }) => pick(Number(target.value))}>
+              {axes.map((label, index) => (
+                <option key={index} value={index}>
+                  {label}
+                </option>
+              ))}
+            </select>
+          </label>
+          <Button
+            primary
+            label="Start"
+            hint="Time a step at each size"
+            disabled={running || share !== null}
+            onClick={() => send({ type: "sweep", axis: chosen })}
+          />
+          <span className="wb-spacer" />
+          <Dismiss label="Dismiss the sweep" send={send} />
+        </div>
+      )}
+      {sweep && <Curves {...sweep} />}
+    </section>
+  );
+}
+
+function Curves({ figure, verdicts, varied, length, assumptions }: Swept) {
   const [frame, { width, height }] = useSize<HTMLDivElement>();
 
   useEffect(() => {
@@ -27,27 +67,15 @@ export function Sweep({ sweep, send }: { sweep: Swept; send: Send }) {
   }, [frame]);
 
   return (
-    <section className="wb-panel wb-what-if" aria-label="Size sweep">
-      <div className="wb-panel-tools">
-        <p className="wb-headline">{verdicts.join(" ")}</p>
-        <label className="wb-muted">
-          Size replaces each axis of length
-          <select
-            value={length}
-            disabled={!live}
-            onChange={({ target }) => send({ type: "sweep", length: Number(target.value) })}
-          >
-            {lengths.map((option) => (
-              <option key={option}>{option}</option>
-            ))}
-          </select>
-        </label>
-        {live && <Dismiss label="Dismiss the sweep" send={send} />}
-      </div>
+    <>
+      <p className="wb-headline">
+        {verdicts.join(" ")}{" "}
+        <span className="wb-muted">The size is of {varied ?? `every axis of length ${length}`}.</span>
+      </p>
       <div className="wb-plot" ref={frame} role="img" aria-label="A step's time against its size">
         <div />
       </div>
-      <Assumptions lines={sweep.assumptions} />
-    </section>
+      <Assumptions lines={assumptions} />
+    </>
   );
 }

@@ -33,9 +33,9 @@ export interface Swept {
   verdicts: string[];
   assumptions: string[];
   figure: { data: Data[]; layout: Partial<Layout> };
-  /** The length of the axes that were varied, and those that could be. */
-  length: number;
-  lengths: number[];
+  /** What the size is of. An output that was saved earlier has the varied axes' `length` instead. */
+  varied?: string;
+  length?: number;
 }
 
 export interface PredictionDocument extends Versioned {
@@ -49,6 +49,9 @@ export interface PredictionDocument extends Versioned {
   /** How far a search or a sweep has come, from 0 to 1, while there is one. */
   share: number | null;
   suggestion: Suggested | null;
+  /** What a sweep could vary, once Sweep has been pressed, and the index of the one it last did. */
+  axes?: string[];
+  axis?: number | null;
   sweep: Swept | null;
   problem: string | null;
 }
@@ -56,5 +59,5 @@ export interface PredictionDocument extends Versioned {
 export type PredictionCommand =
   | { type: "prediction" }
   | { type: "predict"; on: boolean; gpu: string | null }
-  | { type: "sweep"; length?: number }
+  | { type: "sweep"; axis?: number }
   | { type: "suggest" | "apply_suggestion" | "cancel_what_if" | "dismiss_what_if" };
