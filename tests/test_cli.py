@@ -42,6 +42,15 @@ def test_eigen_prints_the_answer(eigen):
     assert out.startswith("eigenvalue   -2\n")
 
 
+def test_eigen_says_what_it_left_out_even_if_the_rest_is_refused(eigen):
+    status, out, err = eigen("a,b\n3,2\n-1,0\n")
+    assert (status, err) == (0, "workbench: Left out line 1 (the header: a, b).\n")
+    assert out.startswith("eigenvalue   2\n")
+    status, _, err = eigen("a,b\n3,2\n")
+    assert status == 2
+    assert "Left out line 1" in err and "not square" in err
+
+
 def test_eigen_on_an_emulated_gpu_saves_a_trace(eigen, tmp_path):
     trace = tmp_path / "trace.json"
     status, out, _ = eigen("3,2\n-1,0\n", "--device=gpu", "--emulate", f"--trace={trace}")

@@ -188,10 +188,13 @@ def _eigen(arguments: argparse.Namespace) -> int:
     from tqdm import tqdm
 
     from workbench.examples.power_iteration import PowerIteration
-    from workbench.formats.matrices import load_matrix
+    from workbench.formats.matrices import read_file
 
+    matrix, note = read_file(arguments.matrix)
+    if note:
+        _report(note)
     with PowerIteration(
-        load_matrix(arguments.matrix),
+        matrix,
         device=arguments.device,
         tol=arguments.tol,
         max_steps=arguments.max_steps,

@@ -1,5 +1,6 @@
 """A damaged matrix is loaded or pasted, and iterated on."""
 
+import bz2
 import io
 from functools import cache
 
@@ -25,6 +26,8 @@ _TEXTS = [
     "1 2 3\n4 5 6\n7 8 9\n",
     "A = np.array([[3, 2], [-1, 0]])",
     "[3 2; -1 i]",
+    "[[1.  +2.j 0.25-1.j]\n [0.  +0.j 3.  +1.j]]",
+    "      0    1\nname\na   1.5  2.0\nb   3.0  4.0\n",
 ]
 
 
@@ -35,7 +38,7 @@ def _originals():
         file = io.BytesIO()
         np.lib.format.write_array(file, np.array([[3, 2], [-1, 0]], dtype).T, version)
         files.append(file.getvalue())
-    return files
+    return [*files, bz2.compress(files[0])]
 
 
 def damage_npy_header(rng, content):

@@ -1,5 +1,6 @@
 """Matrix Market and .npy files, with SciPy's and NumPy's writers as the oracle."""
 
+import bz2
 import gzip
 import io
 
@@ -82,6 +83,17 @@ def test_the_content_decides_the_format(read, name):
     assert read(gzip.compress((REAL + "1 1 1\n1 1 4\n").encode()), name)[0, 0] == 4
 
 
+@pytest.mark.parametrize(
+    "content", [(REAL + "1 1 1\n1 1 4\n").encode(), b"4\n", npy(np.full((1, 1), 4))], ids=len
+)
+def test_bzip2(read, content):
+    packed = bz2.compress(content)
+    assert read(packed, "download")[0, 0] == 4
+    for damaged in (packed[:-8], packed[:20] + bytes(8) + packed[28:]):
+        with pytest.raises(InvalidArgumentError, match="damaged bzip2"):
+            read(damaged, "m.bz2")
+
+
 def test_a_million_rows_stay_sparse(tmp_path):
     matrix = scipy.sparse.diags_array(np.arange(1.0, 10**6 + 1))
     scipy.io.mmwrite(tmp_path / "big.mtx", matrix)
@@ -101,7 +113,7 @@ def test_a_million_rows_stay_sparse(tmp_path):
         (REAL + "2 2 1\n1 1 1\n2 2 1\n", "has more"),
         (REAL + "2 2 3\n1 1 1\n\n1 2 1,5\n2 2 1\n", "Line 5 is '1 2 1,5'"),
         (REAL + "2 2 1\n1 1 1 5\n", "Line 3 is '1 1 1 5'"),
-        (REAL.replace("real", "integer") + "2 2 1\n1 1 1.5\n", "this integer matrix"),
+        (REAL.replace("real", "integer") + "2 2 1\n1 1 1.5\n", "write 'real' on its first"),
         (REAL + "2 2 1\n0 1 1\n", "count from 1"),
         (REAL + "2 2 1\n1 3 1\n", "outside the 2 × 2 matrix"),
         (SYMMETRIC + "2 2 2\n1 2 1\n2 1 1\n", r"both \(2, 1\) and \(1, 2\)"),

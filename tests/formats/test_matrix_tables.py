@@ -53,7 +53,7 @@ SAME_MATRIX = {
     "header of years": "2023,2024\n1.5,2\n-3,0.25\n",
     "labels": "a,1.5,2\nb,-3,0.25\n",
     "labels with spaces": "Row 1\t1.5\t2\nRow 2\t-3\t0.25\n",
-    "numbered rows": "1,1.5,2\n2,-3,0.25\n",
+    "numbered rows": "0,1.5,2\n1,-3,0.25\n",
     "header and labels": "from,A,B\na,1.5,2\nb,-3,0.25\n",
     "pandas": ",0,1\n0,1.5,2\n1,-3,0.25\n",
     "pandas with names": ",a,b\n0,1.5,2\n1,-3,0.25\n",
@@ -64,7 +64,23 @@ SAME_MATRIX = {
     "mixed names": "rooms,1,2+\n1,1.5,2\n2+,-3,0.25\n",
     "R": '"V1" "V2"\n"1" 1.5 2\n"2" -3 0.25\n',
     "title": "Rates; by class, final\n\nfrom,a,b\na,1.5,2\nb,-3,0.25\n",
-    "title with a number": "Year,2024\n1.5,2\n-3,0.25\n",
+    "comment with numbers": "# 2 2\n1.5 2\n-3 0.25\n",
+    "footer": "# a b\n1.5 2\n-3 0.25\n# end\n",
+    "fenced": "```csv\n1.5,2\n-3,0.25\n```\n",
+    "id above numbers": "id,10,20\n10,1.5,2\n20,-3,0.25\n",
+    "title in brackets": "[Rates]\n1.5,2\n-3,0.25\n",
+    "en dash": "1.5,2\n–3,0.25\n",
+    "North America": "region,NA,EU\nNA,1.5,2\nEU,-3,0.25\n",
+    "repeated amounts": "term,3M,1Y\n3M,1.5,2\n1Y,-3,0.25\n",
+    "dates": "2024-01-31,1.5,2\n2024-02-29,-3,0.25\n",
+    "age bands": "0-17,18+\n1.5,2\n-3,0.25\n",
+    "header and units": "a,b\nkg,m\n1.5,2\n-3,0.25\n",
+    "markdown": "|   | a | b |\n|---|--:|---|\n| a | 1.5 | 2 |\n| b | -3 | 0.25 |\n",
+    "title set off from labels": "Rates,,\n,,\na,1.5,2\nb,-3,0.25\n",
+    "note below named rows": ",a,b\na,1.5,2\nb,-3,0.25\nSource: a survey,,\n",
+    "bracketed rows": "[[1.5, 2],\n [-3, 0.25]]\n",
+    "bracketed lines": "[1.5, 2]\n[-3, 0.25]\n",
+    "matlab": "A = [1.5 2; -3 0.25];\n",
     "title above spaces": "Table 3 of the report\n1.5 2\n-3 0.25\n",
     "title above numbered columns": "Rates,\n0,1\n1.5,2\n-3,0.25\n",
     "note below": "1.5,2\n-3,0.25\nSource: a survey\n",
@@ -96,6 +112,8 @@ def as_a_spreadsheet_saves(matrix, rng):
     if blank:
         rows.insert(rng.randrange(len(rows) + 1), rng.choice([[], [""] * len(rows[0])]))
     if title:
+        if labels and not header:  # or the title might be a label with no numbers
+            rows.insert(0, [])
         rows.insert(0, ["Trips, spring 2024"] + [""] * rng.choice([0, len(matrix) - 1 + labels]))
     text = io.StringIO()
     quoting = csv.QUOTE_ALL if quoted else csv.QUOTE_MINIMAL
@@ -139,23 +157,13 @@ def test_numbers_that_are_data_stay(read, text, expected):
     np.testing.assert_array_equal(read(text), expected)
 
 
-def test_counting_from_zero_above_whole_numbers_is_a_header_with_a_warning(read):
-    with pytest.warns(UserWarning, match=r"Line 1 \(0, 1\) was taken for names"):
-        assert read("0,1\n3,2\n-1,0\n").tolist() == [[3, 2], [-1, 0]]
-
-
-def test_a_header_formatted_like_the_data_is_left_out_with_a_warning(read):
-    with pytest.warns(UserWarning, match="taken for names"):
-        assert read("0.0,1.0,2.0\n" + "0.5,0.5,0.5\n" * 3).shape == (3, 3)
-
-
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("", "empty"),
         ("a,b\nc,d\n", "no numbers"),
         ("1,2\n3\n", r"Line 2 has a different number of cells \(1\) from line 1 \(2\)"),
-        ("a,1,2\nb,3,\n", "Line 2 has a different number"),
+        ("a,1,2\nb,3,\n", "Line 2, column 3 is empty"),
         ("1\n2,3\n", "Line 1 has a different number"),
         ("1,2,3\n4,,6\n7,8,9\n", "Line 2, column 2 is empty"),
         (",2\n3,4\n", "Line 1, column 1 is empty"),
@@ -166,14 +174,34 @@ def test_a_header_formatted_like_the_data_is_left_out_with_a_warning(read):
         ("a,NA,2\nb,3,4\n", "Line 1, column 2 holds 'NA'"),
         ("1,2\nNA,NA\n", "Line 2, column 1 holds 'NA'"),
         ("a,1,2\nb,,\n", "Line 2 is ambiguous"),
-        ("1,2\n3,4\n5,6\n", r"Line 1 \(1, 2\) is ambiguous.*not square"),
+        ("1,2\n3,4\n5,6\n", r"Line 1 \(1, 2\) is ambiguous"),
         ("1,5,6\n2,7,8\n", r"Column 1 \(1, 2\) is ambiguous"),
-        ("0,1,2\n1,0.5,0.5\n2,0.1,0.9\n", "Line 1 and column 1 are ambiguous"),
+        ("0,1,2\n1,0.5,0.5\n2,0.1,0.9\n", r"Line 1 \(0, 1, 2\) is ambiguous"),
         ("1,5;2.5\n3;4\n", "decimal mark is ambiguous"),
         ("1.250;2\n3;4\n", r"'1.250' \(line 1\) is ambiguous"),
         ("1,250\t2\n3\t4\n", r"'1,250' \(line 1\) is ambiguous"),
         (",a,b\nB,1,2\nA,3,4\n", "row 1 is 'B', but column 1 is 'a'"),
         (",a,Total\na,1,1\nTotal,1,1\n", "may be totals"),
+        (",a,All\na,1,1\nAll,1,1\n", "may be totals"),
+        ("0,1\n3,2\n-1,0\n", r"Line 1 \(0, 1\) is ambiguous"),
+        ("1,2\n0.5,1.5\n2.5,3.5\n", r"Line 1 \(1, 2\) is ambiguous"),
+        ("a,1,2\nb,3,4\nc,5,6\n", r"Line 1 \(1, 2\) is ambiguous"),
+        ("0,1,2\n0.5,0.25,0.0\n0.25,0.75,0.25\n", r"Line 1 \(0, 1, 2\) is ambiguous"),
+        ("Year,2024\n1.5,2\n-3,0.25\n", "Line 1, column 1 holds 'Year'"),
+        (",10,20\n10,1.5,2\n20,3,4\n", "Line 1, column 1 is empty.*names, write id there"),
+        ("1,2\n3,1e400\n", "Line 2, column 2 holds '1e400', which is too large"),
+        ("NA,NA\n1,2\n3,4\n", "Line 1, column 1 holds 'NA'"),
+        ("tbd,tbd\n1,2\n3,4\n", "Line 1, column 1 holds 'tbd'"),
+        ("pi,sqrt(2)\n1,2\n3,4\n", "Line 1, column 1 holds 'pi'"),
+        ("$1,2,3\n$4,5,6\n", r"Line 1, column 1 holds '\$1'"),
+        ("£1,2,3\n£4,5,6\n".encode("cp1252"), "Line 1, column 1 holds"),
+        ("1 kg,2,3\n4 kg,5,6\n", "Line 1, column 1 holds '1 kg'"),
+        ("1;2\n3,4\n5,6\n", "Line 1 has a different number"),
+        ("a,b\nb,3\n", "Line 2, column 1 holds 'b'"),
+        (",x,y\na,NA,NA\nb,1,2\nc,3,4\n", "Line 2, column 2 holds 'NA'"),
+        ("a,b,c\n1,2,\n3,4,\n,,\n", "Line 2, column 3 is empty"),
+        (",,1,2\n,,3,x\n", "Line 2, column 4 holds 'x'"),
+        ("a b\n1 5 6\n2 7 8\n3 9 9\n", "Line 1 is ambiguous: it may be a title, or a header"),
         ("1,2\n3,4\n".encode("utf-16"), "CSV UTF-8"),
     ],
 )
@@ -240,6 +268,8 @@ def test_typed_rows_are_never_taken_for_a_header():
 def test_typed_complex_numbers():
     assert parse_matrix("0 -i\n1+j 2.5i").tolist() == [[0, -1j], [1 + 1j, 2.5j]]
     assert parse_matrix("i, 0\nj, 1").tolist() == [[1j, 0], [1j, 1]]
+    assert parse_matrix("1 + 2i  3 - i\n0  1").tolist() == [[1 + 2j, 3 - 1j], [0, 1]]
+    assert parse_matrix("[[1 -2j]\n [3 +4j]]").tolist() == [[1, -2j], [3, 4j]]
 
 
 @pytest.mark.parametrize(
@@ -254,6 +284,8 @@ def test_typed_complex_numbers():
         ("x,2\n3,4", "column 1 holds 'x'"),
         ("[[1, 2], [3, 4]", "brackets"),
         ("[[1, 2], 3, [4, 5]]", "brackets"),
+        ("[[1, 2], [], [3, 4]]", "Row 2 has a different number"),
+        ("0,1,2\n0.5,0.25,0.0\n0.25,0.75,0.25", "may be names"),
         ("print('hello')", "not a number"),
     ],
 )
@@ -262,7 +294,6 @@ def test_typing_mistakes(text, message):
         parse_matrix(text)
 
 
-@pytest.mark.filterwarnings("ignore:.*taken for names")
 @settings(deadline=None, derandomize=True, max_examples=1000)
 @given(st.text('0123.,,;;\t\t \n\n\r-+eij"%/[]()a²', max_size=30))
 def test_any_text_gives_a_matrix_or_our_own_error(text):

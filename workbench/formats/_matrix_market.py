@@ -152,9 +152,10 @@ def _first_bad_line(
             first, lines = first + half, lines[half:]
         except ValueError:
             lines = lines[:half]
+    fix = " If its values have decimals, write 'real' on its first line." * ("integer" in field)
     return InvalidArgumentError(
         f"Line {first} is {lines[0].strip()[:80]!r}, but an entry of this {field} matrix is "
-        f"'{' '.join(dtype.names or ())}', with spaces between and a point for decimals."
+        f"'{' '.join(dtype.names or ())}', with spaces between and a point for decimals.{fix}"
     )
 
 

@@ -1,65 +1,95 @@
 """Find the matrix in a table as people save it: under a title and a header, beside its labels.
 
-Text is plainly not data, but a header or a label can be a number too. Such a row or column is left
-out only on evidence, the strongest being that what remains is square. Where the evidence points
-both ways the table is refused, because one row too many or too few changes every eigenvalue.
+A row or column is left out only if it cannot be data, because one too many or too few changes
+every eigenvalue. Anything else must be all numbers, or there is an error that names the cell.
+This module finds the lines and the margins, and `_names` decides about the header and the labels.
 """
 
-import contextlib
 import csv
 import io
-import itertools
 import re
 import statistics
-import warnings
-from collections.abc import Iterable, Iterator
-from typing import Any
-
-from numpy.typing import NDArray
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from workbench.errors import InvalidArgumentError
-from workbench.formats._cells import Row, is_number, not_a_number, to_array
+from workbench.formats import _names
+from workbench.formats._cells import Row, check_complete, is_number, to_array
 from workbench.formats._matrix_limits import check_table_size
 
-_INDEX_NAME = re.compile(r"#|id|index|label|name|node|row|state|unnamed: 0|.*[/\\].*", re.I)
-_TOTAL = re.compile(r"(grand |row |column )?(totals?|sums?):?", re.I)
-_MAX_HEADINGS = 100
-_IF_DATA = "If it is data, use .npy or Matrix Market, which leave no doubt."
-_WHOLE = re.compile(r"[-+]?\d{1,18}")
+_RULE = re.compile(r"[-=_*#:+~]{3,}|```\w*")  # Markdown's line under a header, and its fence
+_COMMENT_MARKS = ("#", "%")
+_MOST_LISTED = 3
 
 
-def read_table(text: str) -> NDArray[Any]:
-    """The numbers of a table whose cells are separated by commas, semicolons, tabs or spaces."""
+class Reading(NamedTuple):
+    """A matrix, and what its reader should be told about the text that it came from."""
+
+    matrix: Any
+    note: str = ""  # "Left out line 1 (the header: a, b)."
+
+
+def read_table(text: str) -> Reading:
+    """The numbers of a table whose cells are separated by commas, semicolons, tabs or spaces.
+
+    >>> read_table("Weather\\nsun,rain\\n0.9,0.1\\n0.5,0.5").note
+    'Left out line 1 (Weather) and line 2 (the header: sun, rain).'
+    """
     check_table_size(characters=len(text), lines=text.count("\n"))
     separator = _separator(text)
-    above, body, below = _sections(_rows(text, separator))
-    header = above[-1].cells if above else []
-    if _starts_with_header(body):
-        header = body.pop(0).cells
-    if len(header) not in (len(body[0].cells), len(body[0].cells) - 1):
-        header = []  # it was a title
-    labelled = _has_labels(header, body)
-    matrix = to_array(body, separator, first_column=int(labelled))
-    _check_names(header[-matrix.shape[1] :], [row.cells[0] for row in body] if labelled else [])
+    rows, empty_lines = _rows(text, separator)
+    above, body, below = _sections(rows, separator)
+    header = _take_header(above, body)
+    is_short = len(body[0].cells) == _length(body[-1]) - 1
+    if header is None and is_short and _names.counts_up(body[0].cells):
+        body[0] = _with_corner(body[0])
 
-    # A title with a number in it, or a note at the end, could as well be a damaged row.
-    doubtful = [row for row in above if any(map(is_number, row.cells[1:]))] + below
-    if doubtful and matrix.shape[0] != matrix.shape[1]:
-        if len(doubtful[0].cells) == len(body[0].cells):
-            to_array(doubtful[:1], separator, first_column=int(labelled))  # names the bad cell
-        raise InvalidArgumentError(
-            f"{doubtful[0].where} is ambiguous: it may be a note, or a row with numbers missing. "
-            "Complete it or delete it."
-        )
-    return matrix
+    # A margin is empty in the header too. Under a name, it is a column of missing numbers.
+    framed = [header, *body] if header else body
+    left, right = min(map(_indent, framed)), max(map(_length, framed))
+    empty_columns = [*range(left), *range(right, min(len(row.cells) for row in framed))]
+    header = header and _between(header, left, right)
+    body = [_between(row, left, right) for row in body]
+    check_complete([header, *body] if header else body)
+
+    if header is None and _names.starts_with_header(body):
+        header = body.pop(0)
+        labelled = not is_number(header.cells[0])
+    else:
+        labelled = _names.has_labels(header, body, f"Column {left + 1}")
+    labels = [row.cells[0] for row in body] if labelled else []
+    if header is None and not body[0].cells[0]:
+        raise _names.empty_corner(body[0])
+    matrix = to_array([_between(row, int(labelled), right) for row in body], separator)
+
+    columns = header.cells[int(labelled) :] if header else []
+    _names.check_names(columns, labels)
+    _check_text(above + below, body, columns, labels)
+
+    parts = _listed(above, "above")
+    if header:
+        parts.append(f"line {header.line} (the header: {_names.sample(header.cells)})")
+    if labels:
+        parts.append(f"column {left + 1} (the labels: {_names.sample(labels)})")
+    parts += _listed(below, "below")
+    parts += _empty("line", empty_lines) + _empty("column", [i + 1 for i in empty_columns])
+    sentences = [f"Left out {_joined(parts)}."] if parts else []
+    for name, edge, taken in (
+        (body[0].where, matrix[0].tolist(), header),
+        (f"Column {left + 1}", matrix[:, 0].tolist(), labelled),
+    ):
+        if not taken and len(edge) > 2 and edge == list(range(len(edge))):
+            shown = _names.sample([str(i) for i in range(len(edge))])
+            sentences.append(f"{name} ({shown}) was read as data, not as names.")
+    return Reading(matrix, " ".join(sentences))
 
 
 def _separator(text: str) -> str:
     """Of those that split most lines, the one that leaves the largest share of numbers."""
-    sample = [line[:2000] for line in text.rstrip().rsplit("\n", 50)[-50:] if line.strip()]
+    lines = [line[:2000] for line in text.rstrip().rsplit("\n", 50)[-50:] if line.strip()]
 
     def merit(separator: str) -> float:
-        rows = [_split_line(line, separator) for line in sample]
+        rows = [_split_line(line, separator) for line in lines]
         rows = [row for row in rows if any(map(is_number, row))]
         cells = [cell for row in rows for cell in row if cell]
         if not rows or 2 * sum(len(row) > 1 for row in rows) < len(rows):
@@ -88,140 +118,138 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str
         raise InvalidArgumentError(f"Line {reader.line_num} is not valid CSV: {error}.") from None
 
 
-def _rows(text: str, separator: str) -> list[Row]:
-    """The rows that hold anything, without the empty cells around the table."""
+def _rows(text: str, separator: str) -> tuple[list[Row], list[int]]:
+    """The rows that hold anything, and the numbers of the lines that have only empty cells."""
     if separator != " ":  # a line is split all at once
         check_table_size(cells=max(line.count(separator) for line in text.split("\n")))
-    rows, count = [], 0
-    for number, cells in _split(io.StringIO(text, newline=None), separator):
+    rows, empty_lines, count = [], [], 0
+    for line, cells in _split(io.StringIO(text, newline=None), separator):
         count += len(cells)
         check_table_size(cells=count)
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            rows.append(Row(f"Line {number}", cells))
+        if any(cells):
+            rows.append(Row("Line", line, cells))
+        elif len(cells) > 1:
+            empty_lines.append(line)
     if not rows:
         raise InvalidArgumentError("The table is empty.")
-    wide = [row.cells for row in rows if any(map(is_number, row.cells))]
-    margin = min((next(i for i, cell in enumerate(cells) if cell) for cells in wide), default=0)
-    return [row if any(row.cells[:margin]) else Row(row.where, row.cells[margin:]) for row in rows]
+    return rows, empty_lines
 
 
-def _sections(rows: list[Row]) -> tuple[list[Row], list[Row], list[Row]]:
-    """Split the rows into titles and headers, the body, and the notes below it."""
+def _indent(row: Row) -> int:
+    return next(i for i, cell in enumerate(row.cells) if cell)
+
+
+def _length(row: Row) -> int:
+    """Without the empty cells at its end."""
+    return next(i + 1 for i in reversed(range(len(row.cells))) if row.cells[i])
+
+
+def _between(row: Row, left: int, right: int) -> Row:
+    return row._replace(cells=row.cells[left:right], skipped=row.skipped + left)
+
+
+def _with_corner(header: Row) -> Row:
+    """R and a printed DataFrame write no cell above the labels."""
+    return header._replace(cells=["", *header.cells], skipped=-1)
+
+
+def _sections(rows: list[Row], separator: str) -> tuple[list[Row], list[Row], list[Row]]:
+    """Split the rows into the text above the body, the body, and the text below it."""
     numeric = [i for i, row in enumerate(rows) if any(map(is_number, row.cells))]
     if not numeric:
         raise InvalidArgumentError(
-            f"The table holds no numbers. It starts with {' '.join(rows[0].cells)[:40]!r}."
+            f"The table holds no numbers. {rows[0].where} has {_names.sample(rows[0].cells)}."
         )
-    start, end = numeric[0], numeric[-1] + 1
-    width = max(statistics.multimode(len(rows[i].cells) for i in numeric))
-    latest = min(end - 1, start + _MAX_HEADINGS)
-    while start < latest and _is_heading(rows[start].cells, rows[start + 1 : end], width):
-        start += 1
+    width = max(statistics.multimode(_length(rows[i]) for i in numeric))
+    typical = next(i for i in reversed(numeric) if _length(rows[i]) == width)
+    numbers = sum(map(is_number, rows[typical].cells))
+
+    def is_text(row: Row) -> bool:
+        filled = [cell for cell in row.cells if cell]
+        if all(map(_RULE.fullmatch, filled)):
+            return len(filled) == 1 or separator == "|"
+        fits = _length(row) <= width <= len(row.cells)
+        words, found = sum(map(_names.is_word, filled)), sum(map(is_number, filled))
+        if found:  # a title such as "Table 3" has too few numbers for a row with one gone wrong
+            is_sentence = words > found + 2 or filled[0] in _COMMENT_MARKS
+            return not fits and (is_sentence or found <= min(words, numbers - 2))
+        if fits and len(filled) > 1:  # its first cell may be the label of a row of NA
+            return _names.are_words(filled) and _names.are_words(filled[1:])
+        return words > 0
+
+    start = next((i for i in range(typical) if not is_text(rows[i])), typical)
+    end = len(rows)
+    while end - 1 > typical and is_text(rows[end - 1]):
+        end -= 1
     return rows[:start], rows[start:end], rows[end:]
 
 
-def _is_heading(cells: list[str], rest: list[Row], width: int) -> bool:
-    """Whether a row is surely not data, though it may hold numbers."""
-    if len(cells) == len(rest) == width - 1 and cells == [row.cells[0] for row in rest]:
-        return True  # names for the columns, with no cell above the labels, as R writes them
-    if is_number(cells[0]):
-        return False
-    if len(rest) == width - 1 and not is_number(rest[0].cells[0]) and len(cells) == width:
-        return cells[1:] == [row.cells[0] for row in rest]  # else it is a labelled row itself
-    return len(cells) != width or not all(map(is_number, cells[1:]))
-
-
-def _starts_with_header(body: list[Row]) -> bool:
-    """Whether the first row names the columns, although its names are numbers."""
-    if len(body) < 2:
-        return False
-    first, rest = body[0], body[1:]
-    corner, names = first.cells[0], first.cells[1:]
-    labels = [row.cells[0] for row in rest]
-    inner = (cell for row in rest for cell in row.cells[1:])
-    if not is_number(corner):
-        if not any(map(is_number, labels)):
-            square = len(rest) == len(names)
-            return not corner or (square and _are_names(names, inner, first.where))
-        if names == labels or (len(names) > 1 and _counts_up(names) and _counts_up(labels)):
-            return True
-        if len(rest) == len(first.cells) and corner:
-            return True  # a title such as "Year,2024", or one name in words among numbers
-        raise not_a_number(first, 0)
-    if len(names) > 1 and names == labels and _counts_up(names) and not _all_whole(inner):
-        raise InvalidArgumentError(
-            f"{first.where} and column 1 are ambiguous: they may be data, or number the columns "
-            "and rows. Empty the top left cell if they are not data; if they are, write 1.0 for 1."
-        )
-    cells = (cell for row in rest for cell in row.cells)
-    return len(rest) == len(first.cells) and _are_names(first.cells, cells, first.where)
-
-
-def _has_labels(header: list[str], body: list[Row]) -> bool:
-    """Whether the first column names the rows."""
-    labels, width = [row.cells[0] for row in body], len(body[0].cells)
-    if width == 1:
-        return False
-    if not any(map(is_number, labels)) or (header and not header[0]):
-        return True
-    if len(header) == width and _INDEX_NAME.fullmatch(header[0]) and _counts_up(labels):
-        return True
-    if width != len(body) + 1:
-        return False
-    if header and (len(header) < width or header[1:] == labels):
-        return True
-    return _are_names(labels, (cell for row in body for cell in row.cells[1:]), "Column 1")
-
-
-def _are_names(edge: list[str], others: Iterable[str], where: str) -> bool:
-    """Whether a first row or column of numbers, without which the table is square, is names."""
-    shown = f"{where} ({', '.join(edge[:4])}{', ...' if len(edge) > 4 else ''})"
-    from_zero = edge == [str(i) for i in range(len(edge))]
-    if len(edge) > 2 and not from_zero:  # perhaps formatted like the data, as 0.00, 1.00, 2.00
-        with contextlib.suppress(ValueError):
-            from_zero = [float(cell.replace(",", ".")) for cell in edge] == list(range(len(edge)))
-    rising = _all_whole(edge) and all(int(a) < int(b) for a, b in itertools.pairwise(edge))
-    if not from_zero and not (rising and len(edge) > 1):
-        return False
-    stands_out = _all_whole(edge) and not _all_whole(others)
-    if stands_out and _counts_up(edge):
-        return True
-    if from_zero:
-        warnings.warn(
-            f"{shown} was taken for names, as pandas writes them, and left out. {_IF_DATA}",
-            stacklevel=2,
-        )
-        return True
-    if stands_out or _counts_up(edge):
-        raise InvalidArgumentError(
-            f"{shown} is ambiguous: it may be names, or data of a matrix that is not square. "
-            f"If it is names, delete it. {_IF_DATA}"
-        )
-    return False
-
-
-def _all_whole(cells: Iterable[str]) -> bool:
-    return all(map(_WHOLE.fullmatch, cells))
-
-
-def _counts_up(cells: list[str]) -> bool:
-    return _all_whole(cells) and all(int(b) == int(a) + 1 for a, b in itertools.pairwise(cells))
-
-
-def _check_names(columns: list[str], rows: list[str]) -> None:
-    """Refuse a table whose names show that its numbers are not the matrix."""
-    for names, kind in ((rows, "row"), (columns, "column")):
-        if names and _TOTAL.fullmatch(names[-1]):
+def _take_header(above: list[Row], body: list[Row]) -> Row | None:
+    """Remove the line of words that has a name for each column from `above`, and give it."""
+    last, labels = body[-1], [row.cells[0] for row in body]
+    width = _length(last)
+    for row in reversed(above):
+        filled = [cell for cell in row.cells if cell]
+        if (len(filled) == 1 and width - _indent(last) > 2) or _RULE.fullmatch(filled[0]):
+            continue
+        if any(map(is_number, filled)):
+            return None
+        if width <= _length(row) <= len(last.cells):
+            above.remove(row)
+            return row
+        if len(row.cells) != width - 1 or len(filled) == 1:
+            return None
+        is_square = len(body) == width - 1
+        if _names.are_words(labels) or (is_square and _names.are_row_numbers(labels)):
+            above.remove(row)
+            return _with_corner(row)
+        if _names.are_row_numbers(labels) and row.line + 1 == body[0].line:
             raise InvalidArgumentError(
-                f"The last {kind}, {names[-1]!r}, is ambiguous: it may be totals, not a part of "
-                "the matrix. Delete it, or rename it if it is data."
+                f"{row.where} is ambiguous: it may be a title, or a header with no name for a "
+                f"column of labels ({_names.sample(labels)}). Put a blank line after a title, or "
+                "start a header with id."
             )
-    across, down = ([name.casefold() for name in names] for names in (columns, rows))
-    if across != down and sorted(across) == sorted(down):
-        i = next(i for i in range(len(down)) if across[i] != down[i])
+        return None
+    return None
+
+
+def _check_text(text: list[Row], body: list[Row], columns: list[str], labels: list[str]) -> None:
+    """Refuse a title or a note that may as well be a row whose numbers are missing."""
+    width, in_words = len(body[0].cells), _names.are_words(labels)
+    is_square = len(body) == width - bool(labels)
+    for row in text:
+        filled = [cell for cell in row.cells if cell]
+        if labels and columns == labels and " " in filled[0]:
+            continue  # a phrase, under a table that has a row for each of its columns
+        if filled[0] in _COMMENT_MARKS and _names.are_words(filled[1:]) and is_square:
+            continue  # the footer of numpy.savetxt
+        is_next = row.line == body[-1].line + 1
+        touches = (is_next or row.line == body[0].line - 1) and not _RULE.fullmatch(filled[0])
+        if any(map(is_number, filled)) and not is_square:
+            fix = "Delete it"
+        elif (is_next and len(filled) == width) or (
+            touches and in_words and (len(filled) < width <= len(row.cells) or not is_square)
+        ):
+            fix = "Put a blank line between it and the table"
+        else:
+            continue
         raise InvalidArgumentError(
-            f"The order is ambiguous: row {i + 1} is {rows[i]!r}, but column {i + 1} is "
-            f"{columns[i]!r}. Put the rows in the same order as the columns."
+            f"{row.where} is ambiguous: {_names.sample(filled)!r} may be a title or a note, or a "
+            f"row whose numbers are missing. {fix} if it is no row, or else complete it."
         )
+
+
+def _listed(rows: Sequence[Row], side: str) -> list[str]:
+    parts = [f"line {row.line} ({_names.sample(row.cells)})" for row in rows[:_MOST_LISTED]]
+    more = len(rows) - _MOST_LISTED
+    return parts + [f"{more:,} more of the lines {side} the numbers"] * (more > 0)
+
+
+def _empty(noun: str, numbers: Sequence[int]) -> list[str]:
+    if len(numbers) > _MOST_LISTED:
+        return [f"{len(numbers):,} {noun}s of empty cells"]
+    return [f"{noun} {number} (empty cells)" for number in numbers]
+
+
+def _joined(parts: Sequence[str]) -> str:
+    return parts[0] if len(parts) == 1 else f"{', '.join(parts[:-1])} and {parts[-1]}"

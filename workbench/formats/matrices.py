@@ -2,8 +2,12 @@
 
 A matrix is read as it is, even if it is not square or holds NaN: whether that matters is for the
 computation to say. What cannot be read with certainty is an error that names the line.
+
+`load_matrix` and `parse_matrix` give the matrix alone. The widget and the command call the `read_`
+functions, which also say what was left out of a table.
 """
 
+import bz2
 import gzip
 import io
 import os
@@ -15,8 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.errors import InvalidArgumentError
-from workbench.formats import _npy
-from workbench.formats._cells import Row, is_number, to_array
+from workbench.formats import _npy, _typed_matrix
 from workbench.formats._matrix_limits import (
     MAX_TABLE_CHARACTERS,
     check_dense_size,
@@ -25,21 +28,20 @@ from workbench.formats._matrix_limits import (
 from workbench.formats._matrix_market import read_matrix_market
 from workbench.formats._paths import as_path
 from workbench.formats._reading import reading
-from workbench.formats._table import read_table
+from workbench.formats._table import Reading, read_table
 
 __all__ = ["load_matrix", "parse_matrix"]
 
-_BRACKETED_ROW = re.compile(r"\[([^][]*)\]")
-_CALL = re.compile(
-    r"(?:\w+\.)?(?:array|matrix|tensor)\((.*[]}])(?:,\s*\w+=[^]}]*)?\s*\)", re.I | re.S
-)
+_GZIP = b"\x1f\x8b"
+_BZIP2 = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")
 
 
 def load_matrix(path: str | os.PathLike[str]) -> Any:
-    """Read a Matrix Market, CSV, TSV or .npy file, gzipped or not.
+    """Read a Matrix Market, CSV, TSV or .npy file, or an array as Python prints it.
 
     Matrix Market's coordinate format gives a `scipy.sparse.csr_array`, and the rest give a NumPy
     array. A table may have a title, a header row and a column of labels, which are left out.
+    Any of them may be compressed with gzip or bzip2.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -49,11 +51,7 @@ def load_matrix(path: str | os.PathLike[str]) -> Any:
     array([[0.9, 0.1],
            [0.5, 0.5]])
     """
-    path = as_path(path)
-    with reading(path), open(path, "rb") as file:
-        if file.peek().startswith(b"\x1f\x8b"):
-            return _read(io.BufferedReader(gzip.GzipFile(fileobj=file)), path)
-        return _read(file, path)
+    return read_file(path).matrix
 
 
 def parse_matrix(text: str) -> NDArray[Any]:
@@ -64,79 +62,61 @@ def parse_matrix(text: str) -> NDArray[Any]:
     >>> parse_matrix("[[3, 2], [-1, 0]]").tolist() == parse_matrix("3,2; -1,0").tolist()
     True
     """
+    matrix: NDArray[Any] = read_typed(text).matrix
+    return matrix
+
+
+def read_file(path: str | os.PathLike[str]) -> Reading:
+    path = as_path(path)
+    with reading(path), open(path, "rb") as file:
+        return _unpack(file, path.name)
+
+
+def read_upload(content: bytes, name: str) -> Reading:
+    """The name is for messages, and nothing is opened by it."""
+    with reading(Path(name)):
+        return _unpack(io.BufferedReader(io.BytesIO(content)), name)
+
+
+def read_typed(text: str) -> Reading:
     text = io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
     check_table_size(characters=len(text), lines=text.count("\n"))
-    bare = re.sub(r"^\w+\s*=\s*", "", text.strip())
-    if call := _CALL.fullmatch(bare):
-        bare = call[1].strip()
-    bare = bare.replace("{", "[").replace("}", "]")
-    if bare.startswith("["):
-        lines = _bracketed_rows(bare)
-    elif _is_from_a_spreadsheet(bare):
+    if _typed_matrix.is_from_a_spreadsheet(text):
         return read_table(text)
-    else:
-        lines = re.split(r"[;\n]", bare)
-    filled = [line for line in lines if line.replace(",", "").strip()]
-    if not filled:
-        raise InvalidArgumentError("The matrix is empty. Type a row on each line, such as 3 2.")
-    rows = [_typed_row(f"Row {number}", line) for number, line in enumerate(filled, 1)]
-    return to_array(rows, separator=",")
+    matrix = _typed_matrix.read(text)
+    if text.startswith("0,1,2") and matrix.shape[0] == matrix.shape[1] and ";" not in text:
+        return read_table(text)  # it may be pandas' header, above a matrix that is not square
+    return Reading(matrix)
 
 
-def _is_from_a_spreadsheet(text: str) -> bool:
-    """Such text may have a header and labels. In typed text, a word is a mistake."""
-    if "\t" in text or '"' in text:
-        return True
-    if "\n" not in text:
-        return False
-    first = _with_unit(re.split(r"[,;\s]", text, maxsplit=1)[0])
-    return bool(re.search(r"; *[^\s;]", text)) or ("," in text and not is_number(first))
+def _unpack(file: io.BufferedReader, name: str) -> Reading:
+    if file.peek().startswith(_GZIP):
+        return _read(io.BufferedReader(gzip.GzipFile(fileobj=file)), name)
+    if not _BZIP2.match(file.peek()):
+        return _read(file, name)
+    try:
+        return _read(io.BufferedReader(bz2.BZ2File(file)), name)
+    except (EOFError, OSError) as error:  # bz2 has no error class of its own
+        raise InvalidArgumentError(f"It is a damaged bzip2 file: {error}.") from None
 
 
-def _with_unit(text: str) -> str:
-    """People type the imaginary unit as a lone i or j."""
-    return re.sub(r"(?<![\w.])[ij]\b", "1j", text)
-
-
-def _bracketed_rows(text: str) -> list[str]:
-    rows = _BRACKETED_ROW.findall(text)
-    around = re.sub(r"[\s,;]", "", _BRACKETED_ROW.sub("", text))
-    if around not in ("", "[]"):
-        raise InvalidArgumentError(
-            "The brackets do not make a list of rows. Write it like [[3, 2], [-1, 0]]."
-        )
-    return re.split(r"[;\n]", rows[0]) if len(rows) == 1 else rows
-
-
-def _typed_row(where: str, line: str) -> Row:
-    line = _with_unit(line.strip().removesuffix(","))
-    if "," not in line:
-        return Row(where, line.split())
-    cells = [cell.strip() for cell in line.split(",")]
-    if any(len(cell.split()) > 1 for cell in cells):
-        raise InvalidArgumentError(
-            f"{where} is ambiguous: both commas and spaces separate its numbers. "
-            "Use one or the other, and a point for decimals."
-        )
-    return Row(where, cells)
-
-
-def _read(file: io.BufferedReader, path: Path) -> Any:
+def _read(file: io.BufferedReader, name: str) -> Reading:
     """Pick the reader by what the file holds, since names are often wrong."""
     start = file.peek()[:1024]
-    suffixes = path.name.lower().removesuffix(".gz")
+    suffixes = name.lower().removesuffix(".gz").removesuffix(".bz2")
     if start.startswith(np.lib.format.MAGIC_PREFIX) or suffixes.endswith(".npy"):
-        return _read_npy(file)
+        return Reading(_read_npy(file))
     if b"\0" in start:
         raise InvalidArgumentError(
             "This is neither UTF-8 text nor .npy. Save a spreadsheet as CSV UTF-8, save an array "
             "with numpy.save, and unpack an archive first."
         )
     # A byte that is not UTF-8 does no harm in a label, and in a number it makes an error.
-    with io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as text:
+    with io.TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape") as stream:
         if b"%matrixmarket" in start.lower() or suffixes.endswith((".mtx", ".mm")):
-            return read_matrix_market(text)
-        return read_table(text.read(MAX_TABLE_CHARACTERS + 1))
+            return Reading(read_matrix_market(stream))
+        text = stream.read(MAX_TABLE_CHARACTERS + 1)
+    return read_typed(text) if _typed_matrix.is_bracketed(text) else read_table(text)
 
 
 def _read_npy(file: IO[bytes]) -> NDArray[Any]:
