@@ -1,7 +1,7 @@
 """Files that earlier code wrote open whole. None is ever rewritten: a new field gets a new file.
 
-Both folders hold version 1. The second has its optional fields: positions, unfinished nodes,
-buffers, fed shapes, predictions and tasks.
+All the folders hold version 1. The second has optional fields: positions, unfinished nodes,
+buffers, fed shapes, predictions and tasks. The third has nodes' premises.
 """
 
 import json
@@ -47,6 +47,20 @@ def test_a_graph_is_the_one_that_was_saved(folder):
     assert [x.tolist() for x in found] == [[[7, 10], [15, 22]], 144, [[0], [2]]]
     with pytest.raises(wb.errors.InvalidArgumentError, match="variable's shape is"):
         wb.Session(graph).run("see")
+
+
+def test_a_saved_graph_still_knows_what_its_nodes_rest_on():
+    graph = wb.load_graph(FIXTURES / "version_1_third" / "graph.pb")
+    found = wb.Session(graph).run(["sorted", "slope"])
+    assert [x.tolist() for x in found] == [[1, 3], [6, 2]]
+    assert graph["stale"].obstacle is not None
+    graph.connect("x", "square", 0)  # as it was
+    assert graph["slope"].obstacle is None
+    graph.connect("other", "square", 0)
+    assert graph["slope"].obstacle is not None
+    assert graph["sorted"].obstacle is None
+    graph.connect("longer", "x")
+    assert graph["sorted"].obstacle is not None
 
 
 def test_each_of_our_fields_in_a_graph_is_in_a_file():

@@ -48,6 +48,7 @@ def editing(label: str, change: Callable[[Draft, Feeds], None]) -> Fix:
     def checked(feeds: Feeds, draft: Draft) -> None:
         able = [name for name, node in draft.nodes.items() if node.obstacle is None]
         change(draft, feeds)
+        draft.keep_gradients()
         draft.settle()
         for node in map(draft.nodes.__getitem__, able):
             if node.obstacle is not None:

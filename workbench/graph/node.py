@@ -10,9 +10,9 @@ edit, such as a variable's value, a tensor or a selection, goes by the node's `i
 import itertools
 import operator
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from workbench.errors import UnimplementedError, WorkbenchError
 from workbench.graph.dtypes import DType
@@ -49,11 +49,22 @@ class Obstacle(NamedTuple):
 UNKNOWN_OP = Obstacle(UnimplementedError, "is of an op that is not implemented.")
 
 
+class Premise(Protocol):
+    """Something that was true when a node was built, and has to stay so. See `ops.premises`."""
+
+    def broken(self, node: "Node", nodes: Mapping[str, "Node"]) -> str | None:
+        """Why it no longer holds, if it does not."""
+
+
+OutputId: TypeAlias = tuple[int, int]
+"""A node's id and the index of one of its outputs: a tensor, whatever it is called."""
+
+
 class Node(NamedTuple):
     """One op in a graph. `device` is a request until the placer has run.
 
-    `made_from`, `obstacle`, `record` and `outdated` are private. A named tuple's fields can have
-    no underscore to say so.
+    `made_from`, `obstacle`, `record`, `outdated` and `premises` are private. A named tuple's
+    fields can have no underscore to say so.
     """
 
     name: str
@@ -72,6 +83,7 @@ class Node(NamedTuple):
     """The node as a file held it, so that saving keeps what loading did not understand."""
     outdated: frozenset[str] = frozenset()
     """The attrs that have been edited since, of which `record` no longer tells the truth."""
+    premises: tuple[Premise, ...] = ()
     id: int = 0
     """Which node this is, through renames, edits and undo. A node that a pass made has none."""
     position: tuple[float, float] | None = None
@@ -159,6 +171,18 @@ def predecessors(node: Node) -> list[str]:
 
 def output_edges(node: Node) -> list[str]:
     return [edge(node.name, index) for index in range(len(node.outputs))]
+
+
+def output_id(nodes: Mapping[str, Node], tensor: str) -> OutputId:
+    name, _, index = tensor.partition(":")
+    return nodes[name].id, int(index or 0)
+
+
+def edges_of(outputs: Sequence[OutputId], by_id: Mapping[int, Node]) -> list[str] | None:
+    """What these outputs are called, or None if one of them is gone."""
+    if all(node in by_id and index < len(by_id[node].outputs) for node, index in outputs):
+        return [edge(by_id[node].name, index) for node, index in outputs]
+    return None
 
 
 def output_specs(nodes: Iterable[Node]) -> dict[str, TensorSpec]:

@@ -143,7 +143,7 @@ def matmul(
     if _is_sparse(a):
         with graph_of([b]):
             a = sparse_constant(a)
-    ranks = [len(getattr(x, "shape", None) or ()) for x in (a, b)]
+    ranks = [getattr(x, "ndim", None) or 0 for x in (a, b)]
     if not isinstance(a, SparseMatrix) and max(ranks) <= 2:
         return _tensor("MatMul", a, b, name=name, transpose_a=transpose_a, transpose_b=transpose_b)
     if any(flip and _is_complex(x) for x, flip in ((a, transpose_a), (b, transpose_b))):

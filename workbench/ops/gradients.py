@@ -12,6 +12,7 @@ from workbench.graph.node import Node, edge, output_edges, predecessors, produce
 from workbench.graph.scope import changed_scope, current_scope
 from workbench.ops.backward import GRADIENTS, Forward
 from workbench.ops.emit import emit, graph_of
+from workbench.ops.premises import note_gradients
 from workbench.ops.registry import OPS
 from workbench.ops.tensor import Tensor
 
@@ -81,6 +82,7 @@ def _differentiate(graph: Graph, y: Tensor, xs: Sequence[Tensor]) -> list[Tensor
         with changed_scope(graph=graph, prefix=f"{scope}{x.node.name}_grad/", device=x.node.device):
             results.append(total(x._edge))
     _remove_unused(nodes, len(existing), results)
+    note_gradients(nodes, len(existing), y._edge, [x._edge for x in xs])
     return results
 
 

@@ -5,6 +5,7 @@ This class only dispatches. `numpy_layer` fills the tables with what each call b
 
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -13,14 +14,16 @@ import numpy as np
 from workbench.errors import InvalidArgumentError, NotFoundError, UnimplementedError
 from workbench.graph.dtypes import DType
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node, producer, tensor_name
-from workbench.graph.shapes import Shape, element_count, format_shape
+from workbench.graph.node import Node, TensorSpec, producer, tensor_name
+from workbench.graph.shapes import Shape, element_count
+from workbench.ops.premises import newest, note_call
 from workbench.ops.rebinding import only_name_is_rebound
 
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {}
 """From a NumPy function, a ufunc or an `operator` function to what builds its nodes.
 
-Four keys are words: "ufunc", "out", "augmented" and "identity". See `numpy_layer/ufunc_calls.py`.
+Five keys are words: "ufunc", "out", "augmented", "identity" and "own node".
+See `numpy_layer/ufunc_calls.py`.
 """
 VIEWS: set[Any] = set()
 """Those whose result may share memory with their first argument."""
@@ -28,6 +31,10 @@ capturing: ContextVar[bool] = ContextVar("capturing", default=False)
 """Set while `capture` runs a function, which takes its tensors for NumPy's arrays."""
 on_new_tensor: ContextVar[Callable[["Tensor"], object] | None] = ContextVar("on_new", default=None)
 """Set while a `%%graph` cell runs, which renames nodes and so must find their handles."""
+on_shape_read: ContextVar[Callable[["Tensor", bool], object] | None] = ContextVar(
+    "on_shape_read", default=None
+)
+"""Hears of each tensor whose rank (False) or sizes (True) are read, as nodes may rest on them."""
 _CREATORS = (np.zeros, np.ones, np.empty, np.full)
 
 
@@ -75,6 +82,35 @@ def unsupported(call: str) -> UnimplementedError:
     )
 
 
+def _numpy_call(
+    graph: Graph, function: Any, builder: Any, /, *arguments: Any, **options: Any
+) -> Any:
+    """Build what a call of `function` stands for. If the user made it, note what it rests on."""
+    with graph._lock:
+        if not graph._building:
+            arguments, builder = (graph, function, builder, *arguments), _users_call
+    return graph._build(builder, *arguments, **options)
+
+
+def _users_call(
+    graph: Graph, function: Any, builder: Any, /, *arguments: Any, **options: Any
+) -> Any:
+    nodes, read = graph._nodes, list[tuple[Tensor, bool]]()
+    count, token = len(nodes), on_shape_read.set(lambda *what: read.append(what))
+    try:
+        result = builder(*arguments, **options)
+    finally:
+        on_shape_read.reset(token)
+    if not capturing.get():
+        result = TRANSLATIONS["own node"](result, arguments, newest(nodes, count))
+    ranked, sized = ({t._output for t, sizes in read if sizes is kind} for kind in (False, True))
+    note_call(nodes, count, f"np.{function.__name__}", ranked, sized)
+    if not isinstance(result, Tensor | None) and (tell := on_shape_read.get()) is not None:
+        for what in read:  # the caller learns of them too, as from np.shape or np.split
+            tell(*what)
+    return result
+
+
 def _translated(function: Any, /, *arguments: Any, out: Any = None, **options: Any) -> Any:
     result = TRANSLATIONS[function](*arguments, **options)
     if out is not None:
@@ -92,7 +128,7 @@ def _detached(result: "Tensor", arguments: Any) -> "Tensor":
 
 def _method(function: Any) -> Callable[..., Any]:
     def method(self: "Tensor", *arguments: Any, **options: Any) -> Any:
-        return self.graph._build(_translated, function, self, *arguments, **options)
+        return _numpy_call(self.graph, function, _translated, function, self, *arguments, **options)
 
     return method
 
@@ -101,15 +137,15 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[["Tensor", Any], "Tensor"], ..
     """`a + b`, `b + a` and `a += b`."""
 
     def apply(graph: Graph, *operands: Any) -> Any:
-        result = graph._build(TRANSLATIONS[ufunc], *operands)
+        result = _numpy_call(graph, ufunc, TRANSLATIONS[ufunc], *operands)
         result._is_number = all(map(is_python_number, operands)) and result.dtype.kind == "f"
         return result
 
     def augmented(self: "Tensor", other: Any) -> Any:
-        if self.shape == () and not self._path and not self._is_variable:
+        if self._spec.shape == () and not self._path and not self._is_variable:
             result = apply(self.graph, self, other)  # like a NumPy scalar, it has no memory to keep
         else:
-            result = self.graph._build(TRANSLATIONS["augmented"], ufunc, self, other)
+            result = _numpy_call(self.graph, ufunc, TRANSLATIONS["augmented"], ufunc, self, other)
         result._fed_as = self._as_first_fed()
         return result
 
@@ -118,7 +154,7 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[["Tensor", Any], "Tensor"], ..
 
 def _sign_operator(ufunc: np.ufunc) -> Callable[["Tensor"], "Tensor"]:
     def method(self: "Tensor") -> "Tensor":
-        result: Tensor = self.graph._build(_translated, ufunc, self)
+        result: Tensor = _numpy_call(self.graph, ufunc, _translated, ufunc, self)
         result._is_number = self._is_number
         return result
 
@@ -193,9 +229,18 @@ class Tensor:
         return self._dtype
 
     @property
+    def _spec(self) -> TensorSpec:
+        """For a check or a message. Code that builds on the answer reads `shape` or `ndim`."""
+        if self._edits != self.graph._edits:
+            self._follow_edits()
+        return TensorSpec(self._dtype, self._shape)
+
+    @property
     def shape(self) -> Shape:
         if self._edits != self.graph._edits:
             self._follow_edits()
+        if (tell := on_shape_read.get()) is not None:
+            tell(self, True)
         return self._shape
 
     @property
@@ -216,7 +261,9 @@ class Tensor:
 
     @property
     def ndim(self) -> int | None:
-        return None if self.shape is None else len(self.shape)
+        if (tell := on_shape_read.get()) is not None:
+            tell(self, False)
+        return None if (shape := self._spec.shape) is None else len(shape)
 
     @property
     def size(self) -> int | None:
@@ -256,7 +303,7 @@ class Tensor:
         return self.graph._build(TRANSLATIONS["identity"], self)  # type: ignore[no-any-return]
 
     def copy(self, order: str = "C") -> "Tensor":
-        copy = self._snapshot()
+        copy: Tensor = _numpy_call(self.graph, np.copy, Tensor._snapshot, self)
         copy._is_row_major = order == "C" or None
         return copy
 
@@ -266,19 +313,19 @@ class Tensor:
         return self.copy()
 
     def __repr__(self) -> str:
-        return f"<Tensor {self.name!r} {self.dtype} {format_shape(self.shape)}>"
+        return f"<Tensor {self.name!r} {self._spec}>"
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         rebinds = "out" in options and only_name_is_rebound(options)
-        return self.graph._build(TRANSLATIONS["ufunc"], ufunc, method, inputs, options, rebinds)
+        call = (ufunc, method, inputs, options, rebinds)
+        return _numpy_call(self.graph, ufunc, TRANSLATIONS["ufunc"], *call)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if function not in TRANSLATIONS:
             raise unsupported(f"{function.__module__}.{function.__name__}")
-        if function in _CREATORS:  # reached through `like=`, so no argument knows the graph
-            with self.graph:
-                return self.graph._build(_translated, function, *arguments, **options)
-        return self.graph._build(_translated, function, *arguments, **options)
+        # These are reached through `like=`, so no argument knows the graph.
+        with self.graph if function in _CREATORS else nullcontext():
+            return _numpy_call(self.graph, function, _translated, function, *arguments, **options)
 
     if not TYPE_CHECKING:
 
@@ -330,8 +377,9 @@ class Tensor:
         return repr(self)  # so that a `print` in captured code does no harm
 
     def flatten(self) -> "Tensor":
-        flat: Tensor = self.ravel()
-        return flat.copy()
+        flat: Tensor = _numpy_call(self.graph, np.ravel, lambda: self.ravel().copy())
+        flat._is_row_major = True
+        return flat
 
     def fill(self, value: Any) -> None:
         self[...] = value

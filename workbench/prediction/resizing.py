@@ -144,7 +144,10 @@ class Resizer:
         return with_shapes(self._at(axis, size, sketch=True), {})
 
     def _at(self, axis: Axis, size: int, sketch: bool) -> Nodes:
-        changed = {n: self._changed(node, axis, size, sketch) for n, node in self._nodes.items()}
+        changed = {
+            name: self._changed(node._replace(premises=()), axis, size, sketch)  # it is only timed
+            for name, node in self._nodes.items()
+        }
         nodes = settled(changed, self._nodes)
         for name, node in nodes.items():
             if node.obstacle and name in self._needed:

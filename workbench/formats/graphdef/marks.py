@@ -28,6 +28,7 @@ _FIELDS = {
     "position": list,  # where the node is on the canvas
     "open": list,  # the ports that nothing is connected to; `input` has only the others
     "unfinished": int,  # this node is half built, and has so many outputs to connect to
+    "premises": list,  # the shapes or the formula that this node was derived from
 }
 
 

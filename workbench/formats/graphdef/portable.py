@@ -12,6 +12,7 @@ from typing import Any
 
 from workbench.errors import InvalidArgumentError
 from workbench.formats.graphdef.marks import MARK, add_mark, damaged, read_mark
+from workbench.formats.graphdef.premises import premise_records
 from workbench.formats.graphdef.tensors import dtype_number, write_shape
 from workbench.formats.graphdef.widening import other_op, wider_types
 from workbench.formats.wire.graph_pb2 import GraphDef, NodeDef
@@ -82,8 +83,9 @@ def adapt(message: GraphDef, nodes: Mapping[str, Node], *, ours: bool) -> None:
         and (definition.name in made_here or definition.name not in nodes)
     }
     old = message.versions.producer < FIRST_WITH_SCALAR_PLACEHOLDERS
+    premises = premise_records(nodes)
     for name, node in nodes.items():
-        fields: dict[str, Any] = {}
+        fields: dict[str, Any] = {"premises": premises[name]} if name in premises else {}
         if name in renamed:
             fields |= {"name": name, "saved_as": renamed[name]}
         if (setter := node.attrs.get("_initializer", "")) in nodes:

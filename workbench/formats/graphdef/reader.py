@@ -19,6 +19,7 @@ from workbench.errors import (
     WorkbenchError,
 )
 from workbench.formats.graphdef import attr_values, marks, portable, tensors, wiring
+from workbench.formats.graphdef.premises import with_premises
 from workbench.formats.wire.graph_pb2 import GraphDef, NodeDef
 from workbench.graph.collector import collector_paused
 from workbench.graph.device_names import full_form
@@ -29,6 +30,7 @@ from workbench.graph.node import (
     Node,
     Obstacle,
     TensorSpec,
+    identified,
     is_position,
     predecessors,
     spec_of,
@@ -60,7 +62,9 @@ def from_graph_def(message: GraphDef) -> Graph:
     """The graph that `message` describes. The message is used up."""
     with collector_paused(len(message.node)):
         unchecked = _read_unchecked(message, {})
-        graph = Graph._of(_check_nodes(unchecked, {}).values())
+        nodes = identified(_check_nodes(unchecked, {}).values())
+        records = {d.name: marks.read_mark(d).get("premises") for d in message.node}
+        graph = Graph._of(with_premises(nodes, records).values())
     message.ClearField("node")
     graph._file = FileRemains(message.SerializeToString(deterministic=True), tuple(unchecked))
     return graph

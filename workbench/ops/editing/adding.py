@@ -38,7 +38,7 @@ _OWN_ATTRS: dict[str, dict[str, Any]] = {
     "MaxPool": _WINDOW,
     "AvgPool": _WINDOW,
 }
-# Constants for the inputs that are settings rather than data. See `Draft.settle` for the first.
+# Constants for the inputs that are settings rather than data. See `settling` for the first.
 _OPERANDS: dict[str, Any] = {
     "reduction_indices": [],
     "dimension": 0,

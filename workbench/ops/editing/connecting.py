@@ -7,7 +7,8 @@ from workbench.graph.dtypes import describe_family
 from workbench.graph.graph import Graph
 from workbench.graph.node import Node, predecessors, producer, spec_of
 from workbench.ops.builders import find_tensor
-from workbench.ops.editing.draft import Draft, edit, operands
+from workbench.ops.editing.draft import Draft, edit
+from workbench.ops.editing.settling import operands
 from workbench.ops.editing.unfinished import (
     is_unfinished,
     misfit,

@@ -3,15 +3,11 @@
 from collections.abc import Callable, Iterable
 from itertools import count
 
-import numpy as np
-
 from workbench.graph.device_names import as_request
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node, predecessors, spec_of
-from workbench.ops.editing.settling import Nodes, settled
-from workbench.ops.editing.unfinished import ports
-from workbench.ops.editing.values import with_value
-from workbench.ops.registry import OPS
+from workbench.graph.node import Node, identified, predecessors
+from workbench.ops.editing.settling import operands, settled
+from workbench.ops.premises import gradients_in, reviewed
 
 
 class Draft:
@@ -58,13 +54,15 @@ class Draft:
             chosen.update(set(operands(self.nodes[name], self.nodes)) - shared)
         return [name for name in self.nodes if name in chosen]
 
+    def keep_gradients(self) -> None:
+        """After a change that leaves every formula's meaning as it was, such as its precision."""
+        self.nodes = identified(self.nodes.values())
+        current = [premise for premise in gradients_in(self.nodes.values()) if premise.holds]
+        self.nodes |= reviewed(self.nodes, vouch=current)
+
     def settle(self) -> None:
-        while True:
-            before, self.nodes = self.basis, settled(self.nodes, self.basis)
-            self.basis = self.nodes.copy()
-            if not (axes := _axes_to_follow(self.nodes, before)):
-                return
-            self.nodes |= axes
+        self.nodes = settled(self.nodes, self.basis)
+        self.basis = self.nodes.copy()
 
 
 def edit(graph: Graph, change: Callable[[Draft], object]) -> Draft:
@@ -77,41 +75,3 @@ def edit(graph: Graph, change: Callable[[Draft], object]) -> Draft:
         return draft
 
     return graph._build(carry_out)  # type: ignore[no-any-return]
-
-
-def operands(node: Node, nodes: Nodes) -> list[str]:
-    """The constants that were made for `node`'s inputs, and so are named inside it."""
-    return [
-        tensor
-        for tensor in node.data_inputs
-        if tensor.rpartition("/")[0] == node.name and tensor in nodes
-        if nodes[tensor].op == "Const" and nodes[tensor].obstacle is None
-    ]
-
-
-def _axes_to_follow(nodes: Nodes, before: Nodes) -> Nodes:
-    """A reduction over all axes stays one when its input's rank changes.
-
-    Until that rank is first known, "all" is written as no axes.
-    """
-    changes = {}
-    for name, node in nodes.items():
-        if node.op not in OPS or OPS[node.op].host_inputs != ("reduction_indices",):
-            continue
-        old, new = _rank(before.get(name), before), _rank(node, nodes)
-        if new is None or new == old:
-            continue
-        for axes in operands(node, nodes):
-            value = nodes[axes].attrs["value"]
-            # With no old rank to go by, more axes than there are now can only have been all.
-            count = value.size if old is None and value.size > new else old or 0
-            means_all = value.ndim == 1 and value.tolist() == [*range(count)]
-            if means_all and ports(node)[1:] == [axes]:
-                changes[axes] = with_value(nodes[axes], np.arange(new, dtype=value.dtype))
-    return changes
-
-
-def _rank(reduction: Node | None, nodes: Nodes) -> int | None:
-    tensor = next(iter(ports(reduction)), None) if reduction else None
-    shape = None if tensor is None else spec_of(nodes, tensor).shape
-    return None if shape is None else len(shape)

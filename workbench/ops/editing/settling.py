@@ -2,8 +2,10 @@
 
 from collections.abc import Container, Mapping
 
+import numpy as np
+
 from workbench.errors import InvalidArgumentError
-from workbench.graph.node import Node, is_moved_only, predecessors, producer
+from workbench.graph.node import Node, is_moved_only, predecessors, producer, spec_of
 from workbench.ops.editing.unfinished import (
     is_unfinished,
     ports,
@@ -11,7 +13,9 @@ from workbench.ops.editing.unfinished import (
     with_attrs,
     with_ports,
 )
+from workbench.ops.editing.values import with_value
 from workbench.ops.plumbing import RUNTIME_OPS
+from workbench.ops.premises import reviewed
 from workbench.ops.registry import OPS
 
 Nodes = dict[str, Node]
@@ -20,6 +24,13 @@ _LONGEST_CYCLE_SHOWN = 8
 
 def settled(nodes: Mapping[str, Node], before: Mapping[str, Node]) -> Nodes:
     """`nodes`, with whatever differs from `before`, and all that depends on it, checked again."""
+    result = _checked(nodes, before)
+    while changes := _axes_to_follow(result, before) or reviewed(result):
+        before, result = result, _checked(result | changes, result)
+    return result
+
+
+def _checked(nodes: Mapping[str, Node], before: Mapping[str, Node]) -> Nodes:
     whole = {name: without_references(node, nodes) for name, node in nodes.items()}
     cuts = _back_edges(before)
     result: Nodes = {}
@@ -116,3 +127,41 @@ def _cycle(names: list[str]) -> InvalidArgumentError:
         "next, feed it back into a placeholder, or assign it to a variable.",
         node=names[0],
     )
+
+
+def operands(node: Node, nodes: Nodes) -> list[str]:
+    """The constants that were made for `node`'s inputs, and so are named inside it."""
+    return [
+        tensor
+        for tensor in node.data_inputs
+        if tensor.rpartition("/")[0] == node.name and tensor in nodes
+        if nodes[tensor].op == "Const" and nodes[tensor].obstacle is None
+    ]
+
+
+def _axes_to_follow(nodes: Nodes, before: Mapping[str, Node]) -> Nodes:
+    """A reduction over all axes stays one when its input's rank changes.
+
+    While that rank is not known, "all" is written as no axes.
+    """
+    changes = {}
+    for name, node in nodes.items():
+        if node.op not in OPS or OPS[node.op].host_inputs != ("reduction_indices",):
+            continue
+        old, new = _rank(before.get(name), before), _rank(node, nodes)
+        if new == old:
+            continue
+        for axes in operands(node, nodes):
+            value = nodes[axes].attrs["value"]
+            # With no old rank to go by, more axes than there are now can only have been all.
+            count = value.size if old is None and value.size > (new or 0) else old or 0
+            means_all = value.ndim == 1 and value.tolist() == [*range(count)]
+            if means_all and ports(node)[1:] == [axes]:
+                changes[axes] = with_value(nodes[axes], np.arange(new or 0, dtype=value.dtype))
+    return changes
+
+
+def _rank(reduction: Node | None, nodes: Mapping[str, Node]) -> int | None:
+    tensor = next(iter(ports(reduction)), None) if reduction else None
+    shape = None if tensor is None else spec_of(nodes, tensor).shape
+    return None if shape is None else len(shape)

@@ -15,6 +15,7 @@ from workbench.graph.dtypes import UNKNOWN
 from workbench.graph.node import Node, Obstacle, TensorSpec, producer, spec_of
 from workbench.ops.attrs import REQUIRED
 from workbench.ops.inference import infer
+from workbench.ops.premises import outdated_reason
 from workbench.ops.registry import OPS, OpDef
 
 OPEN = "_open"
@@ -98,9 +99,9 @@ def chosen_attrs(node: Node) -> dict[str, Any]:
 def rechecked(node: Node, nodes: Mapping[str, Node]) -> Node:
     """`node`, of a registered op, with the attrs, outputs and obstacle that follow from `nodes`."""
     op, given = OPS[node.op], chosen_attrs(node)
-    if node.op == "Const" and node.obstacle is None and node.outputs and not node.data_inputs:
-        return node  # checking would copy its value
-    if (reason := _lack(node, op, nodes)) is None:
+    if (reason := _lack(node, op, nodes) or outdated_reason(node, nodes)) is None:
+        if node.op == "Const" and node.obstacle is None and node.outputs and not node.data_inputs:
+            return node  # checking would copy its value
         try:
             attrs, outputs = _inferred(node, op, given, nodes)
         except WorkbenchError as error:
@@ -135,7 +136,7 @@ def _lack(node: Node, op: OpDef, nodes: Mapping[str, Node]) -> str | None:
 
 def _has_no_axes_yet(reduction: Node, nodes: Mapping[str, Node]) -> bool:
     """A new one's empty list stands for all axes, but a step would reduce none."""
-    if reduction.data_inputs[1:] != (f"{reduction.name}/reduction_indices",):
+    if reduction.data_inputs[1].rpartition("/")[0] != reduction.name:
         return False
     operand, axes = (spec_of(nodes, tensor) for tensor in reduction.data_inputs)
     return operand.shape is None and axes.shape == (0,)

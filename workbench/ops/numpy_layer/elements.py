@@ -15,7 +15,7 @@ from workbench.ops.numpy_layer.translation import (
     translates,
 )
 from workbench.ops.numpy_layer.ufuncs import cast, operand, promoted
-from workbench.ops.tensor import VIEWS, Tensor
+from workbench.ops.tensor import VIEWS, Tensor, capturing
 
 
 @translates(np.astype)
@@ -87,10 +87,14 @@ def full(
 
 @translates(np.full_like)
 def full_like(a: Tensor, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    dtype = as_dtype(dtype or a.dtype)
+    if shape is None and not capturing.get() and np.ndim(fill_value) == 0:
+        # Unlike a constant shape, this follows an edit of a's.
+        return emit("SelectV2", True, cast(array_like(fill_value), dtype), np.zeros_like(a, dtype))
     if shape is None:
-        shape = emit("Shape", a) if a.size is None else a.shape
+        shape = a.shape if capturing.get() and a.size is not None else emit("Shape", a)
     with a.graph:
-        return full(shape, fill_value, dtype or a.dtype)
+        return full(shape, fill_value, dtype)
 
 
 def _filled_like(number: int, a: Tensor, dtype: Any = None, *, shape: Any = None) -> Any:

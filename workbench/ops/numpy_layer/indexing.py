@@ -8,6 +8,7 @@ import numpy as np
 from workbench.errors import InvalidArgumentError, UnimplementedError
 from workbench.graph.shapes import along, compatible
 from workbench.ops.emit import emit
+from workbench.ops.numpy_layer.shapes import broadcast_together
 from workbench.ops.numpy_layer.translation import (
     array_like,
     axes_of,
@@ -105,7 +106,7 @@ def _gather(x: Any, key: Key) -> Any:
         return emit("GatherV2", x, columns[0], axes[0])
     if axes != list(range(len(axes))):
         x = emit("Transpose", x, axes + others)
-    picked = emit("GatherNd", x, np.stack(np.broadcast_arrays(*columns), -1))
+    picked = emit("GatherNd", x, np.stack(broadcast_together(*columns), -1))
     if axes[0] == 0 or places[-1] - places[0] >= len(places):
         return picked  # indices that stand apart put their axes first
     new = rank(picked) - len(others)

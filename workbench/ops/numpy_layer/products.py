@@ -9,7 +9,7 @@ import numpy as np
 from workbench.errors import InvalidArgumentError
 from workbench.graph.dtypes import INEXACT
 from workbench.ops.emit import emit
-from workbench.ops.numpy_layer.shapes import view_of
+from workbench.ops.numpy_layer.shapes import broadcast_together, view_of
 from workbench.ops.numpy_layer.translation import array_like, axes_of, limited, rank, translates
 from workbench.ops.numpy_layer.ufuncs import promoted
 from workbench.ops.numpy_layer.views import View, as_view
@@ -114,7 +114,7 @@ def diag(v: Tensor, k: int = 0) -> Any:
 
 @translates(np.cross)
 def cross(a: Any, b: Any) -> Any:
-    return emit("Cross", *np.broadcast_arrays(*promoted([array_like(a), array_like(b)])))
+    return emit("Cross", *broadcast_together(*promoted([array_like(a), array_like(b)])))
 
 
 def _floats(*values: Any) -> list[Any]:

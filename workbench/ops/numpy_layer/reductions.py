@@ -22,9 +22,14 @@ from workbench.ops.tensor import Tensor
 
 
 def _reduce(op: str, x: Tensor, axis: Any, keepdims: bool) -> Any:
-    if axis is None and x.shape is None and not keepdims:
+    shape = x._spec.shape
+    if axis is None and shape is None and not keepdims:
         x, axis = x.ravel(), 0
-    return emit(op, x, list(range(rank(x))) if axis is None else axis, keep_dims=keepdims)
+    elif axis is None:  # a later edit of x's rank keeps this a list of all its axes
+        axis = list(range(rank(x) if shape is None else len(shape)))
+    elif isinstance(axis, tuple | list) and shape is not None:
+        rank(x)  # but it outdates a list that the user gave
+    return emit(op, x, axis, keep_dims=keepdims)
 
 
 def _sum_dtype(a: Tensor, dtype: Any) -> DType:
@@ -48,7 +53,7 @@ def _accumulate(
 
 
 def _extreme(op: str, a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:
-    if a.shape is not None and any(a.shape[i] == 0 for i in axes_of(a, axis)):
+    if 0 in (shape := a._spec.shape or ()) and any(shape[i] == 0 for i in axes_of(a, axis)):
         raise InvalidArgumentError(f"{a!r} has no largest or smallest value along an empty axis.")
     return _reduce({"Max": "Any", "Min": "All"}[op] if a.dtype == bool else op, a, axis, keepdims)
 

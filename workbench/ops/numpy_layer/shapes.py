@@ -23,7 +23,7 @@ from workbench.ops.numpy_layer.translation import (
     translates,
 )
 from workbench.ops.numpy_layer.views import View, as_view
-from workbench.ops.tensor import TRANSLATIONS, VIEWS, Tensor
+from workbench.ops.tensor import TRANSLATIONS, VIEWS, Tensor, capturing
 
 _REORDERING = {"Transpose", "Einsum", "GatherV2", "GatherNd", "BroadcastTo", "Qr"}
 
@@ -98,7 +98,7 @@ def transpose(a: Tensor, axes: Any = None) -> Any:
         order = list(range(rank(a)))[::-1]
     else:
         order = [axis + len(axes) if axis < 0 else axis for axis in axes]
-    if a.shape is not None and order == list(range(rank(a))):
+    if a.ndim is not None and order == list(range(rank(a))):
         return a
     back = np.argsort(order).tolist()
     view = View(lambda x: emit("Transpose", x, order), lambda _, new: emit("Transpose", new, back))
@@ -142,6 +142,15 @@ def broadcast_to(array: Tensor, shape: Any) -> Any:
 
 @translates(np.broadcast_arrays)
 def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
+    """Each result's shape is computed from all the arrays, so it follows an edit of any of them."""
+    if capturing.get():  # the function may write through the results
+        return broadcast_together(*args)
+    everywhere = sum(np.zeros_like(array_like(x), "int8") for x in args) == 0
+    return tuple(emit("SelectV2", everywhere, x, x) for x in map(array_like, args))
+
+
+def broadcast_together(*args: Any) -> tuple[Any, ...]:
+    """The same in the fewest nodes, for a call that goes on to join the results."""
     arrays = [array_like(x) for x in args]
     shape: Any = ()
     try:

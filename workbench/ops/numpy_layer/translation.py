@@ -49,12 +49,12 @@ def array_like(value: Any) -> Any:
 
 
 def rank(x: Any) -> int:
-    if x.shape is None:
+    if x.ndim is None:
         raise InvalidArgumentError(
             f"This call needs the rank of {x.name!r}. Give its placeholder a shape, with None for "
             "each unknown size."
         )
-    return len(x.shape)
+    return int(x.ndim)
 
 
 def axes_of(x: Any, axis: Any, extra: int = 0) -> tuple[int, ...]:

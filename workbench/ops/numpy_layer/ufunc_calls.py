@@ -12,7 +12,7 @@ from workbench.ops.emit import emit
 from workbench.ops.numpy_layer.indexing import add_at
 from workbench.ops.numpy_layer.translation import array_like, lengths, rank, shape_operand
 from workbench.ops.numpy_layer.ufuncs import SPECIAL_FUNCTIONS, cast, in_loop_dtypes, operand
-from workbench.ops.numpy_layer.views import is_shared, refuse_variable, write
+from workbench.ops.numpy_layer.views import is_shared, refuse_variable, with_own_node, write
 from workbench.ops.tensor import TRANSLATIONS, NoValueError, Tensor, capturing, unsupported
 
 _REDUCTIONS: dict[np.ufunc, Any] = {
@@ -67,7 +67,9 @@ def _fitted(result: Tensor, target: Any) -> Any:
             "Write `t = t + x`, or convert with .astype()."
         )
     result = cast(result, as_dtype(target.dtype))
-    if compatible(result.shape, target.shape):
+    if compatible(
+        result._spec.shape, target._spec.shape if type(target) is Tensor else target.shape
+    ):
         return result
     return emit("BroadcastTo", result, shape_operand(lengths(target)))
 
@@ -102,3 +104,4 @@ def _augmented(ufunc: np.ufunc, target: Tensor, other: Any) -> Any:
 TRANSLATIONS.update(
     identity=lambda x: emit("Identity", x), ufunc=_call, out=_into, augmented=_augmented
 )
+TRANSLATIONS["own node"] = with_own_node

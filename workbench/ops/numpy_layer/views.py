@@ -6,10 +6,13 @@ write goes back up the writer's path, and then down the path of every other hand
 """
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Container, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from workbench.errors import InvalidArgumentError, UnimplementedError
+from workbench.graph.node import producer
+from workbench.ops.emit import emit
 from workbench.ops.tensor import Tensor
 
 
@@ -34,12 +37,26 @@ def as_view(base: Tensor, view: View) -> Tensor:
     if seen is base:
         return base
     seen = seen._alias()
-    if base.shape == () and not base._path:  # a NumPy scalar has no views
+    if base._spec.shape == () and not base._path:  # a NumPy scalar has no views
         return seen
     memory = base._memory = base._memory or Memory(base)
     seen._memory, seen._path = memory, (*base._path, view)
     memory.handles[id(seen)] = seen
     return seen
+
+
+def with_own_node(result: Any, arguments: Sequence[Any], made: Container[str]) -> Any:
+    """A call that had nothing to do, such as `x.copy()`, still gives a tensor of its own.
+
+    Otherwise feeding it would feed `x`, and its gradient would be x's.
+    """
+    if type(result) is tuple:
+        return tuple(with_own_node(each, arguments, made) for each in result)
+    if type(result) is not Tensor or producer(result._output) in made:
+        return result
+    if result._path or any(result is argument for argument in arguments):
+        return as_view(result, View(partial(emit, "Identity"), lambda _, new: new))
+    return emit("Identity", result)
 
 
 def is_shared(tensor: Tensor) -> bool:
