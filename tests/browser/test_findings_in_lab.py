@@ -16,6 +16,12 @@ for node in captured.graph:
 bench = wb.Workbench(captured.graph, feeds={"x": x})
 bench
 """
+CANCELLING = """
+import numpy as np, workbench as wb
+captured = wb.capture(lambda x: x + np.float64(1e9) - (1e9 - 0.01), x := np.ones((512, 512), "f"))
+nodes = list(captured.graph)
+wb.Workbench(captured.graph, feeds={"x": x})
+"""
 
 
 def test_from_a_finding_to_its_fix_to_the_comparison(lab):
@@ -45,8 +51,27 @@ def test_from_a_finding_to_its_fix_to_the_comparison(lab):
 
     panel.get_by_role("button", name="Compare the runs").click()
     expect(panel.locator(".wb-changes")).to_contain_text("Abs moved from CPU:0 to GPU:0")
+    expect(panel).to_contain_text("The fetched values of Max are identical.")
 
     tab.click()
     panel.get_by_role("button", name="Undo the fix").click()
     expect(panel).to_contain_text("The step has changed since this run")
     assert lab.python("captured.graph['Abs'].device") == "'/device:CPU:0'"
+
+
+def test_a_double_click_fixes_once_and_compare_shows_the_changed_results(lab):
+    lab.run(CANCELLING)
+    bench = lab.view("workbench")
+    panel, tab = bench.get_by_role("tabpanel"), bench.get_by_role("tab", name="Findings")
+    tab.click()
+    bench.get_by_role("button", name="Run", exact=True).click()
+    panel.get_by_role("button", name="Compute in float32").dblclick()
+    panel.get_by_role("button", name="Run again").click()
+    expect(bench.get_by_role("alert")).to_have_count(0)
+    panel.get_by_role("button", name="Compare the runs").click()
+    expect(panel).to_contain_text("The results differ.")
+    expect(panel).to_contain_text("it went from 1.01 to 0.")
+    tab.click()
+    panel.get_by_role("button", name="Undo the fix").click()
+    expect(panel).not_to_contain_text("Applied")
+    assert lab.python("list(captured.graph) == nodes") == "True"

@@ -129,6 +129,8 @@ def test_each_cause_of_float64_is_named_and_removed(cause):
     finding.fix.apply(session)
     wide = [node.name for node in captured.graph if node.outputs[0].dtype == "float64"]
     assert wide == ["w"]
+    with pytest.raises(FailedPreconditionError, match="applied already"):
+        finding.fix.apply(session)
     result = session.run(captured.outputs, feeds)
     np.testing.assert_allclose(result, function(*feeds.values()), rtol=1e-4, atol=1e-6)
 

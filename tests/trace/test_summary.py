@@ -123,3 +123,18 @@ def test_what_needs_a_graph_says_so():
         with pytest.raises(wb.errors.FailedPreconditionError, match=r"needs? (a|the) graph"):
             ask()
     assert trace.summary("op")[0].total_ns == 5
+
+
+@pytest.mark.parametrize("by", ["line", "scope", "device"])
+def test_a_call_of_a_line_or_scope_or_device_is_all_its_work_in_a_step(by):
+    with wb.Graph() as g, wb.name_scope("f"):
+        y = np.tanh(np.exp(-wb.placeholder("float32", name="x")))
+    ran = wb.Session(g).trace(y, {"f/x": 1}, steps=4)
+    costs = {"Neg": 1, "Exp": 10, "Tanh": 100}
+    ops = [span for span in ran.spans if span.kind == "op"]
+    spans = [
+        span._replace(start_ns=1000 * index, duration_ns=costs[span.op] * span.step)
+        for index, span in enumerate(ops)
+    ]
+    (row,) = wb.Trace(spans, graph=g).summary(by).warm
+    assert (row.calls, row.median_ns, row.spread_ns, row.total_ns) == (3, 222, 111, 666)

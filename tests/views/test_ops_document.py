@@ -5,6 +5,7 @@ import json
 import numpy as np
 
 import workbench as wb
+from workbench.trace.nesting import self_times
 from workbench.views._ops import MOST_ROWS, ops_document
 from workbench.views._timeline import timeline_document
 
@@ -37,7 +38,9 @@ def test_each_row_leads_to_its_own_spans():
     for table in ops["tables"].values():
         for part, cold in (("warm", False), ("cold", True)):
             found = [spans_behind(row, ops, timeline, cold) for row in table[part]["rows"]]
-            assert [*map(len, found)] == [row["calls"] for row in table[part]["rows"]]
+            calls = [2 - cold if table["byStep"] else len(durations) for durations in found]
+            assert calls == [row["calls"] for row in table[part]["rows"]]
+            assert [*map(sum, found)] == [row["total"] for row in table[part]["rows"]]
             assert sum(map(len, found)) == sum(span.cold == cold for span in trace.spans)
 
 
@@ -50,9 +53,8 @@ def test_other_programs_traces_have_tables_and_say_what_needs_a_graph(corpus):
         json.dumps(ops, allow_nan=False)
         assert "needs the graph" in ops["path"]["refusal"]
         assert "needs the graph" in ops["tables"]["line"]["refusal"]
-        assert sum(row["calls"] for row in ops["tables"]["device"]["warm"]["rows"]) == len(
-            trace.spans
-        )
+        by_device = ops["tables"]["device"]["warm"]["rows"]
+        assert sum(row["self"] for row in by_device) == sum(self_times(trace.spans))
         for by in ("node", "op"):
             rows = ops["tables"][by]["warm"]["rows"]
             assert 0 < len(rows) <= MOST_ROWS

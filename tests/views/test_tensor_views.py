@@ -82,3 +82,18 @@ def test_names_stay_text(tmp_path):
         assert name in "".join(page.itertext())
         assert page.find(".//img") is None
         assert "mathjax_ignore" in page.get("class")  # or "$a$" would be typeset
+
+
+@pytest.mark.parametrize(
+    ("dtype", "text"), [("float32", "1.0000001"), ("float64", "1.000000000001")]
+)
+@pytest.mark.parametrize("size", [2, 1000])
+def test_a_number_just_outside_an_ops_domain_is_not_rounded_into_it(dtype, text, size):
+    with wb.Graph() as g:
+        y = wb.op("Acos", wb.placeholder(dtype, name="x"))
+    x = np.full(size, 0.5, dtype)
+    x[1] = text
+    frame = wb.Session(g).debug(y, {"x": x}).find_nan()
+    assert f"Acos({text}) is nan" in frame.reason
+    assert text in repr(frame).splitlines()[2]
+    assert f"'{text}'" in str(tensor_document(x))

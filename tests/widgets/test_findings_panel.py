@@ -51,6 +51,29 @@ def test_a_finding_lapses_with_a_change_and_returns_with_its_undo():
     bench.close()
 
 
+def test_a_fix_that_is_asked_for_twice_is_applied_once():
+    bench = ran(ailing_graphs.float64())
+    nodes = list(bench.graph)
+    assert [send(bench, "fix", run=1, finding=0) for _ in range(2)] == [None, None]
+    send(bench, "undo_fix")
+    assert list(bench.graph) == nodes
+    bench.close()
+
+
+def test_compare_tells_what_float32_did_to_the_results():
+    x = np.ones((256, 256), "float32")
+    captured = wb.capture(lambda x: (x + np.float64(1e9) + 0.01) - 1e9, x)
+    bench = wb.Workbench(captured.graph, feeds={"x": x})
+    bench.run(12, wait=True)
+    kinds = [finding["kind"] for finding in bench._findings_document["findings"]]
+    send(bench, "fix", run=1, finding=kinds.index("float64"))
+    bench.run(12, wait=True)
+    send(bench, "compare", before=None, after=None)
+    shown = bench._compare_document["shown"]
+    assert shown["agreement"] == "different" and "it went from 1.01 to 0." in shown["values"]
+    bench.close()
+
+
 def test_a_tensor_that_grows_as_it_is_fed_back_keeps_recompiling():
     case = ailing_graphs.recompile()
     with case.graph as graph:

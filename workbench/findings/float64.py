@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from workbench.errors import FailedPreconditionError
 from workbench.findings.finding import Finding
 from workbench.findings.fix import Feeds, editing
 from workbench.findings.profile import LARGE, LEAST_SHARE, Profile, evidence
@@ -49,7 +50,8 @@ def accidental_float64(profile: Profile) -> Iterator[Finding]:
             f"{cast.data_inputs[0]!r} is float32, but {reader.name!r} turns it into float64, "
             f"because of {culprit.name!r}.",
             f"{_story(culprit)} If 7 digits and values up to 3e38 are enough, convert it to "
-            "float32 first: what follows will move half the bytes, and will give float32.",
+            "float32 first: what follows will move half the bytes, and will give float32. "
+            "Subtracting near-equal numbers can lose all 7, so compare the results afterwards.",
             cost,
             cost / profile.work_ns,
             tuple(dict.fromkeys(node.name for node in (culprit, *ran))),
@@ -123,8 +125,12 @@ def _can_narrow(node: Node) -> bool:
 
 def _narrow(names: Sequence[str], draft: Draft, _: Feeds) -> None:
     """Every node keeps its name, and every placeholder its dtype, so the same call still works."""
-    narrowed: dict[str, str] = {}
-    for node in [*map(draft.node, names)]:
+    region, narrowed = [*map(draft.node, names)], dict[str, str]()
+    if not (any(map(_widens, region)) and all(map(_can_narrow, region))):
+        raise FailedPreconditionError(
+            "This fix has been applied already, or its nodes have been changed. Trace again."
+        )
+    for node in region:
         node = node._replace(data_inputs=tuple(narrowed.get(t, t) for t in node.data_inputs))
         if node.op == "Const":
             node = with_value(node, node.attrs["value"].astype(_NARROW))

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from workbench.graph.graph import Graph
 from workbench.graph.node import Node, spec_of
-from workbench.trace.changes import is_same, listed
+from workbench.trace.changes import is_same
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
-from workbench.trace.units import format_bytes
+from workbench.trace.units import format_bytes, listed
 
 
 class _Outline(NamedTuple):

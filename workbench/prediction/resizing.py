@@ -26,8 +26,7 @@ from workbench.ops.registry import OPS
 from workbench.passes.walks import ancestors
 from workbench.prediction.curves import Sweep
 from workbench.prediction.sweep import Line, Point, Step, gathered, points
-from workbench.trace.changes import listed
-from workbench.trace.units import format_bytes
+from workbench.trace.units import format_bytes, listed
 
 _SHAPE_INPUTS = ("shape", "dims", "input_sizes", "filter_sizes", "orig_input_shape", "s0", "s1")
 _SIZES = [2**power for power in range(2, 25)]

@@ -1,7 +1,8 @@
 """What differs between two runs, other than their times, in sentences."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,12 +10,10 @@ import numpy as np
 from workbench.graph.graph import Graph
 from workbench.graph.node import Node, is_moved_only, producer, with_producer
 from workbench.trace.runs import PastRun
-from workbench.trace.units import format_bytes
+from workbench.trace.units import format_bytes, listed
 
 Rename: TypeAlias = Callable[[str], str]
 """From a node's name in the first run to its name in the second."""
-
-_NAMES_SHOWN = 3
 
 
 class RunChange(NamedTuple):
@@ -25,16 +24,6 @@ class RunChange(NamedTuple):
 
     It is negative for a saving, and None for a change that is not of particular nodes.
     """
-
-
-def listed(names: Sequence[str]) -> str:
-    """
-    >>> listed(["a"]), listed([*"abc"]), listed([*"abcde"])
-    ('a', 'a, b and c', 'a, b, c and 2 more')
-    """
-    if len(names) > _NAMES_SHOWN + 1:
-        names = [*names[:_NAMES_SHOWN], f"{len(names) - _NAMES_SHOWN:,} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def renaming(a: PastRun, b: PastRun) -> Rename:
@@ -91,6 +80,10 @@ def _feeds(a: PastRun, b: PastRun, rename: Rename) -> Iterator[tuple[str, str]]:
                 yield name, f"joined the {noun}"
             elif kind == "feed" and nbytes != before[name]:
                 yield name, f"went from {format_bytes(before[name])} to {format_bytes(nbytes)}"
+    for name, shape in a.trace._fed_shapes.items():
+        name, new = rename(name), b.trace._fed_shapes.get(rename(name), shape)
+        if new != shape and math.prod(new) == math.prod(shape):
+            yield name, f"went from the shape {shape} to {new}"
 
 
 def _edits(a: Graph, b: Graph, rename: Rename, ran: set[str]) -> Iterator[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""Two runs side by side: what changed, what that cost, and whether it is more than noise."""
+"""Two runs side by side: what changed, what that cost, and what it did to the results."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -9,12 +9,13 @@ from workbench._seam import reach
 from workbench.errors import InvalidArgumentError
 from workbench.graph.node import producer
 from workbench.graph.unions import Unions
-from workbench.trace.changes import Rename, RunChange, changes_between, listed, renaming
+from workbench.trace.changes import Rename, RunChange, changes_between, renaming
 from workbench.trace.noise import FEWEST_STEPS, Band, Verdict, band_of, judge
+from workbench.trace.results import Agreement, results_of
 from workbench.trace.runs import PastRun, Work
 from workbench.trace.span import Timing
 from workbench.trace.trace import Trace
-from workbench.trace.units import format_ns
+from workbench.trace.units import format_ns, listed
 
 _DIFFERENT = ("faster", "slower")
 
@@ -61,6 +62,10 @@ class Comparison:
     peak_bytes: dict[str, tuple[int, int]]
     """Before and after, by the device's label. Empty unless both runs recorded their memory."""
     notes: tuple[str, ...]
+    agreement: Agreement
+    """Of the last steps' fetched values: "identical", "close", "different" or "unknown"."""
+    values: str
+    """How those differ, or why they cannot be compared, in sentences."""
 
     @property
     def speedup(self) -> float:
@@ -114,14 +119,22 @@ def compare(a: Trace | PastRun, b: Trace | PastRun) -> Comparison:
         notes[:0] = _doubts(after.median_ns - before.median_ns, rows, has_graphs and not changes)
     if verdict == "within noise":
         notes[:0] = _hidden_by_noise(before, after)
+    agreement, values = results_of(first, second, (before.label, after.label), rename)
+    if agreement == "different":
+        notes.append(
+            "The values are those of each run's last step, so other feeds, variables that were "
+            "written and random draws change them too."
+        )
     old, new = first._peaks, second._peaks
     peaks = {d: (old.get(d, 0), new.get(d, 0)) for d in old | new} if old and new else {}
-    return Comparison(before, after, verdict, changes, tuple(rows), peaks, tuple(notes))
+    return Comparison(
+        before, after, verdict, changes, tuple(rows), peaks, tuple(notes), agreement, values
+    )
 
 
 def _as_run(given: object, which: str) -> PastRun:
     if isinstance(given, Trace):
-        given = PastRun(lambda trace=given: trace)  # type: ignore[misc]
+        given = PastRun._of(given)
     if not isinstance(given, PastRun):
         raise InvalidArgumentError(
             f"compare's {which} argument is of type {type(given).__name__}. Pass a trace, from "

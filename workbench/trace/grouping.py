@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 By: TypeAlias = Literal["node", "op", "scope", "device", "line"]
 GROUPINGS: tuple[By, ...] = get_args(By)
+BY_STEP: tuple[By, ...] = ("scope", "device", "line")
+"""A row of these is made of many ops, so one call of it is all that it does in a step."""
 Namer: TypeAlias = Callable[[Span], str]
 _TOP = "(top level)"
 

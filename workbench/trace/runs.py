@@ -1,12 +1,15 @@
 """A run: a trace, with what decided it, and its times summed step by step for comparing."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from workbench.graph.device_names import DeviceInfo
+from workbench.graph.dtypes import Array
 from workbench.graph.graph import Graph
 from workbench.trace.nesting import self_times
 from workbench.trace.span import Span, Timing
@@ -36,6 +39,17 @@ class PastRun:
         self.options: Mapping[str, object] = MappingProxyType(dict(options or {}))
         """The session's `jit`, `optimize`, `scoped_allocator` and `soft_placement`."""
         self._make_trace = trace
+        self._values: Mapping[str, Array] | None = None
+        """What its last step fetched, by tensor, while that is kept."""
+
+    @classmethod
+    def _of(cls, trace: Trace) -> "PastRun":
+        run, result = cls(lambda: trace), trace.result
+        if trace._fetches and result is not None:
+            result = dict(zip(trace._fetches, _leaves(result), strict=True))
+        if isinstance(result, Mapping):
+            run._values = {name: _on_host(x) for name, x in result.items() if x is not None}
+        return run
 
     @cached_property
     def trace(self) -> Trace:
@@ -111,3 +125,16 @@ class PastRun:
             if span.kind in sizes:
                 sizes[span.kind] |= dict.fromkeys(span.nodes, span.nbytes)
         return sizes
+
+
+def _leaves(result: Any) -> Iterator[Any]:
+    if not isinstance(result, Mapping | list | tuple):
+        yield result
+        return
+    for item in result.values() if isinstance(result, Mapping) else result:
+        yield from _leaves(item)
+
+
+def _on_host(value: Any) -> Array:
+    """A result that stayed on its GPU has `get`."""
+    return np.asarray(value.get() if hasattr(value, "get") else value)

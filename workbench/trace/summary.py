@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench._seam import reach
 from workbench.errors import InvalidArgumentError, UnavailableError
-from workbench.trace.grouping import By, Namer, namer, where
+from workbench.trace.grouping import BY_STEP, By, Namer, namer, where
 from workbench.trace.nesting import self_times
 from workbench.trace.span import Span, Timing
 from workbench.trace.tables import html_table, shortened, text_table
@@ -32,6 +33,7 @@ class Row(NamedTuple):
     timing: Timing
     cold: bool
     calls: int
+    """For a scope, a device or a line, a call is all of its work in one step."""
     total_ns: int
     """With the spans inside these. A call inside another of this row is not added again."""
     median_ns: float
@@ -200,14 +202,16 @@ def summarize(trace: "Trace", by: By) -> Summary:
     name_of, rows = namer(trace, by), list[Row]()
     for tallies in tally(trace):
         work_ns = work_of(tallies)
-        rows += [row_of(name, group, work_ns) for name, group in grouped(tallies, name_of)]
+        rows += [row_of(name, group, work_ns, by) for name, group in grouped(tallies, name_of)]
     return Summary(rows)
 
 
-def row_of(name: str, group: Sequence[Tally], work_ns: int) -> Row:
+def row_of(name: str, group: Sequence[Tally], work_ns: int, by: By) -> Row:
     spans = [span for entry in group for span in entry.spans]
-    first, durations = spans[0], sorted([span.duration_ns for span in spans])
+    first, durations = spans[0], [span.duration_ns for span in spans]
     own, costed = sum([e.self_ns for e in group]), sum([e.costed_ns for e in group])
+    nests = own != sum(durations)
+    durations = sorted(_by_step(spans, nests) if by in BY_STEP else durations)
     flops, traffic = sum([e.flops for e in group]), sum([e.traffic for e in group])
     return Row(
         name,
@@ -215,8 +219,8 @@ def row_of(name: str, group: Sequence[Tally], work_ns: int) -> Row:
         first.device,
         first.timing,
         first.cold,
-        calls=len(spans),
-        total_ns=own if own == sum(durations) else _covered(spans),
+        calls=len(durations),
+        total_ns=_covered(spans) if nests else own,
         median_ns=_quantile(durations, 0.5),
         nbytes=sum([span.nbytes for span in spans]),
         self_ns=own,
@@ -227,6 +231,15 @@ def row_of(name: str, group: Sequence[Tally], work_ns: int) -> Row:
         gflop_per_s=flops / costed if flops and costed else None,
         nodes=tuple(dict.fromkeys([node for entry in group for node in entry.spans[0].nodes])),
     )
+
+
+def _by_step(spans: Iterable[Span], nests: bool) -> list[int]:
+    steps = defaultdict(list)
+    for span in spans:
+        steps[span.step].append(span)
+    return [
+        _covered(step) if nests else sum(s.duration_ns for s in step) for step in steps.values()
+    ]
 
 
 def _covered(spans: Iterable[Span]) -> int:

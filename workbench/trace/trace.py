@@ -54,6 +54,8 @@ class Trace:
         """Whether the steps are known to have run in this process."""
         self._fed_shapes: dict[str, tuple[int, ...]] = {}
         """By tensor, where the graph leaves them open."""
+        self._fetches: tuple[str, ...] = ()
+        """The tensor behind each leaf of `result`. A Workbench's result is a dict by tensor."""
 
     @cached_property
     def graph(self) -> Graph | None:

@@ -1,4 +1,8 @@
-"""Times, sizes and factors as people read them."""
+"""Times, sizes, factors and lists of names as people read them."""
+
+from collections.abc import Sequence
+
+_NAMES_SHOWN = 3
 
 
 def format_ns(ns: float) -> str:
@@ -31,6 +35,30 @@ def format_factor(factor: float) -> str:
     ('3.35×', '1.02×', '1,527×')
     """
     return f"{factor:.3g}×" if factor < 100 else f"{factor:,.0f}×"
+
+
+def listed(names: Sequence[str]) -> str:
+    """
+    >>> listed(["a"]), listed([*"abc"]), listed([*"abcde"])
+    ('a', 'a, b and c', 'a, b, c and 2 more')
+    """
+    if len(names) > _NAMES_SHOWN + 1:
+        names = [*names[:_NAMES_SHOWN], f"{len(names) - _NAMES_SHOWN:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def digits_for(number: complex, least: int) -> int:
+    """Significant digits enough that a small number does not pass for a whole one.
+
+    Functions break down at those: Acos is fine at 1, and NaN at 1.0000001.
+
+    >>> digits_for(2 / 3, 4), digits_for(1.0000001, 4), digits_for(1234.5, 4)
+    (4, 8, 4)
+    """
+    if isinstance(number, float) and abs(number) < 100 and not number.is_integer():
+        while float(f"{number:.{least}g}").is_integer():
+            least += 1
+    return least
 
 
 def _scaled(value: float, units: tuple[str, ...]) -> str:

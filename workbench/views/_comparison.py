@@ -17,7 +17,9 @@ _HEADER = ["work", "kind", "where", "before", "after", "change", "verdict"]
 def comparison_text(comparison: Comparison) -> str:
     changes = [f"- {line}" for line in _change_lines(comparison)]
     table = text_table(_table(comparison))
-    return "\n".join([comparison.headline, *changes, *table, *_footnotes(comparison)])
+    return "\n".join(
+        [comparison.headline, comparison.values, *changes, *table, *_footnotes(comparison)]
+    )
 
 
 def comparison_html(comparison: Comparison) -> str:
@@ -25,7 +27,8 @@ def comparison_html(comparison: Comparison) -> str:
     notes = "".join(f"<p><small>{escape(note)}</small></p>" for note in _footnotes(comparison))
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(comparison.headline)}</b></p>'
-        f"<ul>{changes}</ul>{html_table(_table(comparison))}{notes}</div>"
+        f"<p>{escape(comparison.values)}</p><ul>{changes}</ul>"
+        f"{html_table(_table(comparison))}{notes}</div>"
     )
 
 
@@ -34,6 +37,8 @@ def describe_comparison(comparison: Comparison) -> Document:
     return {
         "headline": comparison.headline,
         "verdict": comparison.verdict,
+        "agreement": comparison.agreement,
+        "values": comparison.values,
         "sides": [
             {"label": label, "steps": steps, "cold": cold, "timing": timing, "band": band}
             for label, steps, cold, timing, *band in (comparison.before, comparison.after)

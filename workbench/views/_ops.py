@@ -7,7 +7,7 @@ that is trimmed to be saved.
 from collections.abc import Sequence
 
 from workbench.errors import FailedPreconditionError
-from workbench.trace.grouping import GROUPINGS, By, namer, where
+from workbench.trace.grouping import BY_STEP, GROUPINGS, By, namer, where
 from workbench.trace.summary import Row, Tally, grouped, row_of, tally, work_of
 from workbench.trace.trace import Trace
 from workbench.views._document import Document, document
@@ -30,10 +30,10 @@ def _table(trace: Trace, by: By, parts: Sequence[list[Tally]], names: dict[str, 
         name_of = namer(trace, by)
     except FailedPreconditionError as error:
         return {"refusal": str(error)}
-    table: Document = {}
+    table: Document = {"byStep": by in BY_STEP}
     for title, tallies in zip(("warm", "cold"), parts, strict=True):
         groups, work_ns = grouped(tallies, name_of), work_of(tallies)
-        rows = [_row(row_of(name, g, work_ns), g, by, names) for name, g in groups[:MOST_ROWS]]
+        rows = [_row(row_of(name, g, work_ns, by), g, by, names) for name, g in groups[:MOST_ROWS]]
         table[title] = {"rows": rows, "more": len(groups) - len(rows)}
     return table
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from workbench.graph.dtypes import Array
+from workbench.trace.units import digits_for
 from workbench.views._document import Document
 from workbench.views._graph import shape_text
 from workbench.views._values import number_text
@@ -39,7 +40,7 @@ def tensor_document(value: Array) -> Document:
 
 
 def _text(number: complex, digits: int = 4) -> str:
-    return number_text(number, digits).replace("nan", "NaN")
+    return number_text(number, digits_for(number, digits)).replace("nan", "NaN")
 
 
 def _grid(value: Array) -> Document | None:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 MOST_RUNS = 20
 MOST_SPANS = 200_000  # of all the runs together, though two are kept whatever their size
+MOST_VALUE_BYTES = 2**28  # of their fetched values, though the latest two runs keep theirs
 
 
 class _Entry(NamedTuple):
@@ -44,12 +45,14 @@ class ComparePanel(Panel):
         devices = bench.session.devices
         options = bench.session._options._replace(jit=run.setup.jit)._asdict()
         past = PastRun(lambda: run.trace(devices), run.number, options)
+        past._values = dict(bench._history.latest)
         label = f"Run {run.number}: {run.done:,} step{'s' * (run.done != 1)}"
         label += ", JIT on" * run.setup.jit
         if self.history and self.history[-1].setup.edits != run.setup.edits:
             label += ", after an edit"
         entry = _Entry(run.number, past, run.setup, run.done, run.spans, label)
         self.history = _bounded([*self.history, entry])
+        _forget_old_values(self.history)
         kept = {entry.number for entry in self.history}
         self._described = {p: d for p, d in self._described.copy().items() if kept.issuperset(p)}
         # What the tab shows stays until it has asked again, so that it does not blink.
@@ -114,3 +117,11 @@ def _bounded(history: list[_Entry]) -> list[_Entry]:
         dropped = min(repeats, key=lambda entry: entry.steps, default=history[0])
         history = [entry for entry in history if entry is not dropped]
     return history
+
+
+def _forget_old_values(history: list[_Entry]) -> None:
+    nbytes = 0
+    for age, entry in enumerate(reversed(history)):
+        nbytes += sum(value.nbytes for value in (entry.run._values or {}).values())
+        if age >= 2 and nbytes > MOST_VALUE_BYTES:
+            entry.run._values = None

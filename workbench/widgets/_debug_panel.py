@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from workbench.errors import FailedPreconditionError, ResourceExhaustedError
 from workbench.graph.dtypes import Array
 from workbench.ops.variables import VARIABLES
-from workbench.runtime.debugging.debugger import Debugger
+from workbench.runtime.debugging.debugger import Debugger, shown_name
 from workbench.runtime.debugging.diagnosis import Flaw
 from workbench.runtime.debugging.frame import Frame
 from workbench.views._debug import frame_document, shown_tensors
@@ -214,7 +214,7 @@ class DebugPanel(Panel):
 
     def _position_of(self, visit: _Visit) -> Document:
         debugger = visit.debugger
-        names = [node.origins[0] for node in debugger._order]
+        names = [*map(shown_name, debugger._order)]
         flaws = list(zip(names, debugger._flaws.values(), strict=False))
         current = debugger.current
         return {

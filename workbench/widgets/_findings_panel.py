@@ -19,7 +19,8 @@ class _Applied(NamedTuple):
     label: str
     undo: Undo
     run: int
-    """The run whose finding it fixed."""
+    finding: int
+    """What it fixed: a run's number, and a position in its findings."""
     setup: Setup
     """What it led to. Any later change ends the offer to undo it here."""
 
@@ -57,6 +58,8 @@ class FindingsPanel(Panel):
         bench = self.bench
         with bench._lock:
             bench._catch_up()
+            if self._applied and (self._applied.run, self._applied.finding) == (run, finding):
+                return  # the button was pressed again before the page had heard
             offered = run == bench._run.number and finding in range(len(self._findings))
             fix = self._findings[finding].fix if offered and not self._is_outdated() else None
             if fix is None:
@@ -70,7 +73,7 @@ class FindingsPanel(Panel):
                     f"The graph was left as it is, because after this fix nothing could be fed "
                     f"back into {min(broken)!r}. Change that placeholder by hand."
                 )
-            self._applied = _Applied(fix.label, undo, run, bench._setup())
+            self._applied = _Applied(fix.label, undo, run, finding, bench._setup())
             bench._draw_graph()
 
     def on_undo_fix(self) -> None:

@@ -39,6 +39,12 @@ export function Compare({ compare: { runs = [], shown }, send, ...selecting }: C
       <p className="wb-headline" role="status">
         <Headline {...shown} />
       </p>
+      {shown.values && (
+        <p className="wb-agreement" data-agreement={shown.agreement} aria-label="Fetched values">
+          {shown.agreement === "different" && <b>The results differ. </b>}
+          {shown.values}
+        </p>
+      )}
       <div className="wb-sides">
         {(["before", "after"] as const).map((which, index) => (
           <div key={which} className="wb-side" data-side={which}>

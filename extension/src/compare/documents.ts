@@ -29,6 +29,9 @@ export interface Comparison {
   after: number;
   headline: string;
   verdict: Verdict;
+  /** How the fetched values differ. Outputs that were saved earlier have neither. */
+  agreement?: "identical" | "close" | "different" | "unknown";
+  values?: string;
   sides: [Side, Side];
   changes: { text: string; nodes: string[]; cost: number | null }[];
   moreChanges: number;

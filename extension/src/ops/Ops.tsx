@@ -130,6 +130,11 @@ export function Ops({ ops, timeline, progress, send, selection, onSelect }: OpsP
           onShow={show}
         />
       )}
+      {"byStep" in table && table.byStep && (
+        <p className="wb-muted">
+          A call is all that a {GROUPINGS[by].toLowerCase()} does in one step.
+        </p>
+      )}
       {!!part?.more && (
         <p className="wb-note">
           {count(part.more, "shorter row")} left out, of the CSV too. In Python, trace.summary() has

@@ -34,7 +34,10 @@ export interface Refusal {
   refusal: string;
 }
 
-export type Table = Record<"warm" | "cold", { rows: Row[]; more: number }>;
+export interface Table extends Record<"warm" | "cold", { rows: Row[]; more: number }> {
+  /** Whether a call is all of a row's work in one step, and not one span. */
+  byStep?: boolean;
+}
 
 export interface Path {
   step: number;

@@ -21,6 +21,7 @@ from workbench.runtime.debugging.frame import Frame
 from workbench.runtime.debugging.interpreter import Interpreter, read_only
 from workbench.runtime.debugging.memory import Memory
 from workbench.runtime.executor import Executor
+from workbench.trace.units import listed
 
 MAX_STEPS = 1_000_000
 Condition = Callable[[Any], Any]
@@ -195,6 +196,13 @@ class Debugger:
         notes += [
             f"{name!r} draws other random numbers than the session's." for name in redrawn[:1]
         ]
+        if rewrites := self._interpreter.rewrites:
+            rules = listed([*dict.fromkeys(c.reason.split()[2].rstrip(":") for c in rewrites)])
+            nodes = listed([*dict.fromkeys(repr(name) for c in rewrites for name in c.nodes)])
+            notes.append(
+                f"Your rules ({rules}) rewrote {nodes}, so these are the nodes after the pass "
+                "'simplify'. A session with optimize=False runs them as you wrote them."
+            )
         return " ".join(notes)
 
     # Running.
@@ -259,6 +267,10 @@ class Debugger:
             if node := self._nodes.get(self._own_names.get(tensor, producer(tensor))):
                 return node
         name = self._graph._node_of(what).name
+        if name in self._interpreter.removed:
+            raise FailedPreconditionError(
+                f"{name!r} does not run in this step. {self._caveat()}", node=name
+            )
         raise FailedPreconditionError(
             f"This step does not need {name!r}. Debug a step that fetches it.", node=name
         )
@@ -268,7 +280,7 @@ class Debugger:
             return {self._users_names.get(t, t): self._memory[t] for t in tensors}
 
         return Frame(
-            node.origins[0],
+            shown_name(node),
             "feed" if node.op == "_Arg" else node.op,
             info_of(node.device),
             self._step,
@@ -298,13 +310,13 @@ class Debugger:
             cause = self._nodes[producer(node.data_inputs[infinite[0]])]
             while earlier := self._flawed_inputs(cause, Flaw.INFINITY):
                 cause = earlier[0]
-            text += f" The infinity came from {cause.origins[0]!r}."
+            text += f" The infinity came from {shown_name(cause)!r}."
             if all(tensor in self._memory for tensor in (*cause.data_inputs, *output_edges(cause))):
                 text += f" {self._diagnose(cause, Flaw.INFINITY)[0]}"
         return replace(
             self._frame(node),
             reason=text,
-            cause=cause.origins[0] if cause else None,
+            cause=shown_name(cause) if cause else None,
             _index=index,
             _element_wise=is_element_wise(node),
         )
@@ -312,6 +324,11 @@ class Debugger:
     def _diagnose(self, node: Node, flaw: Flaw) -> tuple[str, tuple[int, ...], list[int]]:
         inputs = [self._memory[tensor] for tensor in node.data_inputs]
         return diagnose(node, inputs, [self._memory[t] for t in output_edges(node)], flaw)
+
+
+def shown_name(node: Node) -> str:
+    """A feed goes by the node that it stands in for."""
+    return node.origins[0] if node.op == "_Arg" else node.name
 
 
 def _output_index(name: str) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import Flag, auto
+from typing import Any
 
 import numpy as np
 
@@ -63,12 +64,21 @@ def diagnose(
     text = f"{node.op} {node.name!r} made {word}{extent}{where}"
     if is_element_wise(node):
         inputs = [np.broadcast_to(value, output.shape)[index] for value in inputs]
-        operands = ", ".join(f"{value.item():.6g}" for value in inputs)
+        operands = ", ".join(map(_exactly, inputs))
         text += f": {node.op}({operands}) is {output[index].item():.6g}"
     infinite = [i for i, value in enumerate(inputs) if Flaw.INFINITY in flaws_of([value])]
     if infinite:
         return f"{text}.", index, infinite
     return " ".join(filter(None, [f"{text}.", _advice(node, inputs, output, flaw)])), index, []
+
+
+def _exactly(number: Any) -> str:
+    """The fewest digits that give this number in its dtype: rounded, 1.0000001 would be blameless.
+
+    >>> _exactly(np.float32(1.0000001)), _exactly(np.float32(0.1)), _exactly(np.float64(100))
+    ('1.0000001', '0.1', '100')
+    """
+    return str(number).removesuffix(".0")
 
 
 def _of_a_source(node: Node, what: str, flaw: Flaw) -> str:

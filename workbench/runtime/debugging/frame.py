@@ -9,6 +9,7 @@ from workbench._seam import reach
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
 from workbench.graph.shapes import format_shape
+from workbench.trace.units import digits_for
 
 _MOST_ELEMENTS_PRINTED = 24
 _MOST_TENSORS_PRINTED = 12
@@ -64,10 +65,17 @@ class Frame:
 def _in_brief(value: Array) -> str:
     kind = f"{value.dtype} {format_shape(value.shape)}"
     if value.size <= _MOST_ELEMENTS_PRINTED:
-        return f"{kind} {' '.join(np.array2string(value, precision=4, separator=', ').split())}"
+        digits = max((digits_for(number, 4) for number in value.ravel().tolist()), default=4)
+        text = np.array2string(value, precision=digits, separator=", ")
+        return f"{kind} {' '.join(text.split())}"
     real = np.abs(value) if value.dtype.kind == "c" else value
     finite = real[np.isfinite(real)]
-    facts = [f"from {finite.min():.4g} to {finite.max():.4g}"] if finite.size else []
+    facts = []
+    if finite.size:
+        low, high = (
+            f"{x:.{digits_for(x, 4)}g}" for x in (finite.min().item(), finite.max().item())
+        )
+        facts.append(f"from {low} to {high}")
     for word, test in (("NaN", np.isnan), ("infinite", np.isinf)):
         if count := np.count_nonzero(test(value)):
             facts.append(f"{count:,} {word}")

@@ -3,6 +3,9 @@
 This is the slow, plain way to run a graph, which the rest of the runtime exists to avoid. It takes
 the graph as it is after pruning and ordering, so nothing is folded, merged or fused. It works on
 copies of the session's variables and random streams, and so never changes the session.
+
+The built-in passes keep every value, but a user's rule need not. So where one applies, the graph
+is taken as it is after that rule's pass.
 """
 
 from collections.abc import Iterable, Sequence
@@ -28,7 +31,11 @@ from workbench.runtime.kernel_cache import KERNELS
 class Interpreter:
     def __init__(self, executor: Executor, request: Request) -> None:
         explanation = executor.explain(request)
-        self._graph = explanation.stages["order state"]._snapshot()
+        self.rewrites = [c for c in explanation.changes if c.reason.startswith("Your rule ")]
+        """What the user's own rules did to this step."""
+        self._graph = explanation.stages["simplify" if self.rewrites else "order state"]._snapshot()
+        self.removed = explanation.stages["order state"]._nodes.keys() - self._graph.keys()
+        """The nodes that the step has no need of after those rewrites."""
         placed = explanation.placement
         self.nodes = {
             n: node._on(placed[n].device) for n, node in self._graph.items() if n in placed
