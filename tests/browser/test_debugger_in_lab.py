@@ -70,3 +70,28 @@ def test_a_debugger_saved_in_version_1_still_opens(shared_lab, tmp_path):
         expect(page.get_by_label("Tensor Sum").get_by_role("cell", name="inf")).to_be_visible()
         page.get_by_role("button", name="Go to e").click()
         expect(page.get_by_role("img", name="Heat map, from 0 to 100")).to_be_visible()
+
+
+OUT_OF_RANGE = """
+import numpy as np, workbench as wb
+@wb.register_rule("Neg(Abs(x))")
+def unsigned(x):
+    return -x
+with wb.Graph() as g:
+    wb.op("Acos", -np.abs(wb.placeholder("float32", (2,), name="x")), name="y")
+wb.Workbench(g, feeds={"x": [0.5, 1.0000001]})
+"""
+
+
+def test_the_digits_that_matter_and_the_rules_that_apply(lab):
+    lab.run(OUT_OF_RANGE)
+    try:
+        bench = lab.view("workbench")
+        panel = bench.get_by_label("Debugged node")
+        bench.get_by_role("button", name="Debug", exact=True).click()
+        bench.get_by_role("button", name="Find first NaN").click()
+        expect(panel).to_contain_text("Acos(-1.0000001) is nan")
+        expect(panel.get_by_label("Tensor Neg")).to_contain_text("-1.0000001")
+        expect(panel).to_contain_text("Your rules (unsigned) rewrote")
+    finally:
+        lab.python("unsigned.remove()")

@@ -56,6 +56,10 @@ def test_a_page_sorts_exports_colours_and_shows_the_critical_path(lab, tmp_path)
         rows = csv.DictReader(saved.value.path().read_text().splitlines())
         assert [row["total_ns"] for row in rows] == ["100", "400", "100", "600"]
 
+        page.get_by_label("Group by").select_option("line")
+        expect(cells(page, "calls")).to_have_text(["1", "1"])
+        expect(cells(page, "median")).to_have_text(["100 ns", "1.1 µs"])
+
         page.get_by_label("Colour the nodes by").select_option("time")
         expect(page.locator(".wb-card[data-node=c]")).to_have_attribute("data-heat", "600 ns")
 

@@ -65,7 +65,7 @@ def test_another_feed_size_has_no_error_and_a_sweep_starts_from_the_batch(lab):
     bench.get_by_role("button", name="Run", exact=True).click()
     expect(panel).to_contain_text("Median of 49 warm steps")
     bench.locator("[data-node=x]").click()
-    feed = bench.get_by_label("Value to feed to x")
+    feed = bench.get_by_label("Value fed to x")
     feed.fill(str([[1] * 9] * 2))
     feed.press("Enter")
     expect(panel).to_contain_text("Press Run to measure it")
