@@ -229,3 +229,26 @@ def test_a_move_takes_along_the_nodes_that_passes_removed():
     only("bounce", session.trace("y", feeds, steps=4)).fix.apply(session)
     assert [copy.tensor for copy in session.explain("y", feeds).copies] == ["x:0", "y:0"]
     assert graph["unfetched"].device == "/device:CPU:0"
+
+
+@pytest.mark.filterwarnings("ignore::workbench.errors.PlacementWarning")
+@pytest.mark.parametrize("called_before", [False, True])
+def test_a_captured_function_still_uses_an_argument_that_became_a_variable(called_before):
+    w, x = normal(1024, 1024), normal(1024)
+    captured = wb.capture(lambda w, x: w[3] * x, w, x)
+    for node in captured.graph:
+        captured.graph.place(node.name, None if node.op == "Placeholder" else "gpu:0")
+    if called_before:
+        captured(w, x)
+    session, feeds = wb.Session(captured.graph, emulate=True), {"w": w, "x": x}
+    undo = only("feed", session.trace(captured.outputs, feeds, steps=STEPS)).fix.apply(
+        session, feeds
+    )
+    np.testing.assert_array_equal(captured(-w, x), -w[3] * x)
+    np.testing.assert_array_equal(session.run(captured.outputs, {"x": x}), w[3] * x)
+
+    undo()
+    np.testing.assert_array_equal(captured(2 * w, x), 2 * w[3] * x)
+    captured.graph.place("w", "gpu:7")  # calls run the graph itself again
+    with pytest.warns(wb.errors.PlacementWarning, match="GPU:7"):
+        captured(w, x)

@@ -1,12 +1,13 @@
 """Turning a NumPy function into a graph, by calling it on placeholders."""
 
+import copy
 import inspect
 import os
 import threading
 import traceback
 from collections.abc import Callable, Hashable
 from contextlib import nullcontext
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -148,7 +149,7 @@ class Captured:
             )
         used = ancestors(graph._nodes, [tensor._edge for tensor in (*inputs, *fetches)])
         graph.remove(*[node.name for node in graph if node.name not in used])
-        return _Variant(graph, inputs, outputs, _lazy_step(graph, fetches, inputs))
+        return _Variant(graph, inputs, outputs, _Step(graph, fetches, inputs))
 
 
 def _signature(arguments: Any, mode: _Mode) -> tuple[Hashable, list[Any]]:
@@ -182,16 +183,32 @@ def _structure(tree: Any) -> Hashable:
     return (type(tree), *map(_structure, tree)) if isinstance(tree, list | tuple) else None
 
 
-def _lazy_step(graph: Graph, fetches: list[Tensor], inputs: list[Tensor]) -> Callable[..., Any]:
-    """Somebody who only wants the graph should not pay for a plan."""
-    made: list[Callable[..., Any]] = []
+class _Step:
+    """Runs the graph with its edits, or as it was captured while an input or output is missing.
 
-    def step(*values: Any) -> Any:
-        if not made:
-            made.append(Session(graph).make_callable(fetches, inputs))
-        return made[0](*values)
+    The fix that makes a feed a variable takes an input away, and a call still has to use its
+    argument. Plans are made at the first call: somebody who only wants the graph pays for none.
+    """
 
-    return step
+    def __init__(self, graph: Graph, fetches: list[Tensor], inputs: list[Tensor]) -> None:
+        self._graph, self._fetches, self._inputs = graph, fetches, inputs
+        self._original = copy.copy(graph), [t.name for t in fetches], [t.name for t in inputs]
+        self._edits, self._is_whole = graph._edits, True
+
+    def __call__(self, *values: Any) -> Any:
+        if (edits := self._graph._edits) != self._edits:
+            self._is_whole = all(t._follow_edits() for t in (*self._fetches, *self._inputs))
+            self._edits = edits
+        return (self._as_edited if self._is_whole else self._as_captured)(*values)
+
+    @cached_property
+    def _as_edited(self) -> Callable[..., Any]:
+        return Session(self._graph).make_callable(self._fetches, self._inputs)
+
+    @cached_property
+    def _as_captured(self) -> Callable[..., Any]:
+        graph, fetches, inputs = self._original
+        return Session(graph).make_callable(fetches, inputs)
 
 
 def _parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
