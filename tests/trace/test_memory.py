@@ -65,9 +65,11 @@ def test_a_buffer_lives_from_its_first_span_to_its_last():
     assert list(trace.memory().figure().data[0].y) == [*usage.live_bytes, None]
 
 
-def test_each_step_is_counted_by_itself_and_the_highest_is_shown():
+def test_steps_in_turn_are_counted_by_themselves_and_the_highest_is_shown():
     sizes = [10, 30, 20]
-    trace = wb.Trace(span("a", 0, 9, Buffer(0, CPU, "a", n), step=i) for i, n in enumerate(sizes))
+    trace = wb.Trace(
+        span("a", 9 * i, 9 * i + 9, Buffer(0, CPU, "a", n), step=i) for i, n in enumerate(sizes)
+    )
     memory = trace.memory()
     assert [usage.peak_bytes for usage in memory.steps] == sizes
     assert (memory[CPU].step, memory[CPU].peak_bytes) == (1, 30)
@@ -216,3 +218,19 @@ def test_training_keeps_one_activation_a_layer_even_if_the_batch_size_is_open(de
             return max(session.trace([], {x: batch}, targets=step).peak_bytes.values())
 
     assert (peak(6) - peak(2)) / batch.nbytes == pytest.approx(4, abs=0.1)
+
+
+def test_steps_that_run_side_by_side_are_added_up_but_share_their_constants():
+    def step(number, start, nbytes):
+        cpu = "/device:CPU:0"
+        kept = Buffer(0, cpu, "w", 1000, "constant", from_start=True, to_end=True)
+        fed = Buffer(1, cpu, "x", 7, "feed", from_start=True)
+        buffers = kept, fed, Buffer(2, cpu, "y", nbytes)
+        return wb.Span("y", "op", cpu, "ops", number, start, 10, buffers=buffers)
+
+    trace = wb.Trace([step(0, 0, 100), step(1, 5, 20), step(2, 15, 3)])
+    first, second, alone = trace.memory().steps
+    assert (first.times_ns, first.live_bytes) == ((0, 5, 10), (1100, 1120, 1020))
+    assert (second.times_ns, second.live_bytes) == ((5, 10, 15), (1120, 1020, 1000))
+    assert [buffer.nbytes for buffer in first.alive] == [1000, 100, 20]
+    assert (alone.peak_bytes, first.fed_bytes, [*trace.peak_bytes.values()]) == (1003, 7, [1120])

@@ -1,7 +1,7 @@
 """Live bytes over time, from the buffers that a trace's spans name.
 
-A buffer lives from the start of the first span that names it to the end of the last. Each step is
-counted by itself, so steps that ran side by side are not added up.
+A buffer lives from the start of the first span that names it to the end of the last. A step's curve
+includes what the steps beside it held at the time.
 """
 
 from collections import defaultdict
@@ -115,42 +115,93 @@ def memory_of(spans: Iterable[Span], devices: Sequence[DeviceInfo]) -> Memory:
     steps: defaultdict[int, list[Span]] = defaultdict(list)
     for span in spans:
         steps[span.step].append(span)
-    known = {str(device): device for device in devices}
-    found = []
-    for step, members in sorted(steps.items()):
-        uses: defaultdict[str, defaultdict[int, list[tuple[Span, Buffer]]]]
-        uses = defaultdict(lambda: defaultdict(list))
-        for span in members:
-            for buffer in span.buffers:
-                uses[buffer.device][buffer.id].append((span, buffer))
-        extent = members[0].start_ns, max(s.start_ns + s.duration_ns for s in members)
-        for name in sorted(uses):
-            device = known.get(name) or DeviceInfo(name)
-            found.append(_step_memory(device, step, extent, uses[name].values()))
-    return Memory(found)
+    held = [_held_in(step, members) for step, members in sorted(steps.items())]
+    known, beside = {str(device): device for device in devices}, _side_by_side(held)
+    return Memory(
+        _step_memory(known.get(name) or DeviceInfo(name), own, beside[own.step])
+        for own in held
+        for name in sorted(own.lives)
+    )
 
 
-def _step_memory(
-    device: DeviceInfo,
-    step: int,
-    extent: tuple[int, int],
-    buffers: Iterable[Sequence[tuple[Span, Buffer]]],
-) -> StepMemory:
-    # At one moment, what is dropped and what is made are one change: no peak lies between them.
-    changes = defaultdict(int, dict.fromkeys(extent, 0))
-    lives, fed = [], 0
-    for uses in buffers:
+class _Life(NamedTuple):
+    born: int
+    dropped: int | None
+    """None if it outlasts the step."""
+    uses: Sequence[tuple[Span, Buffer]]
+
+    @property
+    def buffer(self) -> Buffer:
+        return self.uses[0][1]
+
+
+class _Held(NamedTuple):
+    """One step's buffers."""
+
+    step: int
+    start: int
+    end: int
+    lives: Mapping[str, list[_Life]]
+    """By device."""
+
+
+def _held_in(step: int, spans: Sequence[Span]) -> _Held:
+    start, end = spans[0].start_ns, max(s.start_ns + s.duration_ns for s in spans)
+    uses_of: defaultdict[tuple[str, int], list[tuple[Span, Buffer]]] = defaultdict(list)
+    for span in spans:
+        for buffer in span.buffers:
+            uses_of[buffer.device, buffer.id].append((span, buffer))
+    lives = defaultdict(list)
+    for (device, _), uses in uses_of.items():
         first, buffer = uses[0]
-        if buffer.role == "feed":
-            fed += buffer.nbytes
-            continue
-        born = extent[0] if buffer.from_start else first.start_ns
-        changes[born] += buffer.nbytes
-        dropped = None
-        if not buffer.to_end:
-            dropped = max(born + 1, *[span.start_ns + span.duration_ns for span, _ in uses])
-            changes[dropped] -= buffer.nbytes
-        lives.append((born, dropped, uses))
+        born = start if buffer.from_start else first.start_ns
+        ends = (span.start_ns + span.duration_ns for span, _ in uses)
+        lives[device].append(_Life(born, None if buffer.to_end else max(born + 1, *ends), uses))
+    return _Held(step, start, end, dict(lives))
+
+
+def _side_by_side(steps: Iterable[_Held]) -> Mapping[int, list[_Held]]:
+    """For each step, the others that ran during some of it."""
+    beside, running = defaultdict(list), list[_Held]()
+    for step in sorted(steps, key=lambda step: step.start):
+        running = [other for other in running if other.end > step.start]
+        for other in running:
+            beside[step.step].append(other)
+            beside[other.step].append(step)
+        running.append(step)
+    return beside
+
+
+def _of_others(device: str, own: _Held, others: Iterable[_Held]) -> Iterator[_Life]:
+    """What they held during `own`. Steps share the constants and variables that a session keeps."""
+    counted = {_kept_as(life.buffer) for life in own.lives[device]}
+    for other in others:
+        for life in other.lives.get(device, ()):
+            born, dropped = max(life.born, own.start), life.dropped or other.end
+            if (kept := _kept_as(life.buffer)) is not None:
+                if kept not in counted:
+                    counted.add(kept)
+                    yield life._replace(born=own.start, dropped=None)
+            elif life.buffer.role != "feed" and born < min(dropped, own.end):
+                yield life._replace(born=born, dropped=dropped if dropped < own.end else None)
+
+
+def _kept_as(buffer: Buffer) -> tuple[str, int] | None:
+    is_kept = buffer.from_start and buffer.role in ("constant", "variable")
+    return (buffer.name, buffer.nbytes) if is_kept else None
+
+
+def _step_memory(device: DeviceInfo, own: _Held, others: Iterable[_Held]) -> StepMemory:
+    fed = sum(life.buffer.nbytes for life in own.lives[device] if life.buffer.role == "feed")
+    lives = [life for life in own.lives[device] if life.buffer.role != "feed"]
+    lives += _of_others(device, own, others)
+    # At one moment, what is dropped and what is made are one change: no peak lies between them.
+    extent = own.start, own.end
+    changes = defaultdict(int, dict.fromkeys(extent, 0))
+    for life in lives:
+        changes[life.born] += life.buffer.nbytes
+        if life.dropped is not None:
+            changes[life.dropped] -= life.buffer.nbytes
 
     times, levels, level = list[int](), list[int](), 0
     for time, change in sorted(changes.items()):
@@ -168,5 +219,5 @@ def _step_memory(
                 during = first.name.removesuffix(":0")
     alive.sort(key=lambda buffer: -buffer.nbytes)
     return StepMemory(
-        device, step, max(levels), peak, during, tuple(alive), tuple(times), tuple(levels), fed
+        device, own.step, max(levels), peak, during, tuple(alive), tuple(times), tuple(levels), fed
     )
