@@ -93,3 +93,33 @@ def test_of_a_tracers_steps_only_those_that_were_predicted_count():
             session.run(fetch, {"x": np.ones((rows, 6))})
     trace = tracer.collect()
     assert prediction.error(trace) == error_by_hand(prediction, steps_of(trace)[1:2])
+
+
+def copies(trace):
+    return {span.name for span in trace.spans if span.kind == "copy"}
+
+
+@pytest.mark.parametrize("device", ["gpu:0", "cpu:0"])
+def test_a_feed_that_is_on_the_gpu_is_predicted_where_it_lies(device):
+    with wb.Graph() as g:
+        with wb.device("gpu:0"):
+            there = -wb.placeholder("float32", (64,), name="start")
+        x = wb.placeholder("float32", (64,), name="x")
+        with wb.device(device):
+            y = wb.op("Exp", x, name="y")
+    session, on_host = wb.Session(g, emulate=True), {x: np.ones(64, "float32")}
+    on_gpu = {x: session.run(there, {"start": on_host[x]}, on_device=True)}
+    prediction, trace = session.predict(y, on_gpu), session.trace(y, on_gpu, steps=3)
+    assert copies(prediction) == copies(trace) == {"y:0" if device == "gpu:0" else "x:0"}
+    assert copies(session.predict(y, on_gpu, gpu="T4")) == copies(trace)
+    assert prediction.error(trace) == error_by_hand(prediction, steps_of(trace)[1:])
+    assert copies(session.suggest_placement(y, on_gpu).prediction) in ({"x:0"}, {"y:0"})
+    with pytest.raises(InvalidArgumentError, match="not of the predicted step"):
+        session.predict(y, on_host).error(trace)
+
+
+def test_a_step_whose_result_stayed_on_the_gpu_is_not_the_predicted_one():
+    (graph := chain()).place("y", "gpu:0")
+    session = wb.Session(graph, emulate=True)
+    with pytest.raises(InvalidArgumentError, match=r"it copied 'Add\w*:0', not .* and 'y:0'"):
+        session.predict("y", X).error(session.trace("y", X, steps=3, on_device=True))

@@ -1,7 +1,7 @@
 """Finding, in a measured trace, the steps that a prediction is of.
 
 An error means something only between two timings of the same work: the same ops, fused alike, on
-the same devices, with the same fetches and feeds of the same shapes. A trace may hold steps of
+the same devices, with the same fetches, copies and feed shapes. A trace may hold steps of
 several kinds, as a tracer's does, so each step is judged by itself.
 """
 
@@ -27,6 +27,8 @@ class _Outline(NamedTuple):
     """Where each of the user's nodes ran, by label. A collective's work is on several devices."""
     fused: set[frozenset[str]]
     """The groups of nodes that ran as one op."""
+    copied: set[str]
+    """Not a feed that lay on its GPU already, or a result that stayed there."""
 
 
 def steps_of(trace: Trace) -> list[list[Span]]:
@@ -67,6 +69,7 @@ def _outline(spans: Sequence[Span], trace: Trace) -> _Outline:
         {span.name for span in spans if span.kind == "fetch"},
         dict(devices),
         {frozenset(span.nodes) for span in ops if len(span.nodes) > 1},
+        {span.name for span in spans if span.kind == "copy"},
     )
 
 
@@ -98,6 +101,8 @@ def _of_work(ours: _Outline, theirs: _Outline) -> Iterator[str]:
             yield f"{name!r} ran on {listed(sorted(devices))}, not on {listed(sorted(expected))}"
     if ours.fused != theirs.fused:
         yield "its ops were fused differently, as when the JIT is switched"
+    if ours.copied != theirs.copied:
+        yield f"it copied {_names(theirs.copied)}, not {_names(ours.copied)}"
 
 
 def _edits(step: _Outline, ours: Graph | None, theirs: Graph | None) -> Iterator[str]:

@@ -82,6 +82,9 @@ class Model:
         fed = {tensor: _read(nodes, tensor, value) for tensor, value in given}
         self._fed = {tensor: TensorSpec(value.dtype, value.shape) for tensor, value in fed.items()}
         self._fed_shapes = {tensor: value.shape for tensor, value in fed.items()}
+        cards = [(card := card_of(value)) and executor._gpus.get(card) for value in feeds.values()]
+        self.fed_on = {t: named[card.info] for t, card in zip(fed, cards, strict=True) if card}
+        """The GPU of each feed that is in one's memory already, and is read where it lies."""
 
         kept, variables = _kept.setdefault(session, {}), _variables(executor, nodes)
         # A node's first four fields say what it computes, and leave out its device.
@@ -173,8 +176,11 @@ class Model:
     def _lower(self, placement: Placement) -> tuple[Nodes, Lowering]:
         graph, moved = self._graph._nodes, self._moved(placement)
         homes = {} if moved else self._homes  # as after `Graph.place`, variables are placed anew
+        request = self._request
+        if self.fed_on:
+            request = request._replace(fed_on=tuple(map(self.fed_on.get, request.feeds)))
         lowering = Lowering(
-            graph | moved, self._request, self.devices, self._options, homes, self._clusters
+            graph | moved, request, self.devices, self._options, homes, self._clusters
         )
         return self._times.with_sizes(lower(lowering), lowering.users_name), lowering
 

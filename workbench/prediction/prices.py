@@ -48,8 +48,9 @@ class StepPrices(NamedTuple):
         used = [
             d for d in lowering.devices if any(node.device == d for node in self.nodes.values())
         ]
+        source = "where its feeds lie" if lowering.request.fed_on else "host memory"
         yield (
-            "It is a warm step, traced, and fed from host memory. An untraced step with small "
+            f"It is a warm step, traced, and fed from {source}. An untraced step with small "
             "tensors is quicker."
         )
         measured = ", ".join(device.label for device in used if not isinstance(device, AbsentGpu))

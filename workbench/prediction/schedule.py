@@ -151,6 +151,9 @@ class _Scheduler:
             wait = Job(_LEAST_NS, awaits=awaits, describe=partial(spans.wait_span, node))
         jobs.append(wait)
         transfer = self.prices.overheads(device).transfer
+        if "_handed_over" in node.attrs:  # a feed that lies on this GPU already
+            jobs.append(Job(transfer))
+            return
         if device in self.gpus and (node.outputs or is_direct):
             self._arrive(node, is_direct, transfer)
             return

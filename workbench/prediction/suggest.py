@@ -211,7 +211,9 @@ class _Problem:
     def copied(self, layout: Layout) -> int:
         """The bytes that cross between devices in a step."""
         at = (*layout, 0)  # so that HOST, which is -1, finds the host
+        lying = {tensor: self.devices.index(gpu) for tensor, gpu in self.model.fed_on.items()}
         return sum(
-            self.model.nbytes(tensor) * len({at[unit] for unit in readers} - {at[source]})
+            self.model.nbytes(tensor)
+            * len({at[unit] for unit in readers} - {lying.get(tensor, at[source])})
             for tensor, (source, readers) in self.tensors.items()
         )

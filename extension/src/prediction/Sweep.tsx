@@ -15,7 +15,11 @@ interface SweepProps {
   send: Send;
 }
 
-export function Sweep({ prediction: { axes = [], axis, sweep, share }, running, send }: SweepProps) {
+export function Sweep({
+  prediction: { axes = [], axis, sweep, share },
+  running,
+  send,
+}: SweepProps) {
   const { live } = useContext(HostContext);
   const [picked, pick] = useUntilChanged<number>(axes.join());
   const chosen = picked ?? axis ?? 0;
@@ -70,7 +74,9 @@ function Curves({ figure, verdicts, varied, length, assumptions }: Swept) {
     <>
       <p className="wb-headline">
         {verdicts.join(" ")}{" "}
-        <span className="wb-muted">The size is of {varied ?? `every axis of length ${length}`}.</span>
+        <span className="wb-muted">
+          The size is of {varied ?? `every axis of length ${length}`}.
+        </span>
       </p>
       <div className="wb-plot" ref={frame} role="img" aria-label="A step's time against its size">
         <div />
