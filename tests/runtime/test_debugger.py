@@ -260,3 +260,10 @@ def test_the_first_nan_of_a_random_graph_is_that_of_fetching_everything(seed):
     frames = list(iter(lambda: debugger.find_nan(inf=True), None))
     assert [frame.node for frame in frames[:1]] == flawed[:1]
     assert all(frame.node in frame._repr_html_() for frame in frames)
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_it_says_when_the_session_compiles_what_it_does_not(jit):
+    with wb.Graph() as g:
+        y = np.tanh(wb.placeholder("float32", name="x"))
+    assert ("can differ from the JIT's" in repr(wb.Session(g, jit=jit).debug(y, {"x": 1}))) == jit

@@ -96,7 +96,7 @@ def _rounding(*arrays: Array) -> float:
     return float(max(epsilons, default=0) ** 0.5)
 
 
-def _told_apart(*numbers: np.generic) -> list[str]:
+def _told_apart(*numbers: Array) -> list[str]:
     """With 4 digits, or as many as it takes."""
     values = [number.item() for number in numbers]
     for digits in range(4, 18):

@@ -48,7 +48,7 @@ class Debugger:
     ) -> None:
         self._graph, self._request, self._fetches = graph, request, fetches
         self._interpreter = Interpreter(executor, request)
-        self._is_remote = bool(executor.target)
+        self._is_remote, self._is_compiled = bool(executor.target), executor.jit
         self._nodes = self._interpreter.nodes
         self._order = list(self._nodes.values())
         self._args = {n.attrs["index"]: n for n in self._order if n.op == "_Arg"}
@@ -196,6 +196,8 @@ class Debugger:
         notes += [
             f"{name!r} draws other random numbers than the session's." for name in redrawn[:1]
         ]
+        if self._is_compiled:
+            notes.append("Nothing is compiled here, so the last bits can differ from the JIT's.")
         if rewrites := self._interpreter.rewrites:
             rules = listed([*dict.fromkeys(c.reason.split()[2].rstrip(":") for c in rewrites)])
             nodes = listed([*dict.fromkeys(repr(name) for c in rewrites for name in c.nodes)])
