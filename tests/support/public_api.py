@@ -28,7 +28,7 @@ PACKAGE = Path(wb.__file__).parent
 RECORDS = {"Node", "Span", "Tensor", "Trace", "PowerIterationResult", "Step", "Training"}
 RECORDS |= {"ClusteringActivity", "CompilationActivity", "OptimizationRemark"}
 # Private, though a named tuple's field can have no underscore. docs/api.md names them.
-INTERNAL = {"Node.made_from", "Node.obstacle", "Node.outdated", "Node.record"}
+INTERNAL = {"Node.made_from", "Node.obstacle", "Node.outdated", "Node.premises", "Node.record"}
 _PROTOCOL = re.compile(r"__(array_\w+|call|contains|enter|[gs]etitem|iter|len)__")
 
 
