@@ -4,6 +4,7 @@ registry, attrs, backward      what an op's definition is made of
 builders, emit, inference      from a call to a checked node
 tensor, numpy_layer/           from NumPy code to such calls
 gradients, optimizers          graphs that are derived from a graph
+dependence, kinks              what the backward walk needs to know of a graph
 editing/                       changes to a graph that is already built
 costs, scratch, fed_shapes     an op's arithmetic, bytes and temporaries, for traces
 custom                         ops that users register

@@ -10,7 +10,7 @@ as axes that have none. Nodes that nobody turns out to need are removed.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 from workbench.errors import UnimplementedError
 from workbench.graph.node import Node
@@ -21,6 +21,15 @@ from workbench.ops.tensor import Tensor
 Gradients: TypeAlias = Sequence[Tensor | None]
 Rule: TypeAlias = Callable[..., Gradients]
 GRADIENTS: dict[str, Rule] = {}
+Flow: TypeAlias = Literal["flat", "moves", "picks", "scales"]
+FLOWS: dict[str, Flow] = {}
+"""What some ops' rules do with a gradient, which tells the walk where it is sure to be zero.
+
+flat      nothing: no gradient passes
+moves     only moves, adds or negates its elements
+picks     the same, and may leave elements of an input with none
+scales    multiplies each element by a slope, and passes the product through `Forward.where_used`
+"""
 
 
 class Forward(NamedTuple):
@@ -29,6 +38,10 @@ class Forward(NamedTuple):
     node: Node
     inputs: Sequence[Tensor]
     outputs: Sequence[Tensor]
+    used: Tensor | None = None
+    """Which elements of the output reach the result. None stands for all."""
+    side: int = 0
+    """At a kink, whether the first input counts as above (1) or below (-1). See `kinks`."""
 
     @property
     def attrs(self) -> Mapping[str, Any]:
@@ -37,6 +50,10 @@ class Forward(NamedTuple):
     @property
     def output(self) -> Tensor:
         return self.outputs[0]
+
+    def where_used(self, term: Tensor) -> Any:
+        """Zero times an unused element's slope is zero, even if that slope is NaN or infinite."""
+        return term if self.used is None else emit("SelectV2", self.used, term, 0)
 
     def value(self, index: int) -> Any:
         """An input, such as an axis, that has to be a constant: as Python numbers."""
@@ -55,9 +72,11 @@ class Forward(NamedTuple):
         raise UnimplementedError(f"{self.node.op} {name!r} has no gradient: {reason}.", node=name)
 
 
-def gradient(*ops: str) -> Callable[[Rule], Rule]:
+def gradient(*ops: str, flow: Flow | None = None) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
         GRADIENTS.update(dict.fromkeys(ops, rule))
+        if flow is not None:
+            FLOWS.update(dict.fromkeys(ops, flow))
         return rule
 
     return register
@@ -65,7 +84,7 @@ def gradient(*ops: str) -> Callable[[Rule], Rule]:
 
 def no_gradient(*ops: str) -> None:
     """For ops whose float result is flat, or does not depend on its inputs' values."""
-    gradient(*ops)(lambda at, *dys: [])
+    gradient(*ops, flow="flat")(lambda at, *dys: [])
 
 
 def shape_of(x: Tensor) -> Any:

@@ -50,7 +50,7 @@ define(
     attrs={"DstT": attrs.dtype(), "Truncate": attrs.flag()},
     fusable=True,
 )
-gradient("Cast")(lambda at, dy: [dy.astype(at.inputs[0].dtype)])
+gradient("Cast", flow="moves")(lambda at, dy: [dy.astype(at.inputs[0].dtype)])
 
 
 def _part_dtype(known: Mapping[str, Any]) -> DType:

@@ -213,7 +213,7 @@ class _Definition:
         if self.gradient is None:
             at.refuse("give register_op a gradient=")
         try:
-            found = self.gradient(dy, *at.inputs, **self._own(at.attrs))
+            found = self.gradient(dy._alias(), *at.inputs, **self._own(at.attrs))
         except Exception as error:
             failure = describe_failure(error, self.gradient)
             raise refuse(f"raised {failure}. It has to work on tensors.") from error

@@ -27,7 +27,7 @@ from workbench.graph.dtypes import (
 from workbench.graph.node import TensorSpec
 from workbench.graph.shapes import Shape, broadcast, compatible, merge
 from workbench.ops import attrs, cupy_formulas
-from workbench.ops.backward import Forward, Gradients, gradient, unbroadcast
+from workbench.ops.backward import Flow, Forward, Gradients, gradient, unbroadcast
 from workbench.ops.emit import emit
 from workbench.ops.registry import Binding, Compute, Site, define, like_input
 from workbench.ops.tensor import Tensor
@@ -67,6 +67,7 @@ def _family(inputs: str, infer: Callable[[Site], TensorSpec]) -> Callable[..., N
         kernel: Kernel,
         grad: Callable[..., Any] | None = None,
         fusable: bool = True,
+        flow: Flow = "scales",
     ) -> None:
         factory = (lambda at: getattr(at.xp, kernel)) if isinstance(kernel, str) else kernel
         signature = " ".join(f"{x}:{'bool' if types == BOOL else 'T'}" for x in inputs)
@@ -74,7 +75,9 @@ def _family(inputs: str, infer: Callable[[Site], TensorSpec]) -> Callable[..., N
             name, summary, signature, infer, factory, {"T": types}, takes_out=True, fusable=fusable
         )
         if grad is not None:
-            gradient(name)(functools.partial(_by_formula, grad))
+            gradient(name, flow="flat" if grad is _flat else flow)(
+                functools.partial(_by_formula, grad)
+            )
 
     return add
 
@@ -82,7 +85,9 @@ def _family(inputs: str, infer: Callable[[Site], TensorSpec]) -> Callable[..., N
 def _by_formula(formula: Callable[..., Any], at: Forward, dy: Tensor) -> Gradients:
     """A unary op's gives dx. A binary op's gives da and db, before broadcasting is undone."""
     found = formula(*at.inputs, at.output, dy)
-    return [found] if isinstance(found, Tensor) else list(map(unbroadcast, found, at.inputs))
+    if isinstance(found, Tensor):
+        return [at.where_used(found)]
+    return list(map(unbroadcast, map(at.where_used, found), at.inputs))
 
 
 def _flat(*tensors: Tensor) -> tuple[()]:
@@ -163,8 +168,14 @@ def _power(at: Binding) -> Compute:
 
 
 def _power_gradient(a: Any, b: Any, y: Any, dy: Any) -> tuple[Any, Any]:
-    """Each `where` keeps out a NaN: that of 0 * 0 ** -1, and that of a logarithm below 0."""
-    return dy * b * a ** np.where(b == 0, 1, b - 1), dy * y * np.log(np.where(a > 0, a, 1))
+    """Each `where` keeps out a NaN: that of 0 * 0 ** -1, and that of a logarithm below 0.
+
+    Wherever a ** -1 is finite it has to stay, since it is the derivative of b * a ** (b - 1) for b.
+    """
+    is_void = b == 0
+    if b.node.op != "Const" or not b.node.attrs["value"].all():
+        is_void = is_void & np.isinf(1 / a)
+    return dy * b * a ** np.where(is_void, 1, b - 1), dy * y * np.log(np.where(a > 0, a, 1))
 
 
 def _squared_difference(at: Binding) -> Compute:
@@ -216,9 +227,10 @@ def _special(name: str) -> Callable[[Binding], Compute]:
 
 
 # fmt: off
-binary("AddV2", "x + y.", NUMBER, "add", lambda a, b, y, dy: (dy, dy))
-binary("Add", "x + y: the older name of AddV2.", NUMBER, "add", lambda a, b, y, dy: (dy, dy))
-binary("Sub", "x - y.", NUMBER, "subtract", lambda a, b, y, dy: (dy, -dy))
+binary("AddV2", "x + y.", NUMBER, "add", lambda a, b, y, dy: (dy, dy), flow="moves")
+binary("Add", "x + y: the older name of AddV2.", NUMBER, "add",
+       lambda a, b, y, dy: (dy, dy), flow="moves")
+binary("Sub", "x - y.", NUMBER, "subtract", lambda a, b, y, dy: (dy, -dy), flow="moves")
 binary("Mul", "x * y.", NUMBER, "multiply", lambda a, b, y, dy: (dy * b, dy * a))
 binary("RealDiv", "x / y. Integers round toward zero.", NUMBER, _divide,
        lambda a, b, y, dy: (dy / b, -dy * y / b))
@@ -230,10 +242,8 @@ binary("TruncateDiv", "x / y, rounded toward zero.", NUMBER, _truncate_divide, _
 binary("FloorDiv", "x / y, rounded down.", REAL, _floor_divide, _flat)
 binary("FloorMod", "x % y.", REAL, _floor_mod, lambda a, b, y, dy: (dy, -dy * (a // b)))
 binary("Pow", "x ** y.", NUMBER, _power, _power_gradient)
-binary("Maximum", "The larger of x and y. NaN wins.", REAL, "maximum",
-       lambda a, b, y, dy: _either(a >= b, dy))
-binary("Minimum", "The smaller of x and y. NaN wins.", REAL, "minimum",
-       lambda a, b, y, dy: _either(a <= b, dy))
+binary("Maximum", "The larger of x and y. NaN wins.", REAL, "maximum")
+binary("Minimum", "The smaller of x and y. NaN wins.", REAL, "minimum")
 binary("SquaredDifference", "|x - y|².", NUMBER, _squared_difference,
        lambda a, b, y, dy: (da := 2 * dy * (a - b), -da))
 binary("Atan2", "The angle of the point whose height is the first input.", FLOAT, "arctan2",
@@ -285,8 +295,8 @@ predicate("IsInf", "Whether x is infinite.", FLOAT, "isinf")
 predicate("IsFinite", "Whether x is neither NaN nor infinite.", FLOAT, "isfinite")
 
 # fmt: off
-unary("Neg", "-x.", NUMBER, "negative", lambda x, y, dy: -dy)
-unary("Abs", "|x|, for real x.", REAL, "absolute", lambda x, y, dy: dy * np.sign(x))
+unary("Neg", "-x.", NUMBER, "negative", lambda x, y, dy: -dy, flow="moves")
+unary("Abs", "|x|, for real x.", REAL, "absolute")
 unary("Sign", "x / |x|, and 0 at 0.", NUMBER, _sign, _flat)
 unary("Square", "x².", NUMBER, "square", lambda x, y, dy: dy * (2 * x))
 unary("Sqrt", "The square root.", INEXACT, "sqrt", lambda x, y, dy: dy / (2 * y))
@@ -321,7 +331,7 @@ unary("Atanh", "The inverse hyperbolic tangent.", INEXACT, "arctanh",
 unary("Floor", "Rounds down.", FLOAT, "floor", _flat)
 unary("Ceil", "Rounds up.", FLOAT, "ceil", _flat)
 unary("Round", "Rounds to the nearest whole number, and halves to even.", REAL, _round, _flat)
-unary("Relu", "max(x, 0).", REAL, _relu, lambda x, y, dy: np.where(y > 0, dy, 0))
+unary("Relu", "max(x, 0).", REAL, _relu)
 unary("Sigmoid", "1 / (1 + e ** -x).", INEXACT, _sigmoid, lambda x, y, dy: dy * y * (1 - y))
 unary("Erf", "The error function.", FLOAT, _special("erf"),
       lambda x, y, dy: dy * (2 / math.sqrt(math.pi)) * np.exp(-x * x))
@@ -331,6 +341,36 @@ unary("Conj", "The complex conjugate.", COMPLEX, "conjugate", fusable=False)
 unary("Invert", "~x.", INTEGER, "invert")
 unary("LogicalNot", "not x.", BOOL, "logical_not")
 # fmt: on
+
+
+@gradient("Maximum", "Minimum", flow="picks")
+def _extremum_gradient(at: Forward, dy: Tensor) -> Gradients:
+    """At a tie it goes to the first input, unless `at.side` says otherwise."""
+    a, b = at.inputs
+    if at.node.op == "Maximum":
+        first = a > b if at.side < 0 else a >= b
+    else:
+        first = a < b if at.side > 0 else a <= b
+    return list(map(unbroadcast, _either(first, dy), at.inputs))
+
+
+@gradient("Relu", flow="picks")
+def _relu_gradient(at: Forward, dy: Tensor) -> Gradients:
+    """Reading the output lets a step free the input."""
+    return [np.where(at.inputs[0] >= 0 if at.side > 0 else at.output > 0, dy, 0)]  # type: ignore[list-item]
+
+
+@gradient("Abs", flow="scales")
+def _abs_gradient(at: Forward, dy: Tensor) -> Gradients:
+    """With no side, the slope at 0 is 0. But that of |x|² must still grow by 2 there.
+
+    So it is the slope from above, less its value at 0 as a constant.
+    """
+    x = at.inputs[0]
+    dx = dy * (np.where(x <= 0, -1, np.sign(x)) if at.side < 0 else np.where(x >= 0, 1, np.sign(x)))
+    if not at.side:
+        dx = dx - emit("StopGradient", np.where(x == 0, dy, 0))
+    return [at.where_used(dx)]
 
 
 def _infer_add_n(site: Site) -> TensorSpec:
@@ -362,7 +402,7 @@ define(
     types={"T": NUMBER},
     fusable=True,
 )
-gradient("AddN")(lambda at, dy: [dy] * len(at.inputs))
+gradient("AddN", flow="moves")(lambda at, dy: [dy] * len(at.inputs))
 
 
 def _select(at: Binding) -> Compute:
@@ -389,6 +429,6 @@ define(
 )
 
 
-@gradient("SelectV2")
+@gradient("SelectV2", flow="picks")
 def _select_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [None, *map(unbroadcast, _either(at.inputs[0], dy), at.inputs[1:])]

@@ -1,26 +1,39 @@
-"""Reverse-mode differentiation: one backward walk that adds ordinary nodes."""
+"""Reverse-mode differentiation: one backward walk that adds ordinary nodes.
+
+The walk visits the nodes from last to first, and keeps a list of *terms* for each tensor: one from
+each node that reads it. By the time that it reaches the tensor's own node, the list is complete.
+Their sum goes to the op's rule (see `backward`), which gives a term for each input.
+
+A term may come with a mask of the elements that reach the result at all. In
+`np.where(x > 0, np.sqrt(x), 0)` the root's slope is NaN where it is not used, and 0 * NaN is NaN.
+The mask goes back with the term, and makes that product 0. Where no slope lies ahead, as in a
+network of matrix products and Relus, no mask is built.
+"""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from workbench.errors import InvalidArgumentError, UnimplementedError
 from workbench.graph.collector import collector_paused
-from workbench.graph.dtypes import COMPLEX, FLOAT, INEXACT
+from workbench.graph.dtypes import COMPLEX, FLOAT, RESOURCE
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node, edge, output_edges, predecessors, producer, spec_of
+from workbench.graph.node import Node, output_edges, predecessors, producer, spec_of
 from workbench.graph.scope import changed_scope, current_scope
-from workbench.ops.backward import GRADIENTS, Forward
+from workbench.ops.backward import FLOWS, GRADIENTS, Forward, Gradients, unbroadcast
+from workbench.ops.dependence import Dataflow
 from workbench.ops.emit import emit, graph_of
+from workbench.ops.kinks import sides
 from workbench.ops.premises import note_gradients
-from workbench.ops.registry import OPS
 from workbench.ops.tensor import Tensor
+from workbench.ops.variables import HANDLE, VARIABLES, value_spec
 
 
 def gradients(y: Tensor, xs: Tensor | Sequence[Tensor]) -> list[Tensor]:
     """The gradient of the sum of `y` with respect to each of `xs`, in a `gradients` scope.
 
-    The gradient for an x that `y` does not depend on is zeros.
+    For a variable, it is the gradient for the value that `y` reads. The gradient for an x that `y`
+    does not depend on is zeros.
 
     >>> with wb.Graph() as g:
     ...     x = wb.placeholder("float64", (2,))
@@ -28,101 +41,174 @@ def gradients(y: Tensor, xs: Tensor | Sequence[Tensor]) -> list[Tensor]:
     >>> wb.Session(g).run(dx, {x: [1, 2]})
     array([ 3., 12.])
     """
-    sources: list[Any] = list(xs) if isinstance(xs, list | tuple) else [xs]
-    for tensor in (y, *sources):
-        if not isinstance(tensor, Tensor) or tensor.dtype not in FLOAT:
+    listed: Any = xs if isinstance(xs, list | tuple) else [xs]
+    return differentiate(y, listed, is_training=False)
+
+
+def differentiate(y: Tensor, xs: Sequence[Tensor], is_training: bool) -> list[Tensor]:
+    for tensor in (y, *xs):
+        is_handle = isinstance(tensor, Tensor) and tensor is not y and tensor.node.op == HANDLE
+        held = value_spec(tensor.node) if is_handle else tensor
+        if not (is_handle or isinstance(tensor, Tensor)) or held.dtype not in FLOAT:
             raise InvalidArgumentError(
                 f"Gradients are of and for tensors of floats, and {tensor!r} is none."
             )
-    graph = graph_of([y, *sources])
+    graph = graph_of([y, *xs])
     # A placeholder that has been written to stands for what it is fed.
-    sources = [x if x._fed_as is None else x._fed_as for x in sources]
+    sources = [x if x._fed_as is None else x._fed_as for x in xs]
     with collector_paused(len(graph)):
-        return graph._build(_differentiate, graph, y, sources)  # type: ignore[no-any-return]
+        return graph._build(lambda: _Walk(graph, y, sources, is_training).run())  # type: ignore[no-any-return]
 
 
-def _differentiate(graph: Graph, y: Tensor, xs: Sequence[Tensor]) -> list[Tensor]:
-    nodes, existing = graph._nodes, graph._snapshot()
-    scope = _free_scope(graph)
-    varying, after_writes = _dependents(existing, {x._edge for x in xs})
-    if after_writes:
-        _refuse_paths_through_variables(existing, y, varying)
-    terms: defaultdict[str, list[Tensor]] = defaultdict(list)
+class _Term(NamedTuple):
+    value: Tensor
+    used: Tensor | None = None
+    """Where this is False, the value is 0 whatever the slopes further back."""
 
-    def tensor(name: str) -> Tensor:
-        return Tensor(graph, name, *spec_of(nodes, name))
 
-    def total(name: str) -> Tensor:
-        if len(terms[name]) != 1:
-            terms[name] = [emit("AddN", *terms[name]) if terms[name] else _filled(tensor(name), 0)]
-        return terms[name][0]
+class _Walk:
+    def __init__(self, graph: Graph, y: Tensor, xs: Sequence[Tensor], is_training: bool) -> None:
+        self.graph, self.y, self.xs, self.scope = graph, y, xs, _free_scope(graph)
+        self.flow = flow = Dataflow(graph._snapshot())
+        edges = [x._edge for x in xs]
+        flow.refuse_bystanders(y._edge, edges)
+        self.sources = flow.sources(y._edge, edges)
+        self.varying, self.cut_off = flow.varying(self.sources, is_training)
+        self.sides = sides(flow, y._edge, self.varying)
+        self.after_slopes = self._after_slopes()
+        self.terms = defaultdict[str, list[_Term]](list)
+        self.waits = current_scope.get().controls
+        self.follows_writes = any(
+            flow.writes_before.get(name) for _, name in (*self.waits, (graph, y.node.name))
+        )
 
-    with changed_scope(graph=graph, prefix=scope, device=y.node.device):
-        terms[y._edge].append(_filled(y, 1))
-    for name, node in reversed(existing.items()):
+    def run(self) -> list[Tensor]:
+        y, flow = self.y.node, self.flow
+        # The writes that y waits for, such as a step counter's, are part of a step of its gradient.
+        waits = self.waits + ((self.graph, y.name),) * bool(flow.writes_before[y.name])
+        with changed_scope(graph=self.graph, prefix=self.scope, device=y.device, controls=waits):
+            start = flow.variable_of[y.name] if y.op in VARIABLES else self.y._edge
+            self._add(start, _Term(_filled(self.y, 1)), y)
+        for name, node in reversed(flow.nodes.items()):
+            is_reached = any(map(self.terms.get, output_edges(node)))
+            if is_reached and name not in flow.variable_of and node.data_inputs:
+                with self._scope_of(node):
+                    self._go_through(node)
+        results = []
+        for x in self.xs:
+            with self._scope_of(x.node):
+                versions = [self._total(t).value for t in self.sources[x._edge] if self.terms[t]]
+                results.append(_sum(versions) if versions else _filled(x, 0))
+        _remove_unused(self.graph._nodes, len(flow.nodes), results)
+        edges = [x._edge for x in self.xs]
+        note_gradients(self.graph._nodes, len(flow.nodes), self.y._edge, edges)
+        return [result._alias() for result in results]
+
+    def _scope_of(self, node: Node) -> Any:
+        """A gradient runs where its node does."""
+        prefix = f"{self.scope}{node.name}_grad/"
+        return changed_scope(graph=self.graph, prefix=prefix, device=node.device)
+
+    def _tensor(self, name: str) -> Tensor:
+        return Tensor(self.graph, name, *spec_of(self.graph._nodes, name))
+
+    def _go_through(self, node: Node) -> None:
+        inputs = self.flow.inputs[node.name]
+        if self.varying.isdisjoint(inputs):
+            return
         outputs = output_edges(node)
-        if not any(map(terms.get, outputs)) or varying.isdisjoint(node.data_inputs):
-            continue
-        # A gradient runs where its node does, and must read the same values of variables.
-        waits = ((graph, name),) if name in after_writes else current_scope.get().controls
-        where = {"prefix": f"{scope}{name}_grad/", "device": node.device, "controls": waits}
-        with changed_scope(graph=graph, **where):
-            at = Forward(node, [*map(tensor, node.data_inputs)], [*map(tensor, outputs)])
-            if node.op not in GRADIENTS:
-                at.refuse("no rule is registered for this op")
-            if any(x.dtype in COMPLEX for x in (*at.inputs, *at.outputs)):
-                at.refuse("it works on complex numbers")
-            found = GRADIENTS[node.op](at, *map(total, outputs))
-        for source, term in zip(node.data_inputs, found, strict=False):
-            if term is not None and source in varying:
-                terms[source].append(term)
+        at = Forward(node, [*self._as_read(node)], [*map(self._tensor, outputs)])
+        if node.op not in GRADIENTS:
+            at.refuse("no rule is registered for this op")
+        if any(x.dtype in COMPLEX for x in (*at.inputs, *at.outputs)):
+            at.refuse("it works on complex numbers")
+        totals = [*map(self._total, outputs)]
+        if (root := self._squared_root(node)) is not None:
+            self._add(self.flow.inputs[root.name][0], totals[0], root)
+            return
+        used = totals[0].used if FLOWS.get(node.op) == "scales" else None
+        at = at._replace(used=used, side=self.sides.get(node.name, 0))
+        found = GRADIENTS[node.op](at, *(total.value for total in totals))
+        masks = self._masks(at, totals) if not self.after_slopes.isdisjoint(inputs) else []
+        for index, (source, value) in enumerate(zip(inputs, found, strict=False)):
+            if value is not None and source in self.varying:
+                self._add(source, _Term(value, masks[index] if masks else None), node)
 
-    results = []
-    for x in xs:
-        with changed_scope(graph=graph, prefix=f"{scope}{x.node.name}_grad/", device=x.node.device):
-            results.append(total(x._edge))
-    _remove_unused(nodes, len(existing), results)
-    note_gradients(nodes, len(existing), y._edge, [x._edge for x in xs])
-    return results
+    def _as_read(self, node: Node) -> Iterator[Tensor]:
+        """A node's inputs. A gradient that read a variable itself might see a later write."""
+        waits = ((self.graph, node.name),) * bool(self.flow.writes_before[node.name])
+        for tensor in map(self._tensor, node.data_inputs):
+            if self.follows_writes and tensor._is_variable:
+                with changed_scope(controls=waits):
+                    tensor = emit("Identity", tensor, name="read")
+            yield tensor
 
+    def _squared_root(self, node: Node) -> Node | None:
+        """The square of a norm is smooth at 0, where the root has no slope. So go round both."""
+        first, *others = self.flow.inputs[node.name]
+        root = self.flow.nodes[producer(first)]
+        is_square = node.op == "Square" or (node.op == "Mul" and others == [first])
+        is_asked_for = first in self.sources
+        return root if is_square and root.op == "Sqrt" and not is_asked_for else None
 
-def _dependents(nodes: dict[str, Node], sources: set[str]) -> tuple[set[str], set[str]]:
-    """The float tensors that vary with `sources`, and the nodes that follow a variable's write."""
-    varying, after_writes = set(sources), set[str]()
-    for name, node in nodes.items():
-        if not varying.isdisjoint(node.data_inputs):
-            floats = (i for i, spec in enumerate(node.outputs) if spec.dtype in INEXACT)
-            varying.update(edge(name, index) for index in floats)
-        writes = node.op in OPS and OPS[node.op].writes_variable
-        if writes or not after_writes.isdisjoint(predecessors(node)):
-            after_writes.add(name)
-    return varying, after_writes
-
-
-def _refuse_paths_through_variables(nodes: dict[str, Node], y: Tensor, varying: set[str]) -> None:
-    """A value that is stored and then read back has no edge for its gradient to flow along."""
-    needed = {producer(y._edge)}
-    for name, node in reversed(nodes.items()):
-        if name in needed and node.op != "StopGradient":
-            needed.update(map(producer, node.data_inputs))
-    stored: dict[str, dict[str, str]] = {}  # by node: variables that vary by then, and their writes
-    for name, node in nodes.items():
-        before = {v: w for p in predecessors(node) for v, w in stored.get(p, {}).items()}
-        if node.op in OPS and OPS[node.op].writes_variable:
-            variable, *values = node.data_inputs
-            if variable not in varying and not varying.isdisjoint(values):
-                before[variable] = name
-        elif name in needed and (read := before.keys() & set(node.data_inputs)):
+    def _add(self, tensor: str, term: _Term, reader: Node) -> None:
+        if tensor in self.cut_off:
             raise UnimplementedError(
-                f"{node.op} {name!r} has no gradient: it reads {min(read)!r} after "
-                f"{before[min(read)]!r} has stored a value in it. Use that value directly.",
-                node=name,
+                f"{reader.op} {reader.name!r} has no gradient: it reads "
+                f"{self.flow.variable_of[tensor]!r} after {tensor!r} has stored a value in it. Use "
+                "that value directly, or to treat it as a constant, pass what is read through "
+                'wb.op("StopGradient", ...).',
+                node=reader.name,
             )
-        if before:
-            stored[name] = before
+        self.terms[tensor].append(term)
+
+    def _total(self, tensor: str) -> _Term:
+        terms = self.terms[tensor]
+        if not terms:
+            return _Term(_filled(self._tensor(tensor), 0))
+        if len(terms) > 1:
+            used = terms[0].used
+            for term in terms[1:]:
+                used = None if used is None or term.used is None else used | term.used
+            terms[:] = [_Term(_sum([term.value for term in terms]), used)]
+        return terms[0]
+
+    def _after_slopes(self) -> set[str]:
+        """The tensors from which a mask would get back to an op that scales."""
+        found = set[str]()
+        for name, node in self.flow.nodes.items():
+            kind, inputs = FLOWS.get(node.op, "flat"), self.flow.inputs[name]
+            if kind != "flat" and not (self.varying if kind == "scales" else found).isdisjoint(
+                inputs
+            ):
+                found.update(output_edges(node))
+        return found
+
+    def _masks(self, at: Forward, totals: Sequence[_Term]) -> Gradients:
+        """Which elements of each input are used: those that a gradient of ones would reach."""
+        kind, marks = FLOWS.get(at.node.op), []
+        if kind is None or (kind != "picks" and all(total.used is None for total in totals)):
+            return []
+        for output, (value, used) in zip(at.outputs, totals, strict=True):
+            is_read = bool(self.terms[output._edge])
+            marks.append(_filled(value, is_read) if used is None else used.astype(value.dtype))
+        reached: Gradients
+        if kind != "scales":
+            reached = GRADIENTS[at.node.op](at, *marks)
+        else:
+            is_unary = len(at.inputs) == 1
+            reached = marks if is_unary else [unbroadcast(marks[0], x) for x in at.inputs]
+        known = {mark._edge: total.used for mark, total in zip(marks, totals, strict=True)}
+        return [None if t is None else known.get(t._edge, t != 0) for t in reached]
+
+
+def _sum(terms: Sequence[Tensor]) -> Any:
+    return terms[0] if len(terms) == 1 else emit("AddN", *terms)
 
 
 def _filled(like: Tensor, number: int) -> Any:
+    if like.dtype == RESOURCE:
+        like = emit("ReadVariableOp", like, dtype=value_spec(like.node).dtype)
     if like.shape == ():
         return emit(
             "Const",

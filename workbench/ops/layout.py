@@ -222,17 +222,19 @@ define(
     host_inputs=("s0", "s1"),
 )
 
-gradient("Reshape", "ExpandDims", "Squeeze")(lambda at, dy: [shaped_like(dy, at.inputs[0])])
-gradient("BroadcastTo")(lambda at, dy: [unbroadcast(dy, at.inputs[0])])
+gradient("Reshape", "ExpandDims", "Squeeze", flow="moves")(
+    lambda at, dy: [shaped_like(dy, at.inputs[0])]
+)
+gradient("BroadcastTo", flow="moves")(lambda at, dy: [unbroadcast(dy, at.inputs[0])])
 
 
-@gradient("Transpose")
+@gradient("Transpose", flow="moves")
 def _transpose_gradient(at: Forward, dy: Tensor) -> Gradients:
     order = at.value(1)
     return [dy.transpose(np.argsort([axis % len(order) for axis in order]).tolist())]
 
 
-@gradient("ConcatV2")
+@gradient("ConcatV2", flow="moves")
 def _concat_gradient(at: Forward, dy: Tensor) -> Gradients:
     *parts, _ = at.inputs
     axis = at.value(len(parts)) % at.rank(0)
@@ -243,6 +245,6 @@ def _concat_gradient(at: Forward, dy: Tensor) -> Gradients:
     return pieces if isinstance(pieces, tuple) else [pieces]
 
 
-@gradient("Pack")
+@gradient("Pack", flow="moves")
 def _pack_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [dy[along(at.attrs["axis"], index)] for index in range(len(at.inputs))]

@@ -8,22 +8,30 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import InvalidArgumentError
-from workbench.graph.dtypes import FLOAT
-from workbench.graph.node import Node, predecessors
+from workbench.graph.dtypes import INEXACT
+from workbench.graph.node import Node, TensorSpec, predecessors
 from workbench.graph.scope import changed_scope, current_scope
 from workbench.ops.builders import assign, control_dependencies, op, variable
+from workbench.ops.dependence import TRAINS, Dataflow
 from workbench.ops.emit import graph_of
-from workbench.ops.gradients import gradients
+from workbench.ops.gradients import differentiate
 from workbench.ops.numpy_layer.translation import known_shape
 from workbench.ops.tensor import Tensor
-from workbench.ops.variables import VARIABLE
+from workbench.ops.variables import HANDLE, value_spec
 
 
 class Optimizer(ABC):
     def minimize(self, loss: Tensor, variables: Sequence[Tensor] | None = None) -> Node:
         """A node to run as a step's target. By default it trains every variable behind `loss`."""
-        chosen = _variables_behind(loss) if variables is None else list(variables)
-        return self.apply(gradients(loss, chosen), chosen)
+        graph = graph_of([loss])
+
+        def build() -> Node:
+            given = [variables] if isinstance(variables, Tensor) else variables
+            listed = _variables_behind(loss) if given is None else given
+            chosen = list({getattr(v, "name", id(v)): v for v in listed}.values())  # each once
+            return self.apply(differentiate(loss, chosen, is_training=True), chosen)
+
+        return graph._build(build)  # type: ignore[no-any-return]
 
     def apply(self, gradients: Sequence[Tensor], variables: Sequence[Tensor]) -> Node:
         """The same, from gradients that you have made, or summed over devices."""
@@ -39,14 +47,19 @@ class Optimizer(ABC):
             for v, g in zip(variables, gradients, strict=True):
                 prefix = f"{scope}{v.node.name}/"
                 with changed_scope(graph=graph, prefix=prefix, device=v.node.device):
-                    updates.append(op("AssignSub", v, self._change(v, g), name="update"))
+                    write = "AssignSubVariableOp" if v.node.op == HANDLE else "AssignSub"
+                    held = (
+                        value_spec(v.node) if v.node.op == HANDLE else TensorSpec(v.dtype, v.shape)
+                    )
+                    change = self._change(held, g)
+                    updates.append(op(write, v, change, name="update", **{TRAINS: True}))
             with changed_scope(graph=graph, prefix=scope), control_dependencies(updates):
                 return op("NoOp", name="step")
 
         return graph._build(build)  # type: ignore[no-any-return]
 
     @abstractmethod
-    def _change(self, v: Tensor, g: Tensor) -> Tensor:
+    def _change(self, v: TensorSpec, g: Tensor) -> Tensor:
         """What to subtract from a variable."""
 
 
@@ -64,7 +77,7 @@ class SGD(Optimizer):
 
     learning_rate: Any = 0.01
 
-    def _change(self, v: Tensor, g: Tensor) -> Tensor:
+    def _change(self, v: TensorSpec, g: Tensor) -> Tensor:
         return (g * self.learning_rate).astype(v.dtype)  # type: ignore[no-any-return]
 
 
@@ -77,7 +90,7 @@ class Adam(Optimizer):
     beta2: float = 0.999
     epsilon: float = 1e-8
 
-    def _change(self, v: Tensor, g: Tensor) -> Tensor:
+    def _change(self, v: TensorSpec, g: Tensor) -> Tensor:
         g = g.astype(np.promote_types(v.dtype, np.float32))  # in float16, g * g would vanish
         zeros = np.zeros(known_shape(v, np.zeros), g.dtype)
         mean, square = variable(zeros, name="mean"), variable(zeros, name="square")
@@ -89,11 +102,15 @@ class Adam(Optimizer):
 
 
 def _variables_behind(loss: Tensor) -> list[Tensor]:
-    graph = graph_of([loss])
-    needed, found = {loss.node.name}, []
-    for node in reversed(list(graph)):
-        if node.name in needed:
-            needed.update(predecessors(node))
-            if node.op == VARIABLE and node.outputs[0].dtype in FLOAT:
-                found.append(graph.tensor(node.name))
-    return found[::-1]
+    graph = loss.graph
+    flow = Dataflow(graph._snapshot())
+    if integers := flow.integer_parameters(loss._edge):
+        raise InvalidArgumentError(
+            f"The loss depends on the variable {integers[0]!r}, which holds integers and so cannot "
+            "be trained. Start it from floats, as in wb.variable(0.0). If it is to stay as it is, "
+            "list the variables to train: minimize(loss, variables).",
+            node=integers[0],
+        )
+    needed = flow.behind(loss._edge, predecessors)
+    found = dict.fromkeys(first for name, first in flow.variable_of.items() if name in needed)
+    return [graph.tensor(name) for name in found if value_spec(graph[name]).dtype in INEXACT]

@@ -86,7 +86,9 @@ define(
     _identity_n,
     types={},
 )
-gradient("Identity", "IdentityN", "PlaceholderWithDefault")(lambda at, *dys: dys)
+gradient("Identity", "IdentityN", "PlaceholderWithDefault", "ReadVariableOp", flow="moves")(
+    lambda at, *dys: dys
+)
 no_gradient("StopGradient")
 
 _CARRIED = {"T": attrs.dtype(), "shape": attrs.shape(None)}

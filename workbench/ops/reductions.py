@@ -155,27 +155,38 @@ def _along(op: str, at: Forward, x: Any) -> Any:
     return emit(op, x, at.inputs[1], keep_dims=True)
 
 
-@gradient("Sum", "Mean")
+@gradient("Sum", "Mean", flow="moves")
 def _sum_gradient(at: Forward, dy: Tensor) -> Gradients:
     x, y = at.inputs[0], at.output
     if at.node.op == "Mean" and x.size and y.size:
         dy = dy * (y.size / x.size)
     elif at.node.op == "Mean":
-        dy = dy * (emit("Size", y).astype(x.dtype) / emit("Size", x).astype(x.dtype))
+        dy = dy * (emit("Size", y) / emit("Size", x)).astype(x.dtype)  # float16 holds no big size
     return [emit("BroadcastTo", _with_kept_axes(at, dy), shape_of(x))]
 
 
-@gradient("Max", "Min")
+@gradient("Max", "Min", flow="picks")
 def _extreme_gradient(at: Forward, dy: Tensor) -> Gradients:
     """Elements that tie share it equally."""
-    chosen = (at.inputs[0] == _with_kept_axes(at, at.output)).astype(dy.dtype)
-    return [chosen * (_with_kept_axes(at, dy) / _along("Sum", at, chosen))]
+    chosen = at.inputs[0] == _with_kept_axes(at, at.output)
+    wide = chosen.astype(np.promote_types(dy.dtype, np.float32))  # float16 cannot count far
+    return [
+        (wide * (_with_kept_axes(at, dy) / _along("Sum", at, wide))).astype(dy.dtype, copy=False)
+    ]
 
 
 @gradient("Prod")
 def _product_gradient(at: Forward, dy: Tensor) -> Gradients:
-    """The product of the other elements, without dividing by a zero."""
-    zero = (at.inputs[0] == 0).astype(dy.dtype)
-    nonzero = at.inputs[0] + zero
-    others = np.where(_along("Sum", at, zero) == zero, _along("Prod", at, nonzero) / nonzero, 0)
-    return [_with_kept_axes(at, dy) * others]
+    """The product of the other elements: along each axis in turn, those before and those after.
+
+    It has no division and no case for zeros, so its own derivatives are right there too.
+    """
+    x, axes = at.inputs
+    if axes.size is None:
+        at.refuse(f"the number of axes in {axes.name!r} is unknown. Give it a shape")
+    listed = np.ravel(at.value(1)).tolist() if axes.node.op == "Const" else axes.reshape(axes.size)
+    dx = _with_kept_axes(at, dy)
+    for axis in listed:
+        before, after = (emit("Cumprod", x, axis, exclusive=True, reverse=r) for r in (False, True))
+        dx, x = dx * (before * after), emit("Prod", x, axis, keep_dims=True)
+    return [dx]

@@ -166,19 +166,19 @@ def _same_slice(op: str, at: Forward, first: Any, *last: Any) -> Any:
     return emit(op, first, *at.inputs[1:4], *last, name=None, **masks)
 
 
-@gradient("StridedSlice")
+@gradient("StridedSlice", flow="picks")
 def _strided_slice_gradient(at: Forward, dy: Tensor) -> Gradients:
     shape = shape_of(at.inputs[0])
     shape = shape.astype(at.attrs["Index"]) if isinstance(shape, Tensor) else shape
     return [_same_slice("StridedSliceGrad", at, shape, dy)]
 
 
-@gradient("StridedSliceGrad")
+@gradient("StridedSliceGrad", flow="moves")
 def _spread_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [None, None, None, None, _same_slice("StridedSlice", at, dy)]
 
 
-@gradient("TensorStridedSliceUpdate")
+@gradient("TensorStridedSliceUpdate", flow="picks")
 def _slice_update_gradient(at: Forward, dy: Tensor) -> Gradients:
     inside = unbroadcast(_same_slice("StridedSlice", at, dy), at.inputs[4])
     return [_same_slice(at.node.op, at, dy, 0), None, None, None, inside]
@@ -219,7 +219,7 @@ define(
 )
 
 
-@gradient("Slice")
+@gradient("Slice", flow="picks")
 def _slice_gradient(at: Forward, dy: Tensor) -> Gradients:
     x, begin, _ = at.inputs
     whole, part = (emit("Shape", tensor, out_type=begin.dtype) for tensor in (x, dy))

@@ -30,7 +30,7 @@ def _band(at: Binding, x: Any, below: int, above: int) -> Any:
     return xp.where((offset >= low) & (offset <= high), x, at.dtype.type(0))
 
 
-@gradient("MatrixBandPart")
+@gradient("MatrixBandPart", flow="picks")
 def _band_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [emit("MatrixBandPart", dy, *at.inputs[1:])]
 
@@ -84,8 +84,8 @@ define_checked(
     {"T": NUMBER},
 )
 define_checked("DiagPart", "The diagonal.", "input:T", _infer_diag_part, _diag_part, {"T": NUMBER})
-gradient("Diag")(lambda at, dy: [emit("DiagPart", dy)])
-gradient("DiagPart")(lambda at, dy: [emit("Diag", dy)])
+gradient("Diag", flow="moves")(lambda at, dy: [emit("DiagPart", dy)])
+gradient("DiagPart", flow="picks")(lambda at, dy: [emit("Diag", dy)])
 
 
 def _infer_cross(site: Site) -> TensorSpec:

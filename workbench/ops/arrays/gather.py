@@ -90,7 +90,7 @@ def ungathered(
     return _permuted(summed, back)
 
 
-@gradient("Gather", "GatherV2")
+@gradient("Gather", "GatherV2", flow="picks")
 def _gather_gradient(at: Forward, dy: Tensor) -> Gradients:
     axis = at.value(2) % at.rank(0) if at.node.op == "GatherV2" else 0
     rank = at.rank(1)
@@ -158,7 +158,7 @@ def with_spare_row(xp: Any, table: Any) -> Any:
     return xp.concatenate([table, xp.zeros((1, *table.shape[1:]), table.dtype)])
 
 
-@gradient("GatherNd")
+@gradient("GatherNd", flow="picks")
 def _gather_nd_gradient(at: Forward, dy: Tensor) -> Gradients:
     """A lone point becomes a list of one, since a scatter takes nothing less."""
     params, indices = at.inputs

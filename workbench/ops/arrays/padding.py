@@ -58,7 +58,7 @@ def _total(x: Tensor) -> Any:
     return emit("Sum", emit("Reshape", x, [-1]), 0)
 
 
-@gradient("Pad", "PadV2")
+@gradient("Pad", "PadV2", flow="moves")
 def _pad_gradient(at: Forward, dy: Tensor) -> Gradients:
     corner = entries(at, 1, 2 * at.rank(0))[::2]
     dx = emit("Slice", dy, vector(corner), vector(sizes(at, 0)))
@@ -87,7 +87,7 @@ def _mirror_pad(at: Binding, x: Any, paddings: list[list[int]]) -> Any:
     return x
 
 
-@gradient("MirrorPad")
+@gradient("MirrorPad", flow="moves")
 def _mirror_pad_gradient(at: Forward, dy: Tensor) -> Gradients:
     """Along each axis, this op gathers at the positions that padding 0, 1, 2, ... gives."""
     shape, amounts = sizes(at, 0), entries(at, 1, 2 * at.rank(0))
@@ -141,7 +141,7 @@ def _tile(at: Binding, x: Any, counts: list[int]) -> Any:
     return copies.reshape(tuple(n * count for n, count in zip(x.shape, counts, strict=True)))
 
 
-@gradient("Tile")
+@gradient("Tile", flow="moves")
 def _tile_gradient(at: Forward, dy: Tensor) -> Gradients:
     rank = at.rank(0)
     copies = emit("Reshape", dy, vector(_interleaved(entries(at, 1, rank), sizes(at, 0))))

@@ -37,7 +37,7 @@ def _partition(at: Binding, data: Any, partitions: Any) -> list[Any]:
     return [table[xp.argwhere(xp.equal(labels, label))[:, 0]] for label in range(count)]
 
 
-@gradient("DynamicPartition")
+@gradient("DynamicPartition", flow="picks")
 def _partition_gradient(at: Forward, *dys: Tensor) -> Gradients:
     """Partitioning the slices' numbers the same way tells where each came from."""
     data, partitions = at.inputs
@@ -87,7 +87,7 @@ def _stitch(at: Binding, *inputs: Any) -> Any:
     return merged
 
 
-@gradient("DynamicStitch", "ParallelDynamicStitch")
+@gradient("DynamicStitch", "ParallelDynamicStitch", flow="picks")
 def _stitch_gradient(at: Forward, dy: Tensor) -> Gradients:
     """A slice that a later one overwrote has no effect. Stitching their numbers shows which."""
     count = at.attrs["N"]
@@ -168,7 +168,7 @@ def _select(at: Binding, condition: Any, t: Any, e: Any) -> Any:
     return at.xp.where(condition.reshape(condition.shape + (1,) * (t.ndim - condition.ndim)), t, e)
 
 
-@gradient("Select")
+@gradient("Select", flow="picks")
 def _select_gradient(at: Forward, dy: Tensor) -> Gradients:
     condition, zeros = at.inputs[0], emit("ZerosLike", dy)
     return [None, emit("Select", condition, dy, zeros), emit("Select", condition, zeros, dy)]

@@ -60,17 +60,17 @@ def _scatter_nd(at: Binding, indices: Any, updates: Any, shape: list[int]) -> An
     return _scatter(at, add_rows, at.xp.zeros(tuple(shape), at.dtype), indices, updates)
 
 
-@gradient("ScatterNd")
+@gradient("ScatterNd", flow="moves")
 def _scatter_nd_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [None, emit("GatherNd", dy, at.inputs[0], **policy_of(at))]
 
 
-@gradient("TensorScatterAdd")
+@gradient("TensorScatterAdd", flow="moves")
 def _scatter_add_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [dy, None, emit("GatherNd", dy, at.inputs[1], **policy_of(at))]
 
 
-@gradient("TensorScatterUpdate")
+@gradient("TensorScatterUpdate", flow="picks")
 def _scatter_update_gradient(at: Forward, dy: Tensor) -> Gradients:
     """An update that a later one overwrote has no effect. Scattering their numbers shows which."""
     indices, updates, policy = as_int64(at.inputs[1]), at.inputs[2], policy_of(at)
@@ -147,7 +147,7 @@ def _segment_sum(at: Binding, data: Any, ids: Any, count: int) -> Any:
     return table[:-1]
 
 
-@gradient("UnsortedSegmentSum")
+@gradient("UnsortedSegmentSum", flow="picks")
 def _segment_sum_gradient(at: Forward, dy: Tensor) -> Gradients:
     zeros_first = emit("Pad", dy, [[1, 0]] + [[0, 0]] * (at.rank(0) - at.rank(1)))
     return [emit("GatherV2", zeros_first, emit("Maximum", as_int64(at.inputs[1]) + 1, 0), 0)]

@@ -37,7 +37,7 @@ def _top_k(at: Binding, x: Any, k: int) -> list[Any]:
     return [at.xp.take_along_axis(x, indices, axis=-1), indices.astype(at.attrs["index_type"])]
 
 
-@gradient("TopKV2")
+@gradient("TopKV2", flow="picks")
 def _top_k_gradient(at: Forward, dy: Tensor, _: Tensor) -> Gradients:
     rank = at.rank(0)
     return [ungathered(dy, at.outputs[1], rank, sizes(at, 0), axis=rank - 1, batch=rank - 1)]
@@ -82,7 +82,7 @@ def _list_diff(at: Binding, x: Any, y: Any) -> list[Any]:
     return [x[kept], kept.astype(at.attrs["out_idx"])]
 
 
-@gradient("ListDiff")
+@gradient("ListDiff", flow="picks")
 def _list_diff_gradient(at: Forward, dy: Tensor, _: Tensor) -> Gradients:
     return [ungathered(dy, at.outputs[1], 1, sizes(at, 0), axis=0)]
 

@@ -15,6 +15,8 @@ from workbench.ops.emit import emit
 from workbench.ops.registry import Binding, Site
 from workbench.ops.tensor import Tensor
 
+_LONGEST_AXIS = 2**31  # sizes are int32
+
 
 def _listed(value: Any) -> list[int]:
     return value if isinstance(value, list) else [value]
@@ -59,31 +61,37 @@ _scan("Cumsum", "Running sums along an axis.", 0)
 _scan("Cumprod", "Running products along an axis.", 1)
 
 
-def _sum_over_later(at: Forward, terms: Tensor) -> Any:
-    """For each element of a scan's input, the sum of the terms at the outputs that it is in."""
-    exclusive, reverse = at.attrs["exclusive"], at.attrs["reverse"]
-    return emit("Cumsum", terms, at.inputs[1], exclusive=exclusive, reverse=not reverse)
-
-
-@gradient("Cumsum")
+@gradient("Cumsum", flow="moves")
 def _cumsum_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [_sum_over_later(at, dy)]
+    exclusive, reverse = at.attrs["exclusive"], at.attrs["reverse"]
+    return [emit("Cumsum", dy, at.inputs[1], exclusive=exclusive, reverse=not reverse)]
 
 
 @gradient("Cumprod")
 def _cumprod_gradient(at: Forward, dy: Tensor) -> Gradients:
-    """Dividing a product by x leaves the other factors, unless x is 0.
+    """The product of the elements before x[i], times s[i] = dy[i] + x[i + 1] * s[i + 1].
 
-    The first zero is therefore replaced by 1. Later ones are hidden behind it, and get nothing.
+    That recurrence is solved by doubling: after the round for k, each s[i] has its first 2k terms.
+    There is no division and no case for zeros, so its own derivatives are right there too.
     """
-    (x, axis), exclusive, reverse = at.inputs, at.attrs["exclusive"], at.attrs["reverse"]
-    is_zero = emit("Equal", x, 0)
-    zeros_so_far = emit("Cumsum", emit("Cast", is_zero, DstT="int32"), axis, reverse=reverse)
-    is_first = emit("LogicalAnd", is_zero, emit("Equal", zeros_so_far, 1))
-    mended = emit("SelectV2", is_first, 1, x)
-    others = emit("Cumprod", mended, axis, exclusive=exclusive, reverse=reverse)
-    usual = _sum_over_later(at, dy * at.output) / emit("SelectV2", is_zero, 1, x)
-    return [emit("SelectV2", is_first, _sum_over_later(at, dy * others), usual)]
+    x, axis = at.inputs[0], at.value(1)
+    length = x.shape[axis] if x.shape is not None else None
+
+    def cut(tensor: Any, start: int | None, stop: int | None = None) -> Any:
+        return tensor[along(axis, slice(start, stop))]
+
+    if at.attrs["reverse"]:
+        x, dy = (emit("ReverseV2", tensor, [axis]) for tensor in (x, dy))
+    sums, factors = dy, cut(x, 1)
+    if at.attrs["exclusive"]:
+        sums = emit("ConcatV2", cut(dy, 1), emit("ZerosLike", cut(dy, -1)), axis)
+    for k in (
+        2**i for i in range(((_LONGEST_AXIS if length is None else length or 1) - 1).bit_length())
+    ):
+        sums = emit("ConcatV2", cut(sums, 0, -k) + factors * cut(sums, k), cut(sums, -k), axis)
+        factors = cut(factors, 0, -k) * cut(factors, k)
+    dx = emit("Cumprod", x, axis, exclusive=True) * sums
+    return [emit("ReverseV2", dx, [axis]) if at.attrs["reverse"] else dx]
 
 
 def _infer_reverse(site: Site) -> TensorSpec:
@@ -99,7 +107,7 @@ def _reverse(at: Binding, x: Any, axes: list[int]) -> Any:
     return x
 
 
-@gradient("ReverseV2")
+@gradient("ReverseV2", flow="moves")
 def _reverse_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [emit("ReverseV2", dy, at.inputs[1])]
 
@@ -131,7 +139,7 @@ def _roll(at: Binding, x: Any, shifts: Any, axes: Any) -> Any:
     return at.xp.roll(x, shifts, tuple(_listed(axes))) if axes != [] else x.copy()
 
 
-@gradient("Roll")
+@gradient("Roll", flow="moves")
 def _roll_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [emit("Roll", dy, emit("Neg", at.inputs[1]), at.inputs[2])]
 

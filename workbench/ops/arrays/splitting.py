@@ -81,8 +81,8 @@ def _joined(pieces: tuple[Tensor, ...], axis: Tensor, like: Tensor) -> Tensor:
     return shaped_like(emit("ConcatV2", *pieces, axis), like)
 
 
-gradient("Split")(lambda at, *dys: [None, _joined(dys, at.inputs[0], at.inputs[1])])
-gradient("SplitV")(lambda at, *dys: [_joined(dys, at.inputs[2], at.inputs[0])])
+gradient("Split", flow="picks")(lambda at, *dys: [None, _joined(dys, at.inputs[0], at.inputs[1])])
+gradient("SplitV", flow="picks")(lambda at, *dys: [_joined(dys, at.inputs[2], at.inputs[0])])
 
 define_checked(
     "Split",
@@ -117,7 +117,7 @@ def _infer_unpack(site: Site) -> tuple[TensorSpec, ...]:
     return (TensorSpec(dtype, shape),) * count
 
 
-@gradient("Unpack")
+@gradient("Unpack", flow="picks")
 def _unpack_gradient(at: Forward, *dys: Tensor) -> Gradients:
     return [emit("Pack", *dys, axis=at.attrs["axis"])]
 

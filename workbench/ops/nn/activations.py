@@ -36,9 +36,10 @@ def _activation(
     def kernel(at: Binding) -> Compute:
         return partial(formula, at.xp, **{key: at.attrs[key] for key in settings})
 
-    @gradient(name)
+    @gradient(name, flow="scales")
     def rule(at: Forward, dy: Tensor) -> Gradients:
-        return [grad(at.inputs[0], at.output, dy, **{key: at.attrs[key] for key in settings})]
+        dx = grad(at.inputs[0], at.output, dy, **{key: at.attrs[key] for key in settings})
+        return [at.where_used(dx)]
 
     define(
         name,

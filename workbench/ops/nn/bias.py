@@ -85,7 +85,7 @@ define(
 )
 
 
-@gradient("BiasAdd")
+@gradient("BiasAdd", flow="moves")
 def _bias_add_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [dy, emit("BiasAddGrad", dy, data_format=at.attrs["data_format"])]
 

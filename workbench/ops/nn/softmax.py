@@ -171,11 +171,13 @@ def _sparse_cross_entropy_gradient(at: Forward, d_loss: Tensor, d_backprop: Tens
 
 @gradient("SoftmaxCrossEntropyWithLogits")
 def _cross_entropy_gradient(at: Forward, d_loss: Tensor, d_backprop: Tensor) -> Gradients:
-    """As in TensorFlow, each row of labels is taken to add up to 1."""
+    """The second output is the gradient only for a row of labels that adds up to 1."""
     logits, labels = at.inputs
     column = emit("ExpandDims", d_loss, -1)
     logarithms = emit("LogSoftmax", logits + emit("ZerosLike", labels))
-    d_logits, d_labels = column * at.outputs[1], -column * logarithms
+    excess = _row_sums(labels + emit("ZerosLike", logits)) - 1
+    d_logits = column * (at.outputs[1] + excess * emit("Exp", logarithms))
+    d_labels = -column * logarithms
     if not _is_zeros(d_backprop):
         d_logits = d_logits + _through_softmax(emit("Exp", logarithms), d_backprop)
         d_labels = d_labels - d_backprop

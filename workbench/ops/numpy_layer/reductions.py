@@ -100,7 +100,8 @@ def var(
     if ddof == 0:
         return squares.mean(axis, keepdims=keepdims)
     freedom = np.maximum(math.prod(length(a, i) for i in axes_of(a, axis)) - ddof, 0)
-    return squares.sum(axis, keepdims=keepdims) / freedom.astype(squares.dtype)
+    wide = np.promote_types(squares.dtype, np.float32)  # float16 holds no big count
+    return (squares.sum(axis, wide, keepdims=keepdims) / freedom.astype(wide)).astype(squares.dtype)
 
 
 @translates(np.std)

@@ -120,15 +120,17 @@ def _logarithm(base: int, x: Any) -> Any:
 
 def _hypot(x: Any, y: Any) -> Any:
     """Scaled by the larger side, so that the squares neither overflow nor vanish."""
-    x, y = abs(x), abs(y)
-    scale = np.where((x > 0) | (y > 0), np.maximum(x, y), 1)
+    larger = emit("StopGradient", np.maximum(abs(x), abs(y)))  # it cancels out
+    scale = np.where(larger > 0, larger, 1)
     length = scale * np.sqrt(np.square(x / scale) + np.square(y / scale))
-    return np.where((x == np.inf) | (y == np.inf), np.inf, length)
+    return np.where(np.isinf(x) | np.isinf(y), np.inf, length)
 
 
 def _log_add_exp(x: Any, y: Any) -> Any:
-    sum_of_two = np.maximum(x, y) + np.log1p(np.exp(-abs(x - y)))
-    return np.where(x == y, (x + y) / 2 + math.log(2), sum_of_two)
+    """Either order of the two gives the same smooth function, so a tie is no special case."""
+    first = x >= y
+    high, low = np.where(first, x, y), np.where(first, y, x)
+    return high + np.log1p(np.exp(np.where(np.isinf(low) & (x == y), 0, low - high)))
 
 
 _translate(np.add, "AddV2", b="LogicalOr")
