@@ -157,7 +157,7 @@ def test_ctrl_c_ends_the_step_on_the_server(own, usual_interrupts):
             in_background(interrupt)
             session.run(y)
         wait_until(lambda: own.sessions()[0].idle_seconds > 0, 20)
-        assert session.run("endless/begun") == 1
+        assert session.run("endless/begun") == 0  # and its write is undone
 
 
 def test_an_interrupt_that_leaves_a_lock_of_grpcio_held_hangs_no_other_thread(g, server):

@@ -216,6 +216,29 @@ class TestAKilledWorker:
         assert scene.reset.run("add") == 1
 
 
+def test_a_step_that_loses_a_task_is_undone_on_the_other_and_a_restore_goes_on(bench, tmp_path):
+    with wb.Graph() as g:
+        adds = []
+        for task in (0, 1):
+            with wb.device(task_name(task)):
+                adds.append(wb.op("AssignAdd", wb.variable(0, name=f"on_{task}"), 1))
+        with wb.control_dependencies(adds), wb.device(task_name(1)):
+            endless()
+    session = bench.session(g)
+    session.run(adds)
+    session.save_variables(tmp_path / "saved.npz")
+    step = in_background(session.run, "endless")
+    wait_until(lambda: step.done() or session.run("endless/begun"))
+    bench.cluster.kill_task(1)
+    assert_unavailable(step, 1)
+    bench.wait_for_tasks()
+    with pytest.raises(errors.AbortedError, match=r"'on_1'.*restore_variables"):
+        session.run(adds)
+    assert session.run("on_0") == 1
+    session.restore_variables(tmp_path / "saved.npz")
+    assert session.run(adds) == [2, 2]
+
+
 def test_killing_the_task_that_waits_stops_the_one_that_computes(bench):
     _, step = bench.in_mid_step(1)
     for number in (-1, 2, "0"):

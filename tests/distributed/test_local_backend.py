@@ -114,12 +114,15 @@ def test_a_sessions_reset_leaves_shared_variables_alone(backend):
 def test_a_cancelled_step_ends_and_its_session_goes_on(backend, device):
     with wb.Graph() as g, wb.device(device):
         endless()
+    for node in g:
+        if node.op in ("VariableV2", "Assign"):  # on the GPU, a look would queue behind the step
+            g.place(node, "cpu:0")
     session, stop = backend.open(g, SessionOptions(cpus=2, emulate=True, gpus=1)), Stop()
     step = in_background(fetch, session, "endless", stop=stop)
-    wait_until(lambda: session.variable_values()["endless/begun"])
+    wait_until(lambda: fetch(session, "endless/begun"))
     stop.cancel()
     assert isinstance(step.exception(PATIENCE), errors.CancelledError)
-    assert fetch(session, "endless/begun") == 1
+    assert fetch(session, "endless/begun") == 0  # its write is undone
 
 
 @pytest.mark.parametrize("traced", [False, True])

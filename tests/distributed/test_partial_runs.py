@@ -25,7 +25,7 @@ class Pieces:
         return self.runs.run(self.handle, request, list((feeds or {}).values())).values
 
     def variable(self, name):
-        return self.session.variable_values()[name]
+        return self.session.run(resolve(self.session.graph, [], [name], []), []).values[0]
 
 
 @pytest.fixture

@@ -87,6 +87,7 @@ class Counters:
         values = np.array(self.session.run(self.variables))
         assert not np.ptp(values, axis=1).any(), "a variable is torn"
         counts = values[:, 0]
+        assert not np.ptp(counts), f"a step was half applied: {counts}"
         assert np.all((self.least <= counts) & (counts <= self.most)), (counts, self.least)
         self.least = self.most = counts
         self.step()

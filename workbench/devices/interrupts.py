@@ -1,10 +1,16 @@
-"""Holding Ctrl+C back for a moment. Python can raise it between any two calls."""
+"""Holding interrupts back for a moment.
+
+Python runs a signal's handler between any two calls, and the handler may raise: Ctrl+C's does, and
+so do those with which programs end on SIGTERM or time out on SIGALRM.
+"""
 
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import FrameType
+
+_SIGNALS = [getattr(signal, n) for n in ("SIGALRM", "SIGTERM", "SIGINT") if hasattr(signal, n)]
 
 
 @contextmanager
@@ -20,15 +26,27 @@ def uninterrupted() -> Iterator[None]:
     finished
     interrupted
     """
-    usual = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(usual):
+    if threading.current_thread() is not threading.main_thread():
         yield  # no interrupt can be raised here
         return
-    held_back: list[FrameType | None] = []
+    usual = {n: handler for n in _SIGNALS if callable(handler := signal.getsignal(n))}
+    held_back: dict[int, FrameType | None] = {}
+    is_over = False
+
+    def hold_back(number: int, frame: FrameType | None) -> None:
+        if is_over:  # an interrupt came before every handler had been put back
+            usual[number](number, frame)
+        else:
+            held_back[number] = frame
+
     try:
-        signal.signal(signal.SIGINT, lambda _, frame: held_back.append(frame))
+        for number in usual:
+            signal.signal(number, hold_back)
         yield
     finally:
-        signal.signal(signal.SIGINT, usual)
-        if held_back:
-            usual(signal.SIGINT, held_back[0])
+        is_over = True
+        with ExitStack() as handlers:  # each is called, even if another raises
+            for number, frame in held_back.items():
+                handlers.callback(usual[number], number, frame)
+            for number, handler in usual.items():
+                signal.signal(number, handler)

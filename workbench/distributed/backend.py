@@ -14,6 +14,7 @@ from workbench.graph.graph import Graph
 from workbench.graph.node import Node
 from workbench.passes.lowering import Options, Request
 from workbench.runtime.explanation import Explanation
+from workbench.runtime.journal import Journal
 from workbench.runtime.stop import Stop
 from workbench.trace.span import Span
 
@@ -80,8 +81,15 @@ class BackendSession(Protocol):
         traced: bool = False,
         partitions: bool = False,
         stop: Stop | None = None,
+        journal: Journal | None = None,
     ) -> StepResult:
-        """One step, with a value for each feed. `stop` carries a deadline and a cancel signal."""
+        """One step, with a value for each feed. `stop` carries a deadline and a cancel signal.
+
+        If it fails, its writes are undone. With a `journal`, that is left to the caller.
+        """
+
+    def journal(self) -> Journal:
+        """A new one, for several calls of `run` that are one step."""
 
     def explain(self, request: Request) -> Explanation: ...
 

@@ -15,6 +15,7 @@ from workbench.graph.graph import Graph
 from workbench.passes.lowering import Request
 from workbench.runtime.containers import Containers
 from workbench.runtime.explanation import Explanation
+from workbench.runtime.journal import Journal
 from workbench.runtime.planner import Planner
 from workbench.runtime.resources import Resources
 from workbench.runtime.stop import Stop
@@ -102,17 +103,21 @@ class LocalSession:
         traced: bool = False,
         partitions: bool = False,
         stop: Stop | None = None,
+        journal: Journal | None = None,
     ) -> StepResult:
         if len(values) != len(request.feeds):
             raise InvalidArgumentError(
                 f"This step takes a value for each of {list(request.feeds)}, but got {len(values)}."
             )
-        results, record = self._planner.plan(request).run(values, traced, stop)
+        results, record = self._planner.plan(request).run(values, traced, stop, journal)
         return StepResult(
             results,
             () if record is None else list(record.spans(0)),
             self._planner.partitions(request) if partitions else None,
         )
+
+    def journal(self) -> Journal:
+        return Journal(self._resources.state.endings)
 
     def explain(self, request: Request) -> Explanation:
         return self._planner.explain(request)

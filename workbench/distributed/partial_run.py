@@ -3,6 +3,9 @@
 Each piece is an ordinary step of a backend session. It also fetches those of its tensors that a
 later piece will need, and that piece is fed them. So no node runs twice, and an abandoned run
 holds some arrays but no thread. Only constants and variables are read anew by each piece.
+
+The pieces share a journal, so one that fails undoes the writes of those before it. A run that is
+abandoned has not failed, and its writes stand.
 """
 
 import threading
@@ -13,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from workbench.distributed.backend import BackendSession, StepResult
-from workbench.errors import AbortedError, InvalidArgumentError
+from workbench.errors import AbortedError, CancelledError, InvalidArgumentError
 from workbench.graph.node import producer, spec_of
 from workbench.ops.variables import VARIABLES
 from workbench.passes.lowering import Request
@@ -51,10 +54,19 @@ class PartialRuns:
         """Declare all that the pieces will feed, fetch and run."""
         run, handle = _PartialRun(self._session, whole), uuid.uuid4().hex
         with self._lock:
-            if len(self._runs) >= MAX_UNFINISHED:
-                del self._runs[next(iter(self._runs))]
+            is_full = len(self._runs) >= MAX_UNFINISHED
+            oldest = self._runs.pop(next(iter(self._runs))) if is_full else None
             self._runs[handle] = run
+        if oldest is not None:
+            oldest.abandon()
         return handle
+
+    def close(self) -> None:
+        """Abandon them all. Shared variables outlive the session, and must not wait for these."""
+        with self._lock:
+            runs, self._runs = self._runs, {}
+        for run in runs.values():
+            run.abandon()
 
     def run(
         self,
@@ -68,7 +80,7 @@ class PartialRuns:
     ) -> StepResult:
         """The piece that uses up the feeds and fetches also runs the targets, and ends the run.
 
-        A piece that is refused changes nothing. One that fails while it runs ends the run.
+        A piece that is refused changes nothing. One that fails while it runs undoes the run.
         """
         with self._lock:
             if (run := self._runs.pop(handle, None)) is None:
@@ -81,6 +93,7 @@ class PartialRuns:
                 return run.piece(request, values, traced=traced, partitions=partitions, stop=stop)
             finally:
                 if run.over:
+                    run.journal.undo()
                     with self._lock:
                         self._runs.pop(handle, None)
 
@@ -97,6 +110,7 @@ class _PartialRun:
         self._unfed, self._unfetched = set(whole.feeds), set(whole.fetches)
         self._held: dict[str, Any] = {}  # tensors that were fed or computed, and are still needed
         self._done: frozenset[str] = frozenset()
+        self.journal = session.journal()
 
     def piece(self, request: Request, values: Sequence[Any], **options: Any) -> StepResult:
         self._check(request, values)
@@ -123,11 +137,22 @@ class _PartialRun:
         step = Request(tuple(sorted(feeds)), (*tensors, *extra), tuple(ends), self._done)
 
         self.over = True  # if the step fails, nobody knows which of its nodes have run
-        result = self._session.run(step, [held[tensor] for tensor in step.feeds], **options)
+        fed = [held[tensor] for tensor in step.feeds]
+        result = self._session.run(step, fed, journal=self.journal, **options)
         fetched = dict(zip(step.fetches, result.values, strict=True))
         self._held = {t: held[t] if t in held else np.array(fetched[t]) for t in needed_later}
         self._unfed, self._unfetched, self._done, self.over = unfed, unfetched, done, last
+        if (last and not self.journal.end(keep=True)) or self.journal.kept is False:
+            raise CancelledError("This partial run was dropped while a piece of it ran.")
         return result._replace(values=[fetched.get(name) for name in request.fetches])
+
+    def abandon(self) -> None:
+        """Between pieces, its writes stand. A piece that is under way cannot be left half done."""
+        is_idle = self.lock.acquire(blocking=False)
+        self.over = True
+        self.journal.end(keep=is_idle)
+        if is_idle:
+            self.lock.release()
 
     def _walk(
         self, fetches: Collection[str], targets: Collection[str], done: Collection[str]

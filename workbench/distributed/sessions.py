@@ -125,6 +125,7 @@ class MasterSession:
         self.closed = True
         for stop in self._running.copy():
             stop.cancel(*reason)
+        self.partial_runs.close()
         self.runner.close()
 
 

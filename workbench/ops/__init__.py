@@ -7,6 +7,7 @@ gradients, optimizers          graphs that are derived from a graph
 dependence, kinks              what the backward walk needs to know of a graph
 editing/                       changes to a graph that is already built
 costs, scratch, fed_shapes     an op's arithmetic, bytes and temporaries, for traces
+cells                          where a variable's value is kept
 custom                         ops that users register
 
 The families of ops are imported below, which fills the registry and the tensors' dispatch tables.

@@ -1,22 +1,24 @@
 """Variables, and the ops that write them.
 
-A write replaces the variable's array and never changes the old one. So a step that has read a
-variable keeps a whole value, whatever other threads do or whenever it is interrupted.
+A variable's value is in a `Cell`. A write's kernel is also given its step's `journal`, by which the
+write is undone if the step fails.
 
 TensorFlow has two kinds. A reference variable's output is its value. A resource variable's is a
 handle, which only the ops made for it accept. A step turns each handle into the value (see
 `passes.variables`), so both kinds share their kernels.
 """
 
-import threading
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from workbench.errors import AbortedError, FailedPreconditionError, UnimplementedError
+from workbench.errors import UnimplementedError
 from workbench.graph.dtypes import ANY, INEXACT, NUMBER, RESOURCE, as_dtype
 from workbench.graph.node import Node, TensorSpec, producer
 from workbench.graph.shapes import compatible, merge
 from workbench.ops import attrs
+from workbench.ops.cells import Cell, Writer
+from workbench.ops.plumbing import identity
 from workbench.ops.registry import OPS, Binding, Compute, Site, define
 from workbench.ops.sources import declared
 
@@ -50,56 +52,8 @@ def shared_name(node: Node) -> SharedName | None:
     return SharedName(node.attrs["container"], name, node.op == HANDLE)
 
 
-class Cell:
-    """Where a session keeps one variable's value, in its device's memory."""
-
-    def __init__(self, node: Node) -> None:
-        self.name = node.name
-        self.lock = threading.Lock()
-        self._value: Any = None
-        self._moved: tuple[Cell, Compute, Compute] | None = None
-        self._wiped = False
-
-    @property
-    def value(self) -> Any:
-        value = self._value
-        if self._moved is None:
-            return value
-        successor, _, back = self._moved
-        return None if (value := successor.value) is None else back(value)
-
-    @value.setter
-    def value(self, value: Any) -> None:
-        if self._wiped:
-            raise self._gone()
-        if self._moved is None:
-            self._value = value
-        else:
-            self._moved[0].value = self._moved[1](value)
-
-    def move_to(self, successor: "Cell", there: Compute, back: Compute) -> None:
-        """Hand over to another device's cell. Steps that are under way go on through this one."""
-        with self.lock:
-            successor.lock = self.lock
-            successor.value = None if self._value is None else there(self._value)
-            self._moved, self._value = (successor, there, back), None
-
-    def wipe(self) -> None:
-        """For good: a step that is under way can neither read the value nor bring it back."""
-        with self.lock:
-            self._wiped, self._value = True, None
-
-    def _gone(self) -> AbortedError:
-        return AbortedError(f"a Reset has wiped variable {self.name!r}. Make a new session")
-
-    def read(self) -> Any:
-        if (value := self.value) is None:
-            if self._wiped:
-                raise self._gone()
-            raise FailedPreconditionError(
-                f"variable {self.name!r} has no value yet. Assign to it first, or feed it"
-            )
-        return value
+def is_write(node: Node) -> bool:
+    return OPS[node.op].writes_variable and node.op != IS_INITIALIZED
 
 
 def value_spec(variable: Node) -> TensorSpec:
@@ -188,7 +142,7 @@ _FIXED_SHAPE = "cannot change a shape that the variable declares. Declare it as 
 def _assign(at: Binding) -> Compute:
     validates = at.attrs["validate_shape"]
 
-    def assign(value: Any) -> Any:
+    def assign(value: Any, journal: Writer | None = None) -> Any:
         if not compatible(at.inputs[0].shape, value.shape):
             if not validates:
                 raise UnimplementedError(f"it {_FIXED_SHAPE}")
@@ -197,19 +151,23 @@ def _assign(at: Binding) -> Compute:
         with at.state.lock:
             if validates and (old := at.state.value) is not None and old.shape != value.shape:
                 raise ValueError(f"the variable's shape is {old.shape}")
-            at.state.value = stored
+            at.state.write(stored, journal)
         return stored
 
     return assign
 
 
-def _update(combine: Callable[..., Any]) -> Callable[[Binding], Compute]:
+def _update(amount: Callable[..., Any], subtracts: bool) -> Callable[[Binding], Compute]:
     def kernel(at: Binding) -> Compute:
-        def update(*operands: Any) -> Any:
-            with at.state.lock:
-                if (old := at.state.read()).shape != operands[-1].shape:
+        cell, signed = at.state, operator.neg if subtracts else at.xp.array
+
+        def update(*operands: Any, journal: Writer | None = None) -> Any:
+            change = amount(*operands)
+            with cell.lock:
+                if (old := cell.read()).shape != change.shape:
                     raise ValueError(f"the variable's shape is {old.shape}")
-                at.state.value = new = combine(old, *operands)
+                new = old - change if subtracts else old + change
+                cell.write(new, journal, lambda: signed(change))
             return new
 
         return update
@@ -217,10 +175,10 @@ def _update(combine: Callable[..., Any]) -> Callable[[Binding], Compute]:
     return kernel
 
 
-def _descend(old: Any, alpha: Any, delta: Any) -> Any:
+def _scaled(alpha: Any, delta: Any) -> Any:
     if alpha.ndim:
         raise ValueError("the learning rate must be a scalar")
-    return old - alpha * delta
+    return alpha * delta
 
 
 def _writer(name: str, summary: str, signature: str, kernel: Any, **flags: bool) -> None:
@@ -239,7 +197,8 @@ def _writer(name: str, summary: str, signature: str, kernel: Any, **flags: bool)
     )
 
 
-_add, _subtract = _update(lambda old, x: old + x), _update(lambda old, x: old - x)
+_add, _subtract = _update(identity, subtracts=False), _update(identity, subtracts=True)
+_descend = _update(_scaled, subtracts=True)
 _DESCENDS = "One step of gradient descent: subtracts alpha * delta from a variable."
 _REFERENCE, _RESOURCE = "ref:T value:T", "resource:resource value:dtype"
 
@@ -261,7 +220,7 @@ _writer(
     "AssignSubVariableOp", "Subtracts from a resource variable, atomically.", _RESOURCE, _subtract
 )
 for _name, _kind in (("ApplyGradientDescent", "T"), ("ResourceApplyGradientDescent", "resource")):
-    _writer(_name, _DESCENDS, f"var:{_kind} alpha:T delta:T", _update(_descend), use_locking=False)
+    _writer(_name, _DESCENDS, f"var:{_kind} alpha:T delta:T", _descend, use_locking=False)
 
 define(
     "ReadVariableOp",

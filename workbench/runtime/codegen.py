@@ -18,7 +18,7 @@ from workbench.graph.node import Node, TensorSpec, edge, output_specs, producer
 from workbench.graph.shapes import is_known
 from workbench.ops.registry import OPS
 from workbench.ops.scoped import is_scoped, needs_container
-from workbench.ops.variables import VARIABLES
+from workbench.ops.variables import VARIABLES, is_write
 from workbench.passes.buffers import plan_buffers
 from workbench.passes.lowering import Change, Lowering, is_boundary
 from workbench.runtime.spans import edge_span, op_span
@@ -31,7 +31,7 @@ _REUSED = "Nothing reads that input afterwards, and it has the result's dtype an
 _RESERVED = {
     *keyword.kwlist,
     *(dtype.name for dtype in ANY),
-    *("step", "scopes", "device", "check", "clock", "now", "size"),
+    *("step", "journal", "scopes", "device", "check", "clock", "now", "size"),
     *("type", "ndarray", "own_copy", "__debug__", "__builtins__"),
 }
 
@@ -153,6 +153,8 @@ class _Writer:
         program, nodes = self.program, self.nodes.values()
         if not self.alone:
             program.parameters.append("step")
+        elif any(map(is_write, nodes)):
+            program.parameters.append("journal")
         for node in sorted((n for n in nodes if n.op == "_Arg"), key=lambda n: n.attrs["index"]):
             self._feed(node)
         if is_host and not self.alone:
@@ -245,6 +247,8 @@ class _Writer:
         key = (node.op, inputs[0].dtype) if shares else node.name
         if needs_container(node) and not self.on_gpu:
             values.insert(0, "scopes")
+        if is_write(node) and not self.on_gpu:
+            values.append("journal=journal" if self.alone else "journal=step.journal")
         if (kernel := self.shared_kernels.get(key)) is None:
             kernel = self.shared_kernels[key] = self._identifier(
                 f"run_{node.name if node.op == '_Cluster' else node.op}"

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.node import Node, TensorSpec
-from workbench.ops.variables import Cell, SharedName, shared_name, value_spec
+from workbench.ops.cells import Cell
+from workbench.ops.variables import SharedName, shared_name, value_spec
 
 _WAYS_OUT = "Give it another shared_name, reset its container, or isolate this session's state."
 

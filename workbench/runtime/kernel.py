@@ -33,6 +33,8 @@ class Kernel:
         Given the host inputs' values, it takes only the other inputs. With None, they are not
         known yet: it takes every input, and reads those on each call.
         """
+        if self.op.writes_variable:
+            self.state.activate = self.device.activate
         compute, attrs = self._plain(operands), self.node.attrs
         if "_scoped_allocator" in attrs:
             return into_field(self.node, compute, self.op.accepts_out and operands is not None)

@@ -26,7 +26,7 @@ from workbench.graph.node import (
 from workbench.jit.cache import Shapes
 from workbench.ops.registry import OPS
 from workbench.ops.scratch import scratch_bytes
-from workbench.ops.variables import IS_INITIALIZED, VARIABLES, value_spec
+from workbench.ops.variables import VARIABLES, is_write, value_spec
 from workbench.passes.buffers import plan_buffers
 from workbench.passes.lowering import Lowering, Nodes
 from workbench.runtime.codegen import Program
@@ -112,6 +112,7 @@ class _Account:
         self.layouts: dict[str, Layout] = {}
         self.variable_of: dict[str, str] = {}
         self.values: dict[str, _Block] = {}  # each variable's present one
+        self.replaced: list[_Block] = []  # the values that one program found, and wrote over
         self.fields: dict[tuple[str, int], _Block] = {}  # by device and scope id
 
     def by_span(self) -> dict[SpanKey, tuple[Buffer, ...]]:
@@ -146,6 +147,8 @@ class _Account:
                 tensor = edge(node.name, index)
                 self.block_of[tensor], block.last = block, key
                 block.to_end |= tensor not in program.dropped and block.buffer.role != "variable"
+        while self.replaced:
+            self.replaced.pop().last = key
 
     def _results(self, node: Node, key: SpanKey, reused: str | None) -> list[_Block]:
         """The block of each output."""
@@ -164,7 +167,7 @@ class _Account:
             return [self._value_of(node.name)]
         specs = [spec_of(self.nodes, tensor) for tensor in inputs]
         self._scratch(node, key, self._temporaries(node, specs, reused is not None))
-        if op.writes_variable and node.op != IS_INITIALIZED:
+        if is_write(node):
             return [self._write(node, key, specs[-1])]
         if (shared := self._scoped(node, key)) is not None:
             return [shared] * len(node.outputs)
@@ -229,10 +232,12 @@ class _Account:
         return None
 
     def _write(self, node: Node, key: SpanKey, value: TensorSpec) -> _Block:
-        """A write makes a new array. The old one goes once nothing reads it."""
+        """A write makes a new array. The step keeps the one that it found, in case it fails."""
         name = self.variable_of.get(node.data_inputs[0], node.data_inputs[0])
         self.variable_of[node.name], old = name, self._value_of(name)
         old.to_end, old.last = False, key
+        if old.buffer.from_start:
+            self.replaced.append(old)
         new = self._add(node.device, key, name, value.nbytes or 0, "variable", old.buffer.nodes)
         new.to_end, self.values[name] = True, new
         return new

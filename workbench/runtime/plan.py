@@ -18,11 +18,12 @@ from workbench.graph.dtypes import ANY
 from workbench.graph.node import Node
 from workbench.ops.registry import Compute
 from workbench.ops.scoped import needs_container
-from workbench.ops.variables import VARIABLES
+from workbench.ops.variables import VARIABLES, is_write
 from workbench.passes.lowering import Lowering, Nodes
 from workbench.runtime.arguments import feed_reader, own_copy
 from workbench.runtime.codegen import Program, write_program
 from workbench.runtime.failures import blame
+from workbench.runtime.journal import Journal, all_or_none
 from workbench.runtime.ledger import Ledger
 from workbench.runtime.replay import Replay
 from workbench.runtime.resources import Resources
@@ -182,10 +183,10 @@ class Plan:
         workspaces = {node.name: compiled.workspaces for node, compiled in self._clusters}
         self._ledger = Ledger(nodes, programs, lowering, workspaces)
         self._alone = self._host.program.alone
+        self._writes, self._endings = any(map(is_write, nodes.values())), resources.state.endings
         self._across = partial(_run_across, resources, transfers, self._host, others)
-        self.function = (
-            self._host.function if self._alone else partial(self._across, None, None, None)
-        )
+        quickest = self._host.function if self._alone else partial(self._across, None, None, None)
+        self.function = self._with_journal(quickest, None, None)
         """The quickest step. Call it through `quiet`, and give errors to `raise_for_node`."""
         self.raise_for_node = self._host.raise_for_node
 
@@ -194,23 +195,36 @@ class Plan:
         values: Sequence[Any],
         traced: bool,
         stop: Stop | None = None,
+        journal: Journal | None = None,
         network: Network | None = None,
     ) -> tuple[list[Any], StepRecord | None]:
-        """`network` is for a plan that is one task's share of a step."""
+        """For a plan that is only part of a step, the caller has the `journal`, and ends it.
+
+        `network` is for a plan that is one task's share of a step.
+        """
         if stop is not None:
             stop.check()
         if self.cold and self._check_variables is not None:
             self._check_variables()
         record = StepRecord(self.cold, self._ledger.for_step(values)) if traced else None
-        start = perf_counter_ns()
         if self._alone:
-            results = quiet().run(self._host.run, record, stop, *values)
+            step = partial(self._host.run, record, stop)
         else:
-            results = quiet().run(self._across, record, stop, network, *values)
+            step = partial(self._across, record, stop, network)
+        start = perf_counter_ns()
+        results = quiet().run(self._with_journal(step, stop, journal), *values)
         self.cold = False
         if record is not None:
             self._note_compilations(record, start)
         return results, record
+
+    def _with_journal(
+        self, step: Callable[..., Any], stop: Stop | None, journal: Journal | None
+    ) -> Callable[..., Any]:
+        """`step` as a function of the feeds alone."""
+        if self._writes and journal is None:
+            return partial(all_or_none, self._endings, stop, step)
+        return partial(step, journal) if self._writes or not self._alone else step
 
     def _note_compilations(self, record: StepRecord, since_ns: int) -> None:
         for node, compiled in self._clusters:
@@ -228,9 +242,10 @@ def _run_across(
     record: StepRecord | None,
     stop: Stop | None,
     network: Network | None,
+    journal: Journal | None,
     *values: Any,
 ) -> Any:
     runs = [partial(partition.run, record, None) for partition in others]
-    step = Step(transfers, runs, resources.pool, record, stop, network)
+    step = Step(transfers, runs, resources.pool, journal, record, stop, network)
     # Closing the session must not stop the threads under this step.
     return resources.while_held(step.run, lambda step: host.run(record, None, step, *values))

@@ -1,5 +1,6 @@
 """What a session remembers between steps: its stateful kernels, and where its variables live."""
 
+import threading
 import uuid
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
@@ -30,6 +31,8 @@ class SessionState:
         self._set_aside: list[Kernel] = []  # of nodes that an undo could bring back
         self.containers: Containers | None = None
         """Set it before the first plan, for a session that shares its variables with others."""
+        self.endings = threading.RLock()
+        """While it is held no step ends, so the cells' settled values belong together."""
 
     def kernel(self, node: Node, inputs: Sequence[TensorSpec], device: Device) -> Kernel:
         """A kernel for one plan, sharing its state with the session's other plans."""
@@ -88,12 +91,11 @@ class SessionState:
         self.follow({}, ())
 
     def values(self) -> dict[str, Array]:
-        """The variables that have a value, on the host."""
-        return {
-            name: kernel.device.to_host(kernel.state.value)
-            for name, kernel in KERNELS.kernels(self.handle).items()
-            if kernel.node.op in VARIABLES and kernel.state.value is not None
-        }
+        """The variables that have a value, on the host. Steps under way are left out."""
+        kernels = [k for k in KERNELS.kernels(self.handle).values() if k.node.op in VARIABLES]
+        with self.endings:
+            values = {kernel: kernel.state.settled() for kernel in kernels}
+        return {k.node.name: k.device.to_host(v) for k, v in values.items() if v is not None}
 
     def memory(self) -> dict[DeviceInfo, int]:
         """The bytes that variables take, on each device that has any."""

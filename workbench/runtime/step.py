@@ -21,8 +21,10 @@ from workbench.graph.dtypes import Array
 from workbench.graph.node import Node
 from workbench.ops.registry import Compute
 from workbench.ops.scoped import Container, needs_container
+from workbench.ops.variables import is_write
 from workbench.runtime.copies import Copies, GpuTimes
 from workbench.runtime.failures import blame
+from workbench.runtime.journal import Journal
 from workbench.runtime.mailbox import Mailbox
 from workbench.runtime.spans import launch_span, wait_span
 from workbench.runtime.stop import Stop
@@ -71,12 +73,13 @@ class Step:
         transfers: Mapping[int, Transfer],
         others: Sequence[Callable[["Step"], object]],
         pool: Pool,
+        journal: Journal | None,
         record: StepRecord | None,
         stop: Stop | None = None,
         network: Network | None = None,
     ) -> None:
         self.error: BaseException | None = None
-        self.record = record
+        self.journal, self.record = journal, record
         self._transfers, self._others, self._pool = transfers, others, pool
         self._stop, self._network = stop, network
         receivers = {transfer.destination for transfer in transfers.values()}
@@ -103,7 +106,7 @@ class Step:
         except BaseException as error:
             self._fail(error)
         if self.error is not None:
-            # Nothing may write a variable once the caller has the error. A partition that has
+            # Nothing of the step may run once the caller has the error. A partition that has
             # not started will see the failure first, so only the others are waited for.
             while self._started - self._finished:
                 self._progress.get()
@@ -179,6 +182,8 @@ class Step:
         node, gpu, compute, names, span = kernel
         if needs_container(node):
             compute = partial(compute, self.scopes(gpu))
+        elif is_write(node):
+            compute = partial(compute, journal=self.journal)
         size = [0]
 
         def guarded(*values: Any) -> Any:

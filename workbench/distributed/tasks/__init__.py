@@ -10,5 +10,6 @@
 
 Dask starts the processes, knows the members and makes the connections. Its scheduler takes no part
 in a step, which costs one message to each task, one back, and one for each tensor that crosses.
+A task that has written variables is then told whether to keep or undo that.
 Only the master's side, which starts at `backend.DaskBackend`, is meant for other packages.
 """

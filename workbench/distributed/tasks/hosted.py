@@ -5,6 +5,7 @@ It knows no graph. The master gives each of these a number, and says when to let
 
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -17,9 +18,10 @@ from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
 from workbench.graph.node import Node, TensorSpec
 from workbench.jit.cache import Shapes
+from workbench.ops.cells import Cell
 from workbench.ops.registry import OPS
-from workbench.ops.variables import Cell
 from workbench.passes.lowering import Cluster, Lowering, Options, Request
+from workbench.runtime.journal import Journal
 from workbench.runtime.kernel import Kernel
 from workbench.runtime.plan import Plan
 from workbench.runtime.resources import Resources
@@ -97,11 +99,16 @@ def _with_known_cluster(node: Node, known: Mapping[str, Cluster]) -> Node:
 
 
 class Hosted:
-    """Its methods are the master's messages."""
+    """Its methods are the master's messages, but for the first."""
 
     def __init__(self) -> None:
         self._sessions: dict[int, _Session] = {}
         self._slots: dict[int, Any] = {}  # not by session, since a shared variable outlives those
+        self._journals: dict[int, Journal] = {}
+
+    def open_journal(self, number: int | None) -> Journal | None:
+        """For a step that writes here. Its writes can be undone until `end_journal`."""
+        return None if number is None else self._journals.setdefault(number, Journal(nullcontext()))
 
     # Questions. Each runs on a thread, and is answered.
 
@@ -117,12 +124,17 @@ class Hosted:
         hosted.plans[plan] = hosted.make_plan(share)
 
     def run(
-        self, exchange: Exchange, session: int, plan: int, values: Sequence[Array]
+        self,
+        exchange: Exchange,
+        journal: Journal | None,
+        session: int,
+        plan: int,
+        values: Sequence[Array],
     ) -> tuple[list[Any], list[Span]]:
         """The fetched values, and for a traced step its spans, on the master's clock."""
         found = self._session(session).plans[plan]
         ahead = exchange.ahead
-        results, record = found.run(values, ahead is not None, exchange.stop, exchange)
+        results, record = found.run(values, ahead is not None, exchange.stop, journal, exchange)
         if record is None or ahead is None:
             return results, []
         record.intervals += exchange.transfers()
@@ -135,7 +147,8 @@ class Hosted:
 
     def read(self, session: int, slots: Mapping[int, str]) -> dict[int, Array]:
         devices = self._session(session).resources.devices
-        return {s: devices[slots[s]].to_host(self._slots[s].value) for s in self.sizes([*slots])}
+        values = {slot: cell.settled() for slot in slots if (cell := self._slots.get(slot))}
+        return {s: devices[slots[s]].to_host(v) for s, v in values.items() if v is not None}
 
     def write(self, session: int, values: Sequence[tuple[int, Node, Array]]) -> None:
         devices = self._session(session).resources.devices
@@ -149,6 +162,10 @@ class Hosted:
         return {cluster.name: compiled.last_shapes for cluster, compiled in clusters.items()}
 
     # Notices. They take no time, and get no answer.
+
+    def end_journal(self, number: int, keep: bool) -> None:
+        if journal := self._journals.pop(number, None):
+            journal.end(keep)
 
     def drop_plan(self, session: int, plan: int) -> None:
         if hosted := self._sessions.get(session):
@@ -173,6 +190,7 @@ class Hosted:
         for session in list(self._sessions):
             self.close(session)
         self._slots.clear()
+        self._journals.clear()
 
     def _session(self, session: int) -> _Session:
         if (hosted := self._sessions.get(session)) is None:

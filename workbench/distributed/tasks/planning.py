@@ -3,6 +3,7 @@
 import weakref
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from workbench.devices.device import Device
@@ -15,10 +16,11 @@ from workbench.distributed.tasks.task import Task, ask, new_id
 from workbench.graph.graph import Graph
 from workbench.graph.node import Node
 from workbench.ops.registry import OPS
-from workbench.ops.variables import IS_INITIALIZED, VARIABLES
+from workbench.ops.variables import IS_INITIALIZED, VARIABLES, is_write
 from workbench.passes.lowering import Lowering, Nodes, Options, Request, is_boundary
 from workbench.runtime.arguments import feed_reader
 from workbench.runtime.explanation import Explanation, explain
+from workbench.runtime.journal import Journal, all_or_none
 from workbench.runtime.planner import Planner
 from workbench.runtime.resources import Resources
 from workbench.runtime.stop import Stop
@@ -96,6 +98,7 @@ class PlanOnTasks:
         self._slots = state.settle(n for n in nodes.values() if OPS[n.op].state is not None)
         state.require_not_lost(needed)  # a task may have been lost and replaced meanwhile
         self._host = next((task for task in parts if task.number == task_of(lowering.host)), None)
+        self._writers = [task for task, own in parts.items() if any(map(is_write, own))]
         self._peers: dict[Task, dict[int, str]] = {}
         questions = {}
         for task, own in parts.items():
@@ -118,7 +121,11 @@ class PlanOnTasks:
         ask(questions)
 
     def run(
-        self, values: Sequence[Any], traced: bool, stop: Stop | None = None
+        self,
+        values: Sequence[Any],
+        traced: bool,
+        stop: Stop | None = None,
+        journal: Journal | None = None,
     ) -> tuple[list[Any], StepRecord | None]:
         if stop is not None:
             stop.check()
@@ -126,19 +133,40 @@ class PlanOnTasks:
             self._resources.while_held(self._state.require_values, self._read)
         # Feeds are checked here, so that a bad one fails the step before any task has begun it.
         fed = [read(value) for read, value in zip(self._readers, values, strict=True)]
-        questions = {}
-        for task, peers in self._peers.items():
-            ahead = task.clock_ahead(stop) if traced else None
-            questions[task] = ("run", peers, ahead, *self._id, fed if task is self._host else ())
-        answers = ask(questions, stop)
+        step = partial(self._ask_tasks, fed, traced, stop)
+        if self._writers and journal is None:
+            answers = all_or_none(self._state.endings, None, step)  # `ask` wakes at a cancel
+        else:
+            answers = step(journal)
         self.cold, record = False, None
         if traced:
-            spans = [span for task in questions for span in answers[task][1]]
+            spans = [span for task in self._peers for span in answers[task][1]]
             record = StepRecord(any(span.cold for span in spans))
             record.intervals = [
                 (s, s.start_ns, s.start_ns + s.duration_ns, s.nbytes) for s in spans
             ]
         return [None] * self._fetches if self._host is None else answers[self._host][0], record
+
+    def _ask_tasks(
+        self, fed: Sequence[Any], traced: bool, stop: Stop | None, journal: Journal | None
+    ) -> dict[Task, Any]:
+        """A task that writes has a journal of its own, and is told how the master's has ended."""
+        number, questions = new_id(), {}
+        for task, peers in self._peers.items():
+            ahead = task.clock_ahead(stop) if traced else None
+            feeds = fed if task is self._host else ()
+            own = number if task in self._writers else None
+            questions[task] = ("run", peers, ahead, own, *self._id, feeds)
+        try:
+            return ask(questions, stop)
+        finally:
+            if journal is not None:  # only now, or a task might hear of the end before the step
+                journal.on_end(partial(_end_journals, self._writers, number, journal))
+
+
+def _end_journals(tasks: Sequence[Task], number: int, journal: Journal) -> None:
+    for task in tasks:
+        task.tell("end_journal", number, journal.kept)
 
 
 def _by_task(nodes: Nodes) -> list[list[Node]]:

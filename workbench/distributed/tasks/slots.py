@@ -17,7 +17,8 @@ from workbench.errors import AbortedError
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
 from workbench.graph.node import Node, TensorSpec
-from workbench.ops.variables import VARIABLES, Cell, shared_name
+from workbench.ops.cells import Cell
+from workbench.ops.variables import VARIABLES, shared_name
 from workbench.runtime.kernel import Kernel
 from workbench.runtime.kernel_cache import KERNELS
 from workbench.runtime.state import SessionState
@@ -112,13 +113,15 @@ class StateOnTasks(SessionState):
             also = f", as were those of {', '.join(repr(n) for n, _ in others[:20])}"
             raise AbortedError(
                 f"The value of variable {name!r} was lost with the worker of {task.name}"
-                f"{also * bool(others)}. Assign a value, or reset the session to start again.",
+                f"{also * bool(others)}. Go back to saved values with restore_variables, assign "
+                "a value, or reset the session to start again.",
                 node=name,
             )
 
     def values(self) -> dict[str, Array]:
         self.require_not_lost(slots := self._slots())
-        found = self._read(slots.values())
+        with self.endings:
+            found = self._read(slots.values())
         return {name: found[slot] for name, slot in slots.items() if slot in found}
 
     def memory(self) -> dict[DeviceInfo, int]:

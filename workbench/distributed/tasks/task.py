@@ -144,8 +144,8 @@ def ask(questions: Mapping[Task, Message], stop: Stop | None = None) -> dict[Tas
     except BaseException:
         for task in questions if asked else ():
             task.tell("abort", number)
-        # No write to a variable should begin once the caller has the error. But an op that has
-        # begun cannot be stopped, and must not keep the caller waiting for long.
+        # Nothing of the step should run once the caller has the error. But an op that has begun
+        # cannot be stopped, and must not keep the caller waiting for long.
         busy = {task for task in asked - answers.keys() if not task.is_silent}
         deadline = monotonic() + _SECONDS_TO_ABORT
         while busy and (left := deadline - monotonic()) > 0:

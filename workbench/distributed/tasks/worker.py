@@ -83,7 +83,8 @@ class _Service:
             self._master.send("answer", number, perf_counter_ns())
             return
         if question == "run":
-            parts = (self._begin(number, *parts[:2]), *parts[2:])
+            peers, ahead, journal, *rest = parts
+            parts = (self._begin(number, peers, ahead), self._hosted.open_journal(journal), *rest)
         answer: list[Any] = []
 
         def reply() -> None:
