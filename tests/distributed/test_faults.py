@@ -216,7 +216,7 @@ class TestAKilledWorker:
         assert scene.reset.run("add") == 1
 
 
-def test_a_step_that_loses_a_task_is_undone_on_the_other_and_a_restore_goes_on(bench, tmp_path):
+def test_a_step_that_loses_a_task_is_undone_and_goes_on_after_a_restore(bench, tmp_path):
     with wb.Graph() as g:
         adds = []
         for task in (0, 1):
@@ -224,8 +224,11 @@ def test_a_step_that_loses_a_task_is_undone_on_the_other_and_a_restore_goes_on(b
                 adds.append(wb.op("AssignAdd", wb.variable(0, name=f"on_{task}"), 1))
         with wb.control_dependencies(adds), wb.device(task_name(1)):
             endless()
-    session = bench.session(g)
-    session.run(adds)
+        with wb.device(task_name(1)):
+            noise = wb.random_normal((), seed=0)
+    session, calm = bench.session(g), bench.session(g)
+    draws = [calm.run(noise), calm.run(noise)]
+    assert session.run(noise, targets=adds) == draws[0]
     session.save_variables(tmp_path / "saved.npz")
     step = in_background(session.run, "endless")
     wait_until(lambda: step.done() or session.run("endless/begun"))
@@ -236,7 +239,7 @@ def test_a_step_that_loses_a_task_is_undone_on_the_other_and_a_restore_goes_on(b
         session.run(adds)
     assert session.run("on_0") == 1
     session.restore_variables(tmp_path / "saved.npz")
-    assert session.run(adds) == [2, 2]
+    assert session.run([*adds, noise]) == [2, 2, draws[1]]
 
 
 def test_killing_the_task_that_waits_stops_the_one_that_computes(bench):

@@ -10,6 +10,7 @@ import workbench as wb
 from tests.support.long_steps import wait_until
 from tests.support.two_tasks import TASKS, OnTasks
 from workbench import errors
+from workbench._editor import Editor
 from workbench.distributed.tasks.backend import DaskBackend
 
 
@@ -79,6 +80,52 @@ def test_a_seeded_stream_goes_on_across_plans_as_it_does_locally(on_tasks):
         return [session.run(fetch).tolist() for fetch in (x, y, x)]
 
     assert draws(TASKS[1], on_tasks) == draws(None, wb.Session)
+
+
+def test_a_stream_goes_on_from_task_to_task(on_tasks):
+    with wb.Graph() as g:
+        noise = wb.random_normal(3, seed=0)
+    local, session = wb.Session(g), on_tasks(g)
+    for expected, task in zip([local.run(noise) for _ in range(4)], TASKS * 2, strict=True):
+        g.place(noise, task)
+        np.testing.assert_array_equal(session.run(noise), expected)
+
+
+def test_only_an_unwritten_variable_follows_its_initial_value_also_after_a_move(cluster):
+    with wb.Graph() as g, wb.device(TASKS[1]):
+        unwritten, trained = wb.variable(1.0, name="u"), wb.variable(1.0, name="t")
+        add, drawn = wb.op("AssignAdd", trained, 10.0), wb.variable(wb.random_normal(3))
+    editor = Editor(g)
+    with wb.Session(g, cluster.target) as session:
+        first = session.run([drawn, unwritten, add])[0]
+        for start, task in enumerate(TASKS, 2):
+            editor.apply({"kind": "place", "nodes": [node.name for node in g], "device": task})
+            assert session.run([unwritten, trained]) == [start - 1, 11]
+            for name in "ut":
+                editor.apply({"kind": "set_value", "node": name, "text": f"{start}.0"})
+            assert session.run([unwritten, trained]) == [start, 11]
+        with g:
+            np.testing.assert_array_equal(session.run(wb.variable(drawn)), first)
+
+
+@pytest.mark.parametrize("steps_between", [False, True])
+def test_a_value_survives_delete_and_undo_and_never_passes_to_a_namesake(cluster, steps_between):
+    editor = Editor(g := counter())
+    with g:
+        other = wb.constant(0)
+    with wb.Session(g, cluster.target) as session:
+        assert [session.run("add"), session.run("add")] == [1, 2]
+        editor.apply({"kind": "remove", "nodes": ["add", "v"]})
+        if steps_between:
+            session.run(other)
+        editor.apply({"kind": "undo"})
+        assert session.run("add") == 3
+        g.remove("add", "v")
+        if steps_between:
+            session.run(other)
+        with g, wb.device(TASKS[1]):
+            namesake = wb.variable(np.int64(7), name="v")
+        assert (namesake.node.name, session.run(namesake)) == ("v", 7)
 
 
 def test_unset_variables_of_all_tasks_are_named_at_once(on_tasks):

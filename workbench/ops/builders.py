@@ -65,7 +65,9 @@ def placeholder(dtype: DTypeLike, shape: Any = None, *, name: str | None = None)
 
 
 def variable(initial: Any, *, name: str | None = None) -> Tensor:
-    """A value that a session keeps between steps. It is set to `initial` on first use.
+    """A value that a session keeps between steps. It holds `initial` until it is written.
+
+    Other variables in `initial` count with their own initial values, however they have changed.
 
     >>> with wb.Graph() as g:
     ...     count = wb.variable(0)

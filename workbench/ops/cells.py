@@ -46,6 +46,7 @@ class Cell:
         self.activate: Callable[[], AbstractContextManager[object]] = nullcontext
         """That of its device, for the sums that an undo makes again."""
         self._value: Any = None
+        self._origin: int | None = 0
         self._log: list[_Write] = []
         self._moved: tuple[Cell, Convert, Convert] | None = None
         self._wiped = False
@@ -62,6 +63,24 @@ class Cell:
     @value.setter
     def value(self, value: Any) -> None:
         self.write(value, None)
+
+    @property
+    def origin(self) -> int | None:
+        """Which initial value it holds, or 0 for none. None once a write to it has come to stay."""
+        with self.lock:
+            return None if any(write.writer.kept for write in self._log) else self._origin
+
+    def start(self, value: Any, origin: int) -> None:
+        """Give it an initial value, unless it has been written. Steps under way come after that."""
+        with self.lock:
+            if self._wiped:
+                raise self._gone()
+            if self._origin is None or any(write.writer.kept for write in self._log):
+                return
+            if self._log:
+                self._log[0], self._origin = self._log[0]._replace(before=value), origin
+            else:
+                self._value, self._origin = value, origin
 
     def read(self) -> Any:
         if (value := self.value) is None:
@@ -89,7 +108,7 @@ class Cell:
             return
         log = self._log
         if writer is None:
-            log.clear()
+            self._log, self._origin = [], None
         elif not log:
             writer.note(self._settle)
             log.append(_Write(writer, self._value, None))
@@ -103,6 +122,7 @@ class Cell:
         """Hand over to another device's cell. Steps that are under way go on through this one."""
         with self.lock:
             successor.lock, successor._value = self.lock, _converted(there, self._value)
+            successor._origin = self._origin
             successor._log = [
                 _Write(writer, _converted(there, before), _converted(there, added))
                 for writer, before, added in self._log
@@ -121,9 +141,11 @@ class Cell:
             while cell._moved is not None:
                 cell = cell._moved[0]
             if len(cell._log) == 1 and cell._log[0].writer.kept:  # the usual case
-                cell._log = []
+                cell._origin, cell._log = None, []
                 return
             value, log = cell._without(lambda writer: writer.kept is False)
+            if any(write.writer.kept for write in log):
+                cell._origin = None
             while log and log[0].writer.kept:
                 del log[0]
             cell._value, cell._log = value, log

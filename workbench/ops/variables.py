@@ -28,6 +28,8 @@ REFERENCE_WRITES = frozenset({"Assign", "AssignAdd", "AssignSub", "ApplyGradient
 """Their output is the variable again, so it can be the target of another write."""
 IS_INITIALIZED = "VarIsInitializedOp"
 """It is ordered like a write, and gets the variable's state like one, but changes nothing."""
+ORIGIN = "_origin"
+"""The attr of an Assign that gives a variable its initial value. See `runtime.initial_values`."""
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # TensorFlow's shared_name for "share nothing"
 
 
@@ -140,7 +142,7 @@ _FIXED_SHAPE = "cannot change a shape that the variable declares. Declare it as 
 
 
 def _assign(at: Binding) -> Compute:
-    validates = at.attrs["validate_shape"]
+    validates, origin = at.attrs["validate_shape"], at.attrs.get(ORIGIN)
 
     def assign(value: Any, journal: Writer | None = None) -> Any:
         if not compatible(at.inputs[0].shape, value.shape):
@@ -148,6 +150,9 @@ def _assign(at: Binding) -> Compute:
                 raise UnimplementedError(f"it {_FIXED_SHAPE}")
             raise ValueError(f"the variable's shape is {at.inputs[0].shape}")
         stored = at.xp.array(value)
+        if origin is not None:
+            at.state.start(stored, origin)
+            return stored
         with at.state.lock:
             if validates and (old := at.state.value) is not None and old.shape != value.shape:
                 raise ValueError(f"the variable's shape is {old.shape}")

@@ -7,6 +7,7 @@ stretches, replay, one_by_one      runs of small GPU kernels, launched as one
 step, copies, stop                 the threads and copies of a step on several devices
 
 resources, state, kernel_cache     what a session keeps between steps
+initial_values                     what a variable holds until it is written
 journal                            undoing the writes of a step that fails
 containers                         variables that sessions share
 failures, exhaustion               errors that name the node, and what held the memory

@@ -2,7 +2,7 @@
 
 import threading
 import uuid
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -12,12 +12,12 @@ from workbench.devices.interrupts import uninterrupted
 from workbench.errors import FailedPreconditionError, WorkbenchError
 from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
-from workbench.graph.node import Node, TensorSpec, predecessors, producer
+from workbench.graph.node import Node, TensorSpec
 from workbench.ops.registry import OPS
 from workbench.ops.variables import VARIABLES, shared_name, value_spec
 from workbench.passes.lowering import Nodes
-from workbench.passes.walks import ancestors
 from workbench.runtime.containers import Containers
+from workbench.runtime.initial_values import InitialValues
 from workbench.runtime.kernel import Kernel
 from workbench.runtime.kernel_cache import KERNELS
 
@@ -29,6 +29,7 @@ class SessionState:
         self.handle = uuid.uuid4().hex
         self.homes: dict[str, DeviceInfo] = {}
         self._set_aside: list[Kernel] = []  # of nodes that an undo could bring back
+        self._initial_values = InitialValues()
         self.containers: Containers | None = None
         """Set it before the first plan, for a session that shares its variables with others."""
         self.endings = threading.RLock()
@@ -45,14 +46,13 @@ class SessionState:
             self.homes[node.name] = device.info
         elif op.state is not None:
             kept = KERNELS.find_or_create(self.handle, node.name, lambda: kernel)
-            if kept.device is device:
+            if kept.device is device or node.op not in VARIABLES:  # a stream serves any device
                 kernel.state = kept.state
-            else:  # an edit moved the node: a value moves along, and a random stream starts again
+            else:  # an edit moved the variable, and its value moves along
                 there = partial(_moved, kept.device, device)
                 back = partial(_moved, device, kept.device)
                 with uninterrupted():
-                    if node.op in VARIABLES:
-                        kept.state.move_to(kernel.state, there, back)
+                    kept.state.move_to(kernel.state, there, back)
                     KERNELS.replace(self.handle, node.name, kernel)
             if node.op in VARIABLES:
                 self.homes[node.name] = device.info
@@ -72,6 +72,7 @@ class SessionState:
         If the node is gone, or no longer fits the state, the kernel waits as long as its id is
         `restorable`.
         """
+        self._initial_values.forget_all_but(graph)
         loose = self._set_aside
         for name, kernel in KERNELS.kernels(self.handle).items():
             if name not in graph or not _fits(kernel.node, graph[name]):
@@ -133,65 +134,36 @@ class SessionState:
             )
 
     def initialisation(self, graph: Nodes, used: Sequence[str]) -> tuple[Nodes, tuple[str, ...]]:
-        return initialisation(graph, used, self._unset)
+        """A graph and targets that bring those of `used` that were never written up to date."""
+        unwritten = self._unwritten([n for n in used if "_initializer" in graph[n].attrs])
+        if self.containers is not None:  # a shared one keeps what the first session gave it
+            unwritten = {n: o for n, o in unwritten.items() if not (o and shared_name(graph[n]))}
+        return self._initial_values.step(graph, unwritten)
+
+    def _unwritten(self, variables: Sequence[str]) -> dict[str, int]:
+        """The origins of those that hold an initial value, and 0 for those that hold none.
+
+        It takes many at once, because on a cluster each call is a round trip.
+        """
+        kernels = KERNELS.kernels(self.handle)
+        origins = {n: kernels[n].state.origin if n in kernels else 0 for n in variables}
+        return {name: origin for name, origin in origins.items() if origin is not None}
 
     def _unset(self, variables: Sequence[str]) -> list[str]:
-        """It takes many at once, because on a cluster each call is a round trip."""
         kernels = KERNELS.kernels(self.handle)
         return [n for n in variables if n not in kernels or kernels[n].state.value is None]
-
-
-def initialisation(
-    graph: Nodes, used: Sequence[str], unset: Callable[[Sequence[str]], list[str]]
-) -> tuple[Nodes, tuple[str, ...]]:
-    """A graph and targets that set the variables among `used` that have no value yet."""
-    setters: dict[str, str] = {}
-    seen: set[str] = set()
-    pending = list(used)
-    while pending:  # an initial value may read other variables, which are then needed too
-        found = []
-        while pending:
-            if (name := pending.pop()) not in seen:
-                seen.add(name)
-                node = graph[name]
-                pending += predecessors(node) if node.obstacle is None else ()
-                if node.op in VARIABLES and node.attrs.get("_initializer") in graph:
-                    found.append(name)
-        new = {name: graph[name].attrs["_initializer"] for name in unset(found)}
-        setters |= new
-        pending = list(new.values())
-        if setters and not pending:
-            pending = [name for name in _sharing_a_draw(graph, [*setters]) if name not in seen]
-    ordered = dict(graph) if setters else graph
-    for name in seen if setters else ():
-        node = graph[name]
-        waits = [setters[t] for t in node.data_inputs if setters.get(t, name) != name]
-        ordered[name] = node._replace(control_inputs=(*node.control_inputs, *waits))
-    return ordered, tuple(setters.values())
 
 
 def _moved(source: Device, destination: Device, value: Any) -> Any:
     return destination.from_host(source.to_host(value))
 
 
-def _sharing_a_draw(graph: Nodes, variables: Sequence[str]) -> list[str]:
-    """Variables that start from one random value must be set in one step, or they would differ."""
-    setters = [graph[name].attrs.get("_initializer") for name in variables]
-    behind = ancestors(graph, [name for name in setters if name in graph])
-    random_ops = {name for name, op in OPS.items() if op.state is not None} - VARIABLES
-    drawn = {name for name in behind if graph[name].op in random_ops}
-    for name, node in graph.items() if drawn else ():
-        if not drawn.isdisjoint(map(producer, node.data_inputs)):
-            drawn.add(name)
-    return [
-        name for name, node in graph.items() if drawn and node.attrs.get("_initializer") in drawn
-    ]
-
-
 def _fits(old: Node, new: Node) -> bool:
     if (old.id, old.op) != (new.id, new.op):
         return False
-    return value_spec(old) == value_spec(new) if old.op in VARIABLES else old.attrs == new.attrs
+    if old.op in VARIABLES:
+        return value_spec(old) == value_spec(new)
+    return all(old.attrs.get(seed) == new.attrs.get(seed) for seed in ("seed", "seed2"))
 
 
 def _never() -> Kernel:

@@ -19,6 +19,7 @@ from workbench.graph.dtypes import Array
 from workbench.graph.node import Node, TensorSpec
 from workbench.jit.cache import Shapes
 from workbench.ops.cells import Cell
+from workbench.ops.random import Position
 from workbench.ops.registry import OPS
 from workbench.passes.lowering import Cluster, Lowering, Options, Request
 from workbench.runtime.journal import Journal
@@ -130,32 +131,46 @@ class Hosted:
         session: int,
         plan: int,
         values: Sequence[Array],
-    ) -> tuple[list[Any], list[Span]]:
-        """The fetched values, and for a traced step its spans, on the master's clock."""
+        positions: Mapping[int, Position | None],
+    ) -> tuple[list[Any], list[Span], dict[int, Position]]:
+        """The fetched values, a traced step's spans on the master's clock, and the new `positions`.
+
+        Those are of the step's random streams, by slot. The master keeps them, so that a stream
+        goes on when its node moves or its task is lost.
+        """
         found = self._session(session).plans[plan]
+        streams = {slot: self._slots[slot] for slot in positions if slot in self._slots}
+        for slot, stream in streams.items():
+            if (position := positions[slot]) is not None:
+                stream.catch_up(position)
         ahead = exchange.ahead
         results, record = found.run(values, ahead is not None, exchange.stop, journal, exchange)
-        if record is None or ahead is None:
-            return results, []
-        record.intervals += exchange.transfers()
-        return results, [span._replace(start_ns=span.start_ns - ahead) for span in record.spans(0)]
+        spans = []
+        if record is not None and ahead is not None:
+            record.intervals += exchange.transfers()
+            spans = [span._replace(start_ns=span.start_ns - ahead) for span in record.spans(0)]
+        return results, spans, {slot: stream.position for slot, stream in streams.items()}
 
-    def sizes(self, slots: Sequence[int]) -> dict[int, int]:
-        """The bytes of those of the variables that have a value."""
-        values = {slot: cell.value for slot in slots if (cell := self._slots.get(slot))}
-        return {slot: value.nbytes for slot, value in values.items() if value is not None}
+    def sizes(self, slots: Sequence[int]) -> dict[int, tuple[int, int | None]]:
+        """The bytes and the origins of those of the variables that have a value."""
+        found = {s: (cell.value, cell.origin) for s in slots if (cell := self._slots.get(s))}
+        return {s: (value.nbytes, o) for s, (value, o) in found.items() if value is not None}
 
     def read(self, session: int, slots: Mapping[int, str]) -> dict[int, Array]:
         devices = self._session(session).resources.devices
         values = {slot: cell.settled() for slot in slots if (cell := self._slots.get(slot))}
         return {s: devices[slots[s]].to_host(v) for s, v in values.items() if v is not None}
 
-    def write(self, session: int, values: Sequence[tuple[int, Node, Array]]) -> None:
+    def write(self, session: int, values: Sequence[tuple[int, Node, int | None, Array]]) -> None:
         devices = self._session(session).resources.devices
-        for slot, variable, value in values:
+        for slot, variable, origin, value in values:
             cell = self._slots.setdefault(slot, Cell(variable))
+            stored = devices[variable.device].from_host(value)
+            if origin is not None:  # an initial value that has moved
+                cell.start(stored, origin)
+                continue
             with cell.lock:
-                cell.value = devices[variable.device].from_host(value)
+                cell.value = stored
 
     def last_shapes(self, session: int) -> dict[str, Shapes | None]:
         clusters = self._session(session).resources.clusters.copy()

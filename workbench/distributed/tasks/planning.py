@@ -11,7 +11,7 @@ from workbench.distributed.tasks.constants import with_constants
 from workbench.distributed.tasks.crew import Crew
 from workbench.distributed.tasks.exchange import task_of
 from workbench.distributed.tasks.hosted import Share
-from workbench.distributed.tasks.slots import StateOnTasks
+from workbench.distributed.tasks.slots import Slot, StateOnTasks
 from workbench.distributed.tasks.task import Task, ask, new_id
 from workbench.graph.graph import Graph
 from workbench.graph.node import Node
@@ -100,8 +100,11 @@ class PlanOnTasks:
         self._host = next((task for task in parts if task.number == task_of(lowering.host)), None)
         self._writers = [task for task, own in parts.items() if any(map(is_write, own))]
         self._peers: dict[Task, dict[int, str]] = {}
+        self._streams: dict[Task, dict[int, Slot]] = {}
         questions = {}
         for task, own in parts.items():
+            random = [n.name for n in own if n.name in self._slots and n.op not in VARIABLES]
+            self._streams[task] = {self._slots[name].number: self._slots[name] for name in random}
             theirs = _receivers_elsewhere(own, nodes)
             numbers = {task_of(recv.device) for recv in theirs}
             self._peers[task] = {t.number: t.address for t in parts if t.number in numbers}
@@ -138,6 +141,9 @@ class PlanOnTasks:
             answers = all_or_none(self._state.endings, None, step)  # `ask` wakes at a cancel
         else:
             answers = step(journal)
+        for task, streams in self._streams.items():
+            for number, position in answers[task][2].items():
+                streams[number].note_position(position)
         self.cold, record = False, None
         if traced:
             spans = [span for task in self._peers for span in answers[task][1]]
@@ -156,7 +162,8 @@ class PlanOnTasks:
             ahead = task.clock_ahead(stop) if traced else None
             feeds = fed if task is self._host else ()
             own = number if task in self._writers else None
-            questions[task] = ("run", peers, ahead, own, *self._id, feeds)
+            positions = {n: slot.position for n, slot in self._streams[task].items()}
+            questions[task] = ("run", peers, ahead, own, *self._id, feeds, positions)
         try:
             return ask(questions, stop)
         finally:

@@ -18,6 +18,7 @@ from workbench.graph.device_names import DeviceInfo
 from workbench.graph.dtypes import Array
 from workbench.graph.node import Node, TensorSpec
 from workbench.ops.cells import Cell
+from workbench.ops.random import Position
 from workbench.ops.variables import VARIABLES, shared_name
 from workbench.runtime.kernel import Kernel
 from workbench.runtime.kernel_cache import KERNELS
@@ -32,6 +33,10 @@ class Slot(Cell):
         self.task: Task | None = None
         self.device = ""
         self.number, self.is_set = 0, False
+        self.seen_origin: int | None = 0
+        """The origin of the task's cell, when it was last asked."""
+        self.position: Position | None = None
+        """For a random node, its stream's after the latest step."""
         self.lost_with: Task | None = None
         """The task that took the value with it, until somebody sets a new one."""
         self._release: Any = lambda: None
@@ -42,24 +47,30 @@ class Slot(Cell):
 
     def start_on(self, task: Task, device: str, number: int) -> None:
         self._release()
-        self.lost_with, self.is_set = self.grave, False
+        self.lost_with, self.is_set, self.seen_origin = self.grave, False, 0
         self.task, self.device, self.number = task, device, number
         self._release = weakref.finalize(self, task.tell, "drop_slot", number)
         self._release.atexit = False
 
-    def note_value(self) -> None:
-        self.is_set, self.lost_with = True, None
+    def note_value(self, origin: int | None) -> None:
+        self.is_set, self.lost_with, self.seen_origin = True, None, origin
+
+    def note_position(self, position: Position) -> None:
+        """Steps may be answered in any order."""
+        if self.position is None or position.draws > self.position.draws:
+            self.position = position
 
     def wipe(self) -> None:
         if self.task is not None:
             self.task.tell("wipe_slot", self.number)
-        self.task, self.lost_with, self.is_set = None, None, False
+        self.task, self.lost_with, self.is_set, self.seen_origin = None, None, False, 0
 
 
 class _Place(NamedTuple):
     task: Task
     number: int
     node: Node
+    origin: int | None = None
 
 
 class StateOnTasks(SessionState):
@@ -81,7 +92,7 @@ class StateOnTasks(SessionState):
         return kernel
 
     def settle(self, nodes: Iterable[Node]) -> dict[str, Slot]:
-        """Each placed node's slot. A value moves along, and a random stream starts again."""
+        """Each placed node's slot. A value moves along."""
         slots: dict[str, Slot] = {}
         wanted: dict[Slot, tuple[Task, Node]] = {}
         for node in nodes:
@@ -97,10 +108,12 @@ class StateOnTasks(SessionState):
                 for slot, (task, node) in wanted.items()
                 if (slot.task, slot.device) != (task, node.device)
             }
-            values = self._read(slot for slot in moving if moving[slot].node.op in VARIABLES)
+            variables = [slot for slot in moving if moving[slot].node.op in VARIABLES]
+            values = self._read(variables)
+            self._survey(slot for slot in values if slot.seen_origin is not None)
             # The old places are given up only when the new ones are filled.
-            self._write({moving[slot]: value for slot, value in values.items()})
-            for slot, (task, number, node) in moving.items():
+            self._write({moving[s]._replace(origin=s.seen_origin): v for s, v in values.items()})
+            for slot, (task, number, node, _) in moving.items():
                 slot.start_on(task, node.device, number)
         return slots
 
@@ -145,10 +158,16 @@ class StateOnTasks(SessionState):
             }
         )
         for slot in slots.values():
-            slot.note_value()
+            slot.note_value(None)
+
+    def _unwritten(self, variables: Sequence[str]) -> dict[str, int]:
+        """A lost variable does not count, so that it is never given its initial value again."""
+        slots = self._slots(variables)
+        self._survey(slot for slot in slots.values() if slot.seen_origin is not None)
+        origins = {n: None if slot.grave else slot.seen_origin for n, slot in slots.items()}
+        return {n: origin for n in variables if (origin := origins.get(n, 0)) is not None}
 
     def _unset(self, variables: Sequence[str]) -> list[str]:
-        """A lost variable does not count, so that it is never given its initial value again."""
         slots = self._slots(variables)
         self._survey(slot for slot in slots.values() if not slot.is_set)
         return [n for n in variables if n not in slots or not (slots[n].is_set or slots[n].grave)]
@@ -163,10 +182,10 @@ class StateOnTasks(SessionState):
         """The bytes of those that have a value."""
         groups = _by_task(slots)
         answers = ask({task: ("sizes", [*group]) for task, group in groups.items()})
-        sizes = {groups[task][n]: size for task in groups for n, size in answers[task].items()}
-        for slot in sizes:
-            slot.note_value()
-        return sizes
+        found = {groups[task][n]: each for task in groups for n, each in answers[task].items()}
+        for slot, (_, origin) in found.items():
+            slot.note_value(origin)
+        return {slot: size for slot, (size, _) in found.items()}
 
     def _read(self, slots: Iterable[Slot]) -> dict[Slot, Array]:
         groups, questions = _by_task(slots), {}
@@ -179,8 +198,8 @@ class StateOnTasks(SessionState):
 
     def _write(self, values: Mapping[_Place, Array]) -> None:
         groups = defaultdict(list)
-        for (task, number, node), value in values.items():
-            groups[task].append((number, node, value))
+        for (task, *place), value in values.items():
+            groups[task].append((*place, value))
         ask({task: ("write", self._crew.session, group) for task, group in groups.items()})
 
 
