@@ -2,6 +2,8 @@ import threading
 
 import pytest
 
+from tests.support.shell import Notebook, ipython_shell
+
 
 @pytest.fixture
 def press():
@@ -26,3 +28,19 @@ def until():
         return getattr(widget, trait)
 
     return until
+
+
+@pytest.fixture(scope="module")
+def ipython(tmp_path_factory):
+    with ipython_shell(tmp_path_factory.mktemp("ipython")) as shell:
+        shell.run_line_magic("load_ext", "workbench")
+        yield shell
+
+
+@pytest.fixture
+def book(ipython):
+    before = set(ipython.user_ns)
+    ipython.run_cell("import numpy as np, workbench as wb")
+    yield Notebook(ipython)
+    for name in set(ipython.user_ns) - before:
+        del ipython.user_ns[name]

@@ -11,49 +11,8 @@ from IPython.core.error import UsageError
 from IPython.utils.capture import capture_output
 
 import workbench as wb
-from tests.support.shell import ipython_shell
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
 from workbench.trace import tracer
-
-
-@pytest.fixture(scope="module")
-def ipython(tmp_path_factory):
-    with ipython_shell(tmp_path_factory.mktemp("ipython")) as shell:
-        shell.run_line_magic("load_ext", "workbench")
-        yield shell
-
-
-class Notebook:
-    def __init__(self, shell):
-        self.shell = shell
-
-    def __getattr__(self, name):
-        return self.shell.user_ns[name]
-
-    def attempt(self, text, cell_id=None, **options):
-        return self.shell.run_cell(text, store_history=True, cell_id=cell_id, **options)
-
-    def run(self, text, cell_id=None, **options):
-        outcome = self.attempt(text, cell_id, **options)
-        outcome.raise_error()
-        return outcome.result
-
-    def graph(self, text, cell_id=None, **options):
-        return self.run(f"%%graph g\n{text}", cell_id, **options)
-
-    @property
-    def names(self):
-        return " ".join(node.name for node in self.g)
-
-
-@pytest.fixture
-def book(ipython):
-    before = set(ipython.user_ns)
-    ipython.run_cell("import numpy as np, workbench as wb")
-    yield Notebook(ipython)
-    for name in set(ipython.user_ns) - before:
-        del ipython.user_ns[name]
-
 
 X = "x = wb.placeholder('float32')\n"
 
@@ -88,7 +47,7 @@ def test_every_handle_follows_a_renaming(book):
     book.graph(
         "x = wb.placeholder('float32', (4,))\n"
         "kept = []\n"
-        "def f():\n    kept.append(x * 2)\n    return kept[0].copy()\n"
+        "def f():\n    kept.append(x * 2)\n    return kept[0]._alias()\n"
         "y = f()\n"
         "view = y[:2]\n"
         "view += 1\n"

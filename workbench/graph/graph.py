@@ -11,7 +11,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from types import MethodType
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Protocol, Self
 
 from workbench._seam import reach
 from workbench.errors import (
@@ -41,6 +41,19 @@ class FileRemains(NamedTuple):
     order: tuple[str, ...]
 
 
+class OpenCell(Protocol):
+    """A running `%%graph` cell. It has set nodes aside, and its own nodes' ids may change."""
+
+    def holding(self, nodes: dict[str, Node]) -> dict[str, Node]:
+        """The dict that the graph must keep `nodes` in."""
+
+    def settle_state(self) -> None:
+        """Give the nodes that have state their final ids."""
+
+    def recognise(self, old_id: int) -> None:
+        """Give this id from the cell's last run to the new node that is to have it, if any."""
+
+
 class Graph:
     """A dataflow graph. Builders add to it inside its `with` block, which can be entered again.
 
@@ -62,6 +75,9 @@ class Graph:
         self._watchers: list[Callable[[], Callable[[], object] | None]] = []
         self._lock = threading.RLock()
         self._building = False
+        self._open_cell: OpenCell | None = None
+        self._record: Any = None  # of the `%%graph` cells that built it
+        self._renumbered: dict[int, int] = {}  # from the id that such a cell made a node with
         self._file: FileRemains | None = None
         _alive[id(self)] = self
 
@@ -228,18 +244,22 @@ class Graph:
 
     def _snapshot(self) -> dict[str, Node]:
         with self._lock:
+            if self._open_cell is not None and not self._building:
+                self._open_cell.settle_state()  # a session may be about to store a value by id
             return self._nodes.copy()
 
     def _is_being_rebuilt(self) -> bool:
         """Whether a `%%graph` cell has part of it set aside. Watchers are told when that ends."""
-        with self._lock:  # which any other builder holds until it is done
-            return self._building
+        return self._open_cell is not None
 
     def _with_id(self, node_id: int, name: str = "") -> Node | None:
         """None if that node is not in the graph. `name`, the last that it had, saves a search."""
+        node_id = self._renumbered.get(node_id, node_id)
         if (node := self._nodes.get(name)) is not None and node.id == node_id:
             return node
         with self._lock:
+            if self._open_cell is not None:
+                self._open_cell.recognise(node_id)
             if self._indexed != (state := (self._edits, len(self._nodes))):
                 self._names = {node.id: node.name for node in self._nodes.values()}
                 self._indexed = state
@@ -282,7 +302,8 @@ class Graph:
 
     def _become(self, nodes: Iterable[Node]) -> None:
         """Hold `nodes` from now on. For use inside `_build`."""
-        old, self._nodes = self._nodes, identified(nodes)
+        old, new = self._nodes, identified(nodes)
+        self._nodes = new if self._open_cell is None else self._open_cell.holding(new)
         self._indexed = None
         if not all(n in self._nodes and is_moved_only(old[n], self._nodes[n]) for n in old):
             self._edits += 1
@@ -296,6 +317,8 @@ class Graph:
         return name
 
     def _notify(self) -> None:
+        if self._open_cell is not None:
+            return  # it tells them when it ends
         self._changes += 1
         for watcher in self._watchers:
             if callback := watcher():

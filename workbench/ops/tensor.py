@@ -104,7 +104,8 @@ def _users_call(
     if not capturing.get():
         result = TRANSLATIONS["own node"](result, arguments, newest(nodes, count))
     ranked, sized = ({t._output for t, sizes in read if sizes is kind} for kind in (False, True))
-    note_call(nodes, count, f"np.{function.__name__}", ranked, sized)
+    is_indexing = function in (operator.getitem, operator.setitem)
+    note_call(nodes, count, "indexing" if is_indexing else f"np.{function.__name__}", ranked, sized)
     if not isinstance(result, Tensor | None) and (tell := on_shape_read.get()) is not None:
         for what in read:  # the caller learns of them too, as from np.shape or np.split
             tell(*what)
@@ -213,7 +214,7 @@ class Tensor:
             return False
         if (spec := node.outputs[int(index or 0)]) != (self._dtype, self._shape):
             self._dtype, self._shape = spec
-        self._output, self._edits = node.name + colon + index, edits
+        self._output, self._id, self._edits = node.name + colon + index, node.id, edits
         return True
 
     @property
@@ -290,6 +291,14 @@ class Tensor:
         """Another handle on the same output, which later writes to this one do not reach."""
         self.node  # noqa: B018 (it follows edits, and raises if the node is gone)
         return Tensor(self.graph, self._output, self._dtype, self._shape)
+
+    def _for_no_node(self, name: str, missing_id: int) -> "Tensor":
+        """A handle that every use refuses, as it does one on a removed node."""
+        handle: Tensor = object.__new__(Tensor)
+        for slot in Tensor.__slots__[1:]:
+            setattr(handle, slot, getattr(self, slot))
+        handle._output, handle._id, handle._edits = name, missing_id, -1
+        return handle
 
     def _as_first_fed(self) -> "Tensor | None":
         """The placeholder that this is, or was before it was written to."""
@@ -397,7 +406,10 @@ class Tensor:
         return self.shape[0]
 
     def __iter__(self) -> Iterator["Tensor"]:
-        return (self[index] for index in range(len(self)))
+        def row(index: int) -> Any:
+            return self[index % len(self)]  # asks for the length, so that the row rests on it
+
+        return (_numpy_call(self.graph, operator.getitem, row, i) for i in range(len(self)))
 
     def _no_value(self, wanted: str, advice: str) -> NoValueError:
         return NoValueError(

@@ -318,7 +318,8 @@ class Session:
                 self._requests.clear()
             with graph._lock:
                 request = self._request(fetches, feeds, targets)
-                known = graph._edits, request.pinned(graph._nodes)
+                request = request.pinned(graph._snapshot())
+                known = graph._edits, request
             self._requests[key] = known
         return known[1]
 

@@ -70,7 +70,7 @@ class SessionState:
         """Give each kernel to the node with its id, under that node's present name.
 
         If the node is gone, or no longer fits the state, the kernel waits as long as its id is
-        `restorable`.
+        `restorable`. It also waits for a node that is unfinished.
         """
         self._initial_values.forget_all_but(graph)
         loose = self._set_aside
@@ -84,7 +84,7 @@ class SessionState:
             if (node := by_id.get(kernel.node.id)) is not None and _fits(kernel.node, node):
                 kernel.node = node
                 KERNELS.replace(self.handle, node.name, kernel)
-            elif kernel.node.id in restorable:
+            elif kernel.node.id in restorable or (node is not None and node.obstacle):
                 self._set_aside.append(kernel)
 
     def clear(self) -> None:

@@ -5,7 +5,7 @@ step of its own, so undoing never mixes two states, and whatever it takes away c
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -27,6 +27,8 @@ class _State(NamedTuple):
     nodes: Nodes
     stateful: frozenset[int]
     """The ids of its variables and random ops."""
+    record: Any
+    """Which `%%graph` cell owns which of the nodes."""
 
 
 class _Step(NamedTuple):
@@ -47,7 +49,7 @@ class History:
     def labels(self, graph: Graph) -> tuple[str | None, str | None]:
         """What undo would take back, and what redo would do again."""
         with graph._lock:
-            if self._present is not None and _differ(self._present.nodes, graph._nodes):
+            if self._present is not None and _differs(self._present, graph):
                 return IN_PYTHON, None
             past, future = self._past, self._future
             return past[-1].label if past else None, future[-1].label if future else None
@@ -69,7 +71,7 @@ class History:
 
     def _record(self, graph: Graph, label: str) -> None:
         before, self._present = self._present, _state_of(graph)
-        if before is not None and _differ(before.nodes, graph._nodes):
+        if before is not None and _differs(before, graph):
             self._add(_Step(label, before, _kept_alive(before.nodes, graph._nodes)))
         states = [self._present, *(step.state for step in (*self._past, *self._future))]
         graph._restorable = frozenset[int]().union(*{state.stateful for state in states})
@@ -90,6 +92,7 @@ class History:
         other.append(step._replace(state=self._present))
         self._present = step.state
         graph._become(step.state.nodes.values())
+        graph._record = step.state.record
 
 
 _HISTORIES: WeakKeyDictionary[Graph, History] = WeakKeyDictionary()
@@ -101,11 +104,13 @@ def history_of(graph: Graph) -> History:
 
 def _state_of(graph: Graph) -> _State:
     nodes = graph._snapshot()
-    return _State(nodes, frozenset(node.id for node in nodes.values() if has_state(node)))
+    stateful = frozenset(node.id for node in nodes.values() if has_state(node))
+    return _State(nodes, stateful, graph._record)
 
 
-def _differ(a: Nodes, b: Nodes) -> bool:
-    return a != b  # nodes are equal only if they are the same object
+def _differs(state: _State, graph: Graph) -> bool:
+    """Nodes are equal only if they are the same object."""
+    return state.record is not graph._record or state.nodes != graph._nodes
 
 
 def _kept_alive(old: Nodes, new: Nodes) -> int:

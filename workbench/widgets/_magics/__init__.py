@@ -1,14 +1,21 @@
 """The cell magics `%%graph` and `%%trace`.
 
-source       compiles a cell's body, with calls that report its assignments
+source       compiles a cell's body, with calls that report its statements
 naming       names nodes after the variables that they are assigned to
-ownership    remembers which nodes each cell made, and recognises a cell that is run again
-consumers    keeps the nodes that others built on a cell's, and connects them to the new ones
-rebuilding   swaps a cell's new nodes for its old ones, or leaves the graph as it was
+namespace    finds what Python variables hold, and which of them a cell mentions
+record       what a graph remembers of its cells, and which run a new one replaces
+identity     recognises a cell's old nodes among its new ones
+consumers    lets the nodes that others built on a cell's follow its variables
+outdating    marks the cells that cannot follow, such as one that read a number which has changed
+variables    what a running cell finds in Python's variables, and what it leaves there
+rebuilding   runs a cell in the place of its last run, or leaves the graph as it was
+joining      puts a run's nodes together with the rest of the graph
+notebook     hears of ordinary cells and of Undo, and keeps Python's variables in step
 """
 
 import keyword
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -16,10 +23,9 @@ from IPython.core.magic import Magics, cell_magic, magics_class, output_can_be_s
 from IPython.display import display
 
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node
 from workbench.trace.tracer import DeviceTracer
-from workbench.widgets._magics.naming import Namer
-from workbench.widgets._magics.ownership import Cells
+from workbench.widgets._magics.joining import Losses
+from workbench.widgets._magics.notebook import Notebook
 from workbench.widgets._magics.rebuilding import Rebuilding
 from workbench.widgets._magics.source import Body
 
@@ -31,7 +37,8 @@ def register(shell: Any) -> None:
     if WorkbenchMagics.__name__ not in shell.magics_manager.registry:
         magics = WorkbenchMagics(shell)
         shell.register_magics(magics)
-        shell.events.register("pre_run_cell", magics.cells.notice)
+        shell.events.register("pre_run_cell", magics.notebook.before_cell)
+        shell.events.register("post_run_cell", magics.notebook.after_cell)
 
 
 @magics_class
@@ -40,7 +47,7 @@ class WorkbenchMagics(Magics):
 
     def __init__(self, shell: Any) -> None:
         super().__init__(shell)
-        self.cells = Cells()
+        self.notebook = Notebook(shell)
 
     @output_can_be_silenced
     @cell_magic
@@ -48,7 +55,7 @@ class WorkbenchMagics(Magics):
         """`%%graph g` builds in the graph g, and names nodes after their variables.
 
         g is made if it does not exist. Running the cell again replaces the nodes that it made.
-        Their consumers stay, and so do the values of variables that still fit.
+        Their consumers follow its Python variables, and the same variables keep their values.
         """
         __tracebackhide__ = True
         name, namespace = _variable(line, "%%graph g"), self.shell.user_ns
@@ -59,14 +66,13 @@ class WorkbenchMagics(Magics):
             raise UsageError(
                 f"{name} is a {type(graph).__name__}, not a wb.Graph. Choose another name."
             )
-        cell_id = self.cells.running_id
-        earlier = self.cells.earlier_run(graph, cell_id, body)
-        outcome = Rebuilding(graph, earlier, body, namespace)
-        with outcome, graph, Namer(graph, namespace, body.given_names) as namer:
-            value = body.run(namer)
-        self.cells.remember(graph, earlier, outcome.run._replace(cell_id=cell_id))
-        if outcome.broken:
-            print(_about(outcome.broken), file=sys.stderr)
+        if graph._open_cell is not None:
+            raise UsageError(f"A `%%graph {name}` cell is running, and cannot hold another.")
+        run = Rebuilding(graph, self.notebook.run_for(graph, body), body, namespace)
+        with run, graph, run.namer:
+            value = body.run(run.namer)
+        if report := _about(run.losses):
+            print(report, file=sys.stderr)
         return value
 
     @output_can_be_silenced
@@ -102,10 +108,33 @@ def _variable(line: str, example: str) -> str | None:
     return name or None
 
 
-def _about(broken: list[Node]) -> str:
-    lines = ["Some nodes that were built on this cell's can no longer run:"]
-    for node in broken[:_MOST_NAMES_SHOWN]:
-        lines.append(f"  {node.op} {node.name!r} {node.obstacle and node.obstacle.reason}")
-    if more := broken[_MOST_NAMES_SHOWN:]:
-        lines.append(f"  and {len(more)} more.")
-    return "\n".join(lines)
+def _about(losses: Losses) -> str:
+    """Nodes that are outdated for one reason are one line, since one run mends them all."""
+    firsts = {}
+    for node in reversed(losses.broken):
+        reason = node.obstacle.reason if node.obstacle else ""
+        firsts[reason if reason.startswith("is outdated") else node.name] = (
+            f"{node.op} {node.name!r} {reason}"
+        )
+    return "\n".join(
+        [
+            *_listed(
+                "Some nodes that were built on this cell's can no longer run:",
+                [*reversed(firsts.values())],
+            ),
+            *_listed(
+                "These variables held a tensor of this cell's. Run their own cells again:",
+                losses.variables,
+            ),
+            *_listed(
+                "These start from their initial values, as they match no variable of the last run:",
+                [repr(name) for name in losses.afresh],
+            ),
+        ]
+    )
+
+
+def _listed(heading: str, items: Sequence[str]) -> list[str]:
+    lines = [heading, *(f"  {item}" for item in items[:_MOST_NAMES_SHOWN])] if items else []
+    more = len(items) - _MOST_NAMES_SHOWN
+    return [*lines, f"  and {more} more."] if more > 0 else lines

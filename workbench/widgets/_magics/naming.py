@@ -1,15 +1,17 @@
-"""Naming nodes after the variables that they are assigned to.
+"""Naming nodes after the variables that they are assigned to, and noting who made each.
 
 A node is renamed as its statement ends. Only that statement's nodes and tensors can know its first
 name by then, so the work is in proportion to the statement, however large the graph is.
 """
 
 import weakref
-from collections.abc import Collection, Iterator, Mapping
+from bisect import bisect
+from collections.abc import Collection, Container, Iterator, Mapping
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node, producer
+from workbench.graph.node import Node, new_id, producer, with_producer
 from workbench.graph.scope import current_scope
 from workbench.ops.editing.naming import renamed
 from workbench.ops.tensor import Tensor, on_new_tensor
@@ -17,6 +19,13 @@ from workbench.ops.tensor import Tensor, on_new_tensor
 _BUILDERS_OWN = {"VariableV2": "Variable", "AddN": "AllReduce", "NoOp": "step"}
 """The names that `variable`, `all_reduce` and the optimisers give when the user gives none."""
 _DEEPEST_CONTAINER = 3
+
+
+class Statement(NamedTuple):
+    """Hashes of its text."""
+
+    text: int
+    without_numbers: int
 
 
 class Mark(NamedTuple):
@@ -28,8 +37,15 @@ class Mark(NamedTuple):
 
 
 class Namer:
-    def __init__(self, graph: Graph, namespace: dict[str, Any], given: Collection[str]) -> None:
-        self._graph, self._namespace, self._given = graph, namespace, given
+    def __init__(
+        self, graph: Graph, namespace: dict[str, Any], given: Collection[str], kept: Container[str]
+    ) -> None:
+        """`given` are the names that the cell passes as `name=`. `kept` are other cells' nodes."""
+        self._graph, self._namespace, self._given, self._kept = graph, namespace, given, kept
+        self.starts = [(new_id(), Statement(0, 0))]
+        """Each statement that made nodes, after an id that is less than theirs."""
+        self._wanted: dict[int, str | None] = {}
+        """By id, the name that a node was to get. None for one named after its place in a list."""
         self._handles: list[weakref.ref[Tensor]] = []  # weak, since views count the live ones
         self._mark = self.mark()
 
@@ -43,7 +59,36 @@ class Namer:
     def mark(self) -> Mark:
         return Mark(self._graph._nodes, len(self._graph), len(self._handles))
 
-    def begin(self) -> None:
+    def handles(self, since: int = 0) -> list[Tensor]:
+        alive = (reference() for reference in self._handles[since:])
+        return [handle for handle in alive if handle is not None and handle.graph is self._graph]
+
+    def own_names(self, made: Mapping[int, Node]) -> dict[int, str]:
+        """By present id, the name that each node was meant to have, before a number was added.
+
+        Here and in `statements`, `made` has the nodes by the ids that they were made with.
+        """
+        names = {n.id: self._wanted.get(i, self._given_name(n)) for i, n in made.items()}
+        return {node_id: name for node_id, name in names.items() if name}
+
+    def _given_name(self, node: Node) -> str | None:
+        if self._is_nameless(node) or node.name.rpartition("/")[0] in self._graph:
+            return None  # an operand or an initialiser is named after its owner
+        stem, number = _stem_and_number(node.name)
+        return stem if number <= self._graph._suffixes.get(stem, 0) else node.name
+
+    def statements(self, made: Mapping[int, Node]) -> list[tuple[Statement, list[Node]]]:
+        """Each execution of a statement, with the nodes that it made."""
+        groups = [(statement, list[Node]()) for _, statement in self.starts]
+        for first_id, node in made.items():
+            groups[bisect(self.starts, first_id, key=itemgetter(0)) - 1][1].append(node)
+        return groups
+
+    def begin(self, *statement: int) -> None:
+        is_same = self._graph._nodes is self._mark.nodes
+        if is_same and len(self._graph) == self._mark.node_count and len(self.starts) > 1:
+            self.starts.pop()  # so a long loop that makes no nodes takes no memory
+        self.starts.append((new_id(), Statement._make(statement)))
         self._mark = self.mark()
 
     def assigned(self, *variables: str) -> None:
@@ -63,20 +108,14 @@ class Namer:
             fresh = dict(reversed([nodes.popitem() for _ in range(len(nodes) - mark.node_count)]))
             nodes.update(fresh)
             held = list(held_by(values, graph))
-            names = self._new_names(held, fresh)
+            names = self._new_names(held, fresh, values)
             for name in (*fresh, *names.values()):
                 del nodes[name]
-            old = getattr(nodes, "old_ids", {})
-            made = [renamed(node, names) for node in fresh.values()]
-            nodes.update((n.name, n._replace(id=old.get(n.name, n.id))) for n in made)
+            nodes.update((n.name, n) for n in (renamed(node, names) for node in fresh.values()))
             graph._edits += bool(names)  # the statement may have run a step under the old names
-        handles = [reference() for reference in self._handles[mark.handle_count :]]
-        for handle in {*handles, *(value for _, value in held)}:
-            if type(handle) is Tensor and handle.graph is graph:
-                name, colon, index = handle._output.partition(":")
-                if name in fresh:
-                    handle._output = names.get(name, name) + colon + index
-                    handle._id = nodes[names.get(name, name)].id
+        for handle in {*self.handles(mark.handle_count), *(value for _, value in held)}:
+            if type(handle) is Tensor and (name := producer(handle._output)) in names:
+                handle._output = with_producer(handle._output, names[name])
         return {
             variable: nodes[names.get(v.name, v.name)]
             if isinstance(v, Node) and v.name in fresh
@@ -85,7 +124,7 @@ class Namer:
         }
 
     def _new_names(
-        self, held: list[tuple[str, Tensor | Node]], fresh: dict[str, Node]
+        self, held: list[tuple[str, Tensor | Node]], fresh: dict[str, Node], plain: Container[str]
     ) -> dict[str, str]:
         """Each new name is put in the graph for now, so that no two are alike."""
         graph, names = self._graph, dict[str, str]()
@@ -100,6 +139,7 @@ class Namer:
             is_new = old in fresh and (type(value) is Tensor or value is fresh[old])
             if is_new and old not in names and old != wanted and self._is_nameless(fresh[old]):
                 take(old, wanted)
+                self._wanted[fresh[old].id] = wanted if label in plain else None
         for old in list(names):  # its number is free again, so later names leave no gap
             stem, number = _stem_and_number(old)
             graph._suffixes[stem] = max(min(graph._suffixes.get(stem, 0), number - 1), 0)
@@ -113,7 +153,8 @@ class Namer:
         last = node.name.rpartition("/")[2]
         stem = _stem_and_number(last)[0]
         is_default = stem in (node.op, _BUILDERS_OWN.get(node.op))
-        return is_default and last not in self._given and stem not in self._given
+        is_chosen = last in self._given or stem in self._given or node.name in self._kept
+        return is_default and not is_chosen
 
 
 def held_by(values: Mapping[str, Any], graph: Graph) -> Iterator[tuple[str, Tensor | Node]]:

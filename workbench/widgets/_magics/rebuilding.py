@@ -1,123 +1,179 @@
-"""Swapping the nodes of a cell's new run for those of its last one.
+"""Running a cell in the place of its last run.
 
 The cell runs on the real graph, with its old nodes and all their consumers set aside. So names are
 free, errors speak of the user's names, and a session can run what has been built so far. Watchers
-hear of nothing until the cell has ended, and the consumers have been checked and put back.
+hear of nothing until the cell has ended.
+
+Its nodes are made with new ids, and those that `identity` recognises take their old ones when it
+ends. Only a node that is needed sooner takes its id sooner: a variable when a session looks at the
+graph, or any node when a tensor from the last run is used.
 """
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+from workbench.errors import FailedPreconditionError
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node, producer
-from workbench.ops.editing.settling import settled
-from workbench.ops.editing.unfinished import is_waiting
-from workbench.ops.tensor import Tensor
-from workbench.widgets._magics.consumers import Meanwhile, Nodes, reconnect
-from workbench.widgets._magics.naming import held_by
-from workbench.widgets._magics.ownership import Run
+from workbench.graph.node import Node, predecessors
+from workbench.ops.variables import has_state
+from workbench.widgets._magics.consumers import Nodes, consumers_of
+from workbench.widgets._magics.identity import Clues, Matching
+from workbench.widgets._magics.joining import Joined, Losses, joined
+from workbench.widgets._magics.namespace import Namespace
+from workbench.widgets._magics.naming import Namer
+from workbench.widgets._magics.record import Run, record_of
 from workbench.widgets._magics.source import Body
+from workbench.widgets._magics.variables import Variables
+
+
+class _Meanwhile(Nodes):
+    """A graph's nodes during the cell. A consumer keeps its name, and comes back if it is used."""
+
+    def __init__(self, nodes: Nodes, aside: Nodes, bring_back: Callable[[str], None]) -> None:
+        super().__init__(nodes)
+        self._aside, self._bring_back = aside, bring_back
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or name in self._aside
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+    def __missing__(self, name: str) -> Node:
+        if name not in self._aside:
+            raise KeyError(name)
+        self._bring_back(name)
+        return self[name]
 
 
 class Rebuilding:
     """A block that replaces `earlier`'s nodes with those made in it, or fails and changes none."""
 
-    def __init__(self, graph: Graph, earlier: Run, body: Body, namespace: dict[str, Any]) -> None:
-        self._graph, self._body, self._namespace = graph, body, namespace
-        self._before = graph._nodes
-        self._earlier = earlier.brought_up_to_date(graph)
-        self._meanwhile = Meanwhile(graph._snapshot(), self._earlier.nodes)
-        self._bindings = {name: namespace[name] for name in body.assigned if name in namespace}
-        self.run = Run()
-        """What the block left behind, once it has ended well."""
-        self.broken: list[Node] = []
-        """The consumers that fitted the old nodes, and do not fit the new ones."""
+    def __init__(self, graph: Graph, earlier: Run, body: Body, namespace: Namespace) -> None:
+        self._graph, self._earlier, self._record = graph, earlier, record_of(graph)
+        self._before, self._restorable = graph._nodes, graph._restorable
+        self._ids_before = {node.id for node in self._before.values()}
+        self._aside = consumers_of(earlier, self._record, self._before)
+        self._later = earlier.nodes | {node.id for node in self._aside.values()}
+        self._variables = Variables(graph, earlier, body, namespace, self._later)
+        self._settled: dict[int, int] = {}
+        """From each id that can no longer change to the one that its node was made with."""
+        self._thread = threading.current_thread()
+        self.namer = Namer(graph, namespace, body.given_names, self._aside)
+        self.losses = Losses()
 
     def __enter__(self) -> Self:
         graph = self._graph
         with graph._lock:
-            self._inherited, self._was_building = self._inherit(), graph._building
-            graph._nodes, graph._suffixes, graph._building = self._meanwhile, {}, True
-            graph._edits += bool(self._earlier.nodes)
+            rest = {name: node for name, node in self._before.items() if node.id not in self._later}
+            graph._nodes, graph._suffixes, graph._open_cell = self.holding(rest), {}, self
+            graph._restorable |= self._later  # or a step in the cell would drop their values
+            graph._edits += bool(self._later)
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         graph, is_done = self._graph, False
         with graph._lock:
             try:
+                graph._open_cell = None
                 if error is None:
                     self._commit()
                     is_done = True
             finally:
-                graph._building, graph._suffixes = self._was_building, {}
+                graph._restorable, graph._suffixes, graph._indexed = self._restorable, {}, None
                 if not is_done:
-                    self._undo()
+                    graph._nodes, graph._record = self._before, self._record
+                    graph._edits += 1
+                    self._variables.put_back()
         graph._notify()
 
-    def _inherit(self) -> dict[str, str]:
-        """`h = relu(h)` must start from the same h each time, and not from its own last result."""
-        inherited, earlier = {}, self._earlier
-        for name in self._body.inherited & self._body.assigned:
-            value = self._namespace.get(name)
-            if type(value) is Tensor and value.graph is self._graph:
-                node = producer(value._edge)
-                is_aside = node in earlier.nodes or node in self._meanwhile.consumers
-                if is_aside and name in earlier.inherited:
-                    self._namespace[name] = value = self._graph.tensor(earlier.inherited[name])
-                inherited[name] = value._edge
-        return inherited
-
     def _commit(self) -> None:
-        graph, before, earlier = self._graph, self._before, self._earlier
-        consumers, now = self._meanwhile.consumers, graph._nodes
-        made = {n: node for n, node in now.items() if n in earlier.nodes or n not in before}
-        others = {name: node for name, node in now.items() if name not in made} | consumers
-        values = {name: self._namespace.get(name) for name in sorted(self._body.assigned)}
-        outputs = _outputs(values, graph, made)
-        loose_ends = reconnect(others, made, earlier.outputs, outputs, earlier.loose_ends)
-        after = settled(_in_order(before, earlier.nodes, made, others), before)
-        names = {name for name, value in values.items() if _outputs({name: value}, graph, made)}
-        graph._nodes = before
-        graph._become(after.values())
-        self.run = Run(
-            self._body.text,
-            frozenset(made),
-            outputs,
-            self._inherited,
-            frozenset(names | self._body.given_names),
-            {name: node.id for name, node in after.items()},
-            tuple(loose_ends),
-        )
-        checked = [after[name] for name, old in consumers.items() if old.obstacle is None]
-        self.broken = [node for node in checked if node.obstacle and not is_waiting(node)]
+        graph, matching, old = self._graph, self._matching(), self._earlier.nodes
+        graph._nodes, graph._record, self.losses = self._joined(matching)
+        # A Node cannot be told its new id as a tensor can, so the graph looks that up. It forgets
+        # the last run's ids, but for those of nodes with no outputs, which people hold as targets.
+        targets = {node.id for node in graph._nodes.values() if not node.outputs}
+        graph._renumbered = {
+            first: now
+            for first, now in graph._renumbered.items()
+            if now not in old or now in targets or self._settled.get(now) == first
+        }
+        is_addition = all(graph._nodes.get(name) is node for name, node in self._before.items())
+        if matching.old_ids or not is_addition:
+            self._renumber(matching.old_ids)
 
-    def _undo(self) -> None:
-        """No variable is left holding a node of the run that failed, either."""
-        graph, namespace = self._graph, self._namespace
-        graph._nodes = self._before
-        graph._edits += 1
-        for name in self._body.assigned:
-            if any(held_by({name: namespace.get(name)}, graph)):
-                del namespace[name]
-                namespace.update({name: self._bindings[name]} if name in self._bindings else {})
+    # What the graph asks of its open cell.
 
+    def holding(self, nodes: Nodes) -> Nodes:
+        return _Meanwhile(nodes, self._aside, self._bring_back)
 
-def _outputs(values: Mapping[str, Any], graph: Graph, made: Nodes) -> dict[str, str]:
-    held = {k: v.name if isinstance(v, Node) else v._edge for k, v in held_by(values, graph)}
-    return {label: tensor for label, tensor in held.items() if producer(tensor) in made}
+    def settle_state(self) -> None:
+        """Another thread may look in the middle of a statement, before its nodes have names."""
+        is_ours = threading.current_thread() is self._thread
+        stateful = [
+            node.id
+            for node in self._made().values()
+            if has_state(node) and node.id not in self._settled
+            if is_ours or node.id < self.namer.starts[-1][0]
+        ]
+        if stateful:
+            old_ids = self._matching().old_ids
+            self._settle({node_id: old_ids.get(node_id, node_id) for node_id in stateful})
 
+    def recognise(self, old_id: int) -> None:
+        is_sought = old_id in self._earlier.nodes and old_id not in self._settled
+        if is_sought and threading.current_thread() is self._thread:
+            self._settle({i: old for i, old in self._matching().old_ids.items() if old == old_id})
 
-def _in_order(before: Nodes, own: frozenset[str], made: Nodes, others: Nodes) -> Nodes:
-    """The new nodes take the old ones' place in the graph's order, and on the canvas."""
-    placed = {
-        name: node._replace(position=before[name].position) if name in own else node
-        for name, node in made.items()
-    }
-    nodes: Nodes = {}
-    for name in before:
-        if name in own:
-            nodes |= placed
-            placed = {}
-        elif name in others:
-            nodes[name] = others[name]
-    return nodes | placed
+    def _bring_back(self, name: str) -> None:
+        """With the consumers that it needs, connected as they would be if the cell ended here."""
+        needed, back = {name}, list[Node]()
+        for node in reversed(self._joined(self._matching()).nodes.values()):
+            if node.name in needed and node.name in self._aside:
+                needed.update(predecessors(node))
+                back.append(node)
+        for node in reversed(back):
+            if node.obstacle and not (was := self._aside[node.name]).obstacle:
+                gone = sorted({*predecessors(was)} - {*predecessors(node)})
+                raise FailedPreconditionError(
+                    f"{name!r} is built on this cell's {gone[0]!r}, so the cell cannot use it "
+                    f"before it has made {gone[0]!r} again."
+                    if gone
+                    else f"The cell cannot use {name!r}, as {node.name!r} {node.obstacle.reason}"
+                )
+            self._graph._nodes.setdefault(node.name, node)
+
+    # The run so far.
+
+    def _made(self) -> Nodes:
+        nodes, before = self._graph._nodes.items(), self._ids_before
+        return {name: n for name, n in nodes if n.id not in before or n.id in self._settled}
+
+    def _matching(self) -> Matching:
+        made = self._made()
+        by_first_id = {self._settled.get(node.id, node.id): node for node in made.values()}
+        names, statements = self.namer.own_names(by_first_id), self.namer.statements(by_first_id)
+        clues = Clues(names, self._variables.tensors(), statements)
+        # A variable that has been deleted starts afresh, whether or not a session still has it.
+        keys = {k: i for k, i in self._earlier.keys.items() if i in self._ids_before or not k.state}
+        return Matching(made, self._graph._nodes, clues, keys, self._settled)
+
+    def _joined(self, matching: Matching) -> Joined:
+        run = self._variables.run(frozenset(node.id for node in self._made().values()))
+        run, nodes = run._replace(keys=matching.keys), dict(self._graph._nodes) | self._aside
+        old_ids = {first: now for now, first in self._settled.items()} | matching.old_ids
+        return joined(self._record, self._before, run, nodes, old_ids, self._variables.sources)
+
+    def _settle(self, old_ids: Mapping[int, int]) -> None:
+        nodes = self._graph._nodes
+        self._settled |= {old: first for first, old in old_ids.items()}
+        for node in [node for node in nodes.values() if node.id in old_ids]:
+            nodes[node.name] = node._replace(id=old_ids[node.id])
+        self._renumber(old_ids)
+
+    def _renumber(self, old_ids: Mapping[int, int]) -> None:
+        for handle in self.namer.handles():
+            handle._id = old_ids.get(handle._id, handle._id)
+        self._graph._renumbered |= {first: old for first, old in old_ids.items() if first != old}
+        self._graph._edits += 1

@@ -1,0 +1,93 @@
+"""A running cell's Python variables: what it finds in them, and what it leaves there."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from workbench.graph.graph import Graph
+from workbench.graph.node import OutputId
+from workbench.widgets._magics.namespace import Label, Namespace, contents, reading
+from workbench.widgets._magics.naming import held_by
+from workbench.widgets._magics.outdating import basis_of, digests, sources_of
+from workbench.widgets._magics.record import AT_START, Run, Wire, handle_on, output_held, record_of
+from workbench.widgets._magics.source import Body
+
+
+class Variables:
+    def __init__(
+        self, graph: Graph, earlier: Run, body: Body, namespace: Namespace, later: Collection[int]
+    ) -> None:
+        """`later` are the ids of the cell's old nodes and of their consumers."""
+        self._graph, self._earlier, self._body, self._namespace = graph, earlier, body, namespace
+        self._said = said = body.mentions
+        self._bindings = {name: namespace[name] for name in said.assigned & namespace.keys()}
+        self._inherit(later)
+        self._found = reading(namespace, said.variables, said.words)
+        others = [run for run in record_of(graph).runs if run.cell != earlier.cell]
+        self.sources = sources_of(self._found, graph, others)
+        self._basis = basis_of(self._found, graph, self.sources, said.assigned - said.inherited)
+
+    def _inherit(self, later: Collection[int]) -> None:
+        """`h = relu(h)` must start from the same h each time, and not from its own last result."""
+        holds, graph = self._earlier.holds, self._graph
+        for name in self._earlier.inherited & self._said.inherited:
+            value, left = self._namespace.get(name), holds.get((name,))
+            held = output_held(value, graph)
+            if held and (held[0] in later or (left and held == left.held)):
+                self._namespace[name] = handle_on(holds[AT_START, name], graph, name, value)
+
+    def tensors(self) -> dict[Label, OutputId]:
+        """Where there are tensors now, in the variables that the cell mentions."""
+        return self._tensors_in(self._contents())
+
+    def run(self, made: frozenset[int]) -> Run:
+        """The record of the run so far, but for its keys. `made` are its nodes' present ids."""
+        values, assigned = self._contents(), frozenset(self._said.assigned)
+        holds = self._holds(values, made)
+        named = assigned & {label[0] for label, wire in holds.items() if wire.tensor[0] in made}
+        # Cells that fill one dict between them do not outdate each other.
+        own = {k: v for k, v in values.items() if k[0] in assigned or not isinstance(v, dict)}
+        return self._earlier._replace(
+            text=self._body.text,
+            nodes=made,
+            holds=holds,
+            values=digests(own, self._graph),
+            assigned=assigned,
+            names=named | self._body.given_names,
+            basis=self._basis,
+        )
+
+    def put_back(self) -> None:
+        """After a failure, no variable is left holding one of the run's nodes."""
+        namespace = self._namespace
+        for name in self._said.assigned:
+            if any(held_by({name: namespace.get(name)}, self._graph)):
+                del namespace[name]
+                namespace.update({name: self._bindings[name]} if name in self._bindings else {})
+
+    def _holds(self, values: Mapping[Label, Any], made: Collection[int]) -> dict[Label, Wire]:
+        """The places where the cell has put a tensor, its own or another cell's."""
+        said, earlier, found = self._said, self._earlier, self._found.values
+        reached = reading(self._namespace, said.variables, said.words).values
+        stored = {k for k, v in reached.items() if found.get(k) is not v or k in earlier.holds}
+        tensors = {
+            label: tensor
+            for label, tensor in self._tensors_in(values).items()
+            if label[0] in said.assigned or tensor[0] in made or label in stored
+        }
+        at_start = {(AT_START, name): found.get((name,)) for name in said.inherited & said.assigned}
+        holds = {
+            label: Wire(tensor, self.sources.get(tensor, frozenset()))
+            for label, tensor in (tensors | self._tensors_in(at_start)).items()
+        }
+        for name in earlier.inherited - said.assigned:  # the line is gone, so h passes through
+            holds[name,] = holds[AT_START, name] = earlier.holds[AT_START, name]
+        return holds
+
+    def _contents(self) -> dict[Label, Any]:
+        variables = {label[0] for label in self._found.values}
+        variables |= self._said.assigned | self._said.variables
+        return dict(contents(self._namespace, sorted(variables)))
+
+    def _tensors_in(self, values: Mapping[Any, Any]) -> dict[Label, OutputId]:
+        found = {label: output_held(value, self._graph) for label, value in values.items()}
+        return {label: tensor for label, tensor in found.items() if tensor}
