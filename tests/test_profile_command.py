@@ -39,6 +39,15 @@ def test_random_feeds_the_table_and_the_trace(profile):
     assert len(trace.graph) == len(wb.load_graph("model.pb"))
 
 
+def test_long_names_keep_the_end_that_tells_them_apart(profile):
+    with wb.Graph() as g, wb.name_scope("encoder/layer_11/attention/" * 4 + "self"):
+        x = wb.placeholder("float32", (2,), name="x")
+        wb.op("Neg", x, name="query"), wb.op("Abs", x, name="key")
+    g.save("long.pb")
+    rows = [line for line in profile(graph="long.pb")[1].splitlines() if "…" in line]
+    assert {row.split()[0].rpartition("/")[2] for row in rows} >= {"query", "key"}
+
+
 @pytest.mark.parametrize("feed", ["x=x.npy", "x:0=[[1,2,3],[4,5,6]]", "all.npz"])
 def test_given_feeds(profile, feed):
     np.save("x.npy", np.ones((2, 3)))

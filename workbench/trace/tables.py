@@ -3,11 +3,21 @@
 import html
 from collections.abc import Sequence
 
-_LONGEST_NAME = 48  # a CUDA kernel's can have thousands of characters
+_LONGEST_NAME = 80
+_START_KEPT = 24
+_LONGEST_SIGNATURE = 48  # a CUDA kernel's can have thousands of characters
 
 
 def shortened(name: str) -> str:
-    return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…"
+    """A long name loses its middle, since its end tells it from the others in its scope.
+
+    A signature, which has brackets, is known by its start.
+    """
+    if "(" in name or "<" in name:
+        return name if len(name) <= _LONGEST_SIGNATURE else f"{name[:_LONGEST_SIGNATURE]}…"
+    if len(name) <= _LONGEST_NAME:
+        return name
+    return f"{name[:_START_KEPT]}…{name[_START_KEPT + 1 - _LONGEST_NAME :]}"
 
 
 def text_table(table: Sequence[Sequence[str]]) -> list[str]:

@@ -9,7 +9,7 @@ import { type Item, pathOf } from "./folding";
 import { curveThrough, type Direction, type Point } from "./geometry";
 import type { Heat } from "./heat";
 import type { Layout, Route } from "./layout";
-import { isPill, subtitleOf, titleOf } from "./lettering";
+import { deviceOf, isPill, subtitleOf, titleOf } from "./lettering";
 import { type Inlet, MOST_PORTS, portLabel, spread } from "./ports";
 
 export type CardNode = Node<{
@@ -84,7 +84,7 @@ export function Card({ data }: NodeProps<CardNode>) {
       <span className="wb-card-name">{titleOf(node)}</span>
       <span className="wb-card-op">
         <span>{subtitleOf(node)}</span>
-        <b>{node.mixed ? "mixed" : device?.name}</b>
+        <b>{deviceOf(node)}</b>
       </span>
       <span className="wb-card-tags">
         {problem && <i className="wb-tag-error">error</i>}

@@ -6,6 +6,7 @@ import { roomForPorts } from "./ports";
 
 const LONGEST_NAME = 24;
 const LONGEST_PILL = 14;
+const LONGEST_DEVICE = 18;
 const CHEVRON = 16;
 const NO_DEVICE = 10; // the gap before a device's name is there even without one
 
@@ -16,7 +17,15 @@ export function isPill({ literal, beside }: Item): boolean {
 /** A long name keeps its end, which is what tells it from the others in its scope. */
 export function titleOf({ label, literal, beside }: Item): string {
   const longest = beside === undefined ? LONGEST_NAME : LONGEST_PILL;
-  return literal ?? (label.length > longest ? `…${label.slice(1 - longest)}` : label);
+  return literal ?? endOf(label, longest);
+}
+
+export function deviceOf({ device, mixed }: Item): string {
+  return mixed ? "mixed" : endOf(device ?? "", LONGEST_DEVICE);
+}
+
+function endOf(text: string, letters: number): string {
+  return text.length > letters ? `…${text.slice(1 - letters)}` : text;
 }
 
 /** A node that is named after its op, such as "Sum_1", need not say it twice. */
@@ -44,9 +53,11 @@ export function measure(items: Item[], wired = false): Part[] {
     "12px",
     items.map((item) => (isPill(item) ? titleOf(item) : subtitleOf(item))),
   );
-  const inTasks = items.some((item) => item.device?.startsWith("task:"));
-  const [device] = widths("bold 10.5px", [inTasks ? "task:0/GPU:00" : "GPU:00"]);
-  const placed = items.some((item) => item.device !== null || item.mixed) ? device! : NO_DEVICE;
+  // Every card has room for any of the devices, so that moving a node changes no layout.
+  const devices = [...new Set(items.map(deviceOf))].filter(Boolean);
+  const usual = devices.some((name) => name.startsWith("task:")) ? "task:0/GPU:00" : "GPU:00";
+  const placed =
+    devices.length > 0 ? Math.max(...widths("bold 10.5px", [usual, ...devices])) : NO_DEVICE;
   return items.map((item, index) => {
     const { name, parent, open, beside, members } = item;
     const texts = isPill(item)

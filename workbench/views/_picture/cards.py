@@ -12,6 +12,7 @@ from workbench.views._picture.layout import RIGHT, Box
 from workbench.views._picture.svg import INK, MUTED, PAPER, mix, rect, tag, text, width_of
 
 _LONGEST_TEXT = 28
+_LONGEST_DEVICE = 18
 _BADGES = {"error": "#bd3336", "cannot run": "#8a5a00", "cluster": svg.COMPILED}
 
 
@@ -55,7 +56,7 @@ def faces_of(graph: Document, folding: Folding, badges: Mapping[str, str]) -> It
         yield Face(
             title=(not folded and first["literal"]) or _title(label),
             subtitle=svg.shortened(subtitle, _LONGEST_TEXT),
-            device=svg.shortened(device, 14),
+            device=svg.shortened(device, _LONGEST_DEVICE, "end"),
             colour=colours.get(device, svg.GREY),
             folded=folded,
             idle=not running or all(node["fate"] for node in nodes),
