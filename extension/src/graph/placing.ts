@@ -121,38 +121,39 @@ function mirrored(structure: Structure, layout: Layout): Layout {
   return { ...layout, boxes, routes };
 }
 
-/** A card grows with its name and its constants. One that it then covers gives way to the right. */
-function placed(
-  { nodes, edges }: Structure,
-  positions: Positions,
-  dragged: boolean,
-): Map<string, Box> {
+/** A card grows with its name and its constants, and a frame with its cards. */
+function placed(structure: Structure, positions: Positions, dragged: boolean): Map<string, Box> {
+  const { nodes, edges } = structure;
   const boxes = new Map<string, Box>();
   const cards = nodes.filter(({ open, beside }) => !open && beside === undefined);
   const known = (names: string[]) => names.flatMap((name) => boxes.get(name) ?? []);
-  const loose = cards.filter(({ name }) => !positions.has(name));
-  const pinned = cards
-    .filter(({ name }) => positions.has(name))
-    .sort((a, b) => positions.get(a.name)!.x - positions.get(b.name)!.x);
-  for (const part of [...pinned, ...loose]) {
+  const pinned = cards.filter(({ name }) => positions.has(name));
+  for (const part of [...pinned, ...cards.filter(({ name }) => !positions.has(name))]) {
     const pills = nodes.filter(({ beside }) => beside === part.name);
     const { size, card, beside } = withPills(cardSize(part, "down"), pills, "down");
     const given = positions.get(part.name);
     const inputs = edges.flatMap(({ source, target }) => (target === part.name ? source : []));
     const readers = edges.flatMap(({ source, target }) => (source === part.name ? target : []));
-    const taken = [...boxes.values()];
-    const wish = given && { ...size, x: given.x - card.x, y: given.y };
-    const covered = wish && !dragged && taken.some((box) => overlaps(wish, box));
-    const corner = covered
-      ? roomAt(wish, taken)
-      : (wish ?? roomNear(known(inputs), known(readers), size, taken));
+    const corner = given
+      ? { x: given.x - card.x, y: given.y }
+      : roomNear(known(inputs), known(readers), size, [...boxes.values()]);
     const put = (name: string, box: Box) =>
       boxes.set(name, { ...box, x: box.x + corner.x, y: box.y + corner.y });
     put(part.name, card);
     pills.forEach(({ name }, at) => put(name, beside[at]!));
   }
+
+  // From the inside out. Each card and frame has the names of all that moves with it.
+  const carried = new Map(cards.map(({ name }) => [name, [name]]));
+  for (const { name, beside } of nodes) if (beside !== undefined) carried.get(beside)!.push(name);
+  const settle = (frame: string) => {
+    const inside = nodes.filter(({ parent = "", beside }) => parent === frame && !beside);
+    const groups = inside.map(({ name }) => carried.get(name)!);
+    if (!dragged) giveWay(groups, boxes);
+    return groups.flat();
+  };
   for (const part of nodes.filter(({ open }) => open).reverse()) {
-    const inside = nodes.filter(({ parent }) => parent === part.name).map(({ name }) => name);
+    const inside = settle(part.name);
     const { x, y, width, height } = grown(around(known(inside)), FRAME.padding);
     const header = FRAME.header - FRAME.padding;
     const least = cardSize(part, "down").width;
@@ -162,8 +163,21 @@ function placed(
       width: Math.max(width, least),
       height: height + header,
     });
+    carried.set(part.name, [part.name, ...inside]);
   }
+  settle("");
   return boxes;
+}
+
+/** A group of boxes that another covers moves to the right. The first of a group is its main one. */
+function giveWay(groups: string[][], boxes: Map<string, Box>) {
+  const taken: Box[] = [];
+  for (const names of groups.toSorted(([a], [b]) => boxes.get(a!)!.x - boxes.get(b!)!.x)) {
+    const wish = around(names.map((name) => boxes.get(name)!));
+    const by = taken.some((box) => overlaps(wish, box)) ? roomAt(wish, taken).x - wish.x : 0;
+    for (const name of names) boxes.set(name, { ...boxes.get(name)!, x: boxes.get(name)!.x + by });
+    taken.push({ ...wish, x: wish.x + by });
+  }
 }
 
 /** Under a card's inputs, or else over its readers, or else under everything. */

@@ -54,11 +54,17 @@ def ungroup(draft: Draft, scope: str) -> None:
 
 
 def duplicate(draft: Draft, names: Sequence[str], offset: tuple[int, int]) -> None:
-    """The copies read each other where the originals do, and else what the originals read."""
+    """The copies read each other where the originals do, and else what the originals read.
+
+    A scope whose nodes are all copied is copied too: "layer/w" becomes "layer_1/w".
+    """
     originals = draft.with_belongings(_nodes_of(draft, names))
+    staying = [name.split("/") for name in draft.nodes.keys() - originals]
+    shared = {"/".join(path[: n + 1]) for path in staying for n in range(len(path))}
+    copied = (draft.scopes() - shared).union(originals)
     used = draft.scopes() | draft.nodes.keys()
     copies: dict[str, str] = {}
-    for name in sorted(originals, key=len):  # an owner before what is named inside it
+    for name in sorted(copied, key=lambda name: (len(name), name)):  # an owner before its parts
         owner = name
         while owner and owner not in copies:
             owner = owner.rpartition("/")[0]
