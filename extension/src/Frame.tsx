@@ -3,6 +3,7 @@ import { Component, type ReactNode } from "react";
 
 import { Alert } from "./controls";
 import { type Versioned, versionProblem } from "./documents";
+import { Root } from "./Root";
 
 interface FrameProps {
   view: string;
@@ -22,20 +23,12 @@ export class Frame extends Component<FrameProps, { crash: string | null }> {
     const { view, documents, children } = this.props;
     const problem = versionProblem(documents) ?? this.state.crash;
     return (
-      // Keys stop here: in a notebook, "b" would otherwise insert a cell. Saving still works.
-      <div
-        className="wb-root"
-        data-view={view}
-        onKeyDown={(event) => {
-          const saving = event.key === "s" && (event.ctrlKey || event.metaKey);
-          if (!saving) event.stopPropagation();
-        }}
-      >
+      <Root view={view}>
         <style href={`dataflow-workbench-${STYLE_SHEET.length}`} precedence="default">
           {STYLE_SHEET}
         </style>
         {problem ? <Alert>{problem}</Alert> : children}
-      </div>
+      </Root>
     );
   }
 }

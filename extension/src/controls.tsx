@@ -37,6 +37,9 @@ const ICONS = {
 
 export type Icon = keyof typeof ICONS;
 
+/** Buttons with these icons count every click. Any other takes a double click as one. */
+const REPEATING: (Icon | undefined)[] = ["step", "back", "plus", "minus", "undo", "redo"];
+
 /** Which way each arrow key moves through a list. */
 export const ARROWS: Record<string, number> = {
   ArrowRight: 1,
@@ -78,6 +81,7 @@ export function Button(props: ButtonProps) {
       aria-label={label}
       aria-pressed={pressed}
       aria-disabled={disabled}
+      data-repeats={REPEATING.includes(icon) || undefined}
       tabIndex={tabIndex}
       title={hint ?? (compact ? label : undefined)}
       onClick={disabled ? undefined : onClick}

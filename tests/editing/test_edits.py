@@ -147,6 +147,50 @@ def test_pasted_tables(hand, text):
     assert (hand.run("A"), hand.graph.tensor("A").dtype) == ([[1.5, 2], [-3, 0]], "float32")
 
 
+def test_the_form_says_what_a_paste_left_out(hand):
+    hand.show_form("A")
+    hand.do("paste_value", node="A", text="sun\train\n1\t2\n3\t4")
+    assert "the header: sun, rain" in hand.document()["form"]["value"]["note"]
+    hand.do("undo")
+    assert "note" not in hand.document()["form"]["value"]
+
+
+def test_a_refused_entry_stays_in_its_form_and_holds_up_steps(hand):
+    cells = [["5", "6"], ["7", "pi"]]
+    hand.refused("set_cells", node="A", cells=cells)
+    hand.do("rename", node="A", name="B")
+    hand.show_form("B")
+    refused = hand.document()["form"]["value"]["refused"]
+    assert (refused["cells"], refused["cell"]) == (cells, [1, 1])
+    with pytest.raises(errors.InvalidArgumentError, match=r"value of 'B' .* Row 2, column 2"):
+        hand.check_entries()
+
+    for kind, fields in [
+        ("take_back", {"node": "B", "attr": "value"}),
+        ("set_value", {"node": "B", "text": "[[1, 2], [3, 4]]"}),
+        ("undo", {}),
+        ("remove", {"nodes": ["B"]}),
+    ]:
+        hand.refused("set_cells", node="B", cells=cells)
+        hand.do(kind, **fields)
+        hand.check_entries()
+
+
+def test_a_value_refused_for_its_dtype_is_taken_once_that_changes(hand):
+    hand.do("set_attr", node="x", attr="dtype", text="int32")
+    hand.refused("set_cells", node="x", cells=[["0.5"]])
+    hand.do("set_attr", node="x", attr="dtype", text="float64")
+    hand.check_entries()
+    assert hand.run("x") == [[0.5]]
+
+
+def test_an_edit_sent_before_a_rename_was_seen_reaches_its_node(hand):
+    hand.do("rename", node="A", name="B", ticket=1, seen=0)
+    hand.do("set_value", node="A", text="7", ticket=2, seen=0)
+    assert (hand.run("B"), hand.document()["answered"]) == (7, 2)
+    hand.refused("set_value", node="A", text="8", ticket=3, seen=2)
+
+
 def test_pasting_keeps_the_dtype_and_rounds_no_integer(hand):
     with hand.graph:
         wb.constant([1], "int64", name="n"), wb.constant([True], name="b")
@@ -168,6 +212,7 @@ def test_pasting_keeps_the_dtype_and_rounds_no_integer(hand):
         ("set_value", {"node": "y", "text": "1"}, "holds no value"),
         ("generate", {"node": "A", "generator": "ones", "shape": "99999 99999"}, "at most"),
         ("generate", {"node": "A", "generator": "identity", "shape": "99999"}, "at most"),
+        ("generate", {"node": "A", "generator": "ones", "shape": "1,000"}, "1,000"),
         ("generate", {"node": "A", "generator": "ones", "shape": "?, 2"}, "every size"),
         ("set_attr", {"node": "y", "attr": "transpose_a", "text": "maybe"}, "True or False"),
         ("rename", {"node": "y", "name": "A"}, "already a node named 'A'"),
@@ -196,6 +241,14 @@ def test_copies_read_each_other_and_groups_come_undone(hand):
     hand.do("ungroup", scope="step")
     hand.do("ungroup", scope="group")
     assert [node.name for node in hand.graph] == names
+
+
+def test_a_copy_of_a_whole_scope_gets_a_scope_of_its_own(hand):
+    hand.do("group", nodes=["y", "total"], scope="step")
+    hand.do("duplicate", nodes=["step"])
+    assert hand.graph["step_1/total"].inputs == ("step_1/y", "step_1/total/reduction_indices")
+    hand.do("duplicate", nodes=["step/y"])
+    assert hand.document()["made"] == ["step/y_1"]
 
 
 def test_a_renamed_variable_keeps_its_value_its_initialiser_and_its_partners():

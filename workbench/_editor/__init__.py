@@ -5,6 +5,7 @@ notebook's Workbench and the server's file editor share all of it.
 
 editor, commands       an edit from the page becomes a step of the graph's history
 forms, typed_values    a node's attrs and value as text, and back
+entries                what was typed there, and refused
 palette                the ops that can be added
 """
 

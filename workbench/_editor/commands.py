@@ -7,49 +7,64 @@ from typing import Any
 from workbench._editor import forms, typed_values
 from workbench.errors import InvalidArgumentError, NotFoundError
 from workbench.examples._gallery import GALLERY
+from workbench.graph.dtypes import Array
 from workbench.graph.node import is_position, new_id, producer
 from workbench.ops.editing import adding, connecting, naming, values
 from workbench.ops.editing.draft import Draft
 from workbench.ops.editing.unfinished import ports
 
-Change = Callable[[Draft], None]
+Change = Callable[[Draft], str | None]
+"""It may return a note for the user."""
+_Function = Callable[..., str | None]
 Positions = Mapping[str, Any]
 
-_KINDS: dict[str, tuple[str, Callable[..., None]]] = {}
+_KINDS: dict[str, tuple[str, _Function]] = {}
 _FIELDS: dict[str, Any] = {
     **dict.fromkeys(("op", "name", "node", "source", "target", "attr", "text", "scope"), str),
     **dict.fromkeys(("generator", "shape", "device"), str),
     **dict.fromkeys(("nodes", "cells", "position", "offset"), list | tuple),
     **dict.fromkeys(("positions", "pin", "from"), Mapping),
     "port": int | None,
-    "seed": int,
+    **dict.fromkeys(("seed", "ticket", "seen"), int),
 }
+_OF_ANY_KIND = ("kind", "pin", "ticket", "seen")
+# The editor carries these out itself. Each has its fields.
+_NO_CHANGES = {"undo": set(), "redo": set(), "take_back": {"node", "attr"}}
 
 
-def change_for(edit: Mapping[str, Any]) -> tuple[str, Change]:
-    """What to call the edit after "Undo", and what it does."""
+def check_edit(edit: Mapping[str, Any]) -> None:
     try:
-        label, function = _KINDS[edit["kind"]]
-        fields = {key: value for key, value in edit.items() if key != "kind"}
-        well_formed = all(isinstance(value, _FIELDS[key]) for key, value in fields.items())
-        well_formed &= all(isinstance(name, str) for name in fields.get("nodes", ()))
-        pin = fields.pop("pin", {})
-        arguments = {"freed" if key == "from" else key: value for key, value in fields.items()}
-        inspect.signature(function).bind(None, **arguments)
+        kind, arguments = edit["kind"], _arguments(edit)
+        well_formed = all(isinstance(edit[key], _FIELDS[key]) for key in edit if key != "kind")
+        well_formed &= all(isinstance(name, str) for name in edit.get("nodes", ()))
+        if kind in _NO_CHANGES:
+            well_formed &= arguments.keys() == _NO_CHANGES[kind]
+        else:
+            inspect.signature(_KINDS[kind][1]).bind(None, **arguments)
     except (AttributeError, LookupError, TypeError):
         well_formed = False
     if not well_formed:
         raise InvalidArgumentError(f"{str(edit)[:80]} is not an edit. Reload the page.")
 
-    def change(draft: Draft) -> None:
-        _move(draft, {name: at for name, at in pin.items() if name in draft.nodes})
-        function(draft, **arguments)
+
+def change_for(edit: Mapping[str, Any]) -> tuple[str, Change]:
+    """What to call the edit after "Undo", and what it does."""
+    label, function = _KINDS[edit["kind"]]
+    arguments = _arguments(edit)
+
+    def change(draft: Draft) -> str | None:
+        _move(draft, {name: at for name, at in edit.get("pin", {}).items() if name in draft.nodes})
+        return function(draft, **arguments)
 
     return label.format(**arguments), change
 
 
-def _kind(label: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    def register(function: Callable[..., None]) -> Callable[..., None]:
+def _arguments(edit: Mapping[str, Any]) -> dict[str, Any]:
+    return {"freed" if key == "from" else key: edit[key] for key in edit if key not in _OF_ANY_KIND}
+
+
+def _kind(label: str) -> Callable[[_Function], _Function]:
+    def register(function: _Function) -> _Function:
         _KINDS[function.__name__.removeprefix("_")] = (label, function)
         return function
 
@@ -91,22 +106,31 @@ def _set_attr(draft: Draft, node: str, attr: str, text: str) -> None:
     values.set_attr(draft, node, attr, forms.read_field(draft.node(node), attr, text))
 
 
+def _put_value(draft: Draft, node: str, value: Array) -> None:
+    """Typing the same numbers again is no edit."""
+    old = values.require_holder(draft, node).attrs["value"]
+    if (value.shape, value.tobytes()) != (old.shape, old.tobytes()):
+        values.set_value(draft, node, value)
+
+
 @_kind("set the value of {node}")
 def _set_cells(draft: Draft, node: str, cells: list[list[str]]) -> None:
     old = values.require_holder(draft, node).attrs["value"]
-    values.set_value(draft, node, typed_values.from_cells(node, cells, old))
+    _put_value(draft, node, typed_values.from_cells(node, cells, old))
 
 
 @_kind("set the value of {node}")
-def _paste_value(draft: Draft, node: str, text: str) -> None:
+def _paste_value(draft: Draft, node: str, text: str) -> str:
     old = values.require_holder(draft, node).attrs["value"]
-    values.set_value(draft, node, typed_values.from_pasted(node, text, old))
+    value, note = typed_values.from_pasted(node, text, old)
+    values.set_value(draft, node, value)
+    return note
 
 
 @_kind("set the value of {node}")
 def _set_value(draft: Draft, node: str, text: str) -> None:
     dtype = values.require_holder(draft, node).attrs["dtype"]
-    values.set_value(draft, node, typed_values.from_text(node, text, dtype))
+    _put_value(draft, node, typed_values.from_text(node, text, dtype))
 
 
 @_kind("set the value of {node}")

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from workbench._editor.commands import change_for
+from workbench._editor.commands import change_for, check_edit
+from workbench._editor.entries import VALUE, RefusedEntry, attr_set_by, held_by, stays_in_its_box
 from workbench._editor.forms import node_form
 from workbench.errors import WorkbenchError
 from workbench.examples._gallery import GALLERY
 from workbench.graph.graph import Graph
+from workbench.graph.node import Node
 from workbench.ops.editing.history import history_of
 from workbench.views._document import Document, document
 
@@ -27,27 +29,44 @@ class Editor:
         self.graph = graph
         self._history = history_of(graph)
         self._revision = 0
+        self._answered = 0  # the highest ticket so far
         self._refusal: WorkbenchError | None = None
         self._made: list[str] = []
         self._renamed: dict[str, str] = {}
+        self._renames: dict[int, dict[str, str]] = {}  # by ticket, until the page has seen them
+        self._entries: dict[tuple[int, str], RefusedEntry] = {}  # by node id and attr
+        self._pasted: tuple[object, str] | None = None  # a value, and what its table had besides
         self.show_form(None)
 
     def apply(self, edit: Mapping[str, Any]) -> bool:
         """Whether the edit was made. If not, the graph is as it was, and `document` says why."""
         self._revision += 1
         self._refusal, self._made, self._renamed = None, [], {}
-        kind = edit.get("kind") if isinstance(edit, Mapping) else None
         try:
-            if kind == "undo":
+            check_edit(edit)
+            edit = self._received(edit)
+            if edit["kind"] == "undo":
                 self._history.undo(self.graph)
-            elif kind == "redo":
+            elif edit["kind"] == "redo":
                 self._history.redo(self.graph)
+            elif edit["kind"] == "take_back":
+                self._entries.pop((self.graph[edit["node"]].id, edit["attr"]), None)
+            elif attr := attr_set_by(edit):
+                self._enter(edit, attr)
             else:
                 draft = self._history.edit(self.graph, *change_for(edit))
                 self._made, self._renamed = draft.made, draft.renamed
+                if draft.renamed:
+                    self._renames[self._answered] = draft.renamed
         except WorkbenchError as error:
             self._refusal = error.with_traceback(None)
         return self._refusal is None
+
+    def check_entries(self) -> None:
+        """Before a step: raise if some form shows what the graph does not hold."""
+        with self.graph._lock:
+            for node, _, entry in self._standing():
+                raise entry.step_refusal(node)
 
     def show_form(self, node: str | None) -> None:
         """Choose the node whose form the document holds. It is followed through renames."""
@@ -57,10 +76,11 @@ class Editor:
         with self.graph._lock:
             undo, redo = self._history.labels(self.graph)
             shown = None if self._shown is None else self.graph._with_id(self._shown)
-            form = None if shown is None else node_form(shown, self.graph._nodes)
+            form = shown and self._form(shown)
         error = self._refusal
         return document(
             revision=self._revision,
+            answered=self._answered,
             undo=undo,
             redo=redo,
             refusal=None if error is None else {"message": error.message, "node": error.node},
@@ -72,3 +92,57 @@ class Editor:
             ],
             form=form,
         )
+
+    def _received(self, edit: Mapping[str, Any]) -> dict[str, Any]:
+        """The edit in today's names. The page may have sent it before it saw a rename."""
+        edit = dict(edit)
+        seen = edit.pop("seen", self._answered)
+        self._answered = max(self._answered, edit.pop("ticket", 0))
+        self._renames = {ticket: names for ticket, names in self._renames.items() if ticket > seen}
+        for names in self._renames.values():
+            for key in edit.keys() & {"node", "source", "target"}:
+                edit[key] = names.get(edit[key], edit[key])
+            if "nodes" in edit:
+                edit["nodes"] = [names.get(name, name) for name in edit["nodes"]]
+        return edit
+
+    def _enter(self, edit: Mapping[str, Any], attr: str) -> None:
+        name = edit["node"]
+        key = self.graph[name].id
+        waiting = self._entries.get((key, VALUE)) if attr == "dtype" else None
+        if waiting and not waiting.stands(self.graph[name], self.graph._nodes):
+            waiting = None
+        label, change = change_for(edit)
+        notes: list[str | None] = []
+        try:
+            self._history.edit(self.graph, label, lambda draft: notes.append(change(draft)))
+        except WorkbenchError as error:
+            node, nodes = self.graph[name], self.graph._nodes
+            if stays_in_its_box(edit, node_form(node, nodes)):
+                self._entries[key, attr] = RefusedEntry(edit, error, held_by(node, attr, nodes))
+            raise
+        self._entries.pop((key, attr), None)
+        if note := notes[0]:
+            self._pasted = held_by(self.graph[name], VALUE, self.graph._nodes), note
+        if waiting:  # it may have been refused for the old dtype
+            self._enter({**waiting.edit, "node": name}, VALUE)
+
+    def _standing(self) -> list[tuple[Node, str, RefusedEntry]]:
+        """Those that have ended are forgotten."""
+        standing = []
+        for (key, attr), entry in list(self._entries.items()):
+            if (node := self.graph._with_id(key)) and entry.stands(node, self.graph._nodes):
+                standing.append((node, attr, entry))
+            else:
+                del self._entries[key, attr]
+        return standing
+
+    def _form(self, node: Node) -> Document:
+        form = node_form(node, self.graph._nodes)
+        parts = {field["attr"]: field for field in form["fields"]} | {VALUE: form["value"]}
+        for owner, attr, entry in self._standing():
+            if owner is node and parts.get(attr):
+                parts[attr]["refused"] = entry.document()
+        if self._pasted and self._pasted[0] is held_by(node, VALUE, self.graph._nodes):
+            form["value"]["note"] = self._pasted[1]
+        return form

@@ -30,6 +30,7 @@ def node_form(node: Node, nodes: Mapping[str, Node]) -> Document:
     declared = OPS[node.op].attrs if node.op in OPS else {}
     return {
         "node": node.name,
+        "id": str(node.id),  # too long for a JavaScript number
         "fields": [
             _field(node, key, attr)
             for key, attr in declared.items()
@@ -97,6 +98,8 @@ def read_shape(name: str, text: str) -> Shape:
 
 def _sizes(text: str) -> list[int | None]:
     words = re.findall(r"[^\s,×x()\[\]]+", text.replace("scalar", ""))
+    if any(re.match(r"0\d", word) for word in words):  # "1,000" is not 1 and 0
+        raise ValueError("a size starts with 0")
     sizes = [None if word in ("?", "None") else int(word) for word in words]
     if any(abs(size or 0) >= 2**63 for size in sizes):
         raise ValueError("too large")

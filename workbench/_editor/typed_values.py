@@ -4,7 +4,6 @@ import ast
 import math
 import re
 import sys
-import warnings
 from contextlib import suppress
 from typing import Any
 
@@ -22,6 +21,11 @@ MAX_TYPED_ELEMENTS = 64
 """A larger value is not shown as text, though one may be pasted."""
 MAX_TEXT = 100_000
 MAX_GENERATED_ELEMENTS = 2**24
+
+
+class CellError(InvalidArgumentError):
+    cell: list[int]
+    """Its row and column, from 0."""
 
 
 def value_form(value: Array) -> Document:
@@ -52,28 +56,39 @@ def from_text(name: str, text: str, dtype: DType) -> Array:
     return _in_dtype(name, literal(name, text, "a number, or a list such as [[1], [2]]"), dtype)
 
 
-def from_cells(name: str, cells: list[list[str]], old: Array) -> Array:
+def is_grid(cells: list[Any]) -> bool:
     sides = [len(cells), *{len(row) if isinstance(row, list) else 0 for row in cells}]
-    if len(sides) != 2 or not 0 < min(sides) <= max(sides) <= MAX_GRID_SIDE:
+    return len(sides) == 2 and 0 < min(sides) <= max(sides) <= MAX_GRID_SIDE
+
+
+def from_cells(name: str, cells: list[list[str]], old: Array) -> Array:
+    if not is_grid(cells):
         raise InvalidArgumentError(
             f"A grid has 1 to {MAX_GRID_SIDE} rows, and as many cells in each. Use a generator "
             "for a larger value.",
             node=name,
         )
-    numbers = [[_number(name, str(cell)) for cell in row] for row in cells]
-    return _like(old, _in_dtype(name, numbers, old.dtype))
+    matrix = np.empty((len(cells), len(cells[0])), old.dtype)
+    for row, column in np.ndindex(matrix.shape):
+        try:
+            matrix[row, column] = _in_dtype(name, _number(name, str(cells[row][column])), old.dtype)
+        except InvalidArgumentError as error:
+            fault = CellError(f"Row {row + 1}, column {column + 1}: {error.message}", node=name)
+            fault.cell = [row, column]
+            raise fault from None
+    return _like(old, matrix)
 
 
-def from_pasted(name: str, text: str, old: Array) -> Array:
-    """A table, a CSV file or a printed array.
+def from_pasted(name: str, text: str, old: Array) -> tuple[Array, str]:
+    """The value in a table, a CSV file or a printed array, and a note of what was left out.
 
-    >>> from_pasted("A", "from;a;b\\na;0,5;1\\nb;2;3", np.eye(2)).tolist()
+    >>> from_pasted("A", "from;a;b\\na;0,5;1\\nb;2;3", np.eye(2))[0].tolist()
     [[0.5, 1.0], [2.0, 3.0]]
     """
     _check_length(name, text)
-    return _like(
-        old, _in_dtype(name, _plain_cells(name, text) or _matrix(name, text, old), old.dtype)
-    )
+    cells = _plain_cells(name, text)
+    matrix, note = (cells, "") if cells else _matrix(name, text, old)
+    return _like(old, _in_dtype(name, matrix, old.dtype)), note
 
 
 def _plain_cells(name: str, text: str) -> list[list[Any]] | None:
@@ -85,23 +100,20 @@ def _plain_cells(name: str, text: str) -> list[list[Any]] | None:
     return None
 
 
-def _matrix(name: str, text: str, old: Array) -> Array:
-    from workbench.formats.matrices import parse_matrix  # it brings in SciPy
+def _matrix(name: str, text: str, old: Array) -> tuple[Array, str]:
+    from workbench.formats.matrices import read_typed  # it brings in SciPy
 
     if old.dtype.kind == "b":
         text = re.sub(r"(?i)\b(?:(true)|false)\b", lambda word: "1" if word[1] else "0", text)
     try:
-        with warnings.catch_warnings(record=True, action="always") as doubts:
-            matrix = parse_matrix(text)
-        if doubts:  # a warning would go to a log that nobody reads
-            raise InvalidArgumentError("Its first row or column may be names. Copy only the data.")
+        matrix, note = read_typed(text)
     except InvalidArgumentError as error:
         raise InvalidArgumentError(f"Cannot paste into {name!r}. {error}", node=name) from None
     if old.dtype.kind in "iu" and (abs(matrix) >= 2**53).any():
         raise InvalidArgumentError(
             f"Pasting would round these integers. Give {name!r} its value as a list.", node=name
         )
-    return matrix
+    return matrix, note
 
 
 def _like(old: Array, matrix: Array) -> Array:
@@ -164,8 +176,9 @@ def _cell(number: Any) -> str:
 
 def _number(name: str, text: str) -> Any:
     """An empty cell is 0."""
-    text = text.strip()[:100].replace("−", "-")
-    if text in ("inf", "-inf", "nan"):
+    text = text.strip().replace("−", "-")
+    _check_length(name, text)
+    if text in ("inf", "-inf", "nan", "-0"):
         return float(text)
     return literal(name, text or "0", "a number", int | float | complex)
 

@@ -203,6 +203,7 @@ class Workbench(EditingView):
             self._signature.follow_graph()
         if refusal := self._signature.refusal:
             raise refusal
+        self._editor.check_entries()
         request = self._signature.request()
         if not (request.fetches or request.targets):
             raise FailedPreconditionError("Nothing is fetched. Select a node and tick Fetch.")

@@ -35,7 +35,7 @@ export function NodeEditor({ node, graph }: NodeProps) {
             label="Name"
             text={name}
             onFocus={(event) => event.target.select()}
-            onCommit={(text) => editing.edit({ kind: "rename", node: name, name: text })}
+            editFor={(text) => ({ kind: "rename", node: name, name: text })}
           />
           <span title={op}>{op}</span>
         </h4>
@@ -52,19 +52,12 @@ export function NodeEditor({ node, graph }: NodeProps) {
           title={op === "Const" ? "Value" : "Initial value"}
           node={name}
           form={form.value}
-          edit={editing.edit}
         />
       )}
       {editing && form && form.fields.length > 0 && (
         <Section title="Attributes">
           {form.fields.map((field) => (
-            <AttrField
-              key={field.attr}
-              field={field}
-              onCommit={(text) =>
-                editing.edit({ kind: "set_attr", node: name, attr: field.attr, text })
-              }
-            />
+            <AttrField key={field.attr} node={name} field={field} />
           ))}
         </Section>
       )}
@@ -179,11 +172,12 @@ export function ScopeEditor({ nodes }: { nodes: GraphNode[] }) {
       {scope ? (
         <div className="wb-name">
           <TextBox
+            key={scope}
             returns
             label="Name of the scope"
             text={scope}
             onFocus={(event) => event.target.select()}
-            onCommit={(name) => editing.edit({ kind: "rename", node: scope, name })}
+            editFor={(name) => ({ kind: "rename", node: scope, name })}
           />
           <Button label="Ungroup" onClick={() => editing.edit({ kind: "ungroup", scope })} />
         </div>

@@ -1,31 +1,42 @@
 /** A constant's value: a grid while it is small, a list to type, and generators. */
-import { type ClipboardEvent, type KeyboardEvent, useState } from "react";
+import { type ClipboardEvent, type KeyboardEvent, useContext, useState } from "react";
 
-import { Button, Section, useDraft } from "../controls";
+import { Button, Section } from "../controls";
 import { type Cells, isTable, resized } from "./cells";
-import { TextBox } from "./fields";
-import type { Edit, Generator, ValueForm } from "./protocol";
+import { backToCanvas, RefusedNote, TextBox, useEntry } from "./fields";
+import type { Generator, ValueForm } from "./protocol";
+import { EditingContext } from "./useEditing";
 
 interface ValueProps {
   node: string;
   form: ValueForm;
-  edit: (edit: Edit) => void;
 }
 
-export function ValueEditor({ title, node, form, edit }: ValueProps & { title: string }) {
-  const [shape, setShape] = useDraft(form.shape, 0);
+export function ValueEditor({ title, node, form }: ValueProps & { title: string }) {
+  const { edit } = useContext(EditingContext)!;
+  const { refused, note } = form;
+  const [typedShape, setShape] = useState<string | null>(null);
+  const shape = typedShape ?? form.shape;
   const [generator, setGenerator] = useState<Generator>("random");
   const generate = () => edit({ kind: "generate", node, generator, shape });
+  const takeBack = () => edit({ kind: "take_back", node, attr: "value" });
   return (
     <Section title={title}>
-      {form.cells?.[0]?.length ? <CellGrid {...{ node, form, edit }} /> : null}
+      {form.cells && <CellGrid {...{ node, form, takeBack }} />}
       <TextBox
         label="Value as a list"
         title="A number, or a list such as [[3, 2], [-1, 0]]"
         placeholder="Too large to show. Type over it."
-        text={form.text}
-        onCommit={(text) => edit({ kind: "set_value", node, text })}
+        text={refused?.text ?? form.text}
+        editFor={(text) => ({ kind: "set_value", node, text })}
+        takeBack={refused?.text === undefined ? undefined : takeBack}
       />
+      {refused && <RefusedNote {...{ refused, takeBack }} />}
+      {note && (
+        <p className="wb-muted" role="status">
+          {note}
+        </p>
+      )}
       <div className="wb-generate">
         <select
           aria-label="Generator"
@@ -52,29 +63,25 @@ export function ValueEditor({ title, node, form, edit }: ValueProps & { title: s
 }
 
 /** The cells go to Python together, when the grid is left, so that typing is never interrupted. */
-function CellGrid({ node, form, edit }: ValueProps) {
-  const [draft, setDraft] = useDraft(JSON.stringify(form.cells), 0);
-  const cells = JSON.parse(draft) as Cells;
+function CellGrid({ node, form, takeBack }: ValueProps & { takeBack: () => void }) {
+  const { edit } = useContext(EditingContext)!;
+  const refused = form.refused?.cells ? form.refused : undefined;
+  const entry = useEntry(refused?.cells ?? form.cells!, (cells) => ({
+    kind: "set_cells",
+    node,
+    cells,
+  }));
+  const cells = entry.shown;
   const [rows, columns] = [cells.length, cells[0]!.length];
   const widest = Math.min(Math.max(...form.cells!.flat().map(({ length }) => length)), 6) + 2;
-  const [edited, setEdited] = useState(false);
-
-  function commit(next: Cells) {
-    setEdited(false);
-    edit({ kind: "set_cells", node, cells: next });
-  }
-
-  function type(row: number, column: number, text: string) {
-    setEdited(true);
-    cells[row]![column] = text;
-    setDraft(JSON.stringify(cells));
-  }
+  const isFaulty = (row: number, column: number) =>
+    refused && entry.settled && (!refused.cell || `${refused.cell}` === `${row},${column}`);
 
   function onPaste(event: ClipboardEvent) {
     const text = event.clipboardData.getData("text/plain");
     if (!isTable(text)) return;
     event.preventDefault();
-    setEdited(false);
+    entry.leave(); // so that it is kept if the table is refused
     edit({ kind: "paste_value", node, text });
   }
 
@@ -82,41 +89,39 @@ function CellGrid({ node, form, edit }: ValueProps) {
     const boxes = [...event.currentTarget.querySelectorAll("input")];
     const by = { ArrowDown: columns, ArrowUp: -columns }[event.key];
     if (by) boxes[boxes.indexOf(event.target as HTMLInputElement) + by]?.focus();
-    else if (event.key === "Enter") commit(cells);
-    else return;
+    else if (event.key === "Enter") entry.enter();
+    else if (event.key === "Escape") {
+      entry.drop();
+      if (refused) takeBack();
+      backToCanvas(event.currentTarget);
+    } else return;
     event.preventDefault();
   }
 
-  const stepper = (noun: string, size: number, sized: (size: number) => Cells) => {
-    const resize = (by: number) => () => {
-      setDraft(JSON.stringify(sized(size + by)));
-      commit(sized(size + by));
-    };
-    return (
-      <span>
-        {noun}s
-        <Button
-          compact
-          icon="minus"
-          label={`Remove a ${noun}`}
-          disabled={size <= 1}
-          onClick={resize(-1)}
-        />
-        <Button
-          compact
-          icon="plus"
-          label={`Add a ${noun}`}
-          disabled={size >= form.limit}
-          onClick={resize(1)}
-        />
-      </span>
-    );
-  };
+  const stepper = (noun: string, size: number, sized: (size: number) => Cells) => (
+    <span>
+      {noun}s
+      <Button
+        compact
+        icon="minus"
+        label={`Remove a ${noun}`}
+        disabled={size <= 1}
+        onClick={() => entry.send(sized(size - 1))}
+      />
+      <Button
+        compact
+        icon="plus"
+        label={`Add a ${noun}`}
+        disabled={size >= form.limit}
+        onClick={() => entry.send(sized(size + 1))}
+      />
+    </span>
+  );
   return (
     <div
       className="wb-cells"
       onBlur={({ currentTarget, relatedTarget }) => {
-        if (edited && !currentTarget.contains(relatedTarget)) commit(cells);
+        if (!currentTarget.contains(relatedTarget)) entry.leave();
       }}
     >
       <div
@@ -132,10 +137,13 @@ function CellGrid({ node, form, edit }: ValueProps) {
               key={`${row} ${column}`}
               className="wb-code"
               aria-label={`Row ${row + 1}, column ${column + 1}`}
+              aria-invalid={isFaulty(row, column)}
               spellCheck={false}
               value={text}
               onFocus={(event) => event.target.select()}
-              onChange={(event) => type(row, column, event.target.value)}
+              onChange={({ target }) =>
+                entry.type(cells.with(row, texts.with(column, target.value)))
+              }
             />
           )),
         )}

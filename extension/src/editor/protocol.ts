@@ -32,6 +32,8 @@ export type Edit =
   | { kind: "set_cells"; node: string; cells: string[][] }
   /** A number, or a list such as "[[3, 2], [-1, 0]]". */
   | { kind: "set_value" | "paste_value"; node: string; text: string }
+  /** Forgets what was refused for an attr, or for "value". */
+  | { kind: "take_back"; node: string; attr: string }
   /** `shape` as typed: "100, 100" or "100×100". */
   | { kind: "generate"; node: string; generator: Generator; shape: string; seed?: number }
   /** `node` may also be a scope. What is named inside it follows. */
@@ -50,9 +52,17 @@ export type Edit =
   /** Replaces the graph's nodes. It can be undone. */
   | { kind: "gallery"; name: string };
 
+interface Circumstances {
+  /** Gives other nodes the positions at which they are drawn, in the same undo step. */
+  pin?: Record<string, Position>;
+  /** It counts the page's edits. */
+  ticket: number;
+  /** The last ticket whose answer the page had. The edit's names are those of that time. */
+  seen: number;
+}
+
 export type EditorCommand =
-  /** `pin` gives other nodes the positions at which they are drawn, in the same undo step. */
-  | { type: "edit"; edit: Edit & { pin?: Record<string, Position> } }
+  | { type: "edit"; edit: Edit & Circumstances }
   /** Answered by the message `{ type: "palette", palette: PaletteDocument }`, not by a trait. */
   | { type: "palette" }
   /** The `editor` document holds this node's form from now on, and keeps it up to date. */
@@ -81,6 +91,15 @@ export interface EditableNode {
   waiting: boolean;
 }
 
+/** What was typed for an attr or a value, and why the graph does not have it. */
+export interface Refused {
+  message: string;
+  text?: string;
+  cells?: string[][];
+  /** Where in `cells` the fault is, if it is in one. */
+  cell?: [row: number, column: number];
+}
+
 export interface Field {
   attr: string;
   /** A "choice" is one of `choices`. A "flag" is "true" or "false". */
@@ -89,6 +108,7 @@ export interface Field {
   choices: string[];
   /** What to type, for the box's placeholder. */
   hint: string;
+  refused?: Refused;
 }
 
 /** A constant's value, or a variable's first one. */
@@ -102,10 +122,15 @@ export interface ValueForm {
   /** The most rows, and the most columns, that a grid has. */
   limit: number;
   generators: Generator[];
+  refused?: Refused;
+  /** What was left out of the table from which it was pasted. */
+  note?: string;
 }
 
 export interface NodeForm {
   node: string;
+  /** It stays the same when the node is renamed. */
+  id: string;
   fields: Field[];
   value: ValueForm | null;
 }
@@ -113,6 +138,8 @@ export interface NodeForm {
 export interface EditorDocument extends Versioned {
   /** Rises with every edit, refused or not. */
   revision: number;
+  /** The highest ticket so far. */
+  answered: number;
   /** What Undo would take back, such as "add MatMul". Null if there is nothing. */
   undo: string | null;
   redo: string | null;

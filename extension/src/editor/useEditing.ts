@@ -30,6 +30,12 @@ export const EditingContext = createContext<Pick<Editing, "editor" | "edit" | "a
 /** After one of these the layout would move every card, so they are first pinned where they are. */
 const PINNING: Edit["kind"][] = ["add", "connect", "disconnect", "remove", "duplicate"];
 
+let lastTicket = 0; // of all the views in the page, since several may show one editor
+
+function nextTicket({ answered }: EditorDocument): number {
+  return (lastTicket = Math.max(lastTicket, answered) + 1);
+}
+
 export function useEditing({ graph, editor, selection, onSelect, send }: EditingProps) {
   const { revision } = editor;
   // Dropped cards stay where they were dropped until Python answers.
@@ -40,30 +46,30 @@ export function useEditing({ graph, editor, selection, onSelect, send }: Editing
   const [question, ask] = useState<Question | null>(null);
   const [dismissed, setDismissed] = useState(revision);
 
-  // Python forgets a selected name when it is renamed, so the selection is noted beforehand.
-  const sent = useRef<{ selection: string[]; revision: number } | null>(null);
+  // What this page's edits make is selected.
+  const sent = useRef<number | null>(null); // the revision that was last looked at
   useEffect(() => {
-    const before = sent.current;
-    if (!before || before.revision === editor.revision) return;
-    before.revision = editor.revision;
-    const renamed = new Map(Object.entries(editor.renamed));
+    if (sent.current === null || sent.current === editor.revision) return;
+    sent.current = editor.revision;
     if (editor.made.length > 0) onSelect(editor.made);
-    else if (before.selection.some((name) => renamed.has(name)))
-      onSelect(before.selection.map((name) => renamed.get(name) ?? name));
   }, [editor, onSelect]);
 
   const formOf = selection.length === 1 ? selection[0]! : null;
+  const lacking = editor.form === null; // also after Python has made another node of the selected name
   useEffect(() => {
     if (formOf !== null) send({ type: "form", node: formOf });
-  }, [send, formOf]);
+  }, [send, formOf, lacking]);
 
-  function edit(change: Edit) {
+  /** Returns its ticket. */
+  function edit(change: Edit): number {
     const pinning = wired && PINNING.includes(change.kind);
     if (pinning) scene.view.hold();
     if (change.kind === "gallery") scene.view.release();
-    sent.current = { selection, revision };
+    sent.current = revision;
     const pin = pinning ? changes(drawing, cornersOf(drawing, layout)) : undefined;
-    send({ type: "edit", edit: { ...change, pin } });
+    const ticket = nextTicket(editor);
+    send({ type: "edit", edit: { ...change, pin, ticket, seen: editor.answered } });
+    return ticket;
   }
 
   return {
@@ -87,10 +93,11 @@ export function useEditing({ graph, editor, selection, onSelect, send }: Editing
 
 /** A key for a node's form that outlasts a rename, so that the form keeps the keyboard's place. */
 export function useLastingKey(name: string | undefined, editor?: EditorDocument | null): number {
-  const [last, setLast] = useState({ name, key: 0 });
-  if (last.name === name) return last.key;
-  const renamed = last.name !== undefined && editor?.renamed[last.name] === name;
-  const next = { name, key: name !== undefined && renamed ? last.key : last.key + 1 };
+  const id = editor?.form && editor.form.node === name ? editor.form.id : undefined;
+  const [last, setLast] = useState({ name, id, key: 0 });
+  if (last.name === name && last.id === id) return last.key;
+  const same = last.name === name || (id !== undefined && last.id === id);
+  const next = { name, id, key: same ? last.key : last.key + 1 };
   setLast(next);
   return next.key;
 }
