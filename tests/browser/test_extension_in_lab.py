@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect
@@ -74,26 +75,28 @@ def save_while_typing(page, name):
 
 def test_corpus_files_open_with_no_kernel(lab, corpus):
     shutil.copy(corpus / "graphs/tfnet_xor.meta", lab.folder / "xor.meta")
-    shutil.copy(corpus / "traces/kineto_alexnet_cuda.json.gz", lab.folder / "net.trace.json.gz")
+    shutil.copy(corpus / "traces/kineto_alexnet_cuda.json.gz", lab.folder / "net.json.gz")
     before = kernels(lab)
 
     tab = double_click(lab, "xor.meta")
     expect(tab).to_contain_text(f"MetaGraphDef, {len(names_in(lab.folder / 'xor.meta'))} nodes")
     expect(tab.locator("[data-node]").first).to_be_visible()
-    expect(tab.get_by_role("button", name="Edit a copy")).to_be_visible()
+    tab.get_by_role("button", name="Edit a copy").dblclick()
+    expect(lab.page.locator(".wb-root[data-view='file-editor'] [data-node]").first).to_be_visible()
 
-    tab = double_click(lab, "net.trace.json.gz")
-    spans = len(wb.load_trace(lab.folder / "net.trace.json.gz").spans)
+    tab = double_click(lab, "net.json.gz")
+    spans = len(wb.load_trace(lab.folder / "net.json.gz").spans)
     expect(tab).to_contain_text(f"Trace, {spans:,} spans")
     expect(tab.locator(".wb-bar").first).to_be_attached()
     assert kernels(lab) == before
+    assert [path.name for path in lab.folder.glob("xor-*")] == ["xor-graph.pb"]
 
 
 def test_other_json_keeps_its_viewer_and_gets_ours_too(lab):
     factories = "path => jupyterapp.docRegistry.preferredWidgetFactories(path).map(f => f.name)"
     for name, first in [
         ("a.json", "JSON"),
-        ("a.json.gz", "Editor"),
+        ("a.json.gz", "Workbench Viewer"),
         ("a.1.trace.json", "Workbench Viewer"),
         ("a.saved_model.pb", "Workbench Viewer"),
     ]:
@@ -118,8 +121,8 @@ def test_editing_and_saving_a_graph_file(lab):
     assert names_in(path) == {"x", "minus"}
 
     # Saving takes in what is still being typed, even if the server has forgotten this editor.
-    key = lab.page.evaluate(f"{CURRENT}.content.remote.key")
-    lab.page.evaluate(f"key => {CURRENT}.content.server.closeEditor(key)", key)
+    key = lab.page.evaluate(f"{CURRENT}.content.graph.remote.key")
+    lab.page.evaluate(f"key => {CURRENT}.content.graph.server.closeEditor(key)", key)
     rename(tab, "x", "given")
     save_while_typing(lab.page, "given")
     assert names_in(path) == {"given", "minus"}
@@ -141,6 +144,78 @@ def test_editing_and_saving_a_graph_file(lab):
     binary = GraphDef.FromString((lab.folder / "binary.pb").read_bytes())
     assert [node.name for node in binary.node] == ["x", "y"]
     lab.page.wait_for_function(f"{CURRENT}?.context?.path === 'binary.pb'")
+
+
+def edit_file(lab, name):
+    lab.command("docmanager:open", path=name, factory="Workbench Graph Editor")
+    return lab.notebook
+
+
+@contextmanager
+def edits_held(page):
+    """As with a large graph, the server's answers come late."""
+    held = []
+    page.route(re.compile("workbench/api/editors/"), lambda route: held.append(route), times=1)
+    yield
+    (route,) = held
+    route.continue_()
+
+
+def test_closing_a_file_keeps_what_is_typed_or_on_its_way(lab):
+    save_small_graph(path := lab.folder / "closed.pbtxt")
+    keys, label = lab.page.keyboard, lab.page.locator(".lm-TabBar-tab", has_text="closed.pbtxt")
+
+    def close_and_save():
+        label.locator(".lm-TabBar-tabCloseIcon").click()
+        lab.page.get_by_role("dialog").get_by_text("Save", exact=True).click()
+
+    tab = edit_file(lab, "closed.pbtxt")
+    rename(tab, "y", "x")
+    keys.press("Enter")
+    expect(tab.get_by_role("alert")).to_contain_text("already a node named 'x'")
+    expect(label).not_to_have_class(DIRTY)
+    rename(tab, "y", "typed")
+    lab.page.evaluate(f"{CURRENT}.context.save()")  # as the autosave does
+    assert names_in(path) == {"x", "y"}
+    close_and_save()
+    expect(label).to_have_count(0)
+    assert names_in(path) == {"x", "typed"}
+
+    tab = edit_file(lab, "closed.pbtxt")
+    tab.locator("[data-node='typed']").click()
+    expect(tab.get_by_label("Name", exact=True)).to_have_value("typed")
+    with edits_held(lab.page):
+        keys.press("Delete")
+        close_and_save()
+    expect(label).to_have_count(0)
+    assert names_in(path) == {"x"}
+
+
+def test_several_views_of_one_file(lab):
+    save_small_graph(path := lab.folder / "views.pbtxt")
+    keys, viewer = lab.page.keyboard, double_click(lab, "views.pbtxt")
+    viewer.locator("[data-node='y']").click()
+    content = path.read_bytes()
+    lab.command("docmanager:save")
+    assert path.read_bytes() == content
+
+    first = edit_file(lab, "views.pbtxt")
+    rename(first, "y", "minus")
+    keys.press("Enter")
+    lab.page.evaluate("jupyterapp.shell.collapseLeft()")
+    lab.command("docmanager:clone", options={"mode": "split-bottom"})
+    both = lab.page.locator(".wb-root[data-view='file-editor']")
+    expect(both.locator("[data-node='minus']")).to_have_count(2)
+    rename(both.last, "x", "given")
+    keys.press("Enter")
+    expect(first.locator("[data-node='given']")).to_be_visible()
+    lab.command("docmanager:save-all")
+    assert names_in(path) == {"given", "minus"}
+    expect(viewer.locator("[data-node='given']")).to_be_attached()
+
+    first.get_by_role("button", name="Undo rename x").click()
+    both.last.get_by_role("button", name="Undo rename y").click()
+    expect(both.locator("[data-node='y']")).to_have_count(2)
 
 
 def test_a_name_from_a_file_stays_text(lab):

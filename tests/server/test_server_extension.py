@@ -144,15 +144,20 @@ def test_an_edit_keeps_the_form_and_the_rest_of_the_file(ask, root):
     assert ([node.name for node in binary.node], binary.versions.producer) == (["first"], 21)
 
 
+def test_a_file_whose_last_node_was_deleted_opens_again(ask):
+    assert open_editor(ask, "g.pbtxt", b"# Copyright Ada.\n")[0] < 300
+
+
 def test_only_a_change_gives_new_content(ask):
     key = open_editor(ask, "g.pbtxt", TEXT)[1]["key"]
     taken = {"type": "edit", "edit": {"kind": "rename", "node": "absent", "name": "b"}}
+    idle = {"type": "edit", "edit": {"kind": "take_back", "node": "a", "attr": "value"}}
     answers = [
         ask("POST", f"editors/{key}", command=command)[1]
-        for command in (taken, {"type": "form", "node": "a"}, {"type": "palette"})
+        for command in (idle, taken, {"type": "form", "node": "a"}, {"type": "palette"})
     ]
     assert not any("content" in answer for answer in answers)
-    refused, form, palette = (answer["documents"] for answer in answers)
+    _, refused, form, palette = (answer["documents"] for answer in answers)
     assert refused["editor"]["refusal"]
     assert form["editor"]["form"]["node"] == "a"
     assert "MatMul" in [entry["op"] for entry in palette["palette"]["entries"]]

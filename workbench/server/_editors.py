@@ -32,7 +32,8 @@ class _FileEditor:
                 case {"type": "form", "node": str() | None as node}:
                     self._editor.show_form(node)
                 case {"type": "edit", "edit": dict(edit)}:
-                    if self._editor.apply(edit):
+                    before = self._file.graph._snapshot()
+                    if self._editor.apply(edit) and self._file.graph._snapshot() != before:
                         content = b64encode(self._file.content()).decode()
                         return {"documents": self.documents(), "content": content}
                 case _:

@@ -38,7 +38,8 @@ class GraphFile:
 
     def __init__(self, path: str, content: bytes) -> None:
         self.graph, self.kind, self.text = Graph(), "GraphDef", path.lower().endswith(".pbtxt")
-        if content.strip() or not path.lower().endswith((".pb", ".pbtxt")):
+        is_empty = _HEADER.fullmatch(content) if self.text else not content.strip()
+        if not is_empty or not path.lower().endswith((".pb", ".pbtxt")):
             message, self.kind, self.text = parse_graph_file(content)
             self.graph = from_graph_def(message)
         header = _HEADER.match(content) if self.text else None

@@ -75,7 +75,7 @@ function CellGrid({ node, form, takeBack }: ValueProps & { takeBack: () => void 
   const [rows, columns] = [cells.length, cells[0]!.length];
   const widest = Math.min(Math.max(...form.cells!.flat().map(({ length }) => length)), 6) + 2;
   const isFaulty = (row: number, column: number) =>
-    refused && entry.settled && (!refused.cell || `${refused.cell}` === `${row},${column}`);
+    refused && entry.settled && (!refused.cell || refused.cell.join() === `${row},${column}`);
 
   function onPaste(event: ClipboardEvent) {
     const text = event.clipboardData.getData("text/plain");

@@ -7,6 +7,7 @@ import { GraphEditor } from "../editor/GraphEditor";
 import type { EditorCommand, EditorDocument, PaletteDocument } from "../editor/protocol";
 import { Frame } from "../Frame";
 import { HostContext } from "../host";
+import type { Selecting } from "../selection";
 import { mounter } from "./mounted";
 import type { Snapshot } from "./snapshot";
 import { VIEWS } from "./views";
@@ -65,14 +66,13 @@ export interface EditorDocuments {
   palette?: PaletteDocument;
 }
 
-export interface FileEditorProps {
+export interface FileEditorProps extends Selecting {
   documents?: EditorDocuments;
   problem?: string;
   send: (command: EditorCommand) => void;
 }
 
-function FileEditor({ documents, problem, send }: FileEditorProps) {
-  const [selection, onSelect] = useState<string[]>([]);
+function FileEditor({ documents, problem, selection, onSelect, send }: FileEditorProps) {
   return (
     <Frame view="file-editor" documents={documents ? [documents.graph, documents.editor] : []}>
       {problem && <Alert>{problem}</Alert>}

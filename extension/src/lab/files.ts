@@ -16,6 +16,7 @@ import type { Widget } from "@lumino/widgets";
 import { FileEditor } from "./FileEditor";
 import { FileViewer } from "./FileViewer";
 import { graphIcon, traceIcon } from "./icons";
+import { OpenGraph } from "./OpenGraph";
 import { Server } from "./server";
 
 const VIEWER = "Workbench Viewer";
@@ -34,6 +35,7 @@ const FILE_TYPES = [
     extensions: [".trace.json", ".trace.json.gz"],
     icon: traceIcon,
   },
+  // PyTorch names its traces so. No other viewer can show the file, so ours takes it.
   { name: "workbench-gzipped-json", displayName: "Gzipped JSON", extensions: [".json.gz"] },
 ];
 
@@ -74,20 +76,30 @@ function activate(app: JupyterFrontEnd, restorer: ILayoutRestorer | null): void 
 
   for (const type of FILE_TYPES) docRegistry.addFileType(type);
   docRegistry.addModelFactory(new UnreadModelFactory());
-  const graphs = ["workbench-graph"];
+  const open = new Map<DocumentRegistry.Context, OpenGraph>();
+  const ours = FILE_TYPES.map(({ name }) => name);
   const viewer = new Factory(
     {
       name: VIEWER,
       modelName: "workbench-unread",
-      fileTypes: [...FILE_TYPES.map(({ name }) => name), "json"],
-      defaultFor: [...graphs, "workbench-trace"],
+      fileTypes: [...ours, "json"],
+      defaultFor: ours,
       readOnly: true,
     },
-    (context) => new FileViewer(context, server, serviceManager.contents, openEditor),
+    (context) => {
+      // A viewer has nothing to write, but Save All asks only the first tab of each path.
+      context.save = async () => [...open.keys()].find(({ path }) => path === context.path)?.save();
+      return new FileViewer(context, server, serviceManager.contents, openEditor);
+    },
   );
   const editor = new Factory(
-    { name: EDITOR, modelName: "base64", fileTypes: graphs },
-    (context) => new FileEditor(context, server, serviceManager.contents),
+    { name: EDITOR, modelName: "base64", fileTypes: ["workbench-graph"] },
+    (context) => {
+      const graph = open.get(context) ?? new OpenGraph(context, server, serviceManager.contents);
+      open.set(context, graph);
+      context.disposed.connect(() => open.delete(context));
+      return new FileEditor(graph);
+    },
   );
 
   for (const factory of [viewer, editor]) {
