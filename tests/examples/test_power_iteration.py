@@ -331,3 +331,42 @@ def test_stepping_by_hand():
         assert_no_answer(iteration.result(), "stopped")
     with pytest.raises(FailedPreconditionError):
         iteration.step()
+
+
+@pytest.mark.parametrize(
+    ("matrix", "tol", "printed"),
+    [
+        (np.float32(TEXTBOOK), None, "2"),
+        (TEXTBOOK, 1e-3, "2"),
+        ([[2j, 1], [0, 1]], None, "2j"),
+        (np.complex64([[1 + 2j, 1], [0, 1]]), None, "1+2j"),
+        ([[1, 1], [1, 0]], None, "1.618034"),
+    ],
+)
+def test_the_printed_eigenvalue_has_no_digits_that_are_noise(matrix, tol, printed):
+    assert repr(wb.power_iteration(matrix, tol=tol)).split()[1] == printed
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("tol", [None, 1e-3])
+def test_every_printed_digit_is_lapacks(dtype, tol):
+    random = np.random.default_rng(3)
+    for size in (2, 3, 5, 12, 40):
+        matrix = random.uniform(0, 1, (size, size)).astype(dtype)
+        printed = repr(wb.power_iteration(matrix, tol=tol)).split()[1]
+        exact = np.linalg.eigvals(matrix.astype(float)).real.max()
+        assert abs(float(printed) - exact) <= 10.0 ** -len(printed.partition(".")[2])
+
+
+def test_resting_on_a_smaller_eigenvalue_is_no_answer():
+    """The start has almost no part along the one eigenvector that is ahead of all the others."""
+    diagonal = np.ones(200_000, "float32")
+    diagonal[0] = 1.001
+    result = wb.power_iteration(scipy.sparse.diags_array(diagonal))
+    assert result.eigenvalue is None and "0.1% away" in result.reason
+    assert wb.power_iteration(np.diag(diagonal[:3]), max_steps=10**5).converged
+
+
+def test_the_advice_for_a_tol_out_of_reach_is_a_larger_one():
+    reason = wb.power_iteration(np.float32([[2, 1], [0, 2]])).reason
+    assert reason.startswith("The estimate keeps moving") and "tol of 2e-05 or more" in reason

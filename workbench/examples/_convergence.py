@@ -33,10 +33,10 @@ def has_converged(history: Sequence[Step], tol: float) -> bool:
     The residual alone proves the eigenvalue only for a symmetric matrix. For [[1, 1e12], [0, 0.5]]
     it is below 1e-12 from the second step on, while the estimate is still far from 1.
     """
-    return history[-1].residual <= tol and _drift(history) <= tol
+    return history[-1].residual <= tol and drift(history) <= tol
 
 
-def _drift(history: Sequence[Step]) -> float:
+def drift(history: Sequence[Step]) -> float:
     """How far the estimate has moved in the last tenth of the steps, relative to its size."""
     back = 1 + len(history) // 10
     if back >= len(history) or history[-1].eigenvalue == 0:
@@ -76,11 +76,15 @@ def _at_rounding_floor(matrix: SquareMatrix, history: Sequence[Step], tol: float
     best = min(step.residual for step in history)
     # Noise alone lowers the peaks a little, as often as not. Progress halves them.
     is_falling = _recent_rate(history) ** max(len(history) // 4, 1) < 0.5
-    if best > floor or _drift(history) > floor or is_falling:
+    if best > floor or drift(history) > floor or is_falling:
         return None
+    stuck = f"The residual stopped falling at {best:.1e}"
+    if best <= tol:
+        stuck = f"The estimate keeps moving by {drift(history):.1e}"
+    unit = 10.0 ** math.floor(math.log10(floor))
     return (
-        f"The residual stopped falling at {best:.1e}, where rounding in {dtype} takes over, so "
-        f"tol={tol:g} is out of reach. Use a tol of {floor:.0e} or more."
+        f"{stuck}, where rounding in {dtype} takes over, so tol={tol:g} is out of reach. "
+        f"Use a tol of {math.ceil(floor / unit) * unit:.0e} or more."
     )
 
 
@@ -117,14 +121,15 @@ def _equal_in_size(matrix: SquareMatrix, found: Mixture, stopping: bool) -> str 
 
     values = np.array(sorted(values * matrix.scale, key=lambda z: (-z.real, -z.imag)))
     size = float(sizes[0]) * matrix.scale
+    noise = max(float(error / sizes[0]), 1e-12)
     if real and len(values) == 2 and values[0].imag:
-        pair = _spell(values[0]).replace(" + ", " ± ")
+        pair = _spell(values[0], noise).replace(" + ", " ± ")
         return (
             f"The largest eigenvalues are a complex pair, {pair if '±' in pair else '±' + pair}, "
             f"both of size {size:.6g}, so the vector keeps turning and never settles. "
             "scipy.sparse.linalg.eigs or numpy.linalg.eig finds such a pair."
         )
-    names = [_spell(value) for value in values]
+    names = [_spell(value, noise) for value in values]
     listed = f"{', '.join(names[:-1])} and {names[-1]}"
     if len(names) > 6:
         listed = f"{', '.join(names[:4])} and {len(names) - 4} more"
@@ -206,14 +211,14 @@ def _steps_to_go(residual: float, rate: float, tol: float) -> float:
     return math.log(tol / residual) / math.log(rate) if rate > 0 and residual > tol else 0.0
 
 
-def _spell(value: complex) -> str:
-    """A number as a person writes it, without the parts that are only rounding.
+def _spell(value: complex, noise: float) -> str:
+    """A number as a person writes it, without a part that is within its relative `noise`.
 
-    >>> _spell(2 + 1e-17j), _spell(-1j), _spell(0.5 - 3j)
+    >>> _spell(2 + 1e-17j, 1e-12), _spell(-1j, 0), _spell(0.5 - 3j, 0)
     ('2', '-1i', '0.5 - 3i')
     """
-    if abs(value.imag) <= 1e-12 * abs(value):
+    if abs(value.imag) <= noise * abs(value):
         return f"{value.real:.6g}"
-    if abs(value.real) <= 1e-12 * abs(value):
+    if abs(value.real) <= noise * abs(value):
         return f"{value.imag:.6g}i"
     return f"{value.real:.6g} {'-' if value.imag < 0 else '+'} {abs(value.imag):.6g}i"

@@ -3,7 +3,7 @@
 When the power iteration does not settle, its vector x has still shed every direction but those of
 the few largest eigenvalues. So x, Ax, A²x, ... span a small space, and the eigenvalues of A within
 that space (its *Ritz values*) are the ones that compete. This runs on the host, in double
-precision, and only ever explains a failure: it never supplies the answer.
+precision. It checks an answer or explains a failure, and never supplies the answer.
 """
 
 from dataclasses import dataclass
@@ -27,14 +27,14 @@ class Mixture:
     complete: bool  # whether these are all the eigenvalues that it holds
 
 
-def mixture(matrix: Any, vector: NDArray[Any]) -> Mixture:
-    """Estimate the eigenvalues of `matrix` that `vector` has a part in.
+def mixture(matrix: Any, vector: NDArray[Any], most: int = 100) -> Mixture:
+    """Estimate the eigenvalues of `matrix` that `vector` has a part in, with `most` products.
 
     >>> found = mixture(np.diag([2.0, -3.0, 7.0]), np.array([0.6, 0.8, 0.0]))
     >>> found.values.real.round(6), found.shares.round(6)
     (array([-3.,  2.]), array([0.8, 0.6]))
     """
-    depth = min(len(vector), max(16, min(100, _BASIS_ENTRIES // len(vector))))
+    depth = min(len(vector), most, max(16, _BASIS_ENTRIES // len(vector)))
     small, leak = _arnoldi(matrix, vector, depth)
     values, left, right = scipy.linalg.eig(small, left=True)
     # An eigenvalue whose left and right vectors are nearly at right angles magnifies any error.
@@ -49,6 +49,7 @@ def mixture(matrix: Any, vector: NDArray[Any]) -> Mixture:
 def _arnoldi(matrix: Any, vector: NDArray[Any], depth: int) -> tuple[NDArray[Any], float]:
     """The matrix in an orthonormal basis of x, Ax, A²x, ..., and how much leaks out of that."""
     dtype = np.result_type(vector, float)
+    matrix = matrix.astype(dtype, copy=False)  # once, and not in every product
     basis = np.zeros((depth, len(vector)), dtype)
     small = np.zeros((depth, depth), dtype)
     product = vector.astype(dtype)

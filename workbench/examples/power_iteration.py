@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 import workbench as wb
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
+from workbench.examples._accuracy import check, digits_text, vector_decimals
 from workbench.examples._convergence import Step, diagnose, has_converged, needs_diagnosis
 from workbench.examples._square_matrix import SquareMatrix, square_matrix
 
@@ -118,6 +119,7 @@ class PowerIterationResult:
     history: tuple[Step, ...]
     graph: wb.Graph
     trace: wb.Trace  # of the first 20 steps
+    _error: float = 0.0  # of the eigenvalue, relative to its size
 
     @property
     def steps(self) -> int:
@@ -125,12 +127,14 @@ class PowerIterationResult:
 
     def __repr__(self) -> str:
         reason = textwrap.fill(self.reason, 88)
-        if self.eigenvector is None:
+        if self.eigenvalue is None or self.eigenvector is None:
             return f"No dominant eigenvalue found (steps: {self.steps:,}).\n{reason}"
+        settled = self.eigenvector.round(vector_decimals(self.history)) + 0.0  # -0 becomes 0
         vector = np.array2string(
-            self.eigenvector, precision=4, threshold=8, suppress_small=True, prefix=" " * 13
+            settled, precision=4, threshold=8, suppress_small=True, prefix=" " * 13
         )
-        return f"eigenvalue   {self.eigenvalue:.8g}\neigenvector  {vector}\n{reason}"
+        value = digits_text(self.eigenvalue, self._error)
+        return f"eigenvalue   {value}\neigenvector  {vector}\n{reason}"
 
 
 class PowerIteration:
@@ -175,6 +179,7 @@ class PowerIteration:
         self._strides: dict[int, tuple[Any, Any]] = {}
         self._spans: list[wb.Span] = []
         self._converged: bool = False
+        self._error: float = float(np.finfo(self._matrix.entries.dtype).eps)  # until it is checked
         self._reason: str | None = None
 
     @property
@@ -225,6 +230,7 @@ class PowerIteration:
             history=tuple(self.history),
             graph=self._one_step,
             trace=wb.Trace(self._spans),
+            _error=self._error,
         )
 
     def close(self) -> None:
@@ -236,6 +242,10 @@ class PowerIteration:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _estimate_text(self) -> str:
+        """The latest estimate, without the digits that are noise."""
+        return digits_text(self.history[-1].eigenvalue, self._error)
 
     def _run(self) -> Any:
         if len(self.history) >= _TRACED_STEPS:
@@ -269,6 +279,10 @@ class PowerIteration:
         if not (cmath.isfinite(last.eigenvalue) and math.isfinite(last.residual)):
             return False, "The eigenvalue is too large for float64. Scale the matrix down."
         if has_converged(self.history, self.tol):
+            error, objection = check(self._matrix, self.vector(), self.history, self.tol)
+            if objection:
+                return False, objection
+            self._error = error
             return True, (
                 f"Converged in {last.step:,} steps: the residual is {last.residual:.1e}, "
                 f"within tol={self.tol:g}."
