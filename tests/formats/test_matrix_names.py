@@ -227,3 +227,8 @@ def test_a_print_with_dots_for_the_middle_is_refused(reader, show):
 )
 def test_the_note_says_what_was_left_out(text, note):
     assert read_upload(text.encode(), "m.csv").note == note
+
+
+def test_pandas_header_is_left_out_of_pasted_text_too():
+    matrix = np.array([[1, 2, 3], [4, 5, 6], [7, 8, 10]])
+    np.testing.assert_array_equal(parse_matrix(pd.DataFrame(matrix).to_csv(index=False)), matrix)

@@ -84,8 +84,9 @@ def read_typed(text: str) -> Reading:
     if _typed_matrix.is_from_a_spreadsheet(text):
         return read_table(text)
     matrix = _typed_matrix.read(text)
-    if text.startswith("0,1,2") and matrix.shape[0] == matrix.shape[1] and ";" not in text:
-        return read_table(text)  # it may be pandas' header, above a matrix that is not square
+    rows, columns = matrix.shape
+    if text.startswith("0,1,2") and rows - columns in (0, 1) and ";" not in text:
+        return read_table(text)  # it may be pandas' header, which would make or unmake a square
     return Reading(matrix)
 
 
