@@ -117,11 +117,11 @@ def test_typing_and_uploading_a_matrix(lab):
     lab.run("import workbench as wb\nwb.PowerIterationWidget()")
     lab.hurry_play()
     widget = lab.view("power-iteration")
-    widget.get_by_role("textbox").fill("1 2 3")
+    widget.get_by_label("Matrix, one row").fill("1 2 3")
     widget.get_by_role("button", name="Play").click()
     expect(widget.get_by_role("alert")).to_contain_text("not square")
 
-    widget.get_by_role("textbox").fill("0 -1\n1 0")
+    widget.get_by_label("Matrix, one row").fill("0 -1\n1 0")
     widget.get_by_role("button", name="Step").click()
     expect(widget.locator(".wb-readings dd").last).to_have_text("1")
     expect(widget.get_by_role("img", name="The vector is")).to_be_visible()

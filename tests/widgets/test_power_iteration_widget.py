@@ -42,26 +42,89 @@ def test_every_example_ends_as_numpy_says_it_should(widget, press, name):
 
 
 def test_a_typed_matrix_runs_on_the_chosen_device(widget, press):
-    press(widget, "type", text="[[1, 0, 0], [0, -4.5, 0], [0, 0, 2]]")
+    press(widget, "type", form={"text": (text := "[[1, 0, 0], [0, -9/2, 0], [0, 0, 2]]")})
     press(widget, "place", device="GPU:0")
     press(widget, "play")
     assert widget.result.eigenvalue == pytest.approx(-4.5)
     assert widget.result.graph["y"].device == "/device:GPU:0"
-    assert widget._matrix_document["text"].splitlines()[1].split() == ["0", "-4.5", "0"]
+    assert widget._matrix_document["text"] == text
     assert widget._iteration_document["trail"] is None
 
 
-@pytest.mark.parametrize(("text", "complaint"), [("1 2 3\n4 5 6", "square"), ("nan", "NaN")])
-def test_nothing_runs_while_the_typed_matrix_is_refused(widget, press, text, complaint):
+@pytest.mark.parametrize(
+    ("box", "text", "complaint"),
+    [
+        ("text", "1 2 3\n4 5 6", "square"),
+        ("text", "nan", "NaN"),
+        ("text", "sqrt(2), 1\n1, 3", "sqrt(2)"),
+        ("text", "a,b\n1,2\n3,4\n7,5", "Left out line 1 (the header: a, b)"),
+        ("tol", "small", "tol is a relative residual between 0 and 1"),
+        ("tol", "0", "tol is a relative residual between 0 and 1"),
+        ("maxSteps", "", "max_steps must be a whole number"),
+        ("maxSteps", "1,5", "max_steps must be a whole number"),
+    ],
+)
+def test_refused_text_is_kept_and_nothing_runs(widget, press, tmp_path, box, text, complaint):
     press(widget, "step")
-    press(widget, "type", text=text)
+    usable = widget._matrix_document[box]
+    press(widget, "type", form={box: text})
     press(widget, "play")
-    assert complaint in widget._iteration_document["problem"]
-    assert widget._iteration_document["steps"] == [1]
+    shown = widget._iteration_document
+    assert complaint in shown["problem"] and shown["refused"] and shown["steps"] == [1]
+    widget.to_svg(tmp_path / "picture.svg")
+    assert "λ" not in (tmp_path / "picture.svg").read_text(encoding="utf-8")
+
     press(widget, "reset")
+    press(widget, "place", device="GPU:0")
+    press(widget, "step")
+    assert (widget._matrix_document[box], widget.result) == (text, None)
+    assert complaint in widget._iteration_document["problem"]
+
+    press(widget, "type", form={box: usable})
     press(widget, "play")
     assert widget._iteration_document["problem"] is None
     assert widget.result.eigenvalue == pytest.approx(2)
+
+
+def test_the_same_text_again_does_not_start_again(widget, press):
+    for _ in range(2):
+        press(widget, "type", form={"text": "2 1; 1 2", "tol": "1e-3"})
+        press(widget, "step")
+    assert widget.result.steps == 2
+
+
+def test_limits_are_given_or_typed_and_outlast_the_matrix(press, monkeypatch):
+    monkeypatch.setattr(_power_iteration, "_FIRST_PAUSE", 0)
+    with closing(wb.PowerIterationWidget(tol=1e-3, max_steps=5)) as widget:
+        press(widget, "pick", name="A close race")
+        press(widget, "play")
+        assert "max_steps=5 " in widget.result.reason and "tol=0.001" in widget.result.reason
+        press(widget, "type", form={"maxSteps": "1,000", "tol": ""})
+        press(widget, "play")
+        assert widget.result.converged and "tol=1e-10" in widget.result.reason
+
+
+def test_it_says_what_was_left_out_wherever_the_table_came_from(widget, press, tmp_path):
+    (tmp_path / "table.csv").write_text(table := "a,b\n3,2\n-1,0\n")
+    note = "Left out line 1 (the header: a, b)."
+    with closing(wb.PowerIterationWidget(tmp_path / "table.csv")) as given:
+        assert given._matrix_document["note"] == note
+    press(widget, "type", form={"text": table})
+    assert (widget._matrix_document["text"], widget._matrix_document["note"]) == (table, note)
+    press(widget, "pick", name="A mirror")
+    assert widget._matrix_document["note"] == ""
+    press(widget, "upload", table.encode(), name="table.csv")
+    assert widget._matrix_document["note"] == note
+
+
+@pytest.mark.parametrize(
+    ("matrix", "estimate"), [(np.float32([[3, 2], [-1, 0]]), "2"), ([[2j, 1], [0, 1]], "2j")]
+)
+def test_the_eigenvalue_has_no_digits_that_are_noise(press, monkeypatch, matrix, estimate):
+    monkeypatch.setattr(_power_iteration, "_FIRST_PAUSE", 0)
+    with closing(wb.PowerIterationWidget(matrix)) as widget:
+        press(widget, "play")
+        assert widget._iteration_document["estimate"] == estimate
 
 
 def test_a_step_after_the_end_begins_again(widget, press):
@@ -85,6 +148,7 @@ def test_uploads(widget, press):
         assert widget._matrix_document["description"].startswith(name)
     press(widget, "upload", b"1,2\n3\n", name="ragged.csv")
     assert widget._iteration_document["problem"].startswith("ragged.csv")
+    assert widget._iteration_document["refused"]
 
 
 def test_pause_and_reset(press, until):
@@ -98,7 +162,7 @@ def test_pause_and_reset(press, until):
 
 
 def test_a_long_history_is_thinned_and_ends_on_the_last_step(widget, press):
-    press(widget, "type", text="1 0; 0 0.99")
+    press(widget, "type", form={"text": "1 0; 0 0.99"})
     press(widget, "play")
     steps = widget._iteration_document["steps"]
     assert len(steps) <= 500 < steps[-1] == widget.result.steps

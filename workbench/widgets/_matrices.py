@@ -1,7 +1,6 @@
 """The matrices that the power iteration's widget starts from: examples, files and typed ones."""
 
 import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from workbench.errors import InvalidArgumentError, WorkbenchError
+from workbench.errors import InvalidArgumentError
 from workbench.examples.import_graph import google_matrix, import_graph
-from workbench.formats.matrices import load_matrix
+from workbench.formats.matrices import read_file, read_typed, read_upload
 
 UPLOAD_LIMIT = 8_000_000  # Jupyter's server drops the connection on a message of over 10 MiB
 _MOST_TYPED_ROWS = 8
@@ -32,10 +31,15 @@ class Matrix(NamedTuple):
     values: Any
     origin: str = ""
     """The name of its file or example."""
+    note: str = ""
+    """What was left out of its table."""
+    typed: str | None = None
 
     @property
     def text(self) -> str:
-        """Its rows with their columns aligned, or nothing if it is too large to edit by hand."""
+        """As it was typed. Or else its rows, aligned, unless it is too large to edit by hand."""
+        if self.typed is not None:
+            return self.typed
         if np.shape(self.values)[0] > _MOST_TYPED_ROWS:
             return ""
         dense = self.values.toarray() if scipy.sparse.issparse(self.values) else self.values
@@ -62,16 +66,16 @@ def given(matrix: Any) -> Matrix:
     if matrix is None:
         return preset(next(iter(PRESETS)))
     if isinstance(matrix, str | os.PathLike):
-        return Matrix(load_matrix(matrix), Path(matrix).name)
+        values, note = read_file(matrix)
+        return Matrix(values, Path(matrix).name, note)
     return Matrix(matrix)
 
 
+def typed(text: str) -> Matrix:
+    values, note = read_typed(text)
+    return Matrix(values, note=note, typed=text)
+
+
 def uploaded(name: str, content: bytes) -> Matrix:
-    """The name comes from the page, so it is shown but never used as a path."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "upload.npy" if name.lower().endswith(".npy") else "upload")
-        path.write_bytes(content)
-        try:
-            return Matrix(load_matrix(path), name)
-        except WorkbenchError as error:
-            raise type(error)(str(error).replace(path.name, name, 1)) from None
+    values, note = read_upload(content, name)
+    return Matrix(values, name, note)

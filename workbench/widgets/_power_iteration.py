@@ -1,16 +1,20 @@
-"""The power iteration, a step at a time, on any matrix."""
+"""The power iteration, a step at a time, on any matrix.
 
+The *form* is the text in the page's boxes, kept exactly as it was typed. The iteration is always
+of the last form that could be used. While the two differ, nothing runs and the results are old.
+"""
+
+import re
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.errors import WorkbenchError
+from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.examples.power_iteration import PowerIteration, PowerIterationResult
-from workbench.formats.matrices import parse_matrix
 from workbench.views._document import Document, describe_device, document
-from workbench.views._values import finite, number_text
+from workbench.views._values import finite
 from workbench.widgets import _matrices
 from workbench.widgets._background import Background, Throttle
 from workbench.widgets._matrices import Matrix
@@ -22,10 +26,16 @@ _WATCHED_STEPS = 40  # Play starts slowly enough to follow, and is at full speed
 _FIRST_PAUSE = 0.3  # seconds
 
 
+class _Limits(NamedTuple):
+    tol: float | None
+    max_steps: int
+
+
 class PowerIterationWidget(View):
     """Type, pick or upload a matrix, and watch the power iteration look for its eigenvalue.
 
-    `matrix` is a list of rows, an array, a sparse matrix or the path of a file.
+    `matrix` is a list of rows, an array, a sparse matrix or the path of a file. `tol` and
+    `max_steps` are `power_iteration`'s, and can be changed on the page.
 
     >>> widget = wb.PowerIterationWidget([[2, 1], [1, 2]])
     >>> widget.result is None  # until Step or Play is pressed
@@ -36,14 +46,21 @@ class PowerIterationWidget(View):
     _matrix_document = synced_document()
     _iteration_document = synced_document()
 
-    def __init__(self, matrix: Any = None) -> None:
+    def __init__(
+        self, matrix: Any = None, *, tol: float | None = None, max_steps: int = 10_000
+    ) -> None:
         self._lock = threading.RLock()
         self._background = Background()
         self._playing = False
         self._problem: str | None = None
-        self._typed_problem: str | None = None  # why the text in the box was refused
-        self._revision = 0
-        self._begin(_matrices.given(matrix), "CPU:0")
+        self._form_problem: str | None = None  # why the form cannot be used
+        self._upload_was_refused = False
+        self._begin(_matrices.given(matrix), _Limits(tol, max_steps), "CPU:0")
+        self._form = {
+            "text": self._matrix.text,
+            "tol": "" if tol is None else str(float(tol)),
+            "maxSteps": str(max_steps),
+        }
         super().__init__("power-iteration")
         self._draw_matrix()
         self._draw_iteration()
@@ -60,23 +77,45 @@ class PowerIterationWidget(View):
         self._iteration.close()
         super().close()
 
-    def _begin(self, matrix: Matrix, device: str) -> None:
-        """A matrix that is refused changes nothing."""
-        self._iteration = PowerIteration(matrix.values, device=device, emulate=True)
-        self._matrix, self._device = matrix, device
+    def _begin(self, matrix: Matrix, limits: _Limits, device: str) -> None:
+        """What is refused changes nothing."""
+        try:
+            self._iteration = PowerIteration(
+                matrix.values, device=device, emulate=True, **limits._asdict()
+            )
+        except InvalidArgumentError as error:
+            if not matrix.note or len(set(matrix.values.shape)) == 1:
+                raise
+            # What was left out may be why it is not square.
+            raise InvalidArgumentError(f"{error} {matrix.note}") from None
+        self._matrix, self._limits, self._device = matrix, limits, device
         self._trail: list[list[float]] | None = None
         if np.shape(matrix.values) == (2, 2) and not np.iscomplexobj(matrix.values):
             self._trail = [self._iteration.vector().tolist()]
 
-    def _restart(self, matrix: Matrix, device: str) -> None:
+    def _restart(self, matrix: Matrix, limits: _Limits, device: str) -> None:
         self._background.stop_and_wait()
         with self._lock:
             previous = self._iteration
-            self._begin(matrix, device)
+            self._begin(matrix, limits, device)
             previous.close()
-            self._typed_problem = None
-            self._revision += 1
-            self._draw_matrix()
+
+    def _fill_in(self, texts: dict[str, str]) -> None:
+        """Keep the texts in any case, and start again if they say something new that can run."""
+        self._form |= texts
+        text, limits = self._form["text"], _read_limits(self._form)
+        try:
+            matrix = self._matrix if text == self._matrix.text else _matrices.typed(text)
+            if matrix is not self._matrix or limits != self._limits:
+                self._restart(matrix, limits, self._device)
+            self._form_problem = None
+        except WorkbenchError as error:
+            self._background.stop_and_wait()
+            self._form_problem = str(error)
+
+    def _replace(self, matrix: Matrix) -> None:
+        self._restart(matrix, self._limits, self._device)
+        self._fill_in({"text": matrix.text})
 
     def _step(self) -> None:
         with self._lock:
@@ -104,11 +143,12 @@ class PowerIterationWidget(View):
     # Commands from the page.
 
     def _carry_out(self, command: Callable[[], None]) -> None:
-        self._problem = None
+        self._problem, self._upload_was_refused = None, False
         try:
             command()
         except Exception as error:
             self._problem = describe_error(error)
+        self._draw_matrix()
         self._draw_iteration()
 
     def _on_step(self) -> None:
@@ -122,7 +162,7 @@ class PowerIterationWidget(View):
 
     def _may_start(self) -> bool:
         """Never iterate on another matrix than the one in the box. After the end, begin again."""
-        if self._playing or self._typed_problem:
+        if self._playing or self._form_problem:
             return False
         if self._iteration.done:
             self._on_reset()
@@ -132,23 +172,23 @@ class PowerIterationWidget(View):
         self._background.stop_and_wait()
 
     def _on_reset(self) -> None:
-        self._restart(self._matrix, self._device)
+        self._restart(self._matrix, self._limits, self._device)
 
-    def _on_type(self, text: str) -> None:
-        try:
-            self._restart(Matrix(parse_matrix(text)), self._device)
-        except WorkbenchError as error:
-            self._background.stop_and_wait()
-            self._typed_problem = str(error)
+    def _on_type(self, form: dict[str, str]) -> None:
+        self._fill_in(form)
 
     def _on_pick(self, name: str) -> None:
-        self._restart(_matrices.preset(name), self._device)
+        self._replace(_matrices.preset(name))
 
     def _on_upload(self, content: memoryview, name: str) -> None:
-        self._restart(_matrices.uploaded(name, bytes(content)), self._device)
+        try:
+            self._replace(_matrices.uploaded(name, bytes(content)))
+        except WorkbenchError:
+            self._upload_was_refused = True
+            raise
 
     def _on_place(self, device: str) -> None:
-        self._restart(self._matrix, device)
+        self._restart(self._matrix, self._limits, device)
 
     # Documents for the page.
 
@@ -160,11 +200,13 @@ class PowerIterationWidget(View):
 
     def _draw_matrix(self) -> None:
         matrix = self._matrix
+        is_shown = self._form["text"] == matrix.text
         self._matrix_document = document(
-            text=matrix.text,
-            revision=self._revision,
-            description=matrix.description,
-            preset=matrix.origin if matrix.origin in _matrices.PRESETS else None,
+            **self._form,
+            usualTol=f"{self._iteration.tol:g}" if self._limits.tol is None else "",
+            description=matrix.description if is_shown else "",
+            note=matrix.note if is_shown else "",
+            preset=matrix.origin if is_shown and matrix.origin in _matrices.PRESETS else None,
             presets=list(_matrices.PRESETS),
             devices=[describe_device(device) for device in self._iteration.session.devices],
             device=self._device,
@@ -183,13 +225,35 @@ class PowerIterationWidget(View):
             self._iteration_document = document(
                 state=state,
                 verdict=verdict,
-                problem=self._problem or self._typed_problem,
+                problem=self._problem or self._form_problem,
+                refused=self._upload_was_refused or self._form_problem is not None,
                 steps=[step.step for step in shown],
                 eigenvalues=[finite(step.eigenvalue.real) for step in shown],
+                isComplex=np.iscomplexobj(self._matrix.values),
                 residuals=[finite(step.residual) for step in shown],
-                estimate=number_text(history[-1].eigenvalue, 8) if history else "",
+                estimate=self._iteration._estimate_text() if history else "",
                 trail=None if self._trail is None else [_drawable(x) for x in self._trail],
             )
+
+
+def _read_limits(form: dict[str, str]) -> _Limits:
+    """What is no number is passed on as it is, for the iteration to refuse in its own words.
+
+    >>> _read_limits({"tol": " ", "maxSteps": "1e5"})
+    _Limits(tol=None, max_steps=100000)
+    """
+
+    def number(text: str) -> Any:
+        try:
+            value = float(text)
+        except ValueError:
+            return text
+        return int(value) if value.is_integer() else value
+
+    steps = form["maxSteps"].strip()
+    if re.fullmatch(r"\d{1,3}(,\d{3})+", steps):  # as the verdict writes its forecast
+        steps = steps.replace(",", "")
+    return _Limits(number(form["tol"]) if form["tol"].strip() else None, number(steps))
 
 
 def _drawable(vector: list[float]) -> list[float]:

@@ -1,16 +1,17 @@
 /** The power iteration on a matrix that is typed, picked or uploaded. */
-import { useContext, useMemo, useRef, useState } from "react";
+import { type KeyboardEvent, useContext, useMemo, useRef, useState } from "react";
 
-import { Alert, Button, DevicePicker, Empty, useDraft } from "../controls";
-import type { IterationDocument, MatrixDocument } from "../documents";
+import { Alert, Button, DevicePicker, Empty } from "../controls";
 import { formatBytes } from "../format";
 import { HostContext } from "../host";
 import { LinePlot } from "../values/LinePlot";
+import type { Form, IterationDocument, MatrixDocument } from "./documents";
+import { type FormState, useForm } from "./useForm";
 import { VectorDial } from "./VectorDial";
 
 export type IterationCommand =
   | { type: "step" | "play" | "pause" | "reset" }
-  | { type: "type"; text: string }
+  | { type: "type"; form: Partial<Form> }
   | { type: "pick" | "upload"; name: string }
   | { type: "place"; device: string };
 
@@ -25,10 +26,19 @@ export function PowerIteration({ matrix, iteration, send }: PowerIterationProps)
   const [refusal, setRefusal] = useState<string | null>(null);
   const { live } = useContext(HostContext);
   const playing = state === "playing";
+  const form = useForm(matrix);
+  const commit = () => {
+    if (Object.keys(form.typed).length === 0) return;
+    setRefusal(null);
+    send({ type: "type", form: form.typed });
+  };
   const ask: PowerIterationProps["send"] = (command, file) => {
     setRefusal(null);
+    commit(); // A command is about what the boxes show.
     send(command, file);
   };
+  const refused = iteration.refused === true || refusal !== null;
+  const old = form.isChanged ? "your change" : refused ? "the input that was refused" : null;
   return (
     <>
       {live && (
@@ -56,16 +66,11 @@ export function PowerIteration({ matrix, iteration, send }: PowerIterationProps)
       )}
       <div className="wb-eigen">
         {live ? (
-          <MatrixInput
-            matrix={matrix}
-            refused={problem !== null}
-            send={ask}
-            onRefuse={setRefusal}
-          />
+          <MatrixInput {...{ matrix, form, commit }} send={ask} onRefuse={setRefusal} />
         ) : (
           <SavedMatrix matrix={matrix} />
         )}
-        <Convergence iteration={iteration} />
+        <Convergence iteration={iteration} old={old} />
       </div>
       {(refusal ?? problem) && <Alert>{refusal ?? problem}</Alert>}
     </>
@@ -80,25 +85,35 @@ function SavedMatrix({ matrix }: { matrix: MatrixDocument }) {
         <textarea className="wb-code" aria-label="Matrix" readOnly wrap="off" value={matrix.text} />
       )}
       <p className="wb-muted">{matrix.description}</p>
+      {matrix.note && <p className="wb-matrix-note">{matrix.note}</p>}
     </div>
   );
 }
 
 interface MatrixInputProps extends Omit<PowerIterationProps, "iteration"> {
-  /** The last input was refused, so even the old text is worth sending again. */
-  refused: boolean;
+  form: FormState;
+  commit: () => void;
   onRefuse: (reason: string) => void;
 }
 
-function MatrixInput({ matrix, refused, send, onRefuse }: MatrixInputProps) {
-  const [draft, setDraft] = useDraft(matrix.text, matrix.revision);
+function MatrixInput({ matrix, form, commit, send, onRefuse }: MatrixInputProps) {
   const chooser = useRef<HTMLInputElement>(null);
-  const commit = () =>
-    (draft !== matrix.text || (refused && draft !== "")) && send({ type: "type", text: draft });
+  const isTyping = form.shown.text !== matrix.text;
+  const replace: typeof send = (command, file) => {
+    send(command, file);
+    form.dropText();
+  };
+  const limit = (field: keyof Form) => ({
+    spellCheck: false,
+    value: form.shown[field],
+    onChange: (event: { target: HTMLInputElement }) => form.type(field, event.target.value),
+    onKeyDown: (event: KeyboardEvent) => event.key === "Enter" && commit(),
+    onBlur: commit,
+  });
 
   async function upload(file: File) {
     if (file.size <= matrix.uploadLimit) {
-      send({ type: "upload", name: file.name }, await file.arrayBuffer());
+      replace({ type: "upload", name: file.name }, await file.arrayBuffer());
     } else {
       onRefuse(
         `${file.name} is over the upload limit of ${formatBytes(matrix.uploadLimit)}. ` +
@@ -112,8 +127,8 @@ function MatrixInput({ matrix, refused, send, onRefuse }: MatrixInputProps) {
       <h5>Matrix</h5>
       <select
         aria-label="Example matrix"
-        value={matrix.preset ?? ""}
-        onChange={(event) => send({ type: "pick", name: event.target.value })}
+        value={isTyping ? "" : (matrix.preset ?? "")}
+        onChange={(event) => replace({ type: "pick", name: event.target.value })}
       >
         <option value="" disabled>
           Pick an example…
@@ -128,8 +143,8 @@ function MatrixInput({ matrix, refused, send, onRefuse }: MatrixInputProps) {
         placeholder="Type a matrix, one row on each line"
         spellCheck={false}
         wrap="off"
-        value={draft}
-        onChange={(event) => setDraft(event.target.value)}
+        value={form.shown.text}
+        onChange={(event) => form.type("text", event.target.value)}
         onKeyDown={(event) => {
           if (event.key !== "Enter" || !(event.shiftKey || event.ctrlKey || event.metaKey)) return;
           event.preventDefault();
@@ -137,9 +152,8 @@ function MatrixInput({ matrix, refused, send, onRefuse }: MatrixInputProps) {
         }}
         onBlur={commit}
       />
-      <p className="wb-muted">
-        {draft === matrix.text ? matrix.description : "Shift+Enter uses this matrix."}
-      </p>
+      <p className="wb-muted">{isTyping ? "Shift+Enter uses this matrix." : matrix.description}</p>
+      {matrix.note && !isTyping && <p className="wb-matrix-note">{matrix.note}</p>}
       <Button
         icon="upload"
         label="Upload .mtx, .csv or .npy"
@@ -155,11 +169,27 @@ function MatrixInput({ matrix, refused, send, onRefuse }: MatrixInputProps) {
           target.value = ""; // so that choosing the same file again is a change
         }}
       />
+      <div className="wb-limits">
+        <label title="It has converged once the relative residual is this small">
+          tol
+          <input placeholder={matrix.usualTol} {...limit("tol")} />
+        </label>
+        <label title="It gives up after this many steps">
+          max_steps
+          <input {...limit("maxSteps")} />
+        </label>
+      </div>
     </div>
   );
 }
 
-function Convergence({ iteration }: { iteration: IterationDocument }) {
+interface ConvergenceProps {
+  iteration: IterationDocument;
+  /** What these results are from before, if they are not of the boxes' contents. */
+  old: string | null;
+}
+
+function Convergence({ iteration, old }: ConvergenceProps) {
   const { state, verdict, steps, eigenvalues, residuals, estimate, trail } = iteration;
   const lines = useMemo(
     () => ({
@@ -170,8 +200,14 @@ function Convergence({ iteration }: { iteration: IterationDocument }) {
   );
   const { live } = useContext(HostContext);
   const failed = state === "failed";
+  const isOld = old !== null && steps.length > 0;
   return (
-    <div className="wb-convergence" data-state={state}>
+    <div className="wb-convergence" data-state={isOld ? "old" : state}>
+      {isOld && (
+        <p className="wb-outdated" role="status">
+          These results are old: they are from before {old}.
+        </p>
+      )}
       <dl className="wb-readings">
         <div>
           <dt>{state === "converged" || failed ? "Eigenvalue" : "Estimate so far"}</dt>
@@ -199,7 +235,7 @@ function Convergence({ iteration }: { iteration: IterationDocument }) {
         ) : (
           <>
             <figure>
-              <h5>Estimate</h5>
+              <h5>{iteration.isComplex ? "Estimate, real part" : "Estimate"}</h5>
               <LinePlot
                 label="Estimate of the eigenvalue by step"
                 steps={steps}

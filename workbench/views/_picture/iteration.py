@@ -15,7 +15,9 @@ _MOST_ROWS = 7
 
 def iteration_panel(matrix: Document, iteration: Document) -> Panel:
     steps, estimate = iteration["steps"], iteration["estimate"]
-    if not steps:
+    if iteration.get("refused"):  # its steps are of an earlier input
+        steps, heading = [], "Power iteration, on an input that was refused"
+    elif not steps:
         heading = "Power iteration, before its first step"
     else:
         relation = "=" if iteration["state"] == "converged" else "estimated as"
@@ -25,7 +27,7 @@ def iteration_panel(matrix: Document, iteration: Document) -> Panel:
         heading = f"Power iteration: {outcome} after {svg.count(steps[-1], 'step')}"
     marks = [text(heading, 0, 12, font_size=14, font_weight=600)]
 
-    rows = matrix["text"].splitlines()
+    rows = matrix["text"].expandtabs(4).splitlines()
     if not 0 < len(rows) <= _MOST_ROWS or max(map(len, rows)) > 24:
         rows = textwrap.wrap(matrix["description"], 24, max_lines=_MOST_ROWS)
     marks.append(text("matrix", 0, 42, fill=MUTED))
