@@ -72,10 +72,46 @@ def test_a_consumer_follows_an_attribute_or_item(book, use):
         assert value(book, "loss") == expected
 
 
+@pytest.mark.parametrize(
+    ("holder", "use"),
+    [
+        ("class Box:\n    __slots__ = ['it']\nbox = Box()\nbox.it = {}", "box.it"),
+        ("box = (lambda it: lambda: it)({})", "box()"),
+        ("import collections\nbox = collections.deque([{}])", "box[0]"),
+    ],
+)
+def test_a_consumer_follows_slots_closures_and_queues(book, holder, use):
+    book.graph(X + "t = x * 2\n" + holder.format("t"), "a")
+    book.graph(f"loss = {use} + 1", "b")
+    book.graph(X + "t = x * 2\n" + holder.format("x"), "a")
+    assert value(book, "loss") == 4
+
+
+@pytest.mark.parametrize("write", ["x[0] = 1 + {}", "view = x[:1]\nview += {}"])
+def test_a_write_into_another_cell_s_tensor_starts_from_the_same_one(book, write):
+    book.graph("x = wb.constant([1, 2]) * 1", "a")
+    book.graph(write.format(10), "b")
+    book.graph("y = x.sum()", "c")
+    assert not book.attempt("%%graph g\n" + write.format(5) + "\n1 / 0", "b").success
+    book.graph(write.format(20), "b")
+    assert value(book, "[y, x.sum()]") == [23, 23]
+    book.graph("x = wb.constant([1, 5]) * 1", "a")
+    assert value(book, "y") == 26
+
+
+def test_a_cell_may_place_its_consumers_but_not_rename_them(book):
+    book.graph(X, "a")
+    book.graph("y = -x", "b")
+    book.graph(X + "g.place('y', 'cpu:0')", "a")
+    assert book.g["y"].device == "/device:CPU:0"
+    with pytest.raises(FailedPreconditionError, match="edit it in a later cell"):
+        book.graph(X + "g.rename(y.node, 'z')", "a")
+
+
 def test_an_automatic_name_leads_no_consumer_astray(book, capsys):
-    cell = X + "def keep(t):\n    return lambda: t\nget = keep({})"
+    cell = X + "get = [{}].copy"  # no label reaches into a built-in method
     book.graph(cell.format("x * 2"), "a")
-    book.graph("loss = get() + 1", "b")
+    book.graph("loss = get()[0] + 1", "b")
     book.graph(cell.format("x * 100 * 2"), "a")
     assert "'loss' still needs its input" in capsys.readouterr().err
     with pytest.raises(FailedPreconditionError):
@@ -200,6 +236,15 @@ def test_a_number_from_an_ordinary_cell_or_an_outdated_one_counts_too(book):
     book.graph("half = n / 2", "b")
     book.graph("w = wb.variable(1.0)\ny = w * x.sum() / half", "c")
     assert session.run(book.y) == 202
+
+
+def test_a_step_is_outdated_with_its_optimiser(book):
+    cell = "w = wb.variable(1.0)\noptimiser = wb.SGD({})"
+    book.graph(cell.format(0.1), "a")
+    book.graph("train = optimiser.minimize(w * w)", "b")
+    book.graph(cell.format(0.2), "a")
+    with pytest.raises(FailedPreconditionError, match="learning_rate has changed"):
+        wb.Session(book.g).run([], targets=book.train)
 
 
 def test_gradients_hold_until_the_formula_changes(book):

@@ -8,7 +8,7 @@ of a longer or shorter list is the old one.
 import dis
 import zlib
 from collections import deque
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import is_dataclass
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple, TypeAlias
@@ -20,7 +20,7 @@ MAX_LABELS = 20_000
 """For each variable. What lies deeper, or beyond that many, has no label."""
 _MOST_BYTES_READ = 2**28  # a larger array counts as changed if it is another object
 _SCALARS = (type(None), int, float, complex, str, bytes, range, slice, np.generic, np.dtype)
-_EMPTY = CellType()  # of a closure
+_SEQUENCES = (list, tuple, deque)
 _USES_OF_GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL")
 _ABOUT_SHAPES = frozenset({"len", "ndim", "shape", "size"})
 
@@ -45,16 +45,13 @@ def spelled(label: Label) -> str:
 
 
 def contents(
-    namespace: Mapping[str, Any], variables: Iterable[str], words: Container[str] | None = None
+    namespace: Mapping[str, Any], variables: Iterable[str], words: set[str] | None = None
 ) -> Iterator[tuple[Label, Any]]:
-    """The variables' values, and all that is in their lists, dicts and objects.
+    """The variables' values, and all that is in their lists, dicts, objects and closures.
 
-    With `words`, it takes only the attributes among them, and those that Python calls by itself.
+    With `words`, it takes only the attributes that code with those names can read.
     """
-
-    def is_wanted(step: Item | str) -> bool:
-        return words is None or isinstance(step, Item) or step in words or step.startswith("__")
-
+    known: dict[int, tuple[Any, dict[Any, Any]]] = {}  # many labels can lead to one object
     for variable in variables:
         pending = deque[tuple[Label, Any]]()
         if variable in namespace:
@@ -63,26 +60,51 @@ def contents(
         while pending:
             label, value = pending.popleft()
             yield label, value
-            if len(label) < MAX_DEPTH and 0 < len(parts := _parts(value)) <= room:
+            if len(label) == MAX_DEPTH or not room or value is namespace:
+                continue
+            if id(value) not in known:
+                known[id(value)] = value, _parts(value)
+            if 0 < len(parts := known[id(value)][1]) <= room:
                 room -= len(parts)
-                pending += [((*label, step), parts[step]) for step in parts if is_wanted(step)]
+                steps = parts if words is None else _read_by(words, value, parts)
+                pending += [((*label, step), parts[step]) for step in steps]
+
+
+def _read_by(words: set[str], value: Any, steps: Iterable[Item | str]) -> Iterable[Item | str]:
+    """A library's method, as in `optimiser.minimize(loss)`, may read any attribute."""
+    libraries = [base for base in type(value).__mro__[:-1] if base.__module__ != "__main__"]
+    names = {*words, "__call__"}
+    if any(type(vars(base).get(name)) is FunctionType for base in libraries for name in names):
+        return steps
+    return [s for s in steps if isinstance(s, Item) or s in words or s.startswith("__")]
 
 
 def _parts(value: Any) -> dict[Any, Any]:
     kind, module = type(value), str(type(value).__module__)
     is_ours = module.startswith("workbench.") and ".examples." not in module
-    if (is_ours and not is_dataclass(kind)) or issubclass(kind, ModuleType | FunctionType):
+    if (is_ours and not is_dataclass(kind)) or issubclass(kind, (ModuleType, *_SCALARS)):
+        return {}
+    if issubclass(kind, (dict, *_SEQUENCES)) and len(value) > MAX_LABELS:
         return {}
     if issubclass(kind, dict):
         return {Item(key, None): part for key, part in value.items() if isinstance(key, str | int)}
-    if issubclass(kind, list | tuple):
-        if _is_plain(value):
-            return {}
-        return {Item(index, len(value)): part for index, part in enumerate(value)}
+    if issubclass(kind, _SEQUENCES):
+        is_plain = all(isinstance(item, _SCALARS) for item in value)
+        return {} if is_plain else {Item(i, len(value)): part for i, part in enumerate(value)}
+    if kind is FunctionType:
+        return {Item(name, None): cell.cell_contents for name, cell in _closure(value).items()}
     if issubclass(kind, type):
         return _methods(value)
-    methods = {name: method for name, method in _methods(kind).items() if name != "__init__"}
-    return methods | (vars(value) if kind.__dictoffset__ else {})
+    parts = {name: method for name, method in _methods(kind).items() if name != "__init__"}
+    state: Any = object.__getstate__(value)  # its __dict__, and with slots, theirs too
+    for attributes in state if isinstance(state, tuple) else [state]:
+        parts |= attributes or {}
+    return parts
+
+
+def _closure(function: Any) -> dict[str, CellType]:
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: cell for name, cell in cells if cell != CellType() and name != "__class__"}
 
 
 def _methods(kind: type) -> dict[str, Any]:
@@ -91,10 +113,6 @@ def _methods(kind: type) -> dict[str, Any]:
     found = {name: value for base in bases for name, value in vars(base).items()}
     unwrapped = {k: getattr(v, "fget", getattr(v, "__func__", v)) for k, v in found.items()}
     return {k: v for k, v in unwrapped.items() if callable(v) or not k.startswith("__")}
-
-
-def _is_plain(items: Iterable[Any]) -> bool:
-    return all(isinstance(item, _SCALARS) for item in items)
 
 
 def replace(namespace: Namespace, label: Label, change: Callable[[Any], Any]) -> None:
@@ -108,12 +126,14 @@ def replace(namespace: Namespace, label: Label, change: Callable[[Any], Any]) ->
             return holder
         if isinstance(holder, tuple):
             return tuple.__new__(type(holder), (parts | {step: new}).values())
-        if isinstance(step, Item):
+        if isinstance(holder, FunctionType):
+            _closure(holder)[step.key].cell_contents = new
+        elif isinstance(step, Item):
             holder[step.key] = new
         elif isinstance(holder, type):
             setattr(holder, step, new)
         else:
-            vars(holder)[step] = new
+            object.__setattr__(holder, step, new)  # even if it is frozen
         return holder
 
     if label[0] in namespace:
@@ -124,7 +144,6 @@ def digest(value: Any) -> Hashable:
     """Equal for two values that would build the same nodes, leaving aside their labelled parts."""
     if isinstance(value, FunctionType):
         given = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
-        given += [cell.cell_contents for cell in value.__closure__ or () if cell != _EMPTY]
         code = [
             (c.co_code, c.co_names, *map(_shallow, c.co_consts)) for c in _codes(value.__code__)
         ]
@@ -138,7 +157,7 @@ def _shallow(value: Any) -> Hashable:
         if value.nbytes > _MOST_BYTES_READ:
             return id(value)
         return value.shape, value.dtype, zlib.crc32(np.ascontiguousarray(value).view(np.uint8).data)
-    if issubclass(kind, list | tuple | set | frozenset | dict):
+    if issubclass(kind, (*_SEQUENCES, set, frozenset, dict)):
         return len(value), hash(tuple(_scalar(item) for item in value))
     return _scalar(value)
 

@@ -25,7 +25,9 @@ class _Verdict(Outdated):
 
 
 def digests(values: Mapping[Label, Any], graph: Graph) -> dict[Label, Any]:
-    return {label: digest(v) for label, v in values.items() if output_held(v, graph) is None}
+    plain = {label: value for label, value in values.items() if output_held(value, graph) is None}
+    once = {key: digest(value) for key, value in {id(v): v for v in plain.values()}.items()}
+    return {label: once[id(value)] for label, value in plain.items()}
 
 
 def basis_of(read: Reading, graph: Graph, sources: Sources, besides: Container[str]) -> Basis:

@@ -67,7 +67,8 @@ class Rebuilding:
         graph = self._graph
         with graph._lock:
             rest = {name: node for name, node in self._before.items() if node.id not in self._later}
-            graph._nodes, graph._suffixes, graph._open_cell = self.holding(rest), {}, self
+            graph._nodes = _Meanwhile(rest, self._aside, self._bring_back)
+            graph._suffixes, graph._open_cell = {}, self
             graph._restorable |= self._later  # or a step in the cell would drop their values
             graph._edits += bool(self._later)
         return self
@@ -106,6 +107,13 @@ class Rebuilding:
     # What the graph asks of its open cell.
 
     def holding(self, nodes: Nodes) -> Nodes:
+        """The consumers are put back as they were, so an edit of one would be lost."""
+        now = self._graph._nodes
+        for name in self._aside.keys() & now.keys():
+            if name not in nodes or _input_ids(nodes, name) != _input_ids(now, name):
+                raise FailedPreconditionError(
+                    f"{name!r} is built on this cell's nodes, so edit it in a later cell."
+                )
         return _Meanwhile(nodes, self._aside, self._bring_back)
 
     def settle_state(self) -> None:
@@ -161,7 +169,10 @@ class Rebuilding:
 
     def _joined(self, matching: Matching) -> Joined:
         run = self._variables.run(frozenset(node.id for node in self._made().values()))
-        run, nodes = run._replace(keys=matching.keys), dict(self._graph._nodes) | self._aside
+        run, nodes = run._replace(keys=matching.keys), dict(self._graph._nodes)
+        for name, node in self._aside.items():
+            device = nodes.get(name, node).device
+            nodes[name] = node if device == node.device else node._replace(device=device)
         old_ids = {first: now for now, first in self._settled.items()} | matching.old_ids
         return joined(self._record, self._before, run, nodes, old_ids, self._variables.sources)
 
@@ -177,3 +188,7 @@ class Rebuilding:
             handle._id = old_ids.get(handle._id, handle._id)
         self._graph._renumbered |= {first: old for first, old in old_ids.items() if first != old}
         self._graph._edits += 1
+
+
+def _input_ids(nodes: Nodes, name: str) -> list[int]:
+    return [nodes[earlier].id for earlier in predecessors(nodes[name])]

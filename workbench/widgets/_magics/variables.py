@@ -22,6 +22,7 @@ class Variables:
         self._bindings = {name: namespace[name] for name in said.assigned & namespace.keys()}
         self._inherit(later)
         self._found = reading(namespace, said.variables, said.words)
+        self._found_tensors = self._tensors_in(self._found.values)  # a write changes a handle
         others = [run for run in record_of(graph).runs if run.cell != earlier.cell]
         self.sources = sources_of(self._found, graph, others)
         self._basis = basis_of(self._found, graph, self.sources, said.assigned - said.inherited)
@@ -63,23 +64,32 @@ class Variables:
             if any(held_by({name: namespace.get(name)}, self._graph)):
                 del namespace[name]
                 namespace.update({name: self._bindings[name]} if name in self._bindings else {})
+        for (name, *inside), tensor in self._found_tensors.items():
+            now = output_held(namespace.get(name), self._graph)
+            if not inside and now not in (tensor, None):  # it was written to in place
+                namespace[name] = handle_on(Wire(tensor), self._graph, name, namespace[name])
 
     def _holds(self, values: Mapping[Label, Any], made: Collection[int]) -> dict[Label, Wire]:
         """The places where the cell has put a tensor, its own or another cell's."""
-        said, earlier, found = self._said, self._earlier, self._found.values
-        reached = reading(self._namespace, said.variables, said.words).values
-        stored = {k for k, v in reached.items() if found.get(k) is not v or k in earlier.holds}
+        said, earlier, found = self._said, self._earlier, self._found_tensors
+        reached = self._tensors_in(reading(self._namespace, said.variables, said.words).values)
+        stored = {
+            k for k, tensor in reached.items() if found.get(k) != tensor or k in earlier.holds
+        }
         tensors = {
             label: tensor
             for label, tensor in self._tensors_in(values).items()
             if label[0] in said.assigned or tensor[0] in made or label in stored
         }
-        at_start = {(AT_START, name): found.get((name,)) for name in said.inherited & said.assigned}
+        changed = [name for name in said.inherited if (name,) in tensors and (name,) in found]
+        tensors |= {(AT_START, name): found[name,] for name in changed}
         holds = {
             label: Wire(tensor, self.sources.get(tensor, frozenset()))
-            for label, tensor in (tensors | self._tensors_in(at_start)).items()
+            for label, tensor in tensors.items()
         }
-        for name in earlier.inherited - said.assigned:  # the line is gone, so h passes through
+        for name in (
+            earlier.inherited - said.assigned - {*changed}
+        ):  # its line is gone, so h passes on
             holds[name,] = holds[AT_START, name] = earlier.holds[AT_START, name]
         return holds
 
