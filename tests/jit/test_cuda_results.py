@@ -243,6 +243,15 @@ def test_warm_steps_take_inputs_that_are_misaligned_or_strided(card, rng):
     assert len(card.modules) == 1 and not card.unfused_runs
 
 
+def test_an_input_of_another_dtype_is_not_read_as_the_compiled_one(card, monkeypatch):
+    run = executable.Executable.run
+    monkeypatch.setattr(
+        executable.Executable, "run", lambda self, xs: run(self, [x.astype("float64") for x in xs])
+    )
+    with pytest.raises(errors.InternalError, match="float64, but it was compiled for float32"):
+        card.run(lambda x: [x * x + x], np.float32([1, 2]))
+
+
 def test_undefined_divisions_give_numpys_result_or_name_the_node(card):
     lowest = np.array([np.iinfo("int32").min, 7], "int32")
     card.check(lambda x, y: [x // y + 1], lowest, np.int32([-1, 2]), unfused_runs=1)

@@ -32,7 +32,7 @@ def remainder(xp: Any, dtype: DType) -> Compute:
 
 
 def sign(xp: Any, dtype: DType) -> Compute:
-    """CuPy 13 gives 0 for NaN, and for a complex number the sign of one of its parts."""
+    """CuPy 14.0 gives 0 for NaN, and NaN for a complex 0."""
 
     def of_float(x: Any, out: Any = None) -> Any:
         return xp.add(xp.sign(x), xp.where(xp.isnan(x), x, dtype.type(0)), out=out)

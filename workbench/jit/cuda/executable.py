@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.errors import InternalError
 from workbench.jit.cuda.fusion import CudaProgram
 from workbench.jit.cuda.layout import PACK_BYTES
 from workbench.jit.cuda.render import OPTIONS, Launch, render
@@ -19,6 +20,7 @@ class Executable:
     def __init__(self, program: CudaProgram, xp: Any, wide_indices: bool = False) -> None:
         rendered = render(program, wide_indices)
         self._xp, self._slots, self._may_doubt = xp, rendered.slots, rendered.may_doubt
+        self._dtypes = [buffer.dtype for buffer in program.inputs]
         self.outputs = [(buffer.shape, buffer.dtype) for buffer in program.outputs]
         self.temporaries = [(b.shape, b.dtype) for b in rendered.arrays if b.kind == "temporary"]
         self.workspace = sum(b.nbytes for b in rendered.arrays if b.kind == "temporary")
@@ -35,7 +37,13 @@ class Executable:
             xp.cuda.get_current_stream().synchronize()  # later launches may be on other streams
 
     def run(self, inputs: Sequence[Any]) -> list[Any] | None:
-        """`inputs` have the compiled shapes and dtypes. None means: run unfused."""
+        """`inputs` have the compiled shapes. None means: run unfused."""
+        # A kernel gets bare addresses, so it would read another dtype's bytes as its own.
+        if (dtypes := [x.dtype for x in inputs]) != self._dtypes:
+            raise InternalError(
+                f"its inputs are {', '.join(map(str, dtypes))}, but it was compiled for "
+                f"{', '.join(map(str, self._dtypes))}"
+            )
         empty = self._xp.empty
         outputs = [empty(shape, dtype) for shape, dtype in self.outputs]
         temporaries = [empty(shape, dtype) for shape, dtype in self.temporaries]

@@ -96,7 +96,8 @@ def _winners(xp: Any, x: Any, slides: Slides) -> Iterator[tuple[tuple[Any, ...],
     view = _lowest_padded_windows(xp, x, slides)
     inside = xp.broadcast_to(_coverage(xp, slides, bool), view.shape)
     taps, count = view.shape[:4], math.prod(view.shape[:4])
-    priority = xp.arange(count, 0, -1, dtype="uint8" if count < 256 else "int64")
+    # CuPy converts a range's step to its dtype, so an unsigned one cannot count down.
+    priority = count - xp.arange(count, dtype="uint8" if count < 256 else "int64")
     for block in blocks(view.shape[4:], count):
         seen = view[..., *block].copy()
         tied = xp.logical_or(xp.equal(seen, _over_taps(seen, xp.maximum, xp.max)), xp.isnan(seen))
