@@ -27,6 +27,23 @@ class Foreign:
         self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
 
 
+class LikeTorch(Foreign):
+    """A CUDA tensor as PyTorch has it: no `get`, no `np.asarray`, and its sign may be a flag."""
+
+    def __init__(self, array, is_neg=False):
+        super().__init__(array)
+        self._array, self._is_neg = array, is_neg
+
+    def __array__(self, *_, **__):
+        raise TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu()")
+
+    def resolve_neg(self):
+        return LikeTorch(-self._array) if self._is_neg else self
+
+    def cpu(self):
+        return self.resolve_neg()._array.get()
+
+
 def affine(gpu, **options):
     with gpu.graph() as g:
         x = wb.placeholder("float32", (None, 3), name="x")
@@ -135,6 +152,44 @@ def test_nodes_on_the_cpu_read_a_gpu_feed_and_give_numpy_arrays(gpu):
         result = other.run(y, {free: resident, pinned: resident}, on_device=True)
         assert type(result) is np.ndarray
         assert_same(result, 2 * X)
+
+
+@on_cupy
+@pytest.mark.parametrize(("device", "gpus"), [("gpu:0", 1), ("cpu:0", 1), ("cpu:0", 0)])
+def test_a_pytorch_tensor_is_fed_to_a_node_on_any_device(gpu, device, gpus):
+    with wb.Graph() as g, wb.device(device):
+        x = wb.placeholder("float32", (2, 3))
+        y = x + 1
+    session, array = gpu.session(g, gpus=gpus), sys.modules["cupy"].asarray(X)
+    for _ in range(2):
+        assert_same(session.run(y, {x: LikeTorch(array)}), X + 1)
+        assert_same(session.run(y, {x: LikeTorch(array, is_neg=True)}), 1 - X)
+
+
+class Distant:
+    """A tensor that says it is on a card, and speaks DLPack 1.0."""
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, *, dl_device=None, **options):
+        assert dl_device == (1, 0)  # the host
+        return X.copy().__dlpack__(**options)
+
+
+class OldAndDistant(Distant):
+    def __dlpack__(self, stream=None):
+        raise AssertionError("the host cannot read this")
+
+
+def test_a_session_without_the_card_asks_the_tensors_library_for_a_copy():
+    with wb.Graph() as g:
+        x = wb.placeholder("float32", name="x")
+        y = x + 1
+    with wb.Session(g, gpus=0) as session:
+        assert_same(session.run(y, {x: Distant()}), X + 1)
+        with pytest.raises(wb.errors.InvalidArgumentError, match=r"'x'.*Feed a NumPy array"):
+            session.run(y, {x: OldAndDistant()})
 
 
 def test_a_feed_on_one_gpu_reaches_another(gpu):

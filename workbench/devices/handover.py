@@ -60,7 +60,18 @@ def on_host(value: Any) -> Any:
     """For a session that does not have the GPU which `value` may be on."""
     if card_of(value) is None:
         return value
-    return value.get() if hasattr(value, "get") else np.asarray(value)
+    if hasattr(value, "get"):  # CuPy
+        return value.get()
+    if hasattr(value, "__array__"):
+        try:
+            return np.asarray(value)  # JAX and TensorFlow copy it
+        except TypeError:
+            if hasattr(value, "cpu"):  # PyTorch has to be asked
+                return np.asarray(value.cpu())
+    try:
+        return np.from_dlpack(value, device="cpu")
+    except TypeError as error:  # before DLPack 1.0, there was no asking for a copy
+        raise TypeError(f"its library does not copy it ({error}). Feed a NumPy array.") from error
 
 
 def borrow(value: Any, gpu: Gpu) -> Borrowed:
@@ -68,6 +79,8 @@ def borrow(value: Any, gpu: Gpu) -> Borrowed:
     if isinstance(value, EmulatedArray):
         return Borrowed(DeviceArray(value._memory), value.dtype, value.shape, value.nbytes)
     if not isinstance(value, gpu.xp.ndarray):
+        if hasattr(value, "resolve_neg"):  # PyTorch may keep a sign as a flag, which DLPack drops
+            value = value.resolve_neg()
         with gpu.xp.cuda.Device(gpu.info.number):
             value = gpu.xp.from_dlpack(value)  # it orders the caller's stream after the owner's
     return Borrowed(value, value.dtype, value.shape, value.nbytes)
