@@ -12,17 +12,18 @@ INSTALL_UNLOCKED := SKIP_JUPYTER_BUILDER=1 $(BIN)/uv pip install --editable '.[c
 PACKAGES := $(VENV)/.installed
 PEERS := $(VENV)/.peers-installed
 NVRTC := $(VENV)/nvrtc/.installed
+CUPY := $(VENV)/cupy/.installed
 NODE_PACKAGES := extension/node_modules/.package-lock.json
 VIEWS := workbench/static/views.js
 LAB_EXTENSION := share/jupyter/labextensions/dataflow-workbench
 
-.PHONY: lab test test-oldest test-newest check bench docs wheel lock wire setup peers nvrtc
+.PHONY: lab test test-oldest test-newest check bench docs wheel lock wire setup peers nvrtc cupy
 .DELETE_ON_ERROR:
 
 lab: setup
 	$(BIN)/workbench lab notebooks $(LAB_ARGS)
 
-test: setup nvrtc
+test: setup nvrtc cupy
 	$(NPM) test
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
 
@@ -62,6 +63,7 @@ lock: | $(PACKAGES)
 	$(LOCK) pyproject.toml --extra cluster --group dev --output-file requirements/dev.txt
 	$(LOCK) --group peers --constraints requirements/dev.txt --output-file requirements/peers.txt
 	$(LOCK) --group nvrtc --output-file requirements/nvrtc.txt
+	$(LOCK) --group cupy --no-emit-package numpy --output-file requirements/cupy.txt
 
 # Generated modules refuse a protobuf older than their compiler's, so this one is for our floor.
 wire: | $(PACKAGES)
@@ -73,6 +75,8 @@ setup: $(PACKAGES) $(VIEWS)
 peers: $(PEERS)
 
 nvrtc: $(NVRTC)
+
+cupy: $(CUPY)
 
 # pip copies the JupyterLab extension. A link in its place follows every rebuild, but must be gone
 # before pip uninstalls, which would reach through it.
@@ -90,9 +94,11 @@ $(PEERS): $(PACKAGES) requirements/peers.txt
 	$(BIN)/python -m pip install --quiet --no-deps --requirement requirements/peers.txt
 	touch $@
 
-# Kept off the import path, where CuPy would prefer this old release to the machine's own.
-$(NVRTC): requirements/nvrtc.txt | $(PACKAGES)
-	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(@D) --requirement $<
+# Both are kept off the import path. There, CuPy would prefer this old NVRTC to the machine's own,
+# and this CuPy would clash with the one that a cuda extra installs.
+$(NVRTC) $(CUPY): $(VENV)/%/.installed: requirements/%.txt | $(PACKAGES)
+	rm -rf $(@D)
+	$(BIN)/python -m pip install --quiet --no-deps --target $(@D) --requirement $<
 	mkdir -p $(@D) && touch $@
 
 $(NODE_PACKAGES): extension/package.json extension/package-lock.json

@@ -142,6 +142,7 @@ def test_only_lab_imports_jupyter(tmp_path):
     [
         (SimpleNamespace(names=["Big One"], problem=None), "GPU:0  Big One"),
         (SimpleNamespace(names=[], problem="The driver is old."), "No GPU. The driver is old."),
+        (SimpleNamespace(names=["Good"], problem="Card 1 is full."), "Good\n  Card 1 is full."),
     ],
 )
 def test_doctor_lists_devices(capsys, monkeypatch, gpus, expected):

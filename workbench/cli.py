@@ -283,7 +283,9 @@ def _doctor(arguments: argparse.Namespace) -> int:
     print(f"Devices\n  CPU:0  {platform.machine()}, {os.cpu_count()} cores")
     for index, name in enumerate(gpus.names):
         print(f"  GPU:{index}  {name}")
-    if gpus.problem:
+    if gpus.problem and gpus.names:
+        print(f"  {gpus.problem}")
+    elif gpus.problem:
         print(f"  No GPU. {gpus.problem}")
         print("  An emulated GPU needs no hardware: wb.Session(graph, emulate=True).")
 

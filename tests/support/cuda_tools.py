@@ -1,4 +1,4 @@
-"""What the two compilers of CUDA source in the tests share: g++ (cuda_host) and NVRTC."""
+"""What the tests' tools for CUDA share: g++ (cuda_host), NVRTC and real CuPy."""
 
 import os
 import re

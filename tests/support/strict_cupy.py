@@ -1,12 +1,13 @@
-"""A strict stand-in for CuPy, so that the CUDA device's code runs where there is no GPU.
+"""A stand-in for CuPy that finds races, so that the CUDA device's code runs in any test.
 
-It computes with NumPy, offers only names that CuPy has, and refuses what CuPy refuses. Its streams,
-memory and graphs are in `strict_cuda`, which refuses races. Passing here never counts as a run on
-a GPU.
+It computes with NumPy. Its streams, memory and graphs are in `strict_cuda`, which refuses unordered
+use. Here are the ways in which CuPy's values differ, and the calls that cannot be captured. Whether
+CuPy takes a call at all is for `stubbed_cupy` to say. Passing here never counts as a run on a GPU.
 """
 
 import contextlib
 import operator
+from functools import partial
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
@@ -21,12 +22,12 @@ limit_bytes = None
 
 
 def _read(value):
+    if isinstance(value, np.ndarray):
+        raise TypeError(f"Unsupported type {type(value)}")
     if isinstance(value, ndarray):
         value._memory.use(writes=False)
         return value._data
-    if isinstance(value, bool | int | float | complex | np.generic):
-        return value
-    raise TypeError(f"Unsupported type {type(value)}")
+    return value
 
 
 def queue(effect, reads=(), writes=()):
@@ -63,15 +64,11 @@ def _make(compute, *inputs):
     return result
 
 
-def _function(function, arrays=1, allowed=()):
-    """`function` on device arrays. Of the keywords, only those `allowed` pass."""
+def _function(function):
+    """`function` on device arrays."""
 
-    def call(*arguments, **options):
-        if refused := options.keys() - set(allowed):
-            raise TypeError(f"Wrong arguments {refused}")
-        out = options.pop("out", None)
-        rest = arguments[arrays:]
-        result = _make(lambda *data: function(*data, *rest, **options), *arguments[:arrays])
+    def call(*arguments, out=None, **options):
+        result = _make(lambda *data: function(*data, **options), *arguments)
         if out is None:
             return result
         out[...] = result
@@ -141,8 +138,21 @@ class ndarray:
             raise ValueError(f"Unsupported dtype {self._data.dtype}")
         self._memory = memory or strict_cuda.Memory(self._data.nbytes, limit_bytes)
 
-    flags = property(operator.attrgetter("_data.flags"))
-    itemsize = property(operator.attrgetter("_data.itemsize"))
+    shape, dtype, ndim, size, nbytes, itemsize, strides, flags, base = (
+        property(operator.attrgetter(f"_data.{name}"))
+        for name in (
+            "shape",
+            "dtype",
+            "ndim",
+            "size",
+            "nbytes",
+            "itemsize",
+            "strides",
+            "flags",
+            "base",
+        )
+    )
+    T = property(_function(np.transpose))
     data = property(_Pointer)
     device = property(lambda self: strict_cuda.Device(self._memory.card))
 
@@ -154,11 +164,6 @@ class ndarray:
 
     def fill(self, value):
         self[...] = value
-
-    shape, dtype, ndim, size, nbytes = (
-        property(operator.attrgetter(f"_data.{name}"))
-        for name in ("shape", "dtype", "ndim", "size", "nbytes")
-    )
 
     def __array__(self, *_, **__):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`")
@@ -174,10 +179,6 @@ class ndarray:
             key = (key,)
         whole = key if any(item is ... for item in key) else (*key, ...)  # a view, even if 0-d
         return _make(lambda data, *_: data[_wrapped(whole, data.shape)], self, *_index_arrays(key))
-
-    @property
-    def base(self):
-        return self._data.base
 
     @property
     def __cuda_array_interface__(self):
@@ -210,38 +211,24 @@ class ndarray:
         strict_cuda.use_host_memory(arr)
         self._data[...] = arr
 
-    strides = property(operator.attrgetter("_data.strides"))
-    T = property(_function(np.transpose))
-    astype = _function(np.ndarray.astype, allowed=["copy"])
 
-
-for _name in ["reshape", "transpose", "squeeze", "swapaxes", "conj", "copy", "all", "any", "view"]:
+_METHODS = """all any astype conj copy diagonal max min reshape squeeze sum swapaxes transpose view
+__add__ __and__ __floordiv__ __ge__ __gt__ __le__ __lt__ __mul__ __neg__ __radd__ __rmul__ __rsub__
+__sub__ __truediv__"""
+for _name in _METHODS.split():
     setattr(ndarray, _name, _function(getattr(np.ndarray, _name)))
-for _name in ["add", "sub", "mul", "truediv", "floordiv", "lt"]:
-    setattr(ndarray, f"__{_name}__", _function(getattr(operator, _name), arrays=2))
+ndarray.__isub__ = lambda self, other: _function(np.subtract)(self, other, out=self)
+ndarray.__matmul__ = _uncaptured(_function(np.matmul), "cuBLAS")
 
 
-for _name in ["min", "diagonal"]:
-    setattr(ndarray, _name, _function(getattr(np.ndarray, _name)))
-for _name in ["__le__", "__gt__", "__ge__", "__and__", "__rsub__", "__radd__", "__rmul__"]:
-    setattr(ndarray, _name, _function(getattr(np.ndarray, _name), arrays=2))
-
-
-ndarray.sum = _function(np.sum, 1, ["axis", "keepdims"])
-ndarray.max = _function(np.max, 1, ["axis", "keepdims"])
-ndarray.__isub__ = lambda self, other: _function(np.subtract, 2, ["out"])(self, other, out=self)
-ndarray.__neg__ = _function(np.negative)
-ndarray.__matmul__ = _uncaptured(_function(np.matmul, 2), "cuBLAS")
-
-
-def _atomic(ufunc, dtypes):
+def _with_at(ufunc):
     def at(a, indices, values):
-        if a.dtype.name not in dtypes.split():
-            raise TypeError(f"cupy.{ufunc.__name__}.at only supports {dtypes} as data type")
         data, new, reads = a._data, _read(values), _index_arrays(indices)
         queue(lambda: ufunc.at(data, _wrapped(indices, data.shape), new), reads, [a])
 
-    return at
+    function = _function(ufunc)
+    function.at = at
+    return function
 
 
 @contextlib.contextmanager
@@ -258,8 +245,6 @@ def _solver(function):
 
     def call(*arrays):
         refuse_in_capture("cuSOLVER")
-        if arrays[0].shape[:-1] != arrays[-1].shape[:-1]:
-            raise ValueError("a must have (..., M, M) shape and b must have (..., M, K)")
         try:
             return ndarray(function(*map(_read, arrays)))
         except np.linalg.LinAlgError:
@@ -270,38 +255,13 @@ def _solver(function):
     return call
 
 
-def _add_array_routines(cupy):
-    cupy.add.at = _atomic(np.add, "int32 float16 float32 float64 uint32 uint64")
-    cupy.maximum.at = _atomic(np.maximum, "int32 float32 float64 uint32 uint64")
-    cupy.arange = lambda *bounds, dtype=None: _make(lambda: np.arange(*bounds, dtype=dtype))
-    cupy.take = _function(lambda a, i, axis=None: np.take(a, i, axis, mode="wrap"), 2, ["axis"])
-    cupy.take_along_axis = _function(np.take_along_axis, 2, ["axis"])
-    cupy.trunc, cupy.ldexp = _function(np.trunc, 1, ["out"]), _function(np.ldexp, 2)
-    cupy.frexp = lambda x: (_make(lambda v: np.frexp(v)[0], x), _make(lambda v: np.frexp(v)[1], x))
-    cupy.isin = _function(np.isin, 2, ["invert"])
-    cupy.argsort = _function(np.argsort, 1, ["axis", "kind"])
-    cupy.roll, cupy.argwhere = (
-        _function(np.roll, 1, ["axis"]),
-        _uncaptured(_function(np.argwhere), "argwhere, which waits,"),
-    )
-    for name in ("cumsum", "cumprod"):
-        setattr(cupy, name, _function(getattr(np, name), 1, ["axis", "dtype"]))
-    cupy.ascontiguousarray = _function(np.ascontiguousarray)
-    as_strided = _function(np.lib.stride_tricks.as_strided, 1, ["shape", "strides"])
-    cupy.lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=as_strided))
-    cupy.linalg = SimpleNamespace(
-        inv=_solver(np.linalg.inv),
-        solve=_solver(np.linalg.solve),
-        qr=_uncaptured(
-            lambda a, mode="reduced": tuple(map(ndarray, np.linalg.qr(_read(a), mode))), "cuSOLVER"
-        ),
-    )
+def _qr(a, mode="reduced"):
+    refuse_in_capture("cuSOLVER")
+    return tuple(map(ndarray, np.linalg.qr(_read(a), mode)))
 
 
 class _Sparse:
     def __init__(self, matrix):
-        if matrix.dtype.char not in "?fdFD":
-            raise ValueError("Only bool, float32, float64, complex64 and complex128 are supported")
         self._matrix = matrix.copy()
         _stream()
 
@@ -323,16 +283,17 @@ class _Generator:
         return ndarray(self._rng.standard_normal(size, dtype))
 
 
-_UFUNCS = """absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and
-bitwise_or bitwise_xor ceil conjugate cos cosh divide equal exp expm1 floor floor_divide fmod
-greater greater_equal invert isfinite isinf isnan less less_equal log log1p logical_and logical_not
-logical_or matmul maximum minimum multiply negative not_equal power reciprocal remainder rint sign
-sin sinh sqrt square subtract tan tanh"""
+def _module(name, model=None, **contents):
+    """Any function that `contents` lacks is that of the module `model`, on device arrays."""
 
+    def from_model(name):
+        function = getattr(model, name)
+        if name.startswith("_") or not callable(function):
+            raise AttributeError(name)
+        return _function(function)
 
-def _module(name, **contents):
     module = ModuleType(name)
-    module.__dict__.update(contents)
+    vars(module).update(contents, __getattr__=from_model)
     return module
 
 
@@ -368,41 +329,32 @@ def modules():
     """What to put in `sys.modules`."""
     cupy = _module(
         "cupy",
-        __version__="stand-in",
+        np,
+        __version__="14.0.0 (stand-in)",
         ndarray=ndarray,
         array=_array,
         asarray=_array,
         empty=_empty,
-        zeros=lambda shape, dtype: _make(lambda: np.zeros(shape, dtype)),
-        full=lambda shape, value, dtype: _make(lambda: np.full(shape, value, dtype)),
         copyto=lambda target, source: target.__setitem__(..., source),
         from_dlpack=_from_dlpack,
         RawModule=_raw_module,
         fuse=lambda: lambda function: function,
-        where=_function(np.where, arrays=3),
+        add=_with_at(np.add),
+        maximum=_with_at(np.maximum),
         concatenate=_joining(np.concatenate),
         stack=_joining(np.stack),
+        take=_function(partial(np.take, mode="wrap")),
+        frexp=lambda x: tuple(_make(lambda v, i=i: np.frexp(v)[i], x) for i in range(2)),
+        argwhere=_uncaptured(_function(np.argwhere), "argwhere, which waits,"),
+        matmul=_uncaptured(_function(np.matmul), "cuBLAS"),
+        lib=SimpleNamespace(stride_tricks=_module("stride_tricks", np.lib.stride_tricks)),
+        linalg=SimpleNamespace(inv=_solver(np.linalg.inv), solve=_solver(np.linalg.solve), qr=_qr),
         random=SimpleNamespace(default_rng=_Generator),
         cuda=strict_cuda.namespace(),
     )
-    for name in _UFUNCS.split():
-        ufunc = getattr(np, name)
-        setattr(cupy, name, _function(ufunc, ufunc.nin, ["out", "dtype"]))
-    for name in ("sum", "prod", "mean"):
-        setattr(cupy, name, _function(getattr(np, name), 1, ["axis", "dtype", "keepdims"]))
-    for name in ("max", "min", "all", "any", "argmax", "argmin"):
-        setattr(cupy, name, _function(getattr(np, name), 1, ["axis", "keepdims"]))
-    for name in ("real", "imag", "zeros_like", "ones_like", "expand_dims", "broadcast_to"):
-        setattr(cupy, name, _function(getattr(np, name)))
-    cupy.matmul = _uncaptured(cupy.matmul, "cuBLAS")
-    _add_array_routines(cupy)
-    special = {
-        name: _function(getattr(scipy.special, name), 1, ["out"])
-        for name in ("ndtri", "expit", "erf", "erfc")
-    }
     return {
         "cupy": cupy,
         "cupyx": _module("cupyx", errstate=_errstate),
         "cupyx.scipy.sparse": _module("cupyx.scipy.sparse", csr_matrix=_Sparse),
-        "cupyx.scipy.special": _module("cupyx.scipy.special", **special),
+        "cupyx.scipy.special": _module("cupyx.scipy.special", scipy.special),
     }

@@ -154,6 +154,14 @@ class CudaGpu(Gpu):
         return np.ndarray(array.shape, array.dtype, memory)
 
 
+def run_small_kernel(cupy: Any, card: int) -> None:
+    """The driver lists a card even when nothing can be compiled for it or allocated on it."""
+    with CudaStream(cupy, card).current():
+        found = cupy.arange(3, dtype="float16").get().tolist()  # float16 needs CUDA's headers too
+    if found != [0, 1, 2]:
+        raise RuntimeError(f"it gave {found} for [0, 1, 2]")
+
+
 def _is_staged(array: Any) -> bool:
     """Only a copy to or from pinned memory lets the host go on, and overlaps kernels."""
     return bool(0 < array.nbytes <= MAX_STAGED_BYTES)

@@ -1,10 +1,11 @@
 """Finding this machine's GPUs, and making a session's devices."""
 
 import operator
+import textwrap
 from functools import cache
 from typing import NamedTuple
 
-from workbench.devices.cuda import CudaGpu
+from workbench.devices.cuda import CudaGpu, run_small_kernel
 from workbench.devices.device import Device
 from workbench.devices.emulated import EmulatedGpu
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
@@ -12,26 +13,39 @@ from workbench.graph.device_names import DeviceInfo, session_devices
 
 MAX_DEVICES = 256
 _LOCAL_TASK = "/job:localhost/replica:0/task:0"
+_OLDEST_CUPY = 14  # before it, the value of a Python number could turn float32 into float64
+_INSTALL = (
+    "install the workbench's cuda12 extra, or cuda13 if nvidia-smi shows CUDA 13 or later. Either "
+    "brings CuPy and CUDA's libraries."
+)
 
 
 class Gpus(NamedTuple):
     names: tuple[str, ...] = ()
+    """The cards that have run a kernel. GPU:n is CUDA's card n."""
     problem: str | None = None
-    """Why there is none."""
+    """Why there is none, or why the next card is left out."""
 
 
 @cache
 def find_gpus() -> Gpus:
     try:
-        from cupy import cuda
-    except ImportError as error:
+        import cupy
+
+        release = int(cupy.__version__.partition(".")[0])
+    except Exception as error:  # CuPy's packages share a folder, so removing one of two breaks both
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
-            return Gpus(
-                problem="CuPy is not installed. With an NVIDIA card, install the workbench's "
-                "cuda12 or cuda13 extra, to match the CUDA version that nvidia-smi shows."
-            )
-        return Gpus(problem=f"CuPy is installed, but does not load: {str(error).strip()}")
-    runtime = cuda.runtime
+            return Gpus(problem=f"CuPy is not installed. With an NVIDIA card, {_INSTALL}")
+        return Gpus(
+            problem=f"CuPy is installed, but does not load ({_cause(error)}). Only one CuPy may be "
+            f"installed: uninstall each that pip lists, and {_INSTALL}"
+        )
+    if release < _OLDEST_CUPY:
+        return Gpus(
+            problem=f"CuPy {cupy.__version__} is too old: the workbench needs {_OLDEST_CUPY} or "
+            f"later. Uninstall it, and {_INSTALL}"
+        )
+    runtime = cupy.cuda.runtime
     try:
         cards = [runtime.getDeviceProperties(i) for i in range(runtime.getDeviceCount())]
     except RuntimeError as error:
@@ -40,7 +54,22 @@ def find_gpus() -> Gpus:
             "check CUDA_VISIBLE_DEVICES."
         )
     names = tuple(card["name"].decode() for card in cards)
+    for number, name in enumerate(names):
+        try:
+            run_small_kernel(cupy, number)
+        except Exception as error:  # the loader, the compiler and the driver each have their own
+            return Gpus(
+                names[:number],
+                f"CUDA's card {number} ({name}) cannot run a kernel ({_cause(error)}). If a "
+                f"library or header is missing, {_INSTALL} If the card is full or broken, leave it "
+                "out of CUDA_VISIBLE_DEVICES. Then start Python again.",
+            )
     return Gpus(names, None if names else "CUDA reports no GPU. Check CUDA_VISIBLE_DEVICES.")
+
+
+def _cause(error: Exception) -> str:
+    """On one line. A compiler's log can run to pages."""
+    return textwrap.shorten(f"{type(error).__name__}: {error}", 600)
 
 
 def make_devices(

@@ -173,7 +173,8 @@ class Planner:
                 self._warned.add(requested)
                 message = (
                     f"For {name!r}, {lowering.placement[name].reason}. session.explain shows where "
-                    "every node runs, and Session(graph, emulate=True) adds an emulated GPU."
+                    "every node runs, and Session(graph, emulate=True) adds an emulated GPU. If a "
+                    "card is missing, the command `workbench doctor` says why."
                 )
                 self.warn(message)
         return nodes, lowering
