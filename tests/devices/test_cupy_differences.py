@@ -50,6 +50,17 @@ def test_where_cupy_computes_otherwise_the_result_is_still_numpys(gpu, op, dtype
     assert_same(gpu.run(y, feeds), np.array(expected, dtype))
 
 
+@pytest.mark.parametrize("gpu", ON_CUPY, indirect=True)
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_a_complex_expm1_is_accurate_near_0(gpu, dtype):
+    if gpu.kind == "cupy stand-in":
+        sys.modules["cupy"].expm1 = strict_cupy._function(lambda x: np.exp(x) - 1)
+    values = np.array([1e-20 + 1e-20j, -1e-7, 0.5 - 0.5j, 3j, -200 + 1j], dtype)
+    with gpu.graph():
+        y = wb.op("Expm1", x := wb.placeholder(dtype))
+    np.testing.assert_allclose(gpu.run(y, {x: values}), np.expm1(values), 8 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize("jit", [False, True])
 @pytest.mark.parametrize("index", [-1, 3, 2**40])
 def test_an_index_out_of_range_is_an_error_and_does_not_wrap(gpu, index, jit):

@@ -44,3 +44,15 @@ def sign(xp: Any, dtype: DType) -> Compute:
     if xp.__name__ == "cupy" and dtype in FLOAT | COMPLEX:
         return of_float if dtype in FLOAT else of_complex
     return xp.sign  # type: ignore[no-any-return]
+
+
+def expm1(xp: Any, dtype: DType) -> Compute:
+    """For a complex number CuPy computes exp(x) - 1, which loses every digit near 0."""
+
+    def of_complex(x: Any, out: Any = None) -> Any:
+        half = xp.multiply(x, dtype.type(0.5))
+        near = xp.multiply(xp.exp(half), xp.sinh(half))
+        chosen = xp.where(xp.less(xp.absolute(x), 1), xp.add(near, near), xp.expm1(x))
+        return xp.positive(chosen, out=out)
+
+    return of_complex if xp.__name__ == "cupy" and dtype in COMPLEX else xp.expm1

@@ -192,6 +192,10 @@ def _sign(at: Binding) -> Compute:
     return cupy_formulas.sign(at.xp, at.dtype)
 
 
+def _expm1(at: Binding) -> Compute:
+    return cupy_formulas.expm1(at.xp, at.dtype)
+
+
 def _rsqrt(at: Binding) -> Compute:
     return lambda x, out=None: at.xp.reciprocal(at.xp.sqrt(x, out=out), out=out)
 
@@ -305,7 +309,7 @@ unary("Reciprocal", "1 / x.", INEXACT, "reciprocal", lambda x, y, dy: -dy * y * 
 unary("Inv", "1 / x: the older name of Reciprocal.", INEXACT, "reciprocal",
       lambda x, y, dy: -dy * y * y)
 unary("Exp", "e ** x.", INEXACT, "exp", lambda x, y, dy: dy * y)
-unary("Expm1", "e ** x - 1, accurate near 0.", INEXACT, "expm1", lambda x, y, dy: dy * np.exp(x))
+unary("Expm1", "e ** x - 1, accurate near 0.", INEXACT, _expm1, lambda x, y, dy: dy * np.exp(x))
 unary("Log", "The natural logarithm.", INEXACT, "log", lambda x, y, dy: dy / x)
 unary("Log1p", "log(1 + x), accurate near 0.", INEXACT, "log1p", lambda x, y, dy: dy / (1 + x))
 unary("Sin", "The sine.", INEXACT, "sin", lambda x, y, dy: dy * np.cos(x))
