@@ -91,6 +91,16 @@ def test_a_trace_is_explored_offline(open_page, session):
     expect(page.locator("img")).to_have_count(0)
 
 
+def test_long_planning_shows_its_time_and_leaves_room_for_the_ops(open_page):
+    plan = wb.Span("planning", "plan", "/device:CPU:0", "ops", duration_ns=440_000_000, cold=True)
+    op = plan._replace(name="y", kind="op", start_ns=440_000_000, duration_ns=1_500_000)
+    page = open_page(wb.Trace([plan, op]))
+    expect(page.locator('.wb-bar[data-kind="plan"]')).to_have_text("planning · 440 ms")
+    expect(page.locator(".wb-tick text", has_text="441 ms")).to_be_visible()
+    surface = page.locator(".wb-timeline-surface").bounding_box()
+    assert page.locator('.wb-bar[data-kind="op"]').bounding_box()["width"] > surface["width"] / 2
+
+
 def test_a_timeline_that_scrolls_keeps_its_axis_in_view(open_page):
     page = open_page(wb.load_trace(JAX_TRACE), viewport={"width": 900, "height": 1000})
     expect(page.locator(".wb-tick text", has_text="ms").first).to_be_in_viewport(ratio=1)

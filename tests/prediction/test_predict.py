@@ -42,7 +42,8 @@ def work(trace):
     return Counter(
         (s.op == "_Cluster" or s.name, s.kind, s.device, s.lane, s.nbytes, s.nodes, s.direction)
         for s in trace.spans
-        if s.kind != "compile" and not (s.kind in ("wait", "copy") and "cluster" in s.name)
+        if s.kind not in ("plan", "compile")
+        and not (s.kind in ("wait", "copy") and "cluster" in s.name)
     )
 
 

@@ -1,6 +1,7 @@
 import gzip
 import itertools
 import json
+import time
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import workbench as wb
 from workbench import errors
 from workbench.devices.emulated import DeviceArray
+from workbench.runtime import planner
 from workbench.trace import tracer as tracer_module
 
 
@@ -32,6 +34,31 @@ def test_spans_say_what_they_are(trace, target):
     if target.kind != "cpu":
         assert last["y:0", "copy"].nbytes == 20_000
         assert {("y:0", "wait"), ("y", "launch")} <= last.keys()
+
+
+@pytest.mark.parametrize("on", [None, "server", "cluster"])
+def test_planning_has_a_span_in_each_plans_first_step(request, monkeypatch, on):
+    passes, lower = [], planner.lower
+
+    def clocked(lowering):
+        passes.append(time.perf_counter_ns())
+        return lower(lowering)
+
+    monkeypatch.setattr(planner, "lower", clocked)
+    with wb.Graph() as g:
+        y = wb.placeholder("float32", name="x") * wb.variable(np.float32(2))
+    with wb.Session(g, on and request.getfixturevalue(on).target) as session:
+        trace = session.trace(y, {"x": 1}, steps=3)
+        again = session.trace(y, {"x": 1})
+    (plan,) = (span for span in (*trace.spans, *again.spans) if span.kind == "plan")
+    assert (plan, plan.step, plan.cold) == (trace.spans[0], 0, True)
+    assert plan.start_ns < passes[0]
+    if on is None:  # a server's clock is aligned only roughly
+        assert passes[-1] < plan.start_ns + plan.duration_ns == trace.spans[1].start_ns
+    assert trace.critical_path(step=0).planning_ns == plan.duration_ns
+    assert "of planning." in repr(trace.critical_path(step=0))
+    for by in ("node", "op", "scope", "line"):
+        assert [row.name for row in trace.summary(by=by) if row.kind == "plan"] == ["planning"]
 
 
 def test_spans_in_one_lane_do_not_overlap(trace):

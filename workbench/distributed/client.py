@@ -84,6 +84,7 @@ class RemoteExecutor:
     def step(
         self, key: Hashable, request: Request, values: Sequence[Any], traced: bool
     ) -> tuple[list[Any], StepRecord | None]:
+        began = perf_counter_ns()
         self.check_open()
         with self._graph._lock:
             feeds = request.renamed(self._graph._nodes).feeds
@@ -109,7 +110,7 @@ class RemoteExecutor:
             return results, None
         spans, arrived, left = unpack(reply.answer, [Span, Buffer])
         # As NTP does, take the way there and the way back to be equally long.
-        return results, _record(spans, (sent - arrived + answered - left) // 2)
+        return results, _record(spans, (sent - arrived + answered - left) // 2, began)
 
     def explain(self, request: Request) -> Explanation:
         with self._mirror.lock:  # the answer refers to the large constants that both ends have
@@ -176,9 +177,12 @@ def _deliver(reply: wire.Reply) -> wire.Reply:
     return checked(reply)
 
 
-def _record(spans: Iterable[Span], shift_ns: int) -> StepRecord:
+def _record(spans: Iterable[Span], shift_ns: int, began_ns: int) -> StepRecord:
     record = StepRecord(cold=False)
     for span in spans:
         start, record.cold = span.start_ns + shift_ns, record.cold or span.cold
-        record.intervals.append((span, start, start + span.duration_ns, span.nbytes))
+        end = start + span.duration_ns
+        if span.kind == "plan":  # sending the graph is a part of that
+            start = min(start, began_ns)
+        record.intervals.append((span, start, end, span.nbytes))
     return record

@@ -3,6 +3,7 @@
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
+from time import perf_counter_ns
 from typing import Any
 
 from workbench.devices.device import Device
@@ -109,7 +110,10 @@ class LocalSession:
             raise InvalidArgumentError(
                 f"This step takes a value for each of {list(request.feeds)}, but got {len(values)}."
             )
-        results, record = self._planner.plan(request).run(values, traced, stop, journal)
+        began, plan = perf_counter_ns(), self._planner.plan(request)
+        is_first, (results, record) = plan.cold, plan.run(values, traced, stop, journal)
+        if is_first and record is not None:
+            record.note_planning(next(iter(self._resources.devices)), began)
         return StepResult(
             results,
             () if record is None else list(record.spans(0)),

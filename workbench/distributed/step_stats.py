@@ -30,8 +30,8 @@ def write_metadata(result: StepResult, graph: Graph, metadata: RunMetadata) -> N
     to_unix = time.time_ns() - time.perf_counter_ns()
     places = defaultdict(list)
     for span in sorted(result.spans, key=lambda span: span.start_ns):
-        # The host's share of an upload belongs to no op, and TensorFlow has no record for it.
-        if span.kind != "wait" and (span.kind != "launch" or span.op):
+        # Planning and the host's share of an upload belong to no op, so have no record there.
+        if span.kind not in ("wait", "plan") and (span.kind != "launch" or span.op):
             places[_place(span)].append(span)
     for place, spans in sorted(places.items()):
         records = metadata.step_stats.dev_stats.add(device=place).node_stats

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from time import perf_counter_ns
 from typing import Any, Protocol
 
 import numpy as np
@@ -118,16 +119,18 @@ class LocalExecutor:
             self._shares_memory = True
             self.warm.clear()
         try:
-            plan = self._planner.plan(request)
+            began, plan = perf_counter_ns(), self._planner.plan(request)
             if self._shares_memory:
                 follow_the_caller(self._gpus.values())
-            outcome = plan.run(values, traced)
+            is_first, (results, record) = plan.cold, plan.run(values, traced)
         except ResourceExhaustedError as error:
             self.account_for(error, request, values)
             raise
+        if is_first and record is not None:
+            record.note_planning(self.devices[0], began)
         if not self._shares_memory and self.warm.get(key) is not plan:
             self._planner.keep_warm(key, request, plan)
-        return outcome
+        return results, record
 
     def account_for(self, error: WorkbenchError, request: Request, values: Sequence[Any]) -> None:
         if (node := exhausted_at(error)) is not None:

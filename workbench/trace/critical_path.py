@@ -39,7 +39,8 @@ class CriticalPath(tuple[Span, ...]):
 
     step: int
     step_ns: int
-    """How long the whole step took."""
+    """How long the whole step took, once it was planned."""
+    planning_ns: int = 0
     work_ns: int
     """The time of all the step's ops and copies, added up."""
 
@@ -72,6 +73,8 @@ class CriticalPath(tuple[Span, ...]):
         labels = {"cold" for span in self if span.cold}
         labels |= {span.timing for span in self if span.timing != "measured"}
         note = f" ({', '.join(sorted(labels))})" if labels else ""
+        if self.planning_ns:
+            note += f", after {format_ns(self.planning_ns)} of planning"
         gain = (
             f"More devices could make it at most {self.speedup:.1f} times as fast."
             if self.speedup >= _NO_GAIN
@@ -123,7 +126,11 @@ def critical_path(trace: "Trace", step: int | None) -> CriticalPath:
         )
     work = [span for span in steps[step] if span.kind in _WORK]
     chain = _longest_chain(work, _Dependencies(work, graph).before)
-    return CriticalPath(chain, step, _length(steps[step]), sum(s.duration_ns for s in work))
+    planning_ns = sum(span.duration_ns for span in steps[step] if span.kind == "plan")
+    step_ns, work_ns = _length(steps[step]) - planning_ns, sum(s.duration_ns for s in work)
+    path = CriticalPath(chain, step, step_ns, work_ns)
+    path.planning_ns = planning_ns
+    return path
 
 
 def _length(spans: Sequence[Span]) -> int:

@@ -68,6 +68,8 @@ def _op_type(span: Span) -> str:
 
 def _scope(span: Span) -> str:
     """The innermost scope that holds all the span's nodes."""
+    if span.kind == "plan":
+        return span.name
     if len(span.nodes) == 1:
         return span.nodes[0].rpartition("/")[0] or _TOP
     levels = zip(*(node.split("/")[:-1] for node in span.nodes), strict=False)
@@ -84,7 +86,12 @@ def _line_namer(graph: Graph) -> Namer:
         )
 
     name = cache(_lines_text)
-    return lambda span: name(frozenset(sources[node] for node in span.nodes if node in sources))
+
+    def line(span: Span) -> str:
+        lines = frozenset(sources[node] for node in span.nodes if node in sources)
+        return span.name if span.kind == "plan" else name(lines)
+
+    return line
 
 
 def _lines_text(lines: frozenset[tuple[str, int]]) -> str:

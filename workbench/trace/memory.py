@@ -114,7 +114,8 @@ def memory_of(spans: Iterable[Span], devices: Sequence[DeviceInfo]) -> Memory:
     """
     steps: defaultdict[int, list[Span]] = defaultdict(list)
     for span in spans:
-        steps[span.step].append(span)
+        if span.kind != "plan":  # what planning holds is not counted
+            steps[span.step].append(span)
     held = [_held_in(step, members) for step, members in sorted(steps.items())]
     known, beside = {str(device): device for device in devices}, _side_by_side(held)
     return Memory(

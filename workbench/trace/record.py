@@ -6,6 +6,7 @@ together when somebody looks, so tracing costs a step about one clock read per o
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
+from time import perf_counter_ns
 from typing import TypeAlias
 
 from workbench.graph.graph import Graph
@@ -45,6 +46,14 @@ class StepRecord:
     def ran_here(self) -> bool:
         """Only a step of this process has its plan at hand."""
         return self.buffers is not None
+
+    def note_planning(self, host: str, since_ns: int) -> None:
+        """For a plan's first step: all that its call did before the first piece of work."""
+        starts = [round(clock[0] * 1e9) for _, clock, _ in self.laps if clock]
+        starts += [start for _, start, _, _ in self.intervals]
+        span = Span("planning", "plan", host, "ops", detail="plan the step")
+        end = max(min(starts, default=perf_counter_ns()), since_ns + 1)
+        self.intervals.append((span, since_ns, end, 0))
 
     def spans(self, step: int) -> Iterator[Span]:
         compiled = {t.name: end for t, _, end, _ in self.intervals if t.kind == "compile"}

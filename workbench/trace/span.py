@@ -28,7 +28,7 @@ class Span(NamedTuple):
 
     name: str
     kind: str
-    """op, launch, copy, wait, compile, feed or fetch, or annotation. More may be added."""
+    """op, launch, copy, wait, plan, compile, feed or fetch, or annotation. More may be added."""
     device: str
     lane: str
     """"ops" on a CPU. A GPU has "launches" (host work), "stream", "copies in" and "copies out".

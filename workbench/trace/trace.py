@@ -30,7 +30,7 @@ class Trace:
     ...     y = -wb.placeholder("float32", name="x")
     >>> trace = wb.Session(g).trace(y, {"x": 2})
     >>> float(trace.result), [span.kind for span in trace.spans]
-    (-2.0, ['feed', 'op', 'fetch'])
+    (-2.0, ['plan', 'feed', 'op', 'fetch'])
     """
 
     def __init__(

@@ -163,7 +163,7 @@ def _caption(span: Span) -> str:
         return headline(span)
     if span.direction == "network":
         return f"{span.name} · {format_bytes(span.nbytes)}"
-    return span.name if span.kind in (*_SOLID, "annotation") else ""
+    return span.name if span.kind in (*_SOLID, "plan", "annotation") else ""
 
 
 def _hover(bar: Sequence[Span]) -> str:

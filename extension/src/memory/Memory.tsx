@@ -6,7 +6,7 @@ import type { Device, Step, TimelineDocument } from "../documents";
 import { count, formatBytes } from "../format";
 import { useLinks } from "../linked";
 import { afterClick, type Selecting } from "../selection";
-import { typicalStep } from "../timeline/bars";
+import { afterPlanning, type Range, typicalStep } from "../timeline/bars";
 import { ticks } from "../timeline/range";
 import { columns, outline, tracksOf } from "./curves";
 import type { Curve, Peak } from "./documents";
@@ -77,7 +77,12 @@ export function Memory({ timeline, ...selecting }: Selecting & { timeline: Timel
       </div>
       {curve && peak && (
         <>
-          <Plot {...{ device, curve, step }} peak={peak.nbytes} most={track.peak} />
+          <Plot
+            {...{ device, curve, step }}
+            work={afterPlanning(timeline, step)}
+            peak={peak.nbytes}
+            most={track.peak}
+          />
           <Alive peak={peak} {...selecting} />
           <p className="wb-note">
             At the peak:{" "}
@@ -95,15 +100,17 @@ interface PlotProps {
   device: Device;
   curve: Curve;
   step: Step;
+  /** The stretch of the step that the curve covers. */
+  work: Range;
   peak: number;
   /** The top of the scale. It is the same in every step, so that steps can be compared. */
   most: number;
 }
 
-function Plot({ device, curve, step, peak, most }: PlotProps) {
+function Plot({ device, curve, step, work, peak, most }: PlotProps) {
   const [frame, size] = useSize<HTMLDivElement>();
   const width = Math.max(size.width - LEFT - 6, 1);
-  const range = { start: step.start, end: Math.max(step.end, step.start + 1) };
+  const range = { start: work.start, end: Math.max(work.end, work.start + 1) };
   const x = (time: number) => ((time - range.start) / (range.end - range.start)) * width;
   const y = (bytes: number) => TOP + PLOT_HEIGHT * (1 - bytes / most);
   const label = `Live bytes on ${device.label} in step ${step.step}, at most ${formatBytes(peak)}`;

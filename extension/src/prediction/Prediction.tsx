@@ -7,6 +7,7 @@ import { count, formatTime } from "../format";
 import { HostContext } from "../host";
 import { Linked, useLinks } from "../linked";
 import type { Selecting } from "../selection";
+import { afterPlanning } from "../timeline/bars";
 import { Timeline } from "../timeline/Timeline";
 import type { Send } from "../workbench/commands";
 import type { Measured, Predicted, PredictionDocument } from "./documents";
@@ -39,7 +40,8 @@ export function Prediction({
     if (awaited && !running) send({ type: "prediction" });
   }, [awaited, running, revision, send]);
 
-  const step = links?.timeline.steps[links.stepIndex];
+  const shown = links?.timeline.steps[links.stepIndex];
+  const step = links && shown && afterPlanning(links.timeline, shown);
   const timeline = predicted?.timeline;
   // A run on other devices may be a hundred times as long, so each then has a scale of its own.
   const alike = timeline && !(prediction?.gpu && predicted.usesGpu);

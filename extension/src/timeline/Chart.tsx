@@ -3,7 +3,7 @@ import { memo, useId } from "react";
 
 import { classes, painted } from "../controls";
 import type { Activity, TimelineDocument } from "../documents";
-import { formatBytes } from "../format";
+import { formatBytes, formatTime } from "../format";
 import { TRACK_HEIGHT, type Track } from "../memory/curves";
 import { Tracks } from "../memory/Tracks";
 import { activityOf, type Bar, type Range } from "./bars";
@@ -134,7 +134,8 @@ export const Chart = memo(function Chart(props: ChartProps) {
           width: length,
           height: ROW_HEIGHT - 1,
         };
-        const caption = bar.count > 1 ? undefined : captionOf(activity, length);
+        const duration = timeline.spans.duration[bar.span]!;
+        const caption = bar.count > 1 ? undefined : captionOf(activity, duration, length);
         return (
           <g
             key={bar.span}
@@ -179,18 +180,19 @@ export const Chart = memo(function Chart(props: ChartProps) {
 });
 
 /** The longest caption that fits, or else a part of the name: a node's end, or a kernel's start. */
-function captionOf(activity: Activity, pixels: number): string | undefined {
+function captionOf(activity: Activity, duration: number, pixels: number): string | undefined {
   const { name, nodes } = activity;
   const letters = Math.floor((pixels - 6) / LETTER_WIDTH);
-  const fitting = captions(activity).find((text) => text.length <= letters);
+  const fitting = captions(activity, duration).find((text) => text.length <= letters);
   if (fitting !== undefined || letters < 8) return fitting;
   return nodes.length > 0 ? `…${name.slice(1 - letters)}` : `${name.slice(0, letters - 1)}…`;
 }
 
 /** What a bar could say, longest first. */
-function captions({ kind, name, nbytes, detail, nodes }: Activity): string[] {
+function captions({ kind, name, nbytes, detail, nodes }: Activity, duration: number): string[] {
   if (kind === "op" || kind === "annotation") return [detail, name];
   if (kind === "compile") return [detail, `compile ${name}`, kind];
+  if (kind === "plan") return [name, kind].map((text) => `${text} · ${formatTime(duration)}`);
   if (kind === "network") {
     const bytes = formatBytes(nbytes ?? 0);
     return [`receive ${name} · ${bytes}`, `${name} · ${bytes}`, bytes];

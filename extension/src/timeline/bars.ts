@@ -1,5 +1,5 @@
 /** From spans to the bars that are drawn: never many more than there are pixels. */
-import type { Activity, TimelineDocument } from "../documents";
+import type { Activity, Step, TimelineDocument } from "../documents";
 import type { Highlight } from "../linked";
 
 /** A stretch of time, in the document's nanoseconds. */
@@ -122,6 +122,15 @@ export function typicalStep({ steps }: Pick<TimelineDocument, "steps">): number 
     .sort((a, b) => a.end - a.start - (b.end - b.start));
   const median = warm[(warm.length - 1) >> 1];
   return median ? steps.indexOf(median) : steps.length - 1;
+}
+
+/** The part of a step that follows its planning, if it had any. */
+export function afterPlanning(timeline: TimelineDocument, { step, start, end, cold }: Step): Range {
+  const { spans, activities } = timeline;
+  const isPlan = (at: number, span: number) =>
+    spans.step[span] === step && activities[at]!.kind === "plan";
+  const span = cold ? spans.activity.findIndex(isPlan) : -1;
+  return { start: span < 0 ? start : rangeOf(timeline, span).end, end };
 }
 
 /** The median time of a node's op: over warm steps, if there are any. */

@@ -18,7 +18,7 @@ import {
   scrolls,
 } from "./rows";
 
-const KINDS = ["op", "compile", "launch", "copy", "network", "wait", "feed", "fetch"];
+const KINDS = ["op", "plan", "compile", "launch", "copy", "network", "wait", "feed", "fetch"];
 const LONGEST_HEADING = 200;
 
 export function Legend({ timeline }: { timeline: TimelineDocument }) {

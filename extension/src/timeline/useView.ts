@@ -1,9 +1,9 @@
 /** Which step a timeline shows, and which range of time. */
 import { useMemo, useState } from "react";
 
-import type { TimelineDocument } from "../documents";
+import type { Step, TimelineDocument } from "../documents";
 import { useLinks } from "../linked";
-import { type Range, typicalStep } from "./bars";
+import { afterPlanning, type Range, typicalStep } from "./bars";
 import { padded, within } from "./range";
 
 interface View {
@@ -13,6 +13,14 @@ interface View {
   /** An index, or null for all steps. */
   step: number | null;
   range?: Range;
+}
+
+/** Planning can take far longer than the work. Then only its end is in view, or no op would be. */
+function opening(timeline: TimelineDocument, step: Step, leastLength: number): Range {
+  const { start, end } = afterPlanning(timeline, step);
+  if (leastLength) return { start, end: Math.max(end, start + leastLength) };
+  const isLong = start - step.start > end - start && end > start;
+  return { start: isLong ? start - (end - start) / 3 : step.start, end };
 }
 
 /** It follows the output's slider if that is this timeline's, and else begins on a typical step. */
@@ -28,11 +36,11 @@ export function useView(timeline: TimelineDocument, leastLength = 0) {
   const resumed = linked ?? typical;
   const step = current ? current.step : resumed;
   const { whole, fit, origin } = useMemo(() => {
-    const endOf = ({ start, end }: Range) => Math.max(end, start + leastLength);
+    const endOf = (each: Step) => (leastLength ? opening(timeline, each, leastLength) : each).end;
     const end = timeline.steps.reduce((last, each) => Math.max(last, endOf(each)), 0);
     const chosen = step === null ? undefined : timeline.steps[step];
     const whole = padded({ start: 0, end });
-    const fit = chosen ? padded({ start: chosen.start, end: endOf(chosen) }) : whole;
+    const fit = chosen ? padded(opening(timeline, chosen, leastLength)) : whole;
     return { whole, fit, origin: chosen?.start ?? 0 };
   }, [timeline, step, leastLength]);
 

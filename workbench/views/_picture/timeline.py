@@ -18,7 +18,18 @@ _ROW, _PADDING, _TOP = 18, 4, 42
 _NARROW, _MERGED = 2, 6  # pixels: a span that joins its neighbours, and the bar that they make
 _LETTER = 6.4
 _NOTE_LETTERS = 135
-_KINDS = ("op", "compile", "launch", "copy", "network", "wait", "feed", "fetch", "annotation")
+_KINDS = (
+    "op",
+    "plan",
+    "compile",
+    "launch",
+    "copy",
+    "network",
+    "wait",
+    "feed",
+    "fetch",
+    "annotation",
+)
 _CAVEATS = {
     "emulated": "Emulated: the GPU's times are the host's, and say nothing of a real one.",
     "predicted": "Predicted: these times come from a model, and were not measured.",
@@ -221,6 +232,7 @@ def _looks(kind: str, colour: str) -> dict[str, str]:
         "copy": (svg.COPY, 0.65),
         "network": (svg.NETWORK, 0.22),
         "compile": (svg.COMPILED, 0.38),
+        "plan": (svg.COMPILED, 0.12),
         "feed": (MUTED, 0),
         "fetch": (MUTED, 0.33),
         "annotation": (MUTED, 0.14),
