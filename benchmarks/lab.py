@@ -16,6 +16,8 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import Locator, Page, Route, sync_playwright
 
+from workbench.widgets._cell_record import KEY, CellRecord
+
 ROOT = Path(__file__).parents[1]
 PATIENCE_MS = 60_000
 CHROMIUM_FLAGS = [
@@ -77,12 +79,13 @@ class Lab:
         assert errors.all_inner_texts() == []
 
     def run(self, source: str) -> None:
-        """Make `source` the only cell of a scratch notebook, and run it."""
+        """Make `source` the only cell of a scratch notebook, and run it with no hand work."""
         if self.page.evaluate(f"{NOTEBOOK}?.context?.path") != "scratch.ipynb":
             self.open("scratch.ipynb")
-        self.page.evaluate(
-            f"source => {NOTEBOOK}.model.cells.get(0).sharedModel.setSource(source)", source
-        )
+        cell = f"{NOTEBOOK}.model.cells.get(0).sharedModel"
+        blank = CellRecord("", None).metadata()
+        self.page.evaluate(f"source => {cell}.setSource(source)", source)
+        self.page.evaluate(f"blank => {cell}.setMetadata('{KEY}', blank)", blank)
         self.run_all()
 
     def python(self, expression: str) -> str:

@@ -220,7 +220,7 @@ export interface Feed {
   tensor: string;
   /** Empty when the value is missing, or too large to type. */
   text: string;
-  /** Rises whenever the feed is set. */
+  /** Rises whenever the feed is set or refused. */
   revision: number;
   hint: string;
   /** The output that replaces this feed after every step. */
@@ -229,6 +229,8 @@ export interface Feed {
 
 export interface SignatureDocument extends Versioned {
   fetches: string[];
+  /** The fetches that nobody chose: they last while nothing uses them. Older outputs lack it. */
+  ends?: string[];
   feeds: Feed[];
 }
 
@@ -250,7 +252,7 @@ export interface ProgressDocument extends Versioned {
   revision: number;
   /** There is a step to explain: something is fetched, and planning it raised no error. */
   planned: boolean;
-  /** What has changed since the timeline's run. */
+  /** What has changed since the last step. */
   outdated: string | null;
   problem: Problem | null;
 }

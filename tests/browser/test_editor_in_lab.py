@@ -95,6 +95,9 @@ def build_power_iteration(editor):
         editor.pick(op)
         expect(editor.card(op)).to_have_attribute("aria-selected", "true")
     editor.rename("Sqrt", "length")
+    expect(panel.get_by_label("Fetch")).not_to_be_checked()
+    panel.get_by_label("Fetch").click()
+    expect(panel.get_by_label("Fetch")).to_be_checked()
     editor.drag(editor.outlet("length"), editor.inlet("Square", 0))
     expect(view.get_by_role("alert")).to_contain_text("cycle")
 
@@ -119,7 +122,6 @@ def test_the_power_iteration_is_built_by_hand_and_its_code_gives_the_same_result
     panel.get_by_label("Output fed back into x").select_option("unit")
     expect(editor.card("x")).to_contain_text("feed ← unit")
     editor.card("length").click()
-    panel.get_by_label("Fetch").click()
     expect(editor.card("length")).to_contain_text("fetch")
     bench.get_by_role("button", name="Run", exact=True).click()
     expect(bench.locator(".wb-status")).to_have_text("50 steps run")

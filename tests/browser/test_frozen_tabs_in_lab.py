@@ -31,7 +31,7 @@ TABS = {
 def test_it_has_each_document_that_a_workbench_saves():
     (output,) = json.loads(FIXTURE.read_text())["cells"][0]["outputs"]
     bench = wb.Workbench()
-    assert set(bench._document_names) - {"editor", "palette"} <= set(
+    assert set(bench._document_names) - {"editor", "palette", "hand_work"} <= set(
         unpack(output["data"])["documents"]
     )
     bench.close()

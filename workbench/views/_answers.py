@@ -1,6 +1,6 @@
 """What a Workbench draws only when asked, drawn ahead for a snapshot, where nobody can answer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from workbench.graph.device_names import DeviceInfo
@@ -22,6 +22,7 @@ def with_answers(
     graph: Graph,
     devices: Sequence[DeviceInfo],
     explanation: "Explanation | None",
+    taken: Collection[str],
 ) -> Document:
     """A Workbench's snapshot, at rest, with its Passes and Code tabs filled in."""
     documents = {name: kept for name, kept in snapshot["documents"].items() if name != "editor"}
@@ -36,19 +37,21 @@ def with_answers(
         _answer(passes_document(graph, devices, explanation, name), type="passes", stage=name)
         for name in (stage["name"] for stage in documents["passes"]["stages"])
     ]
-    answers += _listings(graph, explanation)
+    answers += _listings(graph, explanation, taken)
     documents["code"] = code_document(explanation) | {"shown": None}
     return snapshot | {"documents": documents, "answers": answers}
 
 
-def _listings(graph: Graph, explanation: "Explanation | None") -> Iterator[Document]:
+def _listings(
+    graph: Graph, explanation: "Explanation | None", taken: Collection[str]
+) -> Iterator[Document]:
     """LLVM IR, assembly and CUDA are left out, since making them means compiling."""
     wanted: list[tuple[str | None, str]] = [(None, "graph")]
     if explanation is not None:
         wanted += [(None, "python")]
         wanted += [(code.name, "loops") for code in explanation.clusters[:MOST_CLUSTERS]]
     for cluster, form in wanted:
-        listing = code_document(explanation, cluster, form, graph=graph)
+        listing = code_document(explanation, cluster, form, graph=graph, taken=taken)
         if len(listing["shown"]["text"]) <= LONGEST_LISTING:
             yield _answer(listing, type="code", cluster=cluster, form=form)
 

@@ -1,5 +1,6 @@
 """One listing as a document: the graph's own Python, the plan's, or a form of one cluster."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from workbench.errors import ResourceExhaustedError
@@ -22,13 +23,17 @@ def code_document(
     form: str = "loops",
     *,
     graph: Graph | None = None,
+    taken: Collection[str] = (),
 ) -> Document:
-    """Only the listing that is asked for is made. Without that `cluster`, it is the plan's."""
+    """Only the listing that is asked for is made. Without that `cluster`, it is the plan's.
+
+    The graph's own Python binds none of the names that are `taken`.
+    """
     clusters = explanation.clusters if explanation else ()
     shown: Document | None = None
     refusal = None
     if form == "graph" and graph is not None:
-        source, refusal = _source(graph)
+        source, refusal = _source(graph, taken)
         shown = _listing(None, "graph", source)
     elif code := next((code for code in clusters if code.name == cluster), None):
         text = getattr(code, form if form in ("llvm", "assembly", "cuda") else "loops")
@@ -45,13 +50,13 @@ def code_document(
     )
 
 
-def _source(graph: Graph) -> tuple[str, str | None]:
+def _source(graph: Graph, taken: Collection[str]) -> tuple[str, str | None]:
     """All of it, or else the reason why not: people copy it, and a part is of no use."""
     advice = "Use graph.to_python() or graph.save(path)."
     if len(graph) > _MOST_NODES:
         return "", f"Graphs of over {_MOST_NODES:,} nodes are not listed here. {advice}"
     try:
-        return to_python(graph, _MOST_PACKED_BYTES), None
+        return to_python(graph, _MOST_PACKED_BYTES, taken), None
     except ResourceExhaustedError:
         return "", f"This graph's constants are too large to list here. {advice}"
 

@@ -17,6 +17,10 @@ class Background:
         self._thread: threading.Thread | None = None
         self._busy = threading.Lock()  # an interrupted `join` can mark a live thread as ended
 
+    @property
+    def is_busy(self) -> bool:
+        return self._busy.locked()
+
     def start(self, job: Callable[[], None]) -> None:
         def run() -> None:
             try:

@@ -11,6 +11,7 @@ from IPython.display import display
 from workbench.distributed.cluster import Cluster, local_clusters
 from workbench.views._cluster import State, cluster_document
 from workbench.widgets._background import Background
+from workbench.widgets._output import Forms
 from workbench.widgets._view import View, describe_error, require, synced_document
 
 if TYPE_CHECKING:
@@ -37,10 +38,10 @@ class ClusterWidget(View):
         self._cluster, self._startable = cluster, cluster is None
         self._changing: State | None = None
         self._problem: str | None = None
-        self._background, self._watching = Background(), Background()
+        self._background = Background()
         super().__init__("cluster")
         self._catch_up()
-        self._watching.start(partial(_watch, weakref.ref(self), self._watching.stopping))
+        self._start_watching()
 
     @property
     def cluster(self) -> Cluster | None:
@@ -59,6 +60,20 @@ class ClusterWidget(View):
 
     def __repr__(self) -> str:
         return super().__repr__() if self._cluster is None else repr(self._cluster)
+
+    def _start_watching(self) -> None:
+        self._watching = Background()
+        self._watching.start(partial(_watch, weakref.ref(self), self._watching.stopping))
+
+    def _let_go(self) -> None:
+        """The cluster goes on, since sessions may be using it."""
+        self._watching.stopping.set()
+        super()._let_go()
+
+    def _current_forms(self) -> Forms:
+        if self._watching.stopping.is_set() and self.comm is not None:
+            self._start_watching()
+        return super()._current_forms()
 
     def _others(self) -> "list[Parts]":
         """A cell that is run again leaves its old cluster running, with no button to stop it."""

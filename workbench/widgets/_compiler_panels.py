@@ -4,6 +4,7 @@ from workbench.views._code import code_document
 from workbench.views._document import Document
 from workbench.views._passes import passes_document
 from workbench.widgets._panel import Panel
+from workbench.widgets._view import names_of_views
 
 
 class PassesPanel(Panel):
@@ -24,4 +25,5 @@ class CodePanel(Panel):
         return code_document()
 
     def answer_code(self, cluster: str | None, form: str) -> None:
-        self.show(code_document(self.bench._explanation, cluster, form, graph=self.bench.graph))
+        bench, taken = self.bench, names_of_views()
+        self.show(code_document(bench._explanation, cluster, form, graph=bench.graph, taken=taken))

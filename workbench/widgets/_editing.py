@@ -7,6 +7,7 @@ from workbench.examples._gallery import GALLERY
 from workbench.graph.graph import Graph
 from workbench.ops.registry import OPS
 from workbench.views._document import Document
+from workbench.widgets._run import Run
 from workbench.widgets._signature import Signature
 from workbench.widgets._view import SelectingView, synced_document
 
@@ -18,6 +19,7 @@ class EditingView(SelectingView):
     _graph: Graph
     _editor: Editor
     _signature: Signature
+    _run: Run
     _palette_revision: int | None = None  # of the registry, when a page was last sent the palette
 
     def _draw_graph(self) -> None:
@@ -71,7 +73,7 @@ class EditingView(SelectingView):
 
     def _on_feed(self, tensor: str, text: str) -> None:
         with self._lock:
-            self._signature.feed(tensor, text)
+            self._signature.feed(tensor, text, during_run=self._run.active)
             self._draw_graph()
 
     def _on_unfeed(self, tensor: str) -> None:
@@ -80,4 +82,6 @@ class EditingView(SelectingView):
             self._draw_graph()
 
     def _on_feed_back(self, tensor: str, output: str | None) -> None:
-        self.feed_back(output, into=tensor)
+        with self._lock:
+            self._signature.feed_back(output, tensor, by_hand=True)
+            self._draw_graph()

@@ -51,6 +51,10 @@ class Follower:
                 self._delivered = True
                 self._deliver(self.forms())
 
+    def cancel(self) -> None:
+        """Deliver nothing more, and let go of the widget."""
+        self._make, self._deliver = dict, lambda _: None
+
     def deliver_when_quiet(self) -> None:
         self._due = time.monotonic() + self._quiet
         if self._waiting.acquire(blocking=False):

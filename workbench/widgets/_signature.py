@@ -1,6 +1,11 @@
-"""What each step of a Workbench feeds and fetches, and which outputs are fed back."""
+"""What each step of a Workbench feeds and fetches, and which outputs are fed back.
+
+It starts from the Workbench's `feeds=` and `fetches=`. What is then ticked and typed in the side
+panel lies on top of those, so that Reset can go back to them and the notebook can keep the rest.
+"""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,15 +25,25 @@ _Reference = tuple[int, int]
 _FEEDS_SET_ASIDE = 16
 
 
+class _Typed(NamedTuple):
+    text: str
+    value: Array | None
+
+
 @dataclass
 class _Feed:
     spec: TensorSpec
-    start: Array | None
-    """What the user gave, and Reset returns to."""
-    value: Array | None
+    value: Array | None = None
+    """What the next step gets."""
+    typed: _Typed | None = None
+    """The last value that was given by hand."""
+    start: _Typed | None = None
+    """The last one given between runs. Reset returns to it, if `feeds=` has none."""
     source: _Reference | None = None
     """The output that is fed back into it."""
+    source_by_hand: bool = False
     revision: int = 0
+    """The signature's, when this feed was last set or refused."""
     follows: str | None = None
     """That output's name, while it exists and fits."""
     refused: tuple[str, WorkbenchError] | None = None
@@ -50,9 +65,14 @@ class Signature:
         if feeds is not None and not isinstance(feeds, Mapping):
             raise InvalidArgumentError("feeds must be a dict from tensors or names to values.")
         self._graph = graph
-        self._chosen = fetches is not None  # until then, the fetches are the graph's ends
-        self._wanted = [self._reference(fetch) for fetch in _flatten(fetches)]
+        self.revision = 0
+        """Rises whenever a feed is set or refused, but not when a step feeds an output back."""
+        # Without a list, the graph's ends are fetched.
+        self._wanted = None if fetches is None else [*map(self._reference, _flatten(fetches))]
+        self._ticks: dict[_Reference, bool] = {}
+        self._cleared = False
         self._given: dict[_Reference, _Feed] = {}
+        self._firsts: dict[_Reference, tuple[TensorSpec, Array]] = {}
         for key, value in (feeds or {}).items():
             self._give(key, value)
         self.follow_graph()
@@ -80,16 +100,24 @@ class Signature:
             source = name(feed.source)
             feed.follows = source if source in specs and _fits(specs[source], feed.spec) else None
         self._without_outputs = {node.name for node in nodes if not node.outputs}
-        wanted = dict.fromkeys(map(name, self._wanted)) if self._chosen else _ends(nodes)
-        self._fetches = [name for name in wanted if name in specs or name in self._without_outputs]
+        follows_ends = self._wanted is None and not self._cleared
+        wanted = () if self._cleared else self._wanted or ()
+        usual = _ends(nodes) if follows_ends else map(name, wanted)
+        ticks = {name(reference): tick for reference, tick in self._ticks.items()}
+        self._fetches = [
+            name
+            for name, wanted in (dict.fromkeys(usual, True) | ticks).items()
+            if wanted and (name in specs or name in self._without_outputs)
+        ]
+        self._ends = [n for n in self._fetches if n not in ticks] if follows_ends else []
 
     def start_again(self, feeds: Mapping[str, Any], fed_back: Mapping[str, str]) -> None:
         """For a graph whose nodes are all new."""
-        self._chosen = False
+        self._wanted, self._cleared = None, False
         for tensor, value in feeds.items():
-            self._give(tensor, value)
+            self.feed(tensor, repr(value))
         for tensor, output in fed_back.items():
-            self.feed_back(output, tensor)
+            self.feed_back(output, tensor, by_hand=True)
 
     def request(self) -> Request:
         """A feed with no value is left out: if the step needs it, the session says so."""
@@ -99,6 +127,11 @@ class Signature:
             {t: feed.value for t, feed in self._feeds.items() if feed.value is not None},
             [name for name in wanted if name in self._without_outputs],
         )
+
+    @property
+    def last_set(self) -> int:
+        """The revision at which one of the present feeds was last set."""
+        return max((feed.revision for feed in self._feeds.values()), default=0)
 
     @property
     def fed(self) -> list[str]:
@@ -120,27 +153,32 @@ class Signature:
             node=name,
         )
 
-    def advance(self, results: Mapping[str, Array]) -> None:
-        """Feed a step's outputs back."""
+    def advance(self, results: Mapping[str, Array], revision: int) -> None:
+        """Feed back the outputs of a step that began at `revision`. A value typed since stays."""
         for feed in self._feeds.values():
-            if feed.follows is not None and feed.follows in results:
+            if feed.follows is not None and feed.follows in results and feed.revision <= revision:
                 feed.value = results[feed.follows]
 
     def rewind(self) -> None:
-        for feed in self._feeds.values():
-            feed.value, feed.refused = feed.start, None
+        """Back to `feeds=`. A tensor that was ticked stays fed only if it is part of a loop."""
+        for reference, feed in list(self._given.items()):
+            node = self._graph._with_id(reference[0])
+            if node is None or node.op == "Placeholder" or feed.source is not None:
+                feed.typed = None if reference in self._firsts else feed.start
+                self._refill(reference, node.name if node else "", feed.spec)
+            else:
+                del self._given[reference]
+        for reference in self._firsts.keys() - self._given.keys():
+            self._store(reference, *self._firsts[reference])
+        self.follow_graph()
 
     def fetch(self, tensor: str, wanted: bool) -> None:
-        self.follow_graph()
-        reference = self._reference(tensor)
-        before = self._wanted if self._chosen else map(self._reference, self._fetches)
-        self._wanted = [other for other in before if other != reference] + [reference] * wanted
-        self._chosen = True
+        self._ticks[self._reference(tensor)] = wanted
 
     def fetch_nothing(self) -> None:
-        self._chosen, self._wanted = True, []
+        self._ticks, self._cleared = {}, True
 
-    def feed(self, tensor: str, text: str) -> None:
+    def feed(self, tensor: str, text: str, *, during_run: bool = False) -> None:
         """Feed what was typed. With no text, feed a first guess."""
         spec = self._spec(tensor)
         try:
@@ -150,10 +188,12 @@ class Signature:
                 else _feeds.first_guess(tensor, spec)
             )
         except WorkbenchError as error:
-            feed = self._given.setdefault(self._reference(tensor), _Feed(spec, None, None))
-            feed.refused = (text, error)
+            old = self._given.get(reference := self._reference(tensor))
+            self._store(reference, spec, old.value if old else None).refused = (text, error)
         else:
-            self._set(tensor, value)
+            feed = self._store(self._reference(tensor), spec, value)
+            feed.typed = _Typed(text, value)
+            feed.start = feed.start if during_run else feed.typed
 
     @property
     def refusal(self) -> WorkbenchError | None:
@@ -165,7 +205,7 @@ class Signature:
         if tensor in self._feeds:
             del self._given[self._reference(tensor)]
 
-    def feed_back(self, output: Any, into: Any) -> None:
+    def feed_back(self, output: Any, into: Any, *, by_hand: bool = False) -> None:
         self.follow_graph()
         tensor = self._name_of(into)
         if tensor not in self._feeds:
@@ -184,6 +224,45 @@ class Signature:
                 node=producer(tensor),
             )
         feed.source = None if source is None else self._reference(source)
+        feed.source_by_hand = by_hand
+
+    def choices(self) -> Document:
+        """What was ticked and typed, for the notebook to keep. `feeds=` wins over a typed value."""
+        ticks = {self._name_now(reference): tick for reference, tick in self._ticks.items()}
+        feeds, loops = {}, {}
+        for reference, feed in self._given.items():
+            typed = feed.start if feed.source else feed.typed
+            if tensor := self._name_now(reference):
+                if typed and reference not in self._firsts:
+                    feeds[tensor] = typed.text
+                if feed.source_by_hand and feed.source and (source := self._name_now(feed.source)):
+                    loops[tensor] = source
+        ticks.pop("", None)
+        chosen = {"cleared": self._cleared, "ticks": ticks, "feeds": feeds, "loops": loops}
+        return {field: value for field, value in chosen.items() if value}
+
+    def choose(self, choices: Document) -> None:
+        """Go by `choices` in place of the present ones, as far as the graph has their tensors."""
+        present = self.choices()
+        for tensor in present.get("loops", ()):
+            self._given[self._reference(tensor)].source = None
+        for tensor in present.get("feeds", ()):
+            del self._given[self._reference(tensor)]
+        self._ticks, self._cleared = {}, bool(choices.get("cleared"))
+
+        def type_in(tensor: str, text: str) -> None:
+            if self._reference(tensor) not in self._firsts:
+                self.feed(tensor, str(text))
+
+        def loop(tensor: str, output: str) -> None:
+            self.feed_back(output, tensor, by_hand=True)
+
+        for field, carry_out in (("ticks", self.fetch), ("feeds", type_in), ("loops", loop)):
+            if isinstance(chosen := choices.get(field), dict):
+                for tensor, choice in chosen.items():
+                    with suppress(WorkbenchError):
+                        carry_out(tensor, choice)
+        self.follow_graph()
 
     def document(self) -> Document:
         feeds = [
@@ -196,32 +275,47 @@ class Signature:
             }
             for tensor, feed in self._feeds.items()
         ]
-        return document(fetches=list(self._fetches), feeds=feeds)
+        return document(fetches=list(self._fetches), ends=self._ends, feeds=feeds)
 
     def _give(self, what: Any, value: Any) -> None:
         tensor = self._name_of(what)
-        self._set(tensor, _feeds.checked(tensor, self._spec(tensor), value))
-
-    def _set(self, tensor: str, value: Array | None) -> None:
-        self._store(self._reference(tensor), self._spec(tensor), value)
+        reference, spec = self._reference(tensor), self._spec(tensor)
+        self._firsts[reference] = spec, _feeds.checked(tensor, spec, value)
+        self._store(reference, *self._firsts[reference])
 
     def _cover(self, placeholder: Node, reference: _Reference) -> None:
-        """A placeholder is always fed. If it was edited, it keeps a value that still fits."""
-        name, spec, old = placeholder.name, placeholder.outputs[0], self._given.get(reference)
-        if old is None or old.spec != spec:
-            try:
-                value: Array | None = _feeds.checked(name, spec, old and old.start)
-            except InvalidArgumentError:
-                value = _feeds.first_guess(name, spec)
-            self._store(reference, spec, value)
+        """A placeholder is always fed."""
+        old = self._given.get(reference)
+        if old is None or old.spec != placeholder.outputs[0]:
+            self._refill(reference, placeholder.name, placeholder.outputs[0])
 
-    def _store(self, reference: _Reference, spec: TensorSpec, value: Array | None) -> None:
-        old = self._given.get(reference, _Feed(spec, None, None))
-        self._given[reference] = _Feed(spec, value, value, old.source, old.revision + 1)
+    def _refill(self, reference: _Reference, name: str, spec: TensorSpec) -> None:
+        """Feed the first of these that fits: what was typed, what `feeds=` gave, and a guess."""
+        feed = self._store(reference, spec, None)
+        for value in (feed.typed and feed.typed.value, self._first(reference)):
+            if value is not None:
+                with suppress(InvalidArgumentError):
+                    feed.value = _feeds.checked(name, spec, value)
+                    return
+        feed.value = _feeds.first_guess(name, spec)
+
+    def _first(self, reference: _Reference) -> Array | None:
+        return self._firsts[reference][1] if reference in self._firsts else None
+
+    def _store(self, reference: _Reference, spec: TensorSpec, value: Array | None) -> _Feed:
+        self.revision += 1
+        feed = self._given.setdefault(reference, _Feed(spec))
+        feed.spec, feed.value, feed.refused, feed.revision = spec, value, None, self.revision
+        return feed
 
     def _reference(self, what: Any) -> _Reference:
         name, _, index = self._name_of(what).partition(":")
         return self._graph[name].id, int(index or 0)
+
+    def _name_now(self, reference: _Reference) -> str:
+        node = self._graph._with_id(reference[0])
+        exists = node is not None and reference[1] < max(len(node.outputs), 1)
+        return edge(node.name, reference[1]) if node and exists else ""
 
     def _spec(self, tensor: str) -> TensorSpec:
         found = self._graph.tensor(tensor)

@@ -2,8 +2,13 @@
 
 anywidget sends a widget's script with every instance, and saves it with the notebook. So that
 script is only a small loader, which asks for the real views once for each page.
+
+A widget is kept alive for as long as an output shows it. When the last one goes, because its cell
+is run again, cleared or deleted, the widget stops its work and is from then on an ordinary object:
+it is freed unless a variable holds it, and then it can be shown again.
 """
 
+import gc
 import gzip
 import hashlib
 import os
@@ -23,6 +28,8 @@ from workbench.graph._wrong_type import wrong_type
 from workbench.graph.graph import Graph
 from workbench.views._document import Document, as_json
 from workbench.views._outputs import PICTURE_TYPE, saved_forms, snapshot
+from workbench.widgets._background import Background
+from workbench.widgets._kernel import KernelEvents, forget_result, running_cell, user_variables
 from workbench.widgets._output import Follower, Forms, UnattendedOutputs, unattended
 
 _STATIC = Path(__file__).parent.parent / "static"
@@ -32,6 +39,10 @@ _NOT_BUILT = """export default { render({ el }) { el.textContent =
 
 _pages_served: set[str] = set()
 _pages_lock = threading.Lock()
+_views: "weakref.WeakValueDictionary[int, View]" = weakref.WeakValueDictionary()
+_abandoned: "list[weakref.ref[View]]" = []  # the views that were let go, until a collection
+_SECONDS_TO_SETTLE = 0.5  # for the threads that still hold such a view
+_LONGEST_WAIT = 8.0
 
 
 class _Bundle(NamedTuple):
@@ -69,6 +80,7 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
     _follower: Follower | None = None  # from the first time that it is shown
     _unattended: UnattendedOutputs | None = None
     _own_layout: Any = None
+    _background = Background()  # a view that runs things for the user has one of its own
 
     def __init__(self, kind: str, **traits: Any) -> None:
         try:
@@ -83,6 +95,10 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
         self._own_layout = self.layout if isinstance(layout, dict) else None
         self.on_msg(self._receive)
         self._answer_to(weakref.proxy(self))
+        self._made_in = cell.id if (cell := running_cell()) else ""
+        self._shown_in: set[str] = set()  # the cells whose outputs are this widget
+        _views[id(self)] = self
+        _events.listen()
 
     def __del__(self) -> None:
         """It may be on any thread, and the widget's session may still be in use: so no `close`."""
@@ -127,6 +143,41 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
             if self._own_layout is not None:  # a widget too, which would be kept for ever
                 self._own_layout.close()
 
+    def _halt(self) -> None:
+        """End whatever the user started, without waiting for it."""
+        self._background.stopping.set()
+
+    def _lose_output(self, cell: str) -> None:
+        """A widget inside a box has no output of its own, and goes with the cell that made it."""
+        if (self._shown_in or {self._made_in}) == {cell}:
+            self._let_go()
+        self._shown_in.discard(cell)
+
+    def _let_go(self) -> None:
+        self._halt()
+        self._shown_in.clear()
+        if follower := self._follower:
+            follower.cancel()
+        self._follower = None
+        self._answer_to(weakref.proxy(self))
+        forget_result(self)
+        _abandoned.append(weakref.ref(self))
+
+    def _answer_gone(self) -> None:
+        """The page has no output left that shows this."""
+        self._let_go()
+        _collect_soon([weakref.ref(self)], _SECONDS_TO_SETTLE)
+
+    def _answer_back(self, cell: str) -> None:
+        """Its output has come back, as when a cell is cut and pasted."""
+        self._shown_in.add(cell)
+        self._current_forms()
+        self._answer_output()
+
+    def _cell_ended(self) -> bool:
+        """Any cell, not only its own. Says whether the view changed its graph in answer."""
+        return False
+
     # The cell's output, which outlives the kernel.
 
     def _catch_up(self) -> None:
@@ -140,6 +191,8 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         live, metadata = super()._repr_mimebundle_(**options)
+        if cell := running_cell():
+            self._shown_in.add(cell.id)
         forms = self._current_forms()
         self._keep_picture(forms)
         return live | forms, metadata
@@ -236,6 +289,67 @@ class SelectingView(View):
         ids = (then.get(name) or self._ids.get(name, 0) for name in selection)
         if (kept := [node.name for node in map(graph._with_id, ids) if node]) != selection:
             self.selection = kept
+
+
+def _live_views() -> list[View]:
+    return [view for reference in _views.valuerefs() if (view := reference()) and view.comm]
+
+
+def _before_cell(cell: str) -> None:
+    for view in _live_views():
+        view._lose_output(cell)
+
+
+def _halt_all() -> None:
+    for view in _live_views():
+        view._halt()
+
+
+def _after_cell() -> None:
+    while any(view._cell_ended() for view in _live_views()):
+        pass  # another view of the same graph may have been waiting for that change
+    _collect_abandoned()
+
+
+def _collect_abandoned() -> None:
+    """A widget is full of cycles, so Python by itself might free it only much later."""
+    if waiting := _abandoned.copy():
+        del _abandoned[: len(waiting)]
+        gc.collect()
+        _collect_soon(waiting, _SECONDS_TO_SETTLE)
+
+
+def _collect_soon(views: "list[weakref.ref[View]]", seconds: float) -> None:
+    """Threads may hold a view while they end a step or a drawing. So try again, ever later."""
+    held = {*map(id, user_variables().values())}
+    views = [each for each in views if each() is not None and id(each()) not in held]
+
+    def collect() -> None:
+        is_working = any(map(_is_working, views))
+        gc.collect()
+        if is_working or seconds < _LONGEST_WAIT:
+            _collect_soon(views, min(2 * seconds, _LONGEST_WAIT))
+
+    if views:
+        timer = threading.Timer(seconds, collect)
+        timer.daemon = True
+        timer.start()
+
+
+def _is_working(reference: "weakref.ref[View]") -> bool:
+    """On the last step of a run that was stopped."""
+    view = reference()
+    return view is not None and view._background.is_busy and view._background.stopping.is_set()
+
+
+_events = KernelEvents(_before_cell, _after_cell, _halt_all)
+
+
+def names_of_views() -> set[str]:
+    """The user's variables that hold a widget, or a graph that one shows."""
+    views = _live_views()
+    held = {id(each) for view in views for each in (view, getattr(view, "_graph", view))}
+    return {name for name, value in user_variables().items() if id(value) in held}
 
 
 def require(value: object, kind: type, what: str) -> None:

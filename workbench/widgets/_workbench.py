@@ -31,12 +31,13 @@ from workbench.widgets._compiler_panels import CodePanel, PassesPanel
 from workbench.widgets._debug_panel import DebugPanel
 from workbench.widgets._editing import EditingView
 from workbench.widgets._findings_panel import FindingsPanel
+from workbench.widgets._hand_work_panel import HandWorkPanel
 from workbench.widgets._ops_panel import OpsPanel, RooflinePanel
 from workbench.widgets._panel import Panel
 from workbench.widgets._prediction_panel import PredictionPanel
 from workbench.widgets._run import Run, Setup
 from workbench.widgets._signature import Signature
-from workbench.widgets._view import describe_error, require, synced_document
+from workbench.widgets._view import describe_error, names_of_views, require, synced_document
 
 _PANELS: list[type[Panel]] = [
     # Their hooks are called in this order.
@@ -82,6 +83,7 @@ class Workbench(EditingView):
     _prediction_document = synced_document()
     _debug_document = synced_document()
     _compare_document = synced_document()
+    _hand_work_document = synced_document()
 
     def __init__(
         self,
@@ -92,6 +94,7 @@ class Workbench(EditingView):
         feeds: Mapping[Any, Any] | None = None,
     ) -> None:
         self._graph = _graph_to_show(graph, session)
+        self._hand_work = HandWorkPanel(self)
         self._signature = Signature(self._graph, fetches, feeds)
         self._editor = Editor(self._graph)
         self._owns_session = session is None
@@ -102,15 +105,18 @@ class Workbench(EditingView):
         self._run = Run()
         self._run_numbers = itertools.count(1)
         self._steps = 0
+        self._stepped: tuple[Setup, int] | None = None  # the last step's setup and feeds' revision
         self._error: Exception | None = None  # of the last command or run
         self._plan_error: Exception | None = None  # why the step cannot be planned
         self._explanation: Explanation | None = None
         self._explained = self._setup()
+        self._drawn: int | None = None  # the graph's count of changes, when it was last drawn
         self._revision = 0  # counts explanations, so that an open tab knows when to ask again
-        self._panels = [kind(self) for kind in _PANELS]
+        self._panels = [*(kind(self) for kind in _PANELS), self._hand_work]
         blanks = {f"_{panel.name}_document": panel.blank() for panel in self._panels}
         super().__init__("workbench", **blanks)
-        self._draw_graph()
+        self._hand_work.catch_up()
+        self._catch_up()
         self._draw_results()
         self._debounce = Debounce(self._catch_up)
         self._stop_watching = self._graph.watch(self._debounce.changed)
@@ -169,6 +175,8 @@ class Workbench(EditingView):
             self._session.reset()
             self._signature.rewind()
             self._history, self._run, self._steps, self._error = ValueHistory(), Run(), 0, None
+            self._stepped = None
+            self._catch_up()
             self._draw_results()
             for panel in self._panels:
                 panel.was_reset()
@@ -182,6 +190,18 @@ class Workbench(EditingView):
         if self._owns_session:
             self._session.close()
         super().close()
+
+    def _halt(self) -> None:
+        self.stop()
+        self._panel(DebugPanel).on_debug_stop()
+        self._panel(PredictionPanel).on_cancel_what_if()
+
+    def _cell_ended(self) -> bool:
+        return self._hand_work.catch_up()
+
+    def _answer_output(self) -> None:
+        self._hand_work.send_again()
+        super()._answer_output()
 
     def _start(self, steps: int) -> Run:
         with self._lock:
@@ -201,12 +221,16 @@ class Workbench(EditingView):
             raise FailedPreconditionError("A run is in progress. Stop it, or wait for its end.")
         with uninterrupted():
             self._signature.follow_graph()
-        if refusal := self._signature.refusal:
-            raise refusal
-        self._editor.check_entries()
+        self._check_entries()
         request = self._signature.request()
         if not (request.fetches or request.targets):
             raise FailedPreconditionError("Nothing is fetched. Select a node and tick Fetch.")
+
+    def _check_entries(self) -> None:
+        """A step would use another value than the one that a box shows."""
+        if refusal := self._signature.refusal:
+            raise refusal
+        self._editor.check_entries()
 
     def _take_steps(self, run: Run) -> None:
         show_progress = Throttle(self._draw_results)
@@ -218,6 +242,7 @@ class Workbench(EditingView):
                 with self._lock:
                     if self._explained.edits != self._graph._edits:
                         self._draw_graph()
+                    self._check_entries()
                     with self._graph._lock:  # tensors follow a rename that comes after this
                         if setup is None or setup.edits != self._graph._edits:
                             self._signature.follow_graph()
@@ -225,11 +250,12 @@ class Workbench(EditingView):
                         fetches, feeds, targets = self._signature.request()
                         wanted = [tensor(name) for name in fetches]
                         fed = {tensor(name): value for name, value in feeds.items()}
-                        setup = self._setup()
+                        setup, revision = self._setup(), self._signature.revision
                 trace = self._session.trace(wanted, fed, targets=targets)
                 results = dict(zip(fetches, trace.result, strict=True))
                 with self._lock:
-                    self._signature.advance(results)
+                    self._signature.advance(results, revision)
+                    self._stepped = setup, revision
                     self._history.record_outputs(self._steps, wanted, trace.result)
                     run.record(self._steps, trace, setup)
                     cold = cold or (setup.jit and any(span.cold for span in trace.spans[:1]))
@@ -263,7 +289,8 @@ class Workbench(EditingView):
     def _carry_out(self, command: Callable[[], None]) -> None:
         self._error = None
         try:
-            command()
+            with self._hand_work.command():
+                command()
         except Exception as error:
             self._error = error
         self._draw_progress()
@@ -283,7 +310,8 @@ class Workbench(EditingView):
 
     def _snapshot(self) -> Document:
         drawn = super()._snapshot()
-        saved = with_answers(drawn, self._graph, self._session.devices, self._explanation)
+        devices, taken = self._session.devices, names_of_views()
+        saved = with_answers(drawn, self._graph, devices, self._explanation, taken)
         saved = {"answers": [], "omitted": []} | saved
         for panel in self._panels:
             panel.save(saved)
@@ -332,6 +360,17 @@ class Workbench(EditingView):
             self._signature_document = self._signature.document()
             self._draw_progress()
 
+    def _change_since_last_step(self) -> str | None:
+        if self._stepped is None:
+            return None
+        setup, revision = self._stepped
+        try:
+            self._check_entries()
+        except WorkbenchError:
+            return "an entry that was refused"
+        typed = "a feed's value was changed" if self._signature.last_set > revision else None
+        return self._setup().change_since(setup) or typed
+
     def _draw_progress(self) -> None:
         with self._lock:
             error = self._error or self._signature.refusal or self._plan_error
@@ -345,7 +384,7 @@ class Workbench(EditingView):
                 jit=self._explained.jit,
                 revision=self._revision,
                 planned=self._explanation is not None,
-                outdated=self._run.setup and self._setup().change_since(self._run.setup),
+                outdated=self._change_since_last_step(),
                 problem=None if error is None else {"message": describe_error(error), "node": node},
             )
 

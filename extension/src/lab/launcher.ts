@@ -3,6 +3,7 @@ import type { JupyterFrontEnd, JupyterFrontEndPlugin } from "@jupyterlab/applica
 import { ICommandPalette, showErrorMessage } from "@jupyterlab/apputils";
 import { IDefaultFileBrowser } from "@jupyterlab/filebrowser";
 import { ILauncher } from "@jupyterlab/launcher";
+import { UUID } from "@lumino/coreutils";
 
 import { graphIcon, lessonsIcon } from "./icons";
 import { Server } from "./server";
@@ -20,9 +21,9 @@ async function newNotebook({ serviceManager }: JupyterFrontEnd, folder: string):
     (kernel) => kernel?.language === "python",
   );
   const kernelspec = python && { name: python.name, display_name: python.display_name };
-  const cells = CELLS.map((source, index) => ({
+  const cells = CELLS.map((source) => ({
     cell_type: "code",
-    id: `start-${index}`,
+    id: UUID.uuid4(),
     source,
     metadata: {},
     outputs: [],

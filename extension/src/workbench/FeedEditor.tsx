@@ -1,7 +1,6 @@
 /** A feed's value as text, and the output that replaces it after each step. */
-import { useContext, useMemo } from "react";
+import { useContext, useMemo, useState } from "react";
 
-import { useDraft } from "../controls";
 import type { Feed, GraphDocument, Output } from "../documents";
 import { HostContext } from "../host";
 import type { Send } from "./commands";
@@ -9,6 +8,7 @@ import type { Send } from "./commands";
 interface FeedEditorProps {
   feed: Feed;
   graph: GraphDocument;
+  running: boolean;
   send: Send;
 }
 
@@ -17,11 +17,22 @@ const MOST_CHOICES = 200;
 export function FeedEditor({
   feed: { tensor, text, revision, hint, follows },
   graph,
+  running,
   send,
 }: FeedEditorProps) {
-  const [draft, setDraft] = useDraft(text, revision);
+  // What is typed stays in the box, whatever a run feeds back, until Python has answered it.
+  const [typed, setTyped] = useState<{ text: string; sentAt?: number } | null>(null);
+  if (typed?.sentAt !== undefined && typed.sentAt !== revision) setTyped(null);
   const { live } = useContext(HostContext);
-  const commit = () => draft !== text && send({ type: "feed", tensor, text: draft });
+  function commit() {
+    if (!typed || typed.sentAt !== undefined) return;
+    send({ type: "feed", tensor, text: typed.text });
+    setTyped({ ...typed, sentAt: revision });
+  }
+  // A box that is rewritten loses its selection, so during a run the focused one holds still.
+  const [held, setHeld] = useState<{ text: string; revision: number } | null>(null);
+  if (held && (held.revision !== revision || (!running && held.text !== text)))
+    setHeld({ text, revision });
   // Results come late in a graph, so a long list keeps its end.
   const fitting = useMemo(() => feedbackChoices(graph, tensor), [graph, tensor]);
   const choices = new Set(fitting.slice(-MOST_CHOICES));
@@ -34,10 +45,17 @@ export function FeedEditor({
         title="A number, a list such as [[1], [2]], or ones, zeros or random"
         placeholder={hint}
         spellCheck={false}
-        value={draft}
-        onChange={(event) => setDraft(event.target.value)}
-        onKeyDown={(event) => event.key === "Enter" && commit()}
-        onBlur={commit}
+        value={typed?.text ?? held?.text ?? text}
+        onChange={(event) => setTyped({ text: event.target.value })}
+        onKeyDown={({ key }) => {
+          if (key === "Enter") commit();
+          if (key === "Escape") setTyped(null);
+        }}
+        onFocus={() => setHeld({ text, revision })}
+        onBlur={() => {
+          commit();
+          setHeld(null);
+        }}
       />
       <select
         aria-label={`Output fed back into ${tensor}`}

@@ -11,6 +11,7 @@ import { nodeOf } from "../selection";
 import { typicalTime } from "../timeline/bars";
 import { Grid } from "../values/Values";
 import { FeedEditor } from "./FeedEditor";
+import { Old } from "./Outdated";
 import type { WorkbenchProps } from "./Workbench";
 
 const MOST_LISTED = 30;
@@ -40,7 +41,9 @@ export function Inspector(props: WorkbenchProps) {
   );
 }
 
-function StepSummary({ graph, signature: { feeds, fetches }, onSelect, send }: WorkbenchProps) {
+function StepSummary(props: WorkbenchProps) {
+  const { graph, signature, onSelect, send } = props;
+  const { feeds, fetches } = signature;
   const { live } = useContext(HostContext);
   const link = (tensor: string) => (
     <button type="button" className="wb-link" onClick={() => onSelect([nodeOf(tensor)])}>
@@ -60,7 +63,7 @@ function StepSummary({ graph, signature: { feeds, fetches }, onSelect, send }: W
         {feeds.slice(0, MOST_LISTED).map((feed) => (
           <Fragment key={feed.tensor}>
             {link(feed.tensor)}
-            <FeedEditor {...{ feed, graph, send }} />
+            <FeedEditor running={props.progress.running} {...{ feed, graph, send }} />
           </Fragment>
         ))}
         {rest(feeds)}
@@ -124,6 +127,7 @@ function NodeDetails({ node, ...props }: WorkbenchProps & { node: GraphNode }) {
               {count(time.runs, time.cold ? "cold step" : "warm step")}
             </span>
           </p>
+          <Old progress={props.progress} />
         </Section>
       )}
       {!node.fate && <Changes node={node} />}
@@ -225,8 +229,9 @@ function OutputDetails(props: WorkbenchProps & { node: GraphNode; output: Output
           </label>
         )}
       </div>
-      {feed && <FeedEditor {...{ feed, graph, send }} />}
+      {feed && <FeedEditor running={props.progress.running} {...{ feed, graph, send }} />}
       {value && <Grid value={value} />}
+      {value && <Old progress={props.progress} />}
     </Section>
   );
 }
@@ -238,12 +243,15 @@ function FetchBox({
   send,
 }: WorkbenchProps & { label: string; tensor: string }) {
   const { live } = useContext(HostContext);
+  // A tick would promise too much: this fetch ends when a node is connected to the tensor.
+  const isEnd = live && (signature.ends?.includes(tensor) ?? false);
   return (
-    <label>
+    <label title={isEnd ? "Fetched only while nothing uses it. Tick to keep it." : undefined}>
       <input
         type="checkbox"
+        ref={(box) => void (box && (box.indeterminate = isEnd))}
         disabled={!live}
-        checked={signature.fetches.includes(tensor)}
+        checked={signature.fetches.includes(tensor) && !isEnd}
         onChange={(event) => send({ type: "fetch", tensor, wanted: event.target.checked })}
       />
       {label}

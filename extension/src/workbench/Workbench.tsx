@@ -30,6 +30,7 @@ import { Timeline } from "../timeline/Timeline";
 import { Values } from "../values/Values";
 import { type AnalysisProps, analysisCounts, analysisTabs } from "./analyses";
 import type { Send } from "./commands";
+import { HandWork, type HandWorkDocument } from "./HandWork";
 import { Inspector } from "./Inspector";
 import { Outdated } from "./Outdated";
 import { Tabs } from "./Tabs";
@@ -45,6 +46,7 @@ export interface WorkbenchProps extends AnalysisProps {
   prediction?: PredictionDocument;
   debug?: DebugDocument;
   compare?: CompareDocument;
+  hand_work?: HandWorkDocument;
   /** Without it, the graph cannot be edited. */
   editor?: EditorDocument;
   palette?: PaletteDocument | null;
@@ -108,6 +110,7 @@ function Parts(props: WorkbenchProps) {
         {inspecting && <Inspector {...props} />}
       </Stage>
       {progress.problem && <Alert>{progress.problem.message}</Alert>}
+      {props.hand_work && <HandWork work={props.hand_work} send={send} />}
       <DebugPanel {...props} />
       <Tabs
         counts={analysisCounts(props)}
@@ -129,7 +132,12 @@ function Parts(props: WorkbenchProps) {
               )}
             </Prediction>
           ),
-          Values: <Values {...values} {...selecting} />,
+          Values: (
+            <>
+              <Outdated progress={progress} />
+              <Values {...values} {...selecting} />
+            </>
+          ),
           ...analysisTabs(props),
           Compare: props.compare && <Compare compare={props.compare} send={send} {...selecting} />,
           Passes: unplanned || (

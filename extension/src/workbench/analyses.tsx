@@ -12,6 +12,7 @@ import type { RooflineDocument } from "../roofline/documents";
 import { Roofline } from "../roofline/Roofline";
 import type { Selecting } from "../selection";
 import type { Send } from "./commands";
+import { Outdated } from "./Outdated";
 
 /** A panel's document is absent from outputs that were saved before the panel existed. */
 export interface AnalysisProps extends Selecting {
@@ -34,9 +35,17 @@ export function analysisTabs(props: AnalysisProps): Partial<Record<Tab, ReactNod
         {props.roofline && <Roofline {...props} roofline={props.roofline} />}
       </>
     ),
-    Memory: <Memory {...props} />,
+    Memory: (
+      <>
+        <Outdated progress={props.progress} />
+        <Memory {...props} />
+      </>
+    ),
     Findings: props.findings && (
-      <Findings document={props.findings} progress={props.progress} send={props.send} />
+      <>
+        {!props.findings.outdated && <Outdated progress={props.progress} />}
+        <Findings document={props.findings} progress={props.progress} send={props.send} />
+      </>
     ),
   };
 }

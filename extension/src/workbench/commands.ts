@@ -17,6 +17,7 @@ export type Command =
   | { type: "roofline" }
   | { type: "stop" }
   | { type: "reset" }
+  | { type: "take_back_work" | "open_work" | "discard_work" }
   | { type: "jit"; on: boolean }
   | { type: "passes"; stage: string | null }
   | { type: "code"; cluster: string | null; form: Form }

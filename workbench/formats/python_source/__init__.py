@@ -6,6 +6,8 @@ spellings    proposes ways to write a call, and `choosing` tries them out
 statements   nests calls in expressions, and puts them in `with` blocks
 """
 
+from collections.abc import Collection
+
 import numpy as np
 
 from workbench.errors import ResourceExhaustedError
@@ -13,6 +15,7 @@ from workbench.formats._memory import out_of_memory_explained
 from workbench.formats.python_source.buildable import buildable
 from workbench.formats.python_source.calls import Calls
 from workbench.formats.python_source.code import INDENT
+from workbench.formats.python_source.identifiers import Identifiers
 from workbench.formats.python_source.literals import is_packed
 from workbench.formats.python_source.statements import Statements
 from workbench.graph.graph import Graph
@@ -23,8 +26,10 @@ MAX_PACKED_BYTES = 16 * 2**20
 
 
 @out_of_memory_explained()
-def to_python(graph: Graph, max_packed_bytes: int = MAX_PACKED_BYTES) -> str:
-    """Source that binds `graph`.
+def to_python(
+    graph: Graph, max_packed_bytes: int = MAX_PACKED_BYTES, taken: Collection[str] = ()
+) -> str:
+    """Source that binds `graph`, or another name if that is among the `taken`, which it leaves.
 
     >>> with wb.Graph() as g:
     ...     x = wb.placeholder("float32", (2, 1), name="x")
@@ -43,13 +48,14 @@ def to_python(graph: Graph, max_packed_bytes: int = MAX_PACKED_BYTES) -> str:
     _check_size(values, max_packed_bytes)
     finder = Calls(nodes)
     calls = finder.find()
-    body = Statements(nodes, calls, finder.uses)
+    identifiers = Identifiers(calls, taken)
+    body = Statements(nodes, identifiers, finder.uses)
     for call in calls:
         body.add(call, remarks.get(call.first, ()))
     body.flush()
     body.remark(remarks.get(None, ()))
     text = "\n".join(body.lines if calls else [*body.lines, f"{INDENT}pass"])
-    return f"{_imports(text)}\n\nwith wb.Graph() as graph:\n{text}\n"
+    return f"{_imports(text)}\n\nwith wb.Graph() as {identifiers.graph}:\n{text}\n"
 
 
 def _check_size(values: list[np.ndarray], limit: int) -> None:

@@ -5,7 +5,7 @@ import keyword
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from workbench.formats.python_source.calls import Call
 
@@ -37,9 +37,10 @@ _NOUNS = {
 class Identifiers:
     """Nodes that someone named choose first, so `x` is never taken by a nameless placeholder."""
 
-    def __init__(self, calls: Sequence[Call]) -> None:
-        self._taken: set[str] = set()
+    def __init__(self, calls: Sequence[Call], taken: Collection[str]) -> None:
+        self._taken = set(taken)
         self._counts: Counter[str] = Counter()
+        self.graph = self.fresh("graph_copy") if "graph" in taken else "graph"
         named = [
             node.name
             for node in (call.nodes[0] for call in calls if not call.has_default_name)

@@ -29,10 +29,10 @@ class Block(NamedTuple):
 
 class Statements:
     def __init__(
-        self, nodes: Mapping[str, Node], calls: Sequence[Call], uses: Mapping[str, int]
+        self, nodes: Mapping[str, Node], identifiers: Identifiers, uses: Mapping[str, int]
     ) -> None:
         self.lines: list[str] = []
-        self._speller, self._identifiers = Speller(nodes), Identifiers(calls)
+        self._speller, self._identifiers = Speller(nodes), identifiers
         awaited = {name for node in nodes.values() for name in node.control_inputs}
         self._read_once = {name for name, n in uses.items() if n == 1 and name not in awaited}
         self._bound: dict[str, str] = {}  # from a tensor to the variable that holds it
@@ -103,7 +103,7 @@ class Statements:
 
     def _tensor(self, tensor: str) -> Code:
         known = self._bound.get(tensor)
-        return Code(known) if known else call("graph.tensor", string(tensor))
+        return Code(known) if known else call(f"{self._identifiers.graph}.tensor", string(tensor))
 
     def _assign(self, made: Call, code: Code, count: int = 1) -> None:
         target = self._identifiers.of(made)

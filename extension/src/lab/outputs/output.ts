@@ -48,6 +48,7 @@ export class Output extends Panel implements IRenderMime.IRenderer {
   }
 
   private async showLive(model_id: string): Promise<void> {
+    this.keeper.noteShown(model_id);
     const renderer = this.rendermime.createRenderer(WIDGET_TYPE);
     this.addWidget(renderer);
     const data = { [WIDGET_TYPE]: { version_major: 2, version_minor: 0, model_id } };
