@@ -124,6 +124,7 @@ def test_the_matrix_is_left_alone(form):
         (cycle(3), ["tie", "1, -0.5 + 0.866025i and -0.5 - 0.866025i"]),
         (cycle(40), ["tie", "36 more"]),
         (disguised([[0, 1], [0, 0]]), ["nilpotent"]),
+        ([[0.1, 0.2], [-0.05, -0.1]], ["nilpotent"]),
         (np.full((2, 2), 1.7e308), ["too large"]),
         ([[1e-200, 1], [0, 1e-201]], ["underflow"]),
     ],

@@ -31,6 +31,13 @@ def check(
 ) -> Accuracy:
     """How far to trust the last estimate, once `has_converged`."""
     dtype, estimate = matrix.entries.dtype, history[-1].eigenvalue / matrix.scale
+    rounding = np.finfo(dtype).eps * float(abs(vector) @ (abs(matrix.values) @ abs(vector)))
+    if abs(estimate) <= rounding:
+        return Accuracy(
+            math.inf,
+            "The estimate is no larger than the rounding error of one product. The matrix is "
+            "nilpotent, with every eigenvalue 0, or too close to that to tell.",
+        )
     # Even an error that falls as slowly as 1/steps is only ten times its latest drift.
     error = max(10 * drift(history), float(np.finfo(dtype).eps))
     found = mixture(matrix.values, vector, _CHECKING_STEPS)
