@@ -238,6 +238,79 @@ def test_a_number_from_an_ordinary_cell_or_an_outdated_one_counts_too(book):
     assert session.run(book.y) == 202
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "use"),
+    [
+        ("f = math.sin", "f = math.cos", "x * f(1)"),
+        ("from math import pi as k", "from math import e as k", "x * k"),
+        ("kind = np.float64", "kind = np.int32", "x.astype(kind)"),
+        ("rng = np.random.default_rng(0)", "rng = np.random.default_rng(1)", "x * rng.random()"),
+        ("f = partial(np.multiply, 2)", "f = partial(np.multiply, 3)", "f(x)"),
+        ("s = sparse.eye_array(2)", "s = sparse.eye_array(2) * 3", "x * s.sum()"),
+        ("t = wb.constant(1)", "t = wb.constant(1.0)", "x * np.array(2.5, t.dtype)"),
+    ],
+)
+def test_any_kind_of_value_outdates_its_readers_only_by_changing(book, before, after, use):
+    book.run("import math\nfrom functools import partial\nfrom scipy import sparse")
+    book.graph(X + before, "a")
+    book.graph(f"y = {use}", "b")
+    right = value(book, "y")
+    book.graph(X + before, "a")
+    assert value(book, "y") == right
+    book.graph(X + after, "a")
+    with pytest.raises(FailedPreconditionError, match="has changed"):
+        value(book, "y")
+
+
+@pytest.mark.parametrize("line", ["h = h * 10", "h = x", "n = 5"])
+def test_a_cell_in_between_that_begins_to_assign_outdates_later_ones(book, capsys, line):
+    book.graph(X + "h = x * 2\nn = 1", "a")
+    book.graph("early = h + n", "b")
+    book.graph("z = -x", "c")
+    book.graph("late = h + n", "d")
+    book.graph(f"z = -x\n{line}", "c")
+    assert "`late = h + n` is outdated" in capsys.readouterr().err
+    assert value(book, "early") == 7
+    with pytest.raises(FailedPreconditionError, match=f"{line[0]} has changed"):
+        value(book, "late")
+    book.graph("z = -x", "c")
+    assert value(book, "late") == 7
+
+
+def test_cells_that_share_a_generator_or_a_list_leave_each_other_alone(book, capsys):
+    book.run("rng, params = np.random.default_rng(0), []")
+    model = "w = wb.variable(rng.random())\nparams.append(w)\nloss = w * w"
+    book.graph(model, "a")
+    book.graph("noisy = loss + rng.random()", "b")
+    book.graph(model, "a")
+    for _ in range(2):
+        book.graph("train = wb.SGD(0.5).minimize(loss, params)", "c")
+    assert capsys.readouterr().err == ""
+    session = wb.Session(book.g)
+    session.run(book.noisy, targets=book.train)
+    assert session.run(book.w) == 0
+
+
+@pytest.mark.parametrize("place", ["d['h']", "m.h"])
+def test_an_item_or_attribute_that_a_cell_changes_starts_from_the_same_tensor(book, place):
+    book.graph(X + "class M: pass\nm = M()\nm.h = x * 2\nd = dict(h=m.h)", "a")
+    book.graph(f"{place} += 10", "b")
+    book.graph(f"y = -{place}", "c")
+    for line, expected in [("+= 10", -16), ("*= 10", -60), ("", -6), ("+= 1", -7)]:
+        book.graph(f"{place} {line}", "b")
+        assert value(book, f"[y, -{place}]") == [expected] * 2
+
+
+def test_a_cell_says_which_values_are_lost_and_no_others(book, capsys):
+    book.graph("n = 1", "n")
+    book.graph("w = wb.variable(1.0)\ny = w * n\nb = wb.variable(1.0)", "a")
+    book.graph("n = 2", "n")
+    capsys.readouterr()
+    book.graph("w = wb.variable(1.0)\ny = w * n", "a")
+    said = capsys.readouterr().err
+    assert said == "These variables are gone, and sessions forget their values:\n  'b'\n"
+
+
 def test_a_step_is_outdated_with_its_optimiser(book):
     cell = "w = wb.variable(1.0)\noptimiser = wb.SGD({})"
     book.graph(cell.format(0.1), "a")

@@ -35,6 +35,7 @@ from workbench.graph.node import (
 from workbench.ops.registry import OPS
 
 Nodes = dict[str, Node]
+OUTDATED = "is outdated: "
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Outdated:
 
 def outdated_reason(node: Node, nodes: Mapping[str, Node]) -> str | None:
     why = next(filter(None, (premise.broken(node, nodes) for premise in node.premises)), None)
-    return why and f"is outdated: {why}. Run its line again."
+    return why and f"{OUTDATED}{why}. Run its line again."
 
 
 def _still_is(now: TensorSpec, then: TensorSpec) -> bool:

@@ -14,6 +14,7 @@ notebook     hears of ordinary cells and of Undo, and keeps Python's variables i
 """
 
 import keyword
+import linecache
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -23,8 +24,10 @@ from IPython.core.magic import Magics, cell_magic, magics_class, output_can_be_s
 from IPython.display import display
 
 from workbench.graph.graph import Graph
+from workbench.graph.node import Node
+from workbench.ops.premises import OUTDATED
 from workbench.trace.tracer import DeviceTracer
-from workbench.widgets._magics.joining import Losses
+from workbench.widgets._magics.joining import Report
 from workbench.widgets._magics.notebook import Notebook
 from workbench.widgets._magics.rebuilding import Rebuilding
 from workbench.widgets._magics.source import Body
@@ -71,8 +74,8 @@ class WorkbenchMagics(Magics):
         run = Rebuilding(graph, self.notebook.run_for(graph, body), body, namespace)
         with run, graph, run.namer:
             value = body.run(run.namer)
-        if report := _about(run.losses):
-            print(report, file=sys.stderr)
+        if text := _about(run.report):
+            print(text, file=sys.stderr)
         return value
 
     @output_can_be_silenced
@@ -108,30 +111,35 @@ def _variable(line: str, example: str) -> str | None:
     return name or None
 
 
-def _about(losses: Losses) -> str:
-    """Nodes that are outdated for one reason are one line, since one run mends them all."""
-    firsts = {}
-    for node in reversed(losses.broken):
-        reason = node.obstacle.reason if node.obstacle else ""
-        firsts[reason if reason.startswith("is outdated") else node.name] = (
-            f"{node.op} {node.name!r} {reason}"
-        )
+def _about(report: Report) -> str:
     return "\n".join(
         [
             *_listed(
                 "Some nodes that were built on this cell's can no longer run:",
-                [*reversed(firsts.values())],
+                [*dict.fromkeys(map(_trouble, report.broken))],
             ),
             *_listed(
-                "These variables held a tensor of this cell's. Run their own cells again:",
-                losses.variables,
+                "These Python variables held a tensor of this cell's. Run their own cells again:",
+                report.unbound,
             ),
             *_listed(
                 "These start from their initial values, as they match no variable of the last run:",
-                [repr(name) for name in losses.afresh],
+                [repr(name) for name in report.afresh],
+            ),
+            *_listed(
+                "These variables are gone, and sessions forget their values:",
+                [repr(name) for name in report.removed],
             ),
         ]
     )
+
+
+def _trouble(node: Node) -> str:
+    """All the nodes of a line are outdated together, so the line stands for them."""
+    reason = node.obstacle.reason if node.obstacle else ""
+    if node.source and reason.startswith(OUTDATED) and (line := linecache.getline(*node.source)):
+        return f"`{line.strip()}` {reason}"
+    return f"{node.op} {node.name!r} {reason}"
 
 
 def _listed(heading: str, items: Sequence[str]) -> list[str]:

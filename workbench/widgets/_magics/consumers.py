@@ -94,9 +94,10 @@ def with_variables_followed(runs: Iterable[Run], present: Collection[int]) -> li
 
 def _followed(run: Run, follow: Callable[[Wire], Wire]) -> dict[Label, Wire]:
     """An outdated cell might now choose another tensor, so it hands on none of others'."""
+    is_outdated = run.basis.changed or run.basis.overridden
     return {
         label: wire._replace(is_loose=True)
-        if run.basis.changed and wire.via and label[0] != AT_START
+        if is_outdated and wire.via and label[0] != AT_START
         else follow(wire)
         for label, wire in run.holds.items()
     }

@@ -4,13 +4,13 @@ Nothing here changes the graph: it gives the nodes and the record that the graph
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from workbench.graph.node import Node, OutputId, Premise, edges_of, predecessors
 from workbench.ops.editing.settling import settled
 from workbench.ops.editing.unfinished import is_waiting
 from workbench.ops.premises import gradient_of, gradients_in
-from workbench.ops.variables import VARIABLES, value_spec
+from workbench.ops.variables import VARIABLES
 from workbench.widgets._magics import consumers
 from workbench.widgets._magics.consumers import Nodes, Sources
 from workbench.widgets._magics.namespace import spelled
@@ -18,21 +18,23 @@ from workbench.widgets._magics.outdating import verdicts, with_changes, with_ten
 from workbench.widgets._magics.record import AT_START, Record, Run
 
 
-class Losses(NamedTuple):
+class Report(NamedTuple):
     """What the user should hear of."""
 
     broken: tuple[Node, ...] = ()
     """The nodes outside the cell that could run before, and cannot now."""
-    variables: tuple[str, ...] = ()
+    unbound: tuple[str, ...] = ()
     """The Python variables of other cells that no longer hold a tensor."""
     afresh: tuple[str, ...] = ()
     """The cell's variables that have no value to keep, if any of its old ones has lost its own."""
+    removed: tuple[str, ...] = ()
+    """The variables that it no longer makes, if none has come in their place."""
 
 
 class Joined(NamedTuple):
     nodes: Nodes
     record: Record
-    losses: Losses
+    report: Report
 
 
 def joined(
@@ -77,7 +79,7 @@ def joined(
     nodes = settled(_in_order(nodes, before, earlier, made), before)
     if changes := verdicts(after, nodes):
         nodes = settled(nodes | changes, nodes)
-    return Joined(nodes, after, _losses(record, before, earlier, after, nodes))
+    return Joined(nodes, after, _report(record, before, earlier, after, nodes))
 
 
 def _renumbered(run: Run, nodes: Nodes, old_ids: Mapping[int, int]) -> tuple[Run, Nodes]:
@@ -123,7 +125,7 @@ def _in_order(nodes: Nodes, before: Nodes, earlier: Run, made: Nodes) -> Nodes:
     return first | placed | {node.name: node for node in rest}
 
 
-def _losses(record: Record, before: Nodes, earlier: Run, after: Record, nodes: Nodes) -> Losses:
+def _report(record: Record, before: Nodes, earlier: Run, after: Record, nodes: Nodes) -> Report:
     old, run, then = {node.id: node for node in before.values()}, after.runs[-1], record.holders()
     broken = [
         node
@@ -137,11 +139,13 @@ def _losses(record: Record, before: Nodes, earlier: Run, after: Record, nodes: N
         if wire.is_loose and wire.via and cell != run.cell and label[0] != AT_START
         if not then[cell, label].is_loose
     ]
-    had = {(i, value_spec(old[i])) for i in earlier.nodes if i in old and old[i].op in VARIABLES}
-    has = {
-        (node.id, value_spec(node)): name
-        for name, node in nodes.items()
-        if node.id in run.nodes and node.op in VARIABLES
-    }
-    afresh = [name for key, name in has.items() if key not in had] if had - has.keys() else []
-    return Losses(tuple(broken), tuple(loose), tuple(afresh))
+    had, has = _variables(before, earlier), _variables(nodes, run)
+    lost = [name for key, name in had.items() if key not in has]
+    afresh = [name for key, name in has.items() if key not in had] if lost else []
+    return Report(tuple(broken), tuple(loose), tuple(afresh), () if afresh else tuple(lost))
+
+
+def _variables(nodes: Nodes, run: Run) -> dict[tuple[Any, ...], str]:
+    """Their names, by all that must stay the same for a value to be kept."""
+    own = (node for node in nodes.values() if node.id in run.nodes and node.op in VARIABLES)
+    return {(node.id, node.attrs.get("dtype"), node.attrs.get("shape")): node.name for node in own}

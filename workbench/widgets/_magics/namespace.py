@@ -6,11 +6,13 @@ of a longer or shorter list is the old one.
 """
 
 import dis
+import pickle
 import zlib
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import is_dataclass
-from types import CellType, CodeType, FunctionType, ModuleType
+from functools import partial
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,9 +22,9 @@ MAX_LABELS = 20_000
 """For each variable. What lies deeper, or beyond that many, has no label."""
 _MOST_BYTES_READ = 2**28  # a larger array counts as changed if it is another object
 _SCALARS = (type(None), int, float, complex, str, bytes, range, slice, np.generic, np.dtype)
+_FUNCTIONS = (FunctionType, BuiltinFunctionType)
 _SEQUENCES = (list, tuple, deque)
 _USES_OF_GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL")
-_ABOUT_SHAPES = frozenset({"len", "ndim", "shape", "size"})
 
 
 class Item(NamedTuple):
@@ -71,10 +73,8 @@ def contents(
 
 
 def _read_by(words: set[str], value: Any, steps: Iterable[Item | str]) -> Iterable[Item | str]:
-    """A library's method, as in `optimiser.minimize(loss)`, may read any attribute."""
-    libraries = [base for base in type(value).__mro__[:-1] if base.__module__ != "__main__"]
-    names = {*words, "__call__"}
-    if any(type(vars(base).get(name)) is FunctionType for base in libraries for name in names):
+    """Code that we cannot see, as in `optimiser.minimize(loss)`, may read any attribute."""
+    if any(base.__module__ != "__main__" for base in type(value).__mro__[:-1]):
         return steps
     return [s for s in steps if isinstance(s, Item) or s in words or s.startswith("__")]
 
@@ -89,8 +89,8 @@ def _parts(value: Any) -> dict[Any, Any]:
     if issubclass(kind, dict):
         return {Item(key, None): part for key, part in value.items() if isinstance(key, str | int)}
     if issubclass(kind, _SEQUENCES):
-        is_plain = all(isinstance(item, _SCALARS) for item in value)
-        return {} if is_plain else {Item(i, len(value)): part for i, part in enumerate(value)}
+        items = () if is_fixed(value) else enumerate(value)
+        return {Item(index, len(value)): part for index, part in items}
     if kind is FunctionType:
         return {Item(name, None): cell.cell_contents for name, cell in _closure(value).items()}
     if issubclass(kind, type):
@@ -140,6 +140,13 @@ def replace(namespace: Namespace, label: Label, change: Callable[[Any], Any]) ->
         namespace[label[0]] = inside(namespace[label[0]], label[1:])
 
 
+def is_fixed(value: Any) -> bool:
+    """Whether using `value` leaves it as it is, unlike a generator, or a list to fill."""
+    if issubclass(type(value), _SEQUENCES):
+        return all(isinstance(item, _SCALARS) for item in value)
+    return issubclass(type(value), (*_SCALARS, np.ndarray, np.ufunc, type, *_FUNCTIONS))
+
+
 def digest(value: Any) -> Hashable:
     """Equal for two values that would build the same nodes, leaving aside their labelled parts."""
     if isinstance(value, FunctionType):
@@ -148,7 +155,19 @@ def digest(value: Any) -> Hashable:
             (c.co_code, c.co_names, *map(_shallow, c.co_consts)) for c in _codes(value.__code__)
         ]
         return hash((*code, *map(_shallow, given)))
-    return _shallow(value)
+    if issubclass(type(value), (*_SCALARS, *_SEQUENCES, dict, set, frozenset, np.ndarray)):
+        return _shallow(value)
+    if issubclass(type(value), type | ModuleType):
+        return str(value.__name__)
+    return type(value).__name__ if _parts(value) and type(value) is not partial else _pickled(value)
+
+
+def _pickled(value: Any) -> Hashable:
+    """For what is written in C, such as `math.sin` or a random generator. Nothing is unpickled."""
+    try:
+        return zlib.crc32(pickle.dumps(value))
+    except Exception:  # whatever its class raises: a session, a file or a tensor cannot be pickled
+        return type(value).__name__
 
 
 def _shallow(value: Any) -> Hashable:
@@ -172,7 +191,7 @@ class Reading(NamedTuple):
     """What a cell can have read from the namespace."""
 
     values: dict[Label, Any]
-    looks_at_shapes: bool
+    words: set[str]
 
 
 def reading(namespace: Namespace, variables: set[str], words: set[str]) -> Reading:
@@ -189,7 +208,7 @@ def reading(namespace: Namespace, variables: set[str], words: set[str]) -> Readi
         ]
         more, names = names_in(called)
         if more <= variables and names <= words:
-            return Reading(values, not words.isdisjoint(_ABOUT_SHAPES))
+            return Reading(values, words)
         variables, words = variables | more, words | names
 
 

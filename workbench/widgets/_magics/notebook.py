@@ -51,7 +51,8 @@ class Notebook:
 
     def after_cell(self, result: Any) -> None:
         """Nodes that an ordinary cell has built on a `%%graph` cell's are consumers too."""
-        if result is None or result.error_before_exec or new_id() == self._first_id + 1:
+        has_made_nodes = new_id() > self._first_id + 1  # or no id has been taken in between
+        if result is None or result.error_before_exec or not has_made_nodes:
             return
         for graph in list(self._records):
             with graph._lock:
@@ -67,7 +68,8 @@ class Notebook:
         said = mentions(ast.parse(self._shell.transform_cell(text)))
         read = reading(self._shell.user_ns, said.variables, said.words)
         sources = sources_of(read, graph, record.runs)
-        basis = with_tensors(basis_of(read, graph, sources, said.assigned), made, nodes, sources)
+        basis = basis_of(read, graph, record.runs, sources, said.assigned)
+        basis = with_tensors(basis, made, nodes, sources)
         run = Run(new_id(), nodes=frozenset(node.id for node in made), basis=basis)
         wires = {**record.wires, **wires_of(made, nodes, sources)}
         graph._record = Record((*record.runs, run), wires)

@@ -5,7 +5,8 @@
 
 After cell 1 is run with `n = 5`, cell 2's nodes would divide the sum of five numbers by four. A
 number cannot follow a variable as a tensor does, so they are outdated until cell 2 is run again, or
-`n` is 4 again. The same goes for an array, a function, and a shape that the cell looked at.
+`n` is 4 again. The same goes for an array, a function, and a shape that the cell looked at,
+and for a variable that a cell between the two has begun to assign to.
 """
 
 from collections import defaultdict
@@ -19,6 +20,9 @@ from workbench.widgets._magics.consumers import Nodes, Sources
 from workbench.widgets._magics.namespace import Label, Reading, digest, spelled
 from workbench.widgets._magics.record import Basis, Holder, Record, Run, output_held
 
+_ASPECTS = {"shape": ("len", "ndim", "shape", "size"), "dtype": ("dtype",)}
+"""What a cell can ask of a tensor, and the words that it asks with."""
+
 
 class _Verdict(Outdated):
     """Every run makes these anew, and leaves alone those that came from a file."""
@@ -30,12 +34,24 @@ def digests(values: Mapping[Label, Any], graph: Graph) -> dict[Label, Any]:
     return {label: once[id(value)] for label, value in plain.items()}
 
 
-def basis_of(read: Reading, graph: Graph, sources: Sources, besides: Container[str]) -> Basis:
+def basis_of(
+    read: Reading, graph: Graph, runs: Iterable[Run], sources: Sources, besides: Container[str]
+) -> Basis:
     """For a cell that has read these values, but for those of the variables `besides`."""
     values = {label: value for label, value in read.values.items() if label[0] not in besides}
-    by_id = {node.id: node for node in graph._nodes.values()} if read.looks_at_shapes else {}
-    shapes = {h: _shape(by_id, tensor) for tensor in sources if by_id for h in sources[tensor]}
-    return Basis(digests(values, graph), shapes)
+    authors = {name: run.cell for run in runs for name in (*run.assigned, *run.inherited)}
+    asked = [aspect for aspect, words in _ASPECTS.items() if not read.words.isdisjoint(words)]
+    by_id = {node.id: node for node in graph._nodes.values()} if asked else {}
+    return Basis(
+        digests(values, graph),
+        {name: authors.get(name, 0) for name, *_ in values},
+        {
+            (holder, aspect): _aspect(by_id, tensor, aspect)
+            for aspect in asked
+            for tensor, holders in sources.items()
+            for holder in holders
+        },
+    )
 
 
 def sources_of(read: Reading, graph: Graph, runs: Iterable[Run]) -> Sources:
@@ -60,9 +76,9 @@ def with_tensors(basis: Basis, made: Collection[Node], nodes: Nodes, sources: So
     return basis._replace(tensors={h: t for t in tied for h in sources.get(t, ())})
 
 
-def _shape(by_id: Mapping[int, Node], tensor: OutputId) -> Any:
+def _aspect(by_id: Mapping[int, Node], tensor: OutputId, aspect: str) -> Any:
     outputs = by_id[tensor[0]].outputs if tensor[0] in by_id else ()
-    return outputs[tensor[1]].shape if tensor[1] < len(outputs) else None
+    return getattr(outputs[tensor[1]], aspect) if tensor[1] < len(outputs) else None
 
 
 def with_changes(other: Run, earlier: Run, run: Run) -> Run:
@@ -75,7 +91,15 @@ def with_changes(other: Run, earlier: Run, run: Run) -> Run:
             changed.discard(label)
         elif earlier.values.get(label) == then:
             changed.add(label)
-    return other._replace(basis=other.basis._replace(changed=frozenset(changed)))
+    overridden = {(c, n) for c, n in other.basis.overridden if c != run.cell or n in run.assigned}
+    overridden |= {
+        (run.cell, name)
+        for name in run.assigned - earlier.assigned
+        if other.basis.authors.get(name, run.cell) < run.cell < other.cell
+        if other.basis.values.get((name,), ()) != run.values.get((name,))
+    }
+    basis = other.basis._replace(changed=frozenset(changed), overridden=frozenset(overridden))
+    return other._replace(basis=basis)
 
 
 def verdicts(record: Record, nodes: Nodes) -> Nodes:
@@ -101,12 +125,12 @@ def _reasons(record: Record, nodes: Nodes) -> dict[int, str]:
     reasons, pending = {}, []
     for run in record.runs:
         basis = run.basis
-        changed = [spelled(label) for label in basis.changed]
+        changed = [*map(spelled, basis.changed), *(name for _, name in basis.overridden)]
         changed += [spelled(h[1]) for h, tensor in basis.tensors.items() if held.get(h) != tensor]
         changed += [
-            f"the shape of {spelled(holder[1])}"
-            for holder, shape in basis.shapes.items()
-            if holder not in held or _shape(by_id, held[holder]) != shape
+            f"the {aspect} of {spelled(holder[1])}"
+            for (holder, aspect), then in basis.aspects.items()
+            if holder not in held or _aspect(by_id, held[holder], aspect) != then
         ]
         if changed:
             reasons[run.cell] = f"{min(changed)} has changed since its cell was run"

@@ -19,7 +19,7 @@ from workbench.graph.node import Node, predecessors
 from workbench.ops.variables import has_state
 from workbench.widgets._magics.consumers import Nodes, consumers_of
 from workbench.widgets._magics.identity import Clues, Matching
-from workbench.widgets._magics.joining import Joined, Losses, joined
+from workbench.widgets._magics.joining import Joined, Report, joined
 from workbench.widgets._magics.namespace import Namespace
 from workbench.widgets._magics.naming import Namer
 from workbench.widgets._magics.record import Run, record_of
@@ -61,7 +61,7 @@ class Rebuilding:
         """From each id that can no longer change to the one that its node was made with."""
         self._thread = threading.current_thread()
         self.namer = Namer(graph, namespace, body.given_names, self._aside)
-        self.losses = Losses()
+        self.report = Report()
 
     def __enter__(self) -> Self:
         graph = self._graph
@@ -91,7 +91,7 @@ class Rebuilding:
 
     def _commit(self) -> None:
         graph, matching, old = self._graph, self._matching(), self._earlier.nodes
-        graph._nodes, graph._record, self.losses = self._joined(matching)
+        graph._nodes, graph._record, self.report = self._joined(matching)
         # A Node cannot be told its new id as a tensor can, so the graph looks that up. It forgets
         # the last run's ids, but for those of nodes with no outputs, which people hold as targets.
         targets = {node.id for node in graph._nodes.values() if not node.outputs}

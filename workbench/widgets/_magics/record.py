@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 from workbench.graph.graph import Graph
 from workbench.graph.node import Node, OutputId, edge
-from workbench.graph.shapes import Shape
 from workbench.ops.tensor import Tensor
 from workbench.widgets._magics.namespace import Label
 from workbench.widgets._magics.source import Body
@@ -17,7 +16,7 @@ from workbench.widgets._magics.source import Body
 Holder: TypeAlias = tuple[int, Label]
 """A cell's number and a label: what that cell left in that variable, whoever has used it since."""
 AT_START = "<at the start>"
-"""`(AT_START, "h")` labels what `h` held before a cell that reads it and then assigns to it."""
+"""`(AT_START, "h")` labels what `h` held before a cell that reads it and then changes it."""
 
 
 class Key(NamedTuple):
@@ -49,18 +48,23 @@ class Basis(NamedTuple):
 
     values: Mapping[Label, Hashable] = {}
     """Digests of the numbers, arrays and functions that it read."""
-    shapes: Mapping[Holder, Shape] = {}
+    authors: Mapping[str, int] = {}
+    """For each variable that it read, the cell that had assigned to it, or 0."""
+    aspects: Mapping[tuple[Holder, str], Any] = {}
+    """The "shape" or "dtype" of each tensor that it read, if it asks for any."""
     tensors: Mapping[Holder, OutputId] = {}
     """Those that it used in a way which cannot follow a variable: in a gradient, or to wait for."""
     changed: frozenset[Label] = frozenset()
     """The values for which a later run of another cell has had something else."""
+    overridden: frozenset[tuple[int, str]] = frozenset()
+    """The cells before it that have begun to assign to a variable that it read."""
 
 
 class Run(NamedTuple):
     """What the last good run of one cell left behind."""
 
     cell: int
-    """A number that stays the same through the cell's runs."""
+    """A number that stays the same through the cell's runs. Cells first run later have higher."""
     cell_id: str | None = None
     text: str | None = None
     """None for an ordinary cell. It can build on others' nodes, but no run replaces its own."""
@@ -76,7 +80,11 @@ class Run(NamedTuple):
 
     @property
     def inherited(self) -> set[str]:
-        return {label[1] for label in self.holds if label[0] == AT_START}
+        return {label[0] for label in self.at_start if len(label) == 1}
+
+    @property
+    def at_start(self) -> dict[Label, Wire]:
+        return {label[1:]: wire for label, wire in self.holds.items() if label[0] == AT_START}
 
 
 class Record(NamedTuple):
@@ -128,7 +136,7 @@ def earlier_run(
         return own[0]
     unclaimed = [run for run in runs if run.cell_id is None or run.cell_id in deleted]
     likely = [run for run in unclaimed if _likeness(run, body)]
-    return max(likely, key=lambda run: _likeness(run, body), default=None)
+    return max(likely, key=lambda run: _likeness(run, body)) if likely else None
 
 
 def _likeness(run: Run, body: Body) -> float:

@@ -15,7 +15,7 @@ _BLOCKS = (ast.stmt, ast.ExceptHandler, ast.match_case)
 
 class Mentions(NamedTuple):
     assigned: set[str]
-    """By `=`, `def` or `class`."""
+    """By `=`, `def`, `class` or `import`."""
     inherited: set[str]
     """The variables that it reads before it assigns to them."""
     variables: set[str]
@@ -89,6 +89,8 @@ def _uses(tree: ast.AST) -> Iterator[tuple[str, bool]]:
             yield from ((each.id, False) for each in inside if each.id not in own)
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             yield node.name, True
+        elif isinstance(node, ast.alias):
+            yield node.asname or node.name.partition(".")[0], True
         elif not isinstance(node, _OWN_SCOPES):
             if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
                 yield node.target.id, False

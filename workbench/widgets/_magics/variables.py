@@ -1,11 +1,19 @@
 """A running cell's Python variables: what it finds in them, and what it leaves there."""
 
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 
 from workbench.graph.graph import Graph
 from workbench.graph.node import OutputId
-from workbench.widgets._magics.namespace import Label, Namespace, contents, reading
+from workbench.widgets._magics.namespace import (
+    Label,
+    Namespace,
+    contents,
+    is_fixed,
+    reading,
+    replace,
+)
 from workbench.widgets._magics.naming import held_by
 from workbench.widgets._magics.outdating import basis_of, digests, sources_of
 from workbench.widgets._magics.record import AT_START, Run, Wire, handle_on, output_held, record_of
@@ -22,19 +30,24 @@ class Variables:
         self._bindings = {name: namespace[name] for name in said.assigned & namespace.keys()}
         self._inherit(later)
         self._found = reading(namespace, said.variables, said.words)
-        self._found_tensors = self._tensors_in(self._found.values)  # a write changes a handle
+        found = self._tensors_in(self._found.values)  # now, since a write changes a handle
+        self._found_tensors = {k: t for k, t in found.items() if t[0] not in earlier.nodes}
         others = [run for run in record_of(graph).runs if run.cell != earlier.cell]
         self.sources = sources_of(self._found, graph, others)
-        self._basis = basis_of(self._found, graph, self.sources, said.assigned - said.inherited)
+        own = said.assigned - said.inherited
+        self._basis = basis_of(self._found, graph, others, self.sources, own)
 
     def _inherit(self, later: Collection[int]) -> None:
         """`h = relu(h)` must start from the same h each time, and not from its own last result."""
-        holds, graph = self._earlier.holds, self._graph
-        for name in self._earlier.inherited & self._said.inherited:
-            value, left = self._namespace.get(name), holds.get((name,))
-            held = output_held(value, graph)
-            if held and (held[0] in later or (left and held == left.held)):
-                self._namespace[name] = handle_on(holds[AT_START, name], graph, name, value)
+
+        def restored(label: Label, start: Wire, value: Any) -> Any:
+            held, left = output_held(value, self._graph), self._earlier.holds.get(label)
+            is_stale = held and (held[0] in later or (left and held == left.held))
+            return handle_on(start, self._graph, label[0], value) if is_stale else value
+
+        for label, start in self._earlier.at_start.items():
+            if label[0] in self._said.inherited:
+                replace(self._namespace, label, partial(restored, label, start))
 
     def tensors(self) -> dict[Label, OutputId]:
         """Where there are tensors now, in the variables that the cell mentions."""
@@ -45,8 +58,8 @@ class Variables:
         values, assigned = self._contents(), frozenset(self._said.assigned)
         holds = self._holds(values, made)
         named = assigned & {label[0] for label, wire in holds.items() if wire.tensor[0] in made}
-        # Cells that fill one dict between them do not outdate each other.
-        own = {k: v for k, v in values.items() if k[0] in assigned or not isinstance(v, dict)}
+        # Cells that draw from one generator, or fill one list, do not outdate each other.
+        own = {k: v for k, v in values.items() if k[0] in assigned or is_fixed(v)}
         return self._earlier._replace(
             text=self._body.text,
             nodes=made,
@@ -64,10 +77,14 @@ class Variables:
             if any(held_by({name: namespace.get(name)}, self._graph)):
                 del namespace[name]
                 namespace.update({name: self._bindings[name]} if name in self._bindings else {})
-        for (name, *inside), tensor in self._found_tensors.items():
-            now = output_held(namespace.get(name), self._graph)
-            if not inside and now not in (tensor, None):  # it was written to in place
-                namespace[name] = handle_on(Wire(tensor), self._graph, name, namespace[name])
+
+        def restored(label: Label, value: Any) -> Any:
+            start = Wire(self._found_tensors[label])
+            is_changed = output_held(value, self._graph) not in (start.tensor, None)
+            return handle_on(start, self._graph, label[0], value) if is_changed else value
+
+        for label in self._found_tensors:
+            replace(namespace, label, partial(restored, label))
 
     def _holds(self, values: Mapping[Label, Any], made: Collection[int]) -> dict[Label, Wire]:
         """The places where the cell has put a tensor, its own or another cell's."""
@@ -81,16 +98,15 @@ class Variables:
             for label, tensor in self._tensors_in(values).items()
             if label[0] in said.assigned or tensor[0] in made or label in stored
         }
-        changed = [name for name in said.inherited if (name,) in tensors and (name,) in found]
-        tensors |= {(AT_START, name): found[name,] for name in changed}
+        changed = {k for k in tensors.keys() & found.keys() if k[0] in said.inherited}
+        tensors |= {(AT_START, *label): found[label] for label in changed}
         holds = {
             label: Wire(tensor, self.sources.get(tensor, frozenset()))
             for label, tensor in tensors.items()
         }
-        for name in (
-            earlier.inherited - said.assigned - {*changed}
-        ):  # its line is gone, so h passes on
-            holds[name,] = holds[AT_START, name] = earlier.holds[AT_START, name]
+        for label, start in earlier.at_start.items():
+            if label not in changed and label[0] not in said.assigned:  # its line is gone
+                holds[label] = holds[AT_START, *label] = start
         return holds
 
     def _contents(self) -> dict[Label, Any]:
