@@ -257,32 +257,6 @@ export interface ProgressDocument extends Versioned {
   problem: Problem | null;
 }
 
-export interface MatrixDocument extends Versioned {
-  text: string;
-  /** Rises whenever the iteration starts again. */
-  revision: number;
-  description: string;
-  preset: string | null;
-  presets: string[];
-  devices: Device[];
-  device: string;
-  uploadLimit: number;
-}
-
-export interface IterationDocument extends Versioned {
-  state: "ready" | "playing" | "paused" | "converged" | "failed";
-  /** Why the iteration ended. */
-  verdict: string;
-  /** Why the last input was refused. */
-  problem: string | null;
-  steps: number[];
-  eigenvalues: (number | null)[];
-  residuals: (number | null)[];
-  estimate: string;
-  /** For a real 2×2 matrix: the first vectors, and then the latest. */
-  trail: [number, number][] | null;
-}
-
 /** Why these documents cannot be drawn, or null if they can. */
 export function versionProblem(documents: Versioned[]): string | null {
   const other = documents.find(({ version }) => version !== VERSION);

@@ -131,12 +131,13 @@ def earlier_run(
 
     An id decides. Without one, and for a cell pasted in place of a deleted one, the text does.
     """
-    runs = [run for run in reversed(record.runs) if run.text is not None]
-    if own := [run for run in runs if cell_id is not None and run.cell_id == cell_id]:
-        return own[0]
+    runs = [run for run in record.runs[::-1] if run.text is not None]
+    for run in runs:
+        if cell_id is not None and run.cell_id == cell_id:
+            return run
     unclaimed = [run for run in runs if run.cell_id is None or run.cell_id in deleted]
     likely = [run for run in unclaimed if _likeness(run, body)]
-    return max(likely, key=lambda run: _likeness(run, body)) if likely else None
+    return max(likely, key=lambda run: _likeness(run, body), default=None)
 
 
 def _likeness(run: Run, body: Body) -> float:
