@@ -21,7 +21,7 @@ def span_costs(trace: Trace) -> list[Cost | None]:
     >>> with wb.Graph() as g:
     ...     y = -wb.placeholder("float32", (None, 2), name="x")
     >>> span_costs(wb.Session(g).trace(y, {"x": [[1, 2], [3, 4]]}))
-    [None, Cost(flops=4, nbytes=32), None]
+    [None, None, Cost(flops=4, nbytes=32), None]
     """
     graph = {node.name: node for node in trace.graph or ()}
     fed: defaultdict[int, dict[str, int]] = defaultdict(dict)
