@@ -46,9 +46,9 @@ def write(lab):
 
 
 def close(lab):
-    lab.page.evaluate(
-        f"async () => {{ const it = {NOTEBOOK}; await it.sessionContext.shutdown(); it.dispose() }}"
-    )
+    # The page holds the promise, since Chromium may collect one that only a test is waiting for.
+    shutdown = "it.sessionContext.shutdown().then(() => it.dispose())"
+    lab.page.evaluate(f"() => {{ const it = {NOTEBOOK}; return window.closing = {shutdown} }}")
 
 
 def open_without_kernel(lab, name):
