@@ -24,7 +24,7 @@ from workbench.distributed.local import LocalBackend
 from workbench.distributed.server import Server
 
 Round = Callable[[int], object]
-MOST_GROWTH_MB = 4
+MAX_GROWTH_MB = 4
 KINDS_OF_STEP = 1000
 STEPS_BETWEEN_EDITS = 600
 _SECONDS_TO_END = 20
@@ -214,8 +214,8 @@ def _resident_megabytes() -> float:
 
 def _row(name: str) -> tuple[object, ...]:
     rounds = (workload := WORKLOADS[name]).rounds
-    grown = growth(workload, rounds // 2, rounds, _resident_megabytes, MOST_GROWTH_MB)
-    is_flat = grown.is_within(Usage(MOST_GROWTH_MB, 0, 0))
+    grown = growth(workload, rounds // 2, rounds, _resident_megabytes, MAX_GROWTH_MB)
+    is_flat = grown.is_within(Usage(MAX_GROWTH_MB, 0, 0))
     return name, f"{rounds:,}", *grown, "pass" if is_flat else "FAIL"
 
 
@@ -223,7 +223,7 @@ def endurance() -> None:
     """Each workload has its own process. What another had freed could hide a leak, or fake one."""
     with ProcessPoolExecutor(2, max_tasks_per_child=1) as pool:
         print_table(
-            f"Growth, after half as many rounds to warm up. Flat is up to {MOST_GROWTH_MB} MB",
+            f"Growth, after half as many rounds to warm up. Flat is up to {MAX_GROWTH_MB} MB",
             ["", "rounds", "resident MB", "threads", "open files", "flat"],
             pool.map(_row, WORKLOADS),
         )

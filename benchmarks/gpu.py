@@ -22,7 +22,7 @@ from benchmarks import gpu_steps
 from benchmarks.suite import MAIN, OTHERS
 from benchmarks.timing import print_table
 from workbench.devices import discovery
-from workbench.examples._gallery import GALLERY
+from workbench.examples.gallery import GALLERY
 from workbench.examples.mlp import mlp_training
 
 ROOT = Path(__file__).parents[1]

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import Locator, Page, Route, sync_playwright
 
-from workbench.widgets._cell_record import KEY, CellRecord
+from workbench.jupyter.widgets.cell_record import KEY, CellRecord
 
 ROOT = Path(__file__).parents[1]
 PATIENCE_MS = 60_000
@@ -100,7 +100,9 @@ class Lab:
 
     def hurry_play(self) -> None:
         """Play pauses for four seconds in all, so that a person can follow it."""
-        module = "__import__('importlib').import_module('workbench.widgets._power_iteration')"
+        module = (
+            "__import__('importlib').import_module('workbench.jupyter.widgets.power_iteration')"
+        )
         self.python(f"setattr({module}, '_FIRST_PAUSE', {module}._FIRST_PAUSE / 30)")
 
     @property

@@ -18,8 +18,8 @@ from benchmarks.timing import print_table
 
 ROOT = Path(__file__).resolve().parents[1]
 LESSONS = sorted(ROOT.glob("notebooks/*.ipynb"))
-MOST_SECONDS = 60
-MOST_BYTES = 2e9  # what Binder gives
+MAX_SECONDS = 60
+MAX_BYTES = 2e9  # what Binder gives
 
 
 class Outcome(NamedTuple):
@@ -52,7 +52,7 @@ def run(cells: Iterable[str]) -> Outcome:
     """Run them in one fresh kernel in an empty folder. An error in a cell raises."""
     v4: Any = nbformat.v4
     notebook = v4.new_notebook(cells=[v4.new_code_cell(source) for source in cells])
-    client = NotebookClient(notebook, timeout=4 * MOST_SECONDS)
+    client = NotebookClient(notebook, timeout=4 * MAX_SECONDS)
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as profile:
         environment = os.environ | {"PYTHONPATH": str(ROOT), "IPYTHONDIR": profile}
         environment["OPENBLAS_NUM_THREADS"] = "1"  # as in binder/start
@@ -110,7 +110,7 @@ def lessons() -> None:
 
     def row(path: Path) -> tuple[object, ...]:
         seconds, peak = measure(sources(read(path)))
-        fits = "yes" if seconds < MOST_SECONDS and peak < MOST_BYTES else "NO"
+        fits = "yes" if seconds < MAX_SECONDS and peak < MAX_BYTES else "NO"
         return path.stem, seconds, seconds / bare_seconds, peak / 1e6, peak / bare_peak, fits
 
     bare_seconds, bare_peak = measure(["import numpy"])

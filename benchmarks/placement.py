@@ -8,7 +8,7 @@ import numpy as np
 
 import workbench as wb
 from benchmarks.timing import print_table
-from workbench.prediction.model import Model
+from workbench.analysis.prediction.model import Model
 
 _SIDES = (32, 128, 384)
 

@@ -16,9 +16,9 @@ import workbench as wb
 from benchmarks import workloads
 from benchmarks.timing import print_table, seconds
 from benchmarks.workloads import OTHER_WORKLOADS, WORKLOADS, Workload
+from workbench.analysis.prediction.model import Model
+from workbench.analysis.prediction.result import measured_step_ns
 from workbench.examples.mlp import mlp_training
-from workbench.prediction.model import Model
-from workbench.prediction.result import measured_step_ns
 
 _STEPS = 20
 

@@ -16,7 +16,7 @@ import workbench as wb
 from benchmarks.timing import print_table
 
 SMALL, LARGE = 10_000, 100_000
-MOST_GROWTH = 12
+MAX_GROWTH = 12
 _PARTS = 100  # of a graph, which go to the devices in turn
 _ROUNDS = 3
 _ONES = np.ones(16, "float32")
@@ -113,12 +113,12 @@ def _rows(measure: Measure, shape: Shape) -> Iterator[tuple[object, ...]]:
         runs = [*pool.map(partial(_after_a_warm_up, measure, shape), [SMALL, LARGE] * _ROUNDS)]
     for stage in runs[0]:
         small, large = (statistics.median(costs[stage] for costs in runs[i::2]) for i in (0, 1))
-        verdict = "pass" if large / small <= MOST_GROWTH else "FAIL"
+        verdict = "pass" if large / small <= MAX_GROWTH else "FAIL"
         yield shape.__name__, stage, small * 1e3, large * 1e3, large / small, verdict
 
 
 def _table(measure: Measure) -> None:
-    header = ["graph", "", f"{SMALL:,} nodes", f"{LARGE:,} nodes", "growth", f"{MOST_GROWTH}×"]
+    header = ["graph", "", f"{SMALL:,} nodes", f"{LARGE:,} nodes", "growth", f"{MAX_GROWTH}×"]
     rows = (row for shape in (deep, wide) for row in _rows(measure, shape))
     print_table("CPU milliseconds, by the graph's size", header, rows)
 

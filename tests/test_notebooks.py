@@ -18,8 +18,8 @@ from nbclient.exceptions import CellExecutionError
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from benchmarks.lessons import LESSONS, ROOT, prose, read, run, solutions, sources
-from workbench.server.lessons import find_lessons
-from workbench.views._outputs import MIME_TYPE
+from workbench.jupyter.server.lessons import find_lessons
+from workbench.views.outputs import MIME_TYPE
 
 CLAIMS = Path(__file__).parent / "lesson_claims"
 CHECK_CLAIMS = """

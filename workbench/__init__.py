@@ -11,16 +11,10 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from workbench import errors
-from workbench.graph.graph import Graph
-from workbench.graph.node import Node
-from workbench.graph.scope import device, name_scope
-from workbench.jit.activity import (
-    ClusteringActivity,
-    CompilationActivity,
-    OptimizationRemark,
-    add_activity_listener,
-)
-from workbench.ops.builders import (
+from workbench.api.capture import capture
+from workbench.api.custom_ops import register_op
+from workbench.api.session import Session
+from workbench.frontend.builders import (
     assign,
     constant,
     control_dependencies,
@@ -33,10 +27,9 @@ from workbench.ops.builders import (
     sparse_constant,
     variable,
 )
-from workbench.ops.collectives import all_reduce
-from workbench.ops.custom import register_op
-from workbench.ops.gradients import gradients
-from workbench.ops.nn.builders import (
+from workbench.frontend.collectives import all_reduce
+from workbench.frontend.gradients import gradients
+from workbench.frontend.nn import (
     avg_pool,
     conv2d,
     cross_entropy,
@@ -45,43 +38,50 @@ from workbench.ops.nn.builders import (
     sigmoid,
     softmax,
 )
-from workbench.ops.optimizers import SGD, Adam
-from workbench.ops.tensor import Tensor
+from workbench.frontend.optimizers import SGD, Adam
+from workbench.graph.graph import Graph
+from workbench.graph.scope import device, name_scope
+from workbench.graph.tensor import Tensor
+from workbench.ir.node import Node
+from workbench.jit.activity import (
+    ClusteringActivity,
+    CompilationActivity,
+    OptimizationRemark,
+    add_activity_listener,
+)
 from workbench.passes.custom_rules import register_rule
-from workbench.runtime.capture import capture
-from workbench.runtime.session import Session
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
 from workbench.trace.tracer import DeviceTracer
 
 # Most of these need SciPy, protobuf, gRPC or Jupyter, so they are imported on first use.
 _LAZY = {
-    "compare": "workbench.trace.comparison",
+    "compare": "workbench.analysis.comparison",
     "load_graph": "workbench.formats.graph_files",
     "load_matrix": "workbench.formats.matrices",
     "load_trace": "workbench.formats.traces",
     "power_iteration": "workbench.examples.power_iteration",
     "Cluster": "workbench.distributed.cluster",
-    "ClusterWidget": "workbench.widgets._cluster",
-    "GpuSpec": "workbench.prediction.gpus",
-    "sweep": "workbench.prediction.sweep",
-    "GraphCanvas": "workbench.widgets",
-    "PowerIterationWidget": "workbench.widgets",
-    "Timeline": "workbench.widgets",
-    "Workbench": "workbench.widgets",
+    "ClusterWidget": "workbench.jupyter.widgets.cluster",
+    "GpuSpec": "workbench.analysis.prediction.gpus",
+    "sweep": "workbench.api.sweep",
+    "GraphCanvas": "workbench.jupyter.widgets",
+    "PowerIterationWidget": "workbench.jupyter.widgets",
+    "Timeline": "workbench.jupyter.widgets",
+    "Workbench": "workbench.jupyter.widgets",
 }
 
 if _TYPE_CHECKING:
+    from workbench.analysis.comparison import compare
+    from workbench.analysis.prediction.gpus import GpuSpec
+    from workbench.api.sweep import sweep
     from workbench.distributed.cluster import Cluster
     from workbench.examples.power_iteration import power_iteration
     from workbench.formats.graph_files import load_graph
     from workbench.formats.matrices import load_matrix
     from workbench.formats.traces import load_trace
-    from workbench.prediction.gpus import GpuSpec
-    from workbench.prediction.sweep import sweep
-    from workbench.trace.comparison import compare
-    from workbench.widgets import GraphCanvas, PowerIterationWidget, Timeline, Workbench
-    from workbench.widgets._cluster import ClusterWidget
+    from workbench.jupyter.widgets import GraphCanvas, PowerIterationWidget, Timeline, Workbench
+    from workbench.jupyter.widgets.cluster import ClusterWidget
 else:
 
     def __getattr__(name: str) -> object:
@@ -98,7 +98,7 @@ else:
 
 def load_ipython_extension(shell: object) -> None:
     """`%load_ext workbench` calls this, and gets the cell magics `%%graph` and `%%trace`."""
-    _import_module("workbench.widgets._magics").register(shell)
+    _import_module("workbench.jupyter.magics").register(shell)
 
 
 __all__ = [

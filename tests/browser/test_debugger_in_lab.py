@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from workbench.views._html import write_page
+from workbench.views.html import write_page
 
 pytestmark = pytest.mark.browser
 

@@ -6,16 +6,16 @@ from playwright.sync_api import expect
 pytestmark = pytest.mark.browser
 
 GRAPH = """
-import workbench as wb, workbench.prediction.resizing
-workbench.prediction.resizing._MOST_BYTES = 1024
+import workbench as wb, workbench.analysis.prediction.resizing
+workbench.analysis.prediction.resizing._MAX_BYTES = 1024
 with wb.Graph() as g:
     x = wb.placeholder("float32", (8, 8), name="x")
     wb.op("Tanh", wb.matmul(x, x, name="product"), name="y")
 wb.Workbench(g)
 """
 RESHAPING = """
-import numpy as np, workbench as wb, workbench.prediction.resizing
-workbench.prediction.resizing._MOST_BYTES = 1024
+import numpy as np, workbench as wb, workbench.analysis.prediction.resizing
+workbench.analysis.prediction.resizing._MAX_BYTES = 1024
 with wb.Graph() as g:
     x = wb.placeholder("float32", (None, 9), name="x")
     wb.matmul(x.reshape(-1, 3, 3).sum(axis=1), np.ones((3, 5), "float32"), name="y")

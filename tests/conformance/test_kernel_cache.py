@@ -83,7 +83,7 @@ def test_a_session_keeps_only_its_stateful_kernels_there():
         total = wb.variable(np.float32(1), name="v") + wb.random_normal((), name="noise")
     with wb.Session(g) as session:
         session.run(total)
-        handle = session._executor.resources.state.handle
+        handle = session.executor.resources.state.handle
         assert KERNELS.kernels(handle).keys() == {"v", "noise"}
     with pytest.raises(NotFoundError):
         KERNELS.kernels(handle)

@@ -6,7 +6,7 @@ import pytest
 import workbench as wb
 from workbench.devices.discovery import make_devices
 from workbench.errors import InvalidArgumentError
-from workbench.graph.node import spec_of
+from workbench.ir.node import spec_of
 from workbench.ops.scoped import Container, lay_out
 from workbench.runtime.kernel import Kernel
 
@@ -161,5 +161,5 @@ def test_a_steps_container_is_dropped_however_it_ends(divisor, target):
         with pytest.raises(InvalidArgumentError, match="by zero"):
             session.run(y, {x: [0, 2]})
     assert not any(
-        len(device.scoped_allocators) for device in session._executor.resources.devices.values()
+        len(device.scoped_allocators) for device in session.executor.resources.devices.values()
     )

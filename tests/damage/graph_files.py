@@ -14,7 +14,7 @@ from workbench.formats.graphdef import marks, tensors
 from workbench.formats.graphdef.writer import to_graph_def
 from workbench.formats.wire.graph_pb2 import GraphDef
 from workbench.formats.wire.saved_model_pb2 import MetaGraphDef, SavedModel
-from workbench.ops.registry import OPS
+from workbench.ir.registry import OPS
 
 STAGES = {"load", "show", "plan", "run", "python", "save"}
 _FIXTURES = Path(__file__).parents[1] / "formats" / "fixtures"

@@ -11,7 +11,7 @@ import workbench as wb
 from tests.damage import mutations
 from tests.damage.graph_files import damage_graph
 from tests.damage.originals import feeds_for, sound_graphs
-from workbench.formats.chrome_trace import chrome_trace
+from workbench.formats.traces.chrome import chrome_trace
 from workbench.formats.wire.graph_pb2 import GraphDef
 from workbench.formats.wire.step_stats_pb2 import RunMetadata
 
@@ -31,7 +31,7 @@ def _our_trace():
     )
     timed = [s._replace(start_ns=i * 10**6, duration_ns=900_000) for i, s in enumerate(spans)]
     steady = wb.Trace(timed, trace.devices, graph=graph)
-    steady._fed_shapes = trace._fed_shapes
+    steady.context = steady.context._replace(fed_shapes=trace.context.fed_shapes)
     return steady
 
 

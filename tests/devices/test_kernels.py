@@ -12,8 +12,8 @@ import workbench as wb
 from tests.support.arrays import DTYPES, assert_same, sample
 from tests.support.op_examples import calls
 from workbench.devices.discovery import make_devices
-from workbench.graph.node import TensorSpec
-from workbench.ops.registry import OPS
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import OPS
 from workbench.runtime.failures import blame
 from workbench.runtime.kernel import Kernel
 

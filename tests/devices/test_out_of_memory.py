@@ -9,7 +9,7 @@ import pytest
 import workbench as wb
 from tests.support import strict_cuda, strict_cupy
 from workbench.errors import ResourceExhaustedError
-from workbench.graph.node import Node
+from workbench.ir.node import Node
 from workbench.runtime.failures import blame
 
 stand_in_only = pytest.mark.parametrize("gpu", ["cupy stand-in"], indirect=True)

@@ -20,7 +20,7 @@ from workbench import errors
 from workbench.devices import cuda, discovery, emulated
 from workbench.devices.emulated import EmulatedStream
 from workbench.runtime.copies import Copies
-from workbench.views._timeline import timeline_document
+from workbench.views.timeline import timeline_document
 
 DEVICES = ["/cpu:0", "/gpu:0", "/gpu:1"]
 PATIENCE = 60
@@ -277,7 +277,7 @@ def test_nsight_sees_the_names_of_nodes(two):
 
 
 def test_a_capture_runs_nothing_and_each_replay_reads_the_buffers_anew(gpu):
-    device = gpu.session(wb.Graph())._executor.resources.devices.copy().popitem()[1]
+    device = gpu.session(wb.Graph()).executor.resources.devices.copy().popitem()[1]
     x, total = (device.from_host(np.full(3, value, "float32")) for value in (2, 0))
 
     def work():
@@ -299,7 +299,7 @@ def test_a_capture_runs_nothing_and_each_replay_reads_the_buffers_anew(gpu):
 @pytest.mark.parametrize("stream", ["compute", "uploads", "downloads"])
 def test_the_stand_in_notices_any_missing_wait(two, monkeypatch, stream):
     session = two.session(relay())
-    for device in list(session._executor.resources.devices.values())[1:]:
+    for device in list(session.executor.resources.devices.values())[1:]:
         monkeypatch.setattr(getattr(device, stream), "wait_event", lambda event: None)
         monkeypatch.setattr(device.compute, "record", unheard(device.compute.record))
     with pytest.raises(errors.InternalError, match="race"):

@@ -21,7 +21,7 @@ from workbench.distributed.backend import SessionOptions
 from workbench.distributed.limits import Limits
 from workbench.distributed.local import LocalBackend
 from workbench.distributed.server import Server
-from workbench.views._status import status_document
+from workbench.jupyter.widgets.status import status_document
 
 
 @pytest.fixture

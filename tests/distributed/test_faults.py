@@ -114,7 +114,7 @@ def assert_unavailable(step, task):
 @pytest.mark.parametrize("task", [0, 1])
 def test_a_close_in_mid_step_cancels_it_on_every_task(bench, task):
     bystander, (session, step) = bench.counter(task), bench.in_mid_step(task)
-    bench.raw.close(session._executor._connection.handle)  # `session.close` would let it finish
+    bench.raw.close(session.executor._connection.handle)  # `session.close` would let it finish
     assert isinstance(step.exception(PATIENCE), errors.CancelledError)
     bench.assert_comes_to_rest(0), bench.assert_comes_to_rest(1)
     assert bystander.run("add") == 2

@@ -14,7 +14,7 @@ from workbench.distributed.own_service import Steps
 from workbench.distributed.packing import pack, unpack
 from workbench.formats.wire import workbench_pb2 as wire
 from workbench.formats.wire.master_pb2 import ExtendSessionRequest
-from workbench.graph.node import TensorSpec
+from workbench.ir.node import TensorSpec
 from workbench.runtime.stop import Stop
 
 
@@ -30,7 +30,7 @@ def session(server):
 
 
 def call(session, method, request):
-    reply = session._executor._connection.call(method, request)
+    reply = session.executor._connection.call(method, request)
     return checked(reply) if isinstance(reply, wire.Reply) else reply
 
 

@@ -9,8 +9,8 @@ from workbench import errors
 from workbench.distributed.backend import SessionOptions
 from workbench.distributed.local import LocalBackend
 from workbench.distributed.partial_run import MAX_UNFINISHED, PartialRuns
+from workbench.ir.walks import ancestors
 from workbench.passes.lowering import Request
-from workbench.passes.walks import ancestors
 from workbench.runtime.arguments import resolve
 
 

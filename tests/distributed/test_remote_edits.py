@@ -8,11 +8,11 @@ import pytest
 import workbench as wb
 from tests.editing.test_random_edits import random_edit
 from workbench import errors
-from workbench._editor import Editor
 from workbench.distributed.channels import Channels
 from workbench.distributed.limits import Limits
 from workbench.distributed.local import LocalBackend
 from workbench.distributed.server import Server
+from workbench.jupyter.editor import Editor
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import workbench as wb
 from tests.support.random_graphs import assert_agree, outcome, random_graph
 from workbench import errors
 from workbench.distributed import client
-from workbench.graph.dtypes import ANY
-from workbench.views._status import status_document
+from workbench.ir.dtypes import ANY
+from workbench.jupyter.widgets.status import status_document
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import workbench as wb
 from tests.support.long_steps import wait_until
 from tests.support.two_tasks import TASKS, OnTasks
 from workbench import errors
-from workbench._editor import Editor
 from workbench.distributed.tasks.backend import DaskBackend
+from workbench.jupyter.editor import Editor
 
 
 def counter(device=TASKS[1]):

@@ -7,10 +7,10 @@ import pytest
 
 import workbench as wb
 from workbench import errors
-from workbench._editor import Editor, palette_document
+from workbench.edit import history
+from workbench.edit.unfinished import ports
 from workbench.formats.graph_files import parse_graph_def
-from workbench.ops.editing import history
-from workbench.ops.editing.unfinished import ports
+from workbench.jupyter.editor import Editor, palette_document
 
 FIXTURE = Path(__file__).parent.parent / "formats/fixtures/half_built_version_1.pbtxt"
 
@@ -295,13 +295,13 @@ def test_python_connects_by_the_name_of_a_port(hand):
 
 
 def test_moving_outdates_no_plan(hand):
-    edits = hand.graph._edits
+    edits = hand.graph.store.edits
     hand.do("move", positions={"y": [10, 20]})
     hand.do("add", op="Neg", source="y", pin={"A": [0, 0]})
     assert hand.graph["A"].position == (0, 0)
     hand.do("tidy")
     hand.do("undo")
-    assert (hand.graph["y"].position, hand.graph._edits) == ((10, 20), edits)
+    assert (hand.graph["y"].position, hand.graph.store.edits) == ((10, 20), edits)
 
 
 def test_views_share_a_history_in_which_pythons_changes_are_steps(hand):

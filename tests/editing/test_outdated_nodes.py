@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench._editor import Editor
 from workbench.errors import FailedPreconditionError
+from workbench.jupyter.editor import Editor
 
 
 def assigned(x):

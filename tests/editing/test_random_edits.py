@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench._editor import Editor
-from workbench.examples._gallery import GALLERY
-from workbench.graph.node import edge, predecessors
-from workbench.ops.editing.unfinished import chosen_attrs, is_unfinished, ports
-from workbench.ops.inference import infer
-from workbench.ops.registry import OPS
-from workbench.views._graph import graph_document
+from workbench.edit.unfinished import chosen_attrs, is_unfinished, ports
+from workbench.examples.gallery import GALLERY
+from workbench.ir.inference import infer
+from workbench.ir.node import edge, predecessors
+from workbench.ir.registry import OPS
+from workbench.jupyter.editor import Editor
+from workbench.views.graph import graph_document
 
 ADDED = "Const Placeholder VariableV2 MatMul AddV2 Sum Neg Cast Split ConcatV2 AddN Assign NoOp"
 ATTRS = [

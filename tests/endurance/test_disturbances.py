@@ -114,7 +114,7 @@ def test_a_workbench_runs_again_whenever_its_run_is_interrupted():
         bench.run(2, wait=True)
         assert bench.values["count"] == 2
 
-    each_moment(scene, ("_background.py",))
+    each_moment(scene, ("background.py",))
     bench.close()
 
 
@@ -124,7 +124,7 @@ def test_a_step_follows_renames_that_come_before_it_is_planned(remote, request, 
         x = wb.placeholder("int32", name="x")
         y, z = wb.identity(x + 1, name="y"), wb.identity(x - 1, name="z")
     with wb.Session(g, request.getfixturevalue("server").target if remote else None) as session:
-        step, usual = session.make_callable(y, [x]), session._executor.step
+        step, usual = session.make_callable(y, [x]), session.executor.step
 
         def rename_and_step(*arguments):
             monkeypatch.undo()
@@ -132,5 +132,5 @@ def test_a_step_follows_renames_that_come_before_it_is_planned(remote, request, 
                 g.rename(node, name)
             return usual(*arguments)
 
-        monkeypatch.setattr(session._executor, "step", rename_and_step)
+        monkeypatch.setattr(session.executor, "step", rename_and_step)
         assert [session.run(y, {x: 5}), step(5), session.run("y", {x: 5})] == [6, 6, 4]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.ops.custom import CustomOp
-from workbench.ops.registry import OPS
+from workbench.api.custom_ops import CustomOp
+from workbench.ir.registry import OPS
 from workbench.passes import custom_rules
 
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import workbench as wb
 from workbench import errors
 from workbench.distributed import exact_nodes
-from workbench.ops.registry import OPS
+from workbench.ir.registry import OPS
 
 X = np.linspace(-3, 3, 8, dtype="float32")
 

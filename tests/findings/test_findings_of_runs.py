@@ -6,10 +6,10 @@ import pytest
 import workbench as wb
 from tests.support import ailing_graphs
 from tests.support.ailing_graphs import normal
+from workbench.analysis.findings.profile import Work
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
-from workbench.examples._gallery import GALLERY
+from workbench.examples.gallery import GALLERY
 from workbench.examples.mlp import mlp_training
-from workbench.findings.profile import Work
 
 STEPS = 12
 

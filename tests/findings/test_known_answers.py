@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.graph.device_names import DeviceInfo
+from workbench.graph.graph import graph_of
+from workbench.ir.device_names import DeviceInfo
 
 CPU, CPU1, GPU = (
     DeviceInfo(f"/job:localhost/replica:0/task:0/device:{name}")
@@ -106,7 +107,7 @@ def test_an_idle_device_needs_work_that_does_not_wait(independent):
         wb.op("AddV2", a, wb.op("Sin", x if independent else a, name="b"), name="c")
     ops = [op(graph, name, CPU, us, 4) for name, us in (("a", 5000), ("b", 3000), ("c", 1))]
     trace = trace_of(graph, [span("feed", "x", CPU, 0, 4), *ops, span("fetch", "c", CPU, 0, 4)])
-    trace._session_devices = (CPU, CPU1, GPU)
+    trace.context = trace.context._replace(session_devices=(CPU, CPU1, GPU))
     found = [(f.kind, f.cost_ns, f.fix.label) for f in trace.findings()]
     assert found == [("idle", 3000 * US, "Move 'b' to CPU:1")] * independent
 
@@ -141,7 +142,7 @@ def test_names_stay_text():
     names = ["a", "<img src=x>", "c"]
     plain = line("Exp", "Neg", "Exp")
     new = dict(zip("xabc", ["x", *names], strict=True))
-    graph = wb.Graph._of(  # as a file may name them
+    graph = graph_of(  # as a file may name them
         n._replace(name=new[n.name], data_inputs=tuple(map(new.get, n.data_inputs))) for n in plain
     )
     html = trace_of(graph, detour(graph, names)).findings()._repr_html_()

@@ -11,10 +11,10 @@ from tests.conftest import CORPUS
 from workbench import errors
 from workbench.formats.graph_files import parse_graph_def
 from workbench.formats.wire.graph_pb2 import GraphDef
-from workbench.graph.node import predecessors
-from workbench.ops.registry import OPS
-from workbench.passes.walks import ancestors
-from workbench.views._graph import graph_document
+from workbench.ir.node import predecessors
+from workbench.ir.registry import OPS
+from workbench.ir.walks import ancestors
+from workbench.views.graph import graph_document
 
 pytestmark = pytest.mark.filterwarnings("ignore::workbench.errors.PlacementWarning")
 

@@ -12,7 +12,7 @@ import workbench as wb
 from workbench import errors
 from workbench.formats.wire.graph_pb2 import GraphDef
 from workbench.formats.wire.saved_model_pb2 import MetaGraphDef, SavedModel
-from workbench.views._graph import graph_document
+from workbench.views.graph import graph_document
 
 FLOAT = "type: DT_FLOAT"
 

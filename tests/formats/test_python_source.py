@@ -12,10 +12,10 @@ import workbench as wb
 from tests.support.numpy_programs import PROGRAMS
 from tests.support.random_graphs import random_graph
 from tests.support.saved_graphs import assert_same_graph
+from workbench.edit.naming import remove_nodes
 from workbench.errors import ResourceExhaustedError
-from workbench.examples._gallery import GALLERY
-from workbench.graph.dtypes import ANY
-from workbench.ops.editing.naming import remove_nodes
+from workbench.examples.gallery import GALLERY
+from workbench.ir.dtypes import ANY
 
 
 def run(source):

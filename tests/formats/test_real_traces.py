@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 import pytest
 
 import workbench as wb
-from workbench.views._timeline import timeline_document
+from workbench.views.timeline import timeline_document
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import pytest
 
 import workbench as wb
 from tests.formats.test_trace_files import VERSION_1
-from workbench.formats import _proto_size
+from workbench.formats import protobuf
 from workbench.formats.wire.graph_pb2 import GraphDef
 from workbench.formats.wire.master_pb2 import CreateSessionRequest
 from workbench.formats.wire.saved_model_pb2 import SavedModel
@@ -20,7 +20,7 @@ TIMED = {"node_name": "y", "all_start_micros": 10**15}
 
 @pytest.fixture(autouse=True)
 def low_limit(monkeypatch):
-    monkeypatch.setattr(_proto_size, "MAX_RECORDS", 3000)
+    monkeypatch.setattr(protobuf, "MAX_RECORDS", 3000)
 
 
 def run_of(*nodes):

@@ -18,10 +18,10 @@ from workbench import errors
 from workbench.formats.graphdef.attr_values import read_attr
 from workbench.formats.graphdef.widening import OTHER_OPS, WIDER
 from workbench.formats.wire import graph_pb2, saved_model_pb2, step_stats_pb2, tensor_pb2
-from workbench.graph.shapes import as_shape
-from workbench.ops.attrs import as_shapes
+from workbench.ir.attrs import as_shapes
+from workbench.ir.registry import OPS
+from workbench.ir.shapes import as_shape
 from workbench.ops.plumbing import RUNTIME_OPS
-from workbench.ops.registry import OPS
 
 FIXTURE = Path(__file__).parent / "fixtures" / "fields_version_1.pbtxt"
 

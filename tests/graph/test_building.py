@@ -9,7 +9,7 @@ import pytest
 
 import workbench as wb
 from workbench import errors
-from workbench.graph.device_names import parse_device
+from workbench.ir.device_names import parse_device
 
 
 def test_a_node_has_tensorflows_fields():

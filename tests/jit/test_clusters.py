@@ -109,7 +109,7 @@ def test_code_is_bounded_and_freed_with_its_session(session, monkeypatch):
         session.run("y", {"x": np.ones(size)})
         codes += [
             weakref.ref(compiled._executables[(size,),]._code)
-            for compiled in session._executor.resources.clusters.values()
+            for compiled in session.executor.resources.clusters.values()
         ]
     assert [code() is not None for code in codes] == [False, True, True]
     session.close()

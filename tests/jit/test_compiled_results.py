@@ -8,7 +8,7 @@ import pytest
 import workbench as wb
 from tests.support.arrays import assert_same, sample
 from workbench import errors
-from workbench.ops.registry import OPS
+from workbench.ir.registry import OPS
 
 
 def compiled(function, *arrays, **options):

@@ -13,9 +13,9 @@ from tests.support.arrays import INTEGERS, assert_same, sample
 from tests.support.nvrtc import check_cubins
 from tests.support.random_graphs import assert_agree, random_graph
 from workbench import errors
+from workbench.ir.registry import OPS
 from workbench.jit.cuda import executable, fusion, layout
 from workbench.jit.cuda.render import OPTIONS, render
-from workbench.ops.registry import OPS
 from workbench.runtime.unfused import Unfused
 
 SEEDS = int(os.environ.get("WORKBENCH_SEEDS", 120))

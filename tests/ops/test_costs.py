@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.analysis.span_costs import span_costs
+from workbench.ir.registry import OPS
 from workbench.ops.costs import FLOPS, node_cost
-from workbench.ops.registry import OPS
-from workbench.ops.span_costs import span_costs
 
 
 def cost_of(build, *shapes):

@@ -5,9 +5,9 @@ import scipy.sparse
 import workbench as wb
 from tests.support.finite_differences import check_gradients
 from workbench import errors
-from workbench.graph.dtypes import FLOAT
+from workbench.ir.dtypes import FLOAT
+from workbench.ir.registry import OPS
 from workbench.ops.backward import GRADIENTS
-from workbench.ops.registry import OPS
 
 ELEMENTWISE = [
     op

@@ -8,8 +8,8 @@ import pytest
 
 import workbench as wb
 from tests.support.arrays import DTYPES, assert_same, sample
-from workbench.graph.shapes import compatible
-from workbench.ops.tensor import TRANSLATIONS
+from workbench.graph.tensor import TRANSLATIONS
+from workbench.ir.shapes import compatible
 
 UFUNCS = [f for f in TRANSLATIONS if isinstance(f, np.ufunc) and f is not np.matmul]
 ORDERING = {np.less, np.less_equal, np.greater, np.greater_equal, np.maximum, np.minimum}

@@ -5,7 +5,7 @@ import pytest
 
 import workbench as wb
 from tests.support.tensorflow_oracle import tensorflow
-from workbench.ops.registry import OPS
+from workbench.ir.registry import OPS
 
 # The runtime's own ops share names with TensorFlow's, but are never in a user's graph.
 NAMES = [name for name in OPS if not name.startswith("_") or name == "_FusedMatMul"]

@@ -7,10 +7,10 @@ import pytest
 
 import workbench as wb
 from tests.support.steady import use_steady_costs
+from workbench.analysis.prediction.matching import steps_of
+from workbench.analysis.prediction.trial_runs import extent_ns
 from workbench.errors import InvalidArgumentError
 from workbench.examples.mlp import mlp_training
-from workbench.prediction.matching import steps_of
-from workbench.prediction.trial_runs import extent_ns
 
 X = {"x": np.ones((4, 6))}
 

@@ -6,8 +6,8 @@ import random
 
 import pytest
 
-from workbench.prediction.cut import HOST, Flow, off_the_host
-from workbench.prediction.search import Space, search
+from workbench.analysis.prediction.cut import HOST, Flow, off_the_host
+from workbench.analysis.prediction.search import Space, search
 
 
 def random_problem(seed, units, devices):

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.analysis.nesting import rows_of
+from workbench.analysis.prediction import op_times, trial_runs
+from workbench.analysis.prediction.model import Model
+from workbench.analysis.prediction.result import Prediction
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from workbench.examples.mlp import mlp_training
-from workbench.prediction import op_times, trial_runs
-from workbench.prediction.model import Model
-from workbench.prediction.result import Prediction
-from workbench.trace.nesting import rows_of
-from workbench.views._outputs import PICTURE_TYPE, snapshot_of
+from workbench.views.outputs import PICTURE_TYPE, snapshot_of
 
 X = {"x": np.linspace(-1, 1, 24, dtype="float32").reshape(4, 6)}
 IDEAL = {"float32_tflops": 1, "memory_gb_s": 100, "link_gb_s": 1, "efficiency": 1, "latency_us": 0}
@@ -21,7 +21,7 @@ IDEAL = {"float32_tflops": 1, "memory_gb_s": 100, "link_gb_s": 1, "efficiency": 
 
 @pytest.fixture(autouse=True)
 def few_steps(monkeypatch):
-    monkeypatch.setattr(trial_runs, "_MOST_STEPS", 3)
+    monkeypatch.setattr(trial_runs, "_MAX_STEPS", 3)
 
 
 def awkward_graph():

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.graph.device_names import DeviceInfo
+from workbench.analysis.prediction import machine
+from workbench.analysis.prediction.schedule import Overheads, step_ns, threads_of
+from workbench.analysis.prediction.simulation import Job, Thread, simulate
+from workbench.ir.device_names import DeviceInfo
 from workbench.passes.lowering import Lowering, Options, Request
 from workbench.passes.pipeline import lower
-from workbench.prediction import machine
-from workbench.prediction.schedule import Overheads, step_ns, threads_of
-from workbench.prediction.simulation import Job, Thread, simulate
 
 MS = 1e6
 TASK = "/job:localhost/replica:0/task:0/device:"
@@ -80,7 +80,7 @@ def step_ms(chains, cores=8, **overheads):
             fetches.append(y.node.name)
     devices = list(dict.fromkeys([CPU0, *(device for chain in chains for device in chain)]))
     request = Request(("x",), tuple(fetches), ())
-    lowering = Lowering(g._snapshot(), request, devices, Options(optimize=False))
+    lowering = Lowering(g.store.snapshot(), request, devices, Options(optimize=False))
     threads = threads_of(lower(lowering), lowering, RoundPrices(**overheads), cores)
     return step_ns(simulate(threads, cores)) / MS
 

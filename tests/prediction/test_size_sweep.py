@@ -8,12 +8,12 @@ import pytest
 
 import workbench as wb
 from tests.support.steady import use_steady_costs
-from workbench.examples._gallery import GALLERY
+from workbench.analysis.prediction import resizing
+from workbench.analysis.prediction.curves import Curve, Sweep
+from workbench.analysis.prediction.resizing import Axis, Resizer, sweep_axis
+from workbench.api.sweep import Line, Step
+from workbench.examples.gallery import GALLERY
 from workbench.examples.mlp import mlp_training
-from workbench.prediction import resizing
-from workbench.prediction.curves import Curve, Sweep
-from workbench.prediction.resizing import Axis, Resizer, sweep_axis
-from workbench.prediction.sweep import Line, Step
 
 
 @pytest.fixture(autouse=True)
@@ -244,7 +244,7 @@ def test_training_varies_its_points_first_and_then_trains():
 
 
 def test_lenets_batch_stops_where_its_largest_activation_would_be_too_large(corpus, monkeypatch):
-    monkeypatch.setattr(resizing, "_MOST_BYTES", 16 * 28 * 28 * 6 * 4)
+    monkeypatch.setattr(resizing, "_MAX_BYTES", 16 * 28 * 28 * 6 * 4)
     graph = wb.load_graph(corpus / "graphs/dl4j_lenet_frozen.pb")
     step = Step(graph, ["output"], {"input": np.ones((1, 784), "float32")})
     axes = Resizer(step).axes()

@@ -7,8 +7,8 @@ import pytest
 
 import workbench as wb
 from tests.support.steady import use_steady_costs
-from workbench.ops.editing.history import history_of
-from workbench.prediction import suggest
+from workbench.analysis.prediction import suggest
+from workbench.edit.history import history_of
 
 # Its arithmetic costs next to nothing, and its link is very slow.
 FAR_AWAY = wb.GpuSpec(
@@ -55,7 +55,7 @@ def every_time(session, fetch, feeds, names, devices, **options):
 @pytest.mark.parametrize("most", [1024, 12])
 def test_it_is_within_five_percent_of_the_best(mixed, monkeypatch, gpu, most):
     session, feeds = mixed
-    monkeypatch.setattr(suggest, "_MOST_SIMULATIONS", most)
+    monkeypatch.setattr(suggest, "_MAX_SIMULATIONS", most)
     suggestion = session.suggest_placement("y", feeds, gpu=gpu)
     names = ["outer", "product", "one", "other", "y"]
     times = every_time(session, "y", feeds, names, ["cpu:0", "gpu:0"], gpu=gpu)

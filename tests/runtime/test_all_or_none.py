@@ -14,7 +14,7 @@ import workbench as wb
 from tests.support.disturbances import interrupted_at_call
 from tests.support.long_steps import PATIENCE, in_background
 from workbench import errors
-from workbench.devices.interrupts import uninterrupted
+from workbench.base.interrupts import uninterrupted
 
 
 def checked_after(writes):
@@ -225,7 +225,7 @@ def test_the_old_array_goes_when_the_step_ends():
         add = wb.op("AssignAdd", wb.variable(np.zeros(3), name="v"), np.ones(3))
     session = wb.Session(g)
     session.run(add)
-    old = weakref.ref(session._executor.variable_values()["v"])
+    old = weakref.ref(session.executor.variable_values()["v"])
     assert old() is not None
     session.run(add)
     assert old() is None

@@ -5,8 +5,8 @@ import pytest
 
 import workbench as wb
 from tests.support.arrays import assert_same, sample
-from workbench.graph.node import Node, TensorSpec
-from workbench.ops.registry import OPS
+from workbench.ir.node import Node, TensorSpec
+from workbench.ir.registry import OPS
 from workbench.passes import cluster
 from workbench.runtime import stretches
 

@@ -153,7 +153,7 @@ def test_a_node_that_fails_is_left_on_show_with_its_inputs():
 
 
 def test_only_spent_tensors_are_dropped_when_room_runs_out(monkeypatch):
-    monkeypatch.setattr(memory, "MOST_SPENT_BYTES", 200)
+    monkeypatch.setattr(memory, "MAX_SPENT_BYTES", 200)
     with wb.Graph() as g:
         y = x = wb.placeholder("float64", (10,), name="x")
         for index in range(8):

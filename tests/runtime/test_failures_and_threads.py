@@ -8,7 +8,7 @@ import pytest
 
 import workbench as wb
 from workbench import errors
-from workbench.ops.registry import OPS, OpDef, like_input
+from workbench.ir.registry import OPS, OpDef, like_input
 
 pytestmark = pytest.mark.usefixtures("where")
 

@@ -5,7 +5,7 @@ import pytest
 
 import workbench as wb
 from workbench import errors
-from workbench._editor import Editor
+from workbench.jupyter.editor import Editor
 
 
 def set_value(editor, node, value):

@@ -242,7 +242,7 @@ def test_plans_share_a_constant_until_the_last_is_gone(gpu, calls, monkeypatch):
     for fetch in fetches:
         session.run(fetch, {x: np.eye(3)})
     assert calls["constant"] == 1
-    device = weakref.ref(session._executor.resources.devices[session.devices[-1]])
+    device = weakref.ref(session.executor.resources.devices[session.devices[-1]])
     gpu.sessions.remove(session)
     session.close()
     del session

@@ -13,7 +13,7 @@ from jupyter_server.serverapp import ServerApp
 from tornado.httpserver import HTTPServer
 from tornado.testing import bind_unused_port
 
-import workbench.server
+import workbench.jupyter.server
 
 TOKEN = "only-for-these-tests"
 
@@ -62,7 +62,7 @@ def shared_server(tmp_path_factory):
         )
         app.config.IdentityProvider.token = TOKEN
         app.initialize([], find_extensions=False, new_httpserver=False)
-        workbench.server._load_jupyter_server_extension(app)
+        workbench.jupyter.server._load_jupyter_server_extension(app)
         listener, port = bind_unused_port()
         server, stop = HTTPServer(app.web_app), asyncio.Event()
         server.add_sockets([listener])

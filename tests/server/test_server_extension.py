@@ -10,8 +10,8 @@ import pytest
 import workbench as wb
 from workbench.formats.wire.graph_pb2 import GraphDef
 from workbench.formats.wire.saved_model_pb2 import MetaGraphDef, SavedModel
-from workbench.server import _contents, _editors, _files, _handlers
-from workbench.server.lessons import find_lessons
+from workbench.jupyter.server import contents, editors, files, handlers
+from workbench.jupyter.server.lessons import find_lessons
 
 TEXT = b'node { name: "a" op: "NoOp" }\nnode { name: "b" op: "Mystery" input: "^a" }\n'
 GRAPH = GraphDef(node=[{"name": "a", "op": "NoOp"}], versions={"producer": 21})
@@ -96,10 +96,10 @@ def test_a_bad_file_is_explained(ask, root, name, content, reason):
 
 def test_sizes_are_limited(ask, root, monkeypatch):
     (root / "g.pbtxt").write_bytes(TEXT)
-    monkeypatch.setattr(_files, "MAX_EDITED_BYTES", 10)
+    monkeypatch.setattr(files, "MAX_EDITED_BYTES", 10)
     assert ask("GET", "files/g.pbtxt")[1]["editing"]["how"] == "not at all"
     assert open_editor(ask, "g.pbtxt", TEXT)[0] == 413
-    monkeypatch.setattr(_contents, "MAX_FILE_BYTES", 10)
+    monkeypatch.setattr(contents, "MAX_FILE_BYTES", 10)
     status, answer = ask("GET", "files/g.pbtxt")
     assert status == 413
     assert "wb.load_graph" in answer["message"]
@@ -124,7 +124,7 @@ def test_every_route_asks_jupyter_for_leave(ask, root, method, route, action):
 def test_the_server_answers_while_it_reads(ask, root, monkeypatch):
     (root / "g.pbtxt").write_bytes(TEXT)
     reading, done = threading.Event(), threading.Event()
-    monkeypatch.setattr(_handlers, "view_file", lambda *_: reading.set() or {"ok": done.wait(20)})
+    monkeypatch.setattr(handlers, "view_file", lambda *_: reading.set() or {"ok": done.wait(20)})
     with ThreadPoolExecutor() as pool:
         slow = pool.submit(ask, "GET", "files/g.pbtxt")
         assert reading.wait(20)
@@ -171,7 +171,7 @@ def test_a_malformed_request_is_refused(ask, body):
 
 
 def test_editors_are_closed_or_forgotten(ask, monkeypatch):
-    monkeypatch.setattr(_editors, "MOST_EDITORS", 2)
+    monkeypatch.setattr(editors, "MAX_EDITORS", 2)
     oldest, closed, newest = (open_editor(ask, "g.pbtxt", TEXT)[1]["key"] for _ in range(3))
     ask("DELETE", f"editors/{closed}")
     statuses = [
@@ -228,7 +228,7 @@ def test_a_users_own_notebooks_are_no_lessons(tmp_path, monkeypatch):
     (tmp_path / "notebooks").mkdir()
     for name in ["10-last", "01-first-Copy1", "01-first", "0 notes", "Untitled"]:
         (tmp_path / "notebooks" / f"{name}.ipynb").touch()
-    monkeypatch.setattr("workbench.server.lessons._PACKAGE", tmp_path / "workbench")
+    monkeypatch.setattr("workbench.jupyter.server.lessons._PACKAGE", tmp_path / "workbench")
     assert [path.stem for path in find_lessons()] == ["01-first", "10-last"]
 
 

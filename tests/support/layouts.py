@@ -5,7 +5,7 @@ import numpy as np
 import workbench as wb
 from tests.support.arrays import assert_same
 from tests.support.tensorflow_oracle import tensorflow_result
-from workbench.ops.registry import OPS
+from workbench.ir.registry import OPS
 
 
 def run_op(target, op, *arrays, **attrs):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tests.support.arrays import DTYPES, sample
-from workbench.ops.registry import OPS
+from workbench.ir.registry import OPS
 
 
 class Example(NamedTuple):

@@ -1,10 +1,10 @@
 """Prints docs/ops.md from the op registry. `make docs` saves it."""
 
-from workbench._editor.palette import _ORDER, _family
-from workbench.graph import dtypes
-from workbench.ops.attrs import REQUIRED
+from workbench.ir import dtypes
+from workbench.ir.attrs import REQUIRED
+from workbench.ir.registry import OPS
+from workbench.jupyter.editor.palette import _ORDER, _family
 from workbench.ops.backward import GRADIENTS
-from workbench.ops.registry import OPS
 
 HEADING = """\
 # Ops

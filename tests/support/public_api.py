@@ -19,8 +19,8 @@ import workbench as wb
 from workbench import cli, examples
 from workbench.distributed import master, own_service
 from workbench.formats.wire import workbench_pb2
-from workbench.ops.attrs import REQUIRED
-from workbench.ops.registry import OPS
+from workbench.ir.attrs import REQUIRED
+from workbench.ir.registry import OPS
 
 PACKAGE = Path(wb.__file__).parent
 
@@ -29,6 +29,7 @@ RECORDS = {"Node", "Span", "Tensor", "Trace", "PowerIterationResult", "Step", "T
 RECORDS |= {"ClusteringActivity", "CompilationActivity", "OptimizationRemark"}
 # Private, though a named tuple's field can have no underscore. docs/api.md names them.
 INTERNAL = {"Node.made_from", "Node.obstacle", "Node.outdated", "Node.premises", "Node.record"}
+INTERNAL |= {"Graph.store", "Trace.context", "Prediction.context", "Session.executor"}
 _PROTOCOL = re.compile(r"__(array_\w+|call|contains|enter|[gs]etitem|iter|len)__")
 
 
@@ -48,7 +49,7 @@ def _top_level_names():
     modules += [
         f"workbench.examples.{found.name}"
         for found in pkgutil.iter_modules(examples.__path__)
-        if found.name[0] != "_"
+        if found.name != "gallery"  # the editor's own
     ]
     for module in map(import_module, modules):
         for name in module.__all__:

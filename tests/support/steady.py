@@ -2,10 +2,10 @@
 
 import math
 
+from workbench.analysis.prediction import machine
+from workbench.analysis.prediction.op_times import OpTimes
+from workbench.analysis.prediction.schedule import Overheads
 from workbench.ops.costs import node_cost
-from workbench.prediction import machine
-from workbench.prediction.op_times import OpTimes
-from workbench.prediction.schedule import Overheads
 
 
 class SteadyMachine:

@@ -8,8 +8,8 @@ import pytest
 
 import workbench as wb
 from tests.support.arrays import assert_same
-from workbench.graph.shapes import compatible
-from workbench.ops.registry import OPS
+from workbench.ir.registry import OPS
+from workbench.ir.shapes import compatible
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # TensorFlow turns oneDNN on for some processors, and then gives an empty convolution its input's

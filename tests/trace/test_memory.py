@@ -8,8 +8,8 @@ import pytest
 import workbench as wb
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
 from workbench.trace.span import Buffer, Span
-from workbench.views import _memory
-from workbench.views._timeline import timeline_document
+from workbench.views import memory as memory_module
+from workbench.views.timeline import timeline_document
 
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 X = np.ones((128, 128), "float32")
@@ -85,7 +85,7 @@ def test_names_stay_text():
 
 
 def test_the_document_thins_a_long_curve_and_keeps_its_peak(monkeypatch):
-    monkeypatch.setattr(_memory, "MOST_POINTS", 10)
+    monkeypatch.setattr(memory_module, "MAX_POINTS", 10)
     sizes = [999 if i == 37 else 1 + i % 2 for i in range(100)]
     trace = wb.Trace(span(f"n{i}", i, i + 1, Buffer(i, CPU, "t", n)) for i, n in enumerate(sizes))
     memory = timeline_document(trace)["memory"]

@@ -1,5 +1,5 @@
 import workbench as wb
-from workbench.trace.nesting import rows_of
+from workbench.analysis.nesting import rows_of
 
 
 def spans(*rows, lane="main"):

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.devices import ceilings
-from workbench.graph.device_names import DeviceInfo
-from workbench.runtime import roofline
+from workbench.analysis import ceilings, roofline
+from workbench.ir.device_names import DeviceInfo
 from workbench.trace.span import Span
-from workbench.views._roofline import roofline_document
+from workbench.views.roofline import roofline_document
 
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 ROUND = ceilings.Ceilings({"float32": 100e9, "float64": 50e9}, 10e9, 5e9, 40e9)

@@ -3,7 +3,8 @@
 import numpy as np
 
 import workbench as wb
-from workbench.views._code import code_document
+from workbench.graph.graph import graph_of
+from workbench.views.code import code_document
 
 
 def test_the_graph_is_listed_whole_with_no_step_planned():
@@ -17,7 +18,7 @@ def test_the_graph_is_listed_whole_with_no_step_planned():
 def test_a_graph_that_is_too_large_is_not_listed_in_part(rng):
     with wb.Graph() as heavy:
         wb.constant(rng.random(70_000))
-    long = wb.Graph._of(wb.Node(f"n{i}", "NoOp") for i in np.arange(5001))
+    long = graph_of(wb.Node(f"n{i}", "NoOp") for i in np.arange(5001))
     for graph in (heavy, long):
         code = code_document(form="graph", graph=graph)
         assert code["shown"]["text"] == ""

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.views._code import code_document
-from workbench.views._graph import graph_document
-from workbench.views._passes import passes_document
+from workbench.views.code import code_document
+from workbench.views.graph import graph_document
+from workbench.views.passes import passes_document
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.views._graph import graph_document
-from workbench.views._outputs import snapshot_of
+from workbench.views.graph import graph_document
+from workbench.views.outputs import snapshot_of
 
 
 @pytest.fixture

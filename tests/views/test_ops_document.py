@@ -5,9 +5,9 @@ import json
 import numpy as np
 
 import workbench as wb
-from workbench.trace.nesting import self_times
-from workbench.views._ops import MOST_ROWS, ops_document
-from workbench.views._timeline import timeline_document
+from workbench.analysis.nesting import self_times
+from workbench.views.ops import MAX_ROWS, ops_document
+from workbench.views.timeline import timeline_document
 
 
 def spans_behind(row, ops, timeline, cold):
@@ -57,7 +57,7 @@ def test_other_programs_traces_have_tables_and_say_what_needs_a_graph(corpus):
         assert sum(row["self"] for row in by_device) == sum(self_times(trace.spans))
         for by in ("node", "op"):
             rows = ops["tables"][by]["warm"]["rows"]
-            assert 0 < len(rows) <= MOST_ROWS
+            assert 0 < len(rows) <= MAX_ROWS
             for row in rows[:3]:
                 assert len(spans_behind(row, ops, timeline, False)) == row["calls"], path.name
 

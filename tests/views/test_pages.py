@@ -8,8 +8,8 @@ from html.parser import HTMLParser
 import pytest
 
 import workbench as wb
-from workbench.views import _html
-from workbench.views._outputs import snapshot_of
+from workbench.views import html
+from workbench.views.outputs import snapshot_of
 
 
 class Page(HTMLParser):
@@ -29,7 +29,7 @@ class Page(HTMLParser):
 
 @pytest.fixture
 def static(tmp_path, monkeypatch):
-    monkeypatch.setattr(_html, "_STATIC", tmp_path)
+    monkeypatch.setattr(html, "_STATIC", tmp_path)
     (tmp_path / "page.js").write_text('alert("<!-- $title")')
     (tmp_path / "THIRD-PARTY-LICENSES.txt").write_text("Copyright <somebody>")
     return tmp_path
@@ -56,7 +56,7 @@ def test_a_page_holds_its_picture_its_licences_and_a_policy_for_its_script(stati
 def test_a_name_cannot_end_the_script_that_holds_it(static, graph):
     whole = snapshot_of(graph)
     whole["documents"]["graph"]["nodes"][0]["name"] = "</script><img><!--\ud800"
-    _html.write_page(whole, static / "page.html")
+    html.write_page(whole, static / "page.html")
     page = Page(static / "page.html")
     assert json.loads(page.texts["application/json"]) == whole
     assert "img" not in dict(page.tags)

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.views._graph import graph_document
-from workbench.views._outputs import snapshot, snapshot_of
-from workbench.views._picture import picture
-from workbench.views._picture.folding import MOST_CARDS, fold
-from workbench.views._picture.layers import layered
-from workbench.views._picture.layout import DOWN, RIGHT, in_layers
+from workbench.views.graph import graph_document
+from workbench.views.outputs import snapshot, snapshot_of
+from workbench.views.picture import picture
+from workbench.views.picture.folding import MAX_CARDS, fold
+from workbench.views.picture.layers import layered
+from workbench.views.picture.layout import DOWN, RIGHT, in_layers
 
 SVG = "{http://www.w3.org/2000/svg}"
 AWKWARD = ["<img src=x onerror=a(1)>", "]]>&amp;\"'", "a\x00\x1b\ud800\uffffb", "日本語"]
@@ -149,10 +149,10 @@ def test_a_large_flat_graph_is_summarised_and_loses_no_node(reach):
         for _ in range(1000):
             made.append(choose(made[-reach:]) + choose(made[-reach:]))
     document = graph_document(graph)
-    folding = fold(document, MOST_CARDS)
+    folding = fold(document, MAX_CARDS)
     names = [node["name"] for card in folding.cards for node in card.nodes]
     assert sorted([*names, *folding.constants]) == sorted(node.name for node in graph)
-    assert len(folding.cards) <= MOST_CARDS
+    assert len(folding.cards) <= MAX_CARDS
     assert len(picture(snapshot("canvas", graph=document))) < 60_000
 
 

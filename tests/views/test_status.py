@@ -6,8 +6,8 @@ import json
 import numpy as np
 
 import workbench as wb
-from workbench.runtime.session import open_sessions
-from workbench.views._status import status_document
+from workbench.api.session import open_sessions
+from workbench.jupyter.widgets.status import status_document
 
 
 def test_variables_are_counted_on_their_device():

@@ -6,10 +6,10 @@ import re
 import pytest
 
 import workbench as wb
-from workbench.graph.device_names import DeviceInfo
+from workbench.ir.device_names import DeviceInfo
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
-from workbench.views._timeline import timeline_document
+from workbench.views.timeline import timeline_document
 from workbench.views.timeline_figure import timeline_figure, trace_mimebundle
 
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from workbench.views._values import ValueHistory
+from workbench.views.values import ValueHistory
 
 
 def described(*values):

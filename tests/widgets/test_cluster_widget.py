@@ -9,7 +9,7 @@ import pytest
 import workbench as wb
 from tests.support.outputs import PICTURE, unpack
 from workbench.errors import InvalidArgumentError
-from workbench.views._cluster import MOST_SESSIONS
+from workbench.views.cluster import MAX_SESSIONS
 
 
 def constant():
@@ -65,7 +65,7 @@ def test_a_start_that_fails_says_why(press):
 
 def test_the_newest_sessions_are_listed_without_their_handles(cluster, press, until):
     with wb.Cluster(cluster.dask.client, gpus=0) as ours, closing(wb.ClusterWidget(ours)) as widget:
-        sessions = [wb.Session(constant(), ours.target) for _ in range(MOST_SESSIONS + 2)]
+        sessions = [wb.Session(constant(), ours.target) for _ in range(MAX_SESSIONS + 2)]
         for _ in range(3):
             sessions[-1].run("seven")
         sessions[0].close()

@@ -14,8 +14,8 @@ import workbench as wb
 from tests.editing.test_random_edits import check_whole, described, random_edit
 from tests.support.shell import ipython_shell
 from workbench.errors import FailedPreconditionError
-from workbench.examples._gallery import GALLERY
-from workbench.widgets import _cell_record, _layers
+from workbench.examples.gallery import GALLERY
+from workbench.jupyter.widgets import cell_record, layers
 
 FROZEN = Path(__file__).parent / "hand_work_version_1.json"
 LAUNCHER = "graph = wb.Graph()\nbench = wb.Workbench(graph)"
@@ -37,7 +37,7 @@ class Notebook:
 
     def run(self, cell, source=None):
         source = self.sources[cell] = source or self.sources[cell]
-        stored = {_cell_record.KEY: self.metadata[cell]} if cell in self.metadata else {}
+        stored = {cell_record.KEY: self.metadata[cell]} if cell in self.metadata else {}
         self.shell.parent_header = {
             "header": {"msg_id": uuid.uuid4().hex},
             "metadata": {"cellId": cell, **json.loads(json.dumps(stored))},
@@ -53,7 +53,7 @@ class Notebook:
             self.metadata[message["cell"]] = json.loads(json.dumps(message["value"]))
 
     def restart(self):
-        _cell_record._records.clear()
+        cell_record._records.clear()
         self.shell.reset()
         self.shell.run_cell("import numpy as np, workbench as wb")
 
@@ -118,7 +118,7 @@ def test_what_the_first_release_with_hand_work_kept_still_opens(book):
 @pytest.mark.parametrize("seed", range(5))
 def test_random_edits_between_cells_all_come_back(book, press, seed):
     rng, name = random.Random(seed), [*GALLERY][seed % len(GALLERY)]
-    start = f"from workbench.examples._gallery import GALLERY\ngraph = GALLERY[{name!r}].graph()"
+    start = f"from workbench.examples.gallery import GALLERY\ngraph = GALLERY[{name!r}].graph()"
     book.run("start", start)
     book.run("show", "bench = wb.Workbench(graph)")
     for turn in range(3):
@@ -199,7 +199,7 @@ def test_large_constants_are_borrowed_from_the_code_or_said_to_be_left_out(book,
     book.restart_and_run_all()
     assert step(book.bench)["Neg"][-1] == -99_999
 
-    monkeypatch.setattr(_layers, "MOST_CONSTANT_BYTES", 1000)
+    monkeypatch.setattr(layers, "MAX_CONSTANT_BYTES", 1000)
     edit("generate", node="k", generator="random", shape="1000")
     assert book.bench._hand_work_document["leftOut"] == ["k"]
     book.restart_and_run_all()

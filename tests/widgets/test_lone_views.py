@@ -7,7 +7,7 @@ import pytest
 
 import workbench as wb
 from workbench.errors import InvalidArgumentError
-from workbench.widgets import _view
+from workbench.jupyter.widgets import view
 
 
 def test_a_canvas_follows_its_graph(until):
@@ -36,9 +36,9 @@ def test_the_views_go_to_each_page_once(tmp_path, monkeypatch, press):
     (tmp_path / "views.js").write_text("the views")
     (tmp_path / "loader.js").write_text("the loader")
     sent = []
-    monkeypatch.setattr(_view, "_STATIC", tmp_path)
-    monkeypatch.setattr(_view, "_pages_served", set())
-    monkeypatch.setattr(_view.View, "send", lambda _, message, buffers: sent.extend(buffers))
+    monkeypatch.setattr(view, "_STATIC", tmp_path)
+    monkeypatch.setattr(view, "_pages_served", set())
+    monkeypatch.setattr(view.View, "send", lambda _, message, buffers: sent.extend(buffers))
     for page in ["first", "first", "second", "first"]:
         with closing(wb.Timeline()) as widget:
             assert widget.get_state()["_esm"] == "the loader"
@@ -47,6 +47,6 @@ def test_the_views_go_to_each_page_once(tmp_path, monkeypatch, press):
 
 
 def test_without_built_views_a_widget_says_how_to_build_them(tmp_path, monkeypatch):
-    monkeypatch.setattr(_view, "_STATIC", tmp_path)
+    monkeypatch.setattr(view, "_STATIC", tmp_path)
     with closing(wb.Timeline()) as widget:
         assert "npm run build" in widget.get_state()["_esm"]

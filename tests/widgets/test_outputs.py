@@ -15,7 +15,8 @@ import workbench as wb
 from tests.support.outputs import PICTURE, SNAPSHOT, WIDGET, unpack
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
-from workbench.views import _answers, _outputs
+from workbench.views import answers as answers_module
+from workbench.views import outputs
 
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 
@@ -104,7 +105,7 @@ def test_a_workbench_saves_what_its_tabs_would_be_told(bench, press):
 
 
 def test_a_large_workbench_says_that_its_passes_are_not_saved():
-    bench = wb.Workbench(chain(_answers.MOST_NODES + 1))
+    bench = wb.Workbench(chain(answers_module.MAX_NODES + 1))
     snapshot = unpack(shown(bench))
     assert snapshot["omitted"] == ["The Passes and Code tabs are saved only up to 300 nodes."]
     assert "answers" not in snapshot
@@ -120,7 +121,7 @@ def test_a_workbench_does_not_save_its_weights():
 
 
 def test_a_huge_graph_keeps_its_first_nodes(monkeypatch):
-    monkeypatch.setattr(_outputs, "MOST_NODES", 4)
+    monkeypatch.setattr(outputs, "MAX_NODES", 4)
     snapshot = unpack(chain(9)._repr_mimebundle_())
     graph = snapshot["documents"]["graph"]
     assert [node["name"] for node in graph["nodes"]] == ["x", "n0", "n1", "n2"]
@@ -136,7 +137,7 @@ def test_a_huge_graph_keeps_its_first_nodes(monkeypatch):
     ],
 )
 def test_a_huge_trace_keeps_whole_steps_or_else_long_spans(monkeypatch, per_step, kept, note):
-    monkeypatch.setattr(_outputs, "MOST_SPANS", 5)
+    monkeypatch.setattr(outputs, "MAX_SPANS", 5)
     trace = Trace(
         Span(f"s{i}", "op", CPU, "ops", step=i // per_step, start_ns=10 * i, duration_ns=length)
         for i, length in enumerate([1, 1, 5, 6, 7, 8, 1, 1, 1, 9])
@@ -164,7 +165,7 @@ def test_long_names_cannot_take_an_output_past_its_size():
 
 
 def test_what_cannot_be_made_to_fit_says_so(monkeypatch):
-    monkeypatch.setattr(_outputs, "MOST_PACKED_BYTES", 10)
+    monkeypatch.setattr(outputs, "MAX_PACKED_BYTES", 10)
     snapshot = unpack(chain(2)._repr_mimebundle_())
     assert snapshot["documents"] == {}
     assert "too large to save" in snapshot["omitted"][0]

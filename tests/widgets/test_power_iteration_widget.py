@@ -9,12 +9,12 @@ import scipy.sparse
 
 import workbench as wb
 from workbench.errors import InvalidArgumentError
-from workbench.widgets import _matrices, _power_iteration
+from workbench.jupyter.widgets import matrices, power_iteration
 
 
 @pytest.fixture
 def widget(monkeypatch):
-    monkeypatch.setattr(_power_iteration, "_FIRST_PAUSE", 0)
+    monkeypatch.setattr(power_iteration, "_FIRST_PAUSE", 0)
     with closing(wb.PowerIterationWidget()) as widget:
         yield widget
 
@@ -27,11 +27,11 @@ def test_a_step_turns_the_vector_as_the_matrix_does(widget, press):
     assert widget._iteration_document["state"] == "paused"
 
 
-@pytest.mark.parametrize("name", _matrices.PRESETS)
+@pytest.mark.parametrize("name", matrices.PRESETS)
 def test_every_example_ends_as_numpy_says_it_should(widget, press, name):
     press(widget, "pick", name=name)
     press(widget, "play")
-    first, second = sorted(np.linalg.eigvals(_matrices.PRESETS[name]()), key=abs)[:-3:-1]
+    first, second = sorted(np.linalg.eigvals(matrices.PRESETS[name]()), key=abs)[:-3:-1]
     shown = json.loads(json.dumps(widget._iteration_document, allow_nan=False))
     if np.isclose(abs(first), abs(second)):
         assert (shown["state"], widget.result.eigenvalue) == ("failed", None)
@@ -94,7 +94,7 @@ def test_the_same_text_again_does_not_start_again(widget, press):
 
 
 def test_limits_are_given_or_typed_and_outlast_the_matrix(press, monkeypatch):
-    monkeypatch.setattr(_power_iteration, "_FIRST_PAUSE", 0)
+    monkeypatch.setattr(power_iteration, "_FIRST_PAUSE", 0)
     with closing(wb.PowerIterationWidget(tol=1e-3, max_steps=5)) as widget:
         press(widget, "pick", name="A close race")
         press(widget, "play")
@@ -121,7 +121,7 @@ def test_it_says_what_was_left_out_wherever_the_table_came_from(widget, press, t
     ("matrix", "estimate"), [(np.float32([[3, 2], [-1, 0]]), "2"), ([[2j, 1], [0, 1]], "2j")]
 )
 def test_the_eigenvalue_has_no_digits_that_are_noise(press, monkeypatch, matrix, estimate):
-    monkeypatch.setattr(_power_iteration, "_FIRST_PAUSE", 0)
+    monkeypatch.setattr(power_iteration, "_FIRST_PAUSE", 0)
     with closing(wb.PowerIterationWidget(matrix)) as widget:
         press(widget, "play")
         assert widget._iteration_document["estimate"] == estimate

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.edit import naming
+from workbench.edit.history import history_of
 from workbench.errors import FailedPreconditionError, NotFoundError
-from workbench.ops.editing import naming
-from workbench.ops.editing.history import history_of
 
 CELLS, TRAINED = 4, 1000
 PRELUDE = """

@@ -9,9 +9,9 @@ from IPython.core.error import UsageError
 import workbench as wb
 from workbench.distributed.local import LocalBackend
 from workbench.distributed.server import Server
+from workbench.edit import naming
+from workbench.edit.history import history_of
 from workbench.errors import FailedPreconditionError, NotFoundError
-from workbench.ops.editing import naming
-from workbench.ops.editing.history import history_of
 
 X = "x = wb.constant(3.0)\n"
 LAYER = "def layer(t, start):\n    return t * wb.variable(start{})\n"

@@ -3,7 +3,7 @@
 import pytest
 
 import workbench as wb
-from workbench.examples._gallery import GALLERY
+from workbench.examples.gallery import GALLERY
 
 
 @pytest.fixture

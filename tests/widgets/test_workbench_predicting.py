@@ -7,9 +7,9 @@ import pytest
 import workbench as wb
 from tests.support.outputs import unpack
 from tests.support.steady import use_steady_costs
+from workbench.analysis.prediction import resizing
+from workbench.analysis.prediction.model import Model
 from workbench.examples.mlp import mlp_training
-from workbench.prediction import resizing
-from workbench.prediction.model import Model
 
 
 @pytest.fixture
@@ -128,7 +128,7 @@ def test_a_search_gives_way(bench, press, held, interruption):
 
 
 def test_the_sweep_offers_its_axes_and_varies_the_chosen_one(bench, press, ask, monkeypatch):
-    monkeypatch.setattr(resizing, "_MOST_BYTES", 16 * 16 * 4)
+    monkeypatch.setattr(resizing, "_MAX_BYTES", 16 * 16 * 4)
     press(bench, "predict", on=False, gpu="T4")
     offered = ask(bench, "axes", "sweep")
     assert (offered["axes"], offered["sweep"]) == (["every axis of length 8, as in x"], None)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from workbench.devices.device import Copy, Event, Gpu, queue_copy
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.dtypes import Array
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.dtypes import Array
 
 MAX_STAGED_BYTES = 256 << 20
 """CuPy's pool keeps pinned memory for good, and the system cannot page it out. So a larger tensor

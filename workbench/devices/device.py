@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from workbench.devices import heap
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.dtypes import Array
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.dtypes import Array
 from workbench.ops.scoped import Manager
 
 heap.settle()

@@ -1,15 +1,15 @@
 """Finding this machine's GPUs, and making a session's devices."""
 
-import operator
 import textwrap
 from functools import cache
 from typing import NamedTuple
 
+from workbench.base.checks import check_count
 from workbench.devices.cuda import CudaGpu, run_small_kernel
 from workbench.devices.device import Device
 from workbench.devices.emulated import EmulatedGpu
-from workbench.errors import FailedPreconditionError, InvalidArgumentError
-from workbench.graph.device_names import DeviceInfo, session_devices
+from workbench.errors import FailedPreconditionError
+from workbench.ir.device_names import DeviceInfo, session_devices
 
 MAX_DEVICES = 256
 _LOCAL_TASK = "/job:localhost/replica:0/task:0"
@@ -85,9 +85,9 @@ def name_devices(
     cpus: int, gpus: int | None, emulate: bool, task: str, found: Gpus
 ) -> list[tuple[str, bool]]:
     """CPUs, then real GPUs, then emulated ones: each one's name, and whether it is emulated."""
-    check_count("cpus", cpus, 1)
+    check_count("cpus", cpus, 1, MAX_DEVICES)
     if gpus is not None:
-        check_count("gpus", gpus, 0)
+        check_count("gpus", gpus, 0, MAX_DEVICES)
     real = len(found.names[:gpus])
     wanted = max(real, gpus or 0, bool(emulate))
     if wanted > real and not emulate:
@@ -106,10 +106,3 @@ def make_device(info: DeviceInfo) -> Device:
     if info.type == "CPU":
         return Device(info)
     return EmulatedGpu(info) if info.emulated else CudaGpu(info, info.number)
-
-
-def check_count(name: str, count: int, least: int, most: int = MAX_DEVICES) -> None:
-    if not hasattr(count, "__index__") or not least <= operator.index(count) <= most:
-        raise InvalidArgumentError(
-            f"{name} must be a whole number from {least} to {most:,}, not {count!r}."
-        )

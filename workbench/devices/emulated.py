@@ -13,11 +13,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from workbench.base.interrupts import uninterrupted
 from workbench.devices.device import Copy, Event, Gpu, queue_copy
-from workbench.devices.interrupts import uninterrupted
 from workbench.devices.threads import Job, Worker
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.dtypes import Array
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.dtypes import Array
 
 
 class DeviceArray:

@@ -7,8 +7,8 @@ import numpy as np
 
 from workbench.devices.device import Device, Gpu
 from workbench.devices.emulated import DeviceArray, EmulatedGpu
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.dtypes import Array, DType
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.dtypes import Array, DType
 
 _DLPACK_CUDA = (2, 13)  # device memory, and managed memory
 

@@ -10,7 +10,7 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from workbench.devices.interrupts import uninterrupted
+from workbench.base.interrupts import uninterrupted
 
 Job = Callable[[], object]
 

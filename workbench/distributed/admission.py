@@ -15,9 +15,9 @@ from workbench.errors import InvalidArgumentError, NotFoundError, UnimplementedE
 from workbench.formats.graphdef.attr_values import declared_bytes
 from workbench.formats.graphdef.reader import read_nodes
 from workbench.formats.wire.graph_pb2 import GraphDef
-from workbench.graph.device_names import DeviceInfo, as_request, parse_device
 from workbench.graph.graph import Graph
-from workbench.graph.node import UNKNOWN_OP, Node
+from workbench.ir.device_names import DeviceInfo, as_request, parse_device
+from workbench.ir.node import UNKNOWN_OP, Node
 
 ReadAdditions: TypeAlias = Callable[[GraphDef, Mapping[str, Node]], dict[str, Node]]
 
@@ -36,13 +36,13 @@ def admit(
     """
     sizes = (declared_bytes(node.attr[key]) for node in message.node for key in node.attr)
     check_size("constants", sizes, limit)
-    added = (read or read_nodes)(message, graph._snapshot())
+    added = (read or read_nodes)(message, graph.store.snapshot())
     if read is None:
         functions = {function.signature.name for function in message.library.function}
         for node in added.values():
             _check_node(node, functions, graph)
         _check_devices(added.values(), devices, soft_placement)
-    graph._build(graph._become, (graph._snapshot() | added).values())
+    graph.store.build(graph.store.become, (graph.store.snapshot() | added).values())
 
 
 def _check_node(node: Node, functions: set[str], graph: Graph) -> None:

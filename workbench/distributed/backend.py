@@ -8,10 +8,10 @@ thread, and raises only `WorkbenchError`s.
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.dtypes import Array
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.dtypes import Array
+from workbench.ir.node import Node
 from workbench.passes.lowering import Options, Request
 from workbench.runtime.explanation import Explanation
 from workbench.runtime.journal import Journal

@@ -11,7 +11,8 @@ from contextlib import suppress
 from time import perf_counter_ns
 from typing import Any
 
-from workbench.devices.discovery import check_count
+from workbench.base.checks import check_count
+from workbench.devices.discovery import MAX_DEVICES
 from workbench.distributed.channels import PATIENCE_SECONDS
 from workbench.distributed.connection import Connection, checked
 from workbench.distributed.mirror import Mirror
@@ -19,12 +20,12 @@ from workbench.distributed.packing import read_array, unpack, write_array
 from workbench.distributed.protocol import ACTIVITY, EXPLANATION, PROTOCOL
 from workbench.errors import WorkbenchError
 from workbench.formats.wire import workbench_pb2 as wire
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.dtypes import ANY, Array, DType, as_array, as_dtype
 from workbench.graph.graph import Graph
-from workbench.graph.node import TensorSpec, producer
+from workbench.graph.tensor import find_tensor
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.dtypes import ANY, Array, DType, as_array, as_dtype
+from workbench.ir.node import TensorSpec, producer
 from workbench.jit import activity
-from workbench.ops.builders import find_tensor
 from workbench.passes.lowering import Options, Request
 from workbench.runtime.arguments import feed_reader, own_copy
 from workbench.runtime.explanation import Explanation
@@ -47,9 +48,9 @@ class RemoteExecutor:
         emulate: bool,
         threads: int | None,
     ) -> None:
-        check_count("cpus", cpus, 1)
+        check_count("cpus", cpus, 1, MAX_DEVICES)
         if gpus is not None:
-            check_count("gpus", gpus, 0)
+            check_count("gpus", gpus, 0, MAX_DEVICES)
         opening = wire.OpenRequest(
             protocol=PROTOCOL,
             cpus=cpus,
@@ -86,8 +87,8 @@ class RemoteExecutor:
     ) -> tuple[list[Any], StepRecord | None]:
         began = perf_counter_ns()
         self.check_open()
-        with self._graph._lock:
-            feeds = request.renamed(self._graph._nodes).feeds
+        with self._graph.store.lock:
+            feeds = request.renamed(self._graph.store.nodes).feeds
             dtypes = [find_tensor(self._graph, feed).dtype for feed in feeds]
         fed = list(map(_fed, map(producer, feeds), dtypes, values))
         self._mirror.update()

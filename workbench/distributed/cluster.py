@@ -7,13 +7,13 @@ import weakref
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from workbench._seam import reach
-from workbench.devices.discovery import check_count
+from workbench.base.checks import check_count
+from workbench.devices.discovery import MAX_DEVICES
 from workbench.distributed.backend import SessionOptions
 from workbench.distributed.local_dask import LocalDask, require_dask
 from workbench.distributed.server import Server
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, UnavailableError
-from workbench.graph.device_names import DeviceInfo
+from workbench.ir.device_names import DeviceInfo
 
 if TYPE_CHECKING:
     from workbench.distributed.tasks.backend import TaskInfo
@@ -52,7 +52,7 @@ class Cluster:
         self, client: Any = None, *, tasks: int = 2, gpus: int | None = None, emulate: bool = False
     ) -> None:
         if gpus is not None:
-            check_count("gpus", gpus, 0)
+            check_count("gpus", gpus, 0, MAX_DEVICES)
         if client is not None:
             _check_client(client)
         self._parts = parts = Parts(client, tasks, gpus, bool(emulate))
@@ -142,7 +142,9 @@ class Cluster:
         return f"<Cluster of {tasks} task{'s' * (tasks != 1)} at {self.target}>"
 
     def _ipython_display_(self) -> None:
-        reach("show_cluster")(self)
+        from workbench.jupyter.widgets.cluster import show_cluster
+
+        show_cluster(self)
 
     def _check_open(self) -> None:
         if self._parts.closed.is_set():

@@ -27,7 +27,7 @@ from workbench.errors import (
 )
 from workbench.formats.wire import master_pb2 as master
 from workbench.formats.wire import workbench_pb2 as wire
-from workbench.graph.device_names import DeviceInfo
+from workbench.ir.device_names import DeviceInfo
 
 _PREAMBLE = re.compile(r"^failed to connect to all addresses; last error: \w+: \S+ ")
 

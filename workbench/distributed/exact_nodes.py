@@ -18,12 +18,12 @@ from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.formats.graphdef import wiring
 from workbench.formats.wire.graph_pb2 import GraphDef, NodeDef
 from workbench.formats.wire.workbench_pb2 import Packed
-from workbench.graph.dtypes import Array, ForeignDType
-from workbench.graph.node import UNKNOWN_OP, Node, Obstacle, TensorSpec, predecessors, producer
-from workbench.ops.attrs import read_private
-from workbench.ops.inference import infer
+from workbench.ir.attrs import read_private
+from workbench.ir.dtypes import Array, ForeignDType
+from workbench.ir.inference import infer
+from workbench.ir.node import UNKNOWN_OP, Node, Obstacle, TensorSpec, predecessors, producer
+from workbench.ir.registry import OPS
 from workbench.ops.plumbing import RUNTIME_OPS
-from workbench.ops.registry import OPS
 
 _REST = "_workbench_node"
 _SET_BY_PASSES = ("_in_place", "_scoped_allocator", "_cluster")

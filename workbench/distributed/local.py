@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from time import perf_counter_ns
 from typing import Any
 
+from workbench.base.checks import check_count
 from workbench.devices.device import Device
-from workbench.devices.discovery import check_count, make_devices
+from workbench.devices.discovery import MAX_DEVICES, make_devices
 from workbench.distributed.backend import SessionOptions, StepResult, task_name
 from workbench.errors import InvalidArgumentError, UnavailableError
-from workbench.graph.device_names import DeviceInfo, session_devices
-from workbench.graph.dtypes import Array
 from workbench.graph.graph import Graph
+from workbench.ir.device_names import DeviceInfo, session_devices
+from workbench.ir.dtypes import Array
 from workbench.passes.lowering import Request
 from workbench.runtime.containers import Containers
 from workbench.runtime.explanation import Explanation
@@ -48,7 +49,7 @@ class LocalBackend:
 
     def open(self, graph: Graph, options: SessionOptions) -> "LocalSession":
         if options.threads is not None:
-            check_count("threads", options.threads, 1)
+            check_count("threads", options.threads, 1, MAX_DEVICES)
         with self._lock:
             if self._closed:
                 raise UnavailableError("The server is shutting down.")

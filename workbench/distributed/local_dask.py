@@ -17,12 +17,12 @@ from typing import Any, Self
 
 import psutil
 
-from workbench.devices.discovery import check_count
+from workbench.base.checks import check_count
 from workbench.errors import FailedPreconditionError, UnavailableError
 
-MOST_TASKS = 64
+MAX_TASKS = 64
 _SECONDS_TO_END = 5
-_HOST = "workbench.distributed._dask_host"
+_HOST = "workbench.distributed.dask_host"
 
 
 def require_dask() -> None:
@@ -37,7 +37,7 @@ class LocalDask:
     """`tasks` worker processes on loopback, behind temporary TLS credentials, and a `client`."""
 
     def __init__(self, tasks: int) -> None:
-        check_count("tasks", tasks, 1, MOST_TASKS)
+        check_count("tasks", tasks, 1, MAX_TASKS)
         require_dask()
         self.client: Any = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the cluster)
@@ -81,8 +81,8 @@ class LocalDask:
 
     def _connect(self) -> Any:
         # Dask is slow to import, so that overlaps with the host's start.
-        from workbench.distributed._dask_client import TidyClient
-        from workbench.distributed._dask_security import LocalSecurity
+        from workbench.distributed.dask_client import TidyClient
+        from workbench.distributed.dask_security import LocalSecurity
 
         assert self._host.stdout is not None
         if not (line := self._host.stdout.readline()):

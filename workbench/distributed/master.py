@@ -30,8 +30,8 @@ from workbench.formats.wire import master_pb2 as wire
 from workbench.formats.wire.config_pb2 import CallableOptions, RunOptions
 from workbench.formats.wire.step_stats_pb2 import RunMetadata
 from workbench.formats.wire.tensor_pb2 import TensorProto
-from workbench.graph.device_names import DeviceInfo, as_request, parse_device
 from workbench.graph.graph import Graph
+from workbench.ir.device_names import DeviceInfo, as_request, parse_device
 from workbench.passes.lowering import Request
 
 SERVICE = "tensorflow.MasterService"

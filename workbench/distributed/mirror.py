@@ -17,7 +17,7 @@ from workbench.errors import AbortedError, InvalidArgumentError, ResourceExhaust
 from workbench.formats.wire.master_pb2 import ExtendSessionRequest
 from workbench.formats.wire.workbench_pb2 import EditRequest, SessionRequest
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node, is_moved_only, predecessors
+from workbench.ir.node import Node, is_moved_only, predecessors
 
 _BATCH_BYTES = 2**24
 _FRAMING = 128  # bytes: the most that a node's place in a request, or the request's handle, adds
@@ -47,14 +47,14 @@ class Mirror:
 
     def update(self) -> None:
         graph = self._graph
-        if self._seen == (graph._edits, len(graph._nodes)):
+        if self._seen == (graph.store.edits, len(graph.store.nodes)):
             return
         with self.lock:
             self._seen = None
             if self._in_doubt is not None:
                 self._send(self._in_doubt)
-            with graph._lock:
-                nodes, restorable, edits = list(graph), graph._restorable, graph._edits
+            with graph.store.lock:
+                nodes, restorable, edits = list(graph), graph.store.restorable, graph.store.edits
             for update in self._updates(nodes, restorable):
                 self._send(update)
             self._seen = (edits, len(nodes))

@@ -31,7 +31,7 @@ from workbench.errors import (
 )
 from workbench.formats.wire import workbench_pb2 as wire
 from workbench.graph.graph import Graph
-from workbench.graph.shapes import compatible
+from workbench.ir.shapes import compatible
 from workbench.jit.activity import Activity, add_activity_listener
 from workbench.ops.variables import VARIABLES, value_spec
 from workbench.passes.lowering import Request
@@ -115,10 +115,10 @@ class OwnService:
                     f"The graph is at version {session.version}, and this edits version "
                     f"{request.current_graph_version}. Edit it from its current version."
                 )
-            nodes = read_edited(request.changed, graph._snapshot(), request.order)
-            with graph._lock:
-                graph._restorable = frozenset(request.restorable)
-                graph._build(graph._become, nodes.values())
+            nodes = read_edited(request.changed, graph.store.snapshot(), request.order)
+            with graph.store.lock:
+                graph.store.restorable = frozenset(request.restorable)
+                graph.store.build(graph.store.become, nodes.values())
             session.version += 1
 
     def _prepare(
@@ -156,7 +156,7 @@ class OwnService:
         with _planning(session, reply, request.listening):
             step = resolve(session.graph, request.feed, fetches, request.target)
             explanation = session.runner.explain(step)
-        places = array_places(session.graph._snapshot())
+        places = array_places(session.graph.store.snapshot())
         reply.answer.CopyFrom(pack(explanation, lambda array: places.get(id(array))))
 
     def _set_jit(self, session: MasterSession, request: wire.SessionRequest, *_: Any) -> None:

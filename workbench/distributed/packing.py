@@ -18,10 +18,10 @@ from workbench import errors
 from workbench.errors import InvalidArgumentError, UnknownError, WorkbenchError
 from workbench.formats.graphdef.attr_values import Unread
 from workbench.formats.wire.workbench_pb2 import ExactArray, Packed
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.dtypes import ANY, Array, ForeignDType
-from workbench.graph.graph import Graph
-from workbench.graph.node import Node
+from workbench.graph.graph import Graph, graph_of
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.dtypes import ANY, Array, ForeignDType
+from workbench.ir.node import Node
 from workbench.passes.lowering import Cluster
 
 MAX_DEPTH = 32
@@ -170,7 +170,7 @@ def unpack(
     makers["held"] = lambda name, key: _shareable((nodes or {})[name].attrs[key])
     makers["shared"] = shared.__getitem__
     if "Node" in makers:
-        makers["graph"] = lambda *members: Graph._of(members)
+        makers["graph"] = lambda *members: graph_of(members)
 
     def read(item: Any, depth: int) -> Any:
         if type(item) in _PLAIN:

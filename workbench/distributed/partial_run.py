@@ -17,7 +17,7 @@ import numpy as np
 
 from workbench.distributed.backend import BackendSession, StepResult
 from workbench.errors import AbortedError, CancelledError, InvalidArgumentError
-from workbench.graph.node import producer, spec_of
+from workbench.ir.node import producer, spec_of
 from workbench.ops.variables import VARIABLES
 from workbench.passes.lowering import Request
 from workbench.passes.variables import with_plain_variables
@@ -102,8 +102,8 @@ class _PartialRun:
     def __init__(self, session: BackendSession, whole: Request) -> None:
         self.lock, self.over = threading.Lock(), False
         self._session, self._whole = session, whole
-        with session.graph._lock:
-            graph, self._edits = session.graph._snapshot(), session.graph._edits
+        with session.graph.store.lock:
+            graph, self._edits = session.graph.store.snapshot(), session.graph.store.edits
         session.prepare(whole)
         self._nodes = with_plain_variables(graph, set(whole.feeds))
         self._read_anew = {name for name, node in graph.items() if node.op in _READ_ANEW}
@@ -172,7 +172,7 @@ class _PartialRun:
         return running, feeds
 
     def _check(self, request: Request, values: Sequence[Any]) -> None:
-        if self._session.graph._edits != self._edits:
+        if self._session.graph.store.edits != self._edits:
             self.over = True
             raise AbortedError("The graph was edited during this partial run. Set up a new one.")
         if len(values) != len(request.feeds):

@@ -3,7 +3,7 @@
 import os
 import secrets
 
-from workbench.graph.node import Node, Obstacle, TensorSpec
+from workbench.ir.node import Node, Obstacle, TensorSpec
 from workbench.jit import activity
 from workbench.jit.inspection import ClusterCode
 from workbench.ops.scoped import Field

@@ -13,7 +13,7 @@ from workbench.errors import (
     ResourceExhaustedError,
     WorkbenchError,
 )
-from workbench.formats._proto_size import check_records
+from workbench.formats.protobuf import check_records
 
 Context: TypeAlias = Any
 Method: TypeAlias = Callable[[Any, Context], Any]

@@ -72,7 +72,7 @@ def _interrupt(*_: object) -> None:
 
 
 def _connect(address: str) -> Any:
-    from workbench.distributed._dask_client import TidyClient
+    from workbench.distributed.dask_client import TidyClient
 
     try:
         return TidyClient(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)

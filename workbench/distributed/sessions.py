@@ -27,14 +27,14 @@ from workbench.errors import (
     WorkbenchError,
 )
 from workbench.formats.wire.config_pb2 import RunOptions
-from workbench.graph.dtypes import DType
 from workbench.graph.graph import Graph
-from workbench.graph.node import spec_of
+from workbench.ir.dtypes import DType
+from workbench.ir.node import spec_of
 from workbench.passes.lowering import Request
 from workbench.runtime.arguments import resolve
 from workbench.runtime.stop import Stop
 
-_MOST_REMEMBERED = 256
+_MAX_REMEMBERED = 256
 _FOR_EVER = 1e8  # seconds: gRPC gives a call without a deadline one that no lock can wait for
 
 _Reason: TypeAlias = tuple[type[WorkbenchError], str]
@@ -80,20 +80,22 @@ class MasterSession:
 
     def resolve(self, names: Request) -> Resolved:
         """`names` as a client wrote them. Additions change no answer, but edits may."""
-        key = (self.graph._edits, names)
+        key = (self.graph.store.edits, names)
         if (found := self._resolved.get(key)) is None:
             found = self._resolve(names)
-            if len(self._resolved) >= _MOST_REMEMBERED:
+            if len(self._resolved) >= _MAX_REMEMBERED:
                 self._resolved.clear()
             self._resolved[key] = found
         return found
 
     def _resolve(self, names: Request) -> Resolved:
-        with self.graph._lock:
+        with self.graph.store.lock:
             for tensor in (*names.feeds, *names.fetches):
                 _check_is_understood(self.graph, tensor)
             request = resolve(self.graph, names.feeds, names.fetches, names.targets)
-            dtypes = tuple(spec_of(self.graph._nodes, tensor).dtype for tensor in request.feeds)
+            dtypes = tuple(
+                spec_of(self.graph.store.nodes, tensor).dtype for tensor in request.feeds
+            )
         if empty := [fetch[1:] for fetch in request.fetches if fetch.startswith("^")]:
             raise InvalidArgumentError(
                 f"{empty[0]!r} has no output to fetch. Make it a target.", node=empty[0]
@@ -132,7 +134,7 @@ class MasterSession:
 def _check_is_understood(graph: Graph, tensor: str) -> None:
     """Of a node that cannot run, only the outputs that others read are known. It may have more."""
     name, _, index = tensor.partition(":")
-    node = graph._nodes.get(name)
+    node = graph.store.nodes.get(name)
     if node and node.obstacle and (index or "0") not in map(str, range(len(node.outputs))):
         raise node.obstacle.error(f"{node.op} {name!r} {node.obstacle.reason}", node=name)
 

@@ -11,9 +11,9 @@ from workbench.distributed.backend import StepResult
 from workbench.formats.graphdef.tensors import dtype_number, write_shape
 from workbench.formats.graphdef.writer import write_partition
 from workbench.formats.wire.step_stats_pb2 import NodeExecStats, RunMetadata
-from workbench.graph.dtypes import ANY
 from workbench.graph.graph import Graph
-from workbench.graph.node import TensorSpec
+from workbench.ir.dtypes import ANY
+from workbench.ir.node import TensorSpec
 from workbench.trace.span import Span
 
 _STREAMS = {"stream": "/stream:0", "copies in": "/memcpy", "copies out": "/memcpy"}
@@ -71,7 +71,7 @@ def _write_times(start: int, duration: int, record: NodeExecStats) -> None:
 def _write_outputs(span: Span, graph: Graph, record: NodeExecStats) -> None:
     """A span has the bytes of all outputs together, and the graph knows more of a user's node."""
     record.memory.add(allocator_name=_ALLOCATOR, total_bytes=span.nbytes, peak_bytes=span.nbytes)
-    node = graph._nodes.get(span.name)
+    node = graph.store.nodes.get(span.name)
     specs: tuple[TensorSpec | None, ...] = node.outputs if node else (None,)
     for slot, spec in enumerate(specs):
         description = record.output.add(slot=slot).tensor_description

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from workbench.base.units import format_bytes
 from workbench.errors import InvalidArgumentError, ResourceExhaustedError, UnimplementedError
 from workbench.formats.graphdef import tensors
 from workbench.formats.wire.tensor_pb2 import DT_INVALID, DataType, TensorProto
-from workbench.graph.dtypes import UNKNOWN, Array, DType, ForeignDType
-from workbench.graph.node import producer
-from workbench.trace.units import format_bytes
+from workbench.ir.dtypes import UNKNOWN, Array, DType, ForeignDType
+from workbench.ir.node import producer
 
 
 def check_dtypes(

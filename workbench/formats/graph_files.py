@@ -8,6 +8,7 @@ from typing import Any
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError, EncodeError
 
+from workbench.base.files import as_path, write_atomically
 from workbench.errors import (
     InvalidArgumentError,
     NotFoundError,
@@ -15,17 +16,14 @@ from workbench.errors import (
     ResourceExhaustedError,
     WorkbenchError,
 )
-from workbench.formats._memory import out_of_memory_explained
-from workbench.formats._paths import as_path
-from workbench.formats._proto_size import check_records
-from workbench.formats._proto_text import parse_text
-from workbench.formats.atomic import write_atomically
 from workbench.formats.graphdef.reader import MAX_CONSTANT_BYTES, from_graph_def
 from workbench.formats.graphdef.writer import to_graph_def
+from workbench.formats.protobuf import check_records, parse_text
+from workbench.formats.reading import out_of_memory_explained
 from workbench.formats.wire.graph_pb2 import GraphDef
 from workbench.formats.wire.saved_model_pb2 import MetaGraphDef, SavedModel
 from workbench.graph.graph import Graph
-from workbench.graph.node import constant_bytes
+from workbench.ir.node import constant_bytes
 
 __all__ = ["load_graph"]
 

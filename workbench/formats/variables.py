@@ -8,15 +8,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from workbench.base.files import as_path, write_atomically
 from workbench.errors import InvalidArgumentError
-from workbench.formats import _npy
-from workbench.formats._paths import as_path
-from workbench.formats._reading import reading
-from workbench.formats.atomic import write_atomically
-from workbench.graph.dtypes import Array, convert
+from workbench.formats import npy
+from workbench.formats.reading import reading
 from workbench.graph.graph import Graph
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import compatible
+from workbench.ir.dtypes import Array, convert
+from workbench.ir.node import TensorSpec
+from workbench.ir.shapes import compatible
 from workbench.ops.variables import VARIABLES, value_spec
 
 _NAMES_SHOWN = 5
@@ -34,7 +33,7 @@ def save_variables(values: Mapping[str, Array], path: str | os.PathLike[str]) ->
 def load_variables(graph: Graph, path: str | os.PathLike[str]) -> dict[str, Array]:
     specs = {node.name: value_spec(node) for node in graph if node.op in VARIABLES}
     path = as_path(path)
-    with reading(path), open(path, "rb") as file, _npy.archive_in(file) as archive:
+    with reading(path), open(path, "rb") as file, npy.archive_in(file) as archive:
         members = {member.removesuffix(".npy"): member for member in archive.namelist()}
         if strangers := [name for name in members if name not in specs]:
             raise InvalidArgumentError(
@@ -50,14 +49,14 @@ def load_variables(graph: Graph, path: str | os.PathLike[str]) -> dict[str, Arra
 def _read(archive: zipfile.ZipFile, member: str, name: str, spec: TensorSpec) -> Array:
     """The header is checked first, so a file cannot ask for more memory than the variable takes."""
     with archive.open(member) as file:
-        header = _npy.read_header(file)
+        header = npy.read_header(file)
         if not compatible(header.shape, spec.shape):
             raise InvalidArgumentError(
                 f"The saved value of {name!r} is {header.dtype} {header.shape}, but the variable "
                 f"is {spec}.",
                 node=name,
             )
-        value = _npy.read_values(file, header)
+        value = npy.read_values(file, header)
     return convert(value, spec.dtype, f"The saved value of {name!r}")
 
 

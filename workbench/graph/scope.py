@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.errors import InvalidArgumentError
-from workbench.graph.device_names import as_request, parse_device
+from workbench.ir.device_names import as_request, parse_device
 
 if TYPE_CHECKING:
     from workbench.graph.graph import Graph

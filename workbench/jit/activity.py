@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 from workbench.errors import InvalidArgumentError
-from workbench.graph.node import Node
+from workbench.ir.node import Node
 from workbench.passes.lowering import Lowering
 
 

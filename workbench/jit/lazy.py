@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from workbench.graph.dtypes import DType
+from workbench.ir.dtypes import DType
 from workbench.jit.loops import contiguous_strides
 
 _BOOL = np.dtype(bool)

@@ -7,8 +7,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from workbench.graph.dtypes import Array, DType
-from workbench.graph.shapes import ceil_div
+from workbench.ir.dtypes import Array, DType
+from workbench.ir.shapes import ceil_div
 from workbench.ops.reductions import extreme_value
 
 COSTS = {"divide": 4, "sqrt": 6, "fmod": 30, "power": 100, "load": 1, "const": 0} | dict.fromkeys(

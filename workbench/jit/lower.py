@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from workbench.graph.node import edge
+from workbench.ir.node import edge
+from workbench.ir.registry import OPS, Binding
 from workbench.jit import tiling
 from workbench.jit.cuda import fusion
 from workbench.jit.lazy import Lazy, LazyModule
 from workbench.jit.loops import Buffer, Product, Program, Stage
 from workbench.jit.stages import make_stages
-from workbench.ops.registry import OPS, Binding
 from workbench.passes.lowering import Cluster
 
 

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from workbench.graph.shapes import even_part
+from workbench.ir.shapes import even_part
 from workbench.jit.loops import Access, Buffer, Kernel, Product, Stage, Tile, collapsed
 from workbench.jit.stages import in_pieces
 

@@ -21,7 +21,6 @@ from workbench.ops import (  # noqa: F401
     layout,
     linalg,
     nn,
-    numpy_layer,
     plumbing,
     random,
     reductions,

@@ -13,10 +13,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 from workbench.errors import UnimplementedError
-from workbench.graph.node import Node
-from workbench.graph.shapes import is_known
-from workbench.ops.emit import emit
-from workbench.ops.tensor import Tensor
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir.node import Node
+from workbench.ir.shapes import is_known
 
 Gradients: TypeAlias = Sequence[Tensor | None]
 Rule: TypeAlias = Callable[..., Gradients]

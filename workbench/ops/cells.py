@@ -15,7 +15,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Protocol
 
 from workbench.errors import AbortedError, FailedPreconditionError
-from workbench.graph.node import Node
+from workbench.ir.node import Node
 
 Convert = Callable[[Any], Any]
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.dtypes import ANY, COMPLEX, FLOAT, INEXACT, DType, as_dtype
-from workbench.graph.node import TensorSpec
-from workbench.ops import attrs
+from workbench.ir import attrs
+from workbench.ir.dtypes import ANY, COMPLEX, FLOAT, INEXACT, DType, as_dtype
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Compute, Site, define
 from workbench.ops.backward import gradient
 from workbench.ops.plumbing import identity
-from workbench.ops.registry import Binding, Compute, Site, define
 
 
 def _truncating_cast(at: Binding) -> Compute:

@@ -9,10 +9,10 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from workbench.graph.node import Node, TensorSpec, producer, spec_of
-from workbench.graph.shapes import is_known
+from workbench.ir.node import Node, TensorSpec, producer, spec_of
+from workbench.ir.registry import OPS
+from workbench.ir.shapes import is_known
 from workbench.ops.arrays.einsum import all_labels
-from workbench.ops.registry import OPS
 
 
 class Cost(NamedTuple):

@@ -5,8 +5,8 @@ Each function gives the array module's own routine wherever that is right.
 
 from typing import Any
 
-from workbench.graph.dtypes import COMPLEX, FLOAT, DType
-from workbench.ops.registry import Compute
+from workbench.ir.dtypes import COMPLEX, FLOAT, DType
+from workbench.ir.registry import Compute
 
 
 def integer_fmod(xp: Any, dtype: DType) -> Compute:

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import InvalidArgumentError
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import compatible
+from workbench.ir.node import TensorSpec
+from workbench.ir.shapes import compatible
 
 _WRITES = "its kernel writes to an input, which other nodes may still read. Work on a .copy()."
 

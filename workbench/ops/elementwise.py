@@ -12,7 +12,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from workbench.graph.dtypes import (
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir import attrs
+from workbench.ir.dtypes import (
     ANY,
     BOOL,
     COMPLEX,
@@ -24,13 +27,11 @@ from workbench.graph.dtypes import (
     DType,
     as_dtype,
 )
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Shape, broadcast, compatible, merge
-from workbench.ops import attrs, cupy_formulas
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Compute, Site, define, like_input
+from workbench.ir.shapes import Shape, broadcast, compatible, merge
+from workbench.ops import cupy_formulas
 from workbench.ops.backward import Flow, Forward, Gradients, gradient, unbroadcast
-from workbench.ops.emit import emit
-from workbench.ops.registry import Binding, Compute, Site, define, like_input
-from workbench.ops.tensor import Tensor
 
 Kernel: TypeAlias = str | Callable[[Binding], Compute]
 _FEW = 2048  # elements: up to here, `np.where` is as quick as anything

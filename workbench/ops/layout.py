@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.dtypes import ANY, INDEX, Array
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Dims, Shape, along, broadcast, compatible, element_count, merge
-from workbench.ops import attrs
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir import attrs
+from workbench.ir.dtypes import ANY, INDEX, Array
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Compute, Site, define
+from workbench.ir.shapes import Dims, Shape, along, broadcast, compatible, element_count, merge
 from workbench.ops.backward import Forward, Gradients, gradient, shaped_like, unbroadcast
-from workbench.ops.emit import emit
-from workbench.ops.registry import Binding, Compute, Site, define
 from workbench.ops.sources import shape_input
-from workbench.ops.tensor import Tensor
 
 
 def _rearrangement(name: str, summary: str, operand: str, *rules: Any, **options: Any) -> None:

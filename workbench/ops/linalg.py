@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.dtypes import INDEX, INEXACT, NUMBER, Array
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Dims, Shape, broadcast, compatible
-from workbench.ops import attrs
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir import attrs
+from workbench.ir.dtypes import INDEX, INEXACT, NUMBER, Array
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Compute, Site, define
+from workbench.ir.shapes import Dims, Shape, broadcast, compatible
 from workbench.ops.backward import Forward, Gradients, gradient, unbroadcast
-from workbench.ops.emit import emit
 from workbench.ops.plumbing import identity
-from workbench.ops.registry import Binding, Compute, Site, define
 from workbench.ops.sources import shape_input
-from workbench.ops.tensor import Tensor
 
 _SMALL_MATRIX = 4096
 

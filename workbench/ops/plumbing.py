@@ -5,13 +5,13 @@ Those whose names start with "_" are put in by passes, and the executor itself r
 
 from typing import Any
 
-from workbench.graph.dtypes import ANY
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import compatible
-from workbench.ops import attrs
+from workbench.ir import attrs
+from workbench.ir.dtypes import ANY
+from workbench.ir.inference import EACH_ITS_OWN
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Compute, Site, define, like_input
+from workbench.ir.shapes import compatible
 from workbench.ops.backward import gradient, no_gradient
-from workbench.ops.inference import EACH_ITS_OWN
-from workbench.ops.registry import Binding, Compute, Site, define, like_input
 
 SOURCE, SINK = "_SOURCE", "_SINK"
 RUNTIME_OPS = ("_Arg", "_Retval", "_Send", "_Recv", "_Cluster")

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.graph.dtypes import FLOAT, INDEX, Array
-from workbench.graph.node import TensorSpec
-from workbench.ops import attrs
-from workbench.ops.registry import Binding, Compute, define
+from workbench.ir import attrs
+from workbench.ir.dtypes import FLOAT, INDEX, Array
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Compute, define
 from workbench.ops.sources import shape_input
 
 FIRST_DRAW = "_first_draw"

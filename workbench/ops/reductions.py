@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.dtypes import BOOL, FLOAT, INDEX, INTEGER, NUMBER, REAL, Array, DType
-from workbench.graph.node import TensorSpec
-from workbench.ops import attrs
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir import attrs
+from workbench.ir.dtypes import BOOL, FLOAT, INDEX, INTEGER, NUMBER, REAL, Array, DType
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Compute, Site, define
 from workbench.ops.backward import Forward, Gradients, gradient, shape_of
 from workbench.ops.cupy_formulas import integer_fmod
-from workbench.ops.emit import emit
-from workbench.ops.registry import Binding, Compute, Site, define
-from workbench.ops.tensor import Tensor
 
 _UFUNCS = {
     "sum": np.add,

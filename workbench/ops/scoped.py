@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from workbench.errors import InvalidArgumentError
-from workbench.graph.dtypes import ANY, DType
-from workbench.graph.node import Node, TensorSpec
-from workbench.graph.shapes import element_count, is_known
-from workbench.ops import attrs
-from workbench.ops.registry import Binding, Compute, Site, define
+from workbench.ir import attrs
+from workbench.ir.dtypes import ANY, DType
+from workbench.ir.node import Node, TensorSpec
+from workbench.ir.registry import Binding, Compute, Site, define
+from workbench.ir.shapes import element_count, is_known
 
 ALIGNMENT = 64
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from workbench.graph.node import Node, TensorSpec
+from workbench.ir.node import Node, TensorSpec
 from workbench.ops.nn.formats import channels_last
 from workbench.ops.nn.windows import BLOCK_ELEMENTS, per_axis, slide
 

@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from workbench.graph.dtypes import ANY, INDEX, Array, as_dtype
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Dims, broadcast, compatible
-from workbench.ops import attrs
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir import attrs
+from workbench.ir.dtypes import ANY, INDEX, Array, as_dtype
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Compute, Site, define
+from workbench.ir.shapes import Dims, broadcast, compatible
 from workbench.ops.backward import Forward, Gradients, gradient, shape_of, unbroadcast
-from workbench.ops.emit import emit
-from workbench.ops.registry import Binding, Compute, Site, define
 from workbench.ops.sources import shape_input
-from workbench.ops.tensor import Tensor
 
 MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from workbench.graph.dtypes import ANY, INDEX, Array, as_dtype
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import MAX_RANK, Shape
-from workbench.ops import attrs
+from workbench.ir import attrs
+from workbench.ir.dtypes import ANY, INDEX, Array, as_dtype
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Compute, Site, define, like_input
+from workbench.ir.shapes import MAX_RANK, Shape
 from workbench.ops.backward import gradient, no_gradient
-from workbench.ops.registry import Binding, Compute, Site, define, like_input
 
 
 def shape_input(site: Site, index: int) -> Shape:

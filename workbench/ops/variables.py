@@ -13,13 +13,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from workbench.errors import UnimplementedError
-from workbench.graph.dtypes import ANY, INEXACT, NUMBER, RESOURCE, as_dtype
-from workbench.graph.node import Node, TensorSpec, producer
-from workbench.graph.shapes import compatible, merge
-from workbench.ops import attrs
+from workbench.ir import attrs
+from workbench.ir.dtypes import ANY, INEXACT, NUMBER, RESOURCE, as_dtype
+from workbench.ir.node import Node, TensorSpec, producer
+from workbench.ir.registry import OPS, Binding, Compute, Site, define
+from workbench.ir.shapes import compatible, merge
 from workbench.ops.cells import Cell, Writer
 from workbench.ops.plumbing import identity
-from workbench.ops.registry import OPS, Binding, Compute, Site, define
 from workbench.ops.sources import declared
 
 VARIABLE, HANDLE = "VariableV2", "VarHandleOp"

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from workbench.graph.node import Node, TensorSpec, edge
-from workbench.ops.registry import OPS
+from workbench.ir.node import Node, TensorSpec, edge
+from workbench.ir.registry import OPS
 from workbench.ops.scoped import is_scoped
 
 

@@ -8,16 +8,16 @@ to it, so no merge makes a cycle. Reads and writes of variables cannot join, and
 from collections.abc import Iterable, Sequence
 from types import MappingProxyType
 
-from workbench.graph.device_names import info_of
-from workbench.graph.dtypes import BOOL, INTEGER, as_dtype
-from workbench.graph.node import Node, edge, predecessors, producer, spec_of
-from workbench.graph.shapes import even_part
-from workbench.graph.unions import Unions
-from workbench.ops.registry import OPS
+from workbench.base.unions import Unions
+from workbench.ir.device_names import info_of
+from workbench.ir.dtypes import BOOL, INTEGER, as_dtype
+from workbench.ir.node import Node, Nodes, edge, is_boundary, predecessors, producer, spec_of
+from workbench.ir.registry import OPS
+from workbench.ir.shapes import even_part
+from workbench.ir.walks import in_dependency_order, without_dead_nodes
 from workbench.ops.scoped import is_scoped
-from workbench.passes.lowering import Change, Cluster, Lowering, Nodes, is_boundary
+from workbench.passes.lowering import Change, Cluster, Lowering
 from workbench.passes.merge import fingerprint
-from workbench.passes.walks import in_dependency_order, without_dead_nodes
 
 MIN_CLUSTER = 4
 MIN_CUDA_CLUSTER = 2  # each op that joins saves a launch, and a trip through memory

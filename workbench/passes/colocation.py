@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
+from workbench.base.unions import Unions
 from workbench.errors import InvalidArgumentError
-from workbench.graph.node import Node
-from workbench.graph.unions import Unions
-from workbench.ops.registry import OPS
+from workbench.ir.node import Node
+from workbench.ir.registry import OPS
 from workbench.passes.variables import aliases
 
 

@@ -11,18 +11,18 @@ from contextvars import Context
 from functools import partial
 from typing import Any
 
+from workbench.edit.redefinition import redefining
 from workbench.errors import InvalidArgumentError
-from workbench.graph.graph import Graph
-from workbench.graph.node import Node, TensorSpec, producer, with_producer
-from workbench.graph.shapes import compatible
+from workbench.graph.graph import graph_of
+from workbench.graph.tensor import Tensor
+from workbench.ir.node import Node, Nodes, TensorSpec, producer, with_producer
+from workbench.ir.registry import OPS
+from workbench.ir.shapes import compatible
+from workbench.ir.walks import ancestors
 from workbench.ops.custom_kernel import describe_failure
-from workbench.ops.redefinition import redefining
-from workbench.ops.registry import OPS
-from workbench.ops.tensor import Tensor
-from workbench.passes.lowering import Lowering, Nodes
+from workbench.passes.lowering import Lowering
 from workbench.passes.patterns import Match, matches, read_pattern
 from workbench.passes.rewrite import GraphView, Rule, can_stand_in, rewrite
-from workbench.passes.walks import ancestors
 
 MAX_REWRITES = 100  # of one of the user's nodes, and of all that is made from it
 _FUSED = "Its kernel is fusable, so the JIT gets the built-in ops that it is made of."
@@ -167,7 +167,7 @@ def _built(
     refuse: Callable[[str], Exception],
 ) -> Tensor | None:
     """What `function` makes of stand-ins for the matched tensors, if that can take their place."""
-    scratch = Graph._of(_stand_ins(match.tensors, graph))
+    scratch = graph_of(_stand_ins(match.tensors, graph))
 
     def call() -> Any:
         with scratch:
@@ -184,7 +184,7 @@ def _built(
     found, wanted = TensorSpec(result.dtype, result.shape), match.nodes[0].outputs[0]
     if found.dtype != wanted.dtype or not compatible(found.shape, wanted.shape):
         raise refuse(f"returned {found} in the place of {wanted}")
-    for name in ancestors(scratch._nodes, [result._edge]) - match.tensors.keys():
+    for name in ancestors(scratch.store.nodes, [result._edge]) - match.tensors.keys():
         if (op := scratch[name].op) == "Placeholder" or OPS[op].is_stateful:
             raise refuse(f"made a {op}, and may make only nodes that have no state and no feed")
     return result
@@ -202,7 +202,7 @@ def _stand_ins(tensors: Mapping[str, str], graph: GraphView) -> Iterator[Node]:
 
 def _grafted(result: Tensor, match: Match, graph: GraphView) -> str | Node | None:
     """Add the nodes that `result` needs. The last takes the name and place of the match's first."""
-    old, scratch, last = match.nodes[0], result.graph._nodes, result._edge
+    old, scratch, last = match.nodes[0], result.graph.store.nodes, result._edge
     origins = tuple(dict.fromkeys(name for node in match.nodes for name in node.origins))
     names, needed = dict(match.tensors), ancestors(scratch, [last])
 

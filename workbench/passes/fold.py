@@ -3,12 +3,12 @@
 import numpy as np
 
 from workbench.errors import WorkbenchError
-from workbench.graph.node import Node, producer
-from workbench.graph.shapes import is_known
-from workbench.ops.attrs import frozen_copy
-from workbench.ops.emit import const_node
-from workbench.ops.registry import OPS
-from workbench.passes.lowering import Lowering, Nodes
+from workbench.graph.emit import const_node
+from workbench.ir.attrs import frozen_copy
+from workbench.ir.node import Node, Nodes, producer
+from workbench.ir.registry import OPS
+from workbench.ir.shapes import is_known
+from workbench.passes.lowering import Lowering
 from workbench.passes.rewrite import GraphView, Rule, rewrite
 
 MAX_FOLDED_BYTES = 64 * 1024

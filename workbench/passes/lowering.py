@@ -2,16 +2,13 @@
 
 from collections.abc import Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from workbench.errors import NotFoundError
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.dtypes import DType
-from workbench.graph.node import Node, TensorSpec, producer
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.dtypes import DType
+from workbench.ir.node import Node, Nodes, TensorSpec, producer
 from workbench.ops.scoped import Field
-
-Nodes: TypeAlias = dict[str, Node]
-"""A graph inside a pass: nodes by name, each after its inputs."""
 
 
 class Request(NamedTuple):
@@ -175,8 +172,3 @@ class Lowering:
             self._suffixes[wanted] = suffix = self._suffixes.get(wanted, 0) + 1
             name = f"{wanted}_{suffix}"
         return name
-
-
-def is_boundary(node: Node) -> bool:
-    """Whether this is the source or the sink, which only mark a step's start and end."""
-    return node.made_from == ()

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from workbench.graph.node import Node
-from workbench.passes.lowering import Lowering, Nodes
+from workbench.ir.node import Node, Nodes
+from workbench.passes.lowering import Lowering
 from workbench.passes.rewrite import GraphView, rewrite
 
 COMMUTATIVE = {"Add", "AddV2", "Mul", "Equal", "NotEqual", "LogicalAnd", "LogicalOr"}

@@ -8,10 +8,10 @@ step's start. After this, no pass and no device can change what a read sees.
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from workbench.graph.node import Node, predecessors
-from workbench.ops.registry import OPS
+from workbench.ir.node import Node, Nodes, predecessors
+from workbench.ir.registry import OPS
 from workbench.ops.variables import IS_INITIALIZED, VARIABLES
-from workbench.passes.lowering import Lowering, Nodes
+from workbench.passes.lowering import Lowering
 
 
 class Access(NamedTuple):

@@ -6,11 +6,20 @@ graph, so the device whose next node comes first can always go on: there is no d
 
 from types import MappingProxyType
 
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.node import Node, predecessors, producer, spec_of, tensor_name
-from workbench.ops.inference import make_node
-from workbench.ops.registry import OPS
-from workbench.passes.lowering import Copy, Lowering, Nodes, is_boundary
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.inference import make_node
+from workbench.ir.node import (
+    Node,
+    Nodes,
+    is_boundary,
+    placed_on,
+    predecessors,
+    producer,
+    spec_of,
+    tensor_name,
+)
+from workbench.ir.registry import OPS
+from workbench.passes.lowering import Copy, Lowering
 from workbench.passes.residence import hand_overs
 
 
@@ -62,7 +71,7 @@ def _feed_on_host(nodes: Nodes, lowering: Lowering) -> Nodes:
                 lowering.users_names[arg] = name
                 node = make_node(result, name, "Identity", arg, device=node.device)
             else:
-                node = node._on(lowering.host)
+                node = placed_on(node, lowering.host)
         result[name] = node
     return result
 

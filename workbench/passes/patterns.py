@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from workbench.errors import InvalidArgumentError
-from workbench.graph.node import Node
-from workbench.ops.attrs import REQUIRED
-from workbench.ops.registry import OPS, OpDef, lookup
+from workbench.ir.attrs import REQUIRED
+from workbench.ir.node import Node
+from workbench.ir.registry import OPS, OpDef, lookup
 from workbench.passes.merge import COMMUTATIVE
 from workbench.passes.rewrite import GraphView, is_plain
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
+from workbench.ir.node import Nodes
 from workbench.passes.cluster import cluster
 from workbench.passes.fold import fold
-from workbench.passes.lowering import Lowering, Nodes
+from workbench.passes.lowering import Lowering
 from workbench.passes.merge import merge_duplicates
 from workbench.passes.order_state import order_state
 from workbench.passes.partition import partition

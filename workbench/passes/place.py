@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from workbench.errors import InvalidArgumentError
-from workbench.graph.device_names import DeviceInfo, DeviceSpec, parse_device
-from workbench.graph.dtypes import ANY
-from workbench.graph.node import Node, producer
-from workbench.ops.registry import OPS
+from workbench.ir.device_names import DeviceInfo, DeviceSpec, parse_device
+from workbench.ir.dtypes import ANY
+from workbench.ir.node import Node, Nodes, is_boundary, placed_on, producer
+from workbench.ir.registry import OPS
 from workbench.passes.colocation import colocation_groups
-from workbench.passes.lowering import Lowering, Nodes, Placement, is_boundary
+from workbench.passes.lowering import Lowering, Placement
 
 
 def place(nodes: Nodes, lowering: Lowering) -> Nodes:
@@ -50,7 +50,7 @@ def place(nodes: Nodes, lowering: Lowering) -> Nodes:
 
     placed: Nodes = {}
     for name, node in nodes.items():
-        placed[name] = node._on(chosen[name].device)
+        placed[name] = placed_on(node, chosen[name].device)
         if node.op != "_Retval" and not is_boundary(node):
             lowering.placement[name] = chosen[name]
     return placed

@@ -4,16 +4,16 @@ from collections.abc import Container
 from typing import Any
 
 from workbench.errors import InvalidArgumentError, UnimplementedError
-from workbench.graph.dtypes import ANY
-from workbench.graph.node import UNKNOWN_OP, Node, producer, spec_of
-from workbench.ops.inference import make_node, reinferred
+from workbench.ir.dtypes import ANY
+from workbench.ir.inference import make_node, reinferred
+from workbench.ir.node import UNKNOWN_OP, Node, Nodes, producer, spec_of
+from workbench.ir.registry import lookup
+from workbench.ir.walks import ancestors
 from workbench.ops.plumbing import SINK, SOURCE
-from workbench.ops.registry import lookup
-from workbench.passes.lowering import Lowering, Nodes
+from workbench.passes.lowering import Lowering
 from workbench.passes.variables import with_plain_variables
-from workbench.passes.walks import ancestors
 
-_MOST_LISTED = 10
+_MAX_LISTED = 10
 
 
 def prune(graph: Nodes, lowering: Lowering) -> Nodes:
@@ -104,8 +104,8 @@ def _check_obstacles(kept: list[Node]) -> None:
             "\n".join(["This step needs ops that are not implemented:", *lines, way_round]),
             node=next(iter(missing.values()))[0],
         )
-    lines = [f"  {node.op} {node.name!r} {why.reason}" for node, why in blocked[:_MOST_LISTED]]
-    lines += [f"  and {len(blocked) - _MOST_LISTED} more"] * (len(blocked) > _MOST_LISTED)
+    lines = [f"  {node.op} {node.name!r} {why.reason}" for node, why in blocked[:_MAX_LISTED]]
+    lines += [f"  and {len(blocked) - _MAX_LISTED} more"] * (len(blocked) > _MAX_LISTED)
     first, obstacle = blocked[0]
     raise obstacle.error(
         "\n".join(["This step needs nodes that cannot run:", *lines, way_round]), node=first.name
@@ -114,9 +114,9 @@ def _check_obstacles(kept: list[Node]) -> None:
 
 def _check_feeds(kept: list[Node], fed: Container[str]) -> None:
     if missing := [node for node in kept if node.op == "Placeholder"]:
-        listed = ", ".join(f"{node.name!r} ({node.outputs[0]})" for node in missing[:_MOST_LISTED])
+        listed = ", ".join(f"{node.name!r} ({node.outputs[0]})" for node in missing[:_MAX_LISTED])
         raise InvalidArgumentError(
-            f"This step needs a value for {listed}{', ...' * (len(missing) > _MOST_LISTED)}. "
+            f"This step needs a value for {listed}{', ...' * (len(missing) > _MAX_LISTED)}. "
             f"Feed it, as in session.run(fetches, {{{missing[0].name!r}: value}}).",
             node=missing[0].name,
         )

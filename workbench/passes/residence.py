@@ -6,12 +6,12 @@ partition and the GPU's. Their edges hand the array over, and copy nothing.
 
 from collections import ChainMap
 
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.node import Node, producer, spec_of
-from workbench.ops.inference import make_node
-from workbench.ops.registry import OPS
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.inference import make_node
+from workbench.ir.node import Node, Nodes, placed_on, producer, spec_of
+from workbench.ir.registry import OPS
 from workbench.ops.scoped import is_scoped
-from workbench.passes.lowering import Lowering, Nodes
+from workbench.passes.lowering import Lowering
 
 
 def hand_overs(nodes: Nodes, lowering: Lowering) -> tuple[Nodes, set[str]]:
@@ -27,7 +27,7 @@ def hand_overs(nodes: Nodes, lowering: Lowering) -> tuple[Nodes, set[str]]:
 
     for name, node in nodes.items():
         if (gpu := lowering.fed_on(node)) is not None:
-            value = add(node, "arg", node._on(lowering.host))
+            value = add(node, "arg", placed_on(node, lowering.host))
             lowering.users_names[value] = name
             if node.device == gpu:
                 takers.add(name)

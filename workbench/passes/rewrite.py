@@ -8,14 +8,14 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
-from workbench.graph.dtypes import Array
-from workbench.graph.node import NO_ATTRS, Node, TensorSpec, producer, spec_of
-from workbench.ops.attrs import frozen_copy
-from workbench.ops.emit import const_node
-from workbench.ops.inference import make_node, reinferred
-from workbench.ops.registry import OPS
-from workbench.passes.lowering import Change, Lowering, Nodes, is_boundary
-from workbench.passes.walks import without_dead_nodes
+from workbench.graph.emit import const_node
+from workbench.ir.attrs import frozen_copy
+from workbench.ir.dtypes import Array
+from workbench.ir.inference import make_node, reinferred
+from workbench.ir.node import NO_ATTRS, Node, Nodes, TensorSpec, is_boundary, producer, spec_of
+from workbench.ir.registry import OPS
+from workbench.ir.walks import without_dead_nodes
+from workbench.passes.lowering import Change, Lowering
 
 Rule: TypeAlias = Callable[[Node, "GraphView"], str | Node | None]
 

@@ -11,12 +11,12 @@ from collections.abc import Hashable, Sequence
 from types import MappingProxyType
 from typing import Any
 
-from workbench.graph.node import Node, edge, predecessors, producer, spec_of
-from workbench.ops.inference import make_node
-from workbench.ops.registry import OPS
+from workbench.ir.inference import make_node
+from workbench.ir.node import Node, Nodes, edge, predecessors, producer, spec_of
+from workbench.ir.registry import OPS
+from workbench.ir.walks import in_dependency_order, readers
 from workbench.ops.scoped import lay_out
-from workbench.passes.lowering import Change, Lowering, Nodes, Placement, ScopedBuffer
-from workbench.passes.walks import in_dependency_order, readers
+from workbench.passes.lowering import Change, Lowering, Placement, ScopedBuffer
 
 MAX_FIELD_BYTES = 1 << 20  # a larger tensor's op and copy dwarf their fixed costs
 

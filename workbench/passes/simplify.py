@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from workbench.graph.dtypes import INTEGER, REAL
-from workbench.graph.node import Node
+from workbench.ir.dtypes import INTEGER, REAL
+from workbench.ir.node import Node, Nodes
 from workbench.passes.custom_rules import apply_custom_rules
-from workbench.passes.lowering import Lowering, Nodes
+from workbench.passes.lowering import Lowering
 from workbench.passes.rewrite import GraphView, Rule, rewrite
 
 RULES: defaultdict[str, list[Rule]] = defaultdict(list)

@@ -8,8 +8,8 @@ another write's output, or through a second node with the same `shared_name`.
 from collections.abc import Container, Iterator, Mapping
 
 from workbench.errors import InvalidArgumentError
-from workbench.graph.node import Node
-from workbench.ops.inference import make_node, reinferred
+from workbench.ir.inference import make_node, reinferred
+from workbench.ir.node import Node, Nodes
 from workbench.ops.variables import (
     HANDLE,
     REFERENCE_WRITES,
@@ -18,7 +18,6 @@ from workbench.ops.variables import (
     shared_name,
     value_spec,
 )
-from workbench.passes.lowering import Nodes
 
 
 def aliases(graph: Mapping[str, Node]) -> Iterator[tuple[str, str]]:

@@ -7,12 +7,11 @@ import numpy as np
 
 from workbench.devices.handover import Borrowed, card_of
 from workbench.errors import InvalidArgumentError
-from workbench.graph.dtypes import Array, DType, as_array, convert
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node, TensorSpec, producer
-from workbench.graph.shapes import compatible
-from workbench.ops.builders import find_tensor
-from workbench.ops.tensor import Tensor
+from workbench.graph.tensor import Tensor, find_tensor
+from workbench.ir.dtypes import Array, DType, as_array, convert
+from workbench.ir.node import Node, TensorSpec, producer
+from workbench.ir.shapes import compatible
 from workbench.passes.lowering import Request
 
 MAX_NESTING = 64
@@ -68,7 +67,7 @@ def _node(graph: Graph, what: Any) -> Node:
             f"{what.name!r} belongs to another graph than this session's. If the cell that builds "
             "the graph was run again, make a new session."
         )
-    return graph._node_of(what)
+    return graph.store.node_of(what)
 
 
 def _tensor(graph: Graph, what: Any) -> str:

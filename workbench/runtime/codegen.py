@@ -12,15 +12,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from workbench.graph.device_names import DeviceInfo, info_of
-from workbench.graph.dtypes import ANY, Array
-from workbench.graph.node import Node, TensorSpec, edge, output_specs, producer
-from workbench.graph.shapes import is_known
-from workbench.ops.registry import OPS
+from workbench.ir.device_names import DeviceInfo, info_of
+from workbench.ir.dtypes import ANY, Array
+from workbench.ir.node import Node, TensorSpec, edge, is_boundary, output_specs, producer
+from workbench.ir.registry import OPS
+from workbench.ir.shapes import is_known
 from workbench.ops.scoped import is_scoped, needs_container
 from workbench.ops.variables import VARIABLES, is_write
 from workbench.passes.buffers import plan_buffers
-from workbench.passes.lowering import Change, Lowering, is_boundary
+from workbench.passes.lowering import Change, Lowering
 from workbench.runtime.spans import edge_span, op_span
 from workbench.runtime.stretches import Stretch, find_stretches, origins
 from workbench.trace.record import SIZE_UNKNOWN

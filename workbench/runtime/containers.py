@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.node import Node, TensorSpec
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.node import Node, TensorSpec
 from workbench.ops.cells import Cell
 from workbench.ops.variables import SharedName, shared_name, value_spec
 

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from workbench.devices.device import Copy, Event, Gpu
-from workbench.graph.dtypes import Array
-from workbench.graph.node import Node
+from workbench.ir.dtypes import Array
+from workbench.ir.node import Node
 from workbench.runtime.spans import copy_span, staging_span, wait_span
 from workbench.trace.record import StepRecord
 from workbench.trace.span import Span

@@ -12,9 +12,9 @@ from workbench.devices.device import Gpu
 from workbench.devices.discovery import make_devices
 from workbench.devices.handover import borrow, card_of, follow_the_caller, on_host
 from workbench.errors import ResourceExhaustedError, WorkbenchError
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.dtypes import Array
 from workbench.graph.graph import Graph
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.dtypes import Array
 from workbench.passes.lowering import Lowering, Options, Request
 from workbench.runtime.arguments import read_foreign
 from workbench.runtime.exhaustion import largest_live, release_frames
@@ -135,7 +135,7 @@ class LocalExecutor:
     def account_for(self, error: WorkbenchError, request: Request, values: Sequence[Any]) -> None:
         if (node := exhausted_at(error)) is not None:
             release_frames(error)
-            graph, homes = self._graph._snapshot(), dict(self.resources.state.homes)
+            graph, homes = self._graph.store.snapshot(), dict(self.resources.state.homes)
             lowering = Lowering(graph, request, self.devices, self._planner.options, homes)
             with suppress(WorkbenchError, MemoryError):  # the error is worth more than this
                 shapes = [v.shape if hasattr(v, "shape") else np.shape(v) for v in values]

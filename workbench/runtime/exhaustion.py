@@ -8,16 +8,16 @@ import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 
-from workbench.graph.node import Node, TensorSpec, edge
-from workbench.graph.shapes import Shape
-from workbench.ops.fed_shapes import with_shapes
-from workbench.ops.registry import OPS
+from workbench.base.units import format_bytes
+from workbench.ir.node import Node, TensorSpec, edge
+from workbench.ir.registry import OPS
+from workbench.ir.shapes import Shape
 from workbench.ops.variables import VARIABLES, value_spec
+from workbench.passes.fed_shapes import with_shapes
 from workbench.passes.lowering import Lowering
 from workbench.passes.pipeline import lower
-from workbench.trace.units import format_bytes
 
-_MOST_LISTED = 5
+_MAX_LISTED = 5
 _KEPT = {"Const": "a constant", "_Arg": "a feed"}
 
 
@@ -48,7 +48,7 @@ def largest_live(lowering: Lowering, shapes: Sequence[Shape], failed: Node) -> s
     for name, home in lowering.homes.items():
         if home == failed.device and name in lowering.graph:
             live[name] = value_spec(lowering.graph[name]), "a variable"
-    largest = sorted(live.items(), key=lambda item: -(item[1][0].nbytes or 0))[:_MOST_LISTED]
+    largest = sorted(live.items(), key=lambda item: -(item[1][0].nbytes or 0))[:_MAX_LISTED]
     lines = [
         f"  {_size(spec):>9}  {lowering.users_name(tensor)!r}: {spec}{role and f', {role}'}"
         for tensor, (spec, role) in largest

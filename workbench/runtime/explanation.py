@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.graph import Graph
-from workbench.graph.node import predecessors
-from workbench.graph.shapes import is_known
+from workbench.base.units import format_bytes
+from workbench.graph.graph import Graph, graph_of
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.node import predecessors
+from workbench.ir.shapes import is_known
 from workbench.jit.inspection import ClusterCode
 from workbench.passes.lowering import Change, Cluster, Copy, Lowering, Placement, ScopedBuffer
 from workbench.runtime.plan import write_programs
 from workbench.runtime.resources import Resources
-from workbench.trace.units import format_bytes
 
 _ROWS_SHOWN = 40
 
@@ -55,7 +55,7 @@ class Explanation:
 def explain(lowering: Lowering, resources: Resources) -> Explanation:
     programs = write_programs(lowering.stages["partition"], lowering)
     return Explanation(
-        {name: Graph._of(stage.values()) for name, stage in lowering.stages.items()},
+        {name: graph_of(stage.values()) for name, stage in lowering.stages.items()},
         _placement(lowering),
         tuple(lowering.copies),
         "\n\n".join(program.render()[0] for program in programs),

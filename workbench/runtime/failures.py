@@ -11,7 +11,7 @@ from workbench.errors import (
     ResourceExhaustedError,
     WorkbenchError,
 )
-from workbench.graph.node import Node
+from workbench.ir.node import Node
 
 # CuPy's pool raises a MemoryError. The driver and CUDA's libraries, which allocate for themselves,
 # raise RuntimeErrors whose text starts with the name of a status.

@@ -15,11 +15,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from workbench.errors import FailedPreconditionError
-from workbench.graph.node import Node, producer
+from workbench.ir.node import Node, Nodes, producer
+from workbench.ir.registry import OPS
 from workbench.ops.random import FIRST_DRAW
-from workbench.ops.registry import OPS
 from workbench.ops.variables import ORIGIN, VARIABLES, has_state
-from workbench.passes.lowering import Nodes
 from workbench.passes.variables import aliases
 
 _SHAPE_ONLY = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike")

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from workbench.devices.interrupts import uninterrupted
+from workbench.base.interrupts import uninterrupted
 from workbench.errors import CancelledError
 from workbench.runtime.stop import Stop
 

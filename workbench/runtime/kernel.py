@@ -5,9 +5,9 @@ from typing import Any
 
 from workbench.devices.device import Device
 from workbench.errors import UnimplementedError
-from workbench.graph.dtypes import Array, DType
-from workbench.graph.node import Node, TensorSpec
-from workbench.ops.registry import Binding, Compute, lookup
+from workbench.ir.dtypes import Array, DType
+from workbench.ir.node import Node, TensorSpec
+from workbench.ir.registry import Binding, Compute, lookup
 from workbench.ops.scoped import into_field
 
 

@@ -13,9 +13,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from workbench.graph.device_names import info_of
-from workbench.graph.node import (
+from workbench.ir.device_names import info_of
+from workbench.ir.node import (
     Node,
+    Nodes,
     TensorSpec,
     edge,
     output_edges,
@@ -23,12 +24,12 @@ from workbench.graph.node import (
     spec_of,
     tensor_name,
 )
+from workbench.ir.registry import OPS
 from workbench.jit.cache import Shapes
-from workbench.ops.registry import OPS
 from workbench.ops.scratch import scratch_bytes
 from workbench.ops.variables import VARIABLES, is_write, value_spec
 from workbench.passes.buffers import plan_buffers
-from workbench.passes.lowering import Lowering, Nodes
+from workbench.passes.lowering import Lowering
 from workbench.runtime.codegen import Program
 from workbench.runtime.step_shapes import with_step_shapes
 from workbench.trace.record import Buffers, SpanKey

@@ -3,8 +3,8 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from workbench.graph.node import Node, output_edges
-from workbench.ops.registry import Compute
+from workbench.ir.node import Node, output_edges
+from workbench.ir.registry import Compute
 from workbench.runtime.failures import blame
 
 

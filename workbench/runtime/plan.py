@@ -12,14 +12,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from workbench.base.collector import collector_paused
 from workbench.devices.device import Device, Gpu
-from workbench.graph.collector import collector_paused
-from workbench.graph.dtypes import ANY
-from workbench.graph.node import Node
-from workbench.ops.registry import Compute
+from workbench.ir.dtypes import ANY
+from workbench.ir.node import Node, Nodes
+from workbench.ir.registry import Compute
 from workbench.ops.scoped import needs_container
 from workbench.ops.variables import VARIABLES, is_write
-from workbench.passes.lowering import Lowering, Nodes
+from workbench.passes.lowering import Lowering
 from workbench.runtime.arguments import feed_reader, own_copy
 from workbench.runtime.codegen import Program, write_program
 from workbench.runtime.failures import blame

@@ -7,16 +7,16 @@ import warnings
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
-from workbench.devices.interrupts import uninterrupted
+from workbench.base.collector import collector_paused
+from workbench.base.interrupts import uninterrupted
 from workbench.errors import PlacementWarning, WorkbenchError
-from workbench.graph.collector import collector_paused
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.dtypes import Array
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.dtypes import Array
+from workbench.ir.node import Node, Nodes
 from workbench.jit.activity import report_clustering
 from workbench.ops.variables import VARIABLES
-from workbench.passes.lowering import KnownClusters, Lowering, Nodes, Options, Request
+from workbench.passes.lowering import KnownClusters, Lowering, Options, Request
 from workbench.passes.pipeline import lower
 from workbench.runtime.explanation import Explanation, explain
 from workbench.runtime.plan import Plan
@@ -34,7 +34,7 @@ class Planner:
         self._graph, self._resources, self.options = graph, resources, options
         self._known_clusters = KnownClusters()
         self._plans: dict[Request, Plan] = {}
-        self._edits = graph._edits
+        self._edits = graph.store.edits
         self.warn: Callable[[str], object] = warn_the_caller
         """Told of each request for a device that soft placement overrides, once."""
         self._warned: set[str] = set()
@@ -43,7 +43,7 @@ class Planner:
     def plan(self, request: Request) -> Plan:
         """The plan for `request`. The variables that it uses have their initial values."""
         plan = self._plans.get(request)
-        if plan is not None and plan.edits == self._graph._edits:
+        if plan is not None and plan.edits == self._graph.store.edits:
             return plan
         with self._lock:
             return self._resources.while_held(self._find_or_build, request)
@@ -120,11 +120,11 @@ class Planner:
         self.warm.clear()
 
     def _current_graph(self, request: Request) -> Nodes:
-        with self._graph._lock:
-            graph, edits = self._graph._snapshot(), self._graph._edits
-            restorable, request = self._graph._restorable, request.renamed(graph)
+        with self._graph.store.lock:
+            graph, edits = self._graph.store.snapshot(), self._graph.store.edits
+            restorable, request = self._graph.store.restorable, request.renamed(graph)
             for name in (*request.feeds, *request.fetches, *request.targets):
-                self._graph._node_of(name.removeprefix("^"))  # an edit may have removed it
+                self._graph.store.node_of(name.removeprefix("^"))  # an edit may have removed it
         with uninterrupted():  # state is not left between two names
             if edits != self._edits:
                 self._forget_plans()

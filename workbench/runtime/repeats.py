@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.node import tensor_name
+from workbench.ir.node import tensor_name
 from workbench.trace.record import StepRecord
 from workbench.trace.span import Span
 

@@ -12,9 +12,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from workbench.devices.device import Gpu
-from workbench.graph.dtypes import DType
-from workbench.graph.node import TensorSpec
-from workbench.ops.registry import Compute
+from workbench.ir.dtypes import DType
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Compute
 from workbench.runtime.one_by_one import run_scheduled, schedule
 from workbench.runtime.stretches import Stretch, kernel_inputs
 

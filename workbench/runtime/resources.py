@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from workbench.base.interrupts import uninterrupted
 from workbench.devices.device import Device
-from workbench.devices.interrupts import uninterrupted
 from workbench.devices.threads import Pool
 from workbench.errors import FailedPreconditionError
 from workbench.jit.cache import CompiledCluster, CudaCluster

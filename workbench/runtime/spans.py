@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from workbench.graph.device_names import info_of
-from workbench.graph.node import Node, tensor_name
+from workbench.ir.device_names import info_of
+from workbench.ir.node import Node, tensor_name
 from workbench.trace.record import SIZE_UNKNOWN
 from workbench.trace.span import Span
 

@@ -7,15 +7,14 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from workbench.base.interrupts import uninterrupted
 from workbench.devices.device import Device
-from workbench.devices.interrupts import uninterrupted
 from workbench.errors import FailedPreconditionError, WorkbenchError
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.dtypes import Array
-from workbench.graph.node import Node, TensorSpec
-from workbench.ops.registry import OPS
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.dtypes import Array
+from workbench.ir.node import Node, Nodes, TensorSpec
+from workbench.ir.registry import OPS
 from workbench.ops.variables import VARIABLES, shared_name, value_spec
-from workbench.passes.lowering import Nodes
 from workbench.runtime.containers import Containers
 from workbench.runtime.initial_values import InitialValues
 from workbench.runtime.kernel import Kernel

@@ -17,9 +17,9 @@ from workbench.devices.device import Copy, Device, Event, Gpu
 from workbench.devices.handover import hand_over
 from workbench.devices.threads import Pool
 from workbench.errors import WorkbenchError
-from workbench.graph.dtypes import Array
-from workbench.graph.node import Node
-from workbench.ops.registry import Compute
+from workbench.ir.dtypes import Array
+from workbench.ir.node import Node
+from workbench.ir.registry import Compute
 from workbench.ops.scoped import Container, needs_container
 from workbench.ops.variables import is_write
 from workbench.runtime.copies import Copies, GpuTimes

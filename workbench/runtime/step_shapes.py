@@ -12,10 +12,9 @@ from contextlib import suppress
 import numpy as np
 
 from workbench.errors import WorkbenchError
-from workbench.graph.node import Node, TensorSpec, producer, spec_of
-from workbench.graph.shapes import Shape, is_known
-from workbench.ops.inference import reinferred
-from workbench.passes.lowering import Nodes
+from workbench.ir.inference import reinferred
+from workbench.ir.node import Node, Nodes, TensorSpec, producer, spec_of
+from workbench.ir.shapes import Shape, is_known
 
 
 def with_step_shapes(

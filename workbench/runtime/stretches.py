@@ -10,21 +10,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from workbench.graph.dtypes import INTEGER
-from workbench.graph.node import (
+from workbench.base.units import format_bytes
+from workbench.ir.dtypes import INTEGER
+from workbench.ir.node import (
     Node,
     TensorSpec,
+    is_boundary,
     output_edges,
     output_specs,
     predecessors,
     producer,
 )
+from workbench.ir.registry import OPS
 from workbench.jit.loops import Product
-from workbench.ops.registry import OPS
 from workbench.ops.scoped import is_scoped
 from workbench.ops.variables import VARIABLES
-from workbench.passes.lowering import Change, Cluster, is_boundary
-from workbench.trace.units import format_bytes
+from workbench.passes.lowering import Change, Cluster
 
 STAGE = "replay"
 MAX_BYTES = 1 << 20  # of one tensor. Copying this much takes a card about as long as a launch

@@ -3,11 +3,11 @@
 from functools import partial
 
 from workbench.devices.device import Device
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.dtypes import Array
-from workbench.graph.node import Node, output_specs
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.dtypes import Array
+from workbench.ir.node import Node, output_specs
+from workbench.ir.registry import Compute
 from workbench.ops.plumbing import identity
-from workbench.ops.registry import Compute
 from workbench.passes.lowering import Cluster
 from workbench.runtime.kernel import Kernel
 from workbench.runtime.one_by_one import Scheduled, run_scheduled, schedule

@@ -7,8 +7,8 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from workbench.devices.device import Device, Gpu
-from workbench.graph.dtypes import Array
-from workbench.ops.registry import Compute
+from workbench.ir.dtypes import Array
+from workbench.ir.registry import Compute
 from workbench.runtime.kernel import Kernel
 
 

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from workbench.graph.device_names import DeviceInfo
+from workbench.ir.device_names import DeviceInfo
 
 
 class AbsentDevice(DeviceInfo):

@@ -2,25 +2,43 @@
 
 import copy
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from workbench._seam import reach
+from workbench.base.collector import collector_paused
 from workbench.errors import FailedPreconditionError
-from workbench.graph.collector import collector_paused
-from workbench.graph.device_names import DeviceInfo
 from workbench.graph.graph import Graph
+from workbench.ir.device_names import DeviceInfo
 from workbench.trace.record import StepRecord
 from workbench.trace.span import Span
 
 if TYPE_CHECKING:
-    from workbench.findings.finding import Findings
-    from workbench.runtime.roofline import Roofline
-    from workbench.trace.critical_path import CriticalPath
-    from workbench.trace.grouping import By
-    from workbench.trace.memory import Memory
-    from workbench.trace.summary import Summary
+    from workbench.analysis.critical_path import CriticalPath
+    from workbench.analysis.findings.finding import Findings
+    from workbench.analysis.grouping import By
+    from workbench.analysis.memory import Memory
+    from workbench.analysis.roofline import Roofline
+    from workbench.analysis.summary import Summary
+
+
+class Context(NamedTuple):
+    """What is known of a trace's steps, beyond their spans."""
+
+    session_devices: tuple[DeviceInfo, ...] = ()
+    """With those that had nothing to do, where that is known."""
+    assumptions: tuple[str, ...] = ()
+    """What the times rest on, if they are predicted."""
+    ran_here: bool = False
+    """Whether the steps are known to have run in this process."""
+    fed_shapes: Mapping[str, tuple[int, ...]] = MappingProxyType({})
+    """By tensor, where the graph leaves them open."""
+    fetches: tuple[str, ...] = ()
+    """The tensor behind each leaf of `result`. A Workbench's result is a dict by tensor."""
+
+
+NO_CONTEXT = Context()
 
 
 class Trace:
@@ -40,22 +58,15 @@ class Trace:
         result: Any = None,
         *,
         graph: Graph | None = None,
+        context: Context = NO_CONTEXT,
     ) -> None:
         self._unread = spans
         self.result = result
         """What the last step fetched, for a trace from `Session.trace`."""
         self._graph = graph
         self._devices = tuple(devices)
-        self._session_devices: tuple[DeviceInfo, ...] = ()
-        """With those that had nothing to do, where that is known."""
-        self._assumptions: tuple[str, ...] = ()
-        """What the times rest on, if they are predicted."""
-        self._ran_here = False
-        """Whether the steps are known to have run in this process."""
-        self._fed_shapes: dict[str, tuple[int, ...]] = {}
-        """By tensor, where the graph leaves them open."""
-        self._fetches: tuple[str, ...] = ()
-        """The tensor behind each leaf of `result`. A Workbench's result is a dict by tensor."""
+        self.context = context
+        """How the steps were run. It is private, though it has no underscore."""
 
     @cached_property
     def graph(self) -> Graph | None:
@@ -87,13 +98,13 @@ class Trace:
 
         Cold steps are kept apart from warm ones.
         """
-        from workbench.trace.summary import summarize  # kept out of `import workbench`
+        from workbench.analysis.summary import summarize  # kept out of `import workbench`
 
         return summarize(self, by)
 
     def critical_path(self, step: int | None = None) -> "CriticalPath":
         """The longest chain of dependent ops and copies, by default in the median warm step."""
-        from workbench.trace.critical_path import critical_path
+        from workbench.analysis.critical_path import critical_path
 
         return critical_path(self, step)
 
@@ -105,8 +116,9 @@ class Trace:
         >>> wb.Session(g).trace(y, {"x": 2}, steps=5).findings()
         Nothing stands out in this run.
         """
-        findings: Findings = reach("findings_of")(self)
-        return findings
+        from workbench.analysis.findings import findings_of
+
+        return findings_of(self)
 
     @property
     def peak_bytes(self) -> dict[str, int]:
@@ -123,7 +135,7 @@ class Trace:
         >>> wb.Session(g).trace(y, {x: np.ones(1000, "float32")}).memory()["CPU:0"].peak_bytes
         4000
         """
-        from workbench.trace.memory import NOT_RECORDED
+        from workbench.analysis.memory import NOT_RECORDED
 
         if self.spans and not self._memory:
             raise FailedPreconditionError(NOT_RECORDED)
@@ -131,7 +143,7 @@ class Trace:
 
     @cached_property
     def _memory(self) -> "Memory":
-        from workbench.trace.memory import memory_of
+        from workbench.analysis.memory import memory_of
 
         return memory_of(self.spans, self.devices)
 
@@ -147,23 +159,33 @@ class Trace:
         >>> [(point.name, point.intensity) for point in trace.roofline().points]
         [('y', 50.0)]
         """
-        return reach("roofline")(self, remeasure)  # type: ignore[no-any-return]
+        from workbench.analysis.roofline import roofline
+
+        return roofline(self, remeasure)
 
     def figure(self) -> Any:
         """The timeline as a plotly Figure."""
-        return reach("timeline_figure")(self)
+        from workbench.views.timeline_figure import timeline_figure
+
+        return timeline_figure(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write Chrome trace JSON, with the graph inside. A name ending in .gz is compressed."""
-        reach("save_chrome_trace")(self, path)
+        from workbench.formats.traces.chrome import save_chrome_trace
+
+        save_chrome_trace(self, path)
 
     def to_html(self, path: str | os.PathLike[str]) -> None:
         """Write one page on which the trace can be explored, with no Python and no network."""
-        reach("write_html")(self, path)
+        from workbench.views.html import write_html
+
+        write_html(self, path)
 
     def to_svg(self, path: str | os.PathLike[str]) -> None:
         """Write a picture of the timeline."""
-        reach("write_svg")(self, path)
+        from workbench.views.html import write_svg
+
+        write_svg(self, path)
 
     def __repr__(self) -> str:
         steps = len({span.step for span in self.spans})
@@ -171,7 +193,9 @@ class Trace:
         return f"<Trace of {steps} step{'' if steps == 1 else 's'} on {where}>"
 
     def _repr_mimebundle_(self, **_: object) -> Any:
-        return reach("trace_mimebundle")(self)
+        from workbench.views.outputs import trace_mimebundle
+
+        return trace_mimebundle(self)
 
 
 class RecordedSpans:

@@ -9,7 +9,7 @@ from typing import Self
 from workbench.errors import FailedPreconditionError, UnavailableError
 from workbench.graph.graph import Graph
 from workbench.trace.record import StepRecord
-from workbench.trace.trace import RecordedSpans, Trace
+from workbench.trace.trace import Context, RecordedSpans, Trace
 
 MAX_SPANS = 2_000_000
 
@@ -62,9 +62,8 @@ class DeviceTracer:
                 f"{self._steps_dropped:,} steps are not in this trace.",
                 stacklevel=2,
             )
-        trace = Trace(RecordedSpans(tuple(self._records)), graph=self._graph)
-        trace._ran_here = all(record.ran_here for record in self._records)
-        return trace
+        context = Context(ran_here=all(record.ran_here for record in self._records))
+        return Trace(RecordedSpans(tuple(self._records)), graph=self._graph, context=context)
 
     def __enter__(self) -> Self:
         self.start()

@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from workbench.base.units import format_bytes, format_ns
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
-from workbench.trace.units import format_bytes, format_ns
-from workbench.views._document import Document, colour_of
-from workbench.views._plots import GREY, GRID, plain_figure, plain_text, plotly_output, short_label
-from workbench.views._timeline import (
+from workbench.views.document import Document, colour_of
+from workbench.views.plots import GREY, GRID, plain_figure, plain_text, plotly_output, short_label
+from workbench.views.timeline import (
     Lane,
     headline,
     lanes_of,
@@ -27,13 +27,13 @@ __all__ = ["timeline_figure", "trace_mimebundle"]
 Bar: TypeAlias = tuple[int, Sequence[Span]]
 """A row of the figure, and the spans that one bar in it stands for."""
 
-_MOST_BARS = 2000  # plotly takes about a second to paint a thousand
-_MOST_MERGED_BARS = 700  # fewer, since a long trace has already taken a while to read
-_MOST_CAPTIONS = 300
-_MOST_ROWS = 12  # of a lane; deeper spans share its last
+_MAX_BARS = 2000  # plotly takes about a second to paint a thousand
+_MAX_MERGED_BARS = 700  # fewer, since a long trace has already taken a while to read
+_MAX_CAPTIONS = 300
+_MAX_ROWS = 12  # of a lane; deeper spans share its last
 _NOTE_LETTERS = 105  # plotly wraps no text
 _TALLEST = 900
-_MOST_COLD_MARKS = 20
+_MAX_COLD_MARKS = 20
 _UNITS = ((10**9, "s"), (10**6, "ms"), (10**3, "µs"), (1, "ns"))
 _KIND_COLOURS = {"copy": "#cc79a7", "network": "#e0506a", "compile": "#a98cf0"}
 _SOLID = ("op", *_KIND_COLOURS)
@@ -57,10 +57,10 @@ def _figure(trace: Trace) -> Document:
     steps = steps_of(spans, origin)
     length = max((step.end for step in steps), default=0)
     scale, unit = next((pair for pair in _UNITS if length >= 2 * pair[0]), _UNITS[-1])
-    tops = [0, *accumulate(min(lane.rows, _MOST_ROWS) for lane in lanes)]
+    tops = [0, *accumulate(min(lane.rows, _MAX_ROWS) for lane in lanes)]
     top_of = {(str(lane.device), lane.name): top for lane, top in zip(lanes, tops, strict=False)}
     ys = [
-        top_of[span.device, span.lane] + min(row, _MOST_ROWS - 1)
+        top_of[span.device, span.lane] + min(row, _MAX_ROWS - 1)
         for span, row in zip(spans, rows, strict=True)
     ]
     devices = {str(lane.device): lane.device for lane in lanes}
@@ -83,7 +83,7 @@ def _figure(trace: Trace) -> Document:
             "hovertext": [_hover(bar) for _, bar in group],
             "hoverinfo": "text",
             **_captions(
-                (bar for _, bar in group), 0 if len(spans) <= _MOST_CAPTIONS else length / 20
+                (bar for _, bar in group), 0 if len(spans) <= _MAX_CAPTIONS else length / 20
             ),
         }
         for (kind, device), group in sorted(groups.items(), key=lambda item: item[0][0] == "op")
@@ -97,15 +97,15 @@ def _figure(trace: Trace) -> Document:
     if len(bars) < len(spans):
         title += f" · {len(spans):,} spans merged into {len(bars):,} bars"
         title += "<br>Zooming here does not split them: wb.Timeline(trace) reaches every span."
-    for line in textwrap.wrap(" ".join(trace._assumptions), _NOTE_LETTERS, max_lines=12):
+    for line in textwrap.wrap(" ".join(trace.context.assumptions), _NOTE_LETTERS, max_lines=12):
         title += f"<br>{plain_text(line)}"
     cold = [(step.start / scale, step.end / scale) for step in steps if step.cold]
-    return {"data": data, "layout": _layout(lanes, tops, title, cold[:_MOST_COLD_MARKS])}
+    return {"data": data, "layout": _layout(lanes, tops, title, cold[:_MAX_COLD_MARKS])}
 
 
 def _merge(spans: Sequence[Span], ys: Sequence[int], origin: int, length: int) -> list[Bar]:
     """With too many spans, those of one kind and row that start close together share a bar."""
-    if len(spans) <= _MOST_BARS:
+    if len(spans) <= _MAX_BARS:
         return [(y, (span,)) for span, y in zip(spans, ys, strict=True)]
     sorts: dict[tuple[int, str], int] = {}
     sort = np.array(
@@ -117,7 +117,7 @@ def _merge(spans: Sequence[Span], ys: Sequence[int], origin: int, length: int) -
     while True:  # the finest division of time that gives few enough bars
         slot = length // slots + 1
         keys = (sort * slots + starts // slot) * 2 + (durations >= slot)
-        if slots == 1 or len(np.unique(keys)) <= _MOST_MERGED_BARS:
+        if slots == 1 or len(np.unique(keys)) <= _MAX_MERGED_BARS:
             break
         slots //= 2
     bars: defaultdict[tuple[int, int], list[Span]] = defaultdict(list)

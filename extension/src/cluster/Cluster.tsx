@@ -1,4 +1,4 @@
-/** Starts and stops a local cluster, and lists its tasks and sessions. See `views/_cluster.py`. */
+/** Starts and stops a local cluster, and lists its tasks and sessions. See `views/cluster.py`. */
 import { useContext, useState } from "react";
 
 import { Alert, Button, DeviceChip, Empty, Section } from "../controls";

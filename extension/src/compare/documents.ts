@@ -1,4 +1,4 @@
-/** The Compare tab's document. `workbench/views/_comparison.py` writes it. Times are nanoseconds. */
+/** The Compare tab's document. `workbench/views/comparison.py` writes it. Times are nanoseconds. */
 import type { Versioned } from "../documents";
 
 export type Verdict = "faster" | "slower" | "within noise" | "too few steps";

@@ -1,4 +1,4 @@
-/** What `workbench/widgets/_debug_panel.py` sends and understands. */
+/** What `workbench/jupyter/widgets/debug_panel.py` sends and understands. */
 import type { Versioned } from "../documents";
 
 export interface Grid {
@@ -9,7 +9,7 @@ export interface Grid {
 }
 
 export interface Heat {
-  /** A letter for each cell: see `workbench/views/_tensors.py`. */
+  /** A letter for each cell: see `workbench/views/tensors.py`. */
   rows: string[];
   /** The values at the scale's two ends, and their levels. */
   scale: [string, string];

@@ -13,7 +13,7 @@ interface NodeProps {
   graph: GraphDocument;
 }
 
-const MOST_INPUTS = 30;
+const MAX_INPUTS = 30;
 
 function useForm({ name }: GraphNode) {
   const form = useContext(EditingContext)?.editor.form;
@@ -80,7 +80,7 @@ function Inputs({ node, graph }: NodeProps) {
   };
   return (
     <Section title="Inputs">
-      {ports.slice(0, MOST_INPUTS).map(({ name, tensor }, port) => (
+      {ports.slice(0, MAX_INPUTS).map(({ name, tensor }, port) => (
         <div key={port} className="wb-field wb-row">
           <span title={name}>{name}</span>
           <button
@@ -106,10 +106,10 @@ function Inputs({ node, graph }: NodeProps) {
           />
         </div>
       ))}
-      {ports.length > MOST_INPUTS && (
-        <p className="wb-muted">and {ports.length - MOST_INPUTS} more</p>
+      {ports.length > MAX_INPUTS && (
+        <p className="wb-muted">and {ports.length - MAX_INPUTS} more</p>
       )}
-      {controls.slice(0, MOST_INPUTS).map((input) => (
+      {controls.slice(0, MAX_INPUTS).map((input) => (
         <div key={input} className="wb-field wb-row">
           <span>after</span>
           <span className="wb-code">{input.slice(1)}</span>

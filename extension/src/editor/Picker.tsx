@@ -30,13 +30,13 @@ interface PickerProps {
   onDragStart?: (event: DragEvent, name: string) => void;
 }
 
-const MOST_LISTED = 300;
+const MAX_LISTED = 300;
 
 export function Picker(props: PickerProps) {
   const { label, placeholder, choicesFor, onPick, onClose, onDragStart } = props;
   const id = useId();
   const [{ query, at }, setState] = useState({ query: "", at: 0 });
-  const choices = choicesFor?.(query).slice(0, MOST_LISTED) ?? [];
+  const choices = choicesFor?.(query).slice(0, MAX_LISTED) ?? [];
   const [box, list] = [useRef<HTMLInputElement>(null), useRef<HTMLDivElement>(null)];
   const popup = onClose !== undefined;
   useEffect(() => {

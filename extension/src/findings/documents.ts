@@ -1,4 +1,4 @@
-/** What `workbench/views/_findings.py` writes. */
+/** What `workbench/views/findings.py` writes. */
 
 export interface Finding {
   /** An open set: a later version may add more. */

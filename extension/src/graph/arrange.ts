@@ -25,7 +25,7 @@ export interface Arrangement extends Size {
 }
 
 const DAGRE_LIMIT = 420; // boxes, and a stand-in wherever a link passes or enters a rank
-const MOST_REMEMBERED = 200;
+const MAX_REMEMBERED = 200;
 const LONGEST_RANK = 200; // a longer one wraps, as text does
 const GAP_IN_RANK = 22;
 const GAP_BETWEEN_RANKS = { right: 84, down: 50 };
@@ -43,7 +43,7 @@ export function arrange(
   const work = links.reduce((sum, [a, b]) => sum + Math.abs(ranks[b]! - ranks[a]!), sizes.length);
   if (work === 0 || work > DAGRE_LIMIT) return inLayers(sizes, links, ranks, direction);
   const key = JSON.stringify([sizes, links, direction, manner]);
-  if (remembered.size > MOST_REMEMBERED) remembered.clear();
+  if (remembered.size > MAX_REMEMBERED) remembered.clear();
   if (!remembered.has(key)) remembered.set(key, withDagre(sizes, links, ranks, direction, manner));
   return remembered.get(key)!;
 }

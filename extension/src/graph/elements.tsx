@@ -10,7 +10,7 @@ import { curveThrough, type Direction, type Point } from "./geometry";
 import type { Heat } from "./heat";
 import type { Layout, Route } from "./layout";
 import { deviceOf, isPill, subtitleOf, titleOf } from "./lettering";
-import { type Inlet, MOST_PORTS, portLabel, spread } from "./ports";
+import { type Inlet, MAX_PORTS, portLabel, spread } from "./ports";
 
 export type CardNode = Node<{
   node: Item;
@@ -125,7 +125,7 @@ function Ports({ node, inlets }: { node: Item; inlets: Inlet[] }) {
           {portLabel(name)}
         </span>
       ))}
-      {node.outputs.slice(0, MOST_PORTS).map(({ tensor, dtype, shape }, index, { length }) => (
+      {node.outputs.slice(0, MAX_PORTS).map(({ tensor, dtype, shape }, index, { length }) => (
         <span
           key={tensor}
           className="wb-outlet"

@@ -44,9 +44,9 @@ export interface Drawing {
   cardOf: Map<string, string>;
 }
 
-const MOST_UNFOLDED = 30; // cards
-const MOST_BY_HAND = 300; // nodes; a larger graph is folded, wherever its nodes were put
-const MOST_TUCKED = 3; // beside one node
+const MAX_UNFOLDED = 30; // cards
+const MAX_BY_HAND = 300; // nodes; a larger graph is folded, wherever its nodes were put
+const MAX_TUCKED = 3; // beside one node
 const DEEPEST = 24;
 const SHORTEST_SERIES = 12;
 const SERIES_DEPTH = /(?<=\*)\d+$/; // ends a series' name, to tell it from others of its stem
@@ -54,8 +54,8 @@ const SERIES_DEPTH = /(?<=\*)\d+$/; // ends a series' name, to tell it from othe
 /** An `excerpt` of a graph is laid out afresh, and has no ports. */
 export function hierarchyOf({ nodes, edges }: Subgraph, excerpt = false): Hierarchy {
   const literals = tuckedIn({ nodes, edges }, ({ literal, position }) => !!literal && !position);
-  const byHand = !excerpt && nodes.length <= MOST_BY_HAND && nodes.some(({ position }) => position);
-  const large = !byHand && nodes.length - literals.size > MOST_UNFOLDED;
+  const byHand = !excerpt && nodes.length <= MAX_BY_HAND && nodes.some(({ position }) => position);
+  const large = !byHand && nodes.length - literals.size > MAX_UNFOLDED;
   const startsOpen = !large && !excerpt && nodes.every(({ ports }) => ports);
   const beside = large ? tuckedIn({ nodes, edges }, ({ op }) => op === "Const") : literals;
   const drawn = startsOpen ? withInitialisersTucked({ nodes, edges }, beside) : edges;
@@ -128,7 +128,7 @@ function tuckedIn({ nodes, edges }: Subgraph, wanted: (node: GraphNode) => boole
   for (const [name, [edge, another]] of edgesOf) {
     if (!edge || another || edge.source !== name || edge.crosses || edge.shape === null) continue;
     const count = taken.get(edge.target) ?? 0;
-    if (count < MOST_TUCKED) beside.set(name, edge.target);
+    if (count < MAX_TUCKED) beside.set(name, edge.target);
     taken.set(edge.target, count + 1);
   }
   return beside;

@@ -53,7 +53,7 @@ interface Level {
   origin?: Point;
 }
 
-const MOST_IN_A_ROW = 30; // a drawing with more cards never fits when it flows right
+const MAX_IN_A_ROW = 30; // a drawing with more cards never fits when it flows right
 const USUAL_CANVAS = { width: 620, height: 380 };
 const READABLE_ZOOM = 0.85;
 export const FRAME = { padding: 14, header: 40 };
@@ -61,7 +61,7 @@ export const PILL_GAP = 9;
 
 /** With `scoped`, it always flows down, so that opening a scope does not turn the drawing. */
 export function layOut(structure: Structure, scoped = false): Layout {
-  if (scoped || structure.nodes.length > MOST_IN_A_ROW)
+  if (scoped || structure.nodes.length > MAX_IN_A_ROW)
     return compose(structure, "down", { roomy: scoped });
   const zoom = ({ width, height }: Layout) =>
     Math.min(USUAL_CANVAS.width / width, USUAL_CANVAS.height / height);

@@ -24,7 +24,7 @@ export interface Wiring {
 }
 
 /** On one side of a card. The inspector lists the rest. */
-export const MOST_PORTS = 8;
+export const MAX_PORTS = 8;
 const LONGEST_LABEL = 10;
 const LETTER_WIDTH = 7;
 const AROUND_LABEL = 20;
@@ -45,7 +45,7 @@ export function inletsOf({ name, ports = [], grows }: Item, items: Item[]): Inle
   return [...ports, ...(grows ? [{ name: "+", tensor: null }] : [])]
     .map((port, index) => ({ ...port, index, spare: index === ports.length }))
     .filter(({ tensor }) => tensor === null || !tucked.has(nodeOf(tensor)))
-    .slice(0, MOST_PORTS)
+    .slice(0, MAX_PORTS)
     .map((inlet, place, { length }) => ({ ...inlet, at: spread(place, length) }));
 }
 
@@ -77,8 +77,8 @@ export function edgesByPort({ nodes, edges }: Subgraph): GraphEdge[] {
 export function wiringOf({ nodes, edges }: Drawing): Wiring {
   const items = new Map(nodes.map((item) => [item.name, item]));
   const inlets = new Map(nodes.map((item) => [item.name, inletsOf(item, nodes)]));
-  const ends = edges.map(({ source, target, output = MOST_PORTS, port }): Ends => {
-    const outputs = Math.min(items.get(source)!.outputs.length, MOST_PORTS);
+  const ends = edges.map(({ source, target, output = MAX_PORTS, port }): Ends => {
+    const outputs = Math.min(items.get(source)!.outputs.length, MAX_PORTS);
     const inlet = inlets.get(target)!.find(({ index }) => index === port);
     return [output < outputs ? spread(output, outputs) : null, inlet?.at ?? null];
   });

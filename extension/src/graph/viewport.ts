@@ -7,7 +7,7 @@ import type { Layout, Structure } from "./layout";
 export const READING_ZOOM = 0.75;
 const SMALLEST_LEGIBLE_ZOOM = 0.55;
 const MARGIN = 14;
-const MOST_EDGES = 400;
+const MAX_EDGES = 400;
 
 /** Zooming out stops where a screenful would be too many cards to draw quickly. */
 export function smallestZoom(layout: Layout): number {
@@ -134,5 +134,5 @@ export function onScreen({ edges }: Pick<Structure, "edges">, layout: Layout, ar
     if (ends > 0 || (style !== "loose" && overlaps(bounds, area))) byEndsInView[ends]!.push(index);
   });
   const [passing, leaving, inside] = byEndsInView;
-  return { nodes, edges: inside.concat(leaving, passing).slice(0, MOST_EDGES) };
+  return { nodes, edges: inside.concat(leaving, passing).slice(0, MAX_EDGES) };
 }

@@ -1,4 +1,4 @@
-/** The views in a file of their own. `workbench/views/_html.py` writes the page around this script. */
+/** The views in a file of their own. `workbench/views/html.py` writes the page around this script. */
 import { mountSaved } from "./saved";
 
 const byId = (id: string) => document.getElementById(id)!;

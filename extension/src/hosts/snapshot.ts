@@ -1,5 +1,5 @@
 /**
- * A snapshot: all that the views need without Python. `workbench/views/_outputs.py` writes it.
+ * A snapshot: all that the views need without Python. `workbench/views/outputs.py` writes it.
  *
  * Notebooks keep snapshots for ever, so every version that was ever written must still be read.
  */
@@ -37,7 +37,7 @@ export interface Stored extends Versioned {
  * document that the views cannot do without, and any rise of its own version, needs one more.
  */
 const MIGRATIONS: ((old: Snapshot) => Snapshot)[] = [];
-const MOST_UNPACKED_BYTES = 64_000_000;
+const MAX_UNPACKED_BYTES = 64_000_000;
 
 function requireKnown({ version }: Versioned, latest: number): void {
   if (!Number.isInteger(version) || version < 1) throw new Error("It has no format version.");
@@ -56,7 +56,7 @@ export function migrated(snapshot: Snapshot, migrations = MIGRATIONS): Snapshot 
     .reduce((old, migrate) => ({ ...migrate(old), version: old.version + 1 }), snapshot);
 }
 
-export async function unpacked(stored: Stored, mostBytes = MOST_UNPACKED_BYTES): Promise<Snapshot> {
+export async function unpacked(stored: Stored, mostBytes = MAX_UNPACKED_BYTES): Promise<Snapshot> {
   requireKnown(stored, MIGRATIONS.length + 1);
   let size = 0;
   const tooLarge = new Error(`It unpacks to over ${mostBytes / 1e6} MB.`);

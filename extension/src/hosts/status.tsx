@@ -1,4 +1,4 @@
-/** The side panel: a kernel's sessions, devices and memory. See `workbench/views/_status.py`. */
+/** The side panel: a kernel's sessions, devices and memory. See `workbench/jupyter/widgets/status.py`. */
 import type { ReactNode } from "react";
 
 import { Button, DeviceChip, Empty } from "../controls";

@@ -4,7 +4,7 @@ import type { Range } from "../timeline/bars";
 import type { Curve } from "./documents";
 
 export const TRACK_HEIGHT = 34;
-const MOST_TRACKS = 8;
+const MAX_TRACKS = 8;
 
 /** One device's curves, a step each. */
 export interface Track {
@@ -14,7 +14,7 @@ export interface Track {
 }
 
 /** The devices that hold memory, in the lanes' order. Of many, those that hold most. */
-export function tracksOf({ devices, memory }: TimelineDocument, most = MOST_TRACKS): Track[] {
+export function tracksOf({ devices, memory }: TimelineDocument, most = MAX_TRACKS): Track[] {
   const tracks = devices.map((device) => {
     const curves = memory?.curves.filter((curve) => curve.device === device.name) ?? [];
     const peak = curves.reduce((top, each) => Math.max(top, memory!.peaks[each.peak]!.nbytes), 0);

@@ -1,4 +1,4 @@
-/** A timeline's memory, as `workbench/views/_memory.py` writes it. */
+/** A timeline's memory, as `workbench/views/memory.py` writes it. */
 
 /** One device's live bytes in one step. Each level holds from its time until the next. */
 export interface Curve {

@@ -1,4 +1,4 @@
-/** What `workbench/views/_ops.py` writes. Times are in nanoseconds. */
+/** What `workbench/views/ops.py` writes. Times are in nanoseconds. */
 import type { Versioned } from "../documents";
 
 export const GROUPINGS = {

@@ -1,4 +1,4 @@
-/** What `workbench/widgets/_prediction_panel.py` sends, and is asked. Times are in nanoseconds. */
+/** What `workbench/jupyter/widgets/prediction_panel.py` sends, and is asked. Times are in nanoseconds. */
 import type { Data, Layout } from "plotly.js";
 
 import type { Device, TimelineDocument, Versioned } from "../documents";

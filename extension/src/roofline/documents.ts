@@ -1,4 +1,4 @@
-/** A roofline, as `workbench/views/_roofline.py` writes it. Rates are per second. */
+/** A roofline, as `workbench/views/roofline.py` writes it. Rates are per second. */
 import type { Device, Versioned } from "../documents";
 
 export interface Roofs {

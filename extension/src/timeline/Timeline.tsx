@@ -24,7 +24,7 @@ interface TimelineProps extends Selecting {
   leastLength?: number;
 }
 
-const MOST_COMPILATIONS = 3;
+const MAX_COMPILATIONS = 3;
 const SLACK_PIXELS = 3;
 const PAGES: Record<string, number> = { PageDown: 0.8, PageUp: -0.8 };
 
@@ -197,7 +197,7 @@ function Compilations({ timeline, onPick }: Omit<StepPickerProps, "step" | "slid
   if (found.length === 0) return null;
   return (
     <div className="wb-compilations" data-no-picture>
-      {found.slice(0, MOST_COMPILATIONS).map((span) => (
+      {found.slice(0, MAX_COMPILATIONS).map((span) => (
         <p key={span}>
           <button
             type="button"
@@ -209,10 +209,8 @@ function Compilations({ timeline, onPick }: Omit<StepPickerProps, "step" | "slid
           took {formatTime(spans.duration[span]!)} to {activityOf(timeline, span).detail}.
         </p>
       ))}
-      {found.length > MOST_COMPILATIONS && (
-        <p className="wb-muted">
-          and {count(found.length - MOST_COMPILATIONS, "more compilation")}
-        </p>
+      {found.length > MAX_COMPILATIONS && (
+        <p className="wb-muted">and {count(found.length - MAX_COMPILATIONS, "more compilation")}</p>
       )}
     </div>
   );

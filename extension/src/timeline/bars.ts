@@ -22,7 +22,7 @@ export interface Bar extends Range {
 
 const NARROW_PIXELS = 2;
 const MERGED_PIXELS = 6;
-const MOST_BARS = 1500;
+const MAX_BARS = 1500;
 const COARSEST = 64; // times a pixel
 
 export function activityOf(timeline: TimelineDocument, span: number): Activity {
@@ -62,7 +62,7 @@ export function barsIn(
   // With many rows, even a bar for every few pixels is too many to draw quickly.
   for (let coarseness = 1; ; coarseness *= 2) {
     const bars = mergedBelow(coarseness * pixel);
-    if (bars.length <= MOST_BARS || coarseness >= COARSEST) return bars;
+    if (bars.length <= MAX_BARS || coarseness >= COARSEST) return bars;
   }
 }
 

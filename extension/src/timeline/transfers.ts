@@ -10,7 +10,7 @@ export interface Transfer {
   to: number;
 }
 
-const MOST_ARROWS = 40;
+const MAX_ARROWS = 40;
 
 export function transfersIn(
   timeline: TimelineDocument,
@@ -32,7 +32,7 @@ export function transfersIn(
 /** Where there are too many arrows to follow, only the selected ones, or else none. */
 export function fewEnough<Arrow extends Transfer>(all: Arrow[]): Arrow[] {
   const choices = [all, all.filter(({ bar }) => bar.selected)];
-  return choices.find(({ length }) => length <= MOST_ARROWS) ?? [];
+  return choices.find(({ length }) => length <= MAX_ARROWS) ?? [];
 }
 
 export function arrowhead(x: number, { from, to }: Transfer, size = 6): string {

@@ -12,7 +12,7 @@ interface FeedEditorProps {
   send: Send;
 }
 
-const MOST_CHOICES = 200;
+const MAX_CHOICES = 200;
 
 export function FeedEditor({
   feed: { tensor, text, revision, hint, follows },
@@ -35,7 +35,7 @@ export function FeedEditor({
     setHeld({ text, revision });
   // Results come late in a graph, so a long list keeps its end.
   const fitting = useMemo(() => feedbackChoices(graph, tensor), [graph, tensor]);
-  const choices = new Set(fitting.slice(-MOST_CHOICES));
+  const choices = new Set(fitting.slice(-MAX_CHOICES));
   if (follows) choices.add(follows);
   return (
     <fieldset className="wb-feed" disabled={!live}>

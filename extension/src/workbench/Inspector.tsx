@@ -14,7 +14,7 @@ import { FeedEditor } from "./FeedEditor";
 import { Old } from "./Outdated";
 import type { WorkbenchProps } from "./Workbench";
 
-const MOST_LISTED = 30;
+const MAX_LISTED = 30;
 
 export function Inspector(props: WorkbenchProps) {
   const selected = new Set(props.selection);
@@ -51,7 +51,7 @@ function StepSummary(props: WorkbenchProps) {
     </button>
   );
   const rest = ({ length }: unknown[]) =>
-    length > MOST_LISTED && <p className="wb-muted">and {length - MOST_LISTED} more</p>;
+    length > MAX_LISTED && <p className="wb-muted">and {length - MAX_LISTED} more</p>;
   return (
     <>
       <h4>Each step</h4>
@@ -60,7 +60,7 @@ function StepSummary(props: WorkbenchProps) {
       </p>
       <Section title="Feeds">
         {feeds.length === 0 && <p className="wb-muted">Nothing is fed.</p>}
-        {feeds.slice(0, MOST_LISTED).map((feed) => (
+        {feeds.slice(0, MAX_LISTED).map((feed) => (
           <Fragment key={feed.tensor}>
             {link(feed.tensor)}
             <FeedEditor running={props.progress.running} {...{ feed, graph, send }} />
@@ -80,7 +80,7 @@ function StepSummary(props: WorkbenchProps) {
             onClick={() => send({ type: "fetch_nothing" })}
           />
         )}
-        {fetches.slice(0, MOST_LISTED).map((tensor) => (
+        {fetches.slice(0, MAX_LISTED).map((tensor) => (
           <div key={tensor} className="wb-row">
             {link(tensor)}
             {live && (

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from workbench.base.checks import check_count
 from workbench.devices.device import Device
-from workbench.devices.discovery import check_count, name_devices
+from workbench.devices.discovery import MAX_DEVICES, name_devices
 from workbench.distributed.backend import SessionOptions
 from workbench.distributed.local import LocalSession
 from workbench.distributed.tasks.crew import Crew
@@ -16,8 +17,8 @@ from workbench.distributed.tasks.planning import TaskPlanner
 from workbench.distributed.tasks.roster import Roster
 from workbench.distributed.tasks.slots import Slot, StateOnTasks
 from workbench.errors import InvalidArgumentError, UnavailableError, WorkbenchError
-from workbench.graph.device_names import DeviceInfo, session_devices
 from workbench.graph.graph import Graph
+from workbench.ir.device_names import DeviceInfo, session_devices
 from workbench.runtime.containers import Containers
 from workbench.runtime.resources import Resources
 
@@ -90,7 +91,7 @@ class DaskBackend:
 
     def open(self, graph: Graph, options: SessionOptions) -> LocalSession:
         if options.threads is not None:
-            check_count("threads", options.threads, 1)
+            check_count("threads", options.threads, 1, MAX_DEVICES)
         devices = self.devices(options)
         with self._lock:
             if self._closed:

@@ -10,8 +10,8 @@ from types import MappingProxyType
 from typing import Any
 
 from workbench.distributed.tasks.task import Task, new_id
-from workbench.graph.dtypes import Array
-from workbench.graph.node import Node
+from workbench.ir.dtypes import Array
+from workbench.ir.node import Node
 
 _LARGE_BYTES = 1 << 16
 

@@ -6,7 +6,7 @@ from workbench.distributed.tasks.constants import SentConstants
 from workbench.distributed.tasks.exchange import task_of
 from workbench.distributed.tasks.roster import Roster
 from workbench.distributed.tasks.task import Task, new_id
-from workbench.graph.device_names import DeviceInfo
+from workbench.ir.device_names import DeviceInfo
 
 
 class Crew:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.distributed.tasks.link import Link
-from workbench.graph.device_names import parse_device
-from workbench.graph.dtypes import Array
-from workbench.graph.node import Node
+from workbench.ir.device_names import parse_device
+from workbench.ir.dtypes import Array
+from workbench.ir.node import Node
 from workbench.runtime.spans import network_span
 from workbench.runtime.stop import Stop
 from workbench.trace.span import Span

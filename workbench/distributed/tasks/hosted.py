@@ -14,13 +14,13 @@ from workbench.devices.discovery import make_device
 from workbench.distributed.tasks.constants import with_constants
 from workbench.distributed.tasks.exchange import Exchange
 from workbench.errors import FailedPreconditionError, UnimplementedError
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.dtypes import Array
-from workbench.graph.node import Node, TensorSpec
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.dtypes import Array
+from workbench.ir.node import Node, TensorSpec
+from workbench.ir.registry import OPS
 from workbench.jit.cache import Shapes
 from workbench.ops.cells import Cell
 from workbench.ops.random import Position
-from workbench.ops.registry import OPS
 from workbench.passes.lowering import Cluster, Lowering, Options, Request
 from workbench.runtime.journal import Journal
 from workbench.runtime.kernel import Kernel

@@ -17,7 +17,7 @@ import numpy as np
 from distributed.comm import connect
 from distributed.protocol import Serialize, to_serialize
 
-from workbench.graph.dtypes import ANY
+from workbench.ir.dtypes import ANY
 
 Message: TypeAlias = tuple[Any, ...]
 CONNECT_SECONDS = 5

@@ -14,10 +14,10 @@ from workbench.distributed.tasks.hosted import Share
 from workbench.distributed.tasks.slots import Slot, StateOnTasks
 from workbench.distributed.tasks.task import Task, ask, new_id
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node
-from workbench.ops.registry import OPS
+from workbench.ir.node import Node, Nodes, is_boundary
+from workbench.ir.registry import OPS
 from workbench.ops.variables import IS_INITIALIZED, VARIABLES, is_write
-from workbench.passes.lowering import Lowering, Nodes, Options, Request, is_boundary
+from workbench.passes.lowering import Lowering, Options, Request
 from workbench.runtime.arguments import feed_reader
 from workbench.runtime.explanation import Explanation, explain
 from workbench.runtime.journal import Journal, all_or_none

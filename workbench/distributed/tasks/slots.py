@@ -14,9 +14,9 @@ from workbench.devices.device import Device
 from workbench.distributed.tasks.crew import Crew
 from workbench.distributed.tasks.task import Task, ask, new_id
 from workbench.errors import AbortedError
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.dtypes import Array
-from workbench.graph.node import Node, TensorSpec
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.dtypes import Array
+from workbench.ir.node import Node, TensorSpec, placed_on
 from workbench.ops.cells import Cell
 from workbench.ops.random import Position
 from workbench.ops.variables import VARIABLES, shared_name
@@ -146,7 +146,7 @@ class StateOnTasks(SessionState):
 
     def set_values(self, values: Mapping[Node, Array], host: Device) -> None:
         homes = dict(self.homes)
-        nodes = {node: node._on(homes.get(node.name, host.info)) for node in values}
+        nodes = {node: placed_on(node, homes.get(node.name, host.info)) for node in values}
         slots = self.settle(nodes.values())
         if self.containers is None:  # one that no step has placed only waits on the host
             for name in slots.keys() - homes.keys():

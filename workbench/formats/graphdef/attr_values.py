@@ -10,9 +10,9 @@ from workbench.errors import InvalidArgumentError, UnimplementedError, Workbench
 from workbench.formats.graphdef import tensors
 from workbench.formats.wire.graph_pb2 import AttrValue
 from workbench.formats.wire.tensor_pb2 import TensorProto
-from workbench.graph.dtypes import ForeignDType
-from workbench.graph.shapes import as_shape
-from workbench.ops.attrs import Attr, as_shapes
+from workbench.ir.attrs import Attr, as_shapes
+from workbench.ir.dtypes import ForeignDType
+from workbench.ir.shapes import as_shape
 
 _LONGEST_TEXT = 60
 

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from workbench.edit.unfinished import OPEN, is_unfinished
 from workbench.errors import InvalidArgumentError
 from workbench.formats.graphdef.marks import MARK, add_mark, damaged, read_mark
 from workbench.formats.graphdef.premises import premise_records
@@ -17,10 +18,9 @@ from workbench.formats.graphdef.tensors import dtype_number, write_shape
 from workbench.formats.graphdef.widening import other_op, wider_types
 from workbench.formats.wire.graph_pb2 import GraphDef, NodeDef
 from workbench.formats.wire.tensor_pb2 import TensorShapeProto
-from workbench.graph.node import Node, edge, spec_of
-from workbench.graph.shapes import as_shape, is_known
-from workbench.ops.editing.unfinished import OPEN, is_unfinished
-from workbench.ops.registry import OPS
+from workbench.ir.node import Node, edge, spec_of
+from workbench.ir.registry import OPS
+from workbench.ir.shapes import as_shape, is_known
 from workbench.ops.variables import VARIABLE
 from workbench.passes.order_state import accesses
 

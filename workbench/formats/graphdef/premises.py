@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from workbench.edit.settling import settled
 from workbench.errors import InvalidArgumentError
 from workbench.formats.graphdef import marks
 from workbench.formats.wire.graph_pb2 import NodeDef
-from workbench.graph.dtypes import as_dtype
-from workbench.graph.node import Node, Premise, TensorSpec, edges_of, output_specs
-from workbench.ops.editing.settling import settled
-from workbench.ops.premises import BuiltFor, GradientOf, Outdated, gradient_of, outdated_reason
+from workbench.ir.dtypes import as_dtype
+from workbench.ir.node import Node, Premise, TensorSpec, edges_of, output_specs
+from workbench.ir.premises import BuiltFor, GradientOf, Outdated, gradient_of, outdated_reason
 
 Record = dict[str, Any]
 _CHANGED = "the formula had changed when it was saved"

@@ -12,6 +12,17 @@ from typing import Any
 
 import numpy as np
 
+from workbench.base.collector import collector_paused
+from workbench.base.units import format_bytes
+from workbench.edit.unfinished import (
+    MAX_OUTPUTS,
+    NOT_KNOWN,
+    OPEN,
+    OUTPUT_COUNTS,
+    is_unfinished,
+    rechecked,
+    unfinished,
+)
 from workbench.errors import (
     InvalidArgumentError,
     ResourceExhaustedError,
@@ -21,11 +32,13 @@ from workbench.errors import (
 from workbench.formats.graphdef import attr_values, marks, portable, tensors, wiring
 from workbench.formats.graphdef.premises import with_premises
 from workbench.formats.wire.graph_pb2 import GraphDef, NodeDef
-from workbench.graph.collector import collector_paused
-from workbench.graph.device_names import full_form
-from workbench.graph.dtypes import ANY, INDEX, RESOURCE, UNKNOWN, ForeignDType, describe_family
-from workbench.graph.graph import FileRemains, Graph
-from workbench.graph.node import (
+from workbench.graph.emit import const_node
+from workbench.graph.graph import Graph, graph_of
+from workbench.graph.store import FileRemains
+from workbench.ir.device_names import full_form
+from workbench.ir.dtypes import ANY, INDEX, RESOURCE, UNKNOWN, ForeignDType, describe_family
+from workbench.ir.inference import infer
+from workbench.ir.node import (
     UNKNOWN_OP,
     Node,
     Obstacle,
@@ -35,21 +48,9 @@ from workbench.graph.node import (
     predecessors,
     spec_of,
 )
-from workbench.graph.shapes import MAX_RANK
-from workbench.ops.editing.unfinished import (
-    MAX_OUTPUTS,
-    NOT_KNOWN,
-    OPEN,
-    OUTPUT_COUNTS,
-    is_unfinished,
-    rechecked,
-    unfinished,
-)
-from workbench.ops.emit import const_node
-from workbench.ops.inference import infer
+from workbench.ir.registry import OPS, OpDef
+from workbench.ir.shapes import MAX_RANK
 from workbench.ops.plumbing import RUNTIME_OPS
-from workbench.ops.registry import OPS, OpDef
-from workbench.trace.units import format_bytes
 
 MAX_CONSTANT_BYTES = 2**31
 """For all of a graph's constants together, once expanded: as much as a file can hold outright."""
@@ -64,9 +65,9 @@ def from_graph_def(message: GraphDef) -> Graph:
         unchecked = _read_unchecked(message, {})
         nodes = identified(_check_nodes(unchecked, {}).values())
         records = {d.name: marks.read_mark(d).get("premises") for d in message.node}
-        graph = Graph._of(with_premises(nodes, records).values())
+        graph = graph_of(with_premises(nodes, records).values())
     message.ClearField("node")
-    graph._file = FileRemains(message.SerializeToString(deterministic=True), tuple(unchecked))
+    graph.store.file = FileRemains(message.SerializeToString(deterministic=True), tuple(unchecked))
     return graph
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from workbench.formats.wire.tensor_pb2 import DataType, TensorProto, TensorShapeProto
-from workbench.graph.dtypes import Array, DType, ForeignDType
-from workbench.graph.shapes import MAX_RANK, Shape
+from workbench.ir.dtypes import Array, DType, ForeignDType
+from workbench.ir.shapes import MAX_RANK, Shape
 
 _REF = 100  # added to a dtype's number, it marks a reference to a variable
-_MOST_LISTED = 16  # larger arrays are written as raw bytes
+_MAX_LISTED = 16  # larger arrays are written as raw bytes
 
 # Each dtype's name in files, and the list that holds its values.
 _TABLE = {
@@ -104,7 +104,7 @@ def _listed_values(message: TensorProto, dtype: DType) -> Array:
 def write_tensor(array: Array, message: TensorProto) -> None:
     message.dtype = dtype_number(array.dtype)
     write_shape(array.shape, message.tensor_shape)
-    if array.size <= _MOST_LISTED and array.dtype != np.float16 and array.dtype.kind != "c":
+    if array.size <= _MAX_LISTED and array.dtype != np.float16 and array.dtype.kind != "c":
         getattr(message, _TABLE[array.dtype.name][1]).extend(array.ravel().tolist())
     else:
         message.tensor_content = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()

@@ -6,8 +6,8 @@ A test checks these tables against TensorFlow's own list of kernels.
 
 import numpy as np
 
-from workbench.graph.dtypes import DType
-from workbench.graph.node import Node
+from workbench.ir.dtypes import DType
+from workbench.ir.node import Node
 
 _UNSIGNED = "uint8 uint16 uint32 uint64"
 _RARE = f"int8 int16 {_UNSIGNED}"

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping
 
+from workbench.edit.unfinished import MAX_OUTPUTS, OUTPUT_COUNTS
 from workbench.errors import InvalidArgumentError, ResourceExhaustedError
 from workbench.formats.wire.graph_pb2 import NodeDef
-from workbench.graph.node import Node, edge, predecessors
-from workbench.ops.editing.unfinished import MAX_OUTPUTS, OUTPUT_COUNTS
+from workbench.ir.node import Node, edge, predecessors
 
 MAX_EXTRA_OUTPUTS = 1_000_000
 """Of all nodes together, after each one's first. A few bytes can give a node thousands."""

@@ -2,24 +2,24 @@
 
 from collections.abc import Container, Sequence
 
+from workbench.base.collector import collector_paused
 from workbench.errors import InvalidArgumentError
 from workbench.formats.graphdef import portable, wiring
 from workbench.formats.graphdef.attr_values import write_attr
 from workbench.formats.graphdef.tensors import write_shape
 from workbench.formats.wire.graph_pb2 import GraphDef, NodeDef
-from workbench.graph.collector import collector_paused
-from workbench.graph.device_names import full_form
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node
+from workbench.ir.device_names import full_form
+from workbench.ir.node import Node
+from workbench.ir.registry import OPS
 from workbench.ops.plumbing import RUNTIME_OPS
-from workbench.ops.registry import OPS
 
 PRODUCER = 27
 """The GraphDef version that we write. In it, an empty Placeholder shape is a scalar's."""
 
 
 def to_graph_def(graph: Graph) -> GraphDef:
-    nodes, file = graph._snapshot(), graph._file
+    nodes, file = graph.store.snapshot(), graph.store.file
     message = GraphDef.FromString(file.header) if file else GraphDef()
     if file is None:
         message.versions.producer = PRODUCER

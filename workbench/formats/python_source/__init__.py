@@ -10,16 +10,16 @@ from collections.abc import Collection
 
 import numpy as np
 
+from workbench.base.units import format_bytes
 from workbench.errors import ResourceExhaustedError
-from workbench.formats._memory import out_of_memory_explained
 from workbench.formats.python_source.buildable import buildable
 from workbench.formats.python_source.calls import Calls
 from workbench.formats.python_source.code import INDENT
 from workbench.formats.python_source.identifiers import Identifiers
 from workbench.formats.python_source.literals import is_packed
 from workbench.formats.python_source.statements import Statements
+from workbench.formats.reading import out_of_memory_explained
 from workbench.graph.graph import Graph
-from workbench.trace.units import format_bytes
 
 MAX_PACKED_BYTES = 16 * 2**20
 """For all the large constants together, but those that a formula gives."""
@@ -43,7 +43,7 @@ def to_python(
         quotient = x / np.sqrt(np.sum(x * x))
     <BLANKLINE>
     """
-    nodes, remarks = buildable(graph._snapshot())
+    nodes, remarks = buildable(graph.store.snapshot())
     values = [node.attrs["value"] for node in nodes.values() if node.op == "Const"]
     _check_size(values, max_packed_bytes)
     finder = Calls(nodes)

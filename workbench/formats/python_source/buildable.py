@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from workbench.errors import InvalidArgumentError
 from workbench.formats.python_source.literals import literal
-from workbench.graph.device_names import as_request
-from workbench.graph.dtypes import ANY
-from workbench.graph.node import Node, edge, producer, spec_of
 from workbench.graph.scope import check_name
-from workbench.ops.inference import make_node
+from workbench.ir.device_names import as_request
+from workbench.ir.dtypes import ANY
+from workbench.ir.inference import make_node
+from workbench.ir.node import Node, edge, producer, spec_of
+from workbench.ir.registry import OPS
 from workbench.ops.plumbing import RUNTIME_OPS
-from workbench.ops.registry import OPS
 
 
 class Buildable(NamedTuple):

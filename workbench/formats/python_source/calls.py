@@ -10,9 +10,9 @@ from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from workbench.formats.python_source.choosing import attrs_to_write, is_plain_constant
-from workbench.graph.dtypes import Array
-from workbench.graph.node import Node, predecessors, producer, spec_of
-from workbench.ops.registry import OPS
+from workbench.ir.dtypes import Array
+from workbench.ir.node import Node, predecessors, producer, spec_of
+from workbench.ir.registry import OPS
 from workbench.ops.variables import VARIABLE
 
 

@@ -13,12 +13,12 @@ import numpy as np
 from workbench.errors import WorkbenchError
 from workbench.formats.python_source import literals, spellings
 from workbench.formats.python_source.code import Code, call
-from workbench.graph.dtypes import Array
-from workbench.graph.graph import Graph
-from workbench.graph.node import Node, producer, spec_of
-from workbench.ops import builders
-from workbench.ops.nn import builders as nn_builders
-from workbench.ops.registry import OPS
+from workbench.frontend import builders
+from workbench.frontend import nn as nn_builders
+from workbench.graph.graph import Graph, graph_of
+from workbench.ir.dtypes import Array
+from workbench.ir.node import Node, producer, spec_of
+from workbench.ir.registry import OPS
 
 _WB = SimpleNamespace(**{**vars(nn_builders), **vars(builders)})
 _MODULES = {"base64": base64, "zlib": zlib, "np": np, "wb": _WB}
@@ -75,14 +75,14 @@ class Speller:
 
         What is evaluated is one of our own templates, in which the user's text is a literal.
         """
-        scratch = Graph._of(
+        scratch = graph_of(
             self._nodes[producer(tensor)]._replace(
                 name=f"x{i}", data_inputs=(), outputs=(spec_of(self._nodes, tensor),)
             )
             for i, tensor in enumerate(node.data_inputs)
             if isinstance(inputs[i], Code)
         )
-        tensors = {name: scratch.tensor(name) for name in scratch._nodes}
+        tensors = {name: scratch.tensor(name) for name in scratch.store.nodes}
         try:
             with scratch, np.errstate(all="ignore"):
                 result = eval(code.text, {**_MODULES, **tensors})
@@ -127,7 +127,7 @@ def _written(inputs: Sequence[Code | Array], is_typed: bool) -> list[Code]:
 
 
 def _listed(array: Array) -> Any:
-    return array.tolist() if array.size <= literals.MOST_LISTED else None
+    return array.tolist() if array.size <= literals.MAX_LISTED else None
 
 
 def _texts(attrs: Mapping[str, Code]) -> dict[str, str]:

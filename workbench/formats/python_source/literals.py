@@ -18,9 +18,9 @@ from workbench.formats.python_source.code import (
     enclosed,
     string,
 )
-from workbench.graph.dtypes import Array
+from workbench.ir.dtypes import Array
 
-MOST_LISTED = 256
+MAX_LISTED = 256
 """An array of more elements is written as a formula, or else packed."""
 _FEWEST_IN_A_FORMULA = 9
 _DEEPEST_LIST = 6
@@ -89,12 +89,12 @@ def typed(array: Array) -> Code:
 
 
 def is_packed(array: Array) -> bool:
-    return array.size > MOST_LISTED and _formula(array) is None
+    return array.size > MAX_LISTED and _formula(array) is None
 
 
 def _numbers(array: Array) -> Any:
     """The shortest Python numbers that give the array back, or None if none do."""
-    if not 0 < array.size <= MOST_LISTED or array.ndim > _DEEPEST_LIST:
+    if not 0 < array.size <= MAX_LISTED or array.ndim > _DEEPEST_LIST:
         return None
     with np.errstate(all="ignore"):
         for numbers in _roundings(array):

@@ -13,7 +13,7 @@ import numpy as np
 from workbench.formats.python_source import code
 from workbench.formats.python_source.code import ATOM, Code, bracket, call, operation, string
 from workbench.formats.python_source.literals import literal
-from workbench.graph.node import Node
+from workbench.ir.node import Node
 from workbench.ops.slicing import decode_subscript
 
 _INFIX = {

@@ -13,12 +13,12 @@ from workbench.formats.python_source.calls import Call
 from workbench.formats.python_source.choosing import Speller
 from workbench.formats.python_source.code import INDENT, Code, bracket, call, comment, lines, string
 from workbench.formats.python_source.identifiers import Identifiers
-from workbench.graph.device_names import as_request
-from workbench.graph.node import Node, edge
+from workbench.ir.device_names import as_request
+from workbench.ir.node import Node, edge
 
 _LONGEST_EXPRESSION = 64
 _DEEPEST_SCOPE = 3
-_MOST_UNPACKED = 3
+_MAX_UNPACKED = 3
 
 
 class Block(NamedTuple):
@@ -113,7 +113,7 @@ class Statements:
             tensors = [edge(made.nodes[0].name, index) for index in range(count or 1)]
             is_sequence = count > 1
         names = [f"{target}[{i}]" for i in range(len(tensors))] if is_sequence else [target]
-        if 1 < count <= _MOST_UNPACKED and count * len(target) < _LONGEST_EXPRESSION // 2:
+        if 1 < count <= _MAX_UNPACKED and count * len(target) < _LONGEST_EXPRESSION // 2:
             names = [self._identifiers.fresh(f"{target}_{i}") for i in range(count)]
             target = ", ".join(names)
         self._bound.update(zip(tensors, names, strict=True))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.dtypes import DType
+from workbench.ir.dtypes import DType
 from workbench.jit.loops import Instruction
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}

@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
-from workbench.graph.shapes import ceil_div
+from workbench.ir.shapes import ceil_div
 from workbench.jit.cuda.fusion import BUSY_THREADS, Fused
 from workbench.jit.loops import Access, Buffer, Stage
 

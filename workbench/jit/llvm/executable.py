@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.dtypes import Array
+from workbench.ir.dtypes import Array
 from workbench.jit.llvm.machine import MachineCode, vector_bytes
 from workbench.jit.llvm.pool import start_pool
 from workbench.jit.llvm.render import Entry, Rendered, render

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from workbench.graph.dtypes import DType
+from workbench.ir.dtypes import DType
 from workbench.jit.llvm.functions import FUNCTIONS, called
 from workbench.jit.llvm.ir import Vector
 

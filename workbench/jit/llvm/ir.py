@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.dtypes import DType
+from workbench.ir.dtypes import DType
 
 BOOL = np.dtype(bool)
 

@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from workbench.graph.shapes import ceil_div
+from workbench.ir.shapes import ceil_div
 from workbench.jit.arena import pack
 from workbench.jit.llvm.functions import FUNCTIONS
 from workbench.jit.llvm.ir import Function, Module

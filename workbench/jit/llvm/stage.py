@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.dtypes import DType
+from workbench.ir.dtypes import DType
 from workbench.jit.llvm.instructions import apply, cast
 from workbench.jit.llvm.ir import Function, Module, Vector, scalar_type
 from workbench.jit.loops import Access, Stage, starting_value

@@ -9,9 +9,9 @@ Python numbers and lists. It gives an array, or a list of them.
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
-from workbench.graph.dtypes import Array, DType
-from workbench.graph.node import TensorSpec
-from workbench.ops.registry import OPS, Binding, Compute, Site, define
+from workbench.ir.dtypes import Array, DType
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import OPS, Binding, Compute, Site, define
 
 
 class _Running(Site):

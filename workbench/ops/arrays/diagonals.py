@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from workbench.graph.dtypes import ANY, INDEX, NUMBER, REAL
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import compatible, merge
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir.dtypes import ANY, INDEX, NUMBER, REAL
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Site
+from workbench.ir.shapes import compatible, merge
 from workbench.ops.arrays.checked import define_checked
 from workbench.ops.arrays.indices import as_rows
 from workbench.ops.arrays.solvers import matrices
 from workbench.ops.backward import Forward, Gradients, gradient
-from workbench.ops.emit import emit
-from workbench.ops.registry import Binding, Site
-from workbench.ops.tensor import Tensor
 
 
 def _infer_band(site: Site) -> TensorSpec:

@@ -13,16 +13,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from workbench.graph.dtypes import NUMBER
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Dims, broadcast
-from workbench.ops import attrs
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir import attrs
+from workbench.ir.dtypes import NUMBER
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Site
+from workbench.ir.shapes import Dims, broadcast
 from workbench.ops.arrays.checked import define_checked
 from workbench.ops.arrays.sizes import sizes, vector
 from workbench.ops.backward import Forward, Gradients, gradient, shaped_like, unbroadcast
-from workbench.ops.emit import emit
-from workbench.ops.registry import Binding, Site
-from workbench.ops.tensor import Tensor
 
 Labels: TypeAlias = Sequence[str | int]
 """A letter per axis. The axes under "..." are numbered from the end, as they broadcast: -2, -1."""

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.dtypes import ANY, INDEX
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Shape, compatible, merge
-from workbench.ops import attrs
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir import attrs
+from workbench.ir.dtypes import ANY, INDEX
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Site
+from workbench.ir.shapes import Shape, compatible, merge
 from workbench.ops.arrays.checked import define_checked
 from workbench.ops.arrays.indices import (
     SHORT_INDEX,
@@ -19,9 +22,6 @@ from workbench.ops.arrays.indices import (
 )
 from workbench.ops.arrays.sizes import as_int64, sizes, vector
 from workbench.ops.backward import Forward, Gradients, gradient
-from workbench.ops.emit import emit
-from workbench.ops.registry import Binding, Site
-from workbench.ops.tensor import Tensor
 
 
 def _batch_dims(attrs: Any, index_rank: int) -> int:

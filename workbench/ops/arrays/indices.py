@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.dtypes import INDEX, as_dtype
-from workbench.ops.registry import Site
+from workbench.ir.dtypes import INDEX, as_dtype
+from workbench.ir.registry import Site
 
 SHORT_INDEX = INDEX | {as_dtype("int16")}
 

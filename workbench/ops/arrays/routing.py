@@ -4,10 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.dtypes import ANY, INDEX, as_dtype
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Shape, compatible, merge
-from workbench.ops import attrs
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir import attrs
+from workbench.ir.dtypes import ANY, INDEX, as_dtype
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Site
+from workbench.ir.shapes import Shape, compatible, merge
 from workbench.ops.arrays.checked import define_checked
 from workbench.ops.arrays.indices import (
     as_rows,
@@ -19,9 +22,6 @@ from workbench.ops.arrays.scatter import labelled_shape
 from workbench.ops.arrays.sizes import numbered
 from workbench.ops.arrays.splitting import output_count
 from workbench.ops.backward import Forward, Gradients, gradient, shaped_like
-from workbench.ops.emit import emit
-from workbench.ops.registry import Binding, Site
-from workbench.ops.tensor import Tensor
 
 
 def _infer_partition(site: Site) -> tuple[TensorSpec, ...]:

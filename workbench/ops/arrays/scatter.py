@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.dtypes import ANY, INDEX, NUMBER, as_dtype
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Shape, compatible
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir.dtypes import ANY, INDEX, NUMBER, as_dtype
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Site
+from workbench.ir.shapes import Shape, compatible
 from workbench.ops.arrays.checked import define_checked
 from workbench.ops.arrays.gather import (
     POLICY,
@@ -27,10 +30,7 @@ from workbench.ops.arrays.indices import (
 )
 from workbench.ops.arrays.sizes import as_int64, numbered
 from workbench.ops.backward import Forward, Gradients, gradient
-from workbench.ops.emit import emit
-from workbench.ops.registry import Binding, Site
 from workbench.ops.sources import shape_input
-from workbench.ops.tensor import Tensor
 
 
 def _infer_scatter(site: Site, shape: Shape, indices: int) -> TensorSpec:

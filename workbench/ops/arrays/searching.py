@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.dtypes import ANY, INDEX, REAL, as_dtype
-from workbench.graph.node import TensorSpec
-from workbench.ops import attrs
+from workbench.graph.tensor import Tensor
+from workbench.ir import attrs
+from workbench.ir.dtypes import ANY, INDEX, REAL, as_dtype
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Site
 from workbench.ops.arrays.checked import define_checked
 from workbench.ops.arrays.gather import ungathered
 from workbench.ops.arrays.indices import SHORT_INDEX, require_constants_within, require_within
 from workbench.ops.arrays.sizes import sizes
 from workbench.ops.backward import Forward, Gradients, gradient
-from workbench.ops.registry import Binding, Site
-from workbench.ops.tensor import Tensor
 
 
 def _infer_top_k(site: Site) -> tuple[TensorSpec, ...]:

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.dtypes import ANY, FLOAT, INDEX, NUMBER, REAL, as_dtype
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import along, compatible
-from workbench.ops import attrs
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir import attrs
+from workbench.ir.dtypes import ANY, FLOAT, INDEX, NUMBER, REAL, as_dtype
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Site
+from workbench.ir.shapes import along, compatible
 from workbench.ops.arrays.checked import define_checked
 from workbench.ops.arrays.sizes import numbered
 from workbench.ops.backward import Forward, Gradients, gradient
-from workbench.ops.emit import emit
-from workbench.ops.registry import Binding, Site
-from workbench.ops.tensor import Tensor
 
 _LONGEST_AXIS = 2**31  # sizes are int32
 

@@ -6,9 +6,9 @@ Arithmetic works on both, so a rule is written once, and adds no nodes for what 
 from collections.abc import Sequence
 from typing import Any
 
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
 from workbench.ops.backward import Forward
-from workbench.ops.emit import emit
-from workbench.ops.tensor import Tensor
 
 
 def as_int64(x: Tensor) -> Any:

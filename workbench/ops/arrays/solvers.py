@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.dtypes import INEXACT
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Shape, compatible, merge
-from workbench.ops import attrs
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir import attrs
+from workbench.ir.dtypes import INEXACT
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Site
+from workbench.ir.shapes import Shape, compatible, merge
 from workbench.ops.arrays.checked import define_checked
 from workbench.ops.arrays.sizes import sizes, vector
 from workbench.ops.backward import Forward, Gradients, gradient, shaped_like
-from workbench.ops.emit import emit
-from workbench.ops.registry import Binding, Site
-from workbench.ops.tensor import Tensor
 
 
 def matrices(site: Site, index: int) -> Shape:

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from workbench.graph.dtypes import ANY, INDEX, as_dtype
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import along, compatible, merge
-from workbench.ops import attrs
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir import attrs
+from workbench.ir.dtypes import ANY, INDEX, as_dtype
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Site
+from workbench.ir.shapes import along, compatible, merge
 from workbench.ops.arrays.checked import define_checked
 from workbench.ops.backward import Forward, Gradients, gradient, shaped_like
-from workbench.ops.emit import emit
-from workbench.ops.registry import Binding, Site
-from workbench.ops.tensor import Tensor
 
 MAX_OUTPUTS = 1 << 20
 """A few bytes of a file can ask for any number of outputs, and each takes memory."""

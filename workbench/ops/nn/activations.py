@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.dtypes import FLOAT, INEXACT, REAL, DType
-from workbench.graph.node import TensorSpec
-from workbench.ops import attrs
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir import attrs
+from workbench.ir.dtypes import FLOAT, INEXACT, REAL, DType
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Compute, Site, define, like_input
 from workbench.ops.backward import Forward, Gradients, gradient
-from workbench.ops.emit import emit
 from workbench.ops.nn.checks import agreed, blaming
 from workbench.ops.nn.precision import widened
-from workbench.ops.registry import Binding, Compute, Site, define, like_input
-from workbench.ops.tensor import Tensor
 
 # With these, a layer keeps its inputs' mean at 0 and their variance at 1.
 _SELU_SCALE, _SELU_DEPTH = 1.0507009873554805, 1.7580993408473768

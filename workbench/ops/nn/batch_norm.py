@@ -7,17 +7,17 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from workbench.graph.dtypes import as_dtype
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Shape
-from workbench.ops import attrs
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir import attrs
+from workbench.ir.dtypes import as_dtype
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Compute, Site, define
+from workbench.ir.shapes import Shape
 from workbench.ops.backward import Forward, Gradients, gradient
-from workbench.ops.emit import emit
 from workbench.ops.nn.checks import agreed, blaming
 from workbench.ops.nn.formats import channel_axis, other_axes, per_channel
 from workbench.ops.nn.precision import widened
-from workbench.ops.registry import Binding, Compute, Site, define
-from workbench.ops.tensor import Tensor
 
 _FLOAT16, _FLOAT32 = as_dtype("float16"), as_dtype("float32")
 

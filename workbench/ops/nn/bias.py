@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from workbench.graph.dtypes import FLOAT, NUMBER
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Shape
-from workbench.ops import attrs
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir import attrs
+from workbench.ir.dtypes import FLOAT, NUMBER
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import OPS, Binding, Compute, Site, define
+from workbench.ir.shapes import Shape
 from workbench.ops.backward import GRADIENTS, Forward, Gradients, gradient, shape_of
-from workbench.ops.emit import emit
 from workbench.ops.nn.checks import agreed, blaming
 from workbench.ops.nn.formats import channel_axis, other_axes, per_channel
 from workbench.ops.nn.precision import widened
-from workbench.ops.registry import OPS, Binding, Compute, Site, define
-from workbench.ops.tensor import Tensor
 
 _LAYOUT = {"data_format": attrs.data_format("NHWC", "NCHW")}
 

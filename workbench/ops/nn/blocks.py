@@ -8,12 +8,13 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-from workbench.graph.dtypes import ANY, INDEX, Array
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Dims, Shape
-from workbench.ops import attrs
+from workbench.graph.emit import emit
+from workbench.ir import attrs
+from workbench.ir.dtypes import ANY, INDEX, Array
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Compute, Site, define
+from workbench.ir.shapes import Dims, Shape
 from workbench.ops.backward import gradient
-from workbench.ops.emit import emit
 from workbench.ops.nn.checks import blaming, of_rank
 from workbench.ops.nn.formats import (
     channels_are_first,
@@ -23,7 +24,6 @@ from workbench.ops.nn.formats import (
     to_format,
 )
 from workbench.ops.nn.windows import Slide, pad
-from workbench.ops.registry import Binding, Compute, Site, define
 
 Margins: TypeAlias = list[list[int]]
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from workbench.errors import UnimplementedError, WorkbenchError
-from workbench.graph.shapes import Dims, Shape, compatible, merge
-from workbench.ops.registry import Site
+from workbench.ir.registry import Site
+from workbench.ir.shapes import Dims, Shape, compatible, merge
 
 
 @contextmanager

@@ -10,12 +10,14 @@ the window by 2 or more, and then disagrees with its own gradients and with XLA.
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from workbench.graph.dtypes import FLOAT, INDEX, Array, DType, as_dtype
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Dims, Shape
-from workbench.ops import attrs
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir import attrs
+from workbench.ir.dtypes import FLOAT, INDEX, Array, DType, as_dtype
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import OPS, Binding, Compute, Site, define
+from workbench.ir.shapes import Dims, Shape
 from workbench.ops.backward import Forward, Gradients, gradient, shape_of
-from workbench.ops.emit import emit
 from workbench.ops.nn.checks import agreed, blaming, of_rank
 from workbench.ops.nn.formats import (
     channels_last,
@@ -26,9 +28,7 @@ from workbench.ops.nn.formats import (
 from workbench.ops.nn.patches import Convolution
 from workbench.ops.nn.precision import widened
 from workbench.ops.nn.windows import count_stops, explicit_paddings, per_axis, slide
-from workbench.ops.registry import OPS, Binding, Compute, Site, define
 from workbench.ops.sources import shape_input
-from workbench.ops.tensor import Tensor
 
 
 class Family(NamedTuple):

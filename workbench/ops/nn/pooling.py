@@ -6,12 +6,14 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from workbench.graph.dtypes import FLOAT, REAL, Array
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Dims, Shape
-from workbench.ops import attrs
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir import attrs
+from workbench.ir.dtypes import FLOAT, REAL, Array
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import OPS, Binding, Compute, Site, define
+from workbench.ir.shapes import Dims, Shape
 from workbench.ops.backward import Forward, Gradients, gradient, shape_of
-from workbench.ops.emit import emit
 from workbench.ops.nn.checks import agreed, blaming, of_rank
 from workbench.ops.nn.formats import channels_are_first, channels_last, in_format
 from workbench.ops.nn.precision import widened
@@ -29,9 +31,7 @@ from workbench.ops.nn.windows import (
     windows,
 )
 from workbench.ops.reductions import extreme_value
-from workbench.ops.registry import OPS, Binding, Compute, Site, define
 from workbench.ops.sources import shape_input
-from workbench.ops.tensor import Tensor
 
 _FEW_TAPS = 32  # up to here, one ufunc call per tap is quicker than a reduction over short axes
 

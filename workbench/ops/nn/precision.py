@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.ops.registry import Binding, Compute
+from workbench.ir.registry import Binding, Compute
 
 
 def widened(factory: Callable[..., Compute]) -> Callable[..., Compute]:

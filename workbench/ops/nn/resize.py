@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.dtypes import FLOAT, REAL, Array, as_dtype
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Dims, Shape
-from workbench.ops import attrs
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir import attrs
+from workbench.ir.dtypes import FLOAT, REAL, Array, as_dtype
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Compute, Site, define
+from workbench.ir.shapes import Dims, Shape
 from workbench.ops.backward import Forward, Gradients, gradient, shape_of
-from workbench.ops.emit import emit
 from workbench.ops.nn.checks import agreed, blaming, of_rank
-from workbench.ops.registry import Binding, Compute, Site, define
 from workbench.ops.sources import shape_input
-from workbench.ops.tensor import Tensor
 
 _FLOAT32 = as_dtype("float32")
 _SETTINGS = {"align_corners": attrs.flag(), "half_pixel_centers": attrs.flag()}

@@ -5,14 +5,14 @@ Each subtracts a row's largest logit first. That changes no result, and `exp` ca
 
 from typing import Any
 
-from workbench.graph.dtypes import FLOAT, INDEX
-from workbench.graph.node import TensorSpec
-from workbench.graph.shapes import Shape, broadcast, compatible, merge
+from workbench.graph.emit import emit
+from workbench.graph.tensor import Tensor
+from workbench.ir.dtypes import FLOAT, INDEX
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import Binding, Compute, Site, define
+from workbench.ir.shapes import Shape, broadcast, compatible, merge
 from workbench.ops.backward import Forward, Gradients, gradient, unbroadcast
-from workbench.ops.emit import emit
 from workbench.ops.nn.precision import widened
-from workbench.ops.registry import Binding, Compute, Site, define
-from workbench.ops.tensor import Tensor
 
 
 def _exponentials(xp: Any, logits: Any) -> tuple[Any, Any, Any]:

@@ -13,7 +13,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from workbench.graph.shapes import Dims, ceil_div
+from workbench.ir.shapes import Dims, ceil_div
 from workbench.ops.nn.formats import channels_last
 
 BLOCK_ELEMENTS = 1 << 20  # the most that is copied out of the windows at a time

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from workbench._seam import reach
-from workbench.devices.discovery import check_count
+from workbench.base.checks import check_count
+from workbench.base.units import listed
 from workbench.devices.handover import card_of, on_host
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
-from workbench.graph.device_names import info_of
-from workbench.graph.dtypes import Array
 from workbench.graph.graph import Graph
-from workbench.graph.node import Node, edge, output_edges, producer
+from workbench.ir.device_names import info_of
+from workbench.ir.dtypes import Array
+from workbench.ir.node import Node, edge, output_edges, producer
 from workbench.passes.lowering import Request
 from workbench.runtime.arguments import feed_reader, own_copy, read_foreign, unflatten
 from workbench.runtime.debugging.diagnosis import Flaw, diagnose, flaws_of, is_element_wise
@@ -21,7 +21,6 @@ from workbench.runtime.debugging.frame import Frame
 from workbench.runtime.debugging.interpreter import Interpreter, read_only
 from workbench.runtime.debugging.memory import Memory
 from workbench.runtime.executor import Executor
-from workbench.trace.units import listed
 
 MAX_STEPS = 1_000_000
 Condition = Callable[[Any], Any]
@@ -182,7 +181,9 @@ class Debugger:
         return "\n".join([self._status(), *([repr(self._current)] if self._current else [])])
 
     def _repr_html_(self) -> Any:
-        return reach("frame_html")(self._current, self._status())
+        from workbench.views.debug_html import frame_html
+
+        return frame_html(self._current, self._status())
 
     def _status(self) -> str:
         ahead = f"{self._step:,} step{'s' * (self._step > 1)} ahead of the session, "
@@ -268,7 +269,7 @@ class Debugger:
             tensor = name.removesuffix(":0")
             if node := self._nodes.get(self._own_names.get(tensor, producer(tensor))):
                 return node
-        name = self._graph._node_of(what).name
+        name = self._graph.store.node_of(what).name
         if name in self._interpreter.removed:
             raise FailedPreconditionError(
                 f"{name!r} does not run in this step. {self._caveat()}", node=name

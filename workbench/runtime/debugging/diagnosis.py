@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.dtypes import Array
-from workbench.graph.node import Node
-from workbench.ops.registry import OPS
+from workbench.ir.dtypes import Array
+from workbench.ir.node import Node
+from workbench.ir.registry import OPS
 from workbench.ops.variables import VARIABLES
 
 

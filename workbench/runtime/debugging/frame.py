@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from workbench._seam import reach
-from workbench.graph.device_names import DeviceInfo
-from workbench.graph.dtypes import Array
-from workbench.graph.shapes import format_shape
-from workbench.trace.units import digits_for
+from workbench.base.units import digits_for
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.dtypes import Array
+from workbench.ir.shapes import format_shape
 
-_MOST_ELEMENTS_PRINTED = 24
-_MOST_TENSORS_PRINTED = 12
+_MAX_ELEMENTS_PRINTED = 24
+_MAX_TENSORS_PRINTED = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,18 +52,20 @@ class Frame:
         lines = [f"{self.node} = {self.op}({', '.join(self.inputs)}) on {self.device.label}"]
         lines += [self.reason] if self.reason else []
         for role, tensors in (("in ", self.inputs), ("out", self.outputs)):
-            shown = [*tensors.items()][:_MOST_TENSORS_PRINTED]
+            shown = [*tensors.items()][:_MAX_TENSORS_PRINTED]
             lines += [f"  {role} {name}: {_in_brief(value)}" for name, value in shown]
             lines += [f"  and {len(tensors) - len(shown)} more"] * (len(tensors) > len(shown))
         return "\n".join(lines)
 
     def _repr_html_(self) -> Any:
-        return reach("frame_html")(self)
+        from workbench.views.debug_html import frame_html
+
+        return frame_html(self)
 
 
 def _in_brief(value: Array) -> str:
     kind = f"{value.dtype} {format_shape(value.shape)}"
-    if value.size <= _MOST_ELEMENTS_PRINTED:
+    if value.size <= _MAX_ELEMENTS_PRINTED:
         digits = max((digits_for(number, 4) for number in value.ravel().tolist()), default=4)
         text = np.array2string(value, precision=digits, separator=", ")
         return f"{kind} {' '.join(text.split())}"

@@ -16,9 +16,9 @@ import numpy as np
 
 from workbench.devices.device import Device
 from workbench.errors import UnimplementedError
-from workbench.graph.dtypes import Array
-from workbench.graph.node import Node, spec_of
-from workbench.ops.registry import OPS, Compute
+from workbench.ir.dtypes import Array
+from workbench.ir.node import Node, placed_on, spec_of
+from workbench.ir.registry import OPS, Compute
 from workbench.ops.scoped import needs_container
 from workbench.ops.variables import VARIABLES
 from workbench.passes.lowering import Request
@@ -33,12 +33,14 @@ class Interpreter:
         explanation = executor.explain(request)
         self.rewrites = [c for c in explanation.changes if c.reason.startswith("Your rule ")]
         """What the user's own rules did to this step."""
-        self._graph = explanation.stages["simplify" if self.rewrites else "order state"]._snapshot()
-        self.removed = explanation.stages["order state"]._nodes.keys() - self._graph.keys()
+        self._graph = explanation.stages[
+            "simplify" if self.rewrites else "order state"
+        ].store.snapshot()
+        self.removed = explanation.stages["order state"].store.nodes.keys() - self._graph.keys()
         """The nodes that the step has no need of after those rewrites."""
         placed = explanation.placement
         self.nodes = {
-            n: node._on(placed[n].device) for n, node in self._graph.items() if n in placed
+            n: placed_on(node, placed[n].device) for n, node in self._graph.items() if n in placed
         }
         """The user's nodes and the feeds, in an order in which they can run."""
         self.fetched = {

@@ -6,12 +6,12 @@ A plan drops a tensor at its last use. A debugger keeps it to be looked at, whil
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 
+from workbench.base.units import format_bytes
 from workbench.errors import ResourceExhaustedError
-from workbench.graph.dtypes import Array
-from workbench.graph.node import Node, producer
-from workbench.trace.units import format_bytes
+from workbench.ir.dtypes import Array
+from workbench.ir.node import Node, producer
 
-MOST_SPENT_BYTES = 500_000_000
+MAX_SPENT_BYTES = 500_000_000
 """For tensors that no later node reads. Past it, the oldest go."""
 
 
@@ -25,7 +25,7 @@ class Memory:
 
     def store(self, node: Node, outputs: Mapping[str, Array]) -> None:
         """Room is made first, so the latest node can always be shown whole."""
-        while self._spent_bytes > MOST_SPENT_BYTES:
+        while self._spent_bytes > MAX_SPENT_BYTES:
             self._spent_bytes -= self._values.pop(self._spent.popleft()).nbytes
         self._values |= outputs
         for tensor in dict.fromkeys((*node.data_inputs, *outputs)):
@@ -39,7 +39,7 @@ class Memory:
     def __getitem__(self, tensor: str) -> Array:
         if tensor not in self._values:
             raise ResourceExhaustedError(
-                f"{tensor!r} is no longer kept: a debugger holds {format_bytes(MOST_SPENT_BYTES)} "
+                f"{tensor!r} is no longer kept: a debugger holds {format_bytes(MAX_SPENT_BYTES)} "
                 "of tensors that the step is done with. Start again, with a breakpoint there.",
                 node=producer(tensor),
             )

@@ -1,0 +1,67 @@
+"""Running a step on devices of its own, so that measuring it changes nothing in any session."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from time import perf_counter
+from typing import Any
+
+from workbench.devices.discovery import make_device
+from workbench.graph.graph import Graph
+from workbench.ir.device_names import DeviceInfo
+from workbench.ir.dtypes import Array
+from workbench.ir.node import Nodes
+from workbench.passes.lowering import Options, Request
+from workbench.runtime.plan import Plan
+from workbench.runtime.planner import Planner
+from workbench.runtime.resources import Resources
+from workbench.trace.span import Span
+
+_FEWEST_STEPS, _MAX_STEPS = 3, 25
+_SECONDS = 0.15
+_SLOW_SECONDS = 1.0
+_SETTLING_STEPS = 2
+
+
+@contextmanager
+def trial_plan(
+    nodes: Nodes,
+    request: Request,
+    devices: Sequence[DeviceInfo],
+    options: Options,
+    threads: int | None = None,
+    variables: Mapping[str, Array] | None = None,
+) -> Iterator[Plan]:
+    """A write replaces a variable's array, so the plan can start from a session's own arrays."""
+    graph = Graph()
+    graph.store.nodes = nodes
+    resources = Resources(map(make_device, devices), threads)
+    with closing(Planner(graph, resources, options._replace(soft_placement=True))) as planner:
+        planner.warn = lambda message: None
+        planner.set_variables(variables or {})
+        yield planner.plan(request)
+
+
+def warm_steps(plan: Plan, values: Sequence[Any]) -> list[list[Span]]:
+    """The spans of some traced steps: many of a quick step, and one of a step of seconds."""
+    start = perf_counter()
+    records = [plan.run(values, traced=True)[1]]
+    if perf_counter() - start < _SLOW_SECONDS:
+        start = perf_counter()
+        while len(records) <= _FEWEST_STEPS or (
+            len(records) <= _MAX_STEPS and perf_counter() - start < _SECONDS
+        ):
+            _results, record = plan.run(values, traced=True)  # kept meanwhile, as a caller would
+            records.append(record)
+        # The allocator takes some steps to stop asking the system for memory.
+        records = records[min(1 + _SETTLING_STEPS, len(records) - _FEWEST_STEPS) :]
+    steps = []
+    for step, record in enumerate(records):
+        assert record is not None
+        record.buffers = None  # only the times are wanted
+        steps.append(list(record.spans(step)))
+    return steps
+
+
+def extent_ns(spans: Sequence[Span]) -> int:
+    ends = (span.start_ns + span.duration_ns for span in spans)
+    return max(ends, default=0) - min((span.start_ns for span in spans), default=0)

@@ -1,0 +1,1 @@
+"""What users call: `Session`, `capture`, `sweep` and `register_op`, over the packages below."""

@@ -1,0 +1,170 @@
+"""Our traces as Chrome trace JSON: a process per device, a thread per lane, an event per span.
+
+What the format has no place for goes where other viewers pass it over: in each event's args, and
+in a top-level "workbench" object.
+"""
+
+import gzip
+import json
+import os
+from typing import Any, get_args
+
+from workbench.base.files import as_path, write_atomically
+from workbench.errors import InvalidArgumentError, UnimplementedError
+from workbench.formats.traces.embedded_graph import embed_graph, embedded_graph
+from workbench.formats.traces.events import Events, Slice, text
+from workbench.ir.device_names import DeviceInfo
+from workbench.trace.absent import AbsentDevice
+from workbench.trace.foreign import ForeignDevice
+from workbench.trace.span import Buffer, Span, Timing
+from workbench.trace.trace import Context, Trace
+
+VERSION = 1
+"""Of our own fields: the top-level "workbench" object, and the events' args."""
+
+_ARGS = {
+    "step": int,
+    "cold": bool,
+    "timing": str,
+    "nbytes": int,
+    "nodes": list,
+    "op": str,
+    "detail": str,
+    "direction": str,
+}
+"""The fields of a span that travel as args, and their types in JSON."""
+_BUFFER = dict(zip(Buffer._fields, (int, str, str, int, str, list, bool, bool), strict=True))
+_TIMINGS = get_args(Timing)
+
+
+def chrome_trace(trace: Trace) -> dict[str, Any]:
+    origin = trace.spans[0].start_ns if trace.spans else 0
+    pids = {device.name: pid for pid, device in enumerate(trace.devices, 1)}
+    lanes = sorted({(span.device, span.lane) for span in trace.spans})
+    tids = {lane: tid for tid, lane in enumerate(lanes, 1)}
+    buffers: dict[Buffer, int] = {}  # steps repeat theirs, so each is written once
+    events: list[dict[str, Any]] = [
+        {"ph": "M", "name": "process_name", "pid": pids[device], "args": {"name": device.label}}
+        for device in trace.devices
+    ]
+    events += [
+        {"ph": "M", "name": "thread_name", "pid": pids[device], "tid": tid, "args": {"name": lane}}
+        for (device, lane), tid in tids.items()
+    ]
+    events += [
+        {
+            "ph": "X",
+            "name": span.name,
+            "cat": span.kind,
+            "pid": pids[span.device],
+            "tid": tids[span.device, span.lane],
+            "ts": (span.start_ns - origin) / 1000,
+            "dur": span.duration_ns / 1000,
+            "args": {field: getattr(span, field) for field in _ARGS}
+            | {"buffers": [buffers.setdefault(b, len(buffers)) for b in span.buffers]},
+        }
+        for span in trace.spans
+    ]
+    ours = {
+        "version": VERSION,
+        "origin_ns": origin,
+        "devices": [{"pid": pids[device]} | _describe(device) for device in trace.devices],
+        "buffers": [buffer._asdict() for buffer in buffers],
+        "graph": None if trace.graph is None else embed_graph(trace.graph),
+    }
+    if trace.context.assumptions:
+        ours["assumptions"] = list(trace.context.assumptions)
+    if trace.context.fed_shapes:
+        ours["fed_shapes"] = {
+            tensor: list(shape) for tensor, shape in trace.context.fed_shapes.items()
+        }
+    return {"traceEvents": events, "displayTimeUnit": "ns", "workbench": ours}
+
+
+def save_chrome_trace(trace: Trace, path: str | os.PathLike[str]) -> None:
+    content = json.dumps(chrome_trace(trace), separators=(",", ":")).encode()
+    compress = as_path(path).name.lower().endswith(".gz")
+    write_atomically(path, gzip.compress(content, 6) if compress else content)
+
+
+def own_trace(raw_events: list[Any], ours: Any) -> Trace:
+    """The trace that `chrome_trace` wrote these two parts of a file from."""
+    try:
+        if _typed(ours["version"], int) > VERSION:
+            raise UnimplementedError(
+                f"Its format has version {ours['version']}, and this release reads up to "
+                f"{VERSION}. Upgrade dataflow-workbench."
+            )
+        events, origin = Events(raw_events), _typed(ours["origin_ns"], int)
+        devices = {str(entry["pid"]): _device(entry) for entry in ours["devices"]}
+        buffers = dict(enumerate(map(_buffer, ours.get("buffers", ()))))
+        assumptions = tuple(_typed(line, str) for line in _typed(ours.get("assumptions", []), list))
+        fed = {t: _shape(sizes) for t, sizes in _typed(ours.get("fed_shapes", {}), dict).items()}
+        lanes = events.thread_names
+        spans = [
+            _span(piece, devices[piece.pid], lanes[piece.pid, piece.tid], origin, buffers)
+            for piece in events.slices
+        ]
+    except (KeyError, TypeError) as error:
+        raise InvalidArgumentError(
+            f"The workbench's own fields in it are missing or damaged ({error}). Without its "
+            '"workbench" entry, it opens as a plain Chrome trace.'
+        ) from None
+    graph = None if ours.get("graph") is None else embedded_graph(ours["graph"])
+    trace = Trace(spans, devices.values(), graph=graph)
+    trace.context = Context(assumptions=assumptions, fed_shapes=fed)
+    return trace
+
+
+def _describe(device: DeviceInfo) -> dict[str, Any]:
+    entry: dict[str, Any] = {"name": device.name, "emulated": device.emulated}
+    if device._only_task:
+        entry["only_task"] = True
+    if isinstance(device, AbsentDevice):
+        entry["predicted"] = device.model
+    if isinstance(device, ForeignDevice):
+        entry |= {"label": device.label, "type": device.type, "number": device.number}
+    return entry
+
+
+def _device(entry: Any) -> DeviceInfo:
+    name = _typed(entry["name"], str)
+    if "predicted" in entry:
+        return AbsentDevice(name, _typed(entry["predicted"], str))
+    if "label" not in entry:
+        only_task = _typed(entry.get("only_task", False), bool)
+        return DeviceInfo(name, _typed(entry["emulated"], bool), only_task)
+    label, kind = _typed(entry["label"], str), _typed(entry["type"], str)
+    return ForeignDevice(name, label, kind, _typed(entry["number"], int))
+
+
+def _buffer(entry: Any) -> Buffer:
+    fields = {field: _typed(entry[field], kind) for field, kind in _BUFFER.items()}
+    if fields["nbytes"] < 0:
+        raise TypeError("a buffer has a negative size")
+    fields["nodes"] = tuple(_typed(name, str) for name in fields["nodes"])
+    return Buffer(**fields)
+
+
+def _shape(entry: Any) -> tuple[int, ...]:
+    if any(_typed(size, int) < 0 for size in _typed(entry, list)):
+        raise TypeError("a feed has a negative size")
+    return tuple(entry)
+
+
+def _span(
+    piece: Slice, device: DeviceInfo, lane: str, origin: int, buffers: dict[int, Buffer]
+) -> Span:
+    args = {field: _typed(piece.args[field], kind) for field, kind in _ARGS.items()}
+    args["nodes"] = tuple(_typed(name, str) for name in args["nodes"])
+    args["buffers"] = tuple(buffers[index] for index in piece.args.get("buffers", ()))
+    if args["timing"] not in _TIMINGS:
+        raise TypeError(f"no timing is called {args['timing'][:40]!r}")
+    args["start_ns"], args["duration_ns"] = origin + piece.start_ns, piece.duration_ns
+    return Span(piece.name, piece.category, device, lane, **args)
+
+
+def _typed(value: Any, kind: Any) -> Any:
+    if type(value) is not kind or (kind is int and abs(value) >= 2**62):
+        raise TypeError(f"{str(value)[:40]!r} stands in place of a value of type {kind.__name__}")
+    return text(value) if kind is str else value

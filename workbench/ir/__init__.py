@@ -1,0 +1,1 @@
+"""The intermediate representation: nodes as immutable data, and what an op is."""

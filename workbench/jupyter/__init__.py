@@ -1,0 +1,1 @@
+"""The workbench in Jupyter: widgets, cell magics, the graph editor and the server extension."""

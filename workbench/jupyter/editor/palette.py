@@ -1,0 +1,90 @@
+"""The palette: every op that a person may add, with the words that they may look for it by."""
+
+from workbench.ir.registry import OPS, OpDef
+from workbench.views.document import Document, document
+
+_COMMON = {
+    "Const": "constant matrix vector number scalar",
+    "Placeholder": "input feed",
+    "VariableV2": "variable weight parameter state",
+    "MatMul": "matrix multiply product dot @",
+    "AddV2": "add plus +",
+    "Sub": "subtract minus -",
+    "Mul": "multiply times *",
+    "RealDiv": "divide division normalise normalize /",
+    "Sum": "total reduce norm",
+    "Mean": "average",
+    "Square": "squared norm",
+    "Sqrt": "square root norm",
+    "Transpose": "T",
+    "Reshape": "flatten",
+    "Relu": "activation",
+    "Tanh": "activation",
+    "Assign": "update store =",
+    "Identity": "copy output",
+    "Cast": "astype convert dtype",
+}
+_ALIASES = {
+    "Neg": "negate negative",
+    "Pow": "power **",
+    "Abs": "absolute magnitude",
+    "Exp": "exponential",
+    "ConcatV2": "concatenate join",
+    "Pack": "stack",
+    "Unpack": "unstack",
+    "GatherV2": "take index lookup",
+    "SelectV2": "where if",
+    "MatrixInverse": "inv",
+    "RandomStandardNormal": "randn gaussian noise",
+    "RandomUniform": "rand noise",
+    "Range": "arange",
+    "Conv2D": "convolution",
+    "Less": "<",
+    "Greater": ">",
+    "Equal": "==",
+}
+# By the module that holds an op's shape rule, in the order shown.
+_FAMILIES = {
+    "Element-wise": ("elementwise", "conversions"),
+    "Reductions": ("reductions",),
+    "Matrices": ("linalg", "solvers", "diagonals", "einsum"),
+    "Shapes and slices": ("layout", "slicing", "sources", "arrays"),
+    "Neural networks": ("nn",),
+    "Random": ("random",),
+    "Variables": ("variables",),
+}
+_ORDER = ("Your own", "Common", *_FAMILIES, "Other")
+# Older twins of an op that is there, under a name that would mislead.
+_SUPERSEDED = {"Variable", "Add"}
+
+
+def palette_document() -> Document:
+    """
+    >>> [entry["op"] for entry in palette_document()["entries"] if "divide" in entry["aliases"]]
+    ['RealDiv']
+    """
+    others = sorted(name for name in OPS.keys() - _COMMON.keys() - _SUPERSEDED if name[0] != "_")
+    entries = [
+        {
+            "op": name,
+            "help": OPS[name].summary,
+            "aliases": (_COMMON | _ALIASES).get(name, "").split(),
+            "family": _family(OPS[name]),
+            "inputs": [part.partition(":")[0] for part in OPS[name].signature.split()],
+        }
+        for name in (*_COMMON, *others)
+    ]
+    return document(entries=sorted(entries, key=lambda entry: _ORDER.index(entry["family"])))
+
+
+def _family(op: OpDef) -> str:
+    if op.is_custom:
+        return "Your own"
+    if op.name in _COMMON:
+        return "Common"
+    modules = {
+        part
+        for rule in (op.infer, op.kernel)
+        for part in (getattr(getattr(rule, "func", rule), "__module__", None) or "").split(".")
+    }
+    return next((name for name, homes in _FAMILIES.items() if modules & {*homes}), "Other")

@@ -1,0 +1,127 @@
+"""The Workbench's history of runs, and the Compare tab that lines up two of them."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from workbench.analysis.comparison import compare
+from workbench.analysis.comparison.noise import FEWEST_STEPS
+from workbench.analysis.runs import PastRun
+from workbench.jupyter.widgets.panel import Panel
+from workbench.jupyter.widgets.run import Setup
+from workbench.views.answers import MAX_NODES
+from workbench.views.comparison import describe_comparison
+from workbench.views.document import Document, document
+
+if TYPE_CHECKING:
+    from workbench.jupyter.widgets.workbench import Workbench
+
+MAX_RUNS = 20
+MAX_SPANS = 200_000  # of all the runs together, though two are kept whatever their size
+MAX_VALUE_BYTES = 2**28  # of their fetched values, though the latest two runs keep theirs
+
+
+class _Entry(NamedTuple):
+    number: int
+    run: PastRun
+    setup: Setup
+    steps: int
+    spans: int
+    label: str
+
+
+class ComparePanel(Panel):
+    name = "compare"
+
+    def __init__(self, bench: "Workbench") -> None:
+        super().__init__(bench)
+        self.history: list[_Entry] = []
+        """Oldest first. It is replaced and never changed, so it can be read without the lock."""
+        self._described: dict[tuple[int, int], Document] = {}
+
+    def run_ended(self) -> None:
+        bench = self.bench
+        run = bench._run.since_last_change()
+        if run.setup is None:
+            return
+        devices = bench.session.devices
+        options = bench.session._options._replace(jit=run.setup.jit)._asdict()
+        past = PastRun(lambda: run.trace(devices), run.number, options)
+        past._values = dict(bench._history.latest)
+        label = f"Run {run.number}: {run.done:,} step{'s' * (run.done != 1)}"
+        label += ", JIT on" * run.setup.jit
+        if self.history and self.history[-1].setup.edits != run.setup.edits:
+            label += ", after an edit"
+        entry = _Entry(run.number, past, run.setup, run.done, run.spans, label)
+        self.history = _bounded([*self.history, entry])
+        _forget_old_values(self.history)
+        kept = {entry.number for entry in self.history}
+        self._described = {p: d for p, d in self._described.copy().items() if kept.issuperset(p)}
+        # What the tab shows stays until it has asked again, so that it does not blink.
+        self.show(bench._compare_document | _listing(self.history))
+
+    def answer_compare(self, before: int | None, after: int | None) -> None:
+        shown = self._document(self.history, before, after)
+        with self.bench._lock:  # a run may have ended meanwhile
+            self.show(shown | _listing(self.history))
+
+    def save(self, snapshot: Document) -> None:
+        """Any run can be compared with the latest, unless the graph is large."""
+        history = self.history
+        if len(history) < 2:
+            return
+        usual = self._document(history, None, None)
+        earlier = [entry.number for entry in history[:-1]]
+        if len(self.bench.graph) > MAX_NODES:
+            earlier = [usual["shown"]["before"]]
+        listing = {"runs": [run for run in usual["runs"][:-1] if run["number"] in earlier]}
+        listing["runs"] += usual["runs"][-1:]
+        snapshot["documents"]["compare"] = usual | listing
+        snapshot["answers"] += [
+            {
+                "ask": {"type": "compare", "before": number},
+                "document": self._document(history, number, None) | listing,
+            }
+            for number in earlier
+        ]
+
+    def _document(self, history: list[_Entry], before: int | None, after: int | None) -> Document:
+        """A run that is not named, or no longer kept, is replaced by the one most likely meant."""
+        if len(history) < 2:
+            return _listing(history)
+        by_number: dict[int | None, _Entry] = {entry.number: entry for entry in history}
+        second = by_number.get(after, history[-1])
+        first = by_number.get(before) or _baseline(history, second)
+        pair = first.number, second.number
+        if (shown := self._described.get(pair)) is None:
+            shown = self._described[pair] = describe_comparison(compare(first.run, second.run))
+        return _listing(history) | {"shown": shown | {"before": pair[0], "after": pair[1]}}
+
+
+def _listing(history: list[_Entry]) -> Document:
+    return document(runs=[{"number": entry.number, "label": entry.label} for entry in history])
+
+
+def _baseline(history: list[_Entry], run: _Entry) -> _Entry:
+    """The latest run before it with another setup. One that is long enough to judge is better."""
+    others = [entry for entry in history if entry.number < run.number] or history[1:2]
+    setup = ([entry for entry in others if entry.setup != run.setup] or others)[-1].setup
+    alike = [entry for entry in others if entry.setup == setup]
+    return max(alike, key=lambda entry: (entry.steps > FEWEST_STEPS, entry.number))
+
+
+def _bounded(history: list[_Entry]) -> list[_Entry]:
+    """Repeats go first, shortest first, so that pressing Step does not push out what was tried."""
+    while len(history) > MAX_RUNS or (
+        len(history) > 2 and sum(entry.spans for entry in history) > MAX_SPANS
+    ):
+        repeats = [e for e in history[:-1] if sum(e.setup == other.setup for other in history) > 1]
+        dropped = min(repeats, key=lambda entry: entry.steps, default=history[0])
+        history = [entry for entry in history if entry is not dropped]
+    return history
+
+
+def _forget_old_values(history: list[_Entry]) -> None:
+    nbytes = 0
+    for age, entry in enumerate(reversed(history)):
+        nbytes += sum(value.nbytes for value in (entry.run._values or {}).values())
+        if age >= 2 and nbytes > MAX_VALUE_BYTES:
+            entry.run._values = None

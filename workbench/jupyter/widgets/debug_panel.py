@@ -1,0 +1,262 @@
+"""The Workbench's debugger: the next step, node by node, on the canvas.
+
+A command moves the debugger on a thread of its own, since a search can take many steps. While it
+does, nothing else touches the debugger. All other state is guarded by the Workbench's lock.
+"""
+
+import operator
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from workbench.errors import FailedPreconditionError, ResourceExhaustedError
+from workbench.ir.dtypes import Array
+from workbench.jupyter.widgets.background import Background
+from workbench.jupyter.widgets.panel import Panel
+from workbench.jupyter.widgets.run import Setup
+from workbench.jupyter.widgets.view import describe_error
+from workbench.ops.variables import VARIABLES
+from workbench.runtime.debugging.debugger import Debugger, shown_name
+from workbench.runtime.debugging.diagnosis import Flaw
+from workbench.runtime.debugging.frame import Frame
+from workbench.views.debug import frame_document, shown_tensors
+from workbench.views.document import Document, document
+from workbench.views.tensors import tensor_document
+
+if TYPE_CHECKING:
+    from workbench.jupyter.widgets.workbench import Workbench
+
+_MOMENT = 0.25  # seconds
+MAX_SAVED_FRAMES = 100
+MAX_SAVED_ELEMENTS = 20_000_000  # each is read several times, to be summarised
+
+
+@dataclass
+class _Visit:
+    """A debugger, and what it was made from."""
+
+    debugger: Debugger
+    setup: Setup
+    feeds: list[Array]
+    first_step: int
+    tensors: dict[tuple[int, str], Document] = field(default_factory=dict)
+    """Those that have been summarised, by step and name."""
+
+    def is_at_an_earlier_steps_nan(self) -> bool:
+        """Whether the search has stopped at something that a step of the session left behind."""
+        frame, debugger = self.debugger.current, self.debugger
+        if frame is None or frame._index is None or frame.step or not self.first_step:
+            return False
+        fed_back = {debugger._request.feeds[index] for index in debugger._fed_back}
+        return frame.op in VARIABLES or not fed_back.isdisjoint(frame.outputs)
+
+    def summaries(self, frames: list[Frame]) -> list[Document]:
+        shown = {(f.step, name): value for f in frames for name, value in shown_tensors(f).items()}
+        for key in shown.keys() - self.tensors.keys():
+            self.tensors[key] = {"name": key[1], **tensor_document(shown[key])}
+        return [self.tensors[key] for key in shown]
+
+
+class DebugPanel(Panel):
+    name = "debug"
+
+    def __init__(self, bench: "Workbench") -> None:
+        super().__init__(bench)
+        self._background = Background()
+        self._active = self._busy = False
+        self._visit: _Visit | None = None
+        self._breakpoints: set[int] = set()  # by identity, so that they follow a rename
+        self._problem: str | None = None
+        self._moves = 0
+        self._position: Document = {}
+
+    # Commands.
+
+    def on_debug(self, on: bool) -> None:
+        self._start_again()
+        with self.bench._lock:
+            self._active = on
+            self._draw()
+
+    def on_debug_step(self) -> None:
+        self._move(Debugger.step)
+
+    def on_debug_resume(self) -> None:
+        self._move(Debugger.resume)
+
+    def on_debug_find_nan(self, steps: int, inf: bool, reset: bool = False) -> None:
+        if reset:
+            self.bench.reset()
+        self._move(lambda debugger: debugger.find_nan(steps=steps, inf=inf))
+
+    def on_debug_stop(self) -> None:
+        self._background.stopping.set()
+
+    def on_debug_break(self, node: str, on: bool) -> None:
+        with self.bench._lock:
+            (self._breakpoints.add if on else self._breakpoints.discard)(self.bench.graph[node].id)
+            self._draw()
+
+    def answer_debug_frame(self, node: str) -> None:
+        """Show a node that has run, beside the one where the debugger is."""
+        with self.bench._lock:
+            if self._visit is not None and not self._busy:
+                self._position |= self._frames_document(self._visit, self._frames([node]))
+                self._draw()
+
+    # Hooks. Whatever changes the next step sends the debugger back to its top.
+
+    def graph_changed(self) -> None:
+        if (visit := self._visit) is not None:
+            feeds = [*self.bench._signature.request().feeds.values()]
+            same = len(feeds) == len(visit.feeds) and all(map(operator.is_, feeds, visit.feeds))
+            if same and visit.setup == self.bench._setup():
+                return
+        self._start_again()
+
+    def run_started(self) -> None:
+        self._start_again()
+
+    def was_reset(self) -> None:
+        self._start_again()
+
+    def save(self, snapshot: Document) -> None:
+        """The latest nodes are kept, since a fault's cause is mostly just before it."""
+        with self.bench._lock:
+            shown, visit = self.bench._debug_document | {"busy": False}, self._visit
+            if visit is None or self._busy or shown.get("at") is None:
+                snapshot["documents"]["debug"] = document()
+                return
+            ran = shown["order"][: shown["ran"]]
+            before = ran[: ran.index(shown["at"])] if shown["at"] in ran else ran
+            cause = visit.debugger.current.cause if visit.debugger.current else None
+            wanted = dict.fromkeys([*filter(None, [cause]), *reversed(before), *ran])
+            frames = self._frames([*wanted][:MAX_SAVED_FRAMES])
+        room, kept = MAX_SAVED_ELEMENTS, frames[:1]
+        for frame in frames[1:]:
+            if (room := room - sum(value.size for value in shown_tensors(frame).values())) >= 0:
+                kept.append(frame)
+        snapshot["documents"]["debug"] = shown | self._frames_document(visit, kept)
+
+    def close(self) -> None:
+        self._background.stop_and_wait()
+        self._visit = None
+
+    def _start_again(self) -> None:
+        with self.bench._lock:
+            self._background.stopping.set()
+            self._visit, self._position, self._problem = None, {}, None
+            self._draw()
+
+    # Moving.
+
+    def _move(self, move: Callable[[Debugger], object]) -> None:
+        if self._visit is None:
+            self._background.stop_and_wait()  # one that an edit or a reset has just overtaken
+        with self.bench._lock:
+            if self._busy:
+                return
+            self.bench._catch_up()
+            visit = self._visit = self._visit or self._begin()
+            visit.debugger.clear_breakpoints()
+            for name in self._breakpoint_names():
+                with suppress(FailedPreconditionError):  # this step does not need it
+                    visit.debugger.break_at(name)
+            self._active = self._busy = True
+            ended = threading.Event()
+            self._background.start(lambda: self._carry_out(visit, move, ended))
+        # Most moves are over at once. Waiting for those loses no quick click, and nothing flickers.
+        if not ended.wait(_MOMENT):
+            with self.bench._lock:
+                self._draw()
+
+    def _begin(self) -> _Visit:
+        bench = self.bench
+        bench._check_can_step()
+        fetches, feeds, targets = bench._signature.request()
+        try:
+            debugger = bench.session.debug(fetches, feeds, targets=targets)
+        except Exception as error:
+            raise bench._signature.in_own_words(error) from None
+        follows = bench._signature.fed_back
+        debugger._fed_back = {
+            index: fetches.index(follows[tensor])
+            for index, tensor in enumerate(feeds)
+            if tensor in follows
+        }
+        debugger._interrupted = self._background.stopping.is_set
+        return _Visit(debugger, bench._setup(), [*feeds.values()], bench._steps)
+
+    def _carry_out(
+        self, visit: _Visit, move: Callable[[Debugger], object], ended: threading.Event
+    ) -> None:
+        problem, position = None, {}
+        try:
+            try:
+                move(visit.debugger)
+            except Exception as error:
+                problem = describe_error(error)
+            position = self._position_of(visit)
+        finally:
+            with self.bench._lock, self.bench.hold_sync():
+                self._busy = False
+                if visit is self._visit:
+                    self._position, self._problem = position, problem
+                    if position.get("at") in self.bench.graph:
+                        self.bench.selection = [position["at"]]
+                self._moves += 1
+                self._draw()
+            ended.set()
+
+    # Drawing.
+
+    def _position_of(self, visit: _Visit) -> Document:
+        debugger = visit.debugger
+        names = [*map(shown_name, debugger._order)]
+        flaws = list(zip(names, debugger._flaws.values(), strict=False))
+        current = debugger.current
+        return {
+            "order": names,
+            "ran": len(flaws),
+            "at": current and current.node,
+            "step": visit.first_step + debugger._step,
+            "ahead": debugger._step,
+            "nan": [name for name, flaw in flaws if Flaw.NAN in flaw],
+            "infinite": [name for name, flaw in flaws if flaw is Flaw.INFINITY],
+            "note": debugger._note,
+            "caveat": debugger._caveat(),
+            "inherited": visit.is_at_an_earlier_steps_nan(),
+            **self._frames_document(visit, [current] if current else []),
+        }
+
+    def _frames(self, names: list[str]) -> list[Frame]:
+        """Where the debugger is, and then those of `names` that have run and are still kept."""
+        assert self._visit is not None
+        debugger = self._visit.debugger
+        frames = {debugger.current.node: debugger.current} if debugger.current else {}
+        for name in names:
+            if name in debugger._flaws and name not in frames:
+                with suppress(ResourceExhaustedError):
+                    frames[name] = debugger.frame(name)
+        return [*frames.values()]
+
+    @staticmethod
+    def _frames_document(visit: _Visit, frames: list[Frame]) -> Document:
+        return {"frames": [*map(frame_document, frames)], "tensors": visit.summaries(frames)}
+
+    def _breakpoint_names(self) -> list[str]:
+        return sorted(n.name for n in map(self.bench.graph.store.with_id, self._breakpoints) if n)
+
+    def _draw(self) -> None:
+        self.show(
+            document(
+                active=self._active,
+                busy=self._busy,
+                moves=self._moves,
+                breakpoints=self._breakpoint_names(),
+                problem=self._problem,
+                **self._position,
+            )
+        )

@@ -1,0 +1,255 @@
+"""Keeps what is done by hand in the Workbench's cell, and brings it back when the cell is run.
+
+Code and hands take turns at a graph. Each turn of the hands is a layer, which knows the digest of
+the graph that it began with. Running the notebook takes the same turns again: a layer is laid as
+soon as the code has built exactly that graph, when the Workbench is made or after a later cell.
+So the code's own nodes are never made twice, and nothing is laid on a graph that only looks alike.
+A layer whose graph does not come is offered to the user, and is kept until they discard it.
+"""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
+
+from workbench.edit.draft import Draft, edit
+from workbench.edit.history import history_of
+from workbench.errors import FailedPreconditionError, ResourceExhaustedError, WorkbenchError
+from workbench.graph.graph import Graph
+from workbench.ir.node import Nodes
+from workbench.jupyter.widgets import layers
+from workbench.jupyter.widgets.cell_record import CellRecord
+from workbench.jupyter.widgets.kernel import running_cell
+from workbench.jupyter.widgets.panel import Panel
+from workbench.views.document import Document, document
+
+if TYPE_CHECKING:
+    from workbench.jupyter.widgets.workbench import Workbench
+
+_laid: WeakKeyDictionary[Graph, set[str]] = WeakKeyDictionary()
+"""The ids of the layers that each graph has. A graph may outlive its Workbench."""
+
+
+class _Turn(NamedTuple):
+    """The last layer, which further edits join for as long as no code changes the graph."""
+
+    id: str
+    digest: str
+    before: Nodes
+    after: Nodes
+
+
+class HandWorkPanel(Panel):
+    name = "hand_work"
+
+    def __init__(self, bench: "Workbench") -> None:
+        """It lays what it can at once, so that `fetches=` and `feeds=` can name hand-made nodes."""
+        super().__init__(bench)
+        self._record: CellRecord | None = None
+        self._layers: list[Document] = []
+        self._waiting: list[Document] = []  # for code that has not run yet
+        self._turn: _Turn | None = None
+        self._choices: Document | None = None  # laid, but not yet given to the signature
+        self._edited = self._restored = False
+        self._problem: str | None = None
+        self._left_out: list[str] = []
+        self._compared: int | None = None  # the graph's count of changes at the last digest
+        if cell := running_cell():
+            self._record, self._slot, self._waiting = CellRecord.claim(cell)
+            self._lay_waiting()
+
+    def blank(self) -> Document:
+        record = self._record
+        worth_offering = [each for each in self._waiting if _has_work(each)]
+        return document(
+            hasCell=record is not None,
+            edited=self._edited,
+            restored=self._restored and self._is_my_turn(self.bench.graph.store.nodes),
+            waiting=bool(worth_offering),
+            aside=len(record.aside) if record else 0,
+            unreadable=record and record.unreadable,
+            problem=self._problem,
+            leftOut=self._left_out,
+        )
+
+    def graph_changed(self) -> None:
+        self.show(self.blank())
+
+    def save(self, snapshot: Document) -> None:
+        del snapshot["documents"][self.name]
+
+    # Bringing work back.
+
+    def catch_up(self) -> bool:
+        """Code has run, and may have built the graph that a layer waits for. Says if it has."""
+        with self.bench._lock:
+            self._lay_waiting()
+            if self._choices is None:
+                return False
+            self._choose(self._choices)
+            return True
+
+    def _lay_waiting(self) -> None:
+        graph = self.bench.graph
+        laid = _laid.setdefault(graph, set())
+        while (
+            self._waiting
+            and self._compared != graph.store.changes
+            and not graph.store.is_being_rebuilt()
+        ):
+            layer, before = self._waiting[0], graph.store.snapshot()
+            try:
+                if layers.digest(before) == layer["before"]:
+                    edit(graph, partial(self._lay, layer, True))
+                    self._turn = _Turn(layer["id"], layer["before"], before, graph.store.snapshot())
+                    self._restored = bool(before)  # on an empty canvas, it goes without saying
+                elif layer["id"] not in laid:
+                    self._compared = graph.store.changes
+                    return
+            except WorkbenchError as error:
+                self._problem = f"The edits that this cell keeps cannot be opened. {error.message}"
+                self._compared = graph.store.changes
+                return
+            laid.add(layer["id"])
+            self._layers.append(self._waiting.pop(0))
+            self._choices = layer["choices"]
+
+    def _lay(self, layer: Document, exact: bool, draft: Draft) -> None:
+        if layer["graph"]:
+            self._left_out = layers.lay(draft, layer["graph"], exact=exact)
+
+    def _choose(self, choices: Document) -> None:
+        self._choices = None
+        self.bench._signature.choose(choices)
+        self.bench._draw_graph()
+
+    # Keeping it.
+
+    @contextmanager
+    def command(self) -> Iterator[None]:
+        """Whatever a command from the page changes is hand work, whichever button sent it."""
+        bench = self.bench
+        with bench._lock:
+            before, choices = bench.graph.store.snapshot(), bench._signature.choices()
+        try:
+            yield
+        finally:
+            with bench._lock:
+                after = bench.graph.store.snapshot()
+                if after != before or bench._signature.choices() != choices:
+                    self._keep(before, after)
+
+    def _is_my_turn(self, nodes: Nodes) -> bool:
+        return self._turn is not None and self._turn.after == nodes
+
+    def _keep(self, before: Nodes, after: Nodes) -> None:
+        self._edited, self._restored = self._edited or after != before, False
+        try:
+            if self._record is not None:
+                if after != before:  # the graph that they wait for can no longer come
+                    self._record.set_aside(self._waiting)
+                    self._waiting = []
+                self._write_layer(before, after)
+                self._write()
+        except WorkbenchError as error:
+            self._say_not_kept(error)
+        self.graph_changed()
+
+    def _write_layer(self, before: Nodes, after: Nodes) -> None:
+        turn, packed = self._turn, None
+        if turn is None or not self._is_my_turn(before):
+            turn = _Turn(secrets.token_hex(8), layers.digest(before), before, after)
+        if after != turn.before:
+            packed, self._left_out = layers.pack(turn.before, after)
+        choices = self.bench._signature.choices()
+        # Choices add up, so a layer that has nothing else is of no use under a later one.
+        self._layers = [each for each in self._layers if each["graph"] and each["id"] != turn.id]
+        if packed or choices or self._layers:
+            layer = {"id": turn.id, "before": turn.digest, "graph": packed, "choices": choices}
+            self._layers.append(layer)
+        self._turn = turn._replace(after=after)
+        _laid.setdefault(self.bench.graph, set()).add(turn.id)
+
+    def _write(self) -> None:
+        """If the record is too large, earlier layers make room: the last has the whole graph."""
+        assert self._record is not None
+        self._record.changed()
+        while True:
+            self._record.keep(self._slot, self._layers + self._waiting)
+            try:
+                self._send(self._record)
+                self._problem = None
+                return
+            except ResourceExhaustedError:
+                if len(graphs := [each for each in self._layers if each["graph"]]) < 2:
+                    raise
+                self._layers.remove(graphs[-2])
+
+    def _send(self, record: CellRecord) -> None:
+        self.bench.send({"type": "keep", "cell": record.cell, "value": record.metadata()})
+
+    def _say_not_kept(self, error: WorkbenchError) -> None:
+        self._problem = (
+            f"Your latest edits are not kept in the notebook. {error.message} "
+            "To keep the graph, call its save(path)."
+        )
+
+    def send_again(self) -> None:
+        """A page that was reloaded has the notebook as it was last saved."""
+        with self.bench._lock:
+            if self._record is not None and self._record.is_written and not self._problem:
+                self._send(self._record)
+
+    # What the page asks for.
+
+    def on_take_back_work(self) -> None:
+        """Back to the graph as the code built it, in a step that can be undone."""
+        graph = self.bench.graph
+        with self.bench._lock:
+            if (turn := self._turn) is None or not self._is_my_turn(graph.store.snapshot()):
+                raise FailedPreconditionError("The graph has changed since. Use Undo instead.")
+
+            def go_back(draft: Draft) -> None:
+                draft.nodes, draft.basis = turn.before.copy(), turn.before.copy()
+
+            history_of(graph).edit(graph, "take back the edits", go_back)
+            self._choose({})
+
+    def on_open_work(self) -> None:
+        """Show the offered graph in place of this one, whose own hand work is set aside."""
+        graph, record = self.bench.graph, self._offering()
+        with self.bench._lock:
+            layer = record.aside[-1]
+            history_of(graph).edit(graph, "open the kept edits", partial(self._lay, layer, False))
+            record.aside.pop()
+            if layer["graph"]:
+                record.set_aside([each for each in self._layers if each["graph"]])
+            self._choose(layer["choices"])
+            self._write()
+
+    def on_discard_work(self) -> None:
+        with self.bench._lock:
+            if self._record is not None and self._record.unreadable:
+                self._record.unreadable = None
+            else:
+                self._offering().aside.pop()
+            self._write()
+            self.graph_changed()
+
+    def _offering(self) -> CellRecord:
+        """The record, with what is on offer last among the layers that are set aside."""
+        with self.bench._lock:
+            if self._record is not None:
+                self._record.set_aside(self._waiting)
+                self._waiting = []
+                self._record.keep(self._slot, self._layers)
+            if self._record is None or not self._record.aside:
+                raise FailedPreconditionError("This cell keeps no other edits.")
+            return self._record
+
+
+def _has_work(layer: Document) -> bool:
+    """Ticks alone are not worth a question."""
+    return bool(layer["graph"] or layer["choices"].get("feeds"))

@@ -1,0 +1,65 @@
+"""The side panel's document: this process's sessions, their devices, and the memory they hold."""
+
+from collections.abc import Mapping
+
+import psutil
+
+from workbench.api.session import Session, open_sessions
+from workbench.ir.node import constant_bytes
+from workbench.views.document import Document, describe_device, document
+
+MAX_SESSIONS = 50
+
+
+class Status(dict[str, object]):
+    """A document that IPython hands to the front end as JSON."""
+
+    def _repr_json_(self) -> Document:
+        return dict(self)
+
+
+def status_document(namespace: Mapping[str, object]) -> Status:
+    """The newest sessions first, each under the names that `namespace` has for it.
+
+    It only looks: it copies no value from a device, and waits for no step.
+
+    >>> with wb.Graph() as g:
+    ...     weights = wb.variable(np.zeros(100, "float32"))
+    >>> session = wb.Session(g, gpus=0)
+    >>> _ = session.run(weights)
+    >>> newest = status_document({"s": session})["sessions"][0]
+    >>> newest["names"], [(d["name"], d["variableBytes"]) for d in newest["devices"]]
+    (['s'], [('CPU:0', 400)])
+    """
+    sessions = open_sessions()
+    names: dict[int, list[str]] = {}
+    for name, value in list(namespace.items()):
+        if isinstance(name, str) and not name.startswith("_"):  # IPython's _3 is no name
+            names.setdefault(id(value), []).append(name)
+    return Status(
+        document(
+            processBytes=psutil.Process().memory_info().rss,
+            total=len(sessions),
+            sessions=[
+                _describe(number, sessions[number], names.get(id(sessions[number]), []))
+                for number in sorted(sessions, reverse=True)[:MAX_SESSIONS]
+            ],
+        )
+    )
+
+
+def _describe(number: int, session: Session, names: list[str]) -> Document:
+    held = session.executor.variable_bytes()
+    return {
+        "number": number,
+        "names": names,
+        "nodes": len(session.graph),
+        "target": session.executor.target,
+        "jit": session.jit,
+        "constantBytes": constant_bytes(session.graph),
+        "devices": [
+            describe_device(device)
+            | {"variableBytes": None if held is None else held.get(device, 0)}
+            for device in session.devices
+        ],
+    }

@@ -1,0 +1,78 @@
+"""Where a trace's time went, as a document: its tables and its critical path.
+
+Rows find their spans by name, kind and device, and not by position, so they outlast a timeline
+that is trimmed to be saved.
+"""
+
+from collections.abc import Sequence
+
+from workbench.analysis.grouping import BY_STEP, GROUPINGS, By, namer, where
+from workbench.analysis.summary import Row, Tally, grouped, row_of, tally, work_of
+from workbench.errors import FailedPreconditionError
+from workbench.trace.trace import Trace
+from workbench.views.document import Document, document
+from workbench.views.timeline import shown_kind
+
+MAX_ROWS = 500  # of warm steps, and as many of cold ones
+MAX_NAMES = 5000  # that one row selects, or that a path lights up
+
+
+def ops_document(trace: Trace) -> Document:
+    if not trace.spans:
+        return document()
+    parts, names = tally(trace), dict[str, int]()
+    tables = {by: _table(trace, by, parts, names) for by in GROUPINGS}
+    return document(tables=tables, path=_path(trace, names), names=list(names))
+
+
+def _table(trace: Trace, by: By, parts: Sequence[list[Tally]], names: dict[str, int]) -> Document:
+    try:
+        name_of = namer(trace, by)
+    except FailedPreconditionError as error:
+        return {"refusal": str(error)}
+    table: Document = {"byStep": by in BY_STEP}
+    for title, tallies in zip(("warm", "cold"), parts, strict=True):
+        groups, work_ns = grouped(tallies, name_of), work_of(tallies)
+        rows = [_row(row_of(name, g, work_ns, by), g, by, names) for name, g in groups[:MAX_ROWS]]
+        table[title] = {"rows": rows, "more": len(groups) - len(rows)}
+    return table
+
+
+def _row(row: Row, group: Sequence[Tally], by: By, names: dict[str, int]) -> Document:
+    members = [] if by == "device" else dict.fromkeys(e.spans[0].name for e in group[:MAX_NAMES])
+    return {
+        "name": row.name,
+        "kind": shown_kind(group[0].spans[0]),
+        "device": where(row.device),
+        "timing": row.timing,
+        "calls": row.calls,
+        "total": row.total_ns,
+        "self": row.self_ns,
+        "median": round(row.median_ns),
+        "spread": round(row.spread_ns),
+        "share": _rounded(row.share),
+        "nbytes": row.nbytes,
+        "gbPerS": _rounded(row.gb_per_s),
+        "gflopPerS": _rounded(row.gflop_per_s),
+        "names": [names.setdefault(name, len(names)) for name in members] or None,
+    }
+
+
+def _path(trace: Trace, names: dict[str, int]) -> Document:
+    try:
+        path = trace.critical_path()
+    except FailedPreconditionError as error:
+        return {"refusal": str(error)}
+    longest = sorted(path, key=lambda span: -span.duration_ns)[:MAX_NAMES]
+    return {
+        "step": path.step,
+        "verdict": path._verdict(),
+        "spans": [
+            [names.setdefault(span.name, len(names)), shown_kind(span), where(span.device)]
+            for span in longest
+        ],
+    }
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else float(f"{value:.4g}")
