@@ -4,7 +4,7 @@ This class only dispatches. `numpy_layer` fills the tables with what each call b
 """
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -15,7 +15,7 @@ from workbench.errors import InvalidArgumentError, NotFoundError, UnimplementedE
 from workbench.graph.graph import Graph
 from workbench.graph.rebinding import only_name_is_rebound
 from workbench.ir.dtypes import DType
-from workbench.ir.node import Node, TensorSpec, edge, producer, tensor_name
+from workbench.ir.node import Node, OutputId, TensorSpec, edge, producer, tensor_name, with_producer
 from workbench.ir.premises import newest, note_call
 from workbench.ir.shapes import Shape, element_count
 
@@ -448,3 +448,39 @@ def find_tensor(graph: Graph, name: str) -> Tensor:
             node=base,
         )
     return Tensor(graph, edge(base, index), *node.outputs[index])
+
+
+def edge_of(tensor: Tensor) -> str:
+    """The tensor as a node's inputs spell it: "x", or "x:1"."""
+    return tensor._edge
+
+
+def identity_of(tensor: Tensor) -> OutputId:
+    """The id of the node that the handle last saw, and its output's index. It never raises."""
+    return tensor._id, int(tensor._output.partition(":")[2] or 0)
+
+
+def alias(tensor: Tensor) -> Tensor:
+    """Another handle on the same output, which later writes to this one do not reach."""
+    return tensor._alias()
+
+
+def as_fed(tensor: Tensor) -> Tensor:
+    """The placeholder that `tensor` was before something wrote to it, or else `tensor`."""
+    return tensor if tensor._fed_as is None else tensor._fed_as
+
+
+def dangling(like: Tensor, name: str, missing_id: int) -> Tensor:
+    """A handle that every use refuses, as it does one on a removed node."""
+    return like._for_no_node(name, missing_id)
+
+
+def follow_names(tensor: Tensor, new_names: Mapping[str, str]) -> None:
+    """For when nodes have been renamed in place, with no edit that the handle could notice."""
+    if (name := producer(tensor._output)) in new_names:
+        tensor._output = with_producer(tensor._output, new_names[name])
+
+
+def follow_ids(tensor: Tensor, new_ids: Mapping[int, int]) -> None:
+    """The same, for when nodes have been given other ids."""
+    tensor._id = new_ids.get(tensor._id, tensor._id)

@@ -1,6 +1,15 @@
-"""The dtypes that a tensor can have, and how outside values become arrays of them."""
+"""The table of the dtypes that a tensor can have, and how outside values become arrays of them.
 
-from typing import Any, TypeAlias
+All that the package knows of a dtype is one row of `DTYPES`. Code asks the table, through
+`dtype_info` or a predicate such as `is_float`, and does not test NumPy's `dtype.kind`: a type that
+NumPy lacks, such as bfloat16, is of kind "V" whatever it holds.
+
+>>> half = dtype_info(np.dtype("float16"))
+>>> half.category, half.compute.name, half.proto
+('float', 'float32', 'DT_HALF')
+"""
+
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -11,21 +20,99 @@ DType: TypeAlias = np.dtype[Any]
 Array: TypeAlias = NDArray[Any]
 
 
-def _family(names: str) -> frozenset[DType]:
-    return frozenset(map(np.dtype, names.split()))
+class DTypeInfo(NamedTuple):
+    category: str
+    """One of bool, signed, unsigned, float and complex."""
+    storage: DType
+    """What holds its bits where the type itself cannot, as in compiled code's memory or a file."""
+    compute: DType
+    """What a kernel of several steps computes in, before it rounds once."""
+    llvm: str | None
+    """Its name in LLVM IR. None, here and for CUDA, if the JIT has no code for it."""
+    cuda: str | None
+    proto: str
+    """Its name in a GraphDef."""
+    proto_field: str
+    """The list of a TensorProto that holds its values."""
 
 
-BOOL = _family("bool")
-INDEX = _family("int32 int64")
-INTEGER = _family("int8 int16 int32 int64 uint8 uint16 uint32 uint64")
-FLOAT = _family("float16 float32 float64")
-COMPLEX = _family("complex64 complex128")
+_ROWS = [
+    # dtype, category, storage, compute, LLVM, CUDA, protobuf, TensorProto's list
+    ("bool", "bool", "uint8", None, "i1", "bool", "DT_BOOL", "bool_val"),
+    ("int8", "signed", None, None, "i8", "signed char", "DT_INT8", "int_val"),
+    ("int16", "signed", None, None, "i16", "short", "DT_INT16", "int_val"),
+    ("int32", "signed", None, None, "i32", "int", "DT_INT32", "int_val"),
+    ("int64", "signed", None, None, "i64", "long long", "DT_INT64", "int64_val"),
+    ("uint8", "unsigned", None, None, "i8", "unsigned char", "DT_UINT8", "int_val"),
+    ("uint16", "unsigned", None, None, "i16", "unsigned short", "DT_UINT16", "int_val"),
+    ("uint32", "unsigned", None, None, "i32", "unsigned int", "DT_UINT32", "uint32_val"),
+    ("uint64", "unsigned", None, None, "i64", "unsigned long long", "DT_UINT64", "uint64_val"),
+    ("float16", "float", "uint16", "float32", None, None, "DT_HALF", "half_val"),
+    ("float32", "float", None, None, "float", "float", "DT_FLOAT", "float_val"),
+    ("float64", "float", None, None, "double", "double", "DT_DOUBLE", "double_val"),
+    ("complex64", "complex", None, None, None, None, "DT_COMPLEX64", "scomplex_val"),
+    ("complex128", "complex", None, None, None, None, "DT_COMPLEX128", "dcomplex_val"),
+]
+DTYPES: dict[DType, DTypeInfo] = {
+    np.dtype(name): DTypeInfo(
+        category, np.dtype(storage or name), np.dtype(compute or name), llvm, cuda, proto, field
+    )
+    for name, category, storage, compute, llvm, cuda, proto, field in _ROWS
+}
+dtype_info = DTYPES.__getitem__
+_CANONICAL = {dtype: dtype for dtype in DTYPES}
+_NUMPY_KINDS = {"b": "bool", "i": "signed", "u": "unsigned", "f": "float", "c": "complex"}
+
+
+def category(dtype: DType) -> str | None:
+    """It answers for any array's dtype, such as a big-endian one. None for what is no number."""
+    return DTYPES[dtype].category if dtype in DTYPES else _NUMPY_KINDS.get(dtype.kind)
+
+
+def is_bool(dtype: DType) -> bool:
+    return category(dtype) == "bool"
+
+
+def is_signed(dtype: DType) -> bool:
+    """Whether it is a signed integer."""
+    return category(dtype) == "signed"
+
+
+def is_unsigned(dtype: DType) -> bool:
+    return category(dtype) == "unsigned"
+
+
+def is_integer(dtype: DType) -> bool:
+    return category(dtype) in ("signed", "unsigned")
+
+
+def is_float(dtype: DType) -> bool:
+    return category(dtype) == "float"
+
+
+def is_complex(dtype: DType) -> bool:
+    return category(dtype) == "complex"
+
+
+def is_inexact(dtype: DType) -> bool:
+    return category(dtype) in ("float", "complex")
+
+
+def is_numeric(dtype: DType) -> bool:
+    """Whether it holds numbers or bools, and not text, dates, records or objects."""
+    return category(dtype) is not None
+
+
+# The families, by which an op says what it works on.
+ANY = frozenset(DTYPES)
+BOOL = frozenset(filter(is_bool, ANY))
+INTEGER = frozenset(filter(is_integer, ANY))
+FLOAT = frozenset(filter(is_float, ANY))
+COMPLEX = frozenset(filter(is_complex, ANY))
+INDEX: frozenset[DType] = frozenset({np.dtype("int32"), np.dtype("int64")})
 REAL = INTEGER | FLOAT
 INEXACT = FLOAT | COMPLEX
 NUMBER = REAL | COMPLEX
-ANY = NUMBER | BOOL
-
-_CANONICAL = {dtype: dtype for dtype in ANY}
 
 
 class ForeignDType(str):
@@ -43,8 +130,7 @@ RESOURCE: Any = ForeignDType("resource")
 
 
 def describe_family(family: frozenset[DType]) -> str:
-    ordered = sorted(family, key=lambda dtype: ("biufc".index(dtype.kind), dtype.itemsize))
-    return ", ".join(dtype.name for dtype in ordered)
+    return ", ".join(dtype.name for dtype in DTYPES if dtype in family)
 
 
 def as_dtype(dtype: DTypeLike) -> DType:
@@ -67,7 +153,7 @@ def as_array(value: Any, what: str) -> Array:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:
         raise InvalidArgumentError(f"{what} is not an array of numbers: {error}") from None
-    if array.dtype.kind not in "biufc":
+    if not is_numeric(array.dtype):
         raise InvalidArgumentError(
             f"{what} must hold numbers that fit in 64 bits, but this {type(value).__name__} "
             f"has dtype {array.dtype}."
@@ -82,7 +168,7 @@ def convert(array: Array, dtype: DType, what: str, *, allow_exact: bool = False)
     """
     if array.dtype == dtype or array.size == 0:
         return np.empty(array.shape, dtype) if array.dtype != dtype else array
-    if array.dtype.kind in "iu" and dtype.kind in "iu":
+    if is_integer(array.dtype) and is_integer(dtype):
         limits = np.iinfo(dtype)
         for extreme in (int(array.min()), int(array.max())):
             if not limits.min <= extreme <= limits.max:

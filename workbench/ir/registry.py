@@ -13,9 +13,11 @@ from workbench.errors import InvalidArgumentError, NotFoundError
 from workbench.ir.attrs import Attr
 from workbench.ir.dtypes import ANY, DType
 from workbench.ir.node import Node, TensorSpec, producer
-from workbench.ir.shapes import format_shape
+from workbench.ir.shapes import Dims, format_shape
 
 Compute: TypeAlias = Callable[..., Any]
+Layout: TypeAlias = Literal["dense", "permuted", "gapped"]
+"""Whether a tensor's elements lie in C order, in another order, or among others."""
 _T = TypeVar("_T")
 
 
@@ -60,6 +62,8 @@ class Binding(NamedTuple):
     node: Node
     inputs: Sequence[TensorSpec]
     state: Any = None
+    lazy: bool = False
+    """Set while the JIT runs the kernel on lazy arrays, to record what it does."""
 
     @property
     def attrs(self) -> Mapping[str, Any]:
@@ -73,7 +77,7 @@ class Binding(NamedTuple):
     @property
     def has_values(self) -> bool:
         """False while the JIT runs the kernel on lazy arrays. Its code has checks of its own."""
-        return bool(self.xp.__name__ != "lazy")
+        return not self.lazy and bool(self.xp.__name__ != "lazy")
 
     def scipy(self, part: str) -> Any:
         """A part of SciPy, or its twin for this device's arrays."""
@@ -113,8 +117,20 @@ class OpDef:
     """Whether the kernel uses only what the JIT's array module has."""
     state: Callable[[Binding], Any] | None = None
     """Makes what the node remembers from step to step."""
-    writes_variable: bool = False
-    """Whether the first input names a variable. The kernel then gets that variable's state."""
+    variable_access: Literal["sets", "updates", "tests"] | None = None
+    """What it does to the variable that its first input names, whose state its kernel gets."""
+    is_variable: bool = False
+    is_runtime: bool = False
+    commutative: bool = False
+    ignores_values: bool = False
+    is_matrix_product: bool = False
+    uses_all_cores: bool = False
+    checks_integers: bool = False
+    launches_only: bool = False
+    broadcasts: bool = False
+    uses_scoped_buffer: bool = False
+    uploads_operands: tuple[str, ...] | None = None
+    view_layout: Callable[[Layout, Dims, Dims], Layout | None] = lambda layout, *_: layout
     reads_shape_only: bool = False
     gpu_types: frozenset[DType] = ANY
     """The values of attr T that have a GPU kernel."""
@@ -122,6 +138,25 @@ class OpDef:
     """Whether it came from `register_op`, and so can be replaced and removed."""
     fused_form: Callable[[Mapping[str, Any]], Compute] | None = None
     """For a custom op: from a node's attrs, the function that builds it out of other ops."""
+
+    @cached_property
+    def writes_variable(self) -> bool:
+        """Whether it is ordered as a write. An op that only tests a variable is, too."""
+        return self.variable_access is not None
+
+    @property
+    def changes_variable(self) -> bool:
+        return self.variable_access in ("sets", "updates")
+
+    @property
+    def gives_variable(self) -> bool:
+        """Whether its output is the variable again, and so can be the target of another write."""
+        return self.writes_variable and self._declared[0].type != "resource"
+
+    @property
+    def is_internal(self) -> bool:
+        """Whether it is an op that passes put in."""
+        return self.name.startswith("_")
 
     @property
     def is_stateful(self) -> bool:
@@ -213,3 +248,11 @@ def lookup(name: str) -> OpDef:
 def like_input(site: Site) -> TensorSpec:
     """The shape rule of an op that keeps its first input's dtype and shape."""
     return site.inputs[0]
+
+
+_UNKNOWN = OpDef("", "An op that is not registered.", "", like_input)
+
+
+def traits(op: str) -> OpDef:
+    """The op's definition. For an unknown op, as a file may hold, one that has no traits."""
+    return OPS.get(op, _UNKNOWN)

@@ -29,3 +29,5 @@ from workbench.ops import (  # noqa: F401
     sources,
     variables,
 )
+
+from workbench.ops import traits  # noqa: F401  # isort: skip

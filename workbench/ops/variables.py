@@ -198,7 +198,7 @@ def _writer(name: str, summary: str, signature: str, kernel: Any, **flags: bool)
         types={signature.rpartition(":")[2]: family},
         attrs={key: attrs.flag(default) for key, default in flags.items()},
         result="borrowed",
-        writes_variable=True,
+        variable_access="sets" if kernel is _assign else "updates",
     )
 
 
@@ -249,5 +249,5 @@ define(
     "resource:resource",
     _infer_is_initialized,
     lambda at: lambda: at.xp.array(at.state.value is not None),
-    writes_variable=True,
+    variable_access="tests",
 )
