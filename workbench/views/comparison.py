@@ -32,9 +32,11 @@ def comparison_html(comparison: Comparison) -> str:
     )
 
 
-def describe_comparison(comparison: Comparison) -> Document:
+def describe_comparison(comparison: Comparison, before: int = 0, after: int = 0) -> Document:
     changes, rows = comparison.changes, comparison.rows
     return {
+        "before": before,
+        "after": after,
         "headline": comparison.headline,
         "verdict": comparison.verdict,
         "agreement": comparison.agreement,

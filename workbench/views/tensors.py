@@ -18,12 +18,13 @@ LEVELS = 12
 PALEST, NAN, INFINITE = "m", "!", "*"
 
 
-def tensor_document(value: Array) -> Document:
+def tensor_document(value: Array, name: str = "") -> Document:
     """
     >>> tensor_document(np.array([[1, 2.5], [np.nan, 0]]))["grid"]["cells"]
     [['1', '2.5'], ['NaN', '0']]
     """
     described = {
+        "name": name,
         "type": f"{value.dtype} {shape_text(value.shape)}",
         "nan": int(np.count_nonzero(np.isnan(value))),
         "infinite": int(np.count_nonzero(np.isinf(value))),
