@@ -20,13 +20,13 @@ def ancestors(
     return needed
 
 
-def without_dead_nodes(nodes: Nodes) -> Nodes:
+def without_dead_nodes(nodes: Mapping[str, Node]) -> Nodes:
     roots = [name for name, node in nodes.items() if node.op == "_Arg" or is_boundary(node)]
     alive = ancestors(nodes, roots)
     return {name: node for name, node in nodes.items() if name in alive}
 
 
-def in_dependency_order(nodes: Nodes) -> Nodes:
+def in_dependency_order(nodes: Mapping[str, Node]) -> Nodes:
     """The same nodes in the same order, but for moving each ahead of those that need it."""
     ordered: Nodes = {}
     for first in nodes:
@@ -41,7 +41,7 @@ def in_dependency_order(nodes: Nodes) -> Nodes:
     return ordered
 
 
-def readers(nodes: Nodes) -> dict[str, list[str]]:
+def readers(nodes: Mapping[str, Node]) -> dict[str, list[str]]:
     """For each node, the nodes that take one of its outputs."""
     found: dict[str, list[str]] = {name: [] for name in nodes}
     for name, node in nodes.items():

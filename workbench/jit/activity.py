@@ -8,6 +8,7 @@ from typing import Self, TypeAlias
 
 from workbench.errors import InvalidArgumentError
 from workbench.ir.node import Node
+from workbench.passes.cluster import cluster
 from workbench.passes.lowering import Lowering
 
 
@@ -108,16 +109,17 @@ def report_clustering(lowering: Lowering) -> None:
     if not _listeners:
         return
     clusters = tuple(
-        ClusterSummary(cluster.name, len(members), _histogram(members))
-        for cluster, members in lowering.clusters.items()
+        ClusterSummary(body.name, len(members), _histogram(members))
+        for body, members in lowering.log.clusters.items()
     )
-    graph = lowering.stages["cluster"].values()
+    graph = lowering.log.after(cluster).values()
     outside = [node for node in graph if node.op != "_Cluster"]
-    inside = sum(cluster.size for cluster in clusters)
+    inside = sum(each.size for each in clusters)
     summary = ClusteringSummary(len(outside), inside, clusters, _histogram(outside))
     jit = lowering.options.jit
     broadcast(ClusteringActivity("ON_2" if jit else "OFF", jit, summary))
-    reasons = {(node.op, lowering.unclustered[node.name]): node for node in lowering.unimplemented}
+    log = lowering.log
+    reasons = {(node.op, log.unclustered[node.name]): node for node in log.unimplemented}
     for (op, reason), node in reasons.items():
         broadcast(OptimizationRemark("UNIMPLEMENTED_OPERATION", f"{op} {node.name!r}: {reason}"))
 

@@ -11,12 +11,13 @@ from types import MappingProxyType
 from workbench.base.unions import Unions
 from workbench.ir.device_names import info_of
 from workbench.ir.dtypes import BOOL, INTEGER, as_dtype
+from workbench.ir.function import Function
 from workbench.ir.node import Node, Nodes, edge, is_boundary, predecessors, producer, spec_of
 from workbench.ir.registry import OPS
 from workbench.ir.shapes import even_part
 from workbench.ir.walks import in_dependency_order, without_dead_nodes
 from workbench.ops.scoped import is_scoped
-from workbench.passes.lowering import Change, Cluster, Lowering
+from workbench.passes.lowering import Change, Cluster, Lowering, compiler_pass
 from workbench.passes.merge import fingerprint
 
 MIN_CLUSTER = 4
@@ -27,17 +28,20 @@ _MAX_CUDA_CONSTANT = 1 << 20  # bytes. Each compilation uploads its own; plans s
 FUSED_DTYPES = INTEGER | BOOL | {as_dtype("float32"), as_dtype("float64")}
 
 
-def cluster(nodes: Nodes, lowering: Lowering) -> Nodes:
+@compiler_pass("cluster")
+def cluster(function: Function, lowering: Lowering) -> Function:
+    """Gathers connected nodes into clusters, each compiled to one native call."""
     if not lowering.options.jit:
-        return nodes
+        return function
+    nodes = dict(function.items())
     constants = {name for name, node in nodes.items() if _is_free_constant(node)}
     fusable: dict[str, str] = {}  # to its device
     for name, node in nodes.items():
         if name not in constants:
             if (reason := _obstacle(node, nodes, lowering)) is None:
                 fusable[name] = node.device
-            elif name in lowering.placement:
-                lowering.unclustered[name] = reason
+            elif name in lowering.log.placement:
+                lowering.log.unclustered[name] = reason
 
     groups = []
     for group in _groups(nodes, fusable):
@@ -49,11 +53,11 @@ def cluster(nodes: Nodes, lowering: Lowering) -> Nodes:
                 f"only {size} fusable op{' is' if size == 1 else 's are'} connected here, "
                 f"and a cluster needs {least}"
             )
-            lowering.unclustered |= {node.name: reason for node in group}
+            lowering.log.unclustered.update({node.name: reason for node in group})
     result = _contract(nodes, groups, constants, lowering) if groups else nodes
     for name in constants & result.keys():
-        lowering.unclustered[name] = "it is a constant that a node outside the clusters needs"
-    return result
+        lowering.log.unclustered[name] = "it is a constant that a node outside the clusters needs"
+    return Function(result.values())
 
 
 def _is_on_card(node: Node) -> bool:
@@ -78,7 +82,7 @@ def _sees(node: Node, constant: Node, lowering: Lowering) -> bool:
     if not _is_free_constant(constant):
         return False
     if constant.device != node.device:
-        return not lowering.placement[constant.name].requested
+        return not lowering.log.placement[constant.name].requested
     return not _is_on_card(node) or constant.attrs["value"].nbytes <= _MAX_CUDA_CONSTANT
 
 
@@ -91,14 +95,14 @@ def _obstacle(node: Node, nodes: Nodes, lowering: Lowering) -> str | None:
     if is_scoped(node) or node.op.startswith("_Scoped"):
         return "it works on a scoped buffer"
     if not (op.fusable or node.op == "Const"):
-        lowering.unimplemented.append(node)
+        lowering.log.unimplemented.append(node)
         return f"the JIT has no code for {node.op}"
     if len(node.data_inputs) > MAX_FUSED_INPUTS:
         return f"it has over {MAX_FUSED_INPUTS} inputs, which would take too long to compile"
     specs = (*node.outputs, *(spec_of(nodes, tensor) for tensor in node.data_inputs))
     lacking = [spec.dtype.name for spec in specs if spec.dtype not in FUSED_DTYPES]
     if lacking:
-        lowering.unimplemented.append(node)
+        lowering.log.unimplemented.append(node)
         return f"the JIT has no code for {lacking[0]}"
     for index in op.host_positions(len(node.data_inputs)):
         if not _sees(node, nodes[producer(node.data_inputs[index])], lowering):
@@ -156,7 +160,7 @@ def _contract(
         for node in made
         for index, tensor in enumerate(node.attrs["_cluster"].outputs)
     }
-    lowering.users_names |= {new: old for old, new in renamed.items()}
+    lowering.log.users_names.update({new: old for old, new in renamed.items()})
     result: Nodes = {}
     for name, node in nodes.items():
         if name in home:
@@ -173,10 +177,12 @@ def _contract(
     counted = constants & result.keys()  # a constant counts once: outside, or in its first cluster
     for node in made:
         body: Cluster = node.attrs["_cluster"]
-        lowering.clusters[body] = [n for n in body.nodes if n.name not in counted]
+        lowering.log.clusters[body] = [n for n in body.nodes if n.name not in counted]
         counted.update(n.name for n in body.nodes)
         reason = "These connected nodes can be compiled together."
-        lowering.changes.append(Change("cluster", node.origins, f"{body.name} instead", reason))
+        lowering.log.changes.append(
+            Change(cluster.name, node.origins, f"{body.name} instead", reason)
+        )
     return result
 
 

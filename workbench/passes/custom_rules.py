@@ -15,7 +15,8 @@ from workbench.edit.redefinition import redefining
 from workbench.errors import InvalidArgumentError
 from workbench.graph.graph import graph_of
 from workbench.graph.tensor import Tensor
-from workbench.ir.node import Node, Nodes, TensorSpec, producer, with_producer
+from workbench.ir.function import Function
+from workbench.ir.node import Node, TensorSpec, producer, with_producer
 from workbench.ir.registry import OPS
 from workbench.ir.shapes import compatible
 from workbench.ir.walks import ancestors
@@ -83,7 +84,7 @@ class CustomRule:
         return f"<{'' if self.name in _registered else 'removed '}rule {self.name}: {self.pattern}>"
 
 
-def apply_custom_rules(nodes: Nodes, lowering: Lowering) -> Nodes:
+def apply_custom_rules(stage: str, function: Function, lowering: Lowering) -> Function:
     """One rule's result may fit another, so they are applied until nothing changes."""
     own = [*_registered.values()] if lowering.options.optimize else []
     fused = lowering.options.jit and any(op.fused_form for op in [*OPS.values()])
@@ -106,10 +107,10 @@ def apply_custom_rules(nodes: Nodes, lowering: Lowering) -> Nodes:
     # Rules come first, since their patterns may name the very ops that fusing takes apart.
     for group in (rules, fusing):
         before = None
-        while group and nodes is not before:
-            before = nodes
-            nodes = rewrite("simplify", nodes, lowering, partial(_same, group), even_fetched=True)
-    return nodes
+        while group and function is not before:
+            before = function
+            function = rewrite(stage, function, lowering, partial(_same, group), even_fetched=True)
+    return function
 
 
 def _same(rules: Sequence[Rule], node: Node) -> Sequence[Rule]:

@@ -5,10 +5,11 @@ import numpy as np
 from workbench.errors import WorkbenchError
 from workbench.graph.emit import const_node
 from workbench.ir.attrs import frozen_copy
-from workbench.ir.node import Node, Nodes, producer
+from workbench.ir.function import Function
+from workbench.ir.node import Node, producer
 from workbench.ir.registry import OPS
 from workbench.ir.shapes import is_known
-from workbench.passes.lowering import Lowering
+from workbench.passes.lowering import Lowering, compiler_pass
 from workbench.passes.rewrite import GraphView, Rule, rewrite
 
 MAX_FOLDED_BYTES = 64 * 1024
@@ -57,5 +58,9 @@ def _rules_for(node: Node) -> tuple[Rule, ...]:
     return (use_known_shape if OPS[node.op].reads_shape_only else compute_now,)
 
 
-def fold(nodes: Nodes, lowering: Lowering) -> Nodes:
-    return rewrite("fold", nodes, lowering, _rules_for) if lowering.options.optimize else nodes
+@compiler_pass("fold")
+def fold(function: Function, lowering: Lowering) -> Function:
+    """Computes once, while planning, whatever depends only on constants."""
+    if not lowering.options.optimize:
+        return function
+    return rewrite(fold.name, function, lowering, _rules_for)

@@ -1,13 +1,24 @@
-"""What the passes share while they turn a user's graph into one step's graph."""
+"""Lowering: turning a user's graph into the function that one kind of step runs.
 
-from collections.abc import Container, Hashable, Mapping, Sequence
+A `Pass` takes a `Function` and gives another. Beside it, each pass gets the `Lowering`:
+
+    lowering.graph, .request, .devices, .options     what the passes are told. It never changes.
+    lowering.log                                     what they decided, and why. They add to it.
+
+`pipeline.lower` runs the passes. The runtime then makes a plan from the last function, and
+`Session.explain` shows the log.
+"""
+
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from workbench.base.cache import BoundedCache
 from workbench.errors import NotFoundError
 from workbench.ir.device_names import DeviceInfo
 from workbench.ir.dtypes import DType
-from workbench.ir.node import Node, Nodes, TensorSpec, producer
+from workbench.ir.function import Function
+from workbench.ir.node import Node, TensorSpec, producer
 from workbench.ops.scoped import Field
 
 
@@ -31,7 +42,8 @@ class Request(NamedTuple):
 
     def pinned(self, nodes: Mapping[str, Node]) -> "Request":
         """The same request, for the nodes that have these names in `nodes`."""
-        names = (producer(name.removeprefix("^")) for names in self[:3] for name in names)
+        asked = (*self.feeds, *self.fetches, *self.targets)
+        names = (producer(name.removeprefix("^")) for name in asked)
         return self._replace(ids=tuple((name, nodes[name].id) for name in names))
 
     def renamed(self, nodes: Mapping[str, Node]) -> "Request":
@@ -46,8 +58,12 @@ class Request(NamedTuple):
                 raise NotFoundError(f"{node!r} has been removed from the graph.", node=node)
             return name.replace(node, now[ids[node]], 1)
 
-        feeds, fetches, targets = (tuple(map(follow, names)) for names in self[:3])
-        return self._replace(feeds=feeds, fetches=fetches, targets=targets, ids=())
+        return self._replace(
+            feeds=tuple(map(follow, self.feeds)),
+            fetches=tuple(map(follow, self.fetches)),
+            targets=tuple(map(follow, self.targets)),
+            ids=(),
+        )
 
 
 class Options(NamedTuple):
@@ -102,6 +118,18 @@ class Cluster:
     input_specs: tuple[TensorSpec, ...]
     outputs: tuple[str, ...]
 
+    @property
+    def parameters(self) -> tuple[Node, ...]:
+        pairs = zip(self.inputs, self.input_specs, strict=True)
+        return tuple(Node(name, "_Arg", outputs=(spec,)) for name, spec in pairs)
+
+    @property
+    def results(self) -> tuple[str, ...]:
+        return self.outputs
+
+    def with_nodes(self, nodes: Any) -> "Cluster":
+        return replace(self, nodes=tuple(nodes))
+
 
 class KnownClusters:
     """A session's clusters. One that two plans have in common has one name, and so one cache."""
@@ -109,20 +137,55 @@ class KnownClusters:
     LIMIT = 1024
 
     def __init__(self) -> None:
-        self._by_key: dict[Hashable, Cluster] = {}
+        self._by_key: BoundedCache[Hashable, Cluster] = BoundedCache(self.LIMIT)
         self._count = 0
 
     def find_or_name(self, key: Hashable, cluster: Cluster) -> Cluster:
         if key not in self._by_key:
-            if len(self._by_key) >= self.LIMIT:
-                del self._by_key[next(iter(self._by_key))]
             self._by_key[key] = replace(cluster, name=f"cluster_{self._count}")
             self._count += 1
         return self._by_key[key]
 
 
 @dataclass
+class PassLog:
+    """What the passes decided, and why."""
+
+    stages: dict[str, Function] = field(default_factory=dict)
+    """What each pass gave, in order, under its `Pass.name`."""
+    changes: list[Change] = field(default_factory=list)
+    users_names: dict[str, str] = field(default_factory=dict)
+    """For a tensor that a pass renamed, the name that it had."""
+    placement: dict[str, Placement] = field(default_factory=dict)
+    unmet: dict[str, str] = field(default_factory=dict)
+    """For each request that soft placement overrode, one node that made it."""
+    scoped_buffers: list[ScopedBuffer] = field(default_factory=list)
+    clusters: dict[Cluster, list[Node]] = field(default_factory=dict)
+    """Each JIT cluster's function, and the nodes that count as its own."""
+    unclustered: dict[str, str] = field(default_factory=dict)
+    """Why each other node is in no cluster."""
+    unimplemented: list[Node] = field(default_factory=list)
+    """Those of them that the JIT has no code for."""
+    copies: list[Copy] = field(default_factory=list)
+
+    @property
+    def result(self) -> Function:
+        """What the last pass gave."""
+        return next(reversed(self.stages.values()))
+
+    def after(self, stage: "Pass") -> Function:
+        return self.stages[stage.name]
+
+    def users_name(self, tensor: str) -> str:
+        while tensor in self.users_names:
+            tensor = self.users_names[tensor]
+        return tensor
+
+
+@dataclass(frozen=True)
 class Lowering:
+    """What the passes are told."""
+
     graph: Mapping[str, Node]
     """The user's whole graph."""
     request: Request
@@ -132,24 +195,17 @@ class Lowering:
     homes: Mapping[str, DeviceInfo] = field(default_factory=dict)
     """The variables that already live on a device."""
     known_clusters: KnownClusters = field(default_factory=KnownClusters)
-
-    # What the passes record.
-    stages: dict[str, Nodes] = field(default_factory=dict)
-    placement: dict[str, Placement] = field(default_factory=dict)
-    unmet: dict[str, str] = field(default_factory=dict)
-    """For each request that soft placement overrode, one node that made it."""
-    copies: list[Copy] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
-    users_names: dict[str, str] = field(default_factory=dict)
-    """For a tensor that a pass renamed, the name that it had."""
-    scoped_buffers: list[ScopedBuffer] = field(default_factory=list)
-    clusters: dict[Cluster, list[Node]] = field(default_factory=dict)
-    """Each cluster, and the nodes that count as its own."""
-    unclustered: dict[str, str] = field(default_factory=dict)
-    """Why each other node is in no cluster."""
-    unimplemented: list[Node] = field(default_factory=list)
-    """Those of them that the JIT has no code for."""
+    log: PassLog = field(default_factory=PassLog)
     _suffixes: dict[str, int] = field(default_factory=dict)
+    # Transitional: from here to the end of `__getattr__`.
+    users_names: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.log.users_names |= self.users_names
+        object.__setattr__(self, "users_names", self.log.users_names)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.log, name)
 
     @property
     def host(self) -> DeviceInfo:
@@ -160,11 +216,6 @@ class Lowering:
         gpus = self.request.fed_on
         return gpus[node.attrs["index"]] if gpus and node.op == "_Arg" else None
 
-    def users_name(self, tensor: str) -> str:
-        while tensor in self.users_names:
-            tensor = self.users_names[tensor]
-        return tensor
-
     def free_name(self, wanted: str, taken: Container[str]) -> str:
         """A name for a new node that is neither a user's nor `taken`."""
         name = wanted
@@ -172,3 +223,20 @@ class Lowering:
             self._suffixes[wanted] = suffix = self._suffixes.get(wanted, 0) + 1
             name = f"{wanted}_{suffix}"
         return name
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One stage of the pipeline. `name` and `purpose` are what `explain` and the Passes tab show."""
+
+    name: str
+    purpose: str
+    run: Callable[[Function, Lowering], Function]
+
+    def __call__(self, function: Any, lowering: Lowering) -> Any:  # transitional: use `run`
+        return self.run(Function(function.values()), lowering)
+
+
+def compiler_pass(name: str) -> Callable[[Callable[[Function, Lowering], Function]], Pass]:
+    """Make a `Pass` of a function, whose docstring is its purpose."""
+    return lambda run: Pass(name, run.__doc__ or "", run)

@@ -5,8 +5,9 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from workbench.ir.node import Node, Nodes
-from workbench.passes.lowering import Lowering
+from workbench.ir.function import Function
+from workbench.ir.node import Node
+from workbench.passes.lowering import Lowering, compiler_pass
 from workbench.passes.rewrite import GraphView, rewrite
 
 COMMUTATIVE = {"Add", "AddV2", "Mul", "Equal", "NotEqual", "LogicalAnd", "LogicalOr"}
@@ -32,13 +33,15 @@ def _hashable(value: object) -> Hashable:
     return value
 
 
-def merge_duplicates(nodes: Nodes, lowering: Lowering) -> Nodes:
+@compiler_pass("merge duplicates")
+def merge_duplicates(function: Function, lowering: Lowering) -> Function:
+    """Keeps one of several nodes that compute the same value."""
     if not lowering.options.optimize:
-        return nodes
+        return function
     # A constant follows its consumers. Merging two that are bound for different devices would
     # add a copy to every step.
     bound_for: defaultdict[str, frozenset[str]] = defaultdict(frozenset)
-    for node in nodes.values():
+    for node in function.values():
         if place := node.device or node.attrs.get("_class"):
             for tensor in node.data_inputs:
                 bound_for[tensor] |= {str(place)}
@@ -53,11 +56,12 @@ def merge_duplicates(nodes: Nodes, lowering: Lowering) -> Nodes:
         return twin_of.get(node.name)
 
     rules = (use_twin,)
-    merged = rewrite("merge duplicates", nodes, lowering, lambda node: rules)
+    merged = rewrite(merge_duplicates.name, function, lowering, lambda node: rules)
     absorbed = defaultdict[str, list[str]](list)
     for name, twin in twin_of.items():
         if name not in merged and twin in merged:
-            absorbed[twin] += nodes[name].origins
-    for twin, names in absorbed.items():
-        merged[twin] = merged[twin]._replace(made_from=(*merged[twin].origins, *names))
-    return merged
+            absorbed[twin] += function[name].origins
+    return merged.with_nodes(
+        merged[twin]._replace(made_from=(*merged[twin].origins, *names))
+        for twin, names in absorbed.items()
+    )

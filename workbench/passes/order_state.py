@@ -8,10 +8,11 @@ step's start. After this, no pass and no device can change what a read sees.
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from workbench.ir.node import Node, Nodes, predecessors
+from workbench.ir.function import Function
+from workbench.ir.node import Node, predecessors
 from workbench.ir.registry import OPS
 from workbench.ops.variables import IS_INITIALIZED, VARIABLES
-from workbench.passes.lowering import Lowering
+from workbench.passes.lowering import Lowering, compiler_pass
 
 
 class Access(NamedTuple):
@@ -25,14 +26,16 @@ class Access(NamedTuple):
     """The tensor that holds the variable's value at that point: the variable's, or a write's."""
 
 
-def order_state(nodes: Nodes, lowering: Lowering) -> Nodes:
+@compiler_pass("order state")
+def order_state(function: Function, lowering: Lowering) -> Function:
+    """Turns the order of each variable's reads and writes into edges."""
     writing_ops = {name for name, op in OPS.items() if op.writes_variable}
-    if not any(node.op in writing_ops for node in nodes.values()):
-        return nodes
+    if not any(node.op in writing_ops for node in function.values()):
+        return function
 
-    ordered = dict(nodes)
+    ordered = dict(function.items())
     latest: dict[str, str] = {}
-    for name, node in nodes.items():
+    for name, node in function.items():
         if node.op in writing_ops:
             if (variable := node.data_inputs[0]) in latest:
                 controls = dict.fromkeys((*node.control_inputs, latest[variable]))
@@ -43,7 +46,7 @@ def order_state(nodes: Nodes, lowering: Lowering) -> Nodes:
         if not is_write and inputs[position] != sees:
             inputs = (*inputs[:position], sees, *inputs[position + 1 :])
             ordered[name] = ordered[name]._replace(data_inputs=inputs)
-    return ordered
+    return Function(ordered.values())
 
 
 def accesses(nodes: Mapping[str, Node]) -> Iterator[Access]:

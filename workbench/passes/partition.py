@@ -7,6 +7,7 @@ graph, so the device whose next node comes first can always go on: there is no d
 from types import MappingProxyType
 
 from workbench.ir.device_names import DeviceInfo
+from workbench.ir.function import Function
 from workbench.ir.inference import make_node
 from workbench.ir.node import (
     Node,
@@ -19,17 +20,19 @@ from workbench.ir.node import (
     tensor_name,
 )
 from workbench.ir.registry import OPS
-from workbench.passes.lowering import Copy, Lowering
+from workbench.passes.lowering import Copy, Lowering, compiler_pass
 from workbench.passes.residence import hand_overs
 
 
-def partition(nodes: Nodes, lowering: Lowering) -> Nodes:
-    nodes = _shapes_first(nodes)
+@compiler_pass("partition")
+def partition(function: Function, lowering: Lowering) -> Function:
+    """Cuts each edge between devices into a send and a receive."""
+    nodes = _shapes_first(dict(function.items()))
     takers: set[str] = set()
     if lowering.request.fed_on or lowering.request.on_device:
         nodes, takers = hand_overs(nodes, lowering)
     if all(node.device == lowering.host for node in nodes.values()):
-        return nodes
+        return Function(nodes.values())
     nodes = _feed_on_host(nodes, lowering)
     cutter = _Cutter(nodes, lowering)
     ordered: list[Node] = []
@@ -40,7 +43,7 @@ def partition(nodes: Nodes, lowering: Lowering) -> Nodes:
             node = cutter.with_local_inputs(node, ordered)
         ordered.append(node)
     # A value is offered as soon as it exists, however late its receiver asks.
-    return {n.name: n for node in ordered for n in (node, *cutter.sends.get(node.name, ()))}
+    return Function(n for node in ordered for n in (node, *cutter.sends.get(node.name, ())))
 
 
 def _shapes_first(nodes: Nodes) -> Nodes:
@@ -65,10 +68,10 @@ def _feed_on_host(nodes: Nodes, lowering: Lowering) -> Nodes:
     result: Nodes = {}
     for name, node in nodes.items():
         if node.op == "_Arg" and node.device != lowering.host:
-            if lowering.placement[name].requested:
+            if lowering.log.placement[name].requested:
                 arg = lowering.free_name(f"{name}/_arg", result)
                 result[arg] = node._replace(name=arg, device=lowering.host, made_from=node.origins)
-                lowering.users_names[arg] = name
+                lowering.log.users_names[arg] = name
                 node = make_node(result, name, "Identity", arg, device=node.device)
             else:
                 node = placed_on(node, lowering.host)
@@ -122,7 +125,7 @@ class _Cutter:
         if key not in self._local:
             if clones:
                 name = self._name(f"{source.name}/_on", device)
-                self.lowering.users_names[name] = source.name
+                self.lowering.log.users_names[name] = source.name
                 arrival = source._replace(name=name, device=device, made_from=source.origins)
             else:
                 arrival = self._connect(edge, source, device)
@@ -135,7 +138,7 @@ class _Cutter:
         return (
             node.op == "Const"
             and not node.control_inputs
-            and not self.lowering.placement[node.name].requested
+            and not self.lowering.log.placement[node.name].requested
         )
 
     def _connect(self, edge: str, source: Node, device: str, copies: bool = True) -> Node:
@@ -150,16 +153,18 @@ class _Cutter:
             send = send._replace(control_inputs=(source.name,))
         else:
             spec = spec_of(self.nodes, edge)
-            shown = tensor_name(self.lowering.users_name(edge))
+            shown = tensor_name(self.lowering.log.users_name(edge))
             attrs |= {"T": spec.dtype, "shape": spec.shape, "_tensor": shown}
             send, recv = send._replace(data_inputs=(edge,)), recv._replace(outputs=(spec,))
             if copies:
-                self.lowering.copies.append(Copy(shown, source.device, device, spec.nbytes))
+                self.lowering.log.copies.append(Copy(shown, source.device, device, spec.nbytes))
             else:
                 attrs["_handed_over"] = True
-        renamed = self.lowering.users_names.get(edge)
-        origins = source.origins if renamed is None else (producer(self.lowering.users_name(edge)),)
-        self.lowering.users_names[recv.name] = edge.removeprefix("^")
+        renamed = self.lowering.log.users_names.get(edge)
+        origins = (
+            source.origins if renamed is None else (producer(self.lowering.log.users_name(edge)),)
+        )
+        self.lowering.log.users_names[recv.name] = edge.removeprefix("^")
         shared = {"attrs": MappingProxyType(attrs), "made_from": origins}
         self.sends.setdefault(source.name, []).append(send._replace(**shared))  # type: ignore[arg-type]
         return recv._replace(**shared)  # type: ignore[arg-type]

@@ -1,11 +1,11 @@
 """The passes, in order."""
 
-from collections.abc import Callable
+from typing import Any
 
-from workbench.ir.node import Nodes
+from workbench.ir.function import Function
 from workbench.passes.cluster import cluster
 from workbench.passes.fold import fold
-from workbench.passes.lowering import Lowering
+from workbench.passes.lowering import Lowering, Pass
 from workbench.passes.merge import merge_duplicates
 from workbench.passes.order_state import order_state
 from workbench.passes.partition import partition
@@ -14,22 +14,31 @@ from workbench.passes.prune import prune
 from workbench.passes.scoped_allocator import scope_allocations
 from workbench.passes.simplify import simplify
 
-PIPELINE: list[tuple[str, Callable[[Nodes, Lowering], Nodes]]] = [
-    ("prune", prune),
-    ("order state", order_state),
-    ("fold", fold),
-    ("simplify", simplify),
-    ("merge duplicates", merge_duplicates),
-    ("place", place),
-    ("scoped allocator", scope_allocations),
-    ("cluster", cluster),
-    ("partition", partition),
+PIPELINE = [
+    prune,
+    order_state,
+    fold,
+    simplify,
+    merge_duplicates,
+    place,
+    scope_allocations,
+    cluster,
+    partition,
 ]
 
+ADDED: dict[str, tuple[Pass, Pass]] = {}
+"""By name, each pass that a user has registered, and the built-in one that it follows."""
 
-def lower(lowering: Lowering) -> Nodes:
-    """Run every pass, and keep each one's graph in `lowering.stages`."""
-    nodes = dict(lowering.graph)
-    for name, run_pass in PIPELINE:
-        nodes = lowering.stages[name] = run_pass(nodes, lowering)
-    return nodes
+
+def passes(with_added: bool = True) -> list[Pass]:
+    """`PIPELINE`, with the users' passes in their places."""
+    added = [*ADDED.values()] if with_added else []
+    return [p for own in PIPELINE for p in (own, *(new for new, after in added if after is own))]
+
+
+def lower(lowering: Lowering) -> Any:
+    """Run every pass, and log what each one gives."""
+    function = Function(lowering.graph.values())
+    for stage in passes(with_added=lowering.options.optimize):
+        function = lowering.log.stages[stage.name] = stage.run(function, lowering)
+    return function

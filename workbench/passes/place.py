@@ -12,20 +12,23 @@ from typing import NoReturn
 from workbench.errors import InvalidArgumentError
 from workbench.ir.device_names import DeviceInfo, DeviceSpec, parse_device
 from workbench.ir.dtypes import ANY
-from workbench.ir.node import Node, Nodes, is_boundary, placed_on, producer
+from workbench.ir.function import Function
+from workbench.ir.node import Node, is_boundary, placed_on, producer
 from workbench.ir.registry import OPS
 from workbench.passes.colocation import colocation_groups
-from workbench.passes.lowering import Lowering, Placement
+from workbench.passes.lowering import Lowering, Placement, compiler_pass
 
 
-def place(nodes: Nodes, lowering: Lowering) -> Nodes:
+@compiler_pass("place")
+def place(function: Function, lowering: Lowering) -> Function:
+    """Gives every node a device."""
     placer, groups = _Placer(lowering), colocation_groups(lowering.graph)
     chosen = placer.chosen
     default = Placement("", lowering.host, "no device was requested, so it runs on the first CPU")
     leaders: dict[int, Sequence[Node]] = {}
     sources: list[Sequence[Node]] = []
     followers: list[Node] = []
-    for name, node in nodes.items():
+    for name, node in function.items():
         if name in groups:
             leaders[id(groups[name])] = groups[name]
         elif node.device or name in lowering.homes:
@@ -40,7 +43,9 @@ def place(nodes: Nodes, lowering: Lowering) -> Nodes:
             chosen[name] = default
 
     free_groups = [group for group in leaders.values() if not placer.by_request(group)]
-    consumers = _consumers(nodes, {node.name for group in free_groups + sources for node in group})
+    consumers = _consumers(
+        function, {node.name for group in free_groups + sources for node in group}
+    )
     for group in free_groups + sources:
         placer.by_consumers(group, [c for node in group for c in consumers[node.name]], default)
     for node in followers:
@@ -48,17 +53,15 @@ def place(nodes: Nodes, lowering: Lowering) -> Nodes:
         reason = f"it reads only the shape of {source!r}, so it runs where that is"
         chosen[node.name] = Placement("", chosen[source].device, reason)
 
-    placed: Nodes = {}
-    for name, node in nodes.items():
-        placed[name] = placed_on(node, chosen[name].device)
+    for name, node in function.items():
         if node.op != "_Retval" and not is_boundary(node):
-            lowering.placement[name] = chosen[name]
-    return placed
+            lowering.log.placement[name] = chosen[name]
+    return Function([placed_on(node, chosen[name].device) for name, node in function.items()])
 
 
-def _consumers(nodes: Nodes, wanted: set[str]) -> defaultdict[str, list[str]]:
+def _consumers(function: Function, wanted: set[str]) -> defaultdict[str, list[str]]:
     found = defaultdict(list)
-    for name, node in nodes.items():
+    for name, node in function.items():
         for tensor in node.data_inputs:
             if tensor in wanted and node.op != "_Retval":
                 found[tensor].append(name)
@@ -138,7 +141,7 @@ class _Placer:
         task = parse_device(node.device).on_any_device()
         if not (self.lowering.options.soft_placement and task.agrees_with(parse_device(device))):
             self._refuse(node, problem)
-        self.lowering.unmet.setdefault(node.device, node.name)
+        self.lowering.log.unmet.setdefault(node.device, node.name)
         return f"{node.device} was requested, but {problem}; soft placement chose {device.label}"
 
     def _match(self, request: DeviceSpec) -> DeviceInfo | None:

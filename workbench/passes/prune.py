@@ -1,28 +1,30 @@
 """Cut a graph down to one step: feeds become `_Arg`, fetches `_Retval`, and the rest is dropped."""
 
 from collections.abc import Container
-from typing import Any
 
 from workbench.errors import InvalidArgumentError, UnimplementedError
 from workbench.ir.dtypes import ANY
-from workbench.ir.inference import make_node, reinferred
+from workbench.ir.function import Function, parameter, result
+from workbench.ir.inference import reinferred
 from workbench.ir.node import UNKNOWN_OP, Node, Nodes, producer, spec_of
 from workbench.ir.registry import lookup
 from workbench.ir.walks import ancestors
 from workbench.ops.plumbing import SINK, SOURCE
-from workbench.passes.lowering import Lowering
+from workbench.passes.lowering import Lowering, compiler_pass
 from workbench.passes.variables import with_plain_variables
 
 _MAX_LISTED = 10
 
 
-def prune(graph: Nodes, lowering: Lowering) -> Nodes:
-    feeds, fetches, targets, done, *_ = lowering.request
-    targets += tuple(name[1:] for name in fetches if name.startswith("^"))
+@compiler_pass("prune")
+def prune(function: Function, lowering: Lowering) -> Function:
+    """Keeps what the fetches need. Feeds become arguments, and fetches return values."""
+    feeds, fetches, done = lowering.request.feeds, lowering.request.fetches, lowering.request.done
+    targets = lowering.request.targets + tuple(name[1:] for name in fetches if name.startswith("^"))
     tensors = {index: name for index, name in enumerate(fetches) if not name.startswith("^")}
     source = lowering.free_name(SOURCE, ())
     nodes = {source: Node(source, "NoOp", made_from=())}
-    graph = with_plain_variables(graph, set(feeds))
+    graph = with_plain_variables(function, set(feeds))
     if done:
         graph = {name: _without_waits_for(done, node) for name, node in graph.items()}
     needed = ancestors(graph, (*tensors.values(), *targets), set(feeds))
@@ -45,12 +47,11 @@ def prune(graph: Nodes, lowering: Lowering) -> Nodes:
     ends = list(targets)
     for index, tensor in tensors.items():
         name = lowering.free_name(f"_retval_{index}", nodes)
-        fields: dict[str, Any] = {"attrs": {"index": index}, "made_from": (producer(tensor),)}
-        nodes[name] = make_node(nodes, name, "_Retval", args.get(tensor, tensor), **fields)
+        nodes[name] = result(name, index, args.get(tensor, tensor), made_from=(producer(tensor),))
         ends.append(name)
     sink = lowering.free_name(SINK, nodes)
     nodes[sink] = Node(sink, "NoOp", control_inputs=tuple(dict.fromkeys(ends)), made_from=())
-    return nodes
+    return Function(nodes.values())
 
 
 def _without_waits_for(done: frozenset[str], node: Node) -> Node:
@@ -62,20 +63,19 @@ def _without_waits_for(done: frozenset[str], node: Node) -> Node:
 def _add_arg(nodes: Nodes, graph: Nodes, lowering: Lowering, index: int) -> str:
     """An `_Arg` takes over its node's name, unless that node has other outputs to compute."""
     tensor = lowering.request.feeds[index]
-    fed, (dtype, shape) = graph[producer(tensor)], spec_of(graph, tensor)
-    if dtype not in ANY:
+    fed, spec = graph[producer(tensor)], spec_of(graph, tensor)
+    if spec.dtype not in ANY:
         raise UnimplementedError(
-            f"{tensor!r} cannot be fed, since its dtype is {dtype}. Feed a tensor of numbers that "
-            "comes after it.",
+            f"{tensor!r} cannot be fed, since its dtype is {spec.dtype}. Feed a tensor of numbers "
+            "that comes after it.",
             node=fed.name,
         )
     whole = len(fed.outputs) == 1
     name = fed.name if whole else lowering.free_name(f"_arg_{index}", nodes)
-    nodes[name] = make_node(
-        nodes,
+    nodes[name] = parameter(
         name,
-        "_Arg",
-        attrs={"T": dtype, "shape": shape, "index": index},
+        index,
+        spec,
         control_inputs=(next(iter(nodes)),),
         device=fed.device,
         source=fed.source,

@@ -28,12 +28,12 @@ def hand_overs(nodes: Nodes, lowering: Lowering) -> tuple[Nodes, set[str]]:
     for name, node in nodes.items():
         if (gpu := lowering.fed_on(node)) is not None:
             value = add(node, "arg", placed_on(node, lowering.host))
-            lowering.users_names[value] = name
+            lowering.log.users_names[value] = name
             if node.device == gpu:
                 takers.add(name)
             else:
                 value = add(node, "fed", make_node(result, name, "Identity", value, device=gpu))
-                lowering.users_names[value] = name
+                lowering.log.users_names[value] = name
                 takers.add(value)
             fields = {"device": node.device, "made_from": node.made_from, "source": node.source}
             node = make_node(result, name, "Identity", value, **fields)  # type: ignore[arg-type]
@@ -47,7 +47,7 @@ def hand_overs(nodes: Nodes, lowering: Lowering) -> tuple[Nodes, set[str]]:
                     spec = spec_of(result, tensor)
                     copy = Node("", "IdentityN", (tensor,), device=device, outputs=(spec,))
                     node = node._replace(data_inputs=(add(node, "copy", copy),))
-                    lowering.users_names[node.data_inputs[0]] = tensor
+                    lowering.log.users_names[node.data_inputs[0]] = tensor
                 else:
                     given.add(buffer)
         result[name] = node

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from workbench.graph.emit import const_node
 from workbench.ir.attrs import frozen_copy
 from workbench.ir.dtypes import Array
+from workbench.ir.function import Function
 from workbench.ir.inference import make_node, reinferred
 from workbench.ir.node import NO_ATTRS, Node, Nodes, TensorSpec, is_boundary, producer, spec_of
 from workbench.ir.registry import OPS
@@ -23,10 +24,10 @@ Rule: TypeAlias = Callable[[Node, "GraphView"], str | Node | None]
 class GraphView:
     """The graph so far, as rules see it."""
 
-    def __init__(self, original: Nodes, lowering: Lowering) -> None:
+    def __init__(self, original: Function, lowering: Lowering) -> None:
         self.nodes: Nodes = {}
         self.protected = _protected(original)
-        self._original, self._lowering = original, lowering
+        self._taken, self._lowering = ChainMap(self.nodes, dict(original.items())), lowering
 
     def producer(self, tensor: str) -> Node:
         return self.nodes[producer(tensor)]
@@ -46,7 +47,7 @@ class GraphView:
         return None if found is None else found.attrs["value"]
 
     def free_name(self, wanted: str) -> str:
-        return self._lowering.free_name(wanted, ChainMap(self.nodes, self._original))
+        return self._lowering.free_name(wanted, self._taken)
 
     def add_constant(self, owner: Node, value: Any, after: str) -> str:
         name = self.free_name(f"{owner.name}/constant")
@@ -70,21 +71,21 @@ class GraphView:
 
 def rewrite(
     stage: str,
-    nodes: Nodes,
+    function: Function,
     lowering: Lowering,
     rules_for: Callable[[Node], Iterable[Rule]],
     even_fetched: bool = False,
-) -> Nodes:
-    """Gives `nodes` itself if no rule applied. Rules for `even_fetched` keep protected names."""
-    view = GraphView(nodes, lowering)
+) -> Function:
+    """Gives `function` itself if no rule applied. Rules for `even_fetched` keep protected names."""
+    view = GraphView(function, lowering)
     protected = () if even_fetched else view.protected
     instead: dict[str, str] = {}
-    sharper: set[str] = set()  # nodes of which more is known now, so shapes after them may be too
-    changes = len(lowering.changes)
-    for name, node in nodes.items():
+    refined: set[str] = set()  # nodes of which more is known now, so shapes after them may be too
+    changes = len(lowering.log.changes)
+    for name, node in function.items():
         if instead:
             node = _rewired(node, instead)
-        if sharper and not sharper.isdisjoint(map(producer, node.data_inputs)):
+        if refined and not refined.isdisjoint(map(producer, node.data_inputs)):
             node = reinferred(node, view.nodes)
         for rule in rules_for(node):
             if not is_plain(node) or (outcome := rule(node, view)) is None or name in protected:
@@ -96,21 +97,23 @@ def rewrite(
             else:
                 continue
             result = str(node) if outcome is node else f"{outcome} instead"
-            lowering.changes.append(Change(stage, node.origins, result, rule.__doc__ or ""))
+            lowering.log.changes.append(Change(stage, node.origins, result, rule.__doc__ or ""))
             break
         if name not in instead:
             view.nodes[name] = node
-        if node is not (old := nodes[name]):
+        if node is not (old := function[name]):
             became_constant = node.op == "Const" and old.op != "Const"
             if became_constant or node.outputs != old.outputs:
-                sharper.add(name)
-    return without_dead_nodes(view.nodes) if len(lowering.changes) > changes else nodes
+                refined.add(name)
+    if len(lowering.log.changes) == changes:
+        return function
+    return Function(without_dead_nodes(view.nodes).values(), function.name)
 
 
-def _protected(nodes: Nodes) -> set[str]:
+def _protected(function: Function) -> set[str]:
     """What the step was asked for stays as it was made, and so does whatever orders other nodes."""
-    names = {name for node in nodes.values() if node.op != "Const" for name in node.control_inputs}
-    return names | {producer(n.data_inputs[0]) for n in nodes.values() if n.op == "_Retval"}
+    waiting = (node for node in function.values() if node.op != "Const")
+    return {*map(producer, function.results), *(n for node in waiting for n in node.control_inputs)}
 
 
 def is_plain(node: Node) -> bool:

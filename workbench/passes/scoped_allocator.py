@@ -11,12 +11,13 @@ from collections.abc import Hashable, Sequence
 from types import MappingProxyType
 from typing import Any
 
+from workbench.ir.function import Function
 from workbench.ir.inference import make_node
 from workbench.ir.node import Node, Nodes, edge, predecessors, producer, spec_of
 from workbench.ir.registry import OPS
 from workbench.ir.walks import in_dependency_order, readers
 from workbench.ops.scoped import lay_out
-from workbench.passes.lowering import Change, Lowering, Placement, ScopedBuffer
+from workbench.passes.lowering import Change, Lowering, Placement, ScopedBuffer, compiler_pass
 
 MAX_FIELD_BYTES = 1 << 20  # a larger tensor's op and copy dwarf their fixed costs
 
@@ -24,19 +25,21 @@ Instance = list[Node]
 """One unary node, or the nodes of one all-reduce."""
 
 
-def scope_allocations(nodes: Nodes, lowering: Lowering) -> Nodes:
+@compiler_pass("scoped allocator")
+def scope_allocations(function: Function, lowering: Lowering) -> Function:
+    """Lays many small tensors out in one buffer, so that one op does for all."""
     if not lowering.options.scoped_allocator:
-        return nodes
-    groups = [group for group in _groups(nodes, lowering) if len(group) > 1]
+        return function
+    groups = [group for group in _groups(function, lowering) if len(group) > 1]
     if not groups:
-        return nodes
-    builder = _Builder(nodes, lowering)
+        return function
+    builder = _Builder(function, lowering)
     for group in groups:
         builder.merge(group)
-    return in_dependency_order(builder.finish())
+    return Function(in_dependency_order(builder.finish()).values())
 
 
-def _is_candidate(node: Node, nodes: Nodes, lowering: Lowering) -> bool:
+def _is_candidate(node: Node, nodes: Function, lowering: Lowering) -> bool:
     if not node.data_inputs or node.control_inputs or "_scoped_allocator" in node.attrs:
         return False
     specs = {*node.outputs, *(spec_of(nodes, tensor) for tensor in node.data_inputs)}
@@ -46,7 +49,7 @@ def _is_candidate(node: Node, nodes: Nodes, lowering: Lowering) -> bool:
     return unary or "_collective" in node.attrs
 
 
-def _groups(nodes: Nodes, lowering: Lowering) -> list[list[Instance]]:
+def _groups(nodes: Function, lowering: Lowering) -> list[list[Instance]]:
     """Candidates with equally many candidates behind them cannot depend on each other."""
     depth: dict[str, int] = {}
     instances: dict[Hashable, Instance] = defaultdict(list)
@@ -70,7 +73,7 @@ def _groups(nodes: Nodes, lowering: Lowering) -> list[list[Instance]]:
     return [groups[key] for key in sorted(groups, key=lambda key: key[0])]
 
 
-def _sites(instance: Instance, nodes: Nodes) -> list[str]:
+def _sites(instance: Instance, nodes: Function) -> list[str]:
     """For each input, the device of its buffer: where that input's result is wanted, if it is."""
     sites = [nodes[producer(tensor)].device for tensor in instance[0].data_inputs]
     for node in instance:
@@ -79,7 +82,7 @@ def _sites(instance: Instance, nodes: Nodes) -> list[str]:
 
 
 class _Builder:
-    def __init__(self, nodes: Nodes, lowering: Lowering) -> None:
+    def __init__(self, nodes: Function, lowering: Lowering) -> None:
         self.nodes, self.original, self.lowering = dict(nodes), nodes, lowering
         self.readers = readers(nodes)
         self.instead: dict[str, str] = {}
@@ -106,7 +109,9 @@ class _Builder:
             result = self._add(node.op, node.device, *terms, after=waits, _in_place=own)
             self._scatter([instance[position] for instance in group], result, concats[own])
         reason = f"{len(group)} independent {first.op} ops can run as one, on a shared buffer."
-        self.lowering.changes.append(Change("scoped allocator", self.origins, self.stem, reason))
+        self.lowering.log.changes.append(
+            Change(scope_allocations.name, self.origins, self.stem, reason)
+        )
 
     def finish(self) -> Nodes:
         def rewired(node: Node) -> Node:
@@ -115,7 +120,7 @@ class _Builder:
                 control_inputs=tuple(producer(self.instead.get(n, n)) for n in node.control_inputs),
             )
 
-        self.lowering.users_names |= {new: old for old, new in self.instead.items()}
+        self.lowering.log.users_names.update({new: old for old, new in self.instead.items()})
         return {
             name: rewired(node) for name, node in self.nodes.items() if name not in self.instead
         }
@@ -139,7 +144,7 @@ class _Builder:
             for tensor, instance, field in zip(tensors, group, fields, strict=True)
         ]
         buffer = ScopedBuffer(backing.name, device, dtype, tuple(zip(tensors, fields, strict=True)))
-        self.lowering.scoped_buffers.append(buffer)
+        self.lowering.log.scoped_buffers.append(buffer)
         shape = backing.outputs[0].shape
         return self._add(
             "_ScopedAllocatorConcat", device, backing.name, *parts, shape=shape, **named
@@ -178,7 +183,9 @@ class _Builder:
         name = self.lowering.free_name(f"{self.stem}/{label}", self.nodes)
         fields = {"control_inputs": after, "device": device, "made_from": self.origins}
         self.nodes[name] = make_node(self.nodes, name, op, *inputs, attrs=attrs, **fields)
-        self.lowering.placement[name] = Placement("", device, "it works on a scoped buffer there")
+        self.lowering.log.placement[name] = Placement(
+            "", device, "it works on a scoped buffer there"
+        )
         return self.nodes[name]
 
 

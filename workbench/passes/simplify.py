@@ -10,9 +10,10 @@ from collections.abc import Callable
 import numpy as np
 
 from workbench.ir.dtypes import INTEGER, REAL
-from workbench.ir.node import Node, Nodes
+from workbench.ir.function import Function
+from workbench.ir.node import Node
 from workbench.passes.custom_rules import apply_custom_rules
-from workbench.passes.lowering import Lowering
+from workbench.passes.lowering import Lowering, compiler_pass
 from workbench.passes.rewrite import GraphView, Rule, rewrite
 
 RULES: defaultdict[str, list[Rule]] = defaultdict(list)
@@ -119,8 +120,10 @@ def read_transposed(node: Node, graph: GraphView) -> Node | None:
     return graph.remade(node, "MatMul", *inputs, attrs=attrs)
 
 
-def simplify(nodes: Nodes, lowering: Lowering) -> Nodes:
-    nodes = apply_custom_rules(nodes, lowering)
+@compiler_pass("simplify")
+def simplify(function: Function, lowering: Lowering) -> Function:
+    """Replaces arithmetic by something cheaper that gives the same result."""
+    function = apply_custom_rules(simplify.name, function, lowering)
     if not lowering.options.optimize:
-        return nodes
-    return rewrite("simplify", nodes, lowering, lambda node: RULES.get(node.op, ()))
+        return function
+    return rewrite(simplify.name, function, lowering, lambda node: RULES.get(node.op, ()))

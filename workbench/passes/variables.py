@@ -28,9 +28,9 @@ def aliases(graph: Mapping[str, Node]) -> Iterator[tuple[str, str]]:
             yield name, first[key]
 
 
-def with_plain_variables(graph: Nodes, fed: Container[str]) -> Nodes:
+def with_plain_variables(graph: Mapping[str, Node], fed: Container[str]) -> Nodes:
     if not any(node.op in VARIABLES for node in graph.values()):
-        return graph
+        return dict(graph.items())
     same = {name: first for name, first in aliases(graph) if name not in fed}
     handles: set[str] = set()
     nodes: Nodes = {}
