@@ -148,6 +148,25 @@ class Store:
             name = f"{wanted}_{suffix}"
         return name
 
+    def wanted_name(self, name: str) -> str:
+        """`name` without the number that `free_name` added, if it added one."""
+        stem, number = _stem_and_number(name)
+        return stem if number <= self.suffixes.get(stem, 0) else name
+
+    def release_name(self, name: str) -> None:
+        """Let `free_name` give out this name's number again, so that later names leave no gap."""
+        stem, number = _stem_and_number(name)
+        self.suffixes[stem] = max(min(self.suffixes.get(stem, 0), number - 1), 0)
+
+    def begin_cell(self, cell: OpenCell, nodes: dict[str, Node], set_aside: frozenset[int]) -> None:
+        """Hold only `nodes` while a `%%graph` cell runs. `set_aside` has the others' ids."""
+        self.nodes, self.suffixes, self.open_cell = nodes, {}, cell
+        self.restorable |= set_aside  # or a step in the cell would drop their values
+        self.edits += bool(set_aside)
+
+    def end_cell(self, restorable: frozenset[int]) -> None:
+        self.open_cell, self.restorable, self.suffixes, self.indexed = None, restorable, {}, None
+
     def notify(self) -> None:
         if self.open_cell is not None:
             return  # it tells them when it ends
@@ -168,3 +187,8 @@ class Store:
         with self.lock:
             self._watchers = [*self._watchers, watcher]
         return stop
+
+
+def _stem_and_number(name: str) -> tuple[str, int]:
+    stem, _, digits = name.rpartition("_")
+    return (stem, int(digits)) if stem and digits.isdecimal() else (name, 0)

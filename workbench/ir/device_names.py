@@ -26,7 +26,7 @@ class DeviceSpec(NamedTuple):
     number: int | None = None
 
     def __str__(self) -> str:
-        parts = zip(("job", "replica", "task"), self[:3], strict=True)
+        parts = ("job", self.job), ("replica", self.replica), ("task", self.task)
         text = "".join(f"/{key}:{value}" for key, value in parts if value is not None)
         if self.type is None and self.number is None:
             return text
@@ -137,6 +137,11 @@ class DeviceInfo(str):
         return f"{task}{self.type}:{self.number}" + (" (emulated)" if self.emulated else "")
 
 
+def is_only_task(device: DeviceInfo) -> bool:
+    """Whether the device's session has no other task."""
+    return device._only_task
+
+
 def info_of(device: str) -> DeviceInfo:
     """A placed node's `device`, for the type checker: before placing, that is only a request."""
     assert isinstance(device, DeviceInfo), "the placer gives every node a device"
@@ -150,5 +155,5 @@ def session_devices(devices: Iterable[tuple[str, bool]]) -> tuple[DeviceInfo, ..
     ['CPU:0']
     """
     emulated = dict(devices)
-    only_task = len({parse_device(name)[:3] for name in emulated}) == 1
+    only_task = len({parse_device(name).on_any_device() for name in emulated}) == 1
     return tuple(DeviceInfo(name, emulated[name], only_task) for name in emulated)

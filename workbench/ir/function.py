@@ -10,7 +10,7 @@ As in TensorFlow, the signature is made of nodes. An `_Arg` node stands for each
 >>> from workbench.ir.inference import make_node
 >>> x = parameter("x", 0, TensorSpec(np.dtype("float32"), (3,)))
 >>> y = make_node({"x": x}, "y", "Exp", "x")
->>> function = Function([x, y, result("out", 0, "y")], "exp")
+>>> function = Function([x, y, result("out", 0, "y", y.outputs[0])], "exp")
 >>> print(function)
 exp(x: float32 (3,)):
     y = Exp(x)
@@ -114,6 +114,7 @@ def parameter(name: str, index: int, spec: TensorSpec, **fields: Any) -> Node:
     return Node(name, "_Arg", attrs=attrs, outputs=(spec,), **fields)
 
 
-def result(name: str, index: int, tensor: str, **fields: Any) -> Node:
+def result(name: str, index: int, tensor: str, spec: TensorSpec, **fields: Any) -> Node:
     """The node that returns `tensor`."""
-    return Node(name, "_Retval", (tensor,), attrs=MappingProxyType({"index": index}), **fields)
+    attrs = MappingProxyType({"T": spec.dtype, "index": index})
+    return Node(name, "_Retval", (tensor,), attrs=attrs, **fields)

@@ -44,7 +44,9 @@ def _stages(
     for node in cluster.nodes:
         if (op := OPS[node.op]).kernel is not None:
             operands, others = op.split(node.data_inputs)
-            compute = op.kernel(Binding(xp, node, ()), *[constants[name] for name in operands])
+            compute = op.kernel(
+                Binding(xp, node, (), lazy=True), *[constants[name] for name in operands]
+            )
             result = compute(*map(value_of, others))
             for index, part in enumerate(result if isinstance(result, tuple) else [result]):
                 values[edge(node.name, index)] = part

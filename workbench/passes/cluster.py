@@ -10,7 +10,7 @@ from types import MappingProxyType
 
 from workbench.base.unions import Unions
 from workbench.ir.device_names import info_of
-from workbench.ir.dtypes import BOOL, INTEGER, as_dtype
+from workbench.ir.dtypes import DTYPES
 from workbench.ir.function import Function
 from workbench.ir.node import Node, Nodes, edge, is_boundary, predecessors, producer, spec_of
 from workbench.ir.registry import OPS
@@ -18,14 +18,14 @@ from workbench.ir.shapes import even_part
 from workbench.ir.walks import in_dependency_order, without_dead_nodes
 from workbench.ops.scoped import is_scoped
 from workbench.passes.lowering import Change, Cluster, Lowering, compiler_pass
-from workbench.passes.merge import fingerprint
+from workbench.passes.optimize import fingerprint
 
 MIN_CLUSTER = 4
 MIN_CUDA_CLUSTER = 2  # each op that joins saves a launch, and a trip through memory
 MAX_CLUSTER = 2048  # nodes, which bounds the time of one compilation
 MAX_FUSED_INPUTS = 256  # of one node, which cannot be cut in parts as a cluster can
 _MAX_CUDA_CONSTANT = 1 << 20  # bytes. Each compilation uploads its own; plans share those outside.
-FUSED_DTYPES = INTEGER | BOOL | {as_dtype("float32"), as_dtype("float64")}
+FUSED_DTYPES = frozenset(dtype for dtype, info in DTYPES.items() if info.llvm)
 
 
 @compiler_pass("cluster")
@@ -69,7 +69,7 @@ def _least_size(group: Sequence[Node]) -> int:
     if not _is_on_card(group[0]):
         return MIN_CLUSTER
     # A small product is worth generating even alone: unlike cuBLAS, it can then be replayed.
-    return 1 if any("MatMul" in node.op for node in group) else MIN_CUDA_CLUSTER
+    return 1 if any(OPS[node.op].is_matrix_product for node in group) else MIN_CUDA_CLUSTER
 
 
 def _is_free_constant(node: Node) -> bool:
@@ -92,7 +92,7 @@ def _obstacle(node: Node, nodes: Nodes, lowering: Lowering) -> str | None:
         return "it is fed"
     if op.is_stateful:
         return "it has state, whose reads and writes must keep their order"
-    if is_scoped(node) or node.op.startswith("_Scoped"):
+    if is_scoped(node) or op.uses_scoped_buffer:
         return "it works on a scoped buffer"
     if not (op.fusable or node.op == "Const"):
         lowering.log.unimplemented.append(node)

@@ -14,7 +14,7 @@ from typing import Any
 from workbench.edit.redefinition import redefining
 from workbench.errors import InvalidArgumentError
 from workbench.graph.graph import graph_of
-from workbench.graph.tensor import Tensor
+from workbench.graph.tensor import Tensor, edge_of
 from workbench.ir.function import Function
 from workbench.ir.node import Node, TensorSpec, producer, with_producer
 from workbench.ir.registry import OPS
@@ -185,7 +185,7 @@ def _built(
     found, wanted = TensorSpec(result.dtype, result.shape), match.nodes[0].outputs[0]
     if found.dtype != wanted.dtype or not compatible(found.shape, wanted.shape):
         raise refuse(f"returned {found} in the place of {wanted}")
-    for name in ancestors(scratch.store.nodes, [result._edge]) - match.tensors.keys():
+    for name in ancestors(scratch.store.nodes, [edge_of(result)]) - match.tensors.keys():
         if (op := scratch[name].op) == "Placeholder" or OPS[op].is_stateful:
             raise refuse(f"made a {op}, and may make only nodes that have no state and no feed")
     return result
@@ -203,7 +203,7 @@ def _stand_ins(tensors: Mapping[str, str], graph: GraphView) -> Iterator[Node]:
 
 def _grafted(result: Tensor, match: Match, graph: GraphView) -> str | Node | None:
     """Add the nodes that `result` needs. The last takes the name and place of the match's first."""
-    old, scratch, last = match.nodes[0], result.graph.store.nodes, result._edge
+    old, scratch, last = match.nodes[0], result.graph.store.nodes, edge_of(result)
     origins = tuple(dict.fromkeys(name for node in match.nodes for name in node.origins))
     names, needed = dict(match.tensors), ancestors(scratch, [last])
 

@@ -227,14 +227,14 @@ class Lowering:
 
 @dataclass(frozen=True)
 class Pass:
-    """One stage of the pipeline. `name` and `purpose` are what `explain` and the Passes tab show."""
+    """One stage of the pipeline. `explain` and the Passes tab show its `name` and `purpose`."""
 
     name: str
     purpose: str
     run: Callable[[Function, Lowering], Function]
 
-    def __call__(self, function: Any, lowering: Lowering) -> Any:  # transitional: use `run`
-        return self.run(Function(function.values()), lowering)
+    def __call__(self, function: Any, lowering: Lowering) -> dict[str, Node]:  # transitional
+        return dict(self.run(Function(function.values()), lowering))
 
 
 def compiler_pass(name: str) -> Callable[[Callable[[Function, Lowering], Function]], Pass]:

@@ -2,8 +2,13 @@
 
 Each device runs its nodes in the order of the result. That order is topological for the whole
 graph, so the device whose next node comes first can always go on: there is no deadlock.
+
+The calling thread takes every feed and gives every fetch. So a feed that is in a GPU's memory
+already, or a fetch that is to stay there, still crosses between the host's partition and the GPU's.
+Its pair hands the array over, and copies nothing.
 """
 
+from collections import ChainMap
 from types import MappingProxyType
 
 from workbench.ir.device_names import DeviceInfo
@@ -20,8 +25,8 @@ from workbench.ir.node import (
     tensor_name,
 )
 from workbench.ir.registry import OPS
+from workbench.ops.scoped import is_scoped
 from workbench.passes.lowering import Copy, Lowering, compiler_pass
-from workbench.passes.residence import hand_overs
 
 
 @compiler_pass("partition")
@@ -30,7 +35,7 @@ def partition(function: Function, lowering: Lowering) -> Function:
     nodes = _shapes_first(dict(function.items()))
     takers: set[str] = set()
     if lowering.request.fed_on or lowering.request.on_device:
-        nodes, takers = hand_overs(nodes, lowering)
+        nodes, takers = _hand_overs(nodes, lowering)
     if all(node.device == lowering.host for node in nodes.values()):
         return Function(nodes.values())
     nodes = _feed_on_host(nodes, lowering)
@@ -51,9 +56,7 @@ def _shapes_first(nodes: Nodes) -> Nodes:
 
     Gradients ask for many shapes long after the values have served their purpose.
     """
-    early = [
-        n for n in nodes.values() if n.op in ("Shape", "Size", "Rank") and not n.control_inputs
-    ]
+    early = [n for n in nodes.values() if OPS[n.op].reads_shape_only and not n.control_inputs]
     if not early:
         return nodes
     places = {name: index for index, name in enumerate(nodes)}
@@ -174,3 +177,53 @@ class _Cutter:
         name = self.lowering.free_name(f"{stem}_{where}", self._names)
         self._names.add(name)
         return name
+
+
+def _hand_overs(nodes: Nodes, lowering: Lowering) -> tuple[Nodes, set[str]]:
+    """The graph, and the names of the nodes whose one input is handed over to them."""
+    result: Nodes = {}
+    takers: set[str] = set()
+    given: set[str] = set()
+
+    def add(like: Node, role: str, node: Node) -> str:
+        name = lowering.free_name(f"{like.name}/_{role}", ChainMap(nodes, result))
+        result[name] = node._replace(name=name, made_from=like.origins)
+        return name
+
+    for name, node in nodes.items():
+        if (gpu := lowering.fed_on(node)) is not None:
+            value = add(node, "arg", placed_on(node, lowering.host))
+            lowering.log.users_names[value] = name
+            if node.device == gpu:
+                takers.add(name)
+            else:
+                value = add(node, "fed", make_node(result, name, "Identity", value, device=gpu))
+                lowering.log.users_names[value] = name
+                takers.add(value)
+            fields = {"device": node.device, "made_from": node.made_from, "source": node.source}
+            node = make_node(result, name, "Identity", value, **fields)  # type: ignore[arg-type]
+        elif node.op == "_Retval" and lowering.request.on_device:
+            (tensor,) = node.data_inputs
+            device = result[producer(tensor)].device
+            if isinstance(device, DeviceInfo) and device.type == "GPU":
+                takers.add(name)
+                buffer = _own_buffer(result, tensor)
+                if buffer is None or buffer in given:
+                    spec = spec_of(result, tensor)
+                    copy = Node("", "IdentityN", (tensor,), device=device, outputs=(spec,))
+                    node = node._replace(data_inputs=(add(node, "copy", copy),))
+                    lowering.log.users_names[node.data_inputs[0]] = tensor
+                else:
+                    given.add(buffer)
+        result[name] = node
+    return result, takers
+
+
+def _own_buffer(nodes: Nodes, tensor: str) -> str | None:
+    """The tensor whose memory `tensor` lies in, if a kernel of this device and step made that."""
+    device = nodes[producer(tensor)].device
+    while (node := nodes[producer(tensor)]).device == device and not is_scoped(node):
+        if OPS[node.op].result != "view":
+            return tensor if OPS[node.op].result == "new" else None
+        tensor = node.data_inputs[0]
+    return None

@@ -11,7 +11,6 @@ from workbench.errors import InvalidArgumentError
 from workbench.ir.attrs import REQUIRED
 from workbench.ir.node import Node
 from workbench.ir.registry import OPS, OpDef, lookup
-from workbench.passes.merge import COMMUTATIVE
 from workbench.passes.rewrite import GraphView, is_plain
 
 MAX_OPS = 12  # each commutative one doubles the ways to try
@@ -78,7 +77,7 @@ def _read_operand(tree: ast.expr) -> Operand:
             return -number
         case ast.Call(ast.Name(name), arguments, keywords):
             op, inputs = lookup(name), tuple(map(_read_operand, arguments))
-            if op.is_stateful or name.startswith("_") or not op.signature:
+            if op.is_stateful or op.is_internal or not op.signature:
                 raise ValueError(f"{name} is not a function of its inputs alone")
             if len(wanted := op.parameters(len(inputs))) != len(inputs):
                 raise ValueError(f"{name} takes the inputs {', '.join(p.name for p in wanted)}")
@@ -108,7 +107,7 @@ def _match_node(pattern: Pattern, node: Node, graph: GraphView, so_far: Match) -
         return
     so_far = Match(so_far.tensors, attrs, (*so_far.nodes, node))
     yield from _match_inputs(pattern.inputs, node, range(count), graph, so_far)
-    if node.op in COMMUTATIVE and len({*node.data_inputs}) == 2:
+    if OPS[node.op].commutative and len({*node.data_inputs}) == 2:
         yield from _match_inputs(pattern.inputs, node, (1, 0), graph, so_far)
 
 

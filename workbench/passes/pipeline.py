@@ -4,15 +4,13 @@ from typing import Any
 
 from workbench.ir.function import Function
 from workbench.passes.cluster import cluster
-from workbench.passes.fold import fold
 from workbench.passes.lowering import Lowering, Pass
-from workbench.passes.merge import merge_duplicates
-from workbench.passes.order_state import order_state
+from workbench.passes.optimize import fold, merge_duplicates, simplify
 from workbench.passes.partition import partition
 from workbench.passes.place import place
 from workbench.passes.prune import prune
 from workbench.passes.scoped_allocator import scope_allocations
-from workbench.passes.simplify import simplify
+from workbench.passes.variables import order_state
 
 PIPELINE = [
     prune,

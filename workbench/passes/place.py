@@ -3,20 +3,24 @@
 Nodes that request a device get it, and the others go on the host, with exceptions that save
 a copy: a feed that is on a GPU stays there, a node without inputs follows its consumers, and a
 shape-only op follows its input.
+
+Some nodes must share a device: those that the attr `_class` joins, and a variable with its writers.
+Such a colocation group is placed as a whole.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NoReturn
 
+from workbench.base.unions import Unions
 from workbench.errors import InvalidArgumentError
 from workbench.ir.device_names import DeviceInfo, DeviceSpec, parse_device
 from workbench.ir.dtypes import ANY
 from workbench.ir.function import Function
 from workbench.ir.node import Node, is_boundary, placed_on, producer
-from workbench.ir.registry import OPS
-from workbench.passes.colocation import colocation_groups
+from workbench.ir.registry import OPS, traits
 from workbench.passes.lowering import Lowering, Placement, compiler_pass
+from workbench.passes.variables import aliases
 
 
 @compiler_pass("place")
@@ -163,3 +167,33 @@ class _Placer:
             ),
             node=node.name,
         )
+
+
+def colocation_groups(graph: Mapping[str, Node]) -> dict[str, list[Node]]:
+    """Each joined node's group, in graph order.
+
+    Groups come from the whole graph, so a variable's device does not depend on which step runs
+    first.
+    """
+    unions = Unions[str]()
+    for name, partner in _joins(graph):
+        if partner not in graph:
+            raise InvalidArgumentError(
+                f"{name!r} is to share a device with {partner!r}, which is not in the graph.",
+                node=name,
+            )
+        unions.join(name, partner)
+    joined = (name for name, node in graph.items() if name in unions and node.obstacle is None)
+    groups = ([graph[name] for name in names] for names in unions.groups(joined))
+    return {node.name: group for group in groups for node in group}
+
+
+def _joins(graph: Mapping[str, Node]) -> Iterator[tuple[str, str]]:
+    yield from aliases(graph)
+    for name, node in graph.items():
+        if node.obstacle is None and traits(node.op).writes_variable:
+            yield name, node.data_inputs[0]
+        if "_class" in node.attrs:
+            for entry in node.attrs["_class"]:
+                if entry.startswith("loc:@"):
+                    yield name, entry.removeprefix("loc:@")

@@ -47,7 +47,10 @@ def prune(function: Function, lowering: Lowering) -> Function:
     ends = list(targets)
     for index, tensor in tensors.items():
         name = lowering.free_name(f"_retval_{index}", nodes)
-        nodes[name] = result(name, index, args.get(tensor, tensor), made_from=(producer(tensor),))
+        value = args.get(tensor, tensor)
+        nodes[name] = result(
+            name, index, value, spec_of(nodes, value), made_from=(producer(tensor),)
+        )
         ends.append(name)
     sink = lowering.free_name(SINK, nodes)
     nodes[sink] = Node(sink, "NoOp", control_inputs=tuple(dict.fromkeys(ends)), made_from=())

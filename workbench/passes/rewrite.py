@@ -119,7 +119,7 @@ def _protected(function: Function) -> set[str]:
 def is_plain(node: Node) -> bool:
     """Whether the node is a pure function of its inputs, with nothing special asked of it."""
     op = OPS[node.op]
-    if op.is_stateful or node.op.startswith("_") or is_boundary(node) or len(node.outputs) != 1:
+    if op.is_stateful or op.is_internal or is_boundary(node) or len(node.outputs) != 1:
         return False
     return "_class" not in node.attrs and "_scoped_allocator" not in node.attrs
 
