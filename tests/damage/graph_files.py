@@ -10,7 +10,8 @@ import workbench as wb
 from tests.damage import mutations
 from tests.damage.originals import ends_of, feeds_for, sound_graphs
 from workbench.formats.graph_files import parse_graph_def
-from workbench.formats.graphdef import marks, tensors
+from workbench.formats.graphdef import marks
+from workbench.formats.graphdef import values as tensors
 from workbench.formats.graphdef.writer import to_graph_def
 from workbench.formats.wire.graph_pb2 import GraphDef
 from workbench.formats.wire.saved_model_pb2 import MetaGraphDef, SavedModel

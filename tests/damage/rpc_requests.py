@@ -10,12 +10,11 @@ from tests.damage import mutations
 from tests.damage.graph_files import damage_graph
 from tests.damage.originals import ends_of, feeds_for, sound_graphs
 from tests.support.raw_client import Code, RawClient, const
-from workbench.distributed.exact_nodes import node_writer
 from workbench.distributed.local import LocalBackend
-from workbench.distributed.packing import write_array
-from workbench.distributed.protocol import PROTOCOL
+from workbench.distributed.mirror import edit_request, node_packer
+from workbench.distributed.protocol import PROTOCOL, write_array
 from workbench.distributed.server import Server
-from workbench.formats.graphdef.tensors import write_tensor
+from workbench.formats.graphdef.values import write_tensor
 from workbench.formats.graphdef.writer import to_graph_def
 from workbench.formats.wire import master_pb2 as theirs
 from workbench.formats.wire import workbench_pb2 as ours
@@ -67,16 +66,16 @@ def _damaged(rng, request):
     if rng.random() < 0.2:
         return mutations.damage_bytes(rng, request.SerializeToString(deterministic=True))
     graph = next((v for _, v in request.ListFields() if isinstance(v, GraphDef)), None)
-    if graph is None or not graph.node or rng.random() < 0.2:
+    changed = getattr(request, "changed", {})
+    if not (changed or (graph is not None and graph.node)) or rng.random() < 0.2:
         for _ in mutations.several(rng):
             mutations.damage_message(rng, request)
-    elif (rest := rng.choice(graph.node).attr.get("_workbench_node")) and rng.random() < 0.7:
-        packed = ours.Packed.FromString(rest.s)
+    elif changed:
+        packed = changed[rng.choice(sorted(changed))]
         if packed.arrays and rng.random() < 0.4:
             mutations.damage_message(rng, rng.choice(packed.arrays))
         else:
             packed.json = mutations.damage_json(rng, packed.json)
-        rest.s = packed.SerializeToString()
     else:
         damage_graph(rng, graph)
     return request.SerializeToString(deterministic=True)
@@ -111,20 +110,19 @@ def _as_tensorflows_client(trial, graph):
 
 
 def _as_our_client(trial, graph):
-    turns = ["ExtendSession", "Edit", "Step"] * 2
+    turns = ["Extend", "Edit", "Step"] * 2
     send = _Conversation(trial, [*turns, "Open", "Explain", "SetVariables"])
     options = {"soft_placement": True, "optimize": True, "cpus": 1, "gpus": 1, "threads": 1}
     send("Open", ours.OpenRequest(protocol=PROTOCOL, emulate=True, **options))
     named = {"session_handle": "".join(session.handle for session in _serving()[0].sessions())}
-    nodes, feeds = GraphDef(), feeds_for(graph)
-    for node in graph:
-        node_writer({})(node, nodes.node.add())
-    send("ExtendSession", theirs.ExtendSessionRequest(**named, graph_def=nodes))
+    nodes, feeds = list(graph), feeds_for(graph)
+    extension = edit_request(nodes, nodes, node_packer({}))
+    extension.MergeFrom(ours.EditRequest(**named))
+    send("Extend", extension)
     if send.turn == "Edit":
-        changed, order = trial.rng.choice(nodes.node), [node.name for node in graph]
-        edit = {"changed": {"node": [changed]}}
-        edit |= {"order": order, "restorable": [1], "current_graph_version": 1}
-        send("Edit", ours.EditRequest(**named, **edit))
+        edit = edit_request(nodes, [trial.rng.choice(nodes)], node_packer({}))
+        edit.MergeFrom(ours.EditRequest(**named, restorable=[1], current_graph_version=1))
+        send("Edit", edit)
     setting = ours.SessionRequest(**named)
     write_array(np.ones((2, 2), "float32"), setting.variables["the weights"])
     send("SetVariables", setting)

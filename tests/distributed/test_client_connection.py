@@ -16,7 +16,7 @@ import workbench as wb
 from tests.support.long_steps import PATIENCE, endless, in_background, wait_until
 from tests.support.serve_command import ROOT, serving
 from workbench import errors
-from workbench.distributed import channels, client
+from workbench.distributed import client, connection
 from workbench.distributed.backend import SessionOptions
 from workbench.distributed.limits import Limits
 from workbench.distributed.local import LocalBackend
@@ -62,7 +62,7 @@ def test_a_target_as_it_is_pasted_and_behind_a_web_proxy(g, server, monkeypatch)
 
 @pytest.mark.parametrize("listens", [False, True])
 def test_a_port_that_refuses_or_stays_silent(g, listens, monkeypatch):
-    monkeypatch.setattr(channels, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(connection, "PATIENCE_SECONDS", 0.5)
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))
         if listens:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from workbench.distributed.dask_security import LocalSecurity
+from workbench.distributed.dask_patches import LocalSecurity
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Many clients at once. `python -m benchmarks remote-load` does the same for much longer."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,6 +8,14 @@ import pytest
 import workbench as wb
 from tests.support.long_steps import wait_until
 from workbench import errors
+from workbench.distributed.tasks import task
+from workbench.distributed.tasks.exchange import Exchange
+from workbench.distributed.tasks.planning import PlanOnTasks
+from workbench.distributed.tasks.slots import Slot
+from workbench.ops.cells import Cell
+from workbench.runtime.plan import Plan
+from workbench.runtime.resources import Resources
+from workbench.runtime.stop import Stop
 
 CLIENTS, STEPS = 20, 25
 
@@ -28,12 +37,11 @@ def count(target, by):
 
 
 def test_twenty_clients_get_their_own_sums_and_leave_nothing_behind(cluster):
-    def left_over():
-        import gc
+    kinds = {Exchange, Plan, PlanOnTasks, Resources, Cell, Slot, Stop, task._Waiter}
 
+    def left_over():
         gc.collect()
-        kinds = {"Exchange", "Plan", "PlanOnTasks", "Resources", "Cell", "Slot", "Stop", "_Waiter"}
-        return sum(type(thing).__name__ in kinds for thing in gc.get_objects())
+        return sum(type(thing) in kinds for thing in gc.get_objects())
 
     def everywhere():
         return [left_over(), *dict(sorted(cluster.dask.client.run(left_over).items())).values()]

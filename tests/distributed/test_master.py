@@ -20,6 +20,7 @@ from tests.support.raw_client import (
     variable,
 )
 from workbench.distributed.master import REMEMBERED_REQUESTS
+from workbench.formats.wire.master_pb2 import CreateSessionRequest
 from workbench.formats.wire.tensor_pb2 import DT_DOUBLE, DT_FLOAT, DT_STRING, TensorProto
 
 DOUBLER = (placeholder("x"), math("y", "AddV2", "x", "x"), node("nothing", "NoOp"))
@@ -297,7 +298,10 @@ def test_the_config_is_honoured(client):
 def test_fields_that_we_do_not_know_are_ignored(client):
     unknown = b"\xc0\x3e\x01"  # field 1000
     config = b"\x12" + bytes([len(unknown)]) + unknown
-    client.close(client.method("CreateSession")(config + unknown).session_handle)
+    request = CreateSessionRequest(graph_def=graph(const("c", 7))).SerializeToString()
+    handle = client.method("CreateSession")(request + config + unknown).session_handle
+    assert client.run(handle, ["c"]) == [7]
+    client.close(handle)
 
 
 @pytest.mark.parametrize("method", ["CreateSession", "RunStep", "Reset", "RunCallable"])

@@ -9,12 +9,11 @@ import workbench as wb
 from tests.support.long_steps import PATIENCE, in_background
 from workbench import errors
 from workbench.distributed.connection import checked
-from workbench.distributed.exact_nodes import node_writer
+from workbench.distributed.mirror import edit_request, node_packer
 from workbench.distributed.own_service import Steps
-from workbench.distributed.packing import pack, unpack
+from workbench.distributed.protocol import pack, unpack
 from workbench.formats.wire import workbench_pb2 as wire
-from workbench.formats.wire.master_pb2 import ExtendSessionRequest
-from workbench.ir.node import TensorSpec
+from workbench.ir.node import Node, TensorSpec
 from workbench.runtime.stop import Stop
 
 
@@ -30,8 +29,13 @@ def session(server):
 
 
 def call(session, method, request):
-    reply = session.executor._connection.call(method, request)
-    return checked(reply) if isinstance(reply, wire.Reply) else reply
+    return checked(session.executor._connection.call(method, request))
+
+
+def extension(node):
+    request = edit_request([node], [node], node_packer({}))
+    request.current_graph_version = 1
+    return "Extend", request
 
 
 def step(**array):
@@ -72,10 +76,8 @@ def test_a_malformed_request_is_refused_and_changes_nothing(session, bad, words)
 def test_the_server_works_out_a_nodes_shape_for_itself(session):
     with wb.Graph() as g:
         wb.constant(np.ones(2), name="c")
-    request = ExtendSessionRequest(current_graph_version=1)
     lie = g["c"]._replace(outputs=(TensorSpec(np.dtype("float64"), (10**6,)),))
-    node_writer({})(lie, request.graph_def.node.add())
-    call(session, "ExtendSession", request)
+    call(session, *extension(lie))
     reply = call(session, "Explain", wire.StepRequest(fetch=["c"]))
     assert "1000000" not in reply.answer.json and '["tuple",2]' in reply.answer.json
 
@@ -86,10 +88,27 @@ def test_the_private_attrs_that_passes_act_on_are_checked(session, attrs):
         wb.op("NoOp", name="n")
         with pytest.raises(errors.InvalidArgumentError, match="cannot use its attr '_"):
             wb.op("NoOp", **attrs)
-    request = ExtendSessionRequest(current_graph_version=1)
-    node_writer({})(g["n"]._replace(op="Odd", attrs=attrs), request.graph_def.node.add())
     with pytest.raises(errors.InvalidArgumentError, match="'n' is damaged"):
-        call(session, "ExtendSession", request)
+        call(session, *extension(g["n"]._replace(op="Odd", attrs=attrs)))
+
+
+@pytest.mark.parametrize(
+    ("sent", "words"),
+    [
+        (("n", "NoOp"), "'n' is damaged"),
+        (Node("n", 5), "'n' is damaged"),
+        (Node("n", "NoOp", device="\udc80"), "'n' is damaged"),
+        (Node("n", "Neg", (5,)), "'n' is damaged"),
+        (Node("n", "Neg", ("x:first",)), "is not 'node', 'node:1' or"),
+        (Node("n", "Neg", ("x:1",)), "does not come before"),
+        (Node("n", "NoOp", attrs={"_inner": wb.Graph()}), "cannot be read"),
+    ],
+    ids=["no node", "op", "device", "input", "index", "output", "graph"],
+)
+def test_each_field_of_a_node_is_checked(session, sent, words):
+    request = wire.EditRequest(current_graph_version=1, order=["n"], changed={"n": pack(sent)})
+    with pytest.raises(errors.InvalidArgumentError, match=words):
+        call(session, "Extend", request)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 import workbench as wb
 from tests.editing.test_random_edits import random_edit
 from workbench import errors
-from workbench.distributed.channels import Channels
+from workbench.distributed.connection import Channels
 from workbench.distributed.limits import Limits
 from workbench.distributed.local import LocalBackend
 from workbench.distributed.server import Server
@@ -92,7 +92,7 @@ def test_only_what_changed_is_sent(server, sent):
         assert session.run(total) == 100_000
         Editor(g).apply({"kind": "move", "positions": {"large": [5, 5]}})
         session.run(total)
-    methods = "Open ExtendSession Step Step ExtendSession Step Edit Step Step CloseSession"
+    methods = "Open Extend Step Step Extend Step Edit Step Step Close"
     assert [method for method, _ in sent] == methods.split()
     assert [size > 2000 for _, size in sent] == [False, True] + [False] * 8
 
@@ -125,7 +125,7 @@ def test_what_is_too_large_is_named_and_the_session_goes_on(small):
 
 
 @pytest.mark.parametrize("arrives", [False, True])
-@pytest.mark.parametrize("lost", ["ExtendSession", "Edit"])
+@pytest.mark.parametrize("lost", ["Extend", "Edit"])
 def test_an_update_whose_answer_is_lost_is_applied_once(lost, arrives, server, monkeypatch):
     call, pending = Channels.call, [lost]
 

@@ -150,7 +150,9 @@ def test_a_tasks_gpu_replays_its_stretches(cluster, on_tasks):
     def count_replays():
         import gc
 
-        return sum(type(thing).__name__ == "Replay" for thing in gc.get_objects())
+        from workbench.runtime.replay import Replay
+
+        return sum(type(thing) is Replay for thing in gc.get_objects())
 
     def chain(x):
         return np.tan(np.arctan(np.sinh(np.tan(x))))

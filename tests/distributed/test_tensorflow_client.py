@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.serve_command import ROOT, assert_stops_cleanly, serving
 from tests.support.tensorflow_oracle import tensorflow
-from workbench.distributed.admission import foreign_ops
+from workbench.distributed.tensorflow_messages import foreign_ops
 
 pytestmark = pytest.mark.xdist_group("tensorflow client")
 TASKS = [f"/job:worker/replica:0/task:{task}" for task in (0, 1)]

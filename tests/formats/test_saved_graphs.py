@@ -15,8 +15,8 @@ from tests.support.saved_graphs import (
 )
 from tests.support.tensorflow_oracle import tensorflow
 from workbench import errors
-from workbench.formats.graphdef.attr_values import read_attr
-from workbench.formats.graphdef.widening import OTHER_OPS, WIDER
+from workbench.formats.graphdef.portable import OTHER_OPS, WIDER
+from workbench.formats.graphdef.values import read_attr
 from workbench.formats.wire import graph_pb2, saved_model_pb2, step_stats_pb2, tensor_pb2
 from workbench.ir.attrs import as_shapes
 from workbench.ir.registry import OPS

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from workbench.base.checks import check_count
 from workbench.devices.discovery import MAX_DEVICES
 from workbench.distributed.backend import SessionOptions
-from workbench.distributed.local_dask import LocalDask, require_dask
+from workbench.distributed.local_dask import require_dask, start_tasks
 from workbench.distributed.server import Server
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, UnavailableError
 from workbench.ir.device_names import DeviceInfo
@@ -158,17 +158,8 @@ class Parts:
         self.closed = threading.Event()
         self._lock, self._process = threading.Lock(), os.getpid()
         with ExitStack() as stack:  # a failure or an interrupt leaves nothing running
-            self.dask = dask = stack.enter_context(LocalDask(tasks)) if client is None else None
-            self.client = dask.client if dask else client
-            from workbench.distributed.tasks.backend import DaskBackend  # Dask is an extra
-
-            self.backend = DaskBackend(
-                self.client,
-                gpus=gpus,
-                emulate=emulate,
-                has_died=lambda: bool(dask and dask.has_died()),
-            )
-            stack.callback(self.backend.close)
+            self.dask, self.backend = start_tasks(stack, client, tasks, gpus, emulate)
+            self.client = self.dask.client if self.dask else client
             self.server = stack.enter_context(Server(self.backend))
             self._stack = stack.pop_all()
         _running[self] = None
@@ -180,6 +171,10 @@ class Parts:
             self.closed.set()
             _running.pop(self, None)
             self._stack.close()
+
+
+def parts_of(cluster: Cluster) -> Parts:
+    return cluster._parts
 
 
 def local_clusters() -> list[Parts]:

@@ -15,7 +15,7 @@ from typing import Any
 import dask
 from distributed import LocalCluster
 
-from workbench.distributed.dask_security import LocalSecurity
+from workbench.distributed.dask_patches import LocalSecurity
 
 _LOOPBACK = "127.0.0.1"
 
@@ -67,13 +67,9 @@ def main(tasks: int, scratch: str) -> None:
             silence_logs=logging.ERROR,
         ) as cluster,
     ):
-        address, key, cert = (
-            cluster.scheduler_address,
-            security.tls_client_key,
-            security.tls_ca_file,
-        )
+        access = {"key": security.tls_client_key, "cert": security.tls_ca_file}
         with answer:
-            print(json.dumps({"address": address, "key": key, "cert": cert}), file=answer)
+            print(json.dumps({"address": cluster.scheduler_address, **access}), file=answer)
         _wait_for_parent(parent)
 
 

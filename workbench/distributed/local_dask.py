@@ -1,6 +1,6 @@
 """A Dask cluster on this machine, which only this process can reach and which ends with it.
 
-The cluster lives in a program of its own, `_dask_host`. Started from here, its workers would each
+The cluster lives in a program of its own, `dask_host`. Started from here, its workers would each
 run the user's script again, and its scheduler would share our interpreter lock and our logging.
 """
 
@@ -13,12 +13,15 @@ import sys
 import tempfile
 import time
 from importlib.util import find_spec
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import psutil
 
 from workbench.base.checks import check_count
 from workbench.errors import FailedPreconditionError, UnavailableError
+
+if TYPE_CHECKING:
+    from workbench.distributed.tasks.backend import DaskBackend
 
 MAX_TASKS = 64
 _SECONDS_TO_END = 5
@@ -33,6 +36,19 @@ def require_dask() -> None:
         )
 
 
+def start_tasks(
+    stack: contextlib.ExitStack, client: Any, tasks: int, gpus: int | None, emulate: bool
+) -> "tuple[LocalDask | None, DaskBackend]":
+    """A backend on `client`'s workers, or without one, on new local ones. `stack` ends them."""
+    dask = stack.enter_context(LocalDask(tasks)) if client is None else None
+    from workbench.distributed.tasks.backend import DaskBackend  # Dask is an extra
+
+    client, has_died = (dask.client, dask.has_died) if dask else (client, lambda: False)
+    backend = DaskBackend(client, gpus=gpus, emulate=emulate, has_died=has_died)
+    stack.callback(backend.close)
+    return dask, backend
+
+
 class LocalDask:
     """`tasks` worker processes on loopback, behind temporary TLS credentials, and a `client`."""
 
@@ -40,6 +56,7 @@ class LocalDask:
         check_count("tasks", tasks, 1, MAX_TASKS)
         require_dask()
         self.client: Any = None
+        path = os.pathsep.join(map(os.path.abspath, sys.path))  # so that it runs this very package
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the cluster)
         self._scratch = tempfile.mkdtemp(prefix="workbench-dask-")  # whichever survives removes it
         self._host = subprocess.Popen(
@@ -48,7 +65,7 @@ class LocalDask:
             stdout=subprocess.PIPE,
             stderr=self._log,
             bufsize=0,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(_import_path())},
+            env=os.environ | {"PYTHONPATH": path},
             start_new_session=True,  # Ctrl+C and a kernel's interrupt are not for the workers
         )
         try:
@@ -81,8 +98,7 @@ class LocalDask:
 
     def _connect(self) -> Any:
         # Dask is slow to import, so that overlaps with the host's start.
-        from workbench.distributed.dask_client import TidyClient
-        from workbench.distributed.dask_security import LocalSecurity
+        from workbench.distributed.dask_patches import LocalSecurity, TidyClient
 
         assert self._host.stdout is not None
         if not (line := self._host.stdout.readline()):
@@ -126,8 +142,3 @@ def _is_alive(process: psutil.Process) -> bool:
         return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
     except psutil.NoSuchProcess:
         return False
-
-
-def _import_path() -> list[str]:
-    """Ours, so that the workers run this very copy of the package, installed or not."""
-    return [os.path.abspath(folder) for folder in sys.path]

@@ -1,7 +1,14 @@
-"""The ten RPCs of /tensorflow.MasterService.
+"""The master: the ten RPCs of /tensorflow.MasterService.
 
-Each takes a request and gives a response, or raises one of our errors, which `rpc` turns into a
-status. The master keeps handles and versions. Running is the backend's business.
+A client creates a session with its graph, extends that graph, and asks for steps by name:
+
+    CreateSession(graph)                     a handle, and version 0
+    ExtendSession(handle, version, nodes)    the next version
+    RunStep(handle, feeds, fetches)          the fetched tensors
+
+Each method takes a request and gives a response, or raises one of our errors, which `rpc` turns
+into a status. The master keeps the sessions by handle, and the ids of recent requests. Planning and
+running are the backend's business.
 """
 
 import secrets
@@ -12,20 +19,23 @@ from functools import partial
 from typing import Any
 
 from workbench.distributed import rpc
-from workbench.distributed.admission import admit
 from workbench.distributed.backend import Backend, SessionOptions, StepResult
-from workbench.distributed.config import session_options
 from workbench.distributed.limits import Limits
 from workbench.distributed.rpc import Context
 from workbench.distributed.sessions import MasterSession, Resolved, Sessions
-from workbench.distributed.step_stats import write_metadata
-from workbench.distributed.values import check_dtypes, check_size, read_feeds, write_value
+from workbench.distributed.tensorflow_messages import (
+    admit,
+    read_feeds,
+    session_options,
+    write_metadata,
+)
 from workbench.errors import (
     AbortedError,
     InvalidArgumentError,
     ResourceExhaustedError,
     UnimplementedError,
 )
+from workbench.formats.graphdef.values import write_raw_tensor
 from workbench.formats.wire import master_pb2 as wire
 from workbench.formats.wire.config_pb2 import CallableOptions, RunOptions
 from workbench.formats.wire.step_stats_pb2 import RunMetadata
@@ -63,13 +73,10 @@ class Master:
             SERVICE, {name: (getattr(wire, f"{name}Request"), f) for name, f in methods.items()}
         )
 
-    def close(self) -> None:
-        self.sessions.shut_down()
-
     def create_session(self, request: wire.CreateSessionRequest, context: Context) -> Any:
         graph, options = Graph(), session_options(request.config, self.backend)
         devices = self.backend.devices(options)
-        admit(request.graph_def, graph, devices, options.soft_placement, self.limits.message_bytes)
+        admit(request.graph_def, graph, devices, options.soft_placement, self.limits)
         session = self.sessions.open(graph, options)
         session.timeout_ms = request.config.operation_timeout_in_ms
         if not context.is_active():  # the client gave up, so nobody will learn the handle
@@ -77,22 +84,14 @@ class Master:
         return wire.CreateSessionResponse(session_handle=session.handle, graph_version=0)
 
     def extend_session(self, request: wire.ExtendSessionRequest, _: Context) -> Any:
-        with self.sessions.using(request.session_handle) as session, session.lock:
-            if request.current_graph_version != session.version:
-                raise AbortedError(
-                    f"The graph is at version {session.version}, and this extends version "
-                    f"{request.current_graph_version}. Extend it from its current version."
-                )
-            admit(
-                request.graph_def,
-                session.graph,
-                session.runner.devices,
-                session.options.soft_placement,
-                self.limits.message_bytes,
-                session.read_additions,
-            )
-            session.version += 1
-            return wire.ExtendSessionResponse(new_graph_version=session.version)
+        version = request.current_graph_version
+        with (
+            self.sessions.using(request.session_handle) as session,
+            session.changing(version, "extend"),
+        ):
+            devices, soft = session.runner.devices, session.options.soft_placement
+            admit(request.graph_def, session.graph, devices, soft, self.limits)
+        return wire.ExtendSessionResponse(new_graph_version=version + 1)
 
     def run_step(self, request: wire.RunStepRequest, context: Context) -> Any:
         try:
@@ -122,7 +121,7 @@ class Master:
                 session, run, step, tensors, request.options, response.metadata, context
             )
         for name, value in zip(fetches, values, strict=True):
-            write_value(value, response.tensor.add(name=name).tensor)
+            write_raw_tensor(value, response.tensor.add(name=name).tensor)
         return response
 
     def partial_run_setup(self, request: wire.PartialRunSetupRequest, _: Context) -> Any:
@@ -158,7 +157,7 @@ class Master:
                 session, run, step, request.feed, options, response.metadata, context
             )
         for value in values:
-            write_value(value, response.fetch.add())
+            write_raw_tensor(value, response.fetch.add())
         return response
 
     def release_callable(self, request: wire.ReleaseCallableRequest, _: Context) -> Any:
@@ -205,12 +204,11 @@ class Master:
         metadata: RunMetadata,
         context: Context,
     ) -> list[Any]:
-        check_dtypes(tensors, step.request.feeds, step.dtypes)
-        values = read_feeds(tensors, self.limits.message_bytes)
+        values = read_feeds(tensors, step, self.limits)
         traced, partitions = options.trace_level > 0, options.output_partition_graphs
         with session.stepping(context, options.timeout_in_ms) as stop:
             result = run(step.request, values, traced=traced, partitions=partitions, stop=stop)
-        check_size("results", [value.nbytes for value in result.values], self.limits.message_bytes)
+        self.limits.check_size("results", [value.nbytes for value in result.values])
         if traced or partitions:
             write_metadata(result, session.graph, metadata)
         return result.values

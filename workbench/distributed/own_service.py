@@ -4,26 +4,23 @@ They work on the master's own sessions, under its limits. workbench.proto lists 
 """
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from time import perf_counter_ns
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from workbench.base.cache import BoundedCache
 from workbench.distributed import rpc
 from workbench.distributed.backend import SessionOptions
-from workbench.distributed.exact_nodes import array_places, read_additions, read_edited
 from workbench.distributed.master import Master
-from workbench.distributed.packing import pack, read_array, write_array
-from workbench.distributed.protocol import PROTOCOL, this_process
+from workbench.distributed.mirror import array_places, read_edited
+from workbench.distributed.protocol import PROTOCOL, pack, read_array, this_process, write_array
 from workbench.distributed.rpc import Context
 from workbench.distributed.sessions import MasterSession
-from workbench.distributed.values import check_size
 from workbench.errors import (
-    AbortedError,
     CancelledError,
     FailedPreconditionError,
     InvalidArgumentError,
@@ -31,9 +28,10 @@ from workbench.errors import (
 )
 from workbench.formats.wire import workbench_pb2 as wire
 from workbench.graph.graph import Graph
+from workbench.ir.registry import traits
 from workbench.ir.shapes import compatible
 from workbench.jit.activity import Activity, add_activity_listener
-from workbench.ops.variables import VARIABLES, value_spec
+from workbench.ops.variables import value_spec
 from workbench.passes.lowering import Request
 from workbench.runtime.arguments import resolve
 from workbench.runtime.stop import Stop
@@ -42,27 +40,36 @@ SERVICE = "workbench.Master"
 _REMEMBERED_CANCELS = 1000
 _LONGEST_CANCEL_SECONDS = 60
 
-Method = Callable[[MasterSession, Any, wire.Reply, Context], None]
+
+class _Call(NamedTuple):
+    session: MasterSession
+    request: Any
+    context: Context
+    reply: wire.Reply
 
 
 class OwnService:
+    """Each method but Open is given a `_Call`, and returns its packed answer if it has one."""
+
     def __init__(self, master: Master) -> None:
         self._sessions, self._limits = master.sessions, master.limits
         self._steps = Steps()
 
     def service(self) -> Any:
-        methods: dict[str, tuple[Any, Method]] = {
-            "Edit": (wire.EditRequest, self._edit),
-            "Prepare": (wire.StepRequest, self._prepare),
+        methods: dict[str, tuple[Any, Callable[[_Call], wire.Packed | None]]] = {
+            "Edit": (wire.EditRequest, _edit),
+            "Extend": (wire.EditRequest, _extend),
+            "Prepare": (wire.StepRequest, _prepare),
             "Step": (wire.StepRequest, self._step),
-            "Cancel": (wire.StepRequest, self._cancel),
-            "Explain": (wire.StepRequest, self._explain),
-            "SetJit": (wire.SessionRequest, self._set_jit),
+            "Cancel": (wire.StepRequest, lambda call: self._steps.cancel(_step_id(call))),
+            "Explain": (wire.StepRequest, _explain),
+            "SetJit": (wire.SessionRequest, lambda c: c.session.runner.set_jit(c.request.jit)),
             "GetVariables": (wire.SessionRequest, self._get_variables),
-            "SetVariables": (wire.SessionRequest, self._set_variables),
-            "Memory": (wire.SessionRequest, self._memory),
-            "Reset": (wire.SessionRequest, self._reset),
-            "KeepAlive": (wire.SessionRequest, self._keep_alive),
+            "SetVariables": (wire.SessionRequest, _set_variables),
+            "Memory": (wire.SessionRequest, lambda call: pack(call.session.runner.memory())),
+            "Reset": (wire.SessionRequest, lambda call: call.session.runner.reset()),
+            "KeepAlive": (wire.SessionRequest, lambda call: pack(call.session.version)),
+            "Close": (wire.SessionRequest, lambda call: self._sessions.close(call.session.handle)),
         }
         in_session = {name: (kind, partial(self._serve, f)) for name, (kind, f) in methods.items()}
         return rpc.service(SERVICE, {"Open": (wire.OpenRequest, self._open), **in_session})
@@ -87,7 +94,6 @@ class OwnService:
             session = self._sessions.open(Graph(), options)
         except WorkbenchError as error:
             return wire.Reply(failure=_failure(error))
-        session.read_additions = read_additions
         welcome = {
             "handle": session.handle,
             "devices": session.runner.devices,
@@ -97,96 +103,86 @@ class OwnService:
         }
         return wire.Reply(answer=pack(welcome))
 
-    def _serve(self, method: Method, request: Any, context: Context) -> wire.Reply:
+    def _serve(self, method: Callable[[_Call], Any], request: Any, context: Context) -> wire.Reply:
         """An error goes in the reply, in full, beside the warnings and activity that led to it."""
         reply = wire.Reply()
         try:
             with self._sessions.using(request.session_handle) as session:
-                method(session, request, reply, context)
+                if (answer := method(_Call(session, request, context, reply))) is not None:
+                    reply.answer.CopyFrom(answer)
         except Exception as failure:
             reply.failure.CopyFrom(_failure(rpc.as_ours(failure)))
         return reply
 
-    def _edit(self, session: MasterSession, request: wire.EditRequest, *_: Any) -> None:
-        graph = session.graph
-        with session.lock:
-            if request.current_graph_version != session.version:
-                raise AbortedError(
-                    f"The graph is at version {session.version}, and this edits version "
-                    f"{request.current_graph_version}. Edit it from its current version."
-                )
-            nodes = read_edited(request.changed, graph.store.snapshot(), request.order)
-            with graph.store.lock:
-                graph.store.restorable = frozenset(request.restorable)
-                graph.store.build(graph.store.become, nodes.values())
-            session.version += 1
-
-    def _prepare(
-        self, session: MasterSession, request: wire.StepRequest, reply: wire.Reply, _: Context
-    ) -> None:
-        with _planning(session, reply, request.listening):
-            session.runner.prepare(_resolved(session, request))
-
-    def _step(
-        self, session: MasterSession, request: wire.StepRequest, reply: wire.Reply, context: Context
-    ) -> None:
-        arrived = perf_counter_ns()
-        step, values = _resolved(session, request), [read_array(v) for v in request.value]
+    def _step(self, call: _Call) -> wire.Packed | None:
+        arrived, (session, request, context, reply) = perf_counter_ns(), call
+        step, values = _resolved(call), [read_array(value) for value in request.value]
         with (
-            _planning(session, reply, request.listening),
+            _reporting(call, request.listening),
             session.stepping(context) as stop,
-            self._steps.running((session.handle, request.step_id), stop),
+            self._steps.running(_step_id(call), stop),
         ):
             result = session.runner.run(step, values, traced=request.traced, stop=stop)
         left = perf_counter_ns()
-        check_size("results", [v.nbytes for v in result.values], self._limits.message_bytes)
+        self._limits.check_size("results", [value.nbytes for value in result.values])
         results = iter(result.values)
         for fetch in request.fetch:
             write_array(None if fetch.startswith("^") else next(results), reply.value.add())
-        if request.traced:
-            reply.answer.CopyFrom(pack((list(result.spans), arrived, left)))
+        return pack((list(result.spans), arrived, left)) if request.traced else None
 
-    def _cancel(self, session: MasterSession, request: wire.StepRequest, *_: Any) -> None:
-        self._steps.cancel((session.handle, request.step_id))
+    def _get_variables(self, call: _Call) -> wire.Packed:
+        with _reporting(call, listening=False):
+            values = call.session.runner.variable_values()
+        self._limits.check_size("variables", [value.nbytes for value in values.values()])
+        return pack({name: np.asarray(value) for name, value in values.items()})
 
-    def _explain(
-        self, session: MasterSession, request: wire.StepRequest, reply: wire.Reply, _: Context
-    ) -> None:
-        fetches = [fetch.removeprefix("^") for fetch in request.fetch]
-        with _planning(session, reply, request.listening):
-            step = resolve(session.graph, request.feed, fetches, request.target)
-            explanation = session.runner.explain(step)
-        places = array_places(session.graph.store.snapshot())
-        reply.answer.CopyFrom(pack(explanation, lambda array: places.get(id(array))))
 
-    def _set_jit(self, session: MasterSession, request: wire.SessionRequest, *_: Any) -> None:
-        session.runner.set_jit(request.jit)
+def _edit(call: _Call) -> None:
+    request, store = call.request, call.session.graph.store
+    with call.session.changing(request.current_graph_version, "edit"):
+        nodes = read_edited(request.changed, store.snapshot(), request.order)
+        with store.lock:
+            store.restorable = frozenset(request.restorable)
+            store.build(store.become, nodes.values())
 
-    def _get_variables(self, session: MasterSession, _: Any, reply: wire.Reply, __: Any) -> None:
-        with _planning(session, reply, listening=False):
-            values = session.runner.variable_values()
-        check_size("variables", [v.nbytes for v in values.values()], self._limits.message_bytes)
-        reply.answer.CopyFrom(pack({name: np.asarray(value) for name, value in values.items()}))
 
-    def _set_variables(self, session: MasterSession, request: wire.SessionRequest, *_: Any) -> None:
-        values = {name: read_array(message) for name, message in request.variables.items()}
-        for name, value in values.items():
-            node = session.graph[name]
-            spec = value_spec(node) if node.op in VARIABLES else None
-            if spec is None or spec.dtype != value.dtype or not compatible(value.shape, spec.shape):
-                raise InvalidArgumentError(
-                    f"{name!r} is not a variable that holds {value.dtype} {value.shape}.", node=name
-                )
-        session.runner.set_variables(values)
+def _extend(call: _Call) -> None:
+    request, store = call.request, call.session.graph.store
+    with call.session.changing(request.current_graph_version, "extend"):
+        before = store.snapshot()
+        nodes = read_edited(request.changed, before, [*before, *request.order])
+        store.build(store.become, (before | {name: nodes[name] for name in request.order}).values())
 
-    def _memory(self, session: MasterSession, _: Any, reply: wire.Reply, __: Any) -> None:
-        reply.answer.CopyFrom(pack(session.runner.memory()))
 
-    def _reset(self, session: MasterSession, *_: Any) -> None:
-        session.runner.reset()
+def _prepare(call: _Call) -> None:
+    with _reporting(call, call.request.listening):
+        call.session.runner.prepare(_resolved(call))
 
-    def _keep_alive(self, session: MasterSession, _: Any, reply: wire.Reply, __: Any) -> None:
-        reply.answer.CopyFrom(pack(session.version))
+
+def _explain(call: _Call) -> wire.Packed:
+    session, request = call.session, call.request
+    fetches = [fetch.removeprefix("^") for fetch in request.fetch]
+    with _reporting(call, request.listening):
+        step = resolve(session.graph, request.feed, fetches, request.target)
+        explanation = session.runner.explain(step)
+    places = array_places(session.graph.store.snapshot())
+    return pack(explanation, lambda array: places.get(id(array)))
+
+
+def _set_variables(call: _Call) -> None:
+    values = {name: read_array(message) for name, message in call.request.variables.items()}
+    for name, value in values.items():
+        node = call.session.graph[name]
+        spec = value_spec(node) if traits(node.op).is_variable else None
+        if spec is None or spec.dtype != value.dtype or not compatible(value.shape, spec.shape):
+            raise InvalidArgumentError(
+                f"{name!r} is not a variable that holds {value.dtype} {value.shape}.", node=name
+            )
+    call.session.runner.set_variables(values)
+
+
+def _step_id(call: _Call) -> Hashable:
+    return call.session.handle, call.request.step_id
 
 
 class Steps:
@@ -197,7 +193,7 @@ class Steps:
 
     def __init__(self) -> None:
         self._running: dict[Hashable, Stop] = {}
-        self._cancelled: OrderedDict[Hashable, None] = OrderedDict()  # these may yet arrive
+        self._cancelled = BoundedCache[Hashable, None](_REMEMBERED_CANCELS)  # these may yet arrive
         self._changed = threading.Condition()
 
     @contextmanager
@@ -216,23 +212,22 @@ class Steps:
     def cancel(self, step: Hashable) -> None:
         with self._changed:
             self._cancelled[step], stop = None, self._running.get(step)
-            if len(self._cancelled) > _REMEMBERED_CANCELS:
-                self._cancelled.popitem(last=False)
         if stop is not None:
             stop.cancel()
         with self._changed:
             self._changed.wait_for(lambda: step not in self._running, _LONGEST_CANCEL_SECONDS)
 
 
-def _resolved(session: MasterSession, request: wire.StepRequest) -> Request:
+def _resolved(call: _Call) -> Request:
     """A fetched node that has no output, written "^name", runs as a target."""
+    session, request = call.session, call.request
     fetches = tuple([name for name in request.fetch if not name.startswith("^")])
     empty = [name[1:] for name in request.fetch if name.startswith("^")]
     return session.resolve(Request(tuple(request.feed), fetches, (*request.target, *empty))).request
 
 
 @contextmanager
-def _planning(session: MasterSession, reply: wire.Reply, listening: bool) -> Iterator[None]:
+def _reporting(call: _Call, listening: bool) -> Iterator[None]:
     """Puts in the reply what the block warns of and, if asked, what it tells JIT listeners."""
     heard, thread = list[Activity](), threading.get_ident()
 
@@ -244,9 +239,9 @@ def _planning(session: MasterSession, reply: wire.Reply, listening: bool) -> Ite
         with add_activity_listener(listen) if listening else nullcontext():
             yield
     finally:
-        reply.placement_warnings.extend(session.runner.take_warnings())
+        call.reply.placement_warnings.extend(call.session.runner.take_warnings())
         if heard:
-            reply.activity.CopyFrom(pack(heard))
+            call.reply.activity.CopyFrom(pack(heard))
 
 
 def _failure(error: WorkbenchError) -> wire.Failure:

@@ -18,7 +18,7 @@ import numpy as np
 from workbench.distributed.backend import BackendSession, StepResult
 from workbench.errors import AbortedError, CancelledError, InvalidArgumentError
 from workbench.ir.node import producer, spec_of
-from workbench.ops.variables import VARIABLES
+from workbench.ir.registry import traits
 from workbench.passes.lowering import Request
 from workbench.passes.variables import with_plain_variables
 from workbench.runtime.arguments import feed_reader
@@ -26,7 +26,6 @@ from workbench.runtime.stop import Stop
 
 MAX_UNFINISHED = 100
 """Per session. One more drops the run that has been left alone the longest."""
-_READ_ANEW = VARIABLES | {"Const"}
 
 
 class PartialRuns:
@@ -106,7 +105,9 @@ class _PartialRun:
             graph, self._edits = session.graph.store.snapshot(), session.graph.store.edits
         session.prepare(whole)
         self._nodes = with_plain_variables(graph, set(whole.feeds))
-        self._read_anew = {name for name, node in graph.items() if node.op in _READ_ANEW}
+        self._read_anew = {
+            n for n, node in graph.items() if node.op == "Const" or traits(node.op).is_variable
+        }
         self._unfed, self._unfetched = set(whole.feeds), set(whole.fetches)
         self._held: dict[str, Any] = {}  # tensors that were fed or computed, and are still needed
         self._done: frozenset[str] = frozenset()

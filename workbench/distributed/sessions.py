@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import NamedTuple, TypeAlias
 
-from workbench.distributed.admission import ReadAdditions
+from workbench.base.cache import BoundedCache
 from workbench.distributed.backend import Backend, BackendSession, SessionOptions
 from workbench.distributed.limits import Limits
 from workbench.distributed.partial_run import PartialRuns
@@ -68,24 +68,31 @@ class MasterSession:
         self.version = 0
         self.lock = threading.Lock()
         """For changing the graph and its version, or the callables. Steps never take it."""
-        self.read_additions: ReadAdditions | None = None
-        """If set, ExtendSession reads nodes with this, and leaves their faults to the steps."""
         self.timeout_ms = 0
         self.callables: dict[int, tuple[Request, RunOptions]] = {}
         self.callable_numbers = itertools.count()
         self.partial_runs = PartialRuns(runner)
         self.steps, self.calls, self.last_used, self.closed = 0, 0, monotonic(), False
         self._running: set[Stop] = set()
-        self._resolved: dict[tuple[int, Request], Resolved] = {}
+        self._resolved = BoundedCache[tuple[int, Request], Resolved](_MAX_REMEMBERED)
+
+    @contextmanager
+    def changing(self, version: int, verb: str) -> Iterator[None]:
+        """For a block that takes the graph from `version`, which must be current, to the next."""
+        with self.lock:
+            if version != self.version:
+                raise AbortedError(
+                    f"The graph is at version {self.version}, and this {verb}s version {version}. "
+                    f"{verb.capitalize()} it from its current version."
+                )
+            yield
+            self.version += 1
 
     def resolve(self, names: Request) -> Resolved:
         """`names` as a client wrote them. Additions change no answer, but edits may."""
         key = (self.graph.store.edits, names)
         if (found := self._resolved.get(key)) is None:
-            found = self._resolve(names)
-            if len(self._resolved) >= _MAX_REMEMBERED:
-                self._resolved.clear()
-            self._resolved[key] = found
+            found = self._resolved[key] = self._resolve(names)
         return found
 
     def _resolve(self, names: Request) -> Resolved:
@@ -93,9 +100,7 @@ class MasterSession:
             for tensor in (*names.feeds, *names.fetches):
                 _check_is_understood(self.graph, tensor)
             request = resolve(self.graph, names.feeds, names.fetches, names.targets)
-            dtypes = tuple(
-                spec_of(self.graph.store.nodes, tensor).dtype for tensor in request.feeds
-            )
+            dtypes = tuple(spec_of(self.graph.store.nodes, feed).dtype for feed in request.feeds)
         if empty := [fetch[1:] for fetch in request.fetches if fetch.startswith("^")]:
             raise InvalidArgumentError(
                 f"{empty[0]!r} has no output to fetch. Make it a target.", node=empty[0]

@@ -25,8 +25,6 @@ from workbench.formats.wire.saved_model_pb2 import MetaGraphDef, SavedModel
 from workbench.graph.graph import Graph
 from workbench.ir.node import constant_bytes
 
-__all__ = ["load_graph"]
-
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
 
 _KINDS: tuple[Any, ...] = (GraphDef, MetaGraphDef, SavedModel)

@@ -11,10 +11,9 @@ from workbench.devices.device import Device
 from workbench.devices.discovery import MAX_DEVICES, name_devices
 from workbench.distributed.backend import SessionOptions
 from workbench.distributed.local import LocalSession
-from workbench.distributed.tasks.crew import Crew
 from workbench.distributed.tasks.exchange import task_of
 from workbench.distributed.tasks.planning import TaskPlanner
-from workbench.distributed.tasks.roster import Roster
+from workbench.distributed.tasks.roster import Crew, Roster
 from workbench.distributed.tasks.slots import Slot, StateOnTasks
 from workbench.errors import InvalidArgumentError, UnavailableError, WorkbenchError
 from workbench.graph.graph import Graph

@@ -5,7 +5,6 @@ In a plan's share, such a `Const` holds a number in place of its array.
 
 import weakref
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
@@ -51,7 +50,7 @@ def with_constants(nodes: Iterable[Node], change: Callable[[Any], Any]) -> list[
             attr = {"value": change(node.attrs["value"])}
         elif node.op == "_Cluster":
             cluster = node.attrs["_cluster"]
-            attr = {"_cluster": replace(cluster, nodes=tuple(map(changed, cluster.nodes)))}
+            attr = {"_cluster": cluster.with_nodes(map(changed, cluster.nodes))}
         else:
             return node
         # A file's record of a constant would hold the value a second time.

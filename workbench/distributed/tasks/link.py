@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from distributed.comm import connect
@@ -21,6 +21,7 @@ from workbench.ir.dtypes import ANY
 
 Message: TypeAlias = tuple[Any, ...]
 CONNECT_SECONDS = 5
+SILENT_SECONDS = 6
 _OWN_FRAME_BYTES = 1 << 16  # from this size on, an array goes to the socket without being copied
 
 
@@ -131,3 +132,40 @@ def _usable(buffer: Any) -> Any:
     if isinstance(buffer, Serialize):  # within one process, this is the sender's own memory
         return buffer.data.copy()
     return buffer if buffer.flags.writeable and buffer.ctypes.data % 16 == 0 else buffer.copy()
+
+
+async def heartbeat(
+    address: str, connection_args: Mapping[str, Any], note_silence: Callable[[bool], object]
+) -> NoReturn:
+    """Ping a worker each second, on a connection where no large tensor can be in the way.
+
+    A worker that is frozen or cut off closes no connection, and Dask waits minutes before it gives
+    up on one. That is right for its variables, as it may come back, but too long for a step.
+    """
+    while True:
+        try:
+            comm = await connect(address, timeout=SILENT_SECONDS, **connection_args)
+        except OSError:
+            note_silence(True)
+        else:
+            try:
+                with suppress(OSError):
+                    while True:
+                        await _ping(comm, note_silence)
+                        await asyncio.sleep(1)
+            finally:
+                comm.abort()
+        await asyncio.sleep(1)
+
+
+async def _ping(comm: Any, note_silence: Callable[[bool], object]) -> None:
+    await comm.write({"op": "ping"})
+    pong = asyncio.ensure_future(comm.read())
+    try:
+        for _ in range(SILENT_SECONDS):  # one by one, so that a pause of our own counts only once
+            await asyncio.wait([pong], timeout=1)
+        note_silence(not pong.done())
+        await pong
+        note_silence(False)
+    finally:
+        pong.cancel()

@@ -1,23 +1,35 @@
-"""Which of Dask's workers is which task. Dask says who is a member; this only follows it."""
+"""Which of Dask's workers is which task, and which of the tasks work for one session.
+
+Dask says who is a member, and a thread here asks it once a second. A task's number outlives its
+worker, so that a graph's devices keep their names:
+
+    workers A and B join   task 0 is A, and task 1 is B
+    A dies                 task 0 is lost, and steps that need it fail
+    C joins                task 0 is C
+
+The `era` changes at each such event, which tells a session to plan again.
+"""
 
 import asyncio
 import logging
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any
 
-from workbench.distributed.tasks.link import CONNECT_SECONDS, Link, dial
-from workbench.distributed.tasks.pulse import take_pulse
-from workbench.distributed.tasks.task import Task
+from workbench.distributed.tasks.constants import SentConstants
+from workbench.distributed.tasks.exchange import task_of
+from workbench.distributed.tasks.link import CONNECT_SECONDS, Link, dial, heartbeat
+from workbench.distributed.tasks.task import Task, new_id
 from workbench.distributed.tasks.worker import install, installed_version
 from workbench.errors import FailedPreconditionError, UnavailableError
+from workbench.ir.device_names import DeviceInfo
 
 _POLL_SECONDS = 1
-_MOURNING_SECONDS = 3  # the scheduler may list a dead worker for a moment longer
+_STALE_SECONDS = 3  # the scheduler may list a dead worker for a moment longer
 _REFRESH_SECONDS = 4
 _INSTALL_SECONDS = 120  # a worker imports the workbench, perhaps from a slow shared disk
 _log = logging.getLogger(__name__)
@@ -39,7 +51,7 @@ class Roster:
         self._serving: set[asyncio.Task[None]] = set()
         # A loop of our own, so that steps neither wait for the client's work nor hang if it closes.
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._turn, name="workbench links", daemon=True)
+        self._thread = threading.Thread(target=self._run_loop, name="workbench links", daemon=True)
         self._thread.start()
         try:
             self._look()
@@ -69,7 +81,7 @@ class Roster:
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
 
-    def outlook(self) -> str:
+    def advice(self) -> str:
         """Whether a lost task can come back, and so what its user should do."""
         if self._closed.is_set():
             return "Make a new session on a server that is running."
@@ -94,11 +106,11 @@ class Roster:
         self._lost_at = {
             address: then
             for address, then in self._lost_at.copy().items()
-            if monotonic() < then + _MOURNING_SECONDS
+            if monotonic() < then + _STALE_SECONDS
         }
         known = {task.address for task in self.tasks if not task.lost} | self._lost_at.keys()
         if newcomers := [address for address in members if address not in known]:
-            self._enlist(newcomers)
+            self._admit(newcomers)
 
     def _members(self) -> list[str]:
         """The workers' addresses, in the order of their names: 2 comes before 10."""
@@ -114,7 +126,7 @@ class Roster:
         names = {address: str(worker["name"]) for address, worker in identity["workers"].items()}
         return sorted(names, key=lambda address: (len(names[address]), names[address]))
 
-    def _enlist(self, addresses: list[str]) -> None:
+    def _admit(self, addresses: list[str]) -> None:
         """One that cannot serve does not keep the others out. Its error is raised at the end."""
         found = self._client.run(
             install,
@@ -146,21 +158,21 @@ class Roster:
             self._lost_at[address], self.era = monotonic(), object()
 
         async def serve() -> None:
-            pulse = asyncio.create_task(take_pulse(address, arguments, task.note_silence))
+            beating = asyncio.create_task(heartbeat(address, arguments, task.note_silence))
             try:
                 await link.serve(comm, task.receive)
             finally:
                 task.lose(f"its worker at {address} died or closed the connection")
-                pulse.cancel()
+                beating.cancel()
 
         arguments = self._client.connection_args
         comm = await dial(address, arguments, self._handler, is_master=True)
-        task = Task(number, address, gpus, link := Link(), on_loss, self.outlook)
+        task = Task(number, address, gpus, link := Link(), on_loss, self.advice)
         self._serving.add(serving := asyncio.create_task(serve()))
         serving.add_done_callback(self._serving.discard)
         return task
 
-    def _turn(self) -> None:
+    def _run_loop(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop):  # it ends the links that are left
             self._loop.run_forever()
 
@@ -196,3 +208,36 @@ def _explained(error: Exception) -> Exception:
             "itself, so it must run inside the cluster's network."
         )
     return error
+
+
+class Crew:
+    """A task hears of a session when that first needs it. Use it under the planning lock."""
+
+    def __init__(self, roster: Roster, devices: Sequence[DeviceInfo], threads: int | None) -> None:
+        self.roster, self.session = roster, new_id()
+        self._devices, self._threads = devices, threads
+        self.constants: dict[Task, SentConstants] = {}
+        self._joined: dict[int, Task] = {}
+
+    def living(self) -> list[Task]:
+        return [task for task in self._joined.values() if not task.lost]
+
+    def is_lost(self, device: str) -> bool:
+        return self.roster.tasks[task_of(device)].lost is not None
+
+    def task_for(self, device: str) -> Task:
+        """The task that has `device` now, which may be a lost one's replacement."""
+        task = self.roster.tasks[task_of(device)]
+        if task.lost:
+            raise task.unavailable()
+        if self._joined.get(task.number) is not task:
+            own = [device for device in self._devices if task_of(device) == task.number]
+            task.ask("open", self.session, own, self._threads)
+            self._joined[task.number] = task
+            self.constants[task] = SentConstants(task, self.session)
+        return task
+
+    def close(self) -> None:
+        for task, constants in self.constants.items():
+            constants.forget()
+            task.tell("close", self.session)

@@ -11,15 +11,16 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from workbench.devices.device import Device
-from workbench.distributed.tasks.crew import Crew
+from workbench.distributed.tasks.roster import Crew
 from workbench.distributed.tasks.task import Task, ask, new_id
 from workbench.errors import AbortedError
 from workbench.ir.device_names import DeviceInfo
 from workbench.ir.dtypes import Array
 from workbench.ir.node import Node, TensorSpec, placed_on
+from workbench.ir.registry import traits
 from workbench.ops.cells import Cell
 from workbench.ops.random import Position
-from workbench.ops.variables import VARIABLES, shared_name
+from workbench.ops.variables import shared_name
 from workbench.runtime.kernel import Kernel
 from workbench.runtime.kernel_cache import KERNELS
 from workbench.runtime.state import SessionState
@@ -42,12 +43,12 @@ class Slot(Cell):
         self._release: Any = lambda: None
 
     @property
-    def grave(self) -> Task | None:
+    def lost_task(self) -> Task | None:
         return self.task if self.task is not None and self.task.lost else self.lost_with
 
     def start_on(self, task: Task, device: str, number: int) -> None:
         self._release()
-        self.lost_with, self.is_set, self.seen_origin = self.grave, False, 0
+        self.lost_with, self.is_set, self.seen_origin = self.lost_task, False, 0
         self.task, self.device, self.number = task, device, number
         self._release = weakref.finalize(self, task.tell, "drop_slot", number)
         self._release.atexit = False
@@ -87,7 +88,7 @@ class StateOnTasks(SessionState):
             kernel.state = Slot(node)
             kernel.state = KERNELS.find_or_create(self.handle, node.name, lambda: kernel).state
         KERNELS.replace(self.handle, node.name, kernel)
-        if node.op in VARIABLES:
+        if traits(node.op).is_variable:
             self.homes[node.name] = device.info
         return kernel
 
@@ -108,7 +109,7 @@ class StateOnTasks(SessionState):
                 for slot, (task, node) in wanted.items()
                 if (slot.task, slot.device) != (task, node.device)
             }
-            variables = [slot for slot in moving if moving[slot].node.op in VARIABLES]
+            variables = [slot for slot in moving if traits(moving[slot].node.op).is_variable]
             values = self._read(variables)
             self._survey(slot for slot in values if slot.seen_origin is not None)
             # The old places are given up only when the new ones are filled.
@@ -120,7 +121,7 @@ class StateOnTasks(SessionState):
     def require_not_lost(self, variables: Iterable[str]) -> None:
         slots = self._slots(variables)
         self._survey(slot for slot in slots.values() if slot.lost_with)
-        lost = {name: task for name, slot in slots.items() if (task := slot.grave) is not None}
+        lost = {name: task for name, slot in slots.items() if (task := slot.lost_task) is not None}
         if lost:
             (name, task), *others = lost.items()
             also = f", as were those of {', '.join(repr(n) for n, _ in others[:20])}"
@@ -164,19 +165,23 @@ class StateOnTasks(SessionState):
         """A lost variable does not count, so that it is never given its initial value again."""
         slots = self._slots(variables)
         self._survey(slot for slot in slots.values() if slot.seen_origin is not None)
-        origins = {n: None if slot.grave else slot.seen_origin for n, slot in slots.items()}
+        origins = {n: None if slot.lost_task else slot.seen_origin for n, slot in slots.items()}
         return {n: origin for n in variables if (origin := origins.get(n, 0)) is not None}
 
     def _unset(self, variables: Sequence[str]) -> list[str]:
         slots = self._slots(variables)
         self._survey(slot for slot in slots.values() if not slot.is_set)
-        return [n for n in variables if n not in slots or not (slots[n].is_set or slots[n].grave)]
+        return [
+            n for n in variables if n not in slots or not (slots[n].is_set or slots[n].lost_task)
+        ]
 
     def _slots(self, variables: Iterable[str] | None = None) -> dict[str, Slot]:
         """Of these variables, or of all. A step must not depend on tasks that it does not use."""
         kernels = KERNELS.kernels(self.handle)
         names = kernels if variables is None else filter(kernels.__contains__, variables)
-        return {name: kernels[name].state for name in names if kernels[name].node.op in VARIABLES}
+        return {
+            name: kernels[name].state for name in names if traits(kernels[name].node.op).is_variable
+        }
 
     def _survey(self, slots: Iterable[Slot]) -> dict[Slot, int]:
         """The bytes of those that have a value."""

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 from workbench.devices.discovery import Gpus
 from workbench.distributed.backend import task_name
-from workbench.distributed.tasks.link import Link, Message
-from workbench.distributed.tasks.pulse import SILENT_SECONDS
+from workbench.distributed.tasks.link import SILENT_SECONDS, Link, Message
 from workbench.errors import UnavailableError, WorkbenchError
 from workbench.runtime.stop import Stop
 
@@ -37,7 +36,7 @@ class Task:
         gpus: Gpus,
         link: Link,
         on_loss: Callable[[], object],
-        outlook: Callable[[], str],
+        advice: Callable[[], str],
     ) -> None:
         self.number, self.address, self.gpus = number, address, gpus
         self.name = task_name(number)
@@ -47,7 +46,7 @@ class Task:
         """What became of it."""
         self.is_silent = False
         """Whether it has stopped answering. It keeps its variables, as it may yet come back."""
-        self._link, self._on_loss, self._outlook = link, on_loss, outlook
+        self._link, self._on_loss, self._advice = link, on_loss, advice
         self._waiters: dict[int, _Waiter] = {}
         self._ahead, self._clock_due = 0, monotonic()
 
@@ -72,7 +71,7 @@ class Task:
                 f"{self.address} is frozen, overloaded or cut off. Steps that need it work again "
                 "once it answers, or Dask has replaced it."
             )
-        return UnavailableError(f"{self.name} is gone: {self.lost}. {self._outlook()}")
+        return UnavailableError(f"{self.name} is gone: {self.lost}. {self._advice()}")
 
     def lose(self, why: str) -> None:
         """Fail whatever waits for this task, now and from now on."""

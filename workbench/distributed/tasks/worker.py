@@ -12,6 +12,7 @@ from importlib import metadata
 from time import perf_counter_ns
 from typing import Any
 
+from workbench.base.cache import BoundedCache
 from workbench.devices.discovery import Gpus, find_gpus
 from workbench.devices.threads import Pool
 from workbench.distributed.tasks.exchange import Exchange
@@ -52,7 +53,7 @@ class _Service:
         self._peers: dict[str, Link] = {}
         self._dialled: set[asyncio.Task[None]] = set()
         self._steps: dict[int, Exchange] = {}
-        self._aborted: dict[int, None] = {}  # the latest, whose tensors may still be on their way
+        self._aborted = BoundedCache[int, None](_ABORTS_KEPT)  # their tensors may yet arrive
 
     async def accept(self, comm: Any, is_master: bool) -> None:
         if not is_master:
@@ -108,8 +109,6 @@ class _Service:
 
     def _abort(self, step: int) -> None:
         self._aborted[step] = None
-        if len(self._aborted) > _ABORTS_KEPT:
-            del self._aborted[next(iter(self._aborted))]
         if exchange := self._steps.pop(step, None):
             exchange.abort()
 

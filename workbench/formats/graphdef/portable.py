@@ -10,27 +10,67 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from workbench.edit.unfinished import OPEN, is_unfinished
 from workbench.errors import InvalidArgumentError
-from workbench.formats.graphdef.marks import MARK, add_mark, damaged, read_mark
-from workbench.formats.graphdef.premises import premise_records
-from workbench.formats.graphdef.tensors import dtype_number, write_shape
-from workbench.formats.graphdef.widening import other_op, wider_types
+from workbench.formats.graphdef.marks import MARK, add_mark, damaged, premise_records, read_mark
+from workbench.formats.graphdef.values import dtype_number, write_shape
 from workbench.formats.wire.graph_pb2 import GraphDef, NodeDef
 from workbench.formats.wire.tensor_pb2 import TensorShapeProto
+from workbench.ir.dtypes import DType
 from workbench.ir.node import Node, edge, spec_of
 from workbench.ir.registry import OPS
 from workbench.ir.shapes import as_shape, is_known
 from workbench.ops.variables import VARIABLE
-from workbench.passes.order_state import accesses
-
-__all__ = ["MARK", "OWN_ATTRS", "adapt", "restore"]
+from workbench.passes.variables import accesses
 
 OWN_ATTRS = ("_initializer", "_parts", "_collective", OPEN)
 FIRST_WITH_SCALAR_PLACEHOLDERS = 22
 """Before this producer version, a Placeholder's empty shape meant an unknown one."""
 _REFUSED = re.compile(r"^[^A-Za-z0-9.]|[^A-Za-z0-9_./-]")
 _INPUT = re.compile(r"(\^?)([^:]*)(.*)", re.DOTALL)
+
+# The kernels that we have and TensorFlow lacks. A test checks these against its own list. Mostly a
+# wider dtype computes the same: sums and products that wrap in int64 have the right low bits.
+_UNSIGNED = "uint8 uint16 uint32 uint64"
+_RARE = f"int8 int16 {_UNSIGNED}"
+
+# ops, their type attr, the dtypes that TensorFlow lacks, and the one to use instead
+_WIDER = [
+    ("MatMul Einsum SquaredDifference Diag DiagPart", "T", _RARE, "int64"),
+    ("BatchMatMul BatchMatMulV2", "T", _RARE, "int64"),
+    ("Neg Pow", "T", _UNSIGNED, "int64"),
+    ("Sign", "T", _UNSIGNED, "float32"),
+    ("MaxPool", "T", "uint32 uint64", "int64"),
+    ("ResizeBilinear", "T", "uint32 uint64", "float64"),
+    ("MatrixSolve LinSpace", "T", "float16", "float32"),
+    ("SparseTensorDenseMatMul", "T", "int8 int16 uint8 uint16 uint32", "int32"),
+    ("SparseTensorDenseMatMul", "T", "int64 uint64", "float64"),
+    ("TensorScatterAdd SpaceToBatchND BatchToSpaceND ListDiff", "T", "bool", "int32"),
+    ("Range", "Tidx", _RARE, "int64"),
+    ("ArgMax ArgMin", "Tidx", "uint16", "int32"),
+    ("ScatterNd TensorScatterUpdate", "Tindices", "int16 uint16", "int64"),
+]
+
+# an op, the values of T that TensorFlow lacks, and an op that means the same for them
+_OTHER_OPS = [
+    ("Add", "uint16 uint32 uint64", "AddV2"),
+    ("Abs", _UNSIGNED, "Identity"),
+    ("Round", _RARE, "Identity"),
+    ("TruncateDiv", "complex64 complex128", "Div"),
+    ("RealDiv", f"int32 int64 {_RARE}", "Div"),
+]
+
+WIDER: dict[str, dict[tuple[str, DType], DType]] = {}
+for _ops, _attr, _lacking, _wider in _WIDER:
+    for _op in _ops.split():
+        _rows = {(_attr, np.dtype(name)): np.dtype(_wider) for name in _lacking.split()}
+        WIDER.setdefault(_op, {}).update(_rows)
+
+OTHER_OPS = {
+    (op, np.dtype(name)): other for op, lacking, other in _OTHER_OPS for name in lacking.split()
+}
 
 
 class _Editor:
@@ -66,9 +106,9 @@ def adapt(message: GraphDef, nodes: Mapping[str, Node], *, ours: bool) -> None:
         definitions[name].attr.pop(MARK, None)
     _copy_before_writes(editor, {n: node for n, node in nodes.items() if not is_unfinished(node)})
     for name in filter(made_here.__contains__, nodes):
-        if nodes[name].obstacle is None and (wider := wider_types(nodes[name])):
+        if nodes[name].obstacle is None and (wider := _wider_types(nodes[name])):
             _widen(editor, nodes[name], wider)
-        elif other := other_op(nodes[name]):
+        elif other := _other_op(nodes[name]):
             definitions[name].op = other
             add_mark(definitions[name], op=nodes[name].op)
         else:
@@ -154,6 +194,17 @@ def _open_shape(definition: NodeDef, nodes: Mapping[str, Node]) -> None:
     elif node.op == "Assign" and not is_known(spec_of(nodes, node.data_inputs[0]).shape):
         definition.attr["validate_shape"].b = False
         add_mark(definition, validate_shape=node.attrs["validate_shape"])
+
+
+def _wider_types(node: Node) -> dict[str, DType]:
+    """The type attrs that must change for TensorFlow to run `node`."""
+    rows = WIDER.get(node.op, {}).items()
+    return {attr: wider for (attr, lacking), wider in rows if node.attrs.get(attr) is lacking}
+
+
+def _other_op(node: Node) -> str | None:
+    dtype = node.attrs.get("T")
+    return OTHER_OPS.get((node.op, dtype)) if isinstance(dtype, np.dtype) else None
 
 
 def _widen(editor: _Editor, node: Node, wider: Mapping[str, Any]) -> None:

@@ -5,8 +5,8 @@ with an obstacle that a step reports if it needs the node. Its outputs are then 
 what the file says about them, so the nodes after it can still run when it is fed.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -29,8 +29,7 @@ from workbench.errors import (
     UnimplementedError,
     WorkbenchError,
 )
-from workbench.formats.graphdef import attr_values, marks, portable, tensors, wiring
-from workbench.formats.graphdef.premises import with_premises
+from workbench.formats.graphdef import marks, portable, values
 from workbench.formats.wire.graph_pb2 import GraphDef, NodeDef
 from workbench.graph.emit import const_node
 from workbench.graph.graph import Graph, graph_of
@@ -43,6 +42,7 @@ from workbench.ir.node import (
     Node,
     Obstacle,
     TensorSpec,
+    edge,
     identified,
     is_position,
     predecessors,
@@ -50,13 +50,17 @@ from workbench.ir.node import (
 )
 from workbench.ir.registry import OPS, OpDef
 from workbench.ir.shapes import MAX_RANK
-from workbench.ops.plumbing import RUNTIME_OPS
 
 MAX_CONSTANT_BYTES = 2**31
 """For all of a graph's constants together, once expanded: as much as a file can hold outright."""
+MAX_EXTRA_OUTPUTS = 1_000_000
+"""Of all nodes together, after each one's first. A few bytes can give a node thousands."""
+SET_BY_PASSES = {"_in_place", "_scoped_allocator", "_cluster"}
+"""Attrs that no file or client may set."""
 
+_NOT_READ = {*SET_BY_PASSES, marks.MARK, *portable.OWN_ATTRS}
 _OUTPUT_DTYPES = ("Tout", "output_types", "component_types", "dtypes")
-_SET_BY_PASSES = {"_in_place", "_scoped_allocator", "_cluster", portable.MARK}
+_CLOSES_A_LOOP = ("NextIteration", "RefNextIteration")
 
 
 def from_graph_def(message: GraphDef) -> Graph:
@@ -65,7 +69,7 @@ def from_graph_def(message: GraphDef) -> Graph:
         unchecked = _read_unchecked(message, {})
         nodes = identified(_check_nodes(unchecked, {}).values())
         records = {d.name: marks.read_mark(d).get("premises") for d in message.node}
-        graph = graph_of(with_premises(nodes, records).values())
+        graph = graph_of(marks.with_premises(nodes, records).values())
     message.ClearField("node")
     graph.store.file = FileRemains(message.SerializeToString(deterministic=True), tuple(unchecked))
     return graph
@@ -83,7 +87,7 @@ def _read_unchecked(message: GraphDef, existing: Mapping[str, Node]) -> dict[str
     _check_constants(message.node)
     definitions, own_attrs = portable.restore(message)
     names, producer = {*existing, *(d.name for d in definitions)}, message.versions.producer
-    return wiring.by_name(
+    return _by_name(
         (_read_node(d, own_attrs.get(d.name, {}), names, producer) for d in definitions), existing
     )
 
@@ -97,12 +101,12 @@ def _check_nodes(unchecked: Mapping[str, Node], existing: Mapping[str, Node]) ->
             more = _guess_outputs(node, expected)[len(node.outputs) :]
             nodes[name] = node._replace(outputs=node.outputs + more) if more else node
         _check_readers(nodes[name], expected)
-    for name in wiring.inputs_first(unchecked):
+    for name in _inputs_first(unchecked):
         node = unchecked[name]
         try:
             nodes[name] = _checked(node, nodes)
         except WorkbenchError as error:
-            obstacle = Obstacle(type(error), error.message.removeprefix(f"{node.op} {name!r} "))
+            obstacle = obstacle_of(node, error)
             nodes[name] = node._replace(outputs=_guess_outputs(node, expected), obstacle=obstacle)
         _check_readers(nodes[name], expected)
     return {name: node for name, node in nodes.items() if existing.get(name) is not node}
@@ -119,8 +123,7 @@ def _check_readers(node: Node, expected: Mapping[str, Mapping[int, Any]]) -> Non
 def _check_constants(definitions: Iterable[NodeDef]) -> None:
     total = 0
     for definition in definitions:
-        attrs = definition.attr
-        total += (size := sum([attr_values.declared_bytes(attrs[key]) for key in attrs]))
+        total += (size := values.declared_bytes_of_node(definition))
         if total > MAX_CONSTANT_BYTES:
             raise ResourceExhaustedError(
                 f"{definition.name!r} declares a constant of {format_bytes(min(size, 2**80))}, and "
@@ -132,11 +135,7 @@ def _read_node(
     definition: NodeDef, own_attrs: Mapping[str, Any], names: set[str], producer: int
 ) -> Node:
     stored = definition.attr
-    attrs = {
-        key: attr_values.read_attr(stored[key])
-        for key in sorted(stored)
-        if key not in _SET_BY_PASSES and key not in portable.OWN_ATTRS
-    }
+    attrs = {key: values.read_attr(stored[key]) for key in sorted(stored) if key not in _NOT_READ}
     if "_class" in attrs:  # freezing a graph leaves these pointing at nodes that it removed
         partners = [entry.decode(errors="replace") for entry in stored["_class"].list.s]
         attrs["_class"] = tuple(p for p in partners if p.removeprefix("loc:@") in names)
@@ -149,7 +148,7 @@ def _read_node(
     node = Node(
         definition.name,
         definition.op,
-        *wiring.read_edges(definition),
+        *read_edges(definition.name, definition.input),
         device=full_form(definition.device),
         attrs=MappingProxyType({**attrs, **own_attrs}),
         record=definition.SerializeToString(deterministic=True),
@@ -177,7 +176,7 @@ def _as_edited(node: Node, mark: Mapping[str, Any], definition: NodeDef) -> Node
 
 def _checked(node: Node, nodes: Mapping[str, Node]) -> Node:
     """`node` with all its attrs and outputs. `nodes` are those before it."""
-    if node.op not in OPS or node.op in RUNTIME_OPS:
+    if node.op not in OPS or OPS[node.op].is_runtime:
         raise UnimplementedError(UNKNOWN_OP.reason)
     for name in predecessors(node):
         if name not in nodes:
@@ -189,6 +188,15 @@ def _checked(node: Node, nodes: Mapping[str, Node]) -> Node:
     plain = node.op == "Const" and not node.data_inputs and isinstance(value, np.ndarray)
     if plain and value is not None and value.dtype is node.attrs.get("dtype"):
         return node._replace(outputs=const_node(node.name, value).outputs)  # saves a copy
+    return inferred(node, nodes)
+
+
+def obstacle_of(node: Node, error: WorkbenchError) -> Obstacle:
+    return Obstacle(type(error), error.message.removeprefix(f"{node.op} {node.name!r} "))
+
+
+def inferred(node: Node, nodes: Mapping[str, Node]) -> Node:
+    """For a node from outside, whose attrs may be anything."""
     try:
         attrs, outputs = infer(OPS[node.op], node.name, node.data_inputs, node.attrs, nodes)
     except (ArithmeticError, LookupError, MemoryError, TypeError, ValueError) as error:
@@ -204,7 +212,7 @@ def _check_support(op: OpDef, node: Node, nodes: Mapping[str, Node]) -> None:
         for item in value if isinstance(value, tuple) else (value,):
             if isinstance(item, ForeignDType):
                 raise UnimplementedError(f"works on {item}, a dtype that is not supported.")
-            if isinstance(item, attr_values.Unread):
+            if isinstance(item, values.Unread):
                 raise item.error(f"cannot use its attr {key!r}, which is {item}.")
         if key in op.types:
             if isinstance(value, np.dtype) and value not in op.types[key]:
@@ -270,7 +278,7 @@ def _guess_outputs(node: Node, expected: Mapping[str, Mapping[int, Any]]) -> tup
 def _shape_held(node: Node) -> Any:
     """The shape of a constant whose value could not be read."""
     value = NodeDef.FromString(node.record or b"").attr["value"]
-    return tensors.read_shape(value.tensor.tensor_shape) if value.HasField("tensor") else None
+    return values.read_shape(value.tensor.tensor_shape) if value.HasField("tensor") else None
 
 
 def _item(listed: Any, index: int) -> Any:
@@ -287,3 +295,93 @@ def _is_size(value: Any) -> bool:
 
 def _is_empty(value: Any) -> bool:
     return isinstance(value, tuple) and not value
+
+
+def read_edges(reader: str, inputs: Iterable[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The data inputs and the control inputs of the node `reader`, as nodes store them."""
+    data, controls = [], []
+    for text in inputs:
+        name, colon, index = text.partition(":")
+        if name.startswith("^"):
+            controls.append(name[1:])
+        elif not colon:
+            data.append(name)
+        elif not (index.isascii() and index.isdecimal()):
+            raise InvalidArgumentError(
+                f"The input {text!r} of {reader!r} is not 'node', 'node:1' or '^node'."
+            )
+        elif len(index) > 9 or int(index) >= MAX_OUTPUTS:
+            raise ResourceExhaustedError(
+                f"{reader!r} reads {text!r}, but a node has at most {MAX_OUTPUTS:,} outputs."
+            )
+        else:
+            data.append(edge(name, int(index)))
+    return tuple(data), tuple(dict.fromkeys(controls))
+
+
+def _by_name(nodes: Iterable[Node], existing: Container[str]) -> dict[str, Node]:
+    """Check that names are used once, that inputs exist, and that outputs are not too many."""
+    found: dict[str, Node] = {}
+    for node in nodes:
+        if not node.name or ":" in node.name or node.name[0] == "^" or not node.op:
+            raise InvalidArgumentError(
+                f"There is a node {node.name!r} of op {node.op!r}. A node needs an op, and a "
+                "name with no ':' in it and no '^' in front."
+            )
+        if node.name in existing or found.setdefault(node.name, node) is not node:
+            raise InvalidArgumentError(f"Two nodes are named {node.name!r}. Rename one.")
+    for node in found.values():
+        for name in predecessors(node):
+            if name not in found and name not in existing:
+                raise InvalidArgumentError(
+                    f"{node.name!r} reads {name!r}, which is not there. If the graph is from a "
+                    "file, that may be cut short: export or copy it again."
+                )
+    _check_output_count(found.values())
+    return found
+
+
+def _check_output_count(nodes: Iterable[Node]) -> None:
+    """Before any is made, by what the nodes declare and what is read of them."""
+    last: Counter[str] = Counter()
+    for node in nodes:
+        counts = [node.attrs[key] for key in OUTPUT_COUNTS if key in node.attrs]
+        for count in [*counts, len(node.outputs)]:
+            if isinstance(count, int) and 1 < count <= MAX_OUTPUTS:
+                last[node.name] = max(last[node.name], count - 1)
+        for tensor in node.data_inputs:
+            name, _, index = tensor.partition(":")
+            if index:
+                last[name] = max(last[name], int(index))
+    if last.total() > MAX_EXTRA_OUTPUTS:
+        name, index_of_last = last.most_common(1)[0]
+        raise ResourceExhaustedError(
+            f"The nodes have over {MAX_EXTRA_OUTPUTS:,} outputs besides their first, and {name!r} "
+            f"has {index_of_last + 1:,}. If that is not meant, export the graph again."
+        )
+
+
+def _inputs_first(nodes: Mapping[str, Node]) -> list[str]:
+    """The file's order, but with each node after its inputs, as far as cycles allow.
+
+    A loop is cut at its own back edge. Any other cycle is cut where the walk closes it.
+    """
+    order: list[str] = []
+    entered: set[str] = set()
+    for first in nodes:
+        pending = [(first, False)]
+        while pending:
+            name, ready = pending.pop()
+            if ready:
+                order.append(name)
+            elif name not in entered:
+                entered.add(name)
+                pending.append((name, True))
+                pending += [
+                    (earlier, False)
+                    for earlier in reversed(predecessors(nodes[name]))
+                    if earlier in nodes
+                    and earlier not in entered
+                    and nodes[earlier].op not in _CLOSES_A_LOOP
+                ]
+    return order

@@ -4,15 +4,14 @@ from collections.abc import Container, Sequence
 
 from workbench.base.collector import collector_paused
 from workbench.errors import InvalidArgumentError
-from workbench.formats.graphdef import portable, wiring
-from workbench.formats.graphdef.attr_values import write_attr
-from workbench.formats.graphdef.tensors import write_shape
+from workbench.formats.graphdef import portable
+from workbench.formats.graphdef.reader import read_edges
+from workbench.formats.graphdef.values import write_attr, write_shape
 from workbench.formats.wire.graph_pb2 import GraphDef, NodeDef
 from workbench.graph.graph import Graph
 from workbench.ir.device_names import full_form
 from workbench.ir.node import Node
-from workbench.ir.registry import OPS
-from workbench.ops.plumbing import RUNTIME_OPS
+from workbench.ir.registry import traits
 
 PRODUCER = 27
 """The GraphDef version that we write. In it, an empty Placeholder shape is a scalar's."""
@@ -54,14 +53,14 @@ def _write_node(node: Node, definition: NodeDef) -> None:
 
 
 def _write_attrs(node: Node, keys: Container[str], definition: NodeDef) -> None:
-    declared = OPS[node.op].attrs if node.op in OPS else {}
+    declared = traits(node.op).attrs
     for key, value in node.attrs.items():
         if key in portable.OWN_ATTRS or key not in keys:
             continue
         try:
             write_attr(value, declared.get(key), definition.attr[key])
         except (KeyError, TypeError, ValueError) as error:
-            if node.op not in RUNTIME_OPS and node.made_from is None:
+            if not traits(node.op).is_runtime and node.made_from is None:
                 raise InvalidArgumentError(
                     f"The attr {key!r} of {node.name!r} cannot be saved: {error}. Use numbers, "
                     "strings, dtypes, arrays, or lists of one of these.",
@@ -76,7 +75,7 @@ def _update_record(node: Node, record: bytes, definition: NodeDef) -> None:
     definition.name = node.name
     if full_form(definition.device) != node.device:
         definition.device = node.device
-    if wiring.read_edges(definition) != (node.data_inputs, node.control_inputs):
+    if read_edges(node.name, definition.input) != (node.data_inputs, node.control_inputs):
         definition.input[:] = node.inputs
     for key in node.outdated:
         definition.attr.pop(key, None)

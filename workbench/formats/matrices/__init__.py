@@ -5,6 +5,10 @@ computation to say. What cannot be read with certainty is an error that names th
 
 `load_matrix` and `parse_matrix` give the matrix alone. The widget and the command call the `read_`
 functions, which also say what was left out of a table.
+
+market                 Matrix Market
+table, labels, cells   tables as people save them: their margins, their names and their numbers
+limits                 how large a matrix may be
 """
 
 import bz2
@@ -21,7 +25,7 @@ from numpy.typing import NDArray
 from workbench.base.files import as_path
 from workbench.errors import InvalidArgumentError
 from workbench.formats import npy
-from workbench.formats.matrices import typed
+from workbench.formats.matrices.cells import Row, cut_short, is_number, to_array
 from workbench.formats.matrices.limits import (
     MAX_TABLE_CHARACTERS,
     check_dense_size,
@@ -31,10 +35,20 @@ from workbench.formats.matrices.market import read_matrix_market
 from workbench.formats.matrices.table import Reading, read_table
 from workbench.formats.reading import reading
 
-__all__ = ["load_matrix", "parse_matrix"]
-
 _GZIP = b"\x1f\x8b"
 _BZIP2 = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")
+
+# For typed text.
+_ASSIGNMENT = re.compile(r"\s*(?:\w+\s*=\s*)?")
+_CALL = r"(?:\w+\.)?(?:array|matrix|tensor)\(\s*"
+_OPENING = re.compile(rf"{_CALL}[\[{{]|[\[{{]\s*(?:[\[{{]|[-+−–]?\.?\d)", re.I)
+_WHOLE_CALL = re.compile(rf"{_CALL}(.*[]}}])(?:,\s*\w+=[^]}}]*)?\s*\)", re.I | re.S)
+_BRACKETED_ROW = re.compile(r"\[([^][]*)\]")
+_IMAGINARY = r"(?:[\d.]++(?:e[-+]?\d++)?|nan|inf)[ij]\b"
+_SPACED_SIGN = re.compile(rf"(?<=[\d.]) ([-+−–]) (?={_IMAGINARY})")  # 1 + 2j
+_PADDING = re.compile(rf"(?<=[\d.nf]) ++(?=[-+]{_IMAGINARY})")  # 1.  +2.j
+_PRINTED_PART = r"(?:\d++\.\d*+(?:e[-+]\d++)?|nan|inf)"
+_PRINTED_COMPLEX = re.compile(rf"-?{_PRINTED_PART}[-+]{_PRINTED_PART}j")
 
 
 def load_matrix(path: str | os.PathLike[str]) -> Any:
@@ -82,9 +96,9 @@ def read_upload(content: bytes, name: str) -> Reading:
 def read_typed(text: str) -> Reading:
     text = io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
     check_table_size(characters=len(text), lines=text.count("\n"))
-    if typed.is_from_a_spreadsheet(text):
+    if _is_from_a_spreadsheet(text):
         return read_table(text)
-    matrix = typed.read(text)
+    matrix = _read_cells(text)
     rows, columns = matrix.shape
     if text.startswith("0,1,2") and rows - columns in (0, 1) and ";" not in text:
         return read_table(text)  # it may be pandas' header, which would make or unmake a square
@@ -118,7 +132,7 @@ def _read(file: io.BufferedReader, name: str) -> Reading:
         if b"%matrixmarket" in start.lower() or suffixes.endswith((".mtx", ".mm")):
             return Reading(read_matrix_market(stream))
         text = stream.read(MAX_TABLE_CHARACTERS + 1)
-    return read_typed(text) if typed.is_bracketed(text) else read_table(text)
+    return read_typed(text) if _is_bracketed(text) else read_table(text)
 
 
 def _read_npy(file: IO[bytes]) -> NDArray[Any]:
@@ -129,3 +143,80 @@ def _read_npy(file: IO[bytes]) -> NDArray[Any]:
         )
     check_dense_size(header.shape)
     return npy.read_values(file, header)
+
+
+def _is_bracketed(text: str) -> bool:
+    """Whether it opens as a list of rows does, and not as a title such as `[Rates]`."""
+    return bool(_OPENING.match(_bare(text)))
+
+
+def _is_from_a_spreadsheet(text: str) -> bool:
+    """Such text may have a header and labels."""
+    bare = _bare(text)
+    if _is_bracketed(text) or (bare.startswith(("[", "{")) and bare.endswith(("]", "}"))):
+        return False
+    if "\t" in text or '"' in text:
+        return True
+    if "\n" not in bare:
+        return False
+    first = _with_unit(re.split(r"[,;\s]", bare, maxsplit=1)[0])
+    return bool(re.search(r"; *[^\s;]", bare)) or ("," in bare and not is_number(first))
+
+
+def _read_cells(text: str) -> NDArray[Any]:
+    """Of `3 2; -1 0` or `array([[3, 2], [-1, 0]])`, which have no header and no labels."""
+    bare = _bare(text).removesuffix(";")
+    check_table_size(cells=sum(1 for _ in re.finditer(r"[^\s,]+", bare)))
+    if call := _WHOLE_CALL.fullmatch(bare):
+        bare = call[1]
+    bare = _SPACED_SIGN.sub(r"\1", _with_unit(bare)).replace("{", "[").replace("}", "]")
+    lines = _bracketed_rows(bare) if bare.startswith("[") or _is_bracketed(bare) else _lines(bare)
+    if not any(map(str.strip, lines)):
+        raise InvalidArgumentError("The matrix is empty. Type a row on each line, such as 3 2.")
+    return to_array([_row(number, line) for number, line in enumerate(lines, 1)], separator=",")
+
+
+def _bare(text: str) -> str:
+    """Without the `A =` before it."""
+    return _ASSIGNMENT.sub("", text, count=1).rstrip()
+
+
+def _with_unit(text: str) -> str:
+    """People type the imaginary unit as a lone i or j."""
+    return re.sub(r"(?<![\w.])[ij]\b", "1j", text)
+
+
+def _lines(text: str) -> list[str]:
+    return [line for line in re.split(r"[;\n]", text) if line.replace(",", "").strip()]
+
+
+def _bracketed_rows(text: str) -> list[str]:
+    rows = _BRACKETED_ROW.findall(text)
+    if "..." in text:
+        line = text.count("\n", 0, text.index("...")) + 1
+        raise cut_short(f"Line {line}")
+    around = re.sub(r"[\s,;]", "", _BRACKETED_ROW.sub("", text))
+    if around not in ("", "[]"):
+        raise InvalidArgumentError(
+            "The brackets do not make a list of rows. Write it like [[3, 2], [-1, 0]]."
+        )
+    if len(rows) == 1 and not around:
+        return _lines(rows[0])
+    # NumPy prints both parts of every entry, each with a point, and aligns them with spaces:
+    # 1.  +2.j 0.25+1.j. In any other text, 1 +2j is two entries.
+    joined = [_PADDING.sub("", row) for row in rows]
+    entries = " ".join(joined).split()
+    return joined if all(map(_PRINTED_COMPLEX.fullmatch, entries)) else rows
+
+
+def _row(number: int, line: str) -> Row:
+    line = line.strip().removesuffix(",")
+    if "," not in line:
+        return Row("Row", number, line.split())
+    row = Row("Row", number, [_PADDING.sub("", cell.strip()) for cell in line.split(",")])
+    if any(len(cell.split()) > 1 for cell in row.cells):
+        raise InvalidArgumentError(
+            f"{row.where} is ambiguous: both commas and spaces separate its numbers. "
+            "Use one or the other, and a point for decimals."
+        )
+    return row

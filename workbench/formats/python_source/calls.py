@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
-from workbench.formats.python_source.choosing import attrs_to_write, is_plain_constant
+from workbench.formats.python_source.spellings import attrs_to_write, is_plain_constant
 from workbench.ir.dtypes import Array
 from workbench.ir.node import Node, predecessors, producer, spec_of
 from workbench.ir.registry import OPS

@@ -18,7 +18,7 @@ from workbench.formats.python_source.code import (
     enclosed,
     string,
 )
-from workbench.ir.dtypes import Array
+from workbench.ir.dtypes import REAL, Array, is_complex, is_float, is_inexact
 
 MAX_LISTED = 256
 """An array of more elements is written as a formula, or else packed."""
@@ -67,7 +67,7 @@ def loose(array: Array) -> Code | None:
     """Python's numbers and lists, for a place where the dtype is said or follows from others."""
     if _formula(array) is not None or (values := _numbers(array)) is None:
         return None
-    is_rounded = array.dtype == np.uint64 and np.asarray(values).dtype.kind == "f"
+    is_rounded = array.dtype == np.uint64 and is_float(np.asarray(values).dtype)
     return None if is_rounded else literal(values)
 
 
@@ -104,12 +104,12 @@ def _numbers(array: Array) -> Any:
 
 
 def _roundings(array: Array) -> Iterator[Array]:
-    if array.dtype.kind not in "fc":
+    if not is_inexact(array.dtype):
         yield np.array(array.tolist(), array.dtype)
         return
-    if array.dtype.kind == "f" and (abs(array) < 1e4).all():
+    if is_float(array.dtype) and (abs(array) < 1e4).all():
         yield array.astype(int)
-    wide = np.array(array, complex if array.dtype.kind == "c" else float)
+    wide = np.array(array, complex if is_complex(array.dtype) else float)
     parts = wide.reshape(-1).view(float)
     np.copysign(np.nan, parts, out=parts, where=np.isnan(parts))  # source has no other NaNs
     shortest = [float(str(part)) for part in array.reshape(-1).view(array.real.dtype)]
@@ -147,7 +147,7 @@ def _guesses(array: Array) -> Iterator[tuple[Code, Callable[[], Array]]]:
         rows, columns = shape
         sides = map(literal, [rows] if rows == columns else shape)
         yield call("np.eye", *sides, dtype=kind), lambda: np.eye(rows, columns, dtype=dtype)
-    if dtype.kind in "iuf" and first != second and math.isfinite(second - first):
+    if dtype in REAL and first != second and math.isfinite(second - first):
         step, last = second - first, array.flat[-1].item()
         stop = first + step * array.size
         tail = "" if array.ndim == 1 else f".reshape{shape}"
@@ -155,7 +155,7 @@ def _guesses(array: Array) -> Iterator[tuple[Code, Callable[[], Array]]]:
             bounds = [first, stop, step][first == 0 and step == 1 : 2 + (step != 1)]
             steps = call("np.arange", *map(literal, bounds), dtype=literal(dtype)).before(tail)
             yield steps, lambda: np.arange(first, stop, step, dtype=dtype).reshape(shape)
-        if dtype.kind == "f" and (ends := _numbers(array.flat[[0, -1]])) is not None:
+        if is_float(dtype) and (ends := _numbers(array.flat[[0, -1]])) is not None:
             spaced = call("np.linspace", *map(literal, [*ends, array.size]), dtype=kind)
             yield (
                 spaced.before(tail),

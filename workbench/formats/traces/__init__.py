@@ -1,4 +1,10 @@
-"""Open a trace file: ours or another program's, Chrome trace JSON or RunMetadata."""
+"""Open a trace file: ours or another program's, Chrome trace JSON or RunMetadata.
+
+events       the slices of time in any Chrome trace
+chrome       our own traces, which it also writes
+foreign      another program's Chrome trace
+tensorflow   TensorFlow's step stats
+"""
 
 import gzip
 import io
@@ -9,18 +15,13 @@ from decimal import Decimal
 from typing import Any
 
 from workbench.base.files import as_path
-from workbench.errors import (
-    InvalidArgumentError,
-    ResourceExhaustedError,
-)
+from workbench.errors import InvalidArgumentError, ResourceExhaustedError
 from workbench.formats.reading import DAMAGED_GZIP, reading
 from workbench.formats.traces.chrome import own_trace
 from workbench.formats.traces.events import LATEST_NS
 from workbench.formats.traces.foreign import foreign_trace
-from workbench.formats.traces.run_metadata import binary_run_metadata, text_run_metadata
+from workbench.formats.traces.tensorflow import binary_run_metadata, text_run_metadata
 from workbench.trace.trace import Trace
-
-__all__ = ["load_trace"]
 
 MAX_BYTES = 256_000_000
 """After decompression."""

@@ -1,19 +1,29 @@
 """Our traces as Chrome trace JSON: a process per device, a thread per lane, an event per span.
 
 What the format has no place for goes where other viewers pass it over: in each event's args, and
-in a top-level "workbench" object.
+in a top-level "workbench" object. The graph is there too, as a binary GraphDef in base64.
 """
 
+import base64
+import copy
 import gzip
 import json
 import os
+import warnings
 from typing import Any, get_args
 
+from google.protobuf.message import DecodeError
+
 from workbench.base.files import as_path, write_atomically
-from workbench.errors import InvalidArgumentError, UnimplementedError
-from workbench.formats.traces.embedded_graph import embed_graph, embedded_graph
+from workbench.errors import InvalidArgumentError, UnimplementedError, WorkbenchError
+from workbench.formats.graphdef.reader import from_graph_def
+from workbench.formats.graphdef.writer import to_graph_def
+from workbench.formats.protobuf import check_records
 from workbench.formats.traces.events import Events, Slice, text
-from workbench.ir.device_names import DeviceInfo
+from workbench.formats.wire.graph_pb2 import GraphDef
+from workbench.graph.graph import Graph
+from workbench.ir.device_names import DeviceInfo, is_only_task
+from workbench.ir.node import Node
 from workbench.trace.absent import AbsentDevice
 from workbench.trace.foreign import ForeignDevice
 from workbench.trace.span import Buffer, Span, Timing
@@ -21,6 +31,8 @@ from workbench.trace.trace import Context, Trace
 
 VERSION = 1
 """Of our own fields: the top-level "workbench" object, and the events' args."""
+MAX_CONSTANT_BYTES = 4_000_000
+"""For all of a graph's constants together, so that a model's weights do not swamp its trace."""
 
 _ARGS = {
     "step": int,
@@ -70,7 +82,7 @@ def chrome_trace(trace: Trace) -> dict[str, Any]:
         "origin_ns": origin,
         "devices": [{"pid": pids[device]} | _describe(device) for device in trace.devices],
         "buffers": [buffer._asdict() for buffer in buffers],
-        "graph": None if trace.graph is None else embed_graph(trace.graph),
+        "graph": None if trace.graph is None else _embed_graph(trace.graph),
     }
     if trace.context.assumptions:
         ours["assumptions"] = list(trace.context.assumptions)
@@ -110,7 +122,7 @@ def own_trace(raw_events: list[Any], ours: Any) -> Trace:
             f"The workbench's own fields in it are missing or damaged ({error}). Without its "
             '"workbench" entry, it opens as a plain Chrome trace.'
         ) from None
-    graph = None if ours.get("graph") is None else embedded_graph(ours["graph"])
+    graph = None if ours.get("graph") is None else _embedded_graph(ours["graph"])
     trace = Trace(spans, devices.values(), graph=graph)
     trace.context = Context(assumptions=assumptions, fed_shapes=fed)
     return trace
@@ -118,7 +130,7 @@ def own_trace(raw_events: list[Any], ours: Any) -> Trace:
 
 def _describe(device: DeviceInfo) -> dict[str, Any]:
     entry: dict[str, Any] = {"name": device.name, "emulated": device.emulated}
-    if device._only_task:
+    if is_only_task(device):
         entry["only_task"] = True
     if isinstance(device, AbsentDevice):
         entry["predicted"] = device.model
@@ -168,3 +180,40 @@ def _typed(value: Any, kind: Any) -> Any:
     if type(value) is not kind or (kind is int and abs(value) >= 2**62):
         raise TypeError(f"{str(value)[:40]!r} stands in place of a value of type {kind.__name__}")
     return text(value) if kind is str else value
+
+
+def _embed_graph(graph: Graph) -> str | None:
+    """None, with a warning, if the graph cannot be saved: the spans are still worth keeping."""
+    try:
+        content = to_graph_def(_lightened(graph)).SerializeToString(deterministic=True)
+    except WorkbenchError as error:
+        warnings.warn(f"The trace is saved without its graph. {error}", stacklevel=5)
+        return None
+    return base64.b64encode(content).decode()
+
+
+def _embedded_graph(text: str) -> Graph:
+    try:
+        content = base64.b64decode(text, validate=True)
+        check_records(content, GraphDef)
+        message = GraphDef.FromString(content)
+    except (DecodeError, ValueError, TypeError):
+        raise InvalidArgumentError("The graph inside it is damaged. Save it again.") from None
+    return from_graph_def(message)
+
+
+def _lightened(graph: Graph) -> Graph:
+    """The smallest constants keep their values. The rest become placeholders of the same shape."""
+    light, total = copy.copy(graph), 0
+    for node in sorted((node for node in light if node.op == "Const"), key=_size):
+        total += _size(node)
+        if total > MAX_CONSTANT_BYTES:
+            dtype, shape = node.outputs[0]
+            light.store.nodes[node.name] = node._replace(
+                op="Placeholder", attrs={"dtype": dtype, "shape": shape}, record=None
+            )
+    return light
+
+
+def _size(constant: Node) -> int:
+    return (constant.outputs[0].nbytes or 0) if constant.outputs else 0

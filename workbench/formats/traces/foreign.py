@@ -11,7 +11,7 @@ from typing import Any
 
 from workbench.errors import InvalidArgumentError
 from workbench.formats.traces.events import Events, Slice, byte_count, text
-from workbench.formats.traces.tensorflow_spans import (
+from workbench.formats.traces.tensorflow import (
     NodeRun,
     copy_direction,
     side_by_side,

@@ -22,34 +22,37 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
-from workbench.formats.wire import graph_pb2 as workbench_dot_formats_dot_wire_dot_graph__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&workbench/formats/wire/workbench.proto\x12\x0eworkbench.wire\x1a\"workbench/formats/wire/graph.proto\";\n\nExactArray\x12\r\n\x05\x64type\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\"B\n\x06Packed\x12\x0c\n\x04json\x18\x01 \x01(\t\x12*\n\x06\x61rrays\x18\x02 \x03(\x0b\x32\x1a.workbench.wire.ExactArray\"\xcd\x01\n\x0bOpenRequest\x12\x10\n\x08protocol\x18\x01 \x01(\x05\x12\x16\n\x0esoft_placement\x18\x02 \x01(\x08\x12\x10\n\x08optimize\x18\x03 \x01(\x08\x12\x0b\n\x03jit\x18\x04 \x01(\x08\x12\x18\n\x10scoped_allocator\x18\x05 \x01(\x08\x12\x0c\n\x04\x63pus\x18\x06 \x01(\x03\x12\x11\n\x04gpus\x18\x07 \x01(\x03H\x00\x88\x01\x01\x12\x0f\n\x07\x65mulate\x18\x08 \x01(\x08\x12\x14\n\x07threads\x18\t \x01(\x03H\x01\x88\x01\x01\x42\x07\n\x05_gpusB\n\n\x08_threads\"\x92\x01\n\x0b\x45\x64itRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12\x1d\n\x15\x63urrent_graph_version\x18\x02 \x01(\x03\x12\r\n\x05order\x18\x03 \x03(\t\x12)\n\x07\x63hanged\x18\x04 \x01(\x0b\x32\x18.workbench.wire.GraphDef\x12\x12\n\nrestorable\x18\x05 \x03(\x03\"\xb1\x01\n\x0bStepRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12\x0c\n\x04\x66\x65\x65\x64\x18\x02 \x03(\t\x12\r\n\x05\x66\x65tch\x18\x03 \x03(\t\x12\x0e\n\x06target\x18\x04 \x03(\t\x12)\n\x05value\x18\x05 \x03(\x0b\x32\x1a.workbench.wire.ExactArray\x12\x0e\n\x06traced\x18\x06 \x01(\x08\x12\x11\n\tlistening\x18\x07 \x01(\x08\x12\x0f\n\x07step_id\x18\x08 \x01(\x03\"\xc5\x01\n\x0eSessionRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12\x0b\n\x03jit\x18\x02 \x01(\x08\x12@\n\tvariables\x18\x03 \x03(\x0b\x32-.workbench.wire.SessionRequest.VariablesEntry\x1aL\n\x0eVariablesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.workbench.wire.ExactArray:\x02\x38\x01\"S\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x11\n\x04node\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05notes\x18\x04 \x03(\tB\x07\n\x05_node\"\xca\x01\n\x05Reply\x12(\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x17.workbench.wire.Failure\x12\x1a\n\x12placement_warnings\x18\x02 \x03(\t\x12(\n\x08\x61\x63tivity\x18\x03 \x01(\x0b\x32\x16.workbench.wire.Packed\x12)\n\x05value\x18\x04 \x03(\x0b\x32\x1a.workbench.wire.ExactArray\x12&\n\x06\x61nswer\x18\x05 \x01(\x0b\x32\x16.workbench.wire.Packedb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&workbench/formats/wire/workbench.proto\x12\x0eworkbench.wire\";\n\nExactArray\x12\r\n\x05\x64type\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0f\n\x07\x63ontent\x18\x03 \x01(\x0c\"B\n\x06Packed\x12\x0c\n\x04json\x18\x01 \x01(\t\x12*\n\x06\x61rrays\x18\x02 \x03(\x0b\x32\x1a.workbench.wire.ExactArray\"\xcd\x01\n\x0bOpenRequest\x12\x10\n\x08protocol\x18\x01 \x01(\x05\x12\x16\n\x0esoft_placement\x18\x02 \x01(\x08\x12\x10\n\x08optimize\x18\x03 \x01(\x08\x12\x0b\n\x03jit\x18\x04 \x01(\x08\x12\x18\n\x10scoped_allocator\x18\x05 \x01(\x08\x12\x0c\n\x04\x63pus\x18\x06 \x01(\x03\x12\x11\n\x04gpus\x18\x07 \x01(\x03H\x00\x88\x01\x01\x12\x0f\n\x07\x65mulate\x18\x08 \x01(\x08\x12\x14\n\x07threads\x18\t \x01(\x03H\x01\x88\x01\x01\x42\x07\n\x05_gpusB\n\n\x08_threads\"\xea\x01\n\x0b\x45\x64itRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12\x1d\n\x15\x63urrent_graph_version\x18\x02 \x01(\x03\x12\r\n\x05order\x18\x03 \x03(\t\x12\x39\n\x07\x63hanged\x18\x04 \x03(\x0b\x32(.workbench.wire.EditRequest.ChangedEntry\x12\x12\n\nrestorable\x18\x05 \x03(\x03\x1a\x46\n\x0c\x43hangedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.workbench.wire.Packed:\x02\x38\x01\"\xb1\x01\n\x0bStepRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12\x0c\n\x04\x66\x65\x65\x64\x18\x02 \x03(\t\x12\r\n\x05\x66\x65tch\x18\x03 \x03(\t\x12\x0e\n\x06target\x18\x04 \x03(\t\x12)\n\x05value\x18\x05 \x03(\x0b\x32\x1a.workbench.wire.ExactArray\x12\x0e\n\x06traced\x18\x06 \x01(\x08\x12\x11\n\tlistening\x18\x07 \x01(\x08\x12\x0f\n\x07step_id\x18\x08 \x01(\x03\"\xc5\x01\n\x0eSessionRequest\x12\x16\n\x0esession_handle\x18\x01 \x01(\t\x12\x0b\n\x03jit\x18\x02 \x01(\x08\x12@\n\tvariables\x18\x03 \x03(\x0b\x32-.workbench.wire.SessionRequest.VariablesEntry\x1aL\n\x0eVariablesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.workbench.wire.ExactArray:\x02\x38\x01\"S\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x11\n\x04node\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\r\n\x05notes\x18\x04 \x03(\tB\x07\n\x05_node\"\xca\x01\n\x05Reply\x12(\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x17.workbench.wire.Failure\x12\x1a\n\x12placement_warnings\x18\x02 \x03(\t\x12(\n\x08\x61\x63tivity\x18\x03 \x01(\x0b\x32\x16.workbench.wire.Packed\x12)\n\x05value\x18\x04 \x03(\x0b\x32\x1a.workbench.wire.ExactArray\x12&\n\x06\x61nswer\x18\x05 \x01(\x0b\x32\x16.workbench.wire.Packedb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'workbench.formats.wire.workbench_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_EDITREQUEST_CHANGEDENTRY']._loaded_options = None
+  _globals['_EDITREQUEST_CHANGEDENTRY']._serialized_options = b'8\001'
   _globals['_SESSIONREQUEST_VARIABLESENTRY']._loaded_options = None
   _globals['_SESSIONREQUEST_VARIABLESENTRY']._serialized_options = b'8\001'
-  _globals['_EXACTARRAY']._serialized_start=94
-  _globals['_EXACTARRAY']._serialized_end=153
-  _globals['_PACKED']._serialized_start=155
-  _globals['_PACKED']._serialized_end=221
-  _globals['_OPENREQUEST']._serialized_start=224
-  _globals['_OPENREQUEST']._serialized_end=429
-  _globals['_EDITREQUEST']._serialized_start=432
-  _globals['_EDITREQUEST']._serialized_end=578
-  _globals['_STEPREQUEST']._serialized_start=581
-  _globals['_STEPREQUEST']._serialized_end=758
-  _globals['_SESSIONREQUEST']._serialized_start=761
-  _globals['_SESSIONREQUEST']._serialized_end=958
-  _globals['_SESSIONREQUEST_VARIABLESENTRY']._serialized_start=882
-  _globals['_SESSIONREQUEST_VARIABLESENTRY']._serialized_end=958
-  _globals['_FAILURE']._serialized_start=960
-  _globals['_FAILURE']._serialized_end=1043
-  _globals['_REPLY']._serialized_start=1046
-  _globals['_REPLY']._serialized_end=1248
+  _globals['_EXACTARRAY']._serialized_start=58
+  _globals['_EXACTARRAY']._serialized_end=117
+  _globals['_PACKED']._serialized_start=119
+  _globals['_PACKED']._serialized_end=185
+  _globals['_OPENREQUEST']._serialized_start=188
+  _globals['_OPENREQUEST']._serialized_end=393
+  _globals['_EDITREQUEST']._serialized_start=396
+  _globals['_EDITREQUEST']._serialized_end=630
+  _globals['_EDITREQUEST_CHANGEDENTRY']._serialized_start=560
+  _globals['_EDITREQUEST_CHANGEDENTRY']._serialized_end=630
+  _globals['_STEPREQUEST']._serialized_start=633
+  _globals['_STEPREQUEST']._serialized_end=810
+  _globals['_SESSIONREQUEST']._serialized_start=813
+  _globals['_SESSIONREQUEST']._serialized_end=1010
+  _globals['_SESSIONREQUEST_VARIABLESENTRY']._serialized_start=934
+  _globals['_SESSIONREQUEST_VARIABLESENTRY']._serialized_end=1010
+  _globals['_FAILURE']._serialized_start=1012
+  _globals['_FAILURE']._serialized_end=1095
+  _globals['_REPLY']._serialized_start=1098
+  _globals['_REPLY']._serialized_end=1300
 # @@protoc_insertion_point(module_scope)

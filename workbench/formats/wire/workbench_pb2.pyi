@@ -1,4 +1,3 @@
-from workbench.formats.wire import graph_pb2 as _graph_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -48,6 +47,13 @@ class OpenRequest(_message.Message):
 
 class EditRequest(_message.Message):
     __slots__ = ("session_handle", "current_graph_version", "order", "changed", "restorable")
+    class ChangedEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Packed
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Packed, _Mapping]] = ...) -> None: ...
     SESSION_HANDLE_FIELD_NUMBER: _ClassVar[int]
     CURRENT_GRAPH_VERSION_FIELD_NUMBER: _ClassVar[int]
     ORDER_FIELD_NUMBER: _ClassVar[int]
@@ -56,9 +62,9 @@ class EditRequest(_message.Message):
     session_handle: str
     current_graph_version: int
     order: _containers.RepeatedScalarFieldContainer[str]
-    changed: _graph_pb2.GraphDef
+    changed: _containers.MessageMap[str, Packed]
     restorable: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, session_handle: _Optional[str] = ..., current_graph_version: _Optional[int] = ..., order: _Optional[_Iterable[str]] = ..., changed: _Optional[_Union[_graph_pb2.GraphDef, _Mapping]] = ..., restorable: _Optional[_Iterable[int]] = ...) -> None: ...
+    def __init__(self, session_handle: _Optional[str] = ..., current_graph_version: _Optional[int] = ..., order: _Optional[_Iterable[str]] = ..., changed: _Optional[_Mapping[str, Packed]] = ..., restorable: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class StepRequest(_message.Message):
     __slots__ = ("session_handle", "feed", "fetch", "target", "value", "traced", "listening", "step_id")
