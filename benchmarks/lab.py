@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import Locator, Page, Route, sync_playwright
 
-from workbench.jupyter.widgets.cell_record import KEY, CellRecord
+from workbench.jupyter.models.cell_record import KEY, CellRecord
 
 ROOT = Path(__file__).parents[1]
 PATIENCE_MS = 60_000

@@ -109,8 +109,7 @@ def test_a_timeline_that_scrolls_keeps_its_axis_in_view(open_page):
 
 def test_a_workbench_follows_the_theme_and_exports_what_it_shows(open_page, session):
     widget = wb.Workbench(session.graph, session=session, fetches=["out"], feeds=FEEDS)
-    widget._on_run(steps=3)
-    widget._background.wait()
+    widget.run(3, wait=True)
     page = open_page(widget, color_scheme="dark")
     widget.close()
     expect(page.locator(".wb-root")).to_have_css("background-color", "rgb(33, 33, 33)")

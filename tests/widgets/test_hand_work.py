@@ -15,7 +15,7 @@ from tests.editing.test_random_edits import check_whole, described, random_edit
 from tests.support.shell import ipython_shell
 from workbench.errors import FailedPreconditionError
 from workbench.examples.gallery import GALLERY
-from workbench.jupyter.widgets import cell_record, layers
+from workbench.jupyter.models import cell_record, layers
 
 FROZEN = Path(__file__).parent / "hand_work_version_1.json"
 LAUNCHER = "graph = wb.Graph()\nbench = wb.Workbench(graph)"

@@ -261,6 +261,6 @@ def test_a_redraw_that_falls_inside_a_cell_waits_for_its_end(book, view):
     book.graph("x = wb.constant(1.0)", "first")
     book.graph("y = -x", "second")
     book.run(f"view = wb.{view}(g); view.selection = ['y']; g.place('y', 'cpu:0')")
-    book.graph("view._catch_up(); x = wb.constant(2.0)", "first")
+    book.graph("view._model.catch_up(); x = wb.constant(2.0)", "first")
     assert book.view.selection == ["y"]
     book.view.close()

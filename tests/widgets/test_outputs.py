@@ -97,7 +97,7 @@ def test_a_node_that_was_just_added_is_in_the_snapshot(kind):
 
 def test_a_workbench_saves_what_its_tabs_would_be_told(bench, press):
     answers = unpack(shown(bench))["answers"]
-    assert len(answers) == len(bench._explanation.stages) + 3
+    assert len(answers) == len(bench._model.explanation.stages) + 3
     for answer in answers:
         command = answer["ask"].pop("type")
         press(bench, command, **answer["ask"])

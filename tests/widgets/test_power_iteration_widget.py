@@ -9,7 +9,7 @@ import scipy.sparse
 
 import workbench as wb
 from workbench.errors import InvalidArgumentError
-from workbench.jupyter.widgets import matrices, power_iteration
+from workbench.jupyter.widgets import power_iteration
 
 
 @pytest.fixture
@@ -27,11 +27,11 @@ def test_a_step_turns_the_vector_as_the_matrix_does(widget, press):
     assert widget._iteration_document["state"] == "paused"
 
 
-@pytest.mark.parametrize("name", matrices.PRESETS)
+@pytest.mark.parametrize("name", power_iteration.PRESETS)
 def test_every_example_ends_as_numpy_says_it_should(widget, press, name):
     press(widget, "pick", name=name)
     press(widget, "play")
-    first, second = sorted(np.linalg.eigvals(matrices.PRESETS[name]()), key=abs)[:-3:-1]
+    first, second = sorted(np.linalg.eigvals(power_iteration.PRESETS[name]()), key=abs)[:-3:-1]
     shown = json.loads(json.dumps(widget._iteration_document, allow_nan=False))
     if np.isclose(abs(first), abs(second)):
         assert (shown["state"], widget.result.eigenvalue) == ("failed", None)

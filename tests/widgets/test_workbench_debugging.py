@@ -5,13 +5,18 @@ import workbench as wb
 
 
 @pytest.fixture
-def bench():
+def first():
+    return 3
+
+
+@pytest.fixture
+def bench(first):
     """Fed back, x goes 3, 2, 1, 0, -1, and so the fourth step takes the root of -1."""
     with wb.Graph() as g:
         x = wb.placeholder("float32", (), name="x")
         lower = wb.op("Sub", x, wb.constant(1, "float32", name="one"), name="lower")
         wb.op("Add", lower, wb.op("Sqrt", lower, name="root") * 0, name="y")
-    bench = wb.Workbench(g, feeds={x: 3})
+    bench = wb.Workbench(g, feeds={x: first})
     bench.feed_back("y", into=x)
     yield bench
     bench.close()
@@ -21,7 +26,7 @@ def bench():
 def do(bench, press):
     def do(command, **arguments):
         press(bench, command, **arguments)
-        next(panel for panel in bench._panels if panel.name == "debug")._background.wait()
+        bench._model.debug.background.wait()
         return bench._debug_document
 
     return do
@@ -43,7 +48,7 @@ def test_a_breakpoint_follows_a_rename_and_an_edit_starts_the_step_again(bench, 
     do("debug_break", node="root", on=True)
     assert do("debug_resume")["at"] == "root"
     bench.graph.rename("root", "r")
-    bench._catch_up()
+    bench._model.catch_up()
     assert "at" not in bench._debug_document
     assert do("debug_resume")["at"] == "r"
     assert "at" not in do("feed", tensor="x", text="10")
@@ -67,9 +72,9 @@ def test_a_nan_from_an_earlier_step_is_found_after_a_reset(bench, do):
     assert (shown["at"], shown["step"], shown["inherited"]) == ("root", 3, False)
 
 
+@pytest.mark.parametrize("first", [np.nan])
 def test_a_reset_is_not_offered_for_a_nan_in_the_data(bench, do):
     bench.feed_back(None, into="x")
-    bench._signature._give("x", np.nan)
     bench.run(1, wait=True)
     shown = do("debug_find_nan", steps=1, inf=False)
     assert (shown["at"], shown["inherited"]) == ("x", False)

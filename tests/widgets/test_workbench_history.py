@@ -1,7 +1,7 @@
 import pytest
 
 import workbench as wb
-from workbench.jupyter.widgets import compare_panel
+from workbench.jupyter.models import compare
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_single_steps_do_not_push_out_the_run_before_a_change(bench, press):
 
 
 def test_large_runs_leave_room_for_fewer(bench, monkeypatch):
-    monkeypatch.setattr(compare_panel, "MAX_SPANS", 130)
+    monkeypatch.setattr(compare, "MAX_SPANS", 130)
     for steps, kept in [(10, 1), (10, 2), (10, 3), (10, 3), (50, 2)]:  # of 4 spans each
         bench.run(steps, wait=True)
         assert len(bench.runs) == kept

@@ -4,20 +4,17 @@ import threading
 import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from IPython.display import display
 
-from workbench.distributed.cluster import Cluster, local_clusters
-from workbench.jupyter.widgets.background import Background
-from workbench.jupyter.widgets.output import Forms
-from workbench.jupyter.widgets.view import View, describe_error, require, synced_document
+from workbench.distributed.cluster import Cluster, Parts, local_clusters
+from workbench.jupyter.models.base import Background, Model, describe_error, require
+from workbench.jupyter.widgets.view import View, synced_document
 from workbench.views.cluster import State, cluster_document
 
-if TYPE_CHECKING:
-    from workbench.distributed.cluster import Parts
-
 _SECONDS_BETWEEN_LOOKS = 0.5
+_widgets: "weakref.WeakValueDictionary[int, ClusterWidget]" = weakref.WeakValueDictionary()
+"""By the id of the cluster that each shows, and keeps alive."""
 
 
 class ClusterWidget(View):
@@ -30,82 +27,81 @@ class ClusterWidget(View):
     """
 
     _cluster_document = synced_document()
+    _model: "_ClusterModel"
 
     def __init__(self, cluster: Cluster | None = None) -> None:
         if cluster is not None:
             require(cluster, Cluster, "A ClusterWidget's cluster")
-        self._lock = threading.RLock()
-        self._cluster, self._startable = cluster, cluster is None
-        self._changing: State | None = None
-        self._problem: str | None = None
-        self._background = Background()
-        super().__init__("cluster")
-        self._catch_up()
-        self._start_watching()
+        super().__init__(_ClusterModel(cluster))
 
     @property
     def cluster(self) -> Cluster | None:
         """The cluster, while it is running."""
-        cluster = self._cluster
+        return self._model.running()
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self._model.cluster is None else repr(self._model.cluster)
+
+
+class _ClusterModel(Model):
+    def __init__(self, cluster: Cluster | None) -> None:
+        super().__init__("cluster")
+        self.cluster, self._startable = cluster, cluster is None
+        self._changing: State | None = None
+        self._problem: str | None = None
+        self.commands = {"start": self._start, "stop": self._stop, "stop_others": self._stop_others}
+        self.catch_up()
+        self._start_watching()
+
+    def running(self) -> Cluster | None:
+        cluster = self.cluster
         return None if cluster is None or cluster._parts.closed.is_set() else cluster
 
     def close(self) -> None:
-        """Stop the cluster if the widget started it, and leave the page."""
         self._watching.stop_and_wait()
-        self._background.wait()
-        if self._startable and self._cluster is not None:
-            self._cluster.close()
-            self._catch_up()
-        super().close()
+        self.background.wait()
+        if self._startable and self.cluster is not None:
+            self.cluster.close()
+            self.catch_up()
 
-    def __repr__(self) -> str:
-        return super().__repr__() if self._cluster is None else repr(self._cluster)
+    def set_shown(self, is_shown: bool) -> None:
+        """Without an output the cluster goes on, since sessions may be using it."""
+        if not is_shown:
+            self._watching.stopping.set()
+        elif self._watching.stopping.is_set():
+            self._start_watching()
 
     def _start_watching(self) -> None:
         self._watching = Background()
         self._watching.start(partial(_watch, weakref.ref(self), self._watching.stopping))
 
-    def _let_go(self) -> None:
-        """The cluster goes on, since sessions may be using it."""
-        self._watching.stopping.set()
-        super()._let_go()
-
-    def _current_forms(self) -> Forms:
-        if self._watching.stopping.is_set() and self.comm is not None:
-            self._start_watching()
-        return super()._current_forms()
-
-    def _others(self) -> "list[Parts]":
+    def _others(self) -> list[Parts]:
         """A cell that is run again leaves its old cluster running, with no button to stop it."""
-        ours = self._cluster and self._cluster._parts
+        ours = self.cluster and self.cluster._parts
         return [parts for parts in local_clusters() if parts is not ours]
 
-    def _catch_up(self) -> None:
-        with self._lock:
-            state = self._changing or ("stopped" if self.cluster is None else "running")
+    def catch_up(self) -> None:
+        with self.lock:
+            state = self._changing or ("stopped" if self.running() is None else "running")
             is_idle = self._changing is None and (self._startable or state == "running")
-            self._cluster_document = cluster_document(
-                self.cluster,
-                state,
-                self._startable,
-                len(self._others()) if is_idle else 0,
-                self._problem,
-            )
+            others = len(self._others()) if is_idle else 0
+            shown = cluster_document(self.running(), state, self._startable, others, self._problem)
+            self.show("cluster", shown)
 
     # Commands from the page. Each takes seconds, which the kernel cannot spare.
 
-    def _on_start(self, tasks: int, emulate: bool) -> None:
+    def _start(self, tasks: int, emulate: bool) -> None:
         def start() -> None:
-            self._cluster = Cluster(tasks=tasks, emulate=emulate)
+            self.cluster = Cluster(tasks=tasks, emulate=emulate)
 
-        if self._startable and self.cluster is None:
+        if self._startable and self.running() is None:
             self._change("starting", start)
 
-    def _on_stop(self) -> None:
-        if cluster := self.cluster:
+    def _stop(self) -> None:
+        if cluster := self.running():
             self._change("stopping", cluster.close)
 
-    def _on_stop_others(self) -> None:
+    def _stop_others(self) -> None:
         def stop() -> None:
             for parts in self._others():
                 parts.close()
@@ -120,26 +116,26 @@ class ClusterWidget(View):
                 self._problem = describe_error(error)
             finally:
                 self._changing = None
-                self._catch_up()
+                self.catch_up()
 
-        with self._lock:
+        with self.lock:
             if self._changing is None:  # a double click starts one cluster
                 self._changing, self._problem = state, None
-                self._catch_up()
-                self._background.start(job)
+                self.catch_up()
+                self.background.start(job)
 
 
-def _watch(reference: "weakref.ref[ClusterWidget]", stopping: threading.Event) -> None:
+def _watch(reference: weakref.ref[_ClusterModel], stopping: threading.Event) -> None:
     """Sessions come from any client, and a count of steps changes too often to announce."""
     over = False
-    while not (over or stopping.wait(_SECONDS_BETWEEN_LOOKS)) and (widget := reference()):
-        over = not widget._startable and widget.cluster is None
-        widget._catch_up()
-        del widget  # so that it can be collected meanwhile
+    while not (over or stopping.wait(_SECONDS_BETWEEN_LOOKS)) and (model := reference()):
+        over = not model._startable and model.running() is None
+        model.catch_up()
+        del model  # so that it can be collected meanwhile
 
 
 def show_cluster(cluster: Cluster) -> None:
     """However often a cluster is shown, it has one widget."""
-    if cluster._view is None or cluster._view.comm is None:
-        cluster._view = ClusterWidget(cluster)
-    display(cluster._view)  # type: ignore[no-untyped-call]
+    if (widget := _widgets.get(id(cluster))) is None or widget.comm is None:
+        widget = _widgets[id(cluster)] = ClusterWidget(cluster)
+    display(widget)  # type: ignore[no-untyped-call]

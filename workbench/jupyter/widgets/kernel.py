@@ -1,27 +1,18 @@
-"""What widgets need to know of the kernel: which cell is running, and when it is interrupted.
+"""What widgets need to know of the kernel: the running cell, who is watching, and its variables.
 
 JupyterLab and Notebook 7 send a cell's id and metadata with its code. Where a front end sends
 neither, or there is no kernel, no cell is known.
 """
 
+import os
 import re
-import threading
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from IPython.core.getipython import get_ipython
 
+from workbench.jupyter.models.cell_record import Cell
+
 _CACHED_RESULT = re.compile(r"_{1,3}|_\d+")
-
-
-class Cell(NamedTuple):
-    """One run of a cell."""
-
-    id: str
-    run: str
-    """The id of the request, which differs from run to run."""
-    code: str
-    metadata: Mapping[str, Any]
 
 
 def running_cell() -> Cell | None:
@@ -34,39 +25,14 @@ def running_cell() -> Cell | None:
     )
 
 
-class KernelEvents:
-    """Calls its owner back, once `listen` has been called in a kernel."""
+def unattended() -> bool:
+    """Whether a program is running the notebook into a file. It cannot answer `input()`.
 
-    def __init__(
-        self,
-        before_cell: Callable[[str], None],
-        after_cell: Callable[[], None],
-        interrupted: Callable[[], None],
-    ) -> None:
-        self._before_cell, self._after_cell = before_cell, after_cell
-        self._interrupted = interrupted
-
-    def listen(self) -> None:
-        """Calling it again changes nothing."""
-        if shell := get_ipython():
-            shell.events.register("pre_run_cell", self._pre_run_cell)
-            shell.events.register("post_run_cell", self._post_run_cell)
-
-    def _pre_run_cell(self, info: Any) -> None:
-        if info.cell_id is not None:
-            self._before_cell(info.cell_id)
-
-    def _post_run_cell(self, result: Any) -> None:
-        # Between cells ipykernel puts this handler back. Its own ignores the interrupt.
-        if kernel := getattr(get_ipython(), "kernel", None):
-            kernel.saved_sigint_handler = self._on_signal
-        if result is not None and isinstance(result.error_in_exec, KeyboardInterrupt):
-            self._interrupted()
-        self._after_cell()
-
-    def _on_signal(self, *_: object) -> None:
-        """On a thread of its own, since a signal handler must not wait for a lock."""
-        threading.Thread(target=self._interrupted, name="workbench stop", daemon=True).start()
+    Nor can Voilà, but it goes on to show the widgets.
+    """
+    request = getattr(get_ipython(), "parent_header", None) or {}
+    silent = request.get("content", {}).get("allow_stdin") is False
+    return silent and not os.environ.get("SERVER_SOFTWARE", "").startswith("voila")
 
 
 def user_variables() -> dict[str, Any]:

@@ -1,7 +1,13 @@
-"""What every widget shares: the way its views reach the page, and its commands come back.
+"""`View`: the widget that puts a model on a page, and keeps its cell's output up to date.
+
+Each of the model's documents is a trait, and the page's messages go to the model's commands.
 
 anywidget sends a widget's script with every instance, and saves it with the notebook. So that
 script is only a small loader, which asks for the real views once for each page.
+
+The output holds a snapshot and a picture, which outlive the kernel. Jupyter's own way to change
+one, `update_display`, draws the widget anew and loses its zoom, so it is used only where nobody is
+looking, as under `nbconvert --execute`. Otherwise our JupyterLab extension writes them.
 
 A widget is kept alive for as long as an output shows it. When the last one goes, because its cell
 is run again, cleared or deleted, the widget stops its work and is from then on an ordinary object:
@@ -13,29 +19,26 @@ import gzip
 import hashlib
 import os
 import threading
+import time
 import weakref
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import anywidget
 import traitlets
+from IPython.core.getipython import get_ipython
+from IPython.display import display
 from ipywidgets.widgets.widget import _instances
 
-from workbench.base.checks import wrong_type
-from workbench.errors import InvalidArgumentError, WorkbenchError
-from workbench.graph.graph import Graph
-from workbench.jupyter.widgets.background import Background
-from workbench.jupyter.widgets.kernel import (
-    KernelEvents,
-    forget_result,
-    running_cell,
-    user_variables,
-)
-from workbench.jupyter.widgets.output import Follower, Forms, UnattendedOutputs, unattended
+from workbench.jupyter.models.base import GraphModel, Model, Page, later
+from workbench.jupyter.widgets.kernel import forget_result, running_cell, unattended, user_variables
 from workbench.views.document import Document, as_json
-from workbench.views.outputs import PICTURE_TYPE, saved_forms, snapshot
+from workbench.views.outputs import PICTURE_TYPE, saved_forms
+
+_Forms: TypeAlias = dict[str, Any]
+"""An output's data, by MIME type."""
 
 _STATIC = Path(__file__).parents[2] / "static"
 _NOT_BUILT = """export default { render({ el }) { el.textContent =
@@ -48,6 +51,7 @@ _views: "weakref.WeakValueDictionary[int, View]" = weakref.WeakValueDictionary()
 _abandoned: "list[weakref.ref[View]]" = []  # the views that were let go, until a collection
 _SECONDS_TO_SETTLE = 0.5  # for the threads that still hold such a view
 _LONGEST_WAIT = 8.0
+_QUIET = 0.3  # seconds without a change before the output follows
 
 
 class _Bundle(NamedTuple):
@@ -71,39 +75,89 @@ def synced_document() -> Any:
     return traitlets.Dict().tag(sync=True, to_json=lambda value, _: as_json(value), document=True)
 
 
+class _Follower:
+    """Makes a widget's forms when they are wanted, and `deliver`s them once it has settled."""
+
+    def __init__(self, make: Callable[[], _Forms], deliver: Callable[[_Forms], None]) -> None:
+        self._make, self._deliver = make, deliver
+        self._lock = threading.RLock()  # held from making to delivering, which keeps their order
+        self._waiting = threading.Lock()
+        self._forms: _Forms = {}
+        self._stale = True
+        self._delivered = True
+        self._due = 0.0
+        self._quiet = _QUIET
+
+    def forms(self) -> _Forms:
+        with self._lock:
+            if self._stale:
+                self._stale = False  # first, so that a change meanwhile is not lost
+                start = time.monotonic()
+                self._forms = self._make()
+                self._quiet = max(_QUIET, 4 * (time.monotonic() - start))
+            return self._forms
+
+    def changed(self) -> None:
+        self._stale, self._delivered = True, False
+
+    def deliver(self, *, again: bool = False) -> None:
+        with self._lock:
+            if again or not self._delivered:
+                self._delivered = True
+                self._deliver(self.forms())
+
+    def cancel(self) -> None:
+        """Deliver nothing more, and let go of the widget."""
+        self._make, self._deliver = dict, lambda _: None
+
+    def deliver_when_quiet(self) -> None:
+        self._due = time.monotonic() + self._quiet
+        if self._waiting.acquire(blocking=False):
+            threading.Thread(target=self._wait, name="workbench output", daemon=True).start()
+
+    def _wait(self) -> None:
+        while (pause := self._due - time.monotonic()) > 0:
+            time.sleep(pause)
+        self._waiting.release()
+        self.deliver()
+
+
 class View(anywidget.AnyWidget):  # type: ignore[misc]
-    """A message `{"type": "run", "steps": 5}` from the page calls `self._on_run(steps=5)`.
-
-    One that only asks for a document, and so has no outcome to show, goes to `self._answer_TYPE`.
-    """
-
     _bundle_hash = traitlets.Unicode().tag(sync=True)
     _kind = traitlets.Unicode().tag(sync=True)
     _document_names = traitlets.List(traitlets.Unicode()).tag(sync=True)
     _picture = traitlets.Unicode().tag(sync=True)  # for widget state that outlives its kernel
-    _lock: Any  # guards the documents; a subclass sets it first of all
-    _follower: Follower | None = None  # from the first time that it is shown
-    _unattended: UnattendedOutputs | None = None
+    _follower: _Follower | None = None  # from the first time that it is shown
+    _is_unattended = False  # whether it was shown by a program that runs the notebook
     _own_layout: Any = None
-    _background = Background()  # a view that runs things for the user has one of its own
 
-    def __init__(self, kind: str, **traits: Any) -> None:
+    def __init__(self, model: Model, /, **traits: Any) -> None:
+        self._model, self._background = model, model.background
         try:
             self._esm, _, bundle_hash = _bundle(_STATIC)
         except FileNotFoundError:
             self._esm, bundle_hash = _NOT_BUILT, ""
         layout = traits.pop("layout", {"width": "100%", "min_width": "0"})
-        names = [name[1:].removesuffix("_document") for name in self.trait_names(document=True)]
-        super().__init__(
-            _kind=kind, _document_names=names, _bundle_hash=bundle_hash, layout=layout, **traits
-        )
+        with model.lock:  # so that no document is missed
+            traits |= {f"_{name}_document": shown for name, shown in model.documents.items()}
+            traits |= {"_kind": model.kind, "_document_names": sorted(model.documents)}
+            super().__init__(_bundle_hash=bundle_hash, layout=layout, **traits)
+            model.page = Page(
+                show=lambda name, shown: self.set_trait(f"_{name}_document", shown),
+                select=partial(self.set_trait, "selection"),
+                send=lambda message: self.send(message),
+                hold=self.hold_sync,
+                names_in_use=_names_of_views,
+            )
         self._own_layout = self.layout if isinstance(layout, dict) else None
         self.on_msg(self._receive)
         self._answer_to(weakref.proxy(self))
         self._made_in = cell.id if (cell := running_cell()) else ""
         self._shown_in: set[str] = set()  # the cells whose outputs are this widget
         _views[id(self)] = self
-        _events.listen()
+        if shell := get_ipython():  # registering again changes nothing
+            shell.events.register("pre_run_cell", _before_cell)
+            shell.events.register("post_run_cell", _after_cell)
 
     def __del__(self) -> None:
         """It may be on any thread, and the widget's session may still be in use: so no `close`."""
@@ -125,13 +179,39 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
         write_picture(self._snapshot(), path)
 
     def close(self) -> None:
-        """End the live view. Its output keeps its last state."""
+        """Stop, and close any session or cluster that it made. Its output keeps its last state."""
+        self._model.close()
         if self._follower is not None:
             self._follower.deliver()
-        if self._unattended is not None:
-            self._unattended.close()
-        self._follower = self._unattended = None
+        self._follower, self._is_unattended = None, False
         self._leave_the_page()
+
+    def _receive(self, _: object, message: Document, buffers: list[memoryview]) -> None:
+        """A few messages are about the widget and its output. The rest are for the model."""
+        arguments = dict(message)
+        match kind := str(arguments.pop("type", None)):
+            case "bundle":
+                self._send_bundle(arguments["page"])
+            case "output":  # a page has just found this widget, and may hold an older output of it
+                self._send_output_again()
+            case "gone":  # the page has no output left that shows this
+                self._let_go()
+                _collect_soon([weakref.ref(self)], _SECONDS_TO_SETTLE)
+            case "back":  # its output has come back, as when a cell is cut and pasted
+                self._shown_in.add(arguments["cell"])
+                self._current_forms()
+                self._send_output_again()
+            case _:
+                self._model.receive(kind, *buffers, **arguments)
+
+    def _send_bundle(self, page: str) -> None:
+        with _pages_lock:
+            if page in _pages_served:
+                return
+            _pages_served.add(page)
+        self.send({"type": "bundle"}, [_bundle(_STATIC).gzipped])
+
+    # Staying alive for as long as it is shown.
 
     def _answer_to(self, owner: Any) -> None:
         """ipywidgets keeps every widget until it is closed, in case a page shows it.
@@ -148,10 +228,6 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
             if self._own_layout is not None:  # a widget too, which would be kept for ever
                 self._own_layout.close()
 
-    def _halt(self) -> None:
-        """End whatever the user started, without waiting for it."""
-        self._background.stopping.set()
-
     def _lose_output(self, cell: str) -> None:
         """A widget inside a box has no output of its own, and goes with the cell that made it."""
         if (self._shown_in or {self._made_in}) == {cell}:
@@ -159,7 +235,8 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
         self._shown_in.discard(cell)
 
     def _let_go(self) -> None:
-        self._halt()
+        self._model.halt()
+        self._model.set_shown(False)
         self._shown_in.clear()
         if follower := self._follower:
             follower.cancel()
@@ -168,31 +245,10 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
         forget_result(self)
         _abandoned.append(weakref.ref(self))
 
-    def _answer_gone(self) -> None:
-        """The page has no output left that shows this."""
-        self._let_go()
-        _collect_soon([weakref.ref(self)], _SECONDS_TO_SETTLE)
-
-    def _answer_back(self, cell: str) -> None:
-        """Its output has come back, as when a cell is cut and pasted."""
-        self._shown_in.add(cell)
-        self._current_forms()
-        self._answer_output()
-
-    def _cell_ended(self) -> bool:
-        """Any cell, not only its own. Says whether the view changed its graph in answer."""
-        return False
-
     # The cell's output, which outlives the kernel.
 
-    def _catch_up(self) -> None:
-        """Draw now whatever a timer was about to."""
-
     def _snapshot(self) -> Document:
-        self._catch_up()
-        with self._lock:
-            documents = {name: getattr(self, f"_{name}_document") for name in self._document_names}
-        return snapshot(self._kind, **documents)
+        return self._model.snapshot()
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         live, metadata = super()._repr_mimebundle_(**options)
@@ -206,122 +262,97 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
         """With nobody there, leave the widget out: nbconvert would prefer it to the picture."""
         if self.comm is None or not unattended():
             raise NotImplementedError  # IPython then asks `_repr_mimebundle_`
-        self._unattended = self._unattended or UnattendedOutputs(self.model_id, self._after_cell)
-        self._unattended.show(self._current_forms())
+        self._is_unattended = True
+        display(self._current_forms(), raw=True, display_id=self.model_id)  # type: ignore[no-untyped-call]
 
-    def _current_forms(self) -> Forms:
+    def _current_forms(self) -> _Forms:
+        self._model.set_shown(self.comm is not None)
         if self._follower is None:
             self._answer_to(self)
-            model = self.model_id
-            self._follower = Follower(
-                lambda: {"text/plain": repr(self)} | saved_forms(self._snapshot(), model),
+            model_id = self.model_id
+            self._follower = _Follower(
+                lambda: {"text/plain": repr(self)} | saved_forms(self._snapshot(), model_id),
                 self._deliver,
             )
             shown = [*self.trait_names(document=True), *self.trait_names(saved=True)]
             self.observe(self._follow, shown)
-        self._catch_up()
+        self._model.catch_up()
         return self._follower.forms()
 
     def _follow(self, _: object) -> None:
         if follower := self._follower:
             follower.changed()
-            if self._unattended is None:
+            if not self._is_unattended:
                 follower.deliver_when_quiet()
 
-    def _after_cell(self) -> None:
-        self._catch_up()
-        if follower := self._follower:
-            follower.deliver()
-
-    def _deliver(self, forms: Forms) -> None:
-        if self._unattended is not None:
-            self._unattended.show(forms, update=True)
+    def _deliver(self, forms: _Forms) -> None:
+        if self._is_unattended:
+            display(forms, raw=True, display_id=self.model_id, update=True)  # type: ignore[no-untyped-call]
         else:
             self.send({"type": "output", "data": forms})
             self._keep_picture(forms)
 
-    def _keep_picture(self, forms: Forms) -> None:
-        with self._lock:
+    def _keep_picture(self, forms: _Forms) -> None:
+        with self._model.lock:
             self._picture = forms[PICTURE_TYPE]
 
-    def _answer_output(self) -> None:
-        """A page that has just found this widget may hold an older output of it."""
+    def _send_output_again(self) -> None:
+        self._model.page_loaded()
         if follower := self._follower:
             follower.deliver(again=True)
-
-    # Messages from the page.
-
-    def _receive(self, _: object, message: Document, buffers: list[memoryview]) -> None:
-        arguments = dict(message)
-        command = arguments.pop("type", None)
-        if command == "bundle":
-            self._send_bundle(arguments["page"])
-        elif answer := self._handler(f"answer_{command}"):
-            answer(**arguments)
-        elif handler := self._handler(f"on_{command}"):
-            self._carry_out(lambda: handler(*buffers, **arguments))
-        else:
-            raise InvalidArgumentError(f"A {type(self).__name__} has no command {command!r}.")
-
-    def _handler(self, name: str) -> Callable[..., None] | None:
-        return getattr(self, f"_{name}", None)
-
-    def _carry_out(self, command: Callable[[], None]) -> None:
-        """Run a command. A subclass shows its outcome, since nobody sees what a callback raises."""
-        command()
-
-    def _send_bundle(self, page: str) -> None:
-        with _pages_lock:
-            if page in _pages_served:
-                return
-            _pages_served.add(page)
-        self.send({"type": "bundle"}, [_bundle(_STATIC).gzipped])
 
 
 class SelectingView(View):
     selection = traitlets.List(traitlets.Unicode(), help="The selected nodes' names.").tag(
         sync=True, saved=True
     )
-    _ids: Mapping[str, int] = {}  # of the graph's nodes by name, when the page last heard of them
+
+    @traitlets.observe("selection")
+    def _tell_the_model(self, _: object) -> None:
+        self._model.selection = self.selection
 
     def _snapshot(self) -> Document:
         return super()._snapshot() | {"selection": list(self.selection)}
 
-    def _follow_selection(self, graph: Graph) -> None:
-        """Selected nodes stay selected when they are renamed, and not when they are removed."""
-        then, selection = self._ids, self.selection
-        self._ids = {node.name: node.id for node in graph}
-        ids = (then.get(name) or self._ids.get(name, 0) for name in selection)
-        if (kept := [node.name for node in map(graph.store.with_id, ids) if node]) != selection:
-            self.selection = kept
+
+# The kernel's events, which concern every view.
 
 
 def _live_views() -> list[View]:
     return [view for reference in _views.valuerefs() if (view := reference()) and view.comm]
 
 
-def _before_cell(cell: str) -> None:
+def _before_cell(info: Any) -> None:
+    for view in _live_views() if info.cell_id is not None else ():
+        view._lose_output(info.cell_id)
+
+
+def _after_cell(result: Any) -> None:
+    # Between cells ipykernel puts this handler back. Its own ignores the interrupt.
+    if kernel := getattr(get_ipython(), "kernel", None):
+        kernel.saved_sigint_handler = _on_signal
+    if result is not None and isinstance(result.error_in_exec, KeyboardInterrupt):
+        _halt_all()
+    while any(view._model.cell_ended() for view in _live_views()):
+        pass  # another view of the same graph may have been waiting for that change
+    if waiting := _abandoned.copy():
+        del _abandoned[: len(waiting)]
+        gc.collect()  # a widget is full of cycles, so Python might free it only much later
+        _collect_soon(waiting, _SECONDS_TO_SETTLE)
     for view in _live_views():
-        view._lose_output(cell)
+        if view._is_unattended and (follower := view._follower):
+            view._model.catch_up()
+            follower.deliver()
+
+
+def _on_signal(*_: object) -> None:
+    """On a thread of its own, since a signal handler must not wait for a lock."""
+    threading.Thread(target=_halt_all, name="workbench stop", daemon=True).start()
 
 
 def _halt_all() -> None:
     for view in _live_views():
-        view._halt()
-
-
-def _after_cell() -> None:
-    while any(view._cell_ended() for view in _live_views()):
-        pass  # another view of the same graph may have been waiting for that change
-    _collect_abandoned()
-
-
-def _collect_abandoned() -> None:
-    """A widget is full of cycles, so Python by itself might free it only much later."""
-    if waiting := _abandoned.copy():
-        del _abandoned[: len(waiting)]
-        gc.collect()
-        _collect_soon(waiting, _SECONDS_TO_SETTLE)
+        view._model.halt()
 
 
 def _collect_soon(views: "list[weakref.ref[View]]", seconds: float) -> None:
@@ -336,9 +367,7 @@ def _collect_soon(views: "list[weakref.ref[View]]", seconds: float) -> None:
             _collect_soon(views, min(2 * seconds, _LONGEST_WAIT))
 
     if views:
-        timer = threading.Timer(seconds, collect)
-        timer.daemon = True
-        timer.start()
+        later(seconds, collect)
 
 
 def _is_working(reference: "weakref.ref[View]") -> bool:
@@ -347,21 +376,9 @@ def _is_working(reference: "weakref.ref[View]") -> bool:
     return view is not None and view._background.is_busy and view._background.stopping.is_set()
 
 
-_events = KernelEvents(_before_cell, _after_cell, _halt_all)
-
-
-def names_of_views() -> set[str]:
+def _names_of_views() -> set[str]:
     """The user's variables that hold a widget, or a graph that one shows."""
     views = _live_views()
-    held = {id(each) for view in views for each in (view, getattr(view, "_graph", view))}
+    graphs = [view._model.graph for view in views if isinstance(view._model, GraphModel)]
+    held = {*map(id, views), *map(id, graphs)}
     return {name for name, value in user_variables().items() if id(value) in held}
-
-
-def require(value: object, kind: type, what: str) -> None:
-    if not isinstance(value, kind):
-        raise wrong_type(what, kind, value)
-
-
-def describe_error(error: Exception) -> str:
-    """Our own errors are whole sentences. Any other needs its type to make sense."""
-    return str(error) if isinstance(error, WorkbenchError) else f"{type(error).__name__}: {error}"

@@ -1,7 +1,7 @@
-"""Predict, then measure: the step that the model expects, set against the one that was run.
+"""Predict, then measure: the step that is expected, set against the one that was run.
 
-The model and the sweep time ops, so they work on a thread of their own, and never while a run
-does: each would spoil the other's times.
+A prediction and a sweep time ops, so they work on a thread of their own, and never while a
+run does: each would spoil the other's times.
 """
 
 import copy
@@ -17,17 +17,16 @@ from workbench.api.session import Session
 from workbench.api.sweep import Line, Step, lines_for
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from workbench.ir.device_names import parse_device
-from workbench.jupyter.widgets.background import Background, Throttle
-from workbench.jupyter.widgets.panel import Panel
-from workbench.jupyter.widgets.run import Setup
-from workbench.jupyter.widgets.view import describe_error
+from workbench.jupyter.models.base import Background, Throttle, describe_error
+from workbench.jupyter.models.panels import Panel
+from workbench.jupyter.models.run import Setup
 from workbench.runtime.executor import LocalExecutor
 from workbench.views.document import Document, document
 from workbench.views.prediction import measured_document, predicted_document, suggestion_document
 from workbench.views.sweep import sweep_document
 
 if TYPE_CHECKING:
-    from workbench.jupyter.widgets.workbench import Workbench
+    from workbench.jupyter.models.workbench import WorkbenchModel
 
 _WHAT_IF = ("suggestion", "axes", "axis", "sweep", "problem")  # what a search or a sweep finds
 
@@ -52,8 +51,8 @@ _Job = Callable[[Step, _Report], None]
 class PredictionPanel(Panel):
     name = "prediction"
 
-    def __init__(self, bench: "Workbench") -> None:
-        super().__init__(bench)
+    def __init__(self, model: "WorkbenchModel") -> None:
+        super().__init__(model)
         self._worker = Background()
         self._working = self._on = False
         self._gpu: str | None = None
@@ -62,7 +61,7 @@ class PredictionPanel(Panel):
         self._share = 0.0
         self._found: dict[str, Any] = {}  # for this question
 
-    # What the Workbench tells of.
+    # Hooks.
 
     def graph_changed(self) -> None:
         self._ask_again()
@@ -87,94 +86,94 @@ class PredictionPanel(Panel):
         documents["prediction"] = documents["prediction"] | {"share": None}
 
     def close(self) -> None:
-        with self.bench._lock:
+        with self.model.lock:
             self._on, self._job, self._question = False, None, None
         self._worker.wait()
 
-    # What the page asks for.
+    # Commands.
 
-    def on_predict(self, on: bool, gpu: str | None) -> None:
+    def switch(self, on: bool, gpu: str | None) -> None:
         if gpu is not None and gpu not in GPUS:
             raise InvalidArgumentError(f"There is no GPU {gpu!r}. Pick one of {', '.join(GPUS)}.")
-        with self.bench._lock:
+        with self.model.lock:
             self._on, self._gpu = bool(on), gpu
             self._drop("prediction", "predicted", "measured", "problem")
             self._ask_again()
-        self.answer_prediction()
+        self.answer()
 
-    def on_suggest(self) -> None:
+    def suggest(self) -> None:
         self._begin(self._suggest)
 
-    def on_sweep(self, axis: int | None = None) -> None:
+    def sweep(self, axis: int | None = None) -> None:
         """Without an axis, it only lists those that can be varied, for the user to choose from."""
         if axis is None:
             return self._begin(self._list_axes)
-        with self.bench._lock:
-            self.bench._catch_up()
+        with self.model.lock:
+            self.model.catch_up()
             axes = self._found.get("axes", ())
             if axis not in range(len(axes)):
                 raise FailedPreconditionError("The step has changed since. Press Sweep again.")
             self._begin(partial(self._sweep, axes[axis]), axes=axes, axis=axis)
 
-    def on_cancel_what_if(self) -> None:
-        with self.bench._lock:
+    def halt(self) -> None:
+        with self.model.lock:
             self._job = None
             self._draw()
 
-    def on_dismiss_what_if(self) -> None:
-        with self.bench._lock:
+    def dismiss(self) -> None:
+        with self.model.lock:
             self._job = None
             self._drop(*_WHAT_IF)
 
-    def on_apply_suggestion(self) -> None:
-        with self.bench._lock:
-            self.bench._catch_up()
+    def apply_suggestion(self) -> None:
+        with self.model.lock:
+            self.model.catch_up()
             if "suggestion" not in self._found:
                 raise FailedPreconditionError("The step has changed since. Press Suggest again.")
             self._found["suggestion"].apply()
-            self.bench._draw_graph()
+            self.model.draw_graph()
 
-    def answer_prediction(self) -> None:
-        with self.bench._lock:
+    def answer(self) -> None:
+        with self.model.lock:
             if not self._working and self._next_job():
                 self._working = True
                 self._worker.start(self._work)
 
     def _begin(self, job: _Job, **kept: object) -> None:
-        with self.bench._lock:
-            self.bench._catch_up()
-            if self.bench._run.active or self.bench._explanation is None:
+        with self.model.lock:
+            self.model.catch_up()
+            if self.model.run.active or self.model.explanation is None:
                 raise FailedPreconditionError("This needs a step that can run, and is not running.")
             self._job, self._share = job, 0
             self._drop(*_WHAT_IF, **kept)
-            self.answer_prediction()
+            self.answer()
 
     # The thread that works out the answers.
 
     def _next_job(self) -> _Job | None:
-        if self.bench._run.active or self.bench._explanation is None:
+        if self.model.run.active or self.model.explanation is None:
             return None
         lacking = self._on and self._found.keys().isdisjoint(["prediction", "problem"])
         return self._predict if lacking else self._job
 
     def _work(self) -> None:
         while True:
-            with self.bench._lock:
+            with self.model.lock:
                 if (job := self._next_job()) is None:
                     self._working = False
                     return
-                self.bench._catch_up()
+                self.model.catch_up()
                 assert self._question is not None, "a graph that can run has been asked about"
-                step = Step(copy.copy(self.bench.graph), *self.bench._signature.request())
+                step = Step(copy.copy(self.model.graph), *self.model.signature.request())
                 report = partial(self._report, job, self._question, Throttle(self._draw))
             try:
                 try:
                     job(step, report)
                 except Exception as error:
-                    report(1, problem=describe_error(self.bench._signature.in_own_words(error)))
+                    report(1, problem=describe_error(self.model.signature.in_own_words(error)))
             except _Abandoned:
                 pass
-            with self.bench._lock:
+            with self.model.lock:
                 if self._job is job or "problem" in self._found:
                     self._job = None
                 self._compare()
@@ -184,11 +183,9 @@ class PredictionPanel(Panel):
         self, job: _Job, asked: _Question, redraw: Throttle, share: float, **found: object
     ) -> None:
         """An edit in Python is announced only after a pause, so the graph is looked at too."""
-        with self.bench._lock:
-            is_current = (
-                self._question == asked and asked.setup.edits == self.bench.graph.store.edits
-            )
-            if not (is_current and (job is self._job or job == self._predict)):
+        with self.model.lock:
+            is_edited = asked.setup.edits != self.model.graph.store.edits
+            if self._question != asked or is_edited or job not in (self._job, self._predict):
                 raise _Abandoned
             self._share = share if job is self._job else 0
             self._found |= found
@@ -196,18 +193,18 @@ class PredictionPanel(Panel):
 
     def _predict(self, step: Step, report: _Report) -> None:
         _, fetches, feeds, targets = step
-        prediction = self.bench.session.predict(fetches, feeds, targets=targets, gpu=self._gpu)
+        prediction = self.model.session.predict(fetches, feeds, targets=targets, gpu=self._gpu)
         report(1, prediction=prediction, predicted=predicted_document(prediction))
 
     def _suggest(self, step: Step, report: _Report) -> None:
-        report(1, suggestion=suggest_placement(self.bench.session, *step[1:], self._gpu, report))
+        report(1, suggestion=suggest_placement(self.model.session, *step[1:], self._gpu, report))
 
     def _list_axes(self, step: Step, report: _Report) -> None:
-        _options_of(self.bench.session)  # a remote session says no before anything is chosen
+        _options_of(self.model.session)  # a remote session says no before anything is chosen
         report(1, axes=Resizer(step).axes(), axis=0)
 
     def _sweep(self, axis: Axis, step: Step, report: _Report) -> None:
-        session = self.bench.session
+        session = self.model.session
         lines, host = lines_for(None, self._gpu, session.devices), parse_device(session.devices[0])
         if not all(parse_device(node.device).agrees_with(host) for node in step.graph):
             lines["As placed"] = Line({}, self._gpu)
@@ -217,15 +214,15 @@ class PredictionPanel(Panel):
     # The document.
 
     def _ask_again(self) -> None:
-        shapes = [value.shape for value in self.bench._signature.request().feeds.values()]
-        if (question := _Question(self.bench._explained, shapes, self._gpu)) != self._question:
+        shapes = [value.shape for value in self.model.signature.request().feeds.values()]
+        if (question := _Question(self.model.explained, shapes, self._gpu)) != self._question:
             self._question, self._job, self._found = question, None, {}
         self._draw()
 
     def _compare(self) -> None:
-        run, prediction = self.bench._run, self._found.get("prediction")
-        if prediction is not None and not run.active and run.setup == self.bench._explained:
-            trace = run.since_last_change().trace(self.bench.session.devices)
+        run, prediction = self.model.run, self._found.get("prediction")
+        if prediction is not None and not run.active and run.setup == self.model.explained:
+            trace = run.since_last_change().trace(self.model.session.devices)
             self._found["measured"] = measured_document(prediction, trace)
 
     def _drop(self, *names: str, **instead: object) -> None:

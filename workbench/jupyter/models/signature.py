@@ -9,20 +9,22 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from workbench.edit.unfinished import is_unfinished
 from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.graph.graph import Graph
-from workbench.ir.dtypes import ANY, Array
+from workbench.ir.dtypes import ANY, Array, as_array, convert
 from workbench.ir.node import Node, TensorSpec, edge, output_specs, predecessors, producer
-from workbench.ir.shapes import compatible
-from workbench.jupyter.editor.typed_values import as_text
-from workbench.jupyter.widgets import feeds as feeds_module
+from workbench.ir.shapes import compatible, element_count
+from workbench.jupyter.editor.typed_values import as_text, literal, random_value
 from workbench.views.document import Document, document
 from workbench.views.graph import shape_text
 
 _Reference = tuple[int, int]
 """An output of a node, whatever that is called: the node's id, and the index."""
 _FEEDS_SET_ASIDE = 16
+_MAX_GENERATED_ELEMENTS = 2**26
 
 
 class _Typed(NamedTuple):
@@ -74,7 +76,10 @@ class Signature:
         self._given: dict[_Reference, _Feed] = {}
         self._firsts: dict[_Reference, tuple[TensorSpec, Array]] = {}
         for key, value in (feeds or {}).items():
-            self._give(key, value)
+            tensor = self._name_of(key)
+            reference, spec = self._reference(tensor), self._spec(tensor)
+            self._firsts[reference] = spec, _checked(tensor, spec, value)
+            self._store(reference, *self._firsts[reference])
         self.follow_graph()
 
     def follow_graph(self) -> None:
@@ -91,7 +96,9 @@ class Signature:
 
         for node in nodes:
             if node.op == "Placeholder" and node.outputs and node.outputs[0].dtype in ANY:
-                self._cover(node, (node.id, 0))
+                old = self._given.get((node.id, 0))
+                if old is None or old.spec != node.outputs[0]:  # a placeholder is always fed
+                    self._refill((node.id, 0), node.name, node.outputs[0])
         fitting = {r: f for r, f in self._given.items() if specs.get(name(r)) == f.spec}
         for reference in [r for r in self._given if r not in fitting][:-_FEEDS_SET_ASIDE]:
             del self._given[reference]
@@ -143,7 +150,7 @@ class Signature:
         return {tensor: feed.follows for tensor, feed in self._feeds.items() if feed.follows}
 
     def in_own_words(self, error: Exception) -> Exception:
-        """The session's advice for a missing feed is about `run`'s arguments. Ours is not."""
+        """For a missing feed, point to the side panel, and not to `Session.run`'s arguments."""
         name = getattr(error, "node", None)
         if name not in self._feeds or self._feeds[name].value is not None:
             return error
@@ -182,11 +189,7 @@ class Signature:
         """Feed what was typed. With no text, feed a first guess."""
         spec = self._spec(tensor)
         try:
-            value = (
-                feeds_module.parse(tensor, spec, text)
-                if text.strip()
-                else feeds_module.first_guess(tensor, spec)
-            )
+            value = _parse(tensor, spec, text)
         except WorkbenchError as error:
             old = self._given.get(reference := self._reference(tensor))
             self._store(reference, spec, old.value if old else None).refused = (text, error)
@@ -205,15 +208,12 @@ class Signature:
         if tensor in self._feeds:
             del self._given[self._reference(tensor)]
 
-    def feed_back(self, output: Any, into: Any, *, by_hand: bool = False) -> None:
+    def feed_back(self, output: Any, tensor: Any, *, by_hand: bool = False) -> None:
         self.follow_graph()
-        tensor = self._name_of(into)
+        tensor = self._name_of(tensor)
         if tensor not in self._feeds:
-            raise InvalidArgumentError(
-                f"{tensor!r} is not fed, so nothing can be fed back into it. "
-                "Give it a first value in feeds.",
-                node=producer(tensor),
-            )
+            problem = f"{tensor!r} is not fed, so nothing can be fed back into it."
+            raise _refusal(tensor, f"{problem} Give it a first value in feeds.")
         feed = self._feeds[tensor]
         source = None if output is None else self._name_of(output)
         spec = feed.spec if source is None else self._spec(source)
@@ -277,30 +277,16 @@ class Signature:
         ]
         return document(fetches=list(self._fetches), ends=self._ends, feeds=feeds)
 
-    def _give(self, what: Any, value: Any) -> None:
-        tensor = self._name_of(what)
-        reference, spec = self._reference(tensor), self._spec(tensor)
-        self._firsts[reference] = spec, feeds_module.checked(tensor, spec, value)
-        self._store(reference, *self._firsts[reference])
-
-    def _cover(self, placeholder: Node, reference: _Reference) -> None:
-        """A placeholder is always fed."""
-        old = self._given.get(reference)
-        if old is None or old.spec != placeholder.outputs[0]:
-            self._refill(reference, placeholder.name, placeholder.outputs[0])
-
     def _refill(self, reference: _Reference, name: str, spec: TensorSpec) -> None:
         """Feed the first of these that fits: what was typed, what `feeds=` gave, and a guess."""
         feed = self._store(reference, spec, None)
-        for value in (feed.typed and feed.typed.value, self._first(reference)):
+        _, first = self._firsts.get(reference, (None, None))
+        for value in (feed.typed and feed.typed.value, first):
             if value is not None:
                 with suppress(InvalidArgumentError):
-                    feed.value = feeds_module.checked(name, spec, value)
+                    feed.value = _checked(name, spec, value)
                     return
-        feed.value = feeds_module.first_guess(name, spec)
-
-    def _first(self, reference: _Reference) -> Array | None:
-        return self._firsts[reference][1] if reference in self._firsts else None
+        feed.value = _first_guess(name, spec)
 
     def _store(self, reference: _Reference, spec: TensorSpec, value: Array | None) -> _Feed:
         self.revision += 1
@@ -374,3 +360,67 @@ def _hint(feed: _Feed) -> str:
     if feed.value is None:
         return f"needs a value: {feed.spec.dtype} {shape_text(feed.spec.shape)}"
     return f"{shape_text(feed.value.shape)} array"
+
+
+# The values of feeds.
+
+
+def _checked(tensor: str, spec: TensorSpec, value: Any) -> Array:
+    """A copy of `value`, if the session would accept it as a feed for `tensor`."""
+    what = f"The value for {tensor!r}"
+    _check_feedable(tensor, spec)
+    try:
+        array = convert(as_array(value, what), spec.dtype, what)
+    except InvalidArgumentError as error:
+        raise _refusal(tensor, error.message) from None
+    if not compatible(array.shape, spec.shape):
+        raise _refusal(tensor, f"{what} has shape {array.shape}, but {spec.shape} is needed.")
+    return array.copy()
+
+
+def _parse(tensor: str, spec: TensorSpec, text: str) -> Array | None:
+    """Read a number, a nested list, or the name of a generator. The text is never run.
+
+    >>> column = TensorSpec(np.dtype("int8"), (2, 1))
+    >>> _parse("x", column, "[[1], [-2]]").tolist(), _parse("x", column, "ones").tolist()
+    ([[1], [-2]], [[1], [1]])
+    """
+    if not (text := text.strip()):
+        return _first_guess(tensor, spec)
+    if text in ("ones", "zeros", "random"):
+        return _generate(tensor, spec, text)
+    wanted = "a number, a list such as [[1], [2]], or one of: ones, zeros, random"
+    return _checked(tensor, spec, literal(tensor, text, wanted))
+
+
+def _first_guess(tensor: str, spec: TensorSpec) -> Array | None:
+    """Ones, so that Step works at once; None if the shape is unknown, or too large to guess at."""
+    count = element_count(spec.shape)
+    if count is None or count > 2**22 or spec.dtype not in ANY:
+        return None
+    return _generate(tensor, spec, "ones")
+
+
+def _generate(tensor: str, spec: TensorSpec, name: str) -> Array:
+    _check_feedable(tensor, spec)
+    count = element_count(spec.shape)
+    if count is None or count > _MAX_GENERATED_ELEMENTS:
+        problem = "its shape is not fully known" if count is None else "it is too large"
+        raise _refusal(
+            tensor,
+            f"Cannot make {name} for {tensor!r}: {problem}. Type a list, or pass an array "
+            "in Workbench(feeds=...).",
+        )
+    shape: Any = spec.shape
+    if name != "random":
+        return np.full(shape, name == "ones", spec.dtype)
+    return random_value(shape, spec.dtype)
+
+
+def _check_feedable(tensor: str, spec: TensorSpec) -> None:
+    if spec.dtype not in ANY:
+        raise _refusal(tensor, f"{tensor!r} has dtype {spec.dtype}. Only numbers can be fed.")
+
+
+def _refusal(tensor: str, message: str) -> InvalidArgumentError:
+    return InvalidArgumentError(message, node=producer(tensor))

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from workbench.analysis.comparison import compare
 from workbench.analysis.comparison.noise import FEWEST_STEPS
 from workbench.analysis.runs import PastRun
-from workbench.jupyter.widgets.panel import Panel
-from workbench.jupyter.widgets.run import Setup
+from workbench.jupyter.models.panels import Panel
+from workbench.jupyter.models.run import Setup
 from workbench.views.answers import MAX_NODES
 from workbench.views.comparison import describe_comparison
 from workbench.views.document import Document, document
 
 if TYPE_CHECKING:
-    from workbench.jupyter.widgets.workbench import Workbench
+    from workbench.jupyter.models.workbench import WorkbenchModel
 
 MAX_RUNS = 20
 MAX_SPANS = 200_000  # of all the runs together, though two are kept whatever their size
@@ -31,21 +31,21 @@ class _Entry(NamedTuple):
 class ComparePanel(Panel):
     name = "compare"
 
-    def __init__(self, bench: "Workbench") -> None:
-        super().__init__(bench)
+    def __init__(self, model: "WorkbenchModel") -> None:
+        super().__init__(model)
         self.history: list[_Entry] = []
         """Oldest first. It is replaced and never changed, so it can be read without the lock."""
         self._described: dict[tuple[int, int], Document] = {}
 
     def run_ended(self) -> None:
-        bench = self.bench
-        run = bench._run.since_last_change()
+        model = self.model
+        run = model.run.since_last_change()
         if run.setup is None:
             return
-        devices = bench.session.devices
-        options = bench.session._options._replace(jit=run.setup.jit)._asdict()
+        devices = model.session.devices
+        options = model.session._options._replace(jit=run.setup.jit)._asdict()
         past = PastRun(lambda: run.trace(devices), run.number, options)
-        past._values = dict(bench._history.latest)
+        past._values = dict(model.history.latest)
         label = f"Run {run.number}: {run.done:,} step{'s' * (run.done != 1)}"
         label += ", JIT on" * run.setup.jit
         if self.history and self.history[-1].setup.edits != run.setup.edits:
@@ -56,11 +56,11 @@ class ComparePanel(Panel):
         kept = {entry.number for entry in self.history}
         self._described = {p: d for p, d in self._described.copy().items() if kept.issuperset(p)}
         # What the tab shows stays until it has asked again, so that it does not blink.
-        self.show(bench._compare_document | _listing(self.history))
+        self.show(model.documents[self.name] | _listing(self.history))
 
-    def answer_compare(self, before: int | None, after: int | None) -> None:
+    def answer(self, before: int | None, after: int | None) -> None:
         shown = self._document(self.history, before, after)
-        with self.bench._lock:  # a run may have ended meanwhile
+        with self.model.lock:  # a run may have ended meanwhile
             self.show(shown | _listing(self.history))
 
     def save(self, snapshot: Document) -> None:
@@ -70,7 +70,7 @@ class ComparePanel(Panel):
             return
         usual = self._document(history, None, None)
         earlier = [entry.number for entry in history[:-1]]
-        if len(self.bench.graph) > MAX_NODES:
+        if len(self.model.graph) > MAX_NODES:
             earlier = [usual["shown"]["before"]]
         listing = {"runs": [run for run in usual["runs"][:-1] if run["number"] in earlier]}
         listing["runs"] += usual["runs"][-1:]

@@ -19,14 +19,13 @@ from workbench.edit.history import history_of
 from workbench.errors import FailedPreconditionError, ResourceExhaustedError, WorkbenchError
 from workbench.graph.graph import Graph
 from workbench.ir.node import Nodes
-from workbench.jupyter.widgets import layers
-from workbench.jupyter.widgets.cell_record import CellRecord
-from workbench.jupyter.widgets.kernel import running_cell
-from workbench.jupyter.widgets.panel import Panel
+from workbench.jupyter.models import layers
+from workbench.jupyter.models.cell_record import Cell, CellRecord
+from workbench.jupyter.models.panels import Panel
 from workbench.views.document import Document, document
 
 if TYPE_CHECKING:
-    from workbench.jupyter.widgets.workbench import Workbench
+    from workbench.jupyter.models.workbench import WorkbenchModel
 
 _laid: WeakKeyDictionary[Graph, set[str]] = WeakKeyDictionary()
 """The ids of the layers that each graph has. A graph may outlive its Workbench."""
@@ -44,9 +43,9 @@ class _Turn(NamedTuple):
 class HandWorkPanel(Panel):
     name = "hand_work"
 
-    def __init__(self, bench: "Workbench") -> None:
+    def __init__(self, model: "WorkbenchModel", cell: Cell | None) -> None:
         """It lays what it can at once, so that `fetches=` and `feeds=` can name hand-made nodes."""
-        super().__init__(bench)
+        super().__init__(model)
         self._record: CellRecord | None = None
         self._layers: list[Document] = []
         self._waiting: list[Document] = []  # for code that has not run yet
@@ -56,26 +55,23 @@ class HandWorkPanel(Panel):
         self._problem: str | None = None
         self._left_out: list[str] = []
         self._compared: int | None = None  # the graph's count of changes at the last digest
-        if cell := running_cell():
+        if cell is not None:
             self._record, self._slot, self._waiting = CellRecord.claim(cell)
             self._lay_waiting()
 
-    def blank(self) -> Document:
+    def graph_changed(self) -> None:
         record = self._record
-        worth_offering = [each for each in self._waiting if _has_work(each)]
-        return document(
+        shown = document(
             hasCell=record is not None,
             edited=self._edited,
-            restored=self._restored and self._is_my_turn(self.bench.graph.store.nodes),
-            waiting=bool(worth_offering),
+            restored=self._restored and self._is_my_turn(self.model.graph.store.nodes),
+            waiting=any(map(_has_work, self._waiting)),
             aside=len(record.aside) if record else 0,
             unreadable=record and record.unreadable,
             problem=self._problem,
             leftOut=self._left_out,
         )
-
-    def graph_changed(self) -> None:
-        self.show(self.blank())
+        self.show(shown)
 
     def save(self, snapshot: Document) -> None:
         del snapshot["documents"][self.name]
@@ -84,7 +80,7 @@ class HandWorkPanel(Panel):
 
     def catch_up(self) -> bool:
         """Code has run, and may have built the graph that a layer waits for. Says if it has."""
-        with self.bench._lock:
+        with self.model.lock:
             self._lay_waiting()
             if self._choices is None:
                 return False
@@ -92,25 +88,21 @@ class HandWorkPanel(Panel):
             return True
 
     def _lay_waiting(self) -> None:
-        graph = self.bench.graph
+        graph, store = self.model.graph, self.model.graph.store
         laid = _laid.setdefault(graph, set())
-        while (
-            self._waiting
-            and self._compared != graph.store.changes
-            and not graph.store.is_being_rebuilt()
-        ):
-            layer, before = self._waiting[0], graph.store.snapshot()
+        while self._waiting and self._compared != store.changes and not store.is_being_rebuilt():
+            layer, before = self._waiting[0], store.snapshot()
             try:
                 if layers.digest(before) == layer["before"]:
                     edit(graph, partial(self._lay, layer, True))
-                    self._turn = _Turn(layer["id"], layer["before"], before, graph.store.snapshot())
+                    self._turn = _Turn(layer["id"], layer["before"], before, store.snapshot())
                     self._restored = bool(before)  # on an empty canvas, it goes without saying
                 elif layer["id"] not in laid:
-                    self._compared = graph.store.changes
+                    self._compared = store.changes
                     return
             except WorkbenchError as error:
                 self._problem = f"The edits that this cell keeps cannot be opened. {error.message}"
-                self._compared = graph.store.changes
+                self._compared = store.changes
                 return
             laid.add(layer["id"])
             self._layers.append(self._waiting.pop(0))
@@ -122,23 +114,22 @@ class HandWorkPanel(Panel):
 
     def _choose(self, choices: Document) -> None:
         self._choices = None
-        self.bench._signature.choose(choices)
-        self.bench._draw_graph()
+        self.model.change(self.model.signature.choose, choices)
 
     # Keeping it.
 
     @contextmanager
     def command(self) -> Iterator[None]:
         """Whatever a command from the page changes is hand work, whichever button sent it."""
-        bench = self.bench
-        with bench._lock:
-            before, choices = bench.graph.store.snapshot(), bench._signature.choices()
+        model = self.model
+        with model.lock:
+            before, choices = model.graph.store.snapshot(), model.signature.choices()
         try:
             yield
         finally:
-            with bench._lock:
-                after = bench.graph.store.snapshot()
-                if after != before or bench._signature.choices() != choices:
+            with model.lock:
+                after = model.graph.store.snapshot()
+                if after != before or model.signature.choices() != choices:
                     self._keep(before, after)
 
     def _is_my_turn(self, nodes: Nodes) -> bool:
@@ -154,7 +145,10 @@ class HandWorkPanel(Panel):
                 self._write_layer(before, after)
                 self._write()
         except WorkbenchError as error:
-            self._say_not_kept(error)
+            self._problem = (
+                f"Your latest edits are not kept in the notebook. {error.message} "
+                "To keep the graph, call its save(path)."
+            )
         self.graph_changed()
 
     def _write_layer(self, before: Nodes, after: Nodes) -> None:
@@ -163,14 +157,14 @@ class HandWorkPanel(Panel):
             turn = _Turn(secrets.token_hex(8), layers.digest(before), before, after)
         if after != turn.before:
             packed, self._left_out = layers.pack(turn.before, after)
-        choices = self.bench._signature.choices()
+        choices = self.model.signature.choices()
         # Choices add up, so a layer that has nothing else is of no use under a later one.
         self._layers = [each for each in self._layers if each["graph"] and each["id"] != turn.id]
         if packed or choices or self._layers:
             layer = {"id": turn.id, "before": turn.digest, "graph": packed, "choices": choices}
             self._layers.append(layer)
         self._turn = turn._replace(after=after)
-        _laid.setdefault(self.bench.graph, set()).add(turn.id)
+        _laid.setdefault(self.model.graph, set()).add(turn.id)
 
     def _write(self) -> None:
         """If the record is too large, earlier layers make room: the last has the whole graph."""
@@ -188,26 +182,20 @@ class HandWorkPanel(Panel):
                 self._layers.remove(graphs[-2])
 
     def _send(self, record: CellRecord) -> None:
-        self.bench.send({"type": "keep", "cell": record.cell, "value": record.metadata()})
-
-    def _say_not_kept(self, error: WorkbenchError) -> None:
-        self._problem = (
-            f"Your latest edits are not kept in the notebook. {error.message} "
-            "To keep the graph, call its save(path)."
-        )
+        self.model.page.send({"type": "keep", "cell": record.cell, "value": record.metadata()})
 
     def send_again(self) -> None:
         """A page that was reloaded has the notebook as it was last saved."""
-        with self.bench._lock:
+        with self.model.lock:
             if self._record is not None and self._record.is_written and not self._problem:
                 self._send(self._record)
 
-    # What the page asks for.
+    # Commands.
 
-    def on_take_back_work(self) -> None:
+    def take_back(self) -> None:
         """Back to the graph as the code built it, in a step that can be undone."""
-        graph = self.bench.graph
-        with self.bench._lock:
+        graph = self.model.graph
+        with self.model.lock:
             if (turn := self._turn) is None or not self._is_my_turn(graph.store.snapshot()):
                 raise FailedPreconditionError("The graph has changed since. Use Undo instead.")
 
@@ -217,10 +205,10 @@ class HandWorkPanel(Panel):
             history_of(graph).edit(graph, "take back the edits", go_back)
             self._choose({})
 
-    def on_open_work(self) -> None:
+    def open_offered(self) -> None:
         """Show the offered graph in place of this one, whose own hand work is set aside."""
-        graph, record = self.bench.graph, self._offering()
-        with self.bench._lock:
+        graph, record = self.model.graph, self._offering()
+        with self.model.lock:
             layer = record.aside[-1]
             history_of(graph).edit(graph, "open the kept edits", partial(self._lay, layer, False))
             record.aside.pop()
@@ -229,8 +217,8 @@ class HandWorkPanel(Panel):
             self._choose(layer["choices"])
             self._write()
 
-    def on_discard_work(self) -> None:
-        with self.bench._lock:
+    def discard_offered(self) -> None:
+        with self.model.lock:
             if self._record is not None and self._record.unreadable:
                 self._record.unreadable = None
             else:
@@ -240,7 +228,7 @@ class HandWorkPanel(Panel):
 
     def _offering(self) -> CellRecord:
         """The record, with what is on offer last among the layers that are set aside."""
-        with self.bench._lock:
+        with self.model.lock:
             if self._record is not None:
                 self._record.set_aside(self._waiting)
                 self._waiting = []

@@ -74,11 +74,7 @@ class Run:
             steps = steps[-1 - (self._steps.maxlen or 0) // 10 :]
         spans = [span._replace(step=step) for step, trace in steps for span in trace.spans]
         used = {span.device for span in spans}
-        trace = Trace(
-            spans, [device for device in devices if device in used], result, graph=self._graph
-        )
-        trace.context = trace.context._replace(session_devices=tuple(devices))
-        trace.context = trace.context._replace(
-            fed_shapes=steps[-1][1].context.fed_shapes if steps else {}
-        )
+        trace = Trace(spans, [d for d in devices if d in used], result, graph=self._graph)
+        shapes = steps[-1][1].context.fed_shapes if steps else {}
+        trace.context = trace.context._replace(session_devices=tuple(devices), fed_shapes=shapes)
         return trace

@@ -1,7 +1,7 @@
 """The Workbench's debugger: the next step, node by node, on the canvas.
 
 A command moves the debugger on a thread of its own, since a search can take many steps. While it
-does, nothing else touches the debugger. All other state is guarded by the Workbench's lock.
+does, nothing else touches the debugger. All other state is guarded by the model's lock.
 """
 
 import operator
@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING
 
 from workbench.errors import FailedPreconditionError, ResourceExhaustedError
 from workbench.ir.dtypes import Array
-from workbench.jupyter.widgets.background import Background
-from workbench.jupyter.widgets.panel import Panel
-from workbench.jupyter.widgets.run import Setup
-from workbench.jupyter.widgets.view import describe_error
+from workbench.jupyter.models.base import Background, describe_error
+from workbench.jupyter.models.panels import Panel
+from workbench.jupyter.models.run import Setup
 from workbench.ops.variables import VARIABLES
 from workbench.runtime.debugging.debugger import Debugger, shown_name
 from workbench.runtime.debugging.diagnosis import Flaw
@@ -26,7 +25,7 @@ from workbench.views.document import Document, document
 from workbench.views.tensors import tensor_document
 
 if TYPE_CHECKING:
-    from workbench.jupyter.widgets.workbench import Workbench
+    from workbench.jupyter.models.workbench import WorkbenchModel
 
 _MOMENT = 0.25  # seconds
 MAX_SAVED_FRAMES = 100
@@ -62,9 +61,9 @@ class _Visit:
 class DebugPanel(Panel):
     name = "debug"
 
-    def __init__(self, bench: "Workbench") -> None:
-        super().__init__(bench)
-        self._background = Background()
+    def __init__(self, model: "WorkbenchModel") -> None:
+        super().__init__(model)
+        self.background = Background()
         self._active = self._busy = False
         self._visit: _Visit | None = None
         self._breakpoints: set[int] = set()  # by identity, so that they follow a rename
@@ -74,34 +73,34 @@ class DebugPanel(Panel):
 
     # Commands.
 
-    def on_debug(self, on: bool) -> None:
+    def switch(self, on: bool) -> None:
         self._start_again()
-        with self.bench._lock:
+        with self.model.lock:
             self._active = on
             self._draw()
 
-    def on_debug_step(self) -> None:
+    def step(self) -> None:
         self._move(Debugger.step)
 
-    def on_debug_resume(self) -> None:
+    def resume(self) -> None:
         self._move(Debugger.resume)
 
-    def on_debug_find_nan(self, steps: int, inf: bool, reset: bool = False) -> None:
+    def find_nan(self, steps: int, inf: bool, reset: bool = False) -> None:
         if reset:
-            self.bench.reset()
+            self.model.reset()
         self._move(lambda debugger: debugger.find_nan(steps=steps, inf=inf))
 
-    def on_debug_stop(self) -> None:
-        self._background.stopping.set()
+    def halt(self) -> None:
+        self.background.stopping.set()
 
-    def on_debug_break(self, node: str, on: bool) -> None:
-        with self.bench._lock:
-            (self._breakpoints.add if on else self._breakpoints.discard)(self.bench.graph[node].id)
+    def set_breakpoint(self, node: str, on: bool) -> None:
+        with self.model.lock:
+            (self._breakpoints.add if on else self._breakpoints.discard)(self.model.graph[node].id)
             self._draw()
 
-    def answer_debug_frame(self, node: str) -> None:
+    def show_frame(self, node: str) -> None:
         """Show a node that has run, beside the one where the debugger is."""
-        with self.bench._lock:
+        with self.model.lock:
             if self._visit is not None and not self._busy:
                 self._position |= self._frames_document(self._visit, self._frames([node]))
                 self._draw()
@@ -110,9 +109,9 @@ class DebugPanel(Panel):
 
     def graph_changed(self) -> None:
         if (visit := self._visit) is not None:
-            feeds = [*self.bench._signature.request().feeds.values()]
+            feeds = [*self.model.signature.request().feeds.values()]
             same = len(feeds) == len(visit.feeds) and all(map(operator.is_, feeds, visit.feeds))
-            if same and visit.setup == self.bench._setup():
+            if same and visit.setup == self.model.setup():
                 return
         self._start_again()
 
@@ -124,8 +123,8 @@ class DebugPanel(Panel):
 
     def save(self, snapshot: Document) -> None:
         """The latest nodes are kept, since a fault's cause is mostly just before it."""
-        with self.bench._lock:
-            shown, visit = self.bench._debug_document | {"busy": False}, self._visit
+        with self.model.lock:
+            shown, visit = self.model.documents[self.name] | {"busy": False}, self._visit
             if visit is None or self._busy or shown.get("at") is None:
                 snapshot["documents"]["debug"] = document()
                 return
@@ -141,12 +140,12 @@ class DebugPanel(Panel):
         snapshot["documents"]["debug"] = shown | self._frames_document(visit, kept)
 
     def close(self) -> None:
-        self._background.stop_and_wait()
+        self.background.stop_and_wait()
         self._visit = None
 
     def _start_again(self) -> None:
-        with self.bench._lock:
-            self._background.stopping.set()
+        with self.model.lock:
+            self.background.stopping.set()
             self._visit, self._position, self._problem = None, {}, None
             self._draw()
 
@@ -154,11 +153,11 @@ class DebugPanel(Panel):
 
     def _move(self, move: Callable[[Debugger], object]) -> None:
         if self._visit is None:
-            self._background.stop_and_wait()  # one that an edit or a reset has just overtaken
-        with self.bench._lock:
+            self.background.stop_and_wait()  # one that an edit or a reset has just overtaken
+        with self.model.lock:
             if self._busy:
                 return
-            self.bench._catch_up()
+            self.model.catch_up()
             visit = self._visit = self._visit or self._begin()
             visit.debugger.clear_breakpoints()
             for name in self._breakpoint_names():
@@ -166,28 +165,28 @@ class DebugPanel(Panel):
                     visit.debugger.break_at(name)
             self._active = self._busy = True
             ended = threading.Event()
-            self._background.start(lambda: self._carry_out(visit, move, ended))
+            self.background.start(lambda: self._carry_out(visit, move, ended))
         # Most moves are over at once. Waiting for those loses no quick click, and nothing flickers.
         if not ended.wait(_MOMENT):
-            with self.bench._lock:
+            with self.model.lock:
                 self._draw()
 
     def _begin(self) -> _Visit:
-        bench = self.bench
-        bench._check_can_step()
-        fetches, feeds, targets = bench._signature.request()
+        model = self.model
+        model.check_can_step()
+        fetches, feeds, targets = model.signature.request()
         try:
-            debugger = bench.session.debug(fetches, feeds, targets=targets)
+            debugger = model.session.debug(fetches, feeds, targets=targets)
         except Exception as error:
-            raise bench._signature.in_own_words(error) from None
-        follows = bench._signature.fed_back
+            raise model.signature.in_own_words(error) from None
+        follows = model.signature.fed_back
         debugger._fed_back = {
             index: fetches.index(follows[tensor])
             for index, tensor in enumerate(feeds)
             if tensor in follows
         }
-        debugger._interrupted = self._background.stopping.is_set
-        return _Visit(debugger, bench._setup(), [*feeds.values()], bench._steps)
+        debugger._interrupted = self.background.stopping.is_set
+        return _Visit(debugger, model.setup(), [*feeds.values()], model.steps)
 
     def _carry_out(
         self, visit: _Visit, move: Callable[[Debugger], object], ended: threading.Event
@@ -200,12 +199,12 @@ class DebugPanel(Panel):
                 problem = describe_error(error)
             position = self._position_of(visit)
         finally:
-            with self.bench._lock, self.bench.hold_sync():
+            with self.model.lock, self.model.page.hold():
                 self._busy = False
                 if visit is self._visit:
                     self._position, self._problem = position, problem
-                    if position.get("at") in self.bench.graph:
-                        self.bench.selection = [position["at"]]
+                    if position.get("at") in self.model.graph:
+                        self.model.select([position["at"]])
                 self._moves += 1
                 self._draw()
             ended.set()
@@ -247,7 +246,7 @@ class DebugPanel(Panel):
         return {"frames": [*map(frame_document, frames)], "tensors": visit.summaries(frames)}
 
     def _breakpoint_names(self) -> list[str]:
-        return sorted(n.name for n in map(self.bench.graph.store.with_id, self._breakpoints) if n)
+        return sorted(n.name for n in map(self.model.graph.store.with_id, self._breakpoints) if n)
 
     def _draw(self) -> None:
         self.show(

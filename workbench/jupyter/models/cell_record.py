@@ -9,15 +9,15 @@ Our extension writes each new record into the notebook.
      "aside": [layer, …]}          work that fits no longer, kept until the user discards it
 
 A layer is `{"id", "before", "graph", "choices"}`: the digest of the graph that the code had built,
-what hands made of it (see `_layers`) or null, and what was ticked and typed (see `_signature`).
+what hands made of it (see `layers`) or null, and what was ticked and typed (see `signature`).
 """
 
 import hashlib
 import secrets
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from workbench.errors import FailedPreconditionError, ResourceExhaustedError
-from workbench.jupyter.widgets.kernel import Cell
 from workbench.views.document import Document, as_json
 
 KEY = "dataflow-workbench"
@@ -26,6 +26,16 @@ MAX_BYTES = 8_000_000
 """Jupyter's server drops a connection that sends it over 10 MiB at once."""
 
 _records: dict[str, "CellRecord"] = {}  # by the cell's id
+
+
+class Cell(NamedTuple):
+    """One run of a cell."""
+
+    id: str
+    run: str
+    """The id of the request, which differs from run to run."""
+    code: str
+    metadata: Mapping[str, Any]
 
 
 class Slot(NamedTuple):
