@@ -7,8 +7,8 @@ import pytest
 
 import workbench as wb
 from tests.support.steady import use_steady_costs
-from workbench.analysis.prediction.matching import steps_of
 from workbench.analysis.prediction.trial_runs import extent_ns
+from workbench.analysis.spans import by_step
 from workbench.errors import InvalidArgumentError
 from workbench.examples.mlp import mlp_training
 
@@ -35,6 +35,10 @@ def traced(graph=None, fetches="y", feeds=X, targets=(), steps=3, placed=None, *
         graph.place("y", placed)
     with wb.Session(graph, **{"cpus": 2, "gpus": 0} | options) as session:
         return session.trace(fetches, feeds, targets=targets, steps=steps)
+
+
+def steps_of(trace):
+    return [*by_step(trace.spans).values()]
 
 
 def error_by_hand(prediction, steps):

@@ -6,8 +6,7 @@ import random
 
 import pytest
 
-from workbench.analysis.prediction.cut import HOST, Flow, off_the_host
-from workbench.analysis.prediction.search import Space, search
+from workbench.analysis.prediction.search import HOST, Space, Transfer, off_the_host, search
 
 
 def random_problem(seed, units, devices):
@@ -60,8 +59,8 @@ def test_the_cut_is_the_best_split_when_nothing_overlaps(seed):
         (a, b if 1 in able else math.inf) for (a, b), able in zip(work, space.options, strict=True)
     ]
     readers = space.readers()
-    flows = [Flow(u, readers[u] or [HOST], copy[u], copy[u] / 2) for u in range(9)]
-    flows.append(Flow(HOST, [0, 3], 7, 7))
+    flows = [Transfer(u, readers[u] or [HOST], copy[u], copy[u] / 2) for u in range(9)]
+    flows.append(Transfer(HOST, [0, 3], 7, 7))
 
     def total(moved):
         ns = sum(cost[unit in moved] for unit, cost in enumerate(costs))

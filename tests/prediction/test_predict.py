@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.analysis.nesting import rows_of
 from workbench.analysis.prediction import op_times, trial_runs
 from workbench.analysis.prediction.model import Model
 from workbench.analysis.prediction.result import Prediction
+from workbench.analysis.spans import rows_of
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from workbench.examples.mlp import mlp_training
 from workbench.views.outputs import PICTURE_TYPE, snapshot_of

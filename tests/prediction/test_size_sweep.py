@@ -10,8 +10,8 @@ import workbench as wb
 from tests.support.steady import use_steady_costs
 from workbench.analysis.prediction import resizing
 from workbench.analysis.prediction.curves import Curve, Sweep
-from workbench.analysis.prediction.resizing import Axis, Resizer, sweep_axis
-from workbench.api.sweep import Line, Step
+from workbench.analysis.prediction.resizing import Axis, Resizer, Workload
+from workbench.api.sweep import Line, sweep_axis
 from workbench.examples.gallery import GALLERY
 from workbench.examples.mlp import mlp_training
 
@@ -185,7 +185,7 @@ def test_the_gallerys_graphs_run_at_another_size(name):
     graph = GALLERY[name].graph()
     feeds = {tensor: np.float32(value) for tensor, value in GALLERY[name].feeds.items()}
     names = [node.name for node in graph if "/" not in node.name]
-    resizer = Resizer(Step(graph, names, feeds))
+    resizer = Resizer(Workload(graph, names, feeds))
     axis = next(axis for axis in resizer.axes() if not axis.is_batch)
     old, step = axis.length, resizer.resized(axis, 7)
     before, after = wb.Session(graph, emulate=True), wb.Session(step.graph, emulate=True)
@@ -200,7 +200,7 @@ def test_variables_and_reshapes_follow_but_axes_do_not():
         w = wb.variable(np.ones((2, 3, 4), "f"), name="w")
         wb.op("Reshape", wb.op("Sum", w, [2]), [3, 2], name="y")
         wb.op("Reshape", w, [24], name="flat")
-    resizer = Resizer(Step(g, ["y", "flat"], {}))
+    resizer = Resizer(Workload(g, ["y", "flat"], {}))
     assert [axis.length for axis in resizer.axes()] == [4, 3, 2]
     y, flat = wb.Session(resizer.resized(Axis(2, ("w",)), 5).graph).run(["y", "flat"])
     np.testing.assert_array_equal(y, np.full((3, 5), 4))
@@ -224,7 +224,7 @@ def test_the_batch_varies_alone_though_other_axes_are_as_long(flatten, batch, rn
         return FLATTENINGS[flatten](x, len(x)) @ w + wb.op("Reshape", bias, [1, 4])
 
     captured = wb.capture(network, x)
-    resizer = Resizer(Step(captured.graph, [captured.outputs.name], {"x": x}))
+    resizer = Resizer(Workload(captured.graph, [captured.outputs.name], {"x": x}))
     axis = resizer.axes()[0]
     assert str(axis) == f"the batch: the first axis of x, now {batch}"
     graph, fetches, feeds, _ = resizer.resized(axis, 32)
@@ -235,7 +235,7 @@ def test_the_batch_varies_alone_though_other_axes_are_as_long(flatten, batch, rn
 
 def test_training_varies_its_points_first_and_then_trains():
     graph, loss, _, step = mlp_training()
-    resizer = Resizer(Step(graph, [loss.name], {}, [step.name]))
+    resizer = Resizer(Workload(graph, [loss.name], {}, [step.name]))
     axis = resizer.axes()[0]
     assert str(axis) == "every axis of length 600, as in replica0/points"
     session = wb.Session(resizer.resized(axis, 64).graph)
@@ -246,7 +246,7 @@ def test_training_varies_its_points_first_and_then_trains():
 def test_lenets_batch_stops_where_its_largest_activation_would_be_too_large(corpus, monkeypatch):
     monkeypatch.setattr(resizing, "_MAX_BYTES", 16 * 28 * 28 * 6 * 4)
     graph = wb.load_graph(corpus / "graphs/dl4j_lenet_frozen.pb")
-    step = Step(graph, ["output"], {"input": np.ones((1, 784), "float32")})
+    step = Workload(graph, ["output"], {"input": np.ones((1, 784), "float32")})
     axes = Resizer(step).axes()
     assert [axis.length for axis in axes] == [1, 120, 84, 16, 10, 6]
     *_, (share, times) = sweep_axis(step, axes[0], {"CPU": Line("cpu:0")}, {})
@@ -257,4 +257,4 @@ def test_with_no_axis_to_vary_it_says_why():
     with wb.Graph() as g:
         wb.op("Reshape", wb.placeholder("float32", (9,), name="x"), [3, 3], name="y")
     with pytest.raises(wb.errors.FailedPreconditionError, match="With 16 in place of 9, 'y'"):
-        Resizer(Step(g, ["y"], {"x": np.ones(9, "float32")})).axes()
+        Resizer(Workload(g, ["y"], {"x": np.ones(9, "float32")})).axes()

@@ -7,7 +7,7 @@ import pytest
 
 import workbench as wb
 from tests.support.steady import use_steady_costs
-from workbench.analysis.prediction import suggest
+from workbench.analysis.prediction import suggestion as suggesting
 from workbench.edit.history import history_of
 
 # Its arithmetic costs next to nothing, and its link is very slow.
@@ -55,7 +55,7 @@ def every_time(session, fetch, feeds, names, devices, **options):
 @pytest.mark.parametrize("most", [1024, 12])
 def test_it_is_within_five_percent_of_the_best(mixed, monkeypatch, gpu, most):
     session, feeds = mixed
-    monkeypatch.setattr(suggest, "_MAX_SIMULATIONS", most)
+    monkeypatch.setattr(suggesting, "_MAX_SIMULATIONS", most)
     suggestion = session.suggest_placement("y", feeds, gpu=gpu)
     names = ["outer", "product", "one", "other", "y"]
     times = every_time(session, "y", feeds, names, ["cpu:0", "gpu:0"], gpu=gpu)
@@ -146,7 +146,7 @@ def test_a_variable_moves_with_its_writer_and_keeps_its_value():
 
 
 def test_a_long_graph_is_cut_in_the_right_place(monkeypatch):
-    monkeypatch.setattr(suggest, "_NODES_SIMULATED", 0)
+    monkeypatch.setattr(suggesting, "_NODES_SIMULATED", 0)
     with wb.Graph() as g:
         x = wb.placeholder("float32", (2_000_000,), name="x")
         y = wb.op("Max", x, [0], name="largest") * wb.constant(np.eye(200, dtype="f"))

@@ -1,5 +1,5 @@
 import workbench as wb
-from workbench.analysis.nesting import rows_of
+from workbench.analysis.spans import rows_of
 
 
 def spans(*rows, lane="main"):

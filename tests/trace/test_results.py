@@ -64,7 +64,7 @@ def test_it_says_why_values_cannot_be_compared(tmp_path):
 
 
 def test_a_workbenchs_runs_keep_their_values_through_a_rename_while_there_is_room(monkeypatch):
-    monkeypatch.setattr("workbench.jupyter.widgets.compare_panel.MAX_VALUE_BYTES", 1)
+    monkeypatch.setattr("workbench.jupyter.models.compare.MAX_VALUE_BYTES", 1)
     with wb.Graph() as g:
         wb.op("Neg", wb.placeholder("float32", (2,), name="x"), name="y")
     bench = wb.Workbench(g)

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.analysis import ceilings, roofline
+from workbench.analysis import roofline
 from workbench.ir.device_names import DeviceInfo
 from workbench.trace.span import Span
 from workbench.views.roofline import roofline_document
 
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
-ROUND = ceilings.Ceilings({"float32": 100e9, "float64": 50e9}, 10e9, 5e9, 40e9)
+ROUND = roofline.Ceilings({"float32": 100e9, "float64": 50e9}, 10e9, 5e9, 40e9)
 MS = 1_000_000
 
 
@@ -18,8 +18,8 @@ MS = 1_000_000
 def measurements(monkeypatch):
     """Grows by one each time that the machine would be measured."""
     made = []
-    monkeypatch.setattr(ceilings, "_known", {})
-    monkeypatch.setattr(ceilings, "_of_host", lambda: made.append(ROUND) or ROUND)
+    monkeypatch.setattr(roofline, "_known", {})
+    monkeypatch.setattr(roofline, "_of_host", lambda: made.append(ROUND) or ROUND)
     return made
 
 
@@ -133,5 +133,5 @@ def test_the_tabs_roofs_have_the_names_that_its_view_reads():
 
 def test_a_rate_is_that_of_the_best_try(monkeypatch):
     now, times = [0.0], iter([4.0, 2.0, 8.0])
-    monkeypatch.setattr(ceilings, "perf_counter", lambda: now[-1])
-    assert ceilings._rate(lambda: now.append(now[-1] + next(times)), 100) == 50
+    monkeypatch.setattr(roofline, "perf_counter", lambda: now[-1])
+    assert roofline._rate(lambda: now.append(now[-1] + next(times)), 100) == 50

@@ -7,20 +7,16 @@ the op away, to the arrivals of that op's inputs.
 """
 
 import html
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
-from workbench.analysis.grouping import graph_of, where
+from workbench.analysis.spans import as_device, median_step, require_graph, step_extents
 from workbench.base.tables import html_table, shortened, text_table
 from workbench.base.units import format_ns
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
-from workbench.ir.device_names import DeviceInfo
 from workbench.ir.node import Node, producer, tensor_name
 from workbench.trace.span import Span
-
-if TYPE_CHECKING:
-    from workbench.trace.trace import Trace
+from workbench.trace.trace import Trace
 
 _WORK = ("feed", "op", "copy", "compile", "fetch")
 _SPANS_SHOWN = 30
@@ -40,16 +36,9 @@ class CriticalPath(tuple[Span, ...]):
     step: int
     step_ns: int
     """How long the whole step took, once it was planned."""
-    planning_ns: int = 0
+    planning_ns: int
     work_ns: int
     """The time of all the step's ops and copies, added up."""
-
-    def __new__(
-        cls, spans: Iterable[Span] = (), step: int = 0, step_ns: int = 0, work_ns: int = 0
-    ) -> Self:
-        self = super().__new__(cls, spans)
-        self.step, self.step_ns, self.work_ns = step, step_ns, work_ns
-        return self
 
     @property
     def duration_ns(self) -> int:
@@ -69,72 +58,71 @@ class CriticalPath(tuple[Span, ...]):
         shortest = self.duration_ns
         return max(min(self.step_ns, self.work_ns) / shortest, 1) if shortest else 1
 
-    def _verdict(self) -> str:
-        labels = {"cold" for span in self if span.cold}
-        labels |= {span.timing for span in self if span.timing != "measured"}
-        note = f" ({', '.join(sorted(labels))})" if labels else ""
-        if self.planning_ns:
-            note += f", after {format_ns(self.planning_ns)} of planning"
-        gain = (
-            f"More devices could make it at most {self.speedup:.1f} times as fast."
-            if self.speedup >= _NO_GAIN
-            else "More devices would not help, though a quicker one might."
-        )
-        if (rest := self.step_ns - self.work_ns) > self.step_ns / 4:
-            gain += f" At least {format_ns(rest)} went on launches and waits."
-        return (
-            f"The critical path takes {format_ns(self.duration_ns)} of step {self.step}'s "
-            f"{format_ns(self.step_ns)}{note}. {gain}"
-        )
+    def _verdict(self) -> str:  # TEMPORARY
+        return verdict_of(self)
 
     def _cells(self) -> list[list[str]]:
-        """Of a long path, the longest spans."""
+        """The table's rows. Of a long path only the longest spans are shown."""
         longest = sorted(range(len(self)), key=lambda at: -self[at].duration_ns)[:_SPANS_SHOWN]
-        return [["name", "kind", "device", "time", "timing"]] + [
-            [shortened(s.name), s.kind, where(s.device), format_ns(s.duration_ns), s.timing]
-            for s in (self[at] for at in sorted(longest))
-        ]
+        table = [["name", "kind", "device", "time", "timing"]]
+        for span in (self[at] for at in sorted(longest)):
+            device, time = as_device(span.device).short_name, format_ns(span.duration_ns)
+            table.append([shortened(span.name), span.kind, device, time, span.timing])
+        return table
 
     def _remainder(self) -> list[str]:
         more = len(self) - _SPANS_SHOWN
         return [f"... and {more} shorter spans among these"] if more > 0 else []
 
     def __repr__(self) -> str:
-        return "\n".join([self._verdict(), *text_table(self._cells()), *self._remainder()])
+        return "\n".join([verdict_of(self), *text_table(self._cells()), *self._remainder()])
 
     def _repr_html_(self) -> str:
         after = "".join(f"<p>{line}</p>" for line in self._remainder())
-        return f"<p>{html.escape(self._verdict())}</p>{html_table(self._cells())}{after}"
+        return f"<p>{html.escape(verdict_of(self))}</p>{html_table(self._cells())}{after}"
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(repr(self))
 
 
-def critical_path(trace: "Trace", step: int | None) -> CriticalPath:
-    graph = {node.name: node for node in graph_of(trace, "A critical path")}
-    steps: defaultdict[int, list[Span]] = defaultdict(list)
-    for span in trace.spans:
-        steps[span.step].append(span)
+def verdict_of(path: CriticalPath) -> str:
+    """The sentences above the table: how long the path is, and what more devices could gain."""
+    labels = {"cold" for span in path if span.cold}
+    labels |= {span.timing for span in path if span.timing != "measured"}
+    note = f" ({', '.join(sorted(labels))})" if labels else ""
+    if path.planning_ns:
+        note += f", after {format_ns(path.planning_ns)} of planning"
+    gain = (
+        f"More devices could make it at most {path.speedup:.1f} times as fast."
+        if path.speedup >= _NO_GAIN
+        else "More devices would not help, though a quicker one might."
+    )
+    if (rest := path.step_ns - path.work_ns) > path.step_ns / 4:
+        gain += f" At least {format_ns(rest)} went on launches and waits."
+    return (
+        f"The critical path takes {format_ns(path.duration_ns)} of step {path.step}'s "
+        f"{format_ns(path.step_ns)}{note}. {gain}"
+    )
+
+
+def critical_path(trace: Trace, step: int | None) -> CriticalPath:
+    graph = {node.name: node for node in require_graph(trace, "A critical path")}
+    steps = {extent.step: extent for extent in step_extents(trace.spans)}
     if not steps:
         raise FailedPreconditionError("This trace has no steps. Trace one with session.trace(...).")
     if step is None:
-        warm = [number for number, spans in steps.items() if not spans[0].cold] or list(steps)
-        step = sorted(warm, key=lambda number: _length(steps[number]))[(len(warm) - 1) // 2]
+        step = median_step([*steps.values()]).step
     elif step not in steps:
         raise InvalidArgumentError(
             f"This trace has no step {step!r}. Its steps go from {min(steps)} to {max(steps)}."
         )
-    work = [span for span in steps[step] if span.kind in _WORK]
-    chain = _longest_chain(work, _Dependencies(work, graph).before)
-    planning_ns = sum(span.duration_ns for span in steps[step] if span.kind == "plan")
-    step_ns, work_ns = _length(steps[step]) - planning_ns, sum(s.duration_ns for s in work)
-    path = CriticalPath(chain, step, step_ns, work_ns)
-    path.planning_ns = planning_ns
+    spans = [span for span in trace.spans if span.step == step]
+    work = [span for span in spans if span.kind in _WORK]
+    path = CriticalPath(_longest_chain(work, _Dependencies(work, graph).before))
+    path.step, path.work_ns = step, sum(span.duration_ns for span in work)
+    path.planning_ns = sum(span.duration_ns for span in spans if span.kind == "plan")
+    path.step_ns = steps[step].duration_ns - path.planning_ns
     return path
-
-
-def _length(spans: Sequence[Span]) -> int:
-    return max(span.start_ns + span.duration_ns for span in spans) - spans[0].start_ns
 
 
 class _Arrival(NamedTuple):
@@ -148,6 +136,8 @@ _Vertex: TypeAlias = int | _Arrival
 
 
 class _Dependencies:
+    """The edges of the search. A span is known by its index in `spans`."""
+
     def __init__(self, spans: Sequence[Span], graph: Mapping[str, Node]) -> None:
         self._spans, self._graph = spans, graph
         self._feeds = {tensor_name(s.name): at for at, s in enumerate(spans) if s.kind == "feed"}
@@ -177,7 +167,7 @@ class _Dependencies:
             return [self._hop_before[vertex]]
         if span.kind == "feed":
             return []
-        here = _label(span.device)
+        here = as_device(span.device).label
         if span.kind == "fetch":
             return [_Arrival(tensor_name(span.name), here)]
         if span.kind == "op" and span.name in self._compiles:
@@ -201,7 +191,7 @@ class _Dependencies:
             return [*self._inputs(node, device)]
         if tensor.startswith("^"):
             return [op]
-        return [self._copies_of_op.get((op, device), op)]  # a merged twin shares its copy
+        return [self._copies_of_op.get((op, device), op)]  # merged duplicates share a copy
 
     def _inputs(self, name: str, device: str) -> list[_Arrival]:
         if (node := self._graph.get(name)) is None:
@@ -211,13 +201,9 @@ class _Dependencies:
         return [_Arrival(t if t[0] == "^" else tensor_name(t), device) for t in node.inputs]
 
 
-def _label(device: str) -> str:
-    return (device if isinstance(device, DeviceInfo) else DeviceInfo(device)).label
-
-
 def _destination(copy: Span) -> str:
     """A download is drawn on the GPU that it leaves, so only its detail says where it went."""
-    return copy.detail.rpartition(" to ")[2] or _label(copy.device)
+    return copy.detail.rpartition(" to ")[2] or as_device(copy.device).label
 
 
 def _longest_chain(spans: Sequence[Span], before: Callable[[_Vertex], list[_Vertex]]) -> list[Span]:

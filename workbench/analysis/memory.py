@@ -9,14 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
+from workbench.analysis.spans import by_step
 from workbench.base.units import format_bytes
 from workbench.ir.device_names import DeviceInfo
 from workbench.trace.span import Buffer, Span
 
-NOT_RECORDED = (
-    "This trace does not say which buffers its ops used, so its memory is unknown. That needs the "
-    "graph and its plan: run the graph with session.trace(...)."
-)
 _ROWS_SHOWN = 10
 
 
@@ -78,12 +75,8 @@ class Memory(Mapping[str, StepMemory]):
     def _repr_html_(self) -> str:
         parts = []
         for usage in self.values():
-            rows = [("tensor", "size", "what it is"), *_rows(usage)]
-            cells = [
-                "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
-                for row, tag in zip(rows, ["th", *["td"] * len(rows)], strict=False)
-            ]
-            table = "".join(f"<tr>{row}</tr>" for row in cells)
+            table = _html_row("th", ("tensor", "size", "what it is"))
+            table += "".join(_html_row("td", row) for row in _rows(usage))
             parts.append(f"<p>{escape(_headline(usage))}</p><table>{table}</table>")
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts) or repr(self)}</div>'
 
@@ -103,6 +96,10 @@ def _rows(usage: StepMemory) -> list[tuple[str, str, str]]:
     return rows
 
 
+def _html_row(tag: str, cells: Iterable[str]) -> str:
+    return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+
 def memory_of(spans: Iterable[Span], devices: Sequence[DeviceInfo]) -> Memory:
     """`spans` are sorted by start. The result is empty if none names a buffer.
 
@@ -113,10 +110,7 @@ def memory_of(spans: Iterable[Span], devices: Sequence[DeviceInfo]) -> Memory:
           80 B  a  (tensor)
           16 B  b  (tensor)
     """
-    steps: defaultdict[int, list[Span]] = defaultdict(list)
-    for span in spans:
-        if span.kind != "plan":  # what planning holds is not counted
-            steps[span.step].append(span)
+    steps = by_step(span for span in spans if span.kind != "plan")  # planning is not counted
     held = [_held_in(step, members) for step, members in sorted(steps.items())]
     known, beside = {str(device): device for device in devices}, _side_by_side(held)
     return Memory(
@@ -127,6 +121,8 @@ def memory_of(spans: Iterable[Span], devices: Sequence[DeviceInfo]) -> Memory:
 
 
 class _Life(NamedTuple):
+    """When one buffer is live."""
+
     born: int
     dropped: int | None
     """None if it outlasts the step."""

@@ -50,7 +50,7 @@ def span_costs(trace: Trace) -> list[Cost | None]:
 
 
 def _fed_shape(graph: Mapping[str, Node], tensor: str, nbytes: int, trace: Trace) -> Shape:
-    """The bytes that were fed settle one unknown size. For more, the trace has to say."""
+    """The shape that the trace notes. Failing that, the bytes fed give one unknown size."""
     try:
         dtype, shape = spec_of(graph, tensor)
     except (KeyError, IndexError, ValueError):  # another program's trace

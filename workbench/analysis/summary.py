@@ -1,24 +1,39 @@
-"""A trace as a table: where its time went."""
+"""A trace as a table: where its time went.
+
+    spans ── tally ── grouped, by a namer ── row_of ── Summary
+
+Spans that did the same work in different steps are added up once, in a `Tally`. A *namer* then
+gives each tally the name of its row, so one pass over the spans serves every way of grouping.
+"""
 
 import csv
 import io
+import linecache
 import os
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import takewhile
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from pathlib import PurePath
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
-from workbench.analysis.grouping import BY_STEP, By, Namer, namer, where
-from workbench.analysis.nesting import self_times
+from workbench.analysis.span_costs import span_costs
+from workbench.analysis.spans import as_device, by_step, require_graph, self_times
+from workbench.base.files import write_atomically
 from workbench.base.tables import html_table, shortened, text_table
 from workbench.base.units import format_bytes, format_ns
-from workbench.errors import InvalidArgumentError, UnavailableError
+from workbench.errors import FailedPreconditionError, InvalidArgumentError, UnavailableError
+from workbench.graph.graph import Graph
 from workbench.trace.span import Span, Timing
+from workbench.trace.trace import Trace
 
-if TYPE_CHECKING:
-    from workbench.trace.trace import Trace
-
+By: TypeAlias = Literal["node", "op", "scope", "device", "line"]
+GROUPINGS: tuple[By, ...] = get_args(By)
+BY_STEP: tuple[By, ...] = ("scope", "device", "line")
+"""A row of these is made of many ops, so one call of it is all that it does in a step."""
+Namer: TypeAlias = Callable[[Span], str]
+_TOP = "(top level)"
 _ROWS_SHOWN = 30
 _FORMULA_MARKS = ("=", "+", "-", "@")
 _NO_WORK = ("wait", "annotation")
@@ -93,8 +108,6 @@ class Summary(tuple[Row, ...]):
         """
         file = io.StringIO()
         csv.writer(file).writerows([COLUMNS, *(map(_csv_cell, row) for row in self)])
-        from workbench.base.files import write_atomically
-
         if path is not None:
             write_atomically(path, file.getvalue().encode(errors="replace"))
         return file.getvalue()
@@ -168,11 +181,9 @@ class Tally:
     """The time of those whose cost is known."""
 
 
-def tally(trace: "Trace") -> tuple[list[Tally], list[Tally]]:
+def tally(trace: Trace) -> tuple[list[Tally], list[Tally]]:
     """Those of the warm steps, and those of the cold ones."""
     spans, tallies = trace.spans, dict[Hashable, Tally]()
-    from workbench.analysis.span_costs import span_costs
-
     for span, own, cost in zip(spans, self_times(spans), span_costs(trace), strict=True):
         if (entry := tallies.get(key := _likeness(span))) is None:
             entry = tallies[key] = Tally()
@@ -198,10 +209,11 @@ def grouped(tallies: Sequence[Tally], name_of: Namer) -> list[tuple[str, list[Ta
 
 
 def work_of(tallies: Sequence[Tally]) -> int:
+    """The time of which each row's `share` is a part."""
     return sum(entry.self_ns for entry in tallies if entry.spans[0].kind not in _NO_WORK)
 
 
-def summarize(trace: "Trace", by: By) -> Summary:
+def summarize(trace: Trace, by: By) -> Summary:
     name_of, rows = namer(trace, by), list[Row]()
     for tallies in tally(trace):
         work_ns = work_of(tallies)
@@ -214,7 +226,10 @@ def row_of(name: str, group: Sequence[Tally], work_ns: int, by: By) -> Row:
     first, durations = spans[0], [span.duration_ns for span in spans]
     own, costed = sum([e.self_ns for e in group]), sum([e.costed_ns for e in group])
     nests = own != sum(durations)
-    durations = sorted(_by_step(spans, nests) if by in BY_STEP else durations)
+    if by in BY_STEP:
+        steps = by_step(spans).values()
+        durations = [_covered(s) if nests else sum(span.duration_ns for span in s) for s in steps]
+    durations.sort()
     flops, traffic = sum([e.flops for e in group]), sum([e.traffic for e in group])
     return Row(
         name,
@@ -236,15 +251,6 @@ def row_of(name: str, group: Sequence[Tally], work_ns: int, by: By) -> Row:
     )
 
 
-def _by_step(spans: Iterable[Span], nests: bool) -> list[int]:
-    steps = defaultdict(list)
-    for span in spans:
-        steps[span.step].append(span)
-    return [
-        _covered(step) if nests else sum(s.duration_ns for s in step) for step in steps.values()
-    ]
-
-
 def _covered(spans: Iterable[Span]) -> int:
     """The time of the spans that lie in no other of these."""
     total, ends = 0, dict[tuple[str, int], int]()
@@ -259,3 +265,78 @@ def _quantile(ordered: Sequence[int], fraction: float) -> float:
     index, beyond = divmod(fraction * (len(ordered) - 1), 1)
     low = ordered[int(index)]
     return low + beyond * (ordered[int(index) + 1] - low) if beyond else low
+
+
+def namer(trace: Trace, by: By) -> Namer:
+    """The function that names a span's row."""
+    match by:
+        case "node":
+            return lambda span: span.name
+        case "op":
+            return _op_type
+        case "device":
+            short = cache(where)
+            return lambda span: short(span.device)
+        case "scope" if any(span.nodes for span in trace.spans) or not trace.spans:
+            return _scope
+        case "scope":
+            raise FailedPreconditionError(
+                "Scopes need a graph's nodes, and this trace's spans name none. "
+                "Group by node, op or device."
+            )
+        case "line":
+            return _line_namer(require_graph(trace, "Grouping by source line"))
+    raise InvalidArgumentError(
+        f"A summary cannot be by {by!r}. Choose one of: {', '.join(GROUPINGS)}."
+    )
+
+
+def where(device: str) -> str:
+    """A device's name, as short as is clear."""
+    return as_device(device).short_name
+
+
+def _op_type(span: Span) -> str:
+    if span.op == "_Cluster":
+        return "fused cluster"
+    return span.direction or span.op or (span.kind if span.nodes else span.name)
+
+
+def _scope(span: Span) -> str:
+    """The innermost scope that holds all the span's nodes."""
+    if span.kind == "plan":
+        return span.name
+    if len(span.nodes) == 1:
+        return span.nodes[0].rpartition("/")[0] or _TOP
+    levels = zip(*(node.split("/")[:-1] for node in span.nodes), strict=False)
+    shared = takewhile(lambda names: len(set(names)) == 1, levels)
+    return "/".join(names[0] for names in shared) or _TOP
+
+
+def _line_namer(graph: Graph) -> Namer:
+    sources = {node.name: node.source for node in graph if node.source}
+    if not sources:
+        raise FailedPreconditionError(
+            "This graph's nodes have no source lines, since they came from a file or the canvas. "
+            "Group by node or scope."
+        )
+
+    name = cache(_lines_text)
+
+    def line(span: Span) -> str:
+        lines = frozenset(sources[node] for node in span.nodes if node in sources)
+        return span.name if span.kind == "plan" else name(lines)
+
+    return line
+
+
+def _lines_text(lines: frozenset[tuple[str, int]]) -> str:
+    """The first line's text tells apart the cells of a notebook, which have no names."""
+    if not lines:
+        return "(no source)"
+    (file, first), (last_file, last) = min(lines), max(lines)
+    path = PurePath(file)
+    in_cell = path.parent.name.startswith("ipykernel_") or file.startswith("<")
+    place = "line " if in_cell else f"{path.name}:"
+    more = "" if len(lines) == 1 else f"-{last}" if file == last_file else " and elsewhere"
+    return f"{place}{first}{more}  {linecache.getline(file, first).strip()}".rstrip()

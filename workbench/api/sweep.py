@@ -1,4 +1,9 @@
-"""Timing one step at many sizes, on devices that are here and on GPUs that are not."""
+"""Timing one step at many sizes, on devices that are here and on GPUs that are not.
+
+A `Line` says what one curve is of: a placement, and perhaps an absent GPU to predict it for. Each
+size gives a `Point` on every line. `sweep` gets the graph of each size from the user's function,
+and `sweep_axis`, for the Workbench, by resizing a graph that exists.
+"""
 
 import itertools
 import math
@@ -11,16 +16,17 @@ import numpy as np
 
 from workbench.analysis.prediction.curves import Curve, Sweep
 from workbench.analysis.prediction.gpus import as_gpu
-from workbench.analysis.prediction.result import measured_step_ns
+from workbench.analysis.prediction.resizing import Axis, Resizer, Workload
+from workbench.analysis.spans import median_step_ns
 from workbench.api.session import Session
 from workbench.errors import InvalidArgumentError
 from workbench.graph.graph import Graph
 from workbench.ir.device_names import DeviceInfo, as_request, parse_device
+from workbench.ir.dtypes import is_inexact
 from workbench.ir.node import Node
+from workbench.ir.registry import traits
 from workbench.ir.shapes import is_known
-from workbench.ops.variables import VARIABLES
-from workbench.passes.colocation import colocation_groups
-from workbench.passes.place import lacks_kernel
+from workbench.passes.place import colocation_groups, lacks_kernel
 from workbench.trace.span import Timing
 from workbench.trace.trace import Trace
 
@@ -31,13 +37,7 @@ SUGGESTED = "suggested"
 MAX_SIZES = 1000
 _STEPS = range(2, 25)  # warm ones, for each point
 _SECONDS = 0.1  # within those bounds
-
-
-class Step(NamedTuple):
-    graph: Graph
-    fetches: Any
-    feeds: Mapping[Any, Any]
-    targets: Any = ()
+_PATIENCE = 3  # seconds; in `sweep_axis`, a size that takes longer is the last
 
 
 class Line(NamedTuple):
@@ -96,13 +96,38 @@ def sweep(
             try:
                 step = _built(build, feeds, size)
                 rows.append([])
-                for point in points(step, lines, session_options):
+                for point in _points(step, lines, session_options):
                     rows[-1].append(point)
                     bar.update()
             except Exception as error:
                 error.add_note(f"This was at size {size:,} of the sweep.")
                 raise
-    return gathered(ordered, lines, rows)
+    return _gathered(ordered, lines, rows)
+
+
+def sweep_axis(
+    step: Workload, axis: Axis, lines: Mapping[str, Line], options: Mapping[str, Any]
+) -> Iterator[tuple[float, Sweep | None]]:
+    """After each point, how far the sweep has come, and its curves once there are two sizes."""
+    resizer = Resizer(step)
+    sizes = resizer.sizes(axis)
+    rows: dict[float, list[Point]] = {}
+    so_far, refusal = None, None
+    for index, size in enumerate(sizes):
+        start, row = time.perf_counter(), []
+        try:
+            for point in _points(resizer.resized(axis, size), lines, options):
+                row.append(point)
+                if len(row) == len(lines):
+                    rows[size] = row
+                    so_far = _gathered(rows, lines, [*rows.values()]) if len(rows) > 1 else None
+                yield (index + len(row) / len(lines)) / len(sizes), so_far
+        except InvalidArgumentError as error:  # only running finds an index that is out of range
+            refusal = refusal or error
+        if so_far is not None and time.perf_counter() - start > _PATIENCE:
+            return
+    if so_far is None and refusal is not None:
+        raise refusal
 
 
 def lines_for(placements: Any, gpu: Any, devices: Iterable[DeviceInfo]) -> dict[str, Line]:
@@ -133,7 +158,9 @@ def lines_for(placements: Any, gpu: Any, devices: Iterable[DeviceInfo]) -> dict[
     return lines
 
 
-def points(step: Step, lines: Mapping[str, Line], options: Mapping[str, Any]) -> Iterator[Point]:
+def _points(
+    step: Workload, lines: Mapping[str, Line], options: Mapping[str, Any]
+) -> Iterator[Point]:
     """Each line's point at one size. Predictions share a session, and so what it measures."""
     graph, fetches, feeds, targets = step
     with Session(graph, **options) as session:
@@ -152,7 +179,7 @@ def points(step: Step, lines: Mapping[str, Line], options: Mapping[str, Any]) ->
                 yield Point(ahead.step_ns, "predicted", _off_the_host(ahead), ahead.assumptions)
 
 
-def gathered(sizes: Iterable[float], names: Iterable[str], rows: list[list[Point]]) -> Sweep:
+def _gathered(sizes: Iterable[float], names: Iterable[str], rows: list[list[Point]]) -> Sweep:
     curves, times = {}, zip(*map(_times, rows), strict=True)
     for name, column, ns in zip(names, zip(*rows, strict=True), times, strict=True):
         timings = [point.timing for point in column]
@@ -170,7 +197,7 @@ def _times(row: list[Point]) -> list[float]:
     return [best[point.moved] for point in row]
 
 
-def _run(step: Step, placement: Mapping[Any, str], options: Mapping[str, Any]) -> Point:
+def _run(step: Workload, placement: Mapping[Any, str], options: Mapping[str, Any]) -> Point:
     graph, fetches, feeds, targets = step
     requests = {name: node.device for name, node in graph.store.snapshot().items()}
     try:
@@ -190,7 +217,7 @@ def _run(step: Step, placement: Mapping[Any, str], options: Mapping[str, Any]) -
             graph.place(name, device)
     emulated = any(device.emulated for device in trace.devices)
     timing: Timing = "emulated" if emulated else "measured"
-    return Point(measured_step_ns(Trace(spans)), timing, _off_the_host(trace))
+    return Point(median_step_ns(spans), timing, _off_the_host(trace))
 
 
 def _off_the_host(trace: Trace) -> frozenset[tuple[str, str]]:
@@ -216,13 +243,15 @@ def _everything_on(device: str, graph: Graph) -> dict[str, str]:
     groups, there = colocation_groups(nodes), DeviceInfo(str(as_request(device)))
 
     def goes(node: Node) -> bool:
-        follows = not node.data_inputs and node.op not in VARIABLES
+        follows = not (node.data_inputs or traits(node.op).is_variable)
         return not (follows or any(lacks_kernel(n, there) for n in groups.get(node.name, [node])))
 
     return {name: device if goes(node) else "" for name, node in nodes.items()}
 
 
-def _built(build: Callable[[Any], Any], feeds: Callable[[Any], Any] | None, size: float) -> Step:
+def _built(
+    build: Callable[[Any], Any], feeds: Callable[[Any], Any] | None, size: float
+) -> Workload:
     with Graph() as graph:
         fetches = build(size)
     if fetches is None or not len(graph):
@@ -232,7 +261,7 @@ def _built(build: Callable[[Any], Any], feeds: Callable[[Any], Any] | None, size
     for node in graph:
         if node.op == "Placeholder" and node.name not in given:
             values[node.name] = _random_feed(node, random)
-    return Step(graph, fetches, values)
+    return Workload(graph, fetches, values)
 
 
 def _random_feed(node: Node, random: np.random.Generator) -> Any:
@@ -245,7 +274,7 @@ def _random_feed(node: Node, random: np.random.Generator) -> Any:
             node=node.name,
         )
     values = random.random(shape, np.float32)  # type: ignore[arg-type]
-    return np.asarray(values if dtype.kind in "fc" else values < 0.5, dtype)
+    return np.asarray(values if is_inexact(dtype) else values < 0.5, dtype)
 
 
 def _checked(sizes: Any) -> list[float]:
@@ -256,3 +285,6 @@ def _checked(sizes: Any) -> list[float]:
             f"sizes must be from 1 to {MAX_SIZES:,} positive numbers, such as [16, 64, 256]."
         )
     return sorted({int(size) if size == int(size) else float(size) for size in given})
+
+
+Step = Workload  # TEMPORARY

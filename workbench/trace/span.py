@@ -24,7 +24,7 @@ class Buffer(NamedTuple):
 
 
 class Span(NamedTuple):
-    """Something that one lane of one device did for a stretch of time."""
+    """Something that one lane of one device did for an interval of time."""
 
     name: str
     kind: str

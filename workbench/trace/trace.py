@@ -1,4 +1,8 @@
-"""A trace: the spans of some steps."""
+"""A trace: the spans of some steps, the graph that they ran, and a `Context` of how they ran.
+
+It is data, and is complete when it is made. Its methods are shortcuts to `analysis`, `formats` and
+`views`, which each imports when it is called, so that `import workbench` loads none of them.
+"""
 
 import copy
 import os
@@ -17,10 +21,9 @@ from workbench.trace.span import Span
 if TYPE_CHECKING:
     from workbench.analysis.critical_path import CriticalPath
     from workbench.analysis.findings.finding import Findings
-    from workbench.analysis.grouping import By
     from workbench.analysis.memory import Memory
     from workbench.analysis.roofline import Roofline
-    from workbench.analysis.summary import Summary
+    from workbench.analysis.summary import By, Summary
 
 
 class Context(NamedTuple):
@@ -38,7 +41,7 @@ class Context(NamedTuple):
     """The tensor behind each leaf of `result`. A Workbench's result is a dict by tensor."""
 
 
-NO_CONTEXT = Context()
+_NO_CONTEXT = Context()
 
 
 class Trace:
@@ -58,7 +61,7 @@ class Trace:
         result: Any = None,
         *,
         graph: Graph | None = None,
-        context: Context = NO_CONTEXT,
+        context: Context = _NO_CONTEXT,
     ) -> None:
         self._unread = spans
         self.result = result
@@ -98,7 +101,7 @@ class Trace:
 
         Cold steps are kept apart from warm ones.
         """
-        from workbench.analysis.summary import summarize  # kept out of `import workbench`
+        from workbench.analysis.summary import summarize
 
         return summarize(self, by)
 
@@ -124,7 +127,7 @@ class Trace:
     def peak_bytes(self) -> dict[str, int]:
         """By device, the most that was live at once. Empty for another program's trace."""
         peaks = {device: usage.peak_bytes for device, usage in self._memory.items()}
-        return peaks and dict.fromkeys(self.devices, 0) | peaks
+        return dict.fromkeys(self.devices, 0) | peaks if peaks else {}
 
     def memory(self) -> "Memory":
         """Live bytes over time on each device, and the tensors that are alive at its peak.
@@ -135,10 +138,11 @@ class Trace:
         >>> wb.Session(g).trace(y, {x: np.ones(1000, "float32")}).memory()["CPU:0"].peak_bytes
         4000
         """
-        from workbench.analysis.memory import NOT_RECORDED
-
         if self.spans and not self._memory:
-            raise FailedPreconditionError(NOT_RECORDED)
+            raise FailedPreconditionError(
+                "This trace does not say which buffers its ops used, so its memory is unknown. "
+                "That needs the graph and its plan: run the graph with session.trace(...)."
+            )
         return self._memory
 
     @cached_property

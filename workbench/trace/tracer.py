@@ -85,7 +85,7 @@ def report_step(record: StepRecord, graph: Graph) -> None:
             return
         tracer._steps_dropped += 1
         is_first = tracer._steps_dropped == 1
-    if is_first:  # one that was left on by mistake is never collected
+    if is_first:  # warn now, since nobody calls `collect` on a tracer that was left on by mistake
         warnings.warn(
             f"A DeviceTracer has reached its cap of {MAX_SPANS:,} spans, and records no more "
             "steps. Call its stop().",

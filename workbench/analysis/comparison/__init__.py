@@ -1,22 +1,49 @@
-"""Two runs side by side: what changed, what that cost, and what it did to the results."""
+"""Two runs side by side: what changed, what that cost, and what it did to the results.
 
+This module lines up the times. `runs` sums each run's spans, and `changes` puts the rest in words.
+
+A time counts as changed only if the two runs' noise bands do not overlap. A test of significance
+would not do: steps are not independent, since a machine has fast and slow spells, so with enough
+steps it would find a difference between any two runs.
+"""
+
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
-from workbench.analysis.comparison.changes import Rename, RunChange, changes_between, renaming
-from workbench.analysis.comparison.noise import FEWEST_STEPS, Band, Verdict, band_of, judge
-from workbench.analysis.comparison.results import Agreement, results_of
-from workbench.analysis.runs import PastRun, Work
+from workbench.analysis.comparison.changes import (
+    Agreement,
+    Rename,
+    RunChange,
+    changes_between,
+    renaming,
+    results_of,
+)
+from workbench.analysis.comparison.runs import Activity, PastRun, RunRecord, record_of
+from workbench.analysis.spans import timing_of
 from workbench.base.unions import Unions
 from workbench.base.units import format_ns, listed
 from workbench.errors import InvalidArgumentError
+from workbench.graph.graph import Graph
 from workbench.ir.node import producer
 from workbench.trace.span import Timing
 from workbench.trace.trace import Trace
 
+Verdict: TypeAlias = Literal["faster", "slower", "within noise", "too few steps"]
+
+FEWEST_STEPS = 5
+LEAST_CHANGE = 0.1  # of the quicker one: clock speed and memory layout alone do that much
 _DIFFERENT = ("faster", "slower")
+
+
+class Band(NamedTuple):
+    """A median, and the range in which another run of the same work would probably put it."""
+
+    low: float
+    median: float
+    high: float
 
 
 class StepTime(NamedTuple):
@@ -32,7 +59,7 @@ class StepTime(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """The fewest nodes whose time both runs can tell, and their median time in a step."""
+    """A node's median time in a step of each run. Nodes that either run fused share one."""
 
     name: str
     kind: str
@@ -108,17 +135,17 @@ def compare(a: Trace | PastRun, b: Trace | PastRun) -> Comparison:
     >>> wb.compare(on_cpu, session.trace(y, {"x": 1}, steps=20)).changes[0].text
     'y moved from CPU:0 to GPU:0 (emulated)'
     """
-    first, second = _as_run(a, "first"), _as_run(b, "second")
+    first, second = _checked(a, "first"), _checked(b, "second")
     before, after = _side(first, "first"), _side(second, "second")
     enough = _is_enough(before) and _is_enough(after)
     rename = renaming(first, second)
     rows = [*_rows(first, second, rename, enough)]
     rows.sort(key=lambda row: (row.verdict == "within noise", -abs(row.change_ns)))
-    changes = tuple(_with_costs(changes_between(first, second, rename), rows, second))
+    changes = tuple(_with_costs(changes_between(first, second, rename), rows, second.trace.graph))
     verdict = judge(_band(before), _band(after)) if enough else "too few steps"
-    notes = [*_caveats(first, second, before, after)]
+    has_graphs = first.trace.graph is not None and second.trace.graph is not None
+    notes = [*_caveats(before, after, has_graphs)]
     if verdict in _DIFFERENT and "predicted" not in (before.timing, after.timing):
-        has_graphs = first.graph is not None and second.graph is not None
         notes[:0] = _doubts(after.median_ns - before.median_ns, rows, has_graphs and not changes)
     if verdict == "within noise":
         notes[:0] = _hidden_by_noise(before, after)
@@ -128,30 +155,28 @@ def compare(a: Trace | PastRun, b: Trace | PastRun) -> Comparison:
             "The values are those of each run's last step, so other feeds, variables that were "
             "written and random draws change them too."
         )
-    old, new = first._peaks, second._peaks
+    old, new = first.peaks, second.peaks
     peaks = {d: (old.get(d, 0), new.get(d, 0)) for d in old | new} if old and new else {}
     return Comparison(
         before, after, verdict, changes, tuple(rows), peaks, tuple(notes), agreement, values
     )
 
 
-def _as_run(given: object, which: str) -> PastRun:
-    if isinstance(given, Trace):
-        given = PastRun._of(given)
-    if not isinstance(given, PastRun):
+def _checked(given: object, which: str) -> RunRecord:
+    if not isinstance(given, Trace | PastRun):
         raise InvalidArgumentError(
             f"compare's {which} argument is of type {type(given).__name__}. Pass a trace, from "
             "session.trace or wb.load_trace, or one of a Workbench's runs, such as bench.runs[-1]."
         )
-    if not given.trace.spans:
+    if not (run := record_of(given)).trace.spans:
         raise InvalidArgumentError(f"The {which} trace has no spans. Run some steps first.")
-    return given
+    return run
 
 
-def _side(run: PastRun, which: str) -> StepTime:
+def _side(run: RunRecord, which: str) -> StepTime:
     label = f"the {which} trace" if run.number is None else f"run {run.number}"
-    steps = len(run._step_times)
-    return StepTime(label, steps, run._spans[0].cold, run._timing, *band_of(run._step_times, steps))
+    steps, timing = len(run.step_times), timing_of(run.spans)
+    return StepTime(label, steps, run.spans[0].cold, timing, *band_of(run.step_times, steps))
 
 
 def _band(side: StepTime) -> Band:
@@ -167,10 +192,10 @@ def _timed(side: StepTime) -> str:
     return format_ns(side.median_ns) + (f" ({', '.join(marks)})" if marks else "")
 
 
-def _rows(a: PastRun, b: PastRun, rename: Rename, enough: bool) -> Iterator[Difference]:
+def _rows(a: RunRecord, b: RunRecord, rename: Rename, enough: bool) -> Iterator[Difference]:
     work = [
-        *((0, w._replace(nodes=tuple(map(rename, w.nodes))), ns) for w, ns in a._work.items()),
-        *((1, w, ns) for w, ns in b._work.items()),
+        *((0, w._replace(nodes=tuple(map(rename, w.nodes))), ns) for w, ns in a.activities.items()),
+        *((1, w, ns) for w, ns in b.activities.items()),
     ]
     for group in _groups([w for _, w, _ in work]):
         nodes: dict[str, None] = {}
@@ -180,8 +205,8 @@ def _rows(a: PastRun, b: PastRun, rename: Rename, enough: bool) -> Iterator[Diff
             nodes |= dict.fromkeys(part.nodes)
             devices[side][part.device] = None
             times[side].update(by_step)
-        before = band_of(times[0].values(), len(a._step_times))
-        after = band_of(times[1].values(), len(b._step_times))
+        before = band_of(times[0].values(), len(a.step_times))
+        after = band_of(times[1].values(), len(b.step_times))
         yield Difference(
             listed([*nodes]) if nodes else part.name,
             part.kind,
@@ -194,7 +219,7 @@ def _rows(a: PastRun, b: PastRun, rename: Rename, enough: bool) -> Iterator[Diff
         )
 
 
-def _groups(work: list[Work]) -> Iterable[list[int]]:
+def _groups(work: list[Activity]) -> Iterable[list[int]]:
     """The indices of work of one kind that shares a node, directly or through other work."""
     unions, first_with = Unions[int](), dict[tuple[str, str, str], int]()
     for index, (kind, nodes, name, _) in enumerate(work):
@@ -204,13 +229,12 @@ def _groups(work: list[Work]) -> Iterable[list[int]]:
 
 
 def _with_costs(
-    changes: list[RunChange], rows: list[Difference], run: PastRun
+    changes: list[RunChange], rows: list[Difference], graph: Graph | None
 ) -> Iterator[RunChange]:
     rows_of: defaultdict[str, list[int]] = defaultdict(list)
     for index, row in enumerate(rows):
         for name in row.nodes:
             rows_of[name].append(index)
-    graph = run.graph
     for change in changes:
         touched = {index for name in change.nodes for index in rows_of[name]}
         # A copy is recorded under the node that made the tensor.
@@ -249,13 +273,42 @@ def _hidden_by_noise(*sides: StepTime) -> Iterator[str]:
         )
 
 
-def _caveats(a: PastRun, b: PastRun, before: StepTime, after: StepTime) -> Iterator[str]:
+def _caveats(before: StepTime, after: StepTime, has_graphs: bool) -> Iterator[str]:
     if short := [side.label for side in (before, after) if not _is_enough(side)]:
         yield (
             f"Telling a change from noise takes {FEWEST_STEPS} warm steps, "
             f"and {' and '.join(short)} had fewer. Run more steps at a time."
         )
-    if a.graph is None or b.graph is None:
+    if not has_graphs:
         yield "A trace with no graph cannot tell of edits. Spans with no node are matched by name."
     if "emulated" in (before.timing, after.timing):
         yield "An emulated GPU's times are the host's. They do not tell how a real one would do."
+
+
+def band_of(times: Iterable[float], count: int) -> Band:
+    """The middle half of `count` times, or the median's 95% interval if that is wider.
+
+    Where `times` has fewer, the others are zero.
+
+    >>> band_of([5, 1, 4, 2, 3], 5), band_of(range(101), 101)
+    (Band(low=1, median=3.0, high=5), Band(low=25, median=50.0, high=75))
+    """
+    ordered = sorted(times)
+    zeros = count - len(ordered)
+    outside = max(min(count // 4, int((count - 1.96 * math.sqrt(count)) / 2) - 1), 0)
+    low, below, above, high = (
+        ordered[rank - zeros] if rank >= zeros else 0
+        for rank in (outside, (count - 1) // 2, count // 2, count - 1 - outside)
+    )
+    return Band(low, (below + above) / 2, high)
+
+
+def judge(before: Band, after: Band) -> Verdict:
+    """
+    >>> judge(Band(9, 10, 11), Band(4, 5, 6)), judge(Band(9, 10, 11), Band(4, 5, 9))
+    ('faster', 'within noise')
+    """
+    quick, slow = sorted([before, after], key=lambda band: band.median)
+    if quick.high >= slow.low or slow.median <= quick.median * (1 + LEAST_CHANGE):
+        return "within noise"
+    return "faster" if quick is after else "slower"

@@ -5,25 +5,23 @@
 A busy machine must not invent findings. So each detector first looks at what load cannot change
 (the graph, the devices, the bytes), and then at each span's best time over the warm steps.
 
-profile                               the typical step
-bouncing, feeds, idle, jit, float64   the detectors
-finding, fix                          what they give
+profile                   the typical step
+placement, jit, float64   the detectors
+finding                   what they give, and the fixes
 """
 
 from collections.abc import Callable, Iterable
 
-from workbench.analysis.findings.bouncing import bouncing
-from workbench.analysis.findings.feeds import unchanging_feeds
 from workbench.analysis.findings.finding import Finding, Findings
 from workbench.analysis.findings.float64 import accidental_float64
-from workbench.analysis.findings.idle import idle_devices
 from workbench.analysis.findings.jit import fusable_chains, recompiling
+from workbench.analysis.findings.placement import bouncing, idle_devices, unchanging_feeds
 from workbench.analysis.findings.profile import Profile, usual_steps
 from workbench.trace.trace import Trace
 
 MAX_FINDINGS = 5
 LEAST_WARM_STEPS = 2
-_MANY_SPANS = 5000  # in a step: its noise then averages out, and a Workbench keeps few such steps
+_MANY_SPANS = 5000  # one step with so many is enough, since its noise averages out
 DETECTORS: list[Callable[[Profile], Iterable[Finding]]] = [
     bouncing,
     unchanging_feeds,

@@ -1,18 +1,50 @@
-"""A finding, and a trace's list of them."""
+"""A finding, a trace's list of them, and the fix that one may offer.
+
+A fix that changes the graph is one entry in the graph's history, like any edit on a canvas.
+"""
 
 import textwrap
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from html import escape
-from typing import Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
-from workbench.analysis.findings.fix import Fix
-from workbench.base.units import format_ns, format_share
+from workbench.analysis.spans import timing_of
+from workbench.base.units import format_ns, format_share, listed
+from workbench.edit.draft import Draft
+from workbench.edit.history import history_of
+from workbench.errors import FailedPreconditionError, InvalidArgumentError
 from workbench.trace.span import Span, Timing
 
+if TYPE_CHECKING:
+    from workbench.api.session import Session
+
+Feeds: TypeAlias = Mapping[Any, Any]
+Fed: TypeAlias = Iterable[tuple[str, Any]]
+"""Each fed node's name, with its value."""
+Undo: TypeAlias = Callable[[], None]
 Kind: TypeAlias = Literal["bounce", "feed", "idle", "recompile", "fuse", "float64"]
 HEALTHY = "Nothing stands out in this run."
-_NAMES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Fix:
+    label: str
+    _carry_out: Callable[["Session", Feeds], Undo] = field(repr=False, compare=False)
+
+    def apply(self, session: "Session", feeds: Feeds | None = None) -> Undo:
+        """Change the session or its graph, and give the function that takes the change back.
+
+        Only the fix that keeps a fed value on its device needs the step's `feeds`.
+        """
+        if not hasattr(session, "executor"):
+            raise InvalidArgumentError(
+                f"A fix is applied to a wb.Session, not to a {type(session).__name__}."
+            )
+        if not isinstance(feeds, Mapping | None):
+            raise InvalidArgumentError("feeds must be a dict from tensors or names to values.")
+        return self._carry_out(session, feeds or {})
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,10 +65,7 @@ class Finding:
     @property
     def timing(self) -> Timing:
         """What the cost is made of. It is "measured" only if all of the evidence is."""
-        timings = {span.timing for span in self.spans}
-        if "predicted" in timings:
-            return "predicted"
-        return "emulated" if "emulated" in timings else "measured"
+        return timing_of(self.spans)
 
     def _cost(self) -> str:
         share = format_share(self.share)
@@ -76,12 +105,50 @@ class Findings(tuple[Finding, ...]):
         return (items and f"<ol>{items}</ol>") + (f"<p>{escape(last)}</p>" if last else "")
 
 
-def listed(names: Sequence[str]) -> str:
-    """
-    >>> listed(["a"]), listed(["a", "b"]), listed("abcde")
-    ("'a'", "'a' and 'b'", "'a', 'b', 'c' and 2 more")
-    """
-    *rest, last = [repr(name) for name in names[:_NAMES_SHOWN]]
-    if len(names) > _NAMES_SHOWN:
-        rest, last = [*rest, last], f"{len(names) - _NAMES_SHOWN} more"
-    return f"{', '.join(rest)} and {last}" if rest else last
+def quoted(names: Iterable[str]) -> str:
+    return listed([*map(repr, names)])
+
+
+def switch_jit(on: bool) -> Fix:
+    def switch(session: "Session", _: Feeds) -> Undo:
+        before, session.jit = session.jit, on
+        return partial(setattr, session, "jit", before)
+
+    return Fix(f"Switch the JIT {'on' if on else 'off'}", switch)
+
+
+def editing(label: str, change: Callable[[Draft, Fed], None]) -> Fix:
+    """A fix that edits the graph. It is refused if it would leave a node unable to run."""
+    entry = label[0].lower() + label[1:]  # as it reads after "Undo"
+
+    def checked(fed: Fed, draft: Draft) -> None:
+        able = [name for name, node in draft.nodes.items() if node.obstacle is None]
+        change(draft, fed)
+        draft.keep_gradients()
+        draft.settle()
+        for node in map(draft.nodes.__getitem__, able):
+            if node.obstacle is not None:
+                raise FailedPreconditionError(
+                    f"The graph was left as it is, because after this fix {node.name!r} "
+                    f"{node.obstacle.reason}",
+                    node=node.name,
+                )
+
+    def edit(session: "Session", feeds: Feeds) -> Undo:
+        graph = session.graph
+        before = graph.store.snapshot()
+        fed = ((graph.store.node_of(key).name, value) for key, value in feeds.items())
+        history_of(graph).edit(graph, entry, partial(checked, fed))
+        if (after := graph.store.snapshot()) == before:
+            raise FailedPreconditionError("This fix has been applied already. Trace again.")
+
+        def undo() -> None:
+            if graph.store.snapshot() != after:
+                raise FailedPreconditionError(
+                    "The graph has changed since this fix. Undo the later changes first."
+                )
+            history_of(graph).undo(graph)
+
+        return undo
+
+    return Fix(label, edit)

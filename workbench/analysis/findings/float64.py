@@ -11,9 +11,8 @@ from functools import partial
 
 import numpy as np
 
-from workbench.analysis.findings.finding import Finding
-from workbench.analysis.findings.fix import Feeds, editing
-from workbench.analysis.findings.profile import LARGE, LEAST_SHARE, Profile, evidence
+from workbench.analysis.findings.finding import Fed, Finding, editing
+from workbench.analysis.findings.profile import LARGE, LEAST_SHARE, Profile
 from workbench.base.unions import Unions
 from workbench.edit.draft import Draft
 from workbench.edit.unfinished import with_all_attrs, with_attrs
@@ -45,7 +44,7 @@ def accidental_float64(profile: Profile) -> Iterator[Finding]:
         if cost < LEAST_SHARE * profile.work_ns:
             continue
         is_fixable = all(map(_can_narrow, region))
-        yield Finding(
+        yield profile.finding(
             "float64",
             f"{cast.data_inputs[0]!r} is float32, but {reader.name!r} turns it into float64, "
             f"because of {culprit.name!r}.",
@@ -53,9 +52,8 @@ def accidental_float64(profile: Profile) -> Iterator[Finding]:
             "float32 first: what follows will move half the bytes, and will give float32. "
             "Subtracting near-equal numbers can lose all 7, so compare the results afterwards.",
             cost,
-            cost / profile.work_ns,
             tuple(dict.fromkeys(node.name for node in (culprit, *ran))),
-            evidence(dict.fromkeys(works)),
+            dict.fromkeys(works),
             editing("Compute in float32", partial(_narrow, [node.name for node in region]))
             if is_fixable
             else None,
@@ -123,7 +121,7 @@ def _can_narrow(node: Node) -> bool:
     return bool(np.all((np.isinf(narrow) == np.isinf(value)) & ((narrow == 0) == (value == 0))))
 
 
-def _narrow(names: Sequence[str], draft: Draft, _: Feeds) -> None:
+def _narrow(names: Sequence[str], draft: Draft, _: Fed) -> None:
     """Every node keeps its name, and every placeholder its dtype, so the same call still works."""
     region, narrowed = [*map(draft.node, names)], dict[str, str]()
     if not (any(map(_widens, region)) and all(map(_can_narrow, region))):

@@ -3,20 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from workbench.analysis.findings.finding import Finding
-from workbench.analysis.findings.fix import switch_jit
-from workbench.analysis.findings.profile import (
-    LARGE,
-    LEAST_SHARE,
-    Profile,
-    Work,
-    evidence,
-    names_of,
-)
+from workbench.analysis.findings.finding import Finding, switch_jit
+from workbench.analysis.findings.profile import LARGE, LEAST_SHARE, Profile, Work, names_of
 from workbench.base.unions import Unions
 from workbench.base.units import format_bytes
 from workbench.ir.node import spec_of
-from workbench.ir.registry import OPS
+from workbench.ir.registry import traits
 from workbench.passes.cluster import FUSED_DTYPES, MIN_CLUSTER
 from workbench.trace.span import Span
 
@@ -65,15 +57,14 @@ def fusable_chains(profile: Profile) -> Iterator[Finding]:
     works = [work for _, chain in savings for work in chain]
     ends = f"{best[0].last.nodes[0]!r} to {best[-1].last.nodes[0]!r}"
     others = f" So could {len(savings) - 1} more like it." * (len(savings) > 1)
-    yield Finding(
+    yield profile.finding(
         "fuse",
         f"The {len(best)} element-wise ops from {ends} could run as one loop.{others}",
         f"One by one, they write {format_bytes(sum(work.last.nbytes for work in works))} a step. "
         f"Fused, they would write {format_bytes(sum(work.last.nbytes for work in _exits(works)))}.",
         cost,
-        cost / profile.work_ns,
         names_of(works),
-        evidence(works),
+        works,
         switch_jit(True),
     )
 
@@ -99,8 +90,8 @@ def _chains(profile: Profile) -> Iterator[list[Work]]:
 
 
 def _is_fusable(work: Work, profile: Profile) -> bool:
-    op, members = OPS.get(work.last.op), profile.members(work)
-    if op is None or not (members and op.fusable and (op.takes_out or op.name == "Cast")):
+    op, members = traits(work.last.op), profile.members(work)
+    if not (members and op.fusable and (op.takes_out or op.name == "Cast")):
         return False
     specs = [*members[0].outputs, *(spec_of(profile.nodes, t) for t in members[0].data_inputs)]
     is_steady = len({span.nbytes for span in work.spans}) == 1  # or it would keep recompiling

@@ -1,24 +1,31 @@
-"""One typical step, as the detectors see it: the work that ran, and what flowed between."""
+"""One typical step, as the detectors see it: the work that ran, and what flowed between.
+
+A `Profile` is a small graph of its own. Each vertex is a `Work`: an op, copy, feed or fetch, with
+its span from every warm step. Each edge is a `Flow`, taken from the user's graph. The two graphs
+differ where a pass has fused nodes, which then share a `Work`, or removed one, which has none.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from workbench.analysis.findings.finding import Finding, Fix, Kind
+from workbench.analysis.spans import as_device, by_step
 from workbench.graph.graph import Graph
 from workbench.ir.device_names import DeviceInfo
 from workbench.ir.dtypes import ANY
 from workbench.ir.node import Node, producer, spec_of, tensor_name
 from workbench.ir.registry import OPS
 from workbench.ir.walks import ancestors
-from workbench.ops.variables import VARIABLES
-from workbench.passes.colocation import colocation_groups
+from workbench.passes.place import colocation_groups
 from workbench.trace.span import Span
 
 LEAST_SHARE = 0.1
 """Of a step's work. A finding that costs less is not worth a reader's time."""
 LARGE = 1 << 16
 """Bytes. Below this, a tensor's time is mostly Python's."""
+_KINDS = ("op", "copy", "feed", "fetch")
 
 
 @dataclass(eq=False)
@@ -35,7 +42,7 @@ class Work:
     def __post_init__(self) -> None:
         best = min(self.spans, key=lambda span: span.duration_ns)
         self.last = next(span for span in reversed(self.spans) if span.nbytes == best.nbytes)
-        """If sizes vary, one of the size that took `ns`, so that bytes and times go together."""
+        """Its latest span with as many bytes as the quickest, so bytes and `ns` go together."""
         self.device = as_device(self.last.device)
         self.ns = best.duration_ns
         """Its best time. Load only ever adds to a time, so this is the steadiest."""
@@ -49,10 +56,6 @@ class Flow(NamedTuple):
     nbytes: int
 
 
-def as_device(name: str) -> DeviceInfo:
-    return name if isinstance(name, DeviceInfo) else DeviceInfo(name)
-
-
 def _key(span: Span) -> tuple[str, str, str, str]:
     # One tensor may be copied to several devices, and only the detail tells those apart.
     return span.kind, span.name, span.device, span.detail if span.kind == "copy" else ""
@@ -60,12 +63,8 @@ def _key(span: Span) -> tuple[str, str, str, str]:
 
 def usual_steps(spans: Sequence[Span]) -> list[list[Span]]:
     """The warm steps of the plan that ran most: a tracer sees those of many."""
-    steps: defaultdict[int, list[Span]] = defaultdict(list)
-    for span in spans:
-        if not span.cold and span.kind in ("op", "copy", "feed", "fetch"):
-            steps[span.step].append(span)
     by_plan = defaultdict(list)
-    for step in steps.values():
+    for step in by_step(span for span in spans if not span.cold and span.kind in _KINDS).values():
         by_plan[frozenset(map(_key, step))].append(step)
     return max(by_plan.values(), key=len, default=[])
 
@@ -82,8 +81,7 @@ class Profile:
                 repeats[_key(span)].append(span)
         works = [Work(spans) for spans in repeats.values()]
         self.ops, self.copies, self.feeds, self.fetches = (
-            [work for work in works if work.last.kind == kind]
-            for kind in ("op", "copy", "feed", "fetch")
+            [work for work in works if work.last.kind == kind] for kind in _KINDS
         )
         """Each in the order that it started in, so an op comes after those that it reads."""
         self.work_ns = max(sum(work.ns for work in (*self.ops, *self.copies)), 1)
@@ -95,6 +93,19 @@ class Profile:
         self._tied = colocation_groups(self.nodes)
         self._connect()
 
+    def finding(
+        self,
+        kind: Kind,
+        title: str,
+        advice: str,
+        cost_ns: int,
+        nodes: tuple[str, ...],
+        evidence: Iterable[Work],
+        fix: Fix | None,
+    ) -> Finding:
+        spans = tuple(sorted((work.last for work in evidence), key=lambda span: span.start_ns))
+        return Finding(kind, title, advice, cost_ns, cost_ns / self.work_ns, nodes, spans, fix)
+
     def members(self, work: Work) -> list[Node]:
         """The user's nodes that `work` is for."""
         return [self.nodes[name] for name in work.last.nodes if name in self.nodes]
@@ -103,7 +114,7 @@ class Profile:
         """A variable stays where it is, and so do the ops that write it."""
         for node in self.members(work):
             op, dtype = OPS.get(node.op), node.attrs.get("T")
-            if op is None or op.writes_variable or node.op in VARIABLES or node.name in self._tied:
+            if op is None or op.writes_variable or op.is_variable or node.name in self._tied:
                 return False
             if device.type == "GPU" and dtype in ANY and dtype not in op.gpu_types:
                 return False
@@ -174,11 +185,6 @@ class Profile:
             return spec_of(self.nodes, tensor).nbytes or source.last.nbytes
         except (LookupError, ValueError):  # a file's spans may name what its graph lacks
             return source.last.nbytes
-
-
-def evidence(works: Iterable[Work]) -> tuple[Span, ...]:
-    """Their spans in the last step."""
-    return tuple(sorted((work.last for work in works), key=lambda span: span.start_ns))
 
 
 def names_of(works: Iterable[Work]) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from workbench.analysis.comparison.noise import LEAST_CHANGE
+from workbench.analysis.comparison import LEAST_CHANGE
 from workbench.base.units import format_ns
 from workbench.errors import NotFoundError
 from workbench.trace.span import Timing
@@ -60,9 +60,8 @@ class Sweep:
             raise NotFoundError(f"There is no curve {name!r}. There are: {', '.join(self.curves)}.")
         return self.curves[name].times_ns
 
-    def _label(self, name: str) -> str:
-        timing = self.curves[name].timing
-        return name if timing in name else f"{name} ({timing})"
+    def _label(self, name: str) -> str:  # TEMPORARY
+        return curve_label(self, name)
 
     def _leads(self, challenger: str, baseline: str) -> list[float]:
         """At each size, the logarithm of how many times as fast the challenger is."""
@@ -81,9 +80,8 @@ class Sweep:
                 )
         return wins
 
-    def _verdicts(self) -> list[str]:
-        first, *others = self.curves
-        return [f"{self._label(name)} {self._outcome(name, first)}." for name in others]
+    def _verdicts(self) -> list[str]:  # TEMPORARY
+        return verdicts_of(self)
 
     def _outcome(self, name: str, first: str) -> str:
         leads, wins = self._leads(name, first), self._wins(name, first)
@@ -116,14 +114,26 @@ class Sweep:
 
     def __repr__(self) -> str:
         columns = [["size", *(f"{size:,}" for size in self.sizes)]] + [
-            [self._label(name), *map(format_ns, curve.times_ns)]
+            [curve_label(self, name), *map(format_ns, curve.times_ns)]
             for name, curve in self.curves.items()
         ]
         assumed = [f"- {line}" for line in self.assumptions]
         aligned = [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
-        return "\n".join([*map("  ".join, zip(*aligned, strict=True)), *self._verdicts(), *assumed])
+        table = map("  ".join, zip(*aligned, strict=True))
+        return "\n".join([*table, *verdicts_of(self), *assumed])
 
     def _repr_mimebundle_(self, **_: object) -> Any:
         from workbench.views.sweep import sweep_mimebundle
 
         return sweep_mimebundle(self)
+
+
+def curve_label(sweep: Sweep, name: str) -> str:
+    timing = sweep.curves[name].timing
+    return name if timing in name else f"{name} ({timing})"
+
+
+def verdicts_of(sweep: Sweep) -> list[str]:
+    """A sentence for each curve but the first, on where it beats the first."""
+    first, *others = sweep.curves
+    return [f"{curve_label(sweep, name)} {sweep._outcome(name, first)}." for name in others]

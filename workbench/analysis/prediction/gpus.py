@@ -6,9 +6,9 @@ from numbers import Real
 from typing import Any, Self
 
 from workbench.errors import InvalidArgumentError
-from workbench.ir.dtypes import DType
+from workbench.ir.dtypes import DType, is_complex, is_float, is_inexact
 from workbench.ops.costs import Cost
-from workbench.trace.absent import AbsentDevice
+from workbench.trace.devices import AbsentDevice
 
 _MAY_BE_ZERO = ("launch_us", "latency_us")
 _RANGE = 1e-6, 1e6  # wide enough for any card, and it catches a figure given in bytes or FLOP/s
@@ -55,44 +55,23 @@ class GpuSpec:
                 )
 
     def _tflops(self, dtype: DType) -> float:
-        width = dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
-        if dtype.kind in "fc" and width == 8:
+        width = dtype.itemsize // 2 if is_complex(dtype) else dtype.itemsize
+        if is_inexact(dtype) and width == 8:
             return self.float64_tflops or self.float32_tflops / 32
-        is_half = dtype.kind == "f" and width == 2
+        is_half = is_float(dtype) and width == 2
         return (is_half and self.float16_tflops) or self.float32_tflops
 
 
+_RATES = ("float32_tflops", "float64_tflops", "float16_tflops")
+_COLUMNS = (*_RATES, "memory_gb_s", "memory_gb", "link_gb_s")
+_DATA_SHEETS = {
+    "T4": (8.1, 0.25, 65, 320, 16, 16),
+    "A100": (19.5, 19.5, 312, 1555, 40, 32),  # SXM, 40 GB
+    "H100": (67, 67, 989, 3350, 80, 64),  # SXM
+}
 GPUS = {
-    gpu.name: gpu
-    for gpu in (
-        GpuSpec(
-            name="T4",
-            float32_tflops=8.1,
-            float64_tflops=0.25,
-            float16_tflops=65,
-            memory_gb_s=320,
-            memory_gb=16,
-            link_gb_s=16,
-        ),
-        GpuSpec(
-            name="A100",  # SXM, 40 GB
-            float32_tflops=19.5,
-            float64_tflops=19.5,
-            float16_tflops=312,
-            memory_gb_s=1555,
-            memory_gb=40,
-            link_gb_s=32,
-        ),
-        GpuSpec(
-            name="H100",  # SXM
-            float32_tflops=67,
-            float64_tflops=67,
-            float16_tflops=989,
-            memory_gb_s=3350,
-            memory_gb=80,
-            link_gb_s=64,
-        ),
-    )
+    name: GpuSpec(name=name, **dict(zip(_COLUMNS, figures, strict=True)))
+    for name, figures in _DATA_SHEETS.items()
 }
 """Rates for float16 and float64 are the tensor cores', where a card has them for that type. Only
 a matrix product has enough arithmetic for its rate to matter, and cuBLAS runs that on them."""
@@ -135,7 +114,7 @@ def transfer_ns(gpu: GpuSpec, nbytes: int) -> float:
 
 
 def assumptions(gpu: GpuSpec, dtypes: set[DType]) -> list[str]:
-    floats = sorted({dtype for dtype in dtypes if dtype.kind in "fc"}, key=str)
+    floats = sorted({dtype for dtype in dtypes if is_inexact(dtype)}, key=str)
     rates = ", ".join(f"{gpu._tflops(dtype):g} TFLOP/s in {dtype}" for dtype in floats)
     return [
         f"Nothing ran on the {gpu.name}. Each op is taken as one kernel, bound by "

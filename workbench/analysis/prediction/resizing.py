@@ -8,20 +8,17 @@ Whether a size suits the graph, and how large its tensors would be, is found on 
 resized nodes with placeholders for their arrays, which takes no memory.
 """
 
-import time
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.analysis.prediction.curves import Sweep
-from workbench.api.sweep import Line, Point, Step, gathered, points
 from workbench.base.units import format_bytes, listed
 from workbench.edit.settling import settled
 from workbench.edit.unfinished import with_all_attrs, with_attrs
 from workbench.edit.values import with_value
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, ResourceExhaustedError
-from workbench.graph.graph import graph_of
+from workbench.graph.graph import Graph, graph_of
 from workbench.ir.node import Node, Nodes
 from workbench.ir.registry import OPS
 from workbench.ir.shapes import Shape, is_known
@@ -31,8 +28,16 @@ from workbench.passes.fed_shapes import with_shapes
 _SHAPE_INPUTS = ("shape", "dims", "input_sizes", "filter_sizes", "orig_input_shape", "s0", "s1")
 _SIZES = [2**power for power in range(2, 25)]
 _MAX_BYTES = 2**26  # of one tensor that grows
-_PATIENCE = 3  # seconds; a size that takes longer is the last
 _MAX_LENGTHS = 12
+
+
+class Workload(NamedTuple):
+    """A graph, and the arguments of a step of it."""
+
+    graph: Graph
+    fetches: Any
+    feeds: Mapping[Any, Any]
+    targets: Any = ()
 
 
 class Axis(NamedTuple):
@@ -58,7 +63,7 @@ class Resizer:
 
     >>> with wb.Graph() as g:
     ...     y = wb.placeholder("float32", (8, 3), name="x") @ np.ones((3, 8), "float32")
-    >>> resizer = Resizer(Step(g, [y.name], {"x": np.ones((8, 3), "float32")}))
+    >>> resizer = Resizer(Workload(g, [y.name], {"x": np.ones((8, 3), "float32")}))
     >>> print(*resizer.axes(), sep="\\n")
     the batch: the first axis of x, now 8
     every axis of length 8, as in x
@@ -67,7 +72,7 @@ class Resizer:
     (100, 8)
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: Workload) -> None:
         self._step, self._nodes = step, step.graph.store.snapshot()
         self._needed = ancestors(self._nodes, [*step.fetches, *step.targets], step.feeds)
         self._fed = {name: value.shape for name, value in step.feeds.items()}
@@ -91,7 +96,7 @@ class Resizer:
         return usable
 
     def sizes(self, axis: Axis) -> list[int]:
-        """One that the graph cannot take is passed over: a slice may need some least length."""
+        """Powers of two, but for those that the graph cannot take: a slice needs some length."""
         sizes = []
         for size in _SIZES:
             try:
@@ -102,9 +107,14 @@ class Resizer:
             if any((spec.nbytes or 0) > _MAX_BYTES for node in changed for spec in node.outputs):
                 break
             sizes.append(size)
+        if len(sizes) < 2:
+            raise ResourceExhaustedError(
+                f"Fewer than two sizes keep every tensor under {format_bytes(_MAX_BYTES)}. Vary "
+                "another axis, or choose the sizes with wb.sweep."
+            )
         return sizes
 
-    def resized(self, axis: Axis, size: int) -> Step:
+    def resized(self, axis: Axis, size: int) -> Workload:
         feeds = {
             name: np.resize(value, axis.shape_at(size, name, value.shape))
             for name, value in self._step.feeds.items()
@@ -180,34 +190,6 @@ class Resizer:
         return _placeholder(node, shape) if sketch else with_value(node, np.resize(value, shape))
 
 
-def sweep_axis(
-    step: Step, axis: Axis, lines: Mapping[str, Line], options: Mapping[str, Any]
-) -> Iterator[tuple[float, Sweep | None]]:
-    """After each point, how far the sweep has come, and its curves once there are two sizes."""
-    resizer = Resizer(step)
-    sizes = resizer.sizes(axis)
-    rows: dict[float, list[Point]] = {}
-    so_far, refusal = None, None
-    for index, size in enumerate(sizes):
-        start, row = time.perf_counter(), []
-        try:
-            for point in points(resizer.resized(axis, size), lines, options):
-                row.append(point)
-                if len(row) == len(lines):
-                    rows[size] = row
-                    so_far = gathered(rows, lines, [*rows.values()]) if len(rows) > 1 else None
-                yield (index + len(row) / len(lines)) / len(sizes), so_far
-        except InvalidArgumentError as error:  # only running finds an index that is out of range
-            refusal = refusal or error
-        if so_far is not None and time.perf_counter() - start > _PATIENCE:
-            return
-    if so_far is None:
-        raise refusal or ResourceExhaustedError(
-            f"Fewer than two sizes keep every tensor under {format_bytes(_MAX_BYTES)}. Vary "
-            "another axis, or choose the sizes with wb.sweep."
-        )
-
-
 def _placeholder(node: Node, shape: Shape) -> Node:
     attrs = {"dtype": node.outputs[0].dtype, "shape": shape}
     return with_all_attrs(node, attrs)._replace(op="Placeholder", data_inputs=(), record=None)
@@ -238,3 +220,9 @@ def _operands(nodes: Mapping[str, Node]) -> Iterator[tuple[str, tuple[str, str]]
             op, count = OPS[node.op], len(node.data_inputs)
             for position in op.host_positions(count):
                 yield node.data_inputs[position], (node.name, op.parameters(count)[position].name)
+
+
+def sweep_axis(*arguments: Any) -> Any:  # TEMPORARY
+    from workbench.api import sweep
+
+    return sweep.sweep_axis(*arguments)

@@ -1,8 +1,13 @@
-"""Finding a quick placement, given only a function that times one.
+"""Finding a quick placement. Nothing here knows of graphs.
 
-A placement is a tuple with a device's number for each unit, and units come after their inputs.
-A few are all tried. Among many, the search goes downhill from several starts. Moving one unit
+A *unit* is some nodes that must share a device, and units come after their inputs. A `Layout` has
+a device's number for each unit. `search` needs only a function that times a layout. If there are
+few layouts it tries them all. Among many, it goes downhill from several starts. Moving one unit
 seldom helps, since it adds two copies, so most moves take a connected piece of the graph along.
+
+`off_the_host` gives it a good start: the best split between two devices if nothing overlapped,
+found exactly as a minimum cut. Each unit is a vertex. A cut leaves it with the source, which is the
+host, or with the sink, and the edges that it severs add up to the step's time.
 """
 
 import itertools
@@ -11,8 +16,13 @@ import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 Layout: TypeAlias = tuple[int, ...]
 
+HOST = -1
+"""In place of a unit: feeds come from the host, and fetches go to it."""
+_TOTAL = 2**29  # SciPy's capacities are 32-bit integers
 _FRUITLESS_KICKS = 40
 
 
@@ -133,13 +143,58 @@ def islands(space: Space, layout: Layout) -> Iterator[set[int]]:
             yield island
 
 
-def _reach(layout: Layout, unit: int, *ways: Sequence[Sequence[int]]) -> set[int]:
-    """The units that `ways` lead to from `unit` without leaving its device."""
+def _reach(layout: Layout, unit: int, *edges: Sequence[Sequence[int]]) -> set[int]:
+    """The units that `edges` lead to from `unit` without leaving its device."""
     reached, pending = {unit}, [unit]
     while pending:
         here = pending.pop()
-        for other in itertools.chain.from_iterable(way[here] for way in ways):
+        for other in itertools.chain.from_iterable(neighbours[here] for neighbours in edges):
             if other not in reached and layout[other] == layout[unit]:
                 reached.add(other)
                 pending.append(other)
     return reached
+
+
+class Transfer(NamedTuple):
+    """A tensor. It is copied once, however many of its readers are on the other side."""
+
+    producer: int
+    readers: Sequence[int]
+    there_ns: float
+    back_ns: float
+
+
+def off_the_host(costs: Sequence[tuple[float, float]], tensors: Sequence[Transfer]) -> list[int]:
+    """The units to move. Each has a cost on the host and one elsewhere, which may be infinite.
+
+    Unit 1 gains more than its copies cost. So does unit 0 then, though alone it would not:
+
+    >>> tensors = [Transfer(HOST, [0], 5, 5), Transfer(0, [1], 5, 5), Transfer(1, [HOST], 5, 5)]
+    >>> off_the_host([(2, 1), (100, 1)], tensors), off_the_host([(2, 1), (8, 1)], tensors)
+    ([0, 1], [])
+    """
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import breadth_first_order, maximum_flow
+
+    count = len(costs) + 2 * len(tensors) + 2
+    source, sink = count - 1, count - 2
+    edges: list[tuple[int, int, float]] = []
+    for unit, (here, there) in enumerate(costs):
+        edges += [(unit, sink, here), (source, unit, there)]
+    for index, tensor in enumerate(tensors):
+        sent, returned = len(costs) + 2 * index, len(costs) + 2 * index + 1
+        edges += [
+            (tensor.producer, sent, tensor.there_ns),
+            (returned, tensor.producer, tensor.back_ns),
+        ]
+        for reader in set(tensor.readers):
+            edges += [(sent, reader, np.inf), (reader, returned, np.inf)]
+    tails, heads, weights = np.array(edges).T
+    # Staying on the host is a cut, so no edge that costs more than all of that can be in the best.
+    staying = sum(here for here, _ in costs) or 1
+    capacities = np.minimum(weights / staying, 1.5) * _TOTAL
+    ends = tails.astype(np.int32) % count, heads.astype(np.int32) % count  # HOST is the source
+    network = csr_array((capacities.astype(np.int32), ends), shape=(count, count))
+    room = network - maximum_flow(network, source, sink).flow
+    drained = breadth_first_order((room > 0).T, sink, return_predecessors=False)
+    return sorted(int(vertex) for vertex in drained if vertex < len(costs))

@@ -12,6 +12,7 @@ import dataclasses
 import math
 import numbers
 import textwrap
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -20,13 +21,8 @@ from numpy.typing import NDArray
 
 import workbench as wb
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
-from workbench.examples.power_iteration.accuracy import check, digits_text, vector_decimals
-from workbench.examples.power_iteration.convergence import (
-    Step,
-    diagnose,
-    has_converged,
-    needs_diagnosis,
-)
+from workbench.examples.power_iteration import convergence
+from workbench.examples.power_iteration.convergence import Step
 from workbench.examples.power_iteration.square_matrix import SquareMatrix, square_matrix
 from workbench.graph.graph import graph_of
 
@@ -135,11 +131,11 @@ class PowerIterationResult:
         reason = textwrap.fill(self.reason, 88)
         if self.eigenvalue is None or self.eigenvector is None:
             return f"No dominant eigenvalue found (steps: {self.steps:,}).\n{reason}"
-        settled = self.eigenvector.round(vector_decimals(self.history)) + 0.0  # -0 becomes 0
+        settled = self.eigenvector.round(_vector_decimals(self.history)) + 0.0  # -0 becomes 0
         vector = np.array2string(
             settled, precision=4, threshold=8, suppress_small=True, prefix=" " * 13
         )
-        value = digits_text(self.eigenvalue, self._error)
+        value = _digits_text(self.eigenvalue, self._error)
         return f"eigenvalue   {value}\neigenvector  {vector}\n{reason}"
 
 
@@ -249,9 +245,8 @@ class PowerIteration:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _estimate_text(self) -> str:
-        """The latest estimate, without the digits that are noise."""
-        return digits_text(self.history[-1].eigenvalue, self._error)
+    def _estimate_text(self) -> str:  # TEMPORARY
+        return estimate_text(self)
 
     def _run(self) -> Any:
         if len(self.history) >= _TRACED_STEPS:
@@ -284,8 +279,10 @@ class PowerIteration:
             return True, f"Step {last.step:,} sent a random vector to 0, so every eigenvalue is 0."
         if not (cmath.isfinite(last.eigenvalue) and math.isfinite(last.residual)):
             return False, "The eigenvalue is too large for float64. Scale the matrix down."
-        if has_converged(self.history, self.tol):
-            error, objection = check(self._matrix, self.vector(), self.history, self.tol)
+        if convergence.has_converged(self.history, self.tol):
+            error, objection = convergence.check(
+                self._matrix, self.vector(), self.history, self.tol
+            )
             if objection:
                 return False, objection
             self._error = error
@@ -293,8 +290,45 @@ class PowerIteration:
                 f"Converged in {last.step:,} steps: the residual is {last.residual:.1e}, "
                 f"within tol={self.tol:g}."
             )
-        if needs_diagnosis(self.history, self.tol, self.max_steps):
-            return False, diagnose(
+        if convergence.needs_diagnosis(self.history, self.tol, self.max_steps):
+            return False, convergence.diagnose(
                 self._matrix, self.vector(), self.history, self.tol, self.max_steps
             )
         return False, None
+
+
+def estimate_text(iteration: PowerIteration) -> str:
+    """The latest estimate, without the digits that are noise."""
+    return _digits_text(iteration.history[-1].eigenvalue, iteration._error)
+
+
+def _digits_text(value: complex, error: float) -> str:
+    """`value` without the digits that a relative `error` leaves in doubt, and with 8 at most.
+
+    >>> _digits_text(2.000006, 1e-5), _digits_text(1.0019e-11 + 2j, 1e-10), _digits_text(2 / 3, 0)
+    ('2', '2j', '0.66666667')
+    >>> _digits_text(1234.5678 - 0.4321j, 1e-5)
+    '1234.6-0.4j'
+    """
+    size = max(abs(value.real), abs(value.imag))
+    if not 0 < size < math.inf:
+        return f"{value:g}" if size else "0"
+    first = math.floor(math.log10(size))  # the place of the first digit
+    # Rounding to a place at least twice the error is off by less than one unit there.
+    doubt = math.log10(size) + math.log10(2 * error) if error else -math.inf
+    last = math.ceil(min(max(doubt, first - 7), first))
+    real, imaginary = (round(part, -last) for part in (value.real, value.imag))
+    digits = max(first - last + 1, 8 * (0 <= first < 8))  # 40000 reads better than 4e+04
+    if not imaginary:
+        return f"{real:.{digits}g}"
+    return f"{real:.{digits}g}{imaginary:+.{digits}g}j" if real else f"{imaginary:.{digits}g}j"
+
+
+def _vector_decimals(history: Sequence[Step]) -> int:
+    """How many decimals of the unit vector have settled, from 1 to 4.
+
+    Each step turns it by the residual, and the turns that are left add up. The more steps it has
+    taken so far, the more slowly they shrink.
+    """
+    error = history[-1].residual * len(history) / 2
+    return min(max(math.floor(-math.log10(error)), 1), 4) if error else 4

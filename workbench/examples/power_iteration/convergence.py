@@ -1,8 +1,8 @@
-"""Judge a power iteration: has it converged, and if it never will, why not?
+"""Judge a power iteration: has it converged, can the answer be trusted, and if not, why not?
 
 Each step shrinks the part of the vector along an eigenvalue λ by |λ| / |λ₁|. The iteration thus
 converges when one eigenvalue is larger in size than all the rest, at a speed that the runner-up
-sets. Each function here tests for one way in which that fails, and gives a sentence or None.
+sets. `diagnose` tests for each way in which that fails, and `check` tests an answer.
 """
 
 import math
@@ -17,6 +17,8 @@ from workbench.examples.power_iteration.square_matrix import SquareMatrix
 
 _SAME_SIZE = 1e-7  # eigenvalues this close in size would take 10⁸ steps to tell apart
 _COSTLY_ENTRIES = 100_000  # below this, using up every step is cheap, and surer than a forecast
+_CHECKING_STEPS = 32
+_MAX_ERROR = 20  # in units of tol. A defective eigenvalue is off by 10 of them when it settles
 
 
 class Step(NamedTuple):
@@ -33,15 +35,52 @@ def has_converged(history: Sequence[Step], tol: float) -> bool:
     The residual alone proves the eigenvalue only for a symmetric matrix. For [[1, 1e12], [0, 0.5]]
     it is below 1e-12 from the second step on, while the estimate is still far from 1.
     """
-    return history[-1].residual <= tol and drift(history) <= tol
+    return history[-1].residual <= tol and _drift(history) <= tol
 
 
-def drift(history: Sequence[Step]) -> float:
+def _drift(history: Sequence[Step]) -> float:
     """How far the estimate has moved in the last tenth of the steps, relative to its size."""
     back = 1 + len(history) // 10
     if back >= len(history) or history[-1].eigenvalue == 0:
         return math.inf
     return abs(1 - history[-1 - back].eigenvalue / history[-1].eigenvalue)
+
+
+def check(
+    matrix: SquareMatrix, vector: NDArray[Any], history: Sequence[Step], tol: float
+) -> tuple[float, str | None]:
+    """Once it `has_converged`: the estimate's relative error, and why it is no answer, if so.
+
+    A small residual shows that the vector is nearly an eigenvector, but not that it is the dominant
+    one. A random start has a share of only about 1/√n along the answer, so the vector can come to
+    rest on a slightly smaller eigenvalue first. And rounding can hold it still at a wrong value.
+    A few steps of Arnoldi's method, in double precision, show both.
+    """
+    dtype, estimate = matrix.entries.dtype, history[-1].eigenvalue / matrix.scale
+    rounding = np.finfo(dtype).eps * float(abs(vector) @ (abs(matrix.values) @ abs(vector)))
+    if abs(estimate) <= rounding:
+        return math.inf, (
+            "The estimate is no larger than the rounding error of one product. The matrix is "
+            "nilpotent, with every eigenvalue 0, or too close to that to tell."
+        )
+    # Even an error that falls as slowly as 1/steps is only ten times its latest drift.
+    error = max(10 * _drift(history), float(np.finfo(dtype).eps))
+    found = mixture(matrix.values, vector, _CHECKING_STEPS)
+    distances = np.abs(found.values - estimate)
+    # The largest of the eigenvalues that are surely not the estimate, down to the one that is.
+    sure = (distances > 10 * found.errors)[: distances.argmin() + 1]
+    if not sure.any():
+        return error, None
+    rival = sure.argmax()
+    size = abs(estimate)
+    if abs(abs(found.values[rival]) - size) <= _MAX_ERROR * tol * size:
+        return max(error, min(float(distances[rival]) / size, _MAX_ERROR * tol)), None
+    fix = "Use float64, or a smaller tol." if np.finfo(dtype).bits == 32 else "Use a smaller tol."
+    gap = distances[rival] / abs(found.values[rival])
+    return math.inf, (
+        f"The estimate came to rest within tol={tol:g}, but a check in double precision puts the "
+        f"dominant eigenvalue {100 * gap:.2g}% away from it. {fix}"
+    )
 
 
 def needs_diagnosis(history: Sequence[Step], tol: float, max_steps: int) -> bool:
@@ -76,11 +115,11 @@ def _at_rounding_floor(matrix: SquareMatrix, history: Sequence[Step], tol: float
     best = min(step.residual for step in history)
     # Noise alone lowers the peaks a little, as often as not. Progress halves them.
     is_falling = _recent_rate(history) ** max(len(history) // 4, 1) < 0.5
-    if best > floor or drift(history) > floor or is_falling:
+    if best > floor or _drift(history) > floor or is_falling:
         return None
     stuck = f"The residual stopped falling at {best:.1e}"
     if best <= tol:
-        stuck = f"The estimate keeps moving by {drift(history):.1e}"
+        stuck = f"The estimate keeps moving by {_drift(history):.1e}"
     unit = 10.0 ** math.floor(math.log10(floor))
     return (
         f"{stuck}, where rounding in {dtype} takes over, so tol={tol:g} is out of reach. "

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from workbench.errors import InvalidArgumentError
 from workbench.formats.matrices.limits import check_sparse_size
+from workbench.ir.dtypes import is_complex, is_float, is_numeric
 
 
 @dataclass(frozen=True)
@@ -100,11 +101,11 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 def _working_dtype(dtype: np.dtype[Any]) -> type[np.inexact[Any]]:
     """Single precision stays single, and float16 joins it; everything else becomes double."""
-    if dtype.kind == "c":
+    if is_complex(dtype):
         return np.complex64 if dtype.itemsize <= 8 else np.complex128
-    if dtype.kind == "f":
+    if is_float(dtype):
         return np.float32 if dtype.itemsize <= 4 else np.float64
-    if dtype.kind in "biu":
+    if is_numeric(dtype):
         return np.float64
     raise InvalidArgumentError(f"A matrix must hold numbers, but this one holds {dtype}.")
 
