@@ -22,9 +22,11 @@ exp(x: float32 (3,)):
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NoReturn
 
-from workbench.ir.node import Node, TensorSpec, is_boundary, producer
+from workbench.errors import InvalidArgumentError
+from workbench.ir.node import Node, TensorSpec, is_boundary, output_edges, predecessors, producer
+from workbench.ir.registry import OPS
 
 
 class Function(Mapping[str, Node]):
@@ -106,6 +108,24 @@ class Function(Mapping[str, Node]):
 
     def items(self) -> ItemsView[str, Node]:
         return self._by_name.items()
+
+
+def verify_node(node: Node, earlier: Mapping[str, Node], function: Function) -> None:
+    """Raise unless a node of `function` is of a registered op, and needs only `earlier` ones."""
+
+    def fail(problem: str) -> NoReturn:
+        raise InvalidArgumentError(f"{node.op} {node.name!r} {problem}.", node=node.name)
+
+    if node.op not in OPS:
+        fail("is of an op that is not registered")
+    for name in predecessors(node):
+        if name not in function:
+            fail(f"needs {name!r}, which no node makes")
+        if name not in earlier:
+            fail(f"needs {name!r}, which comes after it, as it does on a cycle")
+    for tensor in node.data_inputs:
+        if tensor not in (outputs := output_edges(earlier[producer(tensor)])):
+            fail(f"needs {tensor!r}, but the outputs of that node are {outputs}")
 
 
 def parameter(name: str, index: int, spec: TensorSpec, **fields: Any) -> Node:

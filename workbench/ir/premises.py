@@ -22,6 +22,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.ir.dtypes import is_float
 from workbench.ir.node import (
     Node,
     Nodes,
@@ -29,11 +30,11 @@ from workbench.ir.node import (
     TensorSpec,
     edges_of,
     output_id,
-    predecessors,
     producer,
     spec_of,
 )
-from workbench.ir.registry import OPS
+from workbench.ir.registry import OPS, traits
+from workbench.ir.walks import in_dependency_order
 
 OUTDATED = "is outdated: "
 
@@ -86,7 +87,7 @@ def outdated_reason(node: Node, nodes: Mapping[str, Node]) -> str | None:
 
 def _still_is(now: TensorSpec, then: TensorSpec) -> bool:
     """NumPy treats all floats alike, and where two of them differ the op itself objects."""
-    if now.dtype != then.dtype and not now.dtype.kind == then.dtype.kind == "f":
+    if now.dtype != then.dtype and not (is_float(now.dtype) and is_float(then.dtype)):
         return False
     if then.shape is None or now.shape is None:
         return then.shape is None
@@ -160,7 +161,7 @@ def _formula(nodes: Mapping[str, Node], tensors: Sequence[str]) -> Formula:
     specs = {output_id(nodes, tensor): spec_of(nodes, tensor) for tensor in tensors}
     steps: set[Hashable] = {tuple(output_id(nodes, tensor) for tensor in tensors)}
     varying = {nodes[producer(x)].id for x in xs}
-    for node in _inputs_first(nodes, producer(y)):
+    for node in in_dependency_order(nodes, [producer(y)]).values():
         op, inputs = OPS.get(node.op), [output_id(nodes, t) for t in node.data_inputs]
         if op is not None and op.is_stateful:  # it may be trained, or change what is read
             steps.add((node.id, node.op, *inputs[:1]))
@@ -173,25 +174,12 @@ def _formula(nodes: Mapping[str, Node], tensors: Sequence[str]) -> Formula:
     return Formula(frozenset(steps), specs)
 
 
-def _inputs_first(nodes: Mapping[str, Node], last: str) -> list[Node]:
-    """`last` and its ancestors."""
-    order, seen, pending = [], set[str](), [(last, False)]
-    while pending:
-        name, is_ready = pending.pop()
-        if is_ready:
-            order.append(nodes[name])
-        elif name not in seen:
-            seen.add(name)
-            pending += [(name, True), *((p, False) for p in predecessors(nodes[name]))]
-    return order
-
-
 def _settings(node: Node, nodes: Mapping[str, Node]) -> Iterable[Hashable]:
     """What a gradient rule may look at: attrs, and constants such as axes or an exponent."""
-    op = OPS.get(node.op)
-    for key in sorted(op.attrs.keys() & node.attrs.keys() - op.types.keys()) if op else ():
+    op = traits(node.op)
+    for key in sorted(op.attrs.keys() & node.attrs.keys() - op.types.keys()):
         yield key, _frozen(node.attrs[key])
-    fixed = op.host_positions(len(node.data_inputs)) if op else ()
+    fixed = op.host_positions(len(node.data_inputs))
     for index in (1,) if node.op == "Pow" else fixed:
         if index < len(node.data_inputs):
             yield index, _frozen(nodes[producer(node.data_inputs[index])].attrs.get("value"))

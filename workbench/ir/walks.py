@@ -26,16 +26,22 @@ def without_dead_nodes(nodes: Mapping[str, Node]) -> Nodes:
     return {name: node for name, node in nodes.items() if name in alive}
 
 
-def in_dependency_order(nodes: Mapping[str, Node]) -> Nodes:
-    """The same nodes in the same order, but for moving each ahead of those that need it."""
+def in_dependency_order(nodes: Mapping[str, Node], roots: Iterable[str] | None = None) -> Nodes:
+    """The same nodes in the same order, but for moving each ahead of those that need it.
+
+    With `roots`, only those and their ancestors. It passes over a missing input, or a cycle's back
+    edge, so that a verifier can then name it.
+    """
     ordered: Nodes = {}
-    for first in nodes:
+    seen: set[str] = set()
+    for first in nodes if roots is None else roots:
         pending = [(first, False)]
         while pending:
             name, ready = pending.pop()
             if ready:
                 ordered[name] = nodes[name]
-            elif name not in ordered:
+            elif name not in seen and name in nodes:
+                seen.add(name)
                 pending.append((name, True))
                 pending += [(p, False) for p in reversed(predecessors(nodes[name]))]
     return ordered

@@ -136,8 +136,8 @@ def _apply(rule: CustomRule, node: Node, graph: GraphView) -> str | Node | None:
     for match in matches(rule._pattern, node, graph):
         refuse = partial(_refusal, f"The rule {rule.name}", "call its remove()", node)
         function = partial(rule._function, **match.attrs)
-        if (result := _built(function, rule._function, match, graph, refuse)) is not None:
-            return _grafted(result, match, graph)
+        if (outcome := replacement(function, rule._function, match, graph, refuse)) is not None:
+            return outcome
     return None
 
 
@@ -158,6 +158,21 @@ def _refusal(who: str, other_way: str, node: Node, problem: str) -> InvalidArgum
     name = node.origins[0]
     message = f"{who} failed on {node.op} {name!r}: it {problem}. Correct it, or {other_way}."
     return InvalidArgumentError(message, node=name)
+
+
+def replacement(
+    function: Callable[..., Any],
+    culprit: Callable[..., Any],
+    match: Match,
+    graph: GraphView,
+    refuse: Callable[[str], Exception],
+) -> str | Node | None:
+    """A rule's outcome, from what `function` builds of the matched tensors, given by name.
+
+    `culprit` is the user's own function, whose line an error shows. `refuse` makes that error.
+    """
+    result = _built(function, culprit, match, graph, refuse)
+    return None if result is None else _grafted(result, match, graph)
 
 
 def _built(
