@@ -11,7 +11,6 @@ from tests.support import cuda_host
 from workbench.jit.cuda import fusion, layout
 from workbench.jit.cuda.executable import Executable
 from workbench.jit.cuda.render import Launch, render
-from workbench.jit.lower import lower_for_cuda
 
 SEEDS = int(os.environ.get("WORKBENCH_SEEDS", 120))
 HOST = SimpleNamespace(
@@ -24,7 +23,7 @@ def lowered(function, *shapes, dtype="float32"):
         inputs = [wb.placeholder(dtype, shape) for shape in shapes]
         results = function(*inputs)
     (code,) = wb.Session(g, gpus=0, jit=True, optimize=False).explain(results, inputs).clusters
-    return lower_for_cuda(code._cluster, code.shapes)
+    return fusion.CUDA.lower(code._cluster, code.shapes)
 
 
 def softmax(x, axis=-1):

@@ -9,7 +9,7 @@ import pytest
 
 import workbench as wb
 from tests.support.random_graphs import assert_agree, outcome, random_graph
-from workbench.jit.llvm import executable, machine, pool
+from workbench.jit.llvm import executable, machine
 
 
 @pytest.mark.parametrize("vector_bytes", [16, 64])
@@ -38,7 +38,9 @@ def test_the_code_compiles_for_other_cpus(triple, cpu, vector_bytes, instruction
     llvm.initialize_all_asmprinters()
     target = llvm.Target.from_triple(triple).create_target_machine(cpu)
     assert instruction in target.emit_assembly(llvm.parse_assembly(code.llvm))
-    assert "parallel_for" in target.emit_assembly(llvm.parse_assembly(pool.SOURCE.read_text()))
+    assert "parallel_for" in target.emit_assembly(
+        llvm.parse_assembly(machine.POOL_SOURCE.read_text())
+    )
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")

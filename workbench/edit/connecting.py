@@ -1,38 +1,17 @@
 """Connecting and disconnecting."""
 
-from typing import Any
-
-from workbench.edit.draft import Draft, edit
+from workbench.edit.draft import Draft
 from workbench.edit.settling import operands
-from workbench.edit.unfinished import (
-    is_unfinished,
-    misfit,
-    port_names,
-    ports,
-    with_ports,
-)
+from workbench.edit.unfinished import is_unfinished, misfit, port_names, ports, with_ports
 from workbench.errors import InvalidArgumentError
-from workbench.graph.graph import Graph
-from workbench.graph.tensor import find_tensor
 from workbench.ir.dtypes import describe_family
-from workbench.ir.node import Node, predecessors, producer, spec_of
-from workbench.ir.registry import OPS
-
-
-def connect_nodes(graph: Graph, source: Any, target: Any, port: int | str) -> None:
-    def change(draft: Draft) -> None:
-        graph.store.node_of(source)
-        node = graph.store.node_of(target)
-        names = port_names(node)
-        index = names.index(port) if isinstance(port, str) and port in names else port
-        connect(draft, getattr(source, "name", source), node.name, index)  # type: ignore[arg-type]
-
-    edit(graph, change)
+from workbench.ir.node import Node, edge, output_index, predecessors, producer, spec_of
+from workbench.ir.registry import OPS, traits
 
 
 def grows(node: Node) -> bool:
     """Whether the node takes one list of inputs, of any length."""
-    return node.op in OPS and OPS[node.op].signature.count("N*") == 1
+    return traits(node.op).signature.count("N*") == 1
 
 
 def connect(
@@ -42,7 +21,8 @@ def connect(
 
     `instead_of` is a node and a port to disconnect in the same edit.
     """
-    tensor, node = find_tensor(draft.graph, source)._edge, draft.node(target)
+    giver, node = draft.node(producer(source)), draft.node(target)
+    tensor = edge(giver.name, output_index(giver, source))
     tensors = ports(node)
     if instead_of is not None and instead_of[0] == target:
         tensors[_checked_port(node, instead_of[1])] = None

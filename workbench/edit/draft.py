@@ -2,25 +2,26 @@
 
 from collections.abc import Callable, Iterable
 from itertools import count
+from typing import Any
 
 from workbench.edit.settling import operands, settled
-from workbench.graph.graph import Graph, graph_of
 from workbench.ir.device_names import as_request
-from workbench.ir.node import Node, identified, placed_on, predecessors
+from workbench.ir.node import Node, Nodes, find_node, identified, placed_on, predecessors
 from workbench.ir.premises import gradients_in, reviewed
 
 
 class Draft:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.nodes = graph.store.snapshot()
-        self.basis = graph.store.snapshot()
+    graph: Any = None  # transitional
+
+    def __init__(self, nodes: Nodes) -> None:
+        self.nodes = nodes
+        self.basis = nodes.copy()
         """The nodes as they were when last settled."""
         self.made: list[str] = []
         self.renamed: dict[str, str] = {}
 
     def node(self, name: str) -> Node:
-        return self.nodes.get(name) or graph_of(self.nodes.values())[name]  # which raises
+        return find_node(self.nodes, name)
 
     def put(self, node: Node) -> None:
         self.nodes[node.name] = node
@@ -65,13 +66,5 @@ class Draft:
         self.basis = self.nodes.copy()
 
 
-def edit(graph: Graph, change: Callable[[Draft], object]) -> Draft:
-    """Make `change` whole or, if it raises, not at all."""
-
-    def carry_out() -> Draft:
-        change(draft := Draft(graph))
-        draft.settle()
-        graph.store.become(draft.nodes.values())
-        return draft
-
-    return graph.store.build(carry_out)  # type: ignore[no-any-return]
+def edit(graph: Any, change: Callable[[Draft], object]) -> Any:  # transitional
+    return graph.store.edit(change)

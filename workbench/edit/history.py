@@ -10,11 +10,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from workbench.edit.draft import Draft, edit
+from workbench.edit.draft import Draft
 from workbench.errors import FailedPreconditionError
 from workbench.graph.graph import Graph
-from workbench.ir.node import Nodes
-from workbench.ops.variables import VARIABLES, has_state, value_spec
+from workbench.ir.node import Nodes, TensorSpec
+from workbench.ir.registry import traits
 
 MAX_STEPS = 100
 MAX_BYTES = 2**28
@@ -57,7 +57,7 @@ class History:
     def edit(self, graph: Graph, label: str, change: Callable[[Draft], object]) -> Draft:
         def recorded() -> Draft:
             self._record(graph, IN_PYTHON)
-            draft = edit(graph, change)
+            draft = graph.store.edit(lambda d: (vars(d).update(graph=graph), change(d)))
             self._record(graph, label)
             return draft
 
@@ -104,7 +104,7 @@ def history_of(graph: Graph) -> History:
 
 def _state_of(graph: Graph) -> _State:
     nodes = graph.store.snapshot()
-    stateful = frozenset(node.id for node in nodes.values() if has_state(node))
+    stateful = frozenset(node.id for node in nodes.values() if traits(node.op).state)
     return _State(nodes, stateful, graph.store.record)
 
 
@@ -118,6 +118,7 @@ def _kept_alive(old: Nodes, new: Nodes) -> int:
     ids = {node.id for node in new.values()}
     values = (node.attrs.get("value") for name, node in old.items() if new.get(name) is not node)
     arrays = sum(value.nbytes for value in values if isinstance(value, np.ndarray))
-    removed = (node for node in old.values() if node.op in VARIABLES and node.id not in ids)
-    variables = sum(value_spec(node).nbytes or 0 for node in removed if node.outputs)
+    removed = (node for node in old.values() if node.id not in ids and not node.obstacle)
+    held = (node.attrs for node in removed if traits(node.op).is_variable)
+    variables = sum(TensorSpec(attrs["dtype"], attrs["shape"]).nbytes or 0 for attrs in held)
     return arrays + variables + _BYTES_PER_NODE * len(old)

@@ -4,28 +4,14 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from workbench.edit.draft import Draft, edit
+from workbench.edit.draft import Draft
 from workbench.edit.unfinished import is_unfinished, with_attrs
 from workbench.errors import AlreadyExistsError, InvalidArgumentError
-from workbench.graph.graph import Graph
-from workbench.graph.scope import check_name
-from workbench.ir.node import Node, new_id, predecessors, producer, with_producer
+from workbench.ir.node import Node, check_name, new_id, predecessors, producer, with_producer
 
 
-def rename_node(graph: Graph, node: Any, name: str) -> None:
-    def change(draft: Draft) -> None:
-        is_scope = isinstance(node, str) and node in draft.scopes()
-        rename(draft, node if is_scope else graph.store.node_of(node).name, name)
-
-    edit(graph, change)
-
-
-def remove_nodes(graph: Graph, names: Collection[str]) -> None:
-    def change(draft: Draft) -> None:
-        for name in names:
-            del draft.nodes[name]
-
-    edit(graph, change)
+def remove_nodes(graph: Any, names: Collection[str]) -> None:  # transitional
+    graph.store.edit(lambda draft: [draft.nodes.pop(name) for name in names])
 
 
 def rename(draft: Draft, old: str, new: str) -> None:

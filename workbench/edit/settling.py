@@ -4,19 +4,12 @@ from collections.abc import Container, Mapping
 
 import numpy as np
 
-from workbench.edit.unfinished import (
-    is_unfinished,
-    ports,
-    rechecked,
-    with_attrs,
-    with_ports,
-)
+from workbench.edit.unfinished import is_unfinished, ports, rechecked, with_attrs, with_ports
 from workbench.edit.values import with_value
 from workbench.errors import InvalidArgumentError
 from workbench.ir.node import Node, Nodes, is_moved_only, predecessors, producer, spec_of
 from workbench.ir.premises import reviewed
-from workbench.ir.registry import OPS
-from workbench.ops.plumbing import RUNTIME_OPS
+from workbench.ir.registry import OPS, traits
 
 _LONGEST_CYCLE_SHOWN = 8
 
@@ -40,7 +33,7 @@ def _checked(nodes: Mapping[str, Node], before: Mapping[str, Node]) -> Nodes:
         if touched or not changed.isdisjoint(map(producer, node.data_inputs)):
             node = _without_lost_edges(node, result, whole)
             on_cycle = any(earlier not in result for earlier in predecessors(node))
-            if node.op in OPS and node.op not in RUNTIME_OPS and not on_cycle:
+            if node.op in OPS and not OPS[node.op].is_runtime and not on_cycle:
                 node = rechecked(node, result)
             if touched or old is None or _looks_different(old, node):
                 changed.add(name)
@@ -145,7 +138,7 @@ def _axes_to_follow(nodes: Nodes, before: Mapping[str, Node]) -> Nodes:
     """
     changes = {}
     for name, node in nodes.items():
-        if node.op not in OPS or OPS[node.op].host_inputs != ("reduction_indices",):
+        if traits(node.op).host_inputs != ("reduction_indices",):
             continue
         old, new = _rank(before.get(name), before), _rank(node, nodes)
         if new == old:

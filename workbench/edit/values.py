@@ -10,7 +10,7 @@ from workbench.errors import InvalidArgumentError
 from workbench.ir.attrs import frozen_copy
 from workbench.ir.dtypes import Array, convert
 from workbench.ir.node import Node, TensorSpec
-from workbench.ir.registry import OPS
+from workbench.ir.registry import traits
 
 if TYPE_CHECKING:
     from workbench.edit.draft import Draft
@@ -50,7 +50,7 @@ def require_holder(draft: "Draft", name: str) -> Node:
 def set_attr(draft: "Draft", name: str, key: str, value: Any) -> None:
     """The node may not fit its inputs afterwards: some changes take two attrs."""
     node = draft.node(name)
-    declared = OPS[node.op].attrs if node.op in OPS else {}
+    declared = traits(node.op).attrs
     if key not in declared:
         known = ", ".join(declared) or "none"
         raise InvalidArgumentError(f"{name!r} has no attr {key!r}. It has: {known}.", node=name)

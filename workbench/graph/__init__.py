@@ -1,7 +1,8 @@
-"""Graphs as plain data. Nothing here knows what any op means.
+"""The `Graph` that people build and edit. Steps run on an immutable `Function` made from it.
 
-node, graph                      a node, and the graph that holds nodes in order
-dtypes, shapes, device_names     what nodes say of their tensors and devices
-scope                            what the `with` blocks around a line ask for
-collector, unions                tools for work on large graphs
+graph, store       what users see, and how its nodes may change while other threads read them
+scope              what the `with` blocks around a line ask for
+tensor, emit       a handle on a node's output, and how a builder adds a node
+history            undo and redo
+redefinition       what every graph must do when an op, a rule or a pass is registered
 """

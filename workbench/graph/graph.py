@@ -10,10 +10,11 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn, Self
 
-from workbench.errors import (
-    FailedPreconditionError,
-    UnimplementedError,
-)
+from workbench.edit.connecting import connect
+from workbench.edit.draft import Draft
+from workbench.edit.naming import rename
+from workbench.edit.unfinished import port_names
+from workbench.errors import FailedPreconditionError, UnimplementedError
 from workbench.graph.scope import Scope, current_scope
 from workbench.graph.store import Store
 from workbench.ir.device_names import as_request
@@ -112,21 +113,20 @@ class Graph:
     def remove(self, *names: Any) -> None:
         """Remove nodes that no other node needs. A variable takes its initialiser along."""
 
-        from workbench.edit.naming import remove_nodes
-
-        def take_out() -> None:
+        def change(draft: Draft) -> None:
             doomed = {self.store.node_of(name).name for name in names}
             for name in list(doomed):
-                doomed.update(self.store.nodes[name].attrs.get("_parts", ()))
-            for node in self.store.nodes.values():
+                doomed.update(draft.nodes[name].attrs.get("_parts", ()))
+            for node in draft.nodes.values():
                 if node.name not in doomed and (needed := doomed & {*predecessors(node)}):
                     raise FailedPreconditionError(
                         f"{min(needed)!r} cannot be removed while {node.name!r} needs it. "
                         "Remove both."
                     )
-            remove_nodes(self, doomed)
+            for name in doomed:
+                del draft.nodes[name]
 
-        self.store.build(take_out)
+        self.store.edit(change)
 
     def rename(self, node: Any, name: str) -> None:
         """Rename a node or a scope. Its readers, its tensors and a variable's value all follow.
@@ -137,9 +137,12 @@ class Graph:
         >>> y.name
         'two:0'
         """
-        from workbench.edit.naming import rename_node
 
-        rename_node(self, node, name)
+        def change(draft: Draft) -> None:
+            is_scope = isinstance(node, str) and node in draft.scopes()
+            rename(draft, node if is_scope else self.store.node_of(node).name, name)
+
+        self.store.edit(change)
 
     def connect(self, source: Any, target: Any, port: int | str = 0) -> None:
         """Make the tensor `source` an input of the node `target`. `port` is an index or a name.
@@ -153,9 +156,14 @@ class Graph:
         >>> y.shape
         (3,)
         """
-        from workbench.edit.connecting import connect_nodes
 
-        connect_nodes(self, source, target, port)
+        def change(draft: Draft) -> None:
+            self.store.node_of(source)  # which refuses a tensor of another graph
+            names = port_names(node := self.store.node_of(target))
+            index: Any = names.index(port) if isinstance(port, str) and port in names else port
+            connect(draft, getattr(source, "name", source), node.name, index)
+
+        self.store.edit(change)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a GraphDef file: binary for `.pb`, text for `.pbtxt`. `wb.load_graph` reads it."""

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from workbench.errors import InvalidArgumentError
 from workbench.ir.device_names import as_request, parse_device
+from workbench.ir.node import check_name as check_name
 
 if TYPE_CHECKING:
     from workbench.graph.graph import Graph
@@ -42,15 +42,6 @@ def changed_scope(**changes: Any) -> Iterator[None]:
         raise
     finally:
         current_scope.set(outer)
-
-
-def check_name(name: str) -> str:
-    if not (isinstance(name, str) and name.isprintable()) or name[:1] in ("", "^") or ":" in name:
-        raise InvalidArgumentError(
-            f"{name!r} cannot be a name. Use printable text with no ':' in it and no '^' in "
-            "front, since those mark a node's outputs and control inputs."
-        )
-    return name
 
 
 @contextmanager

@@ -4,25 +4,23 @@
 
     store.snapshot()          the nodes as they are now, for a reader
     store.build(function)     runs a function that adds nodes. If it raises, none is added.
-    store.become(nodes)       replaces the nodes, for an edit
+    store.edit(change)        lets `change` work on a draft, and takes the result whole
     store.edits               counts edits, so a plan or a tensor can tell that it is out of date
 
 Nodes are immutable, so a snapshot is a copy of one dict. Adding a node is no edit: it changes
 nothing that an existing step needs.
 """
 
-import difflib
 import threading
 import weakref
 from collections.abc import Callable, Iterable
 from types import MethodType
 from typing import Any, NamedTuple, Protocol
 
+from workbench.edit.draft import Draft
 from workbench.errors import InvalidArgumentError, NotFoundError
 from workbench.graph.scope import current_scope
-from workbench.ir.node import Node, identified, is_moved_only
-
-_MAX_NAMES_TO_SEARCH = 5000
+from workbench.ir.node import Node, find_node, identified, is_moved_only
 
 
 class FileRemains(NamedTuple):
@@ -65,14 +63,7 @@ class Store:
         self.file: FileRemains | None = None
 
     def __getitem__(self, name: str) -> Node:
-        try:
-            return self.nodes[name]
-        except (KeyError, TypeError):
-            if not isinstance(name, str):
-                raise InvalidArgumentError(f"A node's name is a string, not {name!r}.") from None
-            close = difflib.get_close_matches(name, list(self.nodes)[:_MAX_NAMES_TO_SEARCH], 1)
-            hint = f" Did you mean {close[0]!r}?" if close else ""
-            raise NotFoundError(f"The graph has no node named {name!r}.{hint}") from None
+        return find_node(self.nodes, name)
 
     def snapshot(self) -> dict[str, Node]:
         with self.lock:
@@ -131,6 +122,17 @@ class Store:
         if self._watchers and not nested:
             self.notify()
         return built
+
+    def edit(self, change: Callable[[Draft], object]) -> Draft:
+        """Make `change` whole or, if it raises, not at all."""
+
+        def carry_out() -> Draft:
+            change(draft := Draft(self.snapshot()))
+            draft.settle()
+            self.become(draft.nodes.values())
+            return draft
+
+        return self.build(carry_out)  # type: ignore[no-any-return]
 
     def become(self, nodes: Iterable[Node]) -> None:
         """Hold `nodes` from now on. For use inside `build`."""

@@ -7,6 +7,7 @@ A name is only a label: an edit can change it, or give it to another node. What 
 edit, such as a variable's value, a tensor or a selection, goes by the node's `id`.
 """
 
+import difflib
 import itertools
 import operator
 import secrets
@@ -14,11 +15,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from workbench.errors import UnimplementedError, WorkbenchError
+from workbench.errors import InvalidArgumentError, NotFoundError, UnimplementedError, WorkbenchError
 from workbench.ir.dtypes import DType
 from workbench.ir.shapes import Shape, element_count, format_shape
 
 NO_ATTRS: Mapping[str, Any] = MappingProxyType({})
+_MAX_NAMES_TO_SEARCH = 5000
 
 new_id = itertools.count(secrets.randbits(62) + 1).__next__
 """Each process starts at a random number, since a client's nodes keep their ids on its server."""
@@ -50,7 +52,7 @@ UNKNOWN_OP = Obstacle(UnimplementedError, "is of an op that is not implemented."
 
 
 class Premise(Protocol):
-    """Something that was true when a node was built, and has to stay so. See `ops.premises`."""
+    """Something that was true when a node was built, and has to stay so. See `ir.premises`."""
 
     def broken(self, node: "Node", nodes: Mapping[str, "Node"]) -> str | None:
         """Why it no longer holds, if it does not."""
@@ -121,7 +123,10 @@ Nodes: TypeAlias = dict[str, Node]
 
 
 def placed_on(node: Node, device: str) -> Node:
-    """`node` with another device. Quicker than `_replace`, since every node of a plan needs it."""
+    """`node` with another device, several times quicker than by `_replace`.
+
+    Planning calls it for every node, so here alone the order of the fields is relied on.
+    """
     return tuple.__new__(Node, (*node[:4], device, *node[5:]))
 
 
@@ -139,7 +144,7 @@ def is_position(value: object) -> bool:
 
 def is_moved_only(old: Node, new: Node) -> bool:
     """Whether `new` is `old`, but perhaps for its position."""
-    return old is new or all(map(operator.is_, old[:-1], new[:-1]))
+    return old is new or all(map(operator.is_, old, new._replace(position=old.position)))
 
 
 def identified(nodes: Iterable[Node]) -> dict[str, Node]:
@@ -149,6 +154,40 @@ def identified(nodes: Iterable[Node]) -> dict[str, Node]:
         found[node.name] = node = node._replace(id=new_id()) if node.id in ids else node
         ids.add(node.id)
     return found
+
+
+def check_name(name: str) -> str:
+    if not (isinstance(name, str) and name.isprintable()) or name[:1] in ("", "^") or ":" in name:
+        raise InvalidArgumentError(
+            f"{name!r} cannot be a name. Use printable text with no ':' in it and no '^' in "
+            "front, since those mark a node's outputs and control inputs."
+        )
+    return name
+
+
+def find_node(nodes: Mapping[str, Node], name: str) -> Node:
+    """`nodes[name]`, for a name that a user gave."""
+    try:
+        return nodes[name]
+    except (KeyError, TypeError):
+        if not isinstance(name, str):
+            raise InvalidArgumentError(f"A node's name is a string, not {name!r}.") from None
+        close = difflib.get_close_matches(name, list(nodes)[:_MAX_NAMES_TO_SEARCH], 1)
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        raise NotFoundError(f"The graph has no node named {name!r}.{hint}") from None
+
+
+def output_index(node: Node, tensor: str) -> int:
+    """Which of `node`'s outputs a user means by `tensor`, which is like "y" or "y:1"."""
+    _, colon, digits = tensor.partition(":")
+    index = int(digits) if digits.isdecimal() and len(digits) < 10 else -1 if colon else 0
+    if not 0 <= index < len(node.outputs):
+        raise InvalidArgumentError(
+            f"{tensor!r} is not a tensor: {node.op} {node.name!r} has {len(node.outputs)} "
+            "output(s), numbered from 0.",
+            node=node.name,
+        )
+    return index
 
 
 def edge(name: str, index: int) -> str:

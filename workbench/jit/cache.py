@@ -1,4 +1,11 @@
-"""One cluster's compiled code, by its inputs' shapes, and the decision to compile or not."""
+"""One cluster's compiled code, by its inputs' shapes, and the decision to compile or not.
+
+`CompiledCluster.run` looks for code that fits its arguments' shapes. On a miss it lowers the
+cluster's function for those shapes, and has a back end compile that. It runs the nodes one by one
+instead if there is no code for them, if the code doubts its result, or if the shapes keep changing.
+
+The compiler is imported on first use, since LLVM alone takes a tenth of a second to load.
+"""
 
 import threading
 from collections import deque
@@ -8,8 +15,9 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from numpy import asarray
 
+from workbench.base.cache import BoundedCache
+from workbench.ir.function import Function
 from workbench.jit.activity import Activity, CompilationActivity, OptimizationRemark, broadcast
-from workbench.passes.lowering import Cluster
 
 MAX_EXECUTABLES = 32
 # A cluster is given up on after so many compilations, unless each has served so many runs.
@@ -36,15 +44,15 @@ class Compilation(NamedTuple):
 class CompiledCluster:
     """Its `run` is the kernel of a `_Cluster` node."""
 
-    def __init__(self, cluster: Cluster, unfused: Callable[..., Any], threads: int | None) -> None:
+    def __init__(self, cluster: Function, unfused: Callable[..., Any], threads: int | None) -> None:
         self.cluster, self.threads = cluster, threads
         self.compilations: deque[Compilation] = deque(maxlen=4)
         """The latest, for the traces of the steps that waited for them."""
         self.last_shapes: Shapes | None = None
         self.workspaces: dict[Shapes, int] = {}
         """Each compilation's, for traces, which may be read after its code is gone."""
-        self._unfused, self._single = unfused, len(cluster.outputs) == 1
-        self._executables: dict[Shapes, Executable | None] = {}
+        self._unfused, self._single = unfused, len(cluster.results) == 1
+        self._executables: BoundedCache[Shapes, Executable | None] = BoundedCache(MAX_EXECUTABLES)
         self._runs = self._compiles = self._compile_us = 0
         self._megamorphic = False
         self._lock = threading.Lock()
@@ -67,10 +75,7 @@ class CompiledCluster:
         news: Activity | None = None
         with self._lock:
             if shapes not in self._executables and not self._megamorphic:
-                executable, news = self._compile(shapes)
-                if len(self._executables) >= MAX_EXECUTABLES:
-                    del self._executables[next(iter(self._executables))]
-                self._executables[shapes] = executable
+                self._executables[shapes], news = self._compile(shapes)
             executable = self._executables.get(shapes)
         if news is not None:
             broadcast(news)  # outside the lock, since a listener may run steps of its own
@@ -106,26 +111,26 @@ class CompiledCluster:
         )
 
     def _lower(self, shapes: Shapes) -> Any:
-        from workbench.jit.lower import lower_cluster
+        from workbench.jit.tiling import CPU
 
-        return lower_cluster(self.cluster, shapes)
+        return CPU.lower(self.cluster, shapes)
 
     def _build(self, program: Any) -> Executable:
-        # LLVM takes a tenth of a second to load, so it waits until something is compiled.
-        from workbench.jit.llvm import executable, pool
+        from workbench.jit.llvm import executable
 
-        return executable.Executable(program, self.threads or pool.default_threads())
+        return executable.Executable(program, self.threads)
 
     def _reason(self, shapes: Shapes) -> str:
         if self.last_shapes is None:
             return "first run"
-        return ", ".join(_changes(self.cluster.inputs, self.last_shapes, shapes))
+        triples = zip(self.cluster.parameters, self.last_shapes, shapes, strict=True)
+        return ", ".join(f"{x.name} changed from {a} to {b}" for x, a, b in triples if a != b)
 
 
 class CudaCluster(CompiledCluster):
     """The same, for one card. Use it with that card and its stream current."""
 
-    def __init__(self, cluster: Cluster, unfused: Callable[..., Any], xp: Any) -> None:
+    def __init__(self, cluster: Function, unfused: Callable[..., Any], xp: Any) -> None:
         super().__init__(cluster, unfused, None)
         self._xp = xp
 
@@ -138,16 +143,11 @@ class CudaCluster(CompiledCluster):
         return outputs[0] if self._single else tuple(outputs)
 
     def _lower(self, shapes: Shapes) -> Any:
-        from workbench.jit.lower import lower_for_cuda
+        from workbench.jit.cuda.fusion import CUDA
 
-        return lower_for_cuda(self.cluster, shapes)
+        return CUDA.lower(self.cluster, shapes)
 
     def _build(self, program: Any) -> Executable:
         from workbench.jit.cuda import executable
 
         return executable.Executable(program, self._xp)
-
-
-def _changes(names: Sequence[str], before: Shapes, after: Shapes) -> list[str]:
-    triples = zip(names, before, after, strict=True)
-    return [f"{name} changed from {old} to {new}" for name, old, new in triples if old != new]

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from workbench.ir.dtypes import DType
+from workbench.ir.dtypes import DType, is_float
 from workbench.jit.loops import contiguous_strides
 
 _BOOL = np.dtype(bool)
@@ -116,10 +116,8 @@ class Lazy:
 
     __add__, __sub__ = partialmethod(_operator, "add"), partialmethod(_operator, "subtract")
     __mul__, __truediv__ = partialmethod(_operator, "multiply"), partialmethod(_operator, "divide")
-    __floordiv__, __neg__ = (
-        partialmethod(_operator, "floor_divide"),
-        partialmethod(_operator, "negative"),
-    )
+    __floordiv__ = partialmethod(_operator, "floor_divide")
+    __neg__ = partialmethod(_operator, "negative")
 
 
 class LazyModule:
@@ -128,7 +126,7 @@ class LazyModule:
     __name__ = "lazy"
 
     def __init__(self, generates_product: Callable[[int, int, int, int], bool]) -> None:
-        """The target says, of a batch's size and a product's three, whether it needs no BLAS."""
+        """`generates_product` is the target's: see `lower.Target`."""
         self.tape: list[Lazy] = []
         self._generates_product = generates_product
 
@@ -186,7 +184,7 @@ class LazyModule:
         inexact = self.not_equal(rest, 0)
         wraps = self.logical_and(inexact, self.not_equal(self.less(y, 0), self.less(rest, 0)))
         remainder = self.where(wraps, rest + y, rest)
-        if x.dtype.kind == "f":
+        if is_float(x.dtype):
             remainder = self.where(inexact, remainder, self.copysign(0, y))
         return wraps, remainder
 
@@ -199,7 +197,7 @@ class LazyModule:
 
     def power(self, x: Lazy, y: Lazy, out: None = None) -> Any:
         n = y.detail.item() if y.op == "const" and y.shape == () else math.nan
-        if x.dtype.kind == "f" and n not in range(_MAX_MULTIPLIED_POWER + 1):
+        if is_float(x.dtype) and n not in range(_MAX_MULTIPLIED_POWER + 1):
             if n == -1 or n == 0.5:  # as NumPy does for these
                 return self.reciprocal(x) if n == -1 else self.sqrt(x)
             return self._elementwise("power", x, y)
@@ -245,6 +243,6 @@ class LazyModule:
             raise ValueError("the inner sizes differ")
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         sizes = math.prod(batch), rows, inner, columns
-        if a.dtype.kind == "f" and not self._generates_product(*sizes):
+        if is_float(a.dtype) and not self._generates_product(*sizes):
             return Lazy(self, "matmul", [a, b], (*batch, rows, columns), a.dtype)
         return self._reduce("add", self.multiply(a[..., None], b[..., None, :, :]), -2)

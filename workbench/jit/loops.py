@@ -1,16 +1,26 @@
 """The loop form: what a cluster computes, as loop nests over flat buffers. It knows no target.
 
 Every size is a known number. Offsets and strides count elements.
+
+`Stage` is the centre of it. This is `y = exp(x.T).sum(axis=1)`, for an x of shape (4, 3):
+
+    for i0 in range(3):                     dims = (3, 4), of which the last one is `reduced`
+        for i1 in range(4):
+            v1 = exp(x[i0 + 3 * i1])        a load, whose `Access` has strides (1, 3), and an exp
+            y[i0] reduces by add: v1        the store, with strides (1, 0)
 """
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from workbench.ir.dtypes import Array, DType
 from workbench.ir.shapes import ceil_div
 from workbench.ops.reductions import extreme_value
 
+_ALIGNMENT = 64
 COSTS = {"divide": 4, "sqrt": 6, "fmod": 30, "power": 100, "load": 1, "const": 0} | dict.fromkeys(
     ("exp", "expm1", "log", "log1p", "tanh", "expit", "erf", "sin", "cos"), 20
 )
@@ -23,7 +33,7 @@ class Buffer:
     dtype: DType
     shape: tuple[int, ...]
     kind: Literal["input", "constant", "output", "temporary", "scratch"]
-    """A temporary lives from one kernel to a later one. Scratch holds one block, for one thread."""
+    """A temporary lives from one nest to a later one. Scratch holds one block, for one thread."""
     value: Array | None = field(default=None, repr=False)
 
     @property
@@ -90,7 +100,7 @@ class Tile(NamedTuple):
     outer_strides: tuple[tuple[int, ...], ...]
 
 
-class Kernel(NamedTuple):
+class TiledLoop(NamedTuple):
     """Outer loops whose blocks are independent, so that threads can share them out.
 
     The last outer loop advances `block` rows at a time. Its last block is moved back to end at the
@@ -124,10 +134,14 @@ class Product(NamedTuple):
     shapes: tuple[tuple[int, ...], ...]
 
 
-class Program(NamedTuple):
+Nest = TypeVar("Nest")
+"""What a target makes of stages that run together: a `TiledLoop`, or a CUDA kernel."""
+
+
+class LoopProgram(NamedTuple, Generic[Nest]):
     inputs: tuple[Buffer, ...]
     outputs: tuple[Buffer, ...]
-    steps: tuple[Kernel | Product, ...]
+    steps: tuple[Nest | Product, ...]
 
 
 def collapsed(stage: Stage) -> Stage:
@@ -163,3 +177,26 @@ def starting_value(reduction: str, dtype: DType) -> Any:
     if reduction in ("maximum", "minimum"):
         return extreme_value(dtype, largest=reduction == "minimum")
     return reduction in ("multiply", "bitwise_and")  # 1 for these, and 0 for the others
+
+
+def pack(steps: Sequence[Sequence[Access]], kind: str) -> tuple[dict[Buffer, int], int]:
+    """Lay the buffers of one `kind` out in one block. Those that never overlap in time share.
+
+    Given each step's accesses, it gives each buffer's offset, and the block's bytes.
+    """
+    used = [list(dict.fromkeys(a.buffer for a in step if a.buffer.kind == kind)) for step in steps]
+    last = {buffer: index for index, buffers in enumerate(used) for buffer in buffers}
+    offsets: dict[Buffer, int] = {}
+    free: defaultdict[int, list[int]] = defaultdict(list)
+    total = 0
+    for index, buffers in enumerate(used):
+        for buffer in buffers:
+            if buffer not in offsets and free[buffer.nbytes]:
+                offsets[buffer] = free[buffer.nbytes].pop()
+            elif buffer not in offsets:
+                offsets[buffer] = total
+                total += buffer.nbytes + -buffer.nbytes % _ALIGNMENT
+        for buffer in buffers:
+            if last[buffer] == index:
+                free[buffer.nbytes].append(offsets[buffer])
+    return offsets, total

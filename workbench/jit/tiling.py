@@ -1,4 +1,4 @@
-"""From stages to kernels: stages that work on the same rows run together, a block at a time.
+"""The CPU target: stages that work on the same rows run together, a block at a time.
 
 A softmax has four stages. Under one outer loop, each row comes from memory once and stays in the
 cache for all four, and what they pass to each other shrinks from a whole tensor to one block.
@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from workbench.ir.shapes import even_part
-from workbench.jit.loops import Access, Buffer, Kernel, Product, Stage, Tile, collapsed
-from workbench.jit.stages import in_pieces
+from workbench.jit.loops import Access, Buffer, Product, Stage, Tile, TiledLoop, collapsed
+from workbench.jit.lower import Target, in_pieces
 
 BLOCK_ELEMENTS = 1024
 _MAX_SCRATCH_BYTES = 64 * 1024
@@ -30,12 +30,12 @@ class _Group:
     stages: dict[Buffer, Stage]
 
 
-def generates_product(batch: int, rows: int, inner: int, columns: int) -> bool:
+def _generates_product(batch: int, rows: int, inner: int, columns: int) -> bool:
     """NumPy calls BLAS once for each matrix of a batch, so the batch's size does not count."""
     return rows * inner * columns <= _MAX_INLINE_PRODUCT
 
 
-def make_kernels(stages: Iterable[Stage | Product]) -> list[Kernel | Product]:
+def _fuse(stages: Iterable[Stage | Product]) -> list[TiledLoop | Product]:
     steps = _grouped(in_pieces(stages, _piece_length))
     users = Counter(
         buffer
@@ -46,7 +46,10 @@ def make_kernels(stages: Iterable[Stage | Product]) -> list[Kernel | Product]:
             for access in part.accesses
         }
     )
-    return [_kernel(step, users) if isinstance(step, _Group) else step for step in steps]
+    return [_nest(step, users) if isinstance(step, _Group) else step for step in steps]
+
+
+CPU = Target(_generates_product, _fuse)
 
 
 def _piece_length(stage: Stage) -> int:
@@ -101,7 +104,7 @@ def _stays_in_row(read: Access, written: Access, dims: tuple[int, ...], depth: i
     return same_rows and lowest >= 0 and highest < written.strides[depth - 1]
 
 
-def _kernel(group: _Group, users: Counter[Buffer]) -> Kernel:
+def _nest(group: _Group, users: Counter[Buffer]) -> TiledLoop:
     stages = list(group.stages.values())
     depth, block = _blocking(group.rows, stages)
     for stage in stages if depth else ():
@@ -109,30 +112,30 @@ def _kernel(group: _Group, users: Counter[Buffer]) -> Kernel:
         small = length * buffer.dtype.itemsize <= _MAX_SCRATCH_BYTES
         if buffer.kind == "temporary" and users[buffer] == 1 and small:
             buffer.kind, buffer.shape = "scratch", (length,)
-    kernel = Kernel(
+    nest = TiledLoop(
         group.rows[:depth], block, tuple(_tile(stage, depth, block) for stage in stages)
     )
-    return _with_prefetches(kernel) if len(stages) > 1 and kernel.blocks > _FEW_BLOCKS else kernel
+    return _with_prefetches(nest) if len(stages) > 1 and nest.blocks > _FEW_BLOCKS else nest
 
 
-def _with_prefetches(kernel: Kernel) -> Kernel:
+def _with_prefetches(nest: TiledLoop) -> TiledLoop:
     """Let the busiest stage fetch the next block's inputs, and the lines of this block's outputs.
 
     Otherwise the stages take turns: one waits for memory, the next leaves memory idle.
     """
-    busiest = max(kernel.tiles, key=lambda tile: tile.stage.cost * math.prod(tile.stage.dims))
+    busiest = max(nest.tiles, key=lambda tile: tile.stage.cost * math.prod(tile.stage.dims))
     wanted: dict[Buffer, tuple[Access, tuple[int, ...]]] = {}
-    for tile in kernel.tiles:
+    for tile in nest.tiles:
         for access, outer in zip(tile.stage.accesses, tile.outer_strides, strict=True):
             streams = outer[-1] and access.strides[-1:] == (1,)
             if streams and tile.stage.dims == busiest.stage.dims and access.buffer not in wanted:
-                ahead = 0 if access is tile.stage.store else kernel.block * outer[-1]
+                ahead = 0 if access is tile.stage.store else nest.block * outer[-1]
                 wanted[access.buffer] = access._replace(offset=access.offset + ahead), outer
     wanted.pop(busiest.stage.store.buffer, None)
     chosen = list(wanted.values())[:_MAX_PREFETCHES]
     stage = busiest.stage._replace(prefetches=tuple(access for access, _ in chosen))
     fetching = Tile(stage, (*busiest.outer_strides, *(outer for _, outer in chosen)))
-    return kernel._replace(tiles=tuple(fetching if t is busiest else t for t in kernel.tiles))
+    return nest._replace(tiles=tuple(fetching if t is busiest else t for t in nest.tiles))
 
 
 def _blocking(rows: tuple[int, ...], stages: list[Stage]) -> tuple[int, int]:

@@ -1,12 +1,15 @@
-"""Graph in, graph out. `pipeline` lists the passes in order, and each has a module of its own.
+"""Function in, Function out, each with its reasons. Read `pipeline` first: it lists the passes.
 
-The other modules serve them:
+lowering                   what a pass is, what it is told, and the log that it writes
+prune                      cuts the graph down to one step
+variables                  turns the order of reads and writes into edges
+rewrite                    the driver of small rules, which `optimize` has three passes of
+place                      gives each node a device
+scoped_allocator           runs many small ops as one
+cluster                    gathers nodes for the JIT
+partition                  cuts the edges between devices
 
-lowering                   the request, and the record of what each pass decided
-rewrite                    the driver behind fold, simplify and merge
-patterns, custom_rules     the rules that users register
-variables, colocation      the plain form of variables, and which nodes must share a device
-residence                  feeds and fetches that stay on a GPU
-buffers                    when each tensor of a device's nodes can be dropped or written over
-walks                      ancestors, readers and dependency order
+custom_passes              `wb.register_pass`
+custom_rules, patterns     `wb.register_rule`
+fed_shapes                 no pass: the shapes that follow from those of a step's feeds
 """

@@ -5,19 +5,28 @@ cannot join it. Neighbours of one level merge. A path that left a cluster can th
 to it, so no merge makes a cycle. Reads and writes of variables cannot join, and keep their order.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 
 from workbench.base.unions import Unions
 from workbench.ir.device_names import info_of
 from workbench.ir.dtypes import DTYPES
-from workbench.ir.function import Function
-from workbench.ir.node import Node, Nodes, edge, is_boundary, predecessors, producer, spec_of
+from workbench.ir.function import Function, parameter, result
+from workbench.ir.node import (
+    Node,
+    Nodes,
+    TensorSpec,
+    edge,
+    is_boundary,
+    predecessors,
+    producer,
+    spec_of,
+)
 from workbench.ir.registry import OPS
 from workbench.ir.shapes import even_part
 from workbench.ir.walks import in_dependency_order, without_dead_nodes
 from workbench.ops.scoped import is_scoped
-from workbench.passes.lowering import Change, Cluster, Lowering, compiler_pass
+from workbench.passes.lowering import Change, Lowering, compiler_pass
 from workbench.passes.optimize import fingerprint
 
 MIN_CLUSTER = 4
@@ -54,10 +63,11 @@ def cluster(function: Function, lowering: Lowering) -> Function:
                 f"and a cluster needs {least}"
             )
             lowering.log.unclustered.update({node.name: reason for node in group})
-    result = _contract(nodes, groups, constants, lowering) if groups else nodes
-    for name in constants & result.keys():
+    if groups:
+        nodes = _contract(nodes, groups, constants, lowering)
+    for name in constants & nodes.keys():
         lowering.log.unclustered[name] = "it is a constant that a node outside the clusters needs"
-    return Function(result.values())
+    return Function(nodes.values())
 
 
 def _is_on_card(node: Node) -> bool:
@@ -158,32 +168,32 @@ def _contract(
     renamed = {
         tensor: edge(node.name, index)
         for node in made
-        for index, tensor in enumerate(node.attrs["_cluster"].outputs)
+        for index, tensor in enumerate(node.attrs["_cluster"].results)
     }
     lowering.log.users_names.update({new: old for old, new in renamed.items()})
-    result: Nodes = {}
+    outer: Nodes = {}
     for name, node in nodes.items():
         if name in home:
             if name != groups[home[name]][-1].name:
                 continue
             node = made[home[name]]
         controls = (made[home[p]].name if p in home else p for p in node.control_inputs)
-        result[node.name] = node._replace(
+        outer[node.name] = node._replace(
             data_inputs=tuple(renamed.get(tensor, tensor) for tensor in node.data_inputs),
             control_inputs=tuple(dict.fromkeys(controls)),
         )
-    result = without_dead_nodes(in_dependency_order(result))
+    outer = without_dead_nodes(in_dependency_order(outer))
 
-    counted = constants & result.keys()  # a constant counts once: outside, or in its first cluster
+    counted = constants & outer.keys()  # a constant counts once: outside, or in its first cluster
     for node in made:
-        body: Cluster = node.attrs["_cluster"]
+        body: Function = node.attrs["_cluster"]
         lowering.log.clusters[body] = [n for n in body.nodes if n.name not in counted]
         counted.update(n.name for n in body.nodes)
         reason = "These connected nodes can be compiled together."
         lowering.log.changes.append(
             Change(cluster.name, node.origins, f"{body.name} instead", reason)
         )
-    return result
+    return outer
 
 
 def _cluster_node(
@@ -200,17 +210,38 @@ def _cluster_node(
                 inputs[tensor] = None
         inside[node.name] = node
     key = (outputs, *((name, fingerprint(node)) for name, node in inside.items()))
-    specs = tuple(spec_of(nodes, tensor) for tensor in inputs)
-    body = lowering.known_clusters.find_or_name(
-        (key, specs), Cluster("", tuple(inside.values()), tuple(inputs), specs, outputs)
+    specs = {tensor: spec_of(nodes, tensor) for tensor in inputs}
+    body = lowering.known_clusters.function(
+        (key, *specs.items()), _closed(inside, specs, outputs, lowering)
     )
     return Node(
         lowering.free_name(body.name, nodes),
         "_Cluster",
-        body.inputs,
+        tuple(inputs),
         tuple(p for node in group for p in node.control_inputs if p not in inside),
         group[0].device,
         MappingProxyType({"_cluster": body}),
         tuple(spec_of(nodes, tensor) for tensor in outputs),
         made_from=tuple(dict.fromkeys(name for node in group for name in node.origins)),
     )
+
+
+def _closed(
+    inside: Nodes, inputs: Mapping[str, TensorSpec], outputs: Sequence[str], lowering: Lowering
+) -> Iterator[Node]:
+    """The nodes of a cluster's function, none of which mentions a node outside."""
+    taken, names = {*inside, *inputs}, dict[str, str]()
+    for index, (tensor, spec) in enumerate(inputs.items()):
+        # A parameter is named after its tensor, but a node cannot be called "split:1".
+        name = lowering.free_name(tensor.replace(":", "_"), taken) if ":" in tensor else tensor
+        names[tensor] = name
+        taken.add(name)
+        yield parameter(name, index, spec)
+    for node in inside.values():
+        yield node._replace(
+            data_inputs=tuple([names.get(tensor, tensor) for tensor in node.data_inputs]),
+            control_inputs=tuple([name for name in node.control_inputs if name in inside]),
+        )
+    for index, tensor in enumerate(outputs):
+        name = lowering.free_name(f"_result_{index}", taken)
+        yield result(name, index, tensor, spec_of(inside, tensor))

@@ -9,8 +9,9 @@ A `Pass` takes a `Function` and gives another. Beside it, each pass gets the `Lo
 `Session.explain` shows the log.
 """
 
-from collections.abc import Callable, Container, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, NamedTuple
 
 from workbench.base.cache import BoundedCache
@@ -18,7 +19,7 @@ from workbench.errors import NotFoundError
 from workbench.ir.device_names import DeviceInfo
 from workbench.ir.dtypes import DType
 from workbench.ir.function import Function
-from workbench.ir.node import Node, TensorSpec, producer
+from workbench.ir.node import Node, producer
 from workbench.ops.scoped import Field
 
 
@@ -108,42 +109,22 @@ class ScopedBuffer(NamedTuple):
     """Each tensor, and where it lies."""
 
 
-@dataclass(frozen=True, eq=False)
-class Cluster:
-    """The nodes inside a `_Cluster` node, with the constants that they use."""
-
-    name: str
-    nodes: tuple[Node, ...] = field(repr=False)
-    inputs: tuple[str, ...]
-    input_specs: tuple[TensorSpec, ...]
-    outputs: tuple[str, ...]
-
-    @property
-    def parameters(self) -> tuple[Node, ...]:
-        pairs = zip(self.inputs, self.input_specs, strict=True)
-        return tuple(Node(name, "_Arg", outputs=(spec,)) for name, spec in pairs)
-
-    @property
-    def results(self) -> tuple[str, ...]:
-        return self.outputs
-
-    def with_nodes(self, nodes: Any) -> "Cluster":
-        return replace(self, nodes=tuple(nodes))
+Cluster = Function  # transitional
 
 
 class KnownClusters:
-    """A session's clusters. One that two plans have in common has one name, and so one cache."""
+    """A session's clusters. Two plans that have one in common share its function, and its code."""
 
     LIMIT = 1024
 
     def __init__(self) -> None:
-        self._by_key: BoundedCache[Hashable, Cluster] = BoundedCache(self.LIMIT)
-        self._count = 0
+        self._by_key: BoundedCache[Hashable, Function] = BoundedCache(self.LIMIT)
+        self._numbers = count()
 
-    def find_or_name(self, key: Hashable, cluster: Cluster) -> Cluster:
+    def function(self, key: Hashable, nodes: Iterable[Node]) -> Function:
+        """The function that has this key. If there is none yet, it is made of `nodes`."""
         if key not in self._by_key:
-            self._by_key[key] = replace(cluster, name=f"cluster_{self._count}")
-            self._count += 1
+            self._by_key[key] = Function(nodes, f"cluster_{next(self._numbers)}")
         return self._by_key[key]
 
 
@@ -160,7 +141,7 @@ class PassLog:
     unmet: dict[str, str] = field(default_factory=dict)
     """For each request that soft placement overrode, one node that made it."""
     scoped_buffers: list[ScopedBuffer] = field(default_factory=list)
-    clusters: dict[Cluster, list[Node]] = field(default_factory=dict)
+    clusters: dict[Function, list[Node]] = field(default_factory=dict)
     """Each JIT cluster's function, and the nodes that count as its own."""
     unclustered: dict[str, str] = field(default_factory=dict)
     """Why each other node is in no cluster."""

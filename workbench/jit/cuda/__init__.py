@@ -1,6 +1,6 @@
 """The CUDA back end. Stages go through these modules, in this order:
 
-fusion       puts stages that can pass values in registers into one kernel, with `reindex`
+fusion       puts stages that can pass values in registers into one kernel
 layout       shares a kernel's elements out among threads
 kernel       writes one kernel, with the `expressions` of its instructions and `prelude.cuh`
 render       writes the module, and lists its launches

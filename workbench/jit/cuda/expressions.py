@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.ir.dtypes import DType
+from workbench.ir.dtypes import DType, dtype_info, is_bool, is_float, is_signed
 from workbench.jit.loops import Instruction
 
-_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 _ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 _OPERATORS = {
     "equal": "==",
@@ -29,18 +28,15 @@ _C_NAMES = {"absolute": "fabs", "power": "pow"}
 
 
 def c_type(dtype: DType) -> str:
-    if dtype.kind in "bf":
-        return {1: "bool", 4: "float", 8: "double"}[dtype.itemsize]
-    sign = "unsigned " if dtype.kind == "u" else "signed " * (dtype.itemsize == 1)
-    return sign + _INTEGERS[dtype.itemsize]
+    return dtype_info(dtype).cuda or ""
 
 
 def literal(value: Any, dtype: DType) -> str:
     """It has exactly that type, so that no float32 arithmetic is done in double."""
     number: Any = np.asarray(value, dtype)[()]
-    if dtype.kind == "b":
+    if is_bool(dtype):
         return str(number).lower()
-    if dtype.kind != "f":
+    if not is_float(dtype):
         text = f"{number}" if abs(int(number)) < 2**31 else f"{int(number) % 2**64:#x}ull"
         return f"({c_type(dtype)}){text}"
     if np.isfinite(number):
@@ -55,7 +51,7 @@ def literal(value: Any, dtype: DType) -> str:
 
 def may_doubt(instruction: Instruction, body: Sequence[Instruction]) -> bool:
     """Whether it is an integer division that some inputs make undefined."""
-    if instruction.op not in ("divide", "fmod") or instruction.dtype.kind == "f":
+    if instruction.op not in ("divide", "fmod") or is_float(instruction.dtype):
         return False
     op, dtype, _, value = body[instruction.arguments[1]]
     return op != "const" or np.frombuffer(value, dtype).item() in (0, -1)
@@ -63,7 +59,7 @@ def may_doubt(instruction: Instruction, body: Sequence[Instruction]) -> bool:
 
 def guarded_divisor(x: str, y: str, dtype: DType) -> str:
     undefined = f"{y} == 0"
-    if dtype.kind == "i":
+    if is_signed(dtype):
         undefined += f" || ({y} == -1 && {x} == {literal(np.iinfo(dtype).min, dtype)})"
     return f"divisor({y}, {undefined}, doubt)"
 
@@ -79,7 +75,7 @@ def expression(op: str, dtype: DType, *arguments: str) -> str:
         return f" {_OPERATORS[op]} ".join(arguments)
     if op in ("maximum", "minimum"):
         return f"{op}({', '.join(arguments)})"
-    return _of_floats(op, dtype, arguments) if dtype.kind == "f" else _exact(op, dtype, arguments)
+    return _of_floats(op, dtype, arguments) if is_float(dtype) else _exact(op, dtype, arguments)
 
 
 def _of_floats(op: str, dtype: DType, arguments: Sequence[str]) -> str:
@@ -101,8 +97,8 @@ def _exact(op: str, dtype: DType, arguments: Sequence[str]) -> str:
     if op in _ARITHMETIC:
         return f" {_ARITHMETIC[op]} ".join(unsigned + value for value in arguments)
     return {
-        "invert": f"!{x}" if dtype.kind == "b" else f"~{x}",
+        "invert": f"!{x}" if is_bool(dtype) else f"~{x}",
         "negative": f"-{unsigned}{x}",
-        "absolute": f"{x} < 0 ? -{unsigned}{x} : {x}" if dtype.kind == "i" else x,
+        "absolute": f"{x} < 0 ? -{unsigned}{x} : {x}" if is_signed(dtype) else x,
         **dict.fromkeys(("floor", "ceil", "rint"), x),
     }[op]

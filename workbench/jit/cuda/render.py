@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.jit.arena import pack
 from workbench.jit.cuda.expressions import c_type, may_doubt
 from workbench.jit.cuda.fusion import CudaProgram, Fused
 from workbench.jit.cuda.kernel import kernel_body
 from workbench.jit.cuda.layout import Layout, lay_out
-from workbench.jit.loops import Buffer, Product
+from workbench.jit.loops import Buffer, Product, pack
 
 # With contraction, `x * s - max(x * s)` would not be 0 at the maximum, and its exp could overflow.
 OPTIONS = ("--std=c++17", "--fmad=false")

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from workbench.ir.dtypes import Array
-from workbench.jit.llvm.machine import MachineCode, vector_bytes
-from workbench.jit.llvm.pool import start_pool
+from workbench.jit.llvm.machine import MachineCode, default_threads, start_pool, vector_bytes
 from workbench.jit.llvm.render import Entry, Rendered, render
-from workbench.jit.loops import Access, Product, Program
+from workbench.jit.loops import Access, LoopProgram, Product, TiledLoop
 
 _BRIEF_WORK = 1 << 16  # handing over the GIL would cost more than such a call takes
 _HOLDING_GIL = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object)
@@ -20,7 +19,8 @@ _RELEASING_GIL = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.py_object)
 
 
 class Executable:
-    def __init__(self, program: Program, threads: int) -> None:
+    def __init__(self, program: LoopProgram[TiledLoop], threads: int | None) -> None:
+        threads = threads or default_threads()
         rendered = render(program, vector_bytes(), threads)
         start_pool(threads if "parallel_for" in rendered.source else 1)
         self._code = MachineCode(rendered.source)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.jit.llvm.ir import Function, Vector
+from workbench.jit.llvm.ir import FunctionBuilder, Vector
 from workbench.jit.llvm.polynomials import ERF_END, HALF_PI_PARTS, LN2_PARTS, POLYNOMIALS
 
 _LARGEST_REDUCED_ANGLE = 2.0**22
@@ -167,6 +167,6 @@ def called(name: str, body: Callable[[Vector], Vector], x: Vector) -> Vector:
     """`body(x)`, through one function that the whole module shares."""
     module, key = x.function.module, f"{name}_{x.lanes}x{x.dtype}"
     if key not in module.functions:
-        shared = Function(module, key, key, f"internal {x.type}", f"{x.type} %x")
+        shared = FunctionBuilder(module, key, key, f"internal {x.type}", f"{x.type} %x")
         shared.do(f"ret {body(Vector(shared, '%x', x.dtype, x.lanes))}")
     return x.like(f"call {x.type} @{key}({x})")

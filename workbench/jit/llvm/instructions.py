@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from workbench.ir.dtypes import DType
+from workbench.ir.dtypes import DType, is_bool, is_float, is_signed
 from workbench.jit.llvm.functions import FUNCTIONS, called
 from workbench.jit.llvm.ir import Vector
 
@@ -22,10 +22,10 @@ def _doubt(lanes: Vector) -> None:
 
 def _division(divide: Callable[[Vector, Vector], Vector]) -> Callable[[Vector, Vector], Vector]:
     def safe(x: Vector, y: Vector) -> Vector:
-        if x.dtype.kind == "f":
+        if is_float(x.dtype):
             return divide(x, y)
         traps = y.equals(0)
-        if x.dtype.kind == "i":
+        if is_signed(x.dtype):
             traps |= y.equals(-1) & x.equals(np.iinfo(x.dtype).min)
         _doubt(traps)
         return divide(x, traps.select(1, y))
@@ -36,32 +36,34 @@ def _division(divide: Callable[[Vector, Vector], Vector]) -> Callable[[Vector, V
 def _extreme(beats: Callable[[Vector, Vector], Vector]) -> Callable[[Vector, Vector], Vector]:
     def extreme(x: Vector, y: Vector) -> Vector:
         best = beats(x, y).select(x, y)  # y, if either is NaN
-        return x.differs(x).select(x, best) if x.dtype.kind == "f" else best
+        return x.differs(x).select(x, best) if is_float(x.dtype) else best
 
     return extreme
 
 
 def _absolute(x: Vector) -> Vector:
-    return x.intrinsic("fabs") if x.dtype.kind == "f" else (x < 0).select(-x, x)
+    return x.intrinsic("fabs") if is_float(x.dtype) else (x < 0).select(-x, x)
 
 
 def cast(x: Vector, dtype: DType) -> Vector:
     source, target = x.dtype, dtype
     if source == target:
         return x
-    if target.kind == "b":
+    if is_bool(target):
         return x.differs(0)
-    if source.kind == "f" and target.kind != "f":
+    if is_float(source) and not is_float(target):
         limits = np.iinfo(target)
         whole = x.intrinsic("trunc")
         fits = (whole >= limits.min) & (whole < limits.max + 1)
         _doubt(~fits)
-        return fits.select(x, 0).convert(f"fpto{'s' if target.kind == 'i' else 'u'}i", target)
-    if target.kind == "f":
+        return fits.select(x, 0).convert("fptosi" if is_signed(target) else "fptoui", target)
+    if is_float(target):
         resize = "fpext" if target.itemsize > source.itemsize else "fptrunc"
-        return x.convert({"f": resize, "i": "sitofp"}.get(source.kind, "uitofp"), target)
-    if source.kind == "b" or target.itemsize > source.itemsize:
-        return x.convert("sext" if source.kind == "i" else "zext", target)
+        return x.convert(
+            resize if is_float(source) else "sitofp" if is_signed(source) else "uitofp", target
+        )
+    if is_bool(source) or target.itemsize > source.itemsize:
+        return x.convert("sext" if is_signed(source) else "zext", target)
     return x.convert("trunc" if target.itemsize < source.itemsize else "bitcast", target)
 
 

@@ -11,21 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from workbench.ir.dtypes import DType
+from workbench.ir.dtypes import DType, dtype_info, is_bool, is_float, is_signed
 
 BOOL = np.dtype(bool)
 
 
 def scalar_type(dtype: DType) -> str:
-    if dtype.kind == "f":
-        return "float" if dtype.itemsize == 4 else "double"
-    return "i1" if dtype.kind == "b" else f"i{dtype.itemsize * 8}"
+    return dtype_info(dtype).llvm or ""
 
 
 class Module:
     def __init__(self) -> None:
         self.declarations: dict[str, str] = {}
-        self.functions: dict[object, Function] = {}
+        self.functions: dict[object, FunctionBuilder] = {}
         self.shares_math = False
         """Whether exp and its kin are called, and not written out at each use."""
 
@@ -33,7 +31,7 @@ class Module:
         return "\n".join([*map(str, self.functions.values()), *self.declarations.values(), ""])
 
 
-class Function:
+class FunctionBuilder:
     def __init__(
         self, module: Module, key: object, name: str, result: str, *parameters: str
     ) -> None:
@@ -125,7 +123,7 @@ class Function:
         return pointer
 
     def constant(self, number: Any, dtype: DType, lanes: int) -> "Vector":
-        if dtype.kind == "f":  # IR writes every float as the bits of the equal double
+        if is_float(dtype):  # IR writes every float as the bits of the equal double
             text = "0x" + struct.pack(">d", float(dtype.type(number))).hex().upper()
         else:
             text = str(int(number))
@@ -141,7 +139,9 @@ def _operator(opcodes: str, result: DType | None = None) -> Callable[["Vector", 
     choices = opcodes.split(", ")
 
     def apply(x: "Vector", other: Any) -> "Vector":
-        opcode = choices[min({"f": 0, "i": 1}.get(x.dtype.kind, 2), len(choices) - 1)]
+        opcode = choices[
+            min(0 if is_float(x.dtype) else 1 if is_signed(x.dtype) else 2, len(choices) - 1)
+        ]
         return x.like(f"{opcode} {x}, {x.lift(other).name}", result)
 
     return apply
@@ -150,7 +150,7 @@ def _operator(opcodes: str, result: DType | None = None) -> Callable[["Vector", 
 class Vector:
     __slots__ = ("dtype", "function", "lanes", "name", "type")
 
-    def __init__(self, function: Function, name: str, dtype: DType, lanes: int) -> None:
+    def __init__(self, function: FunctionBuilder, name: str, dtype: DType, lanes: int) -> None:
         self.function, self.name, self.dtype, self.lanes = function, name, dtype, lanes
         self.type = f"<{lanes} x {scalar_type(dtype)}>"
 
@@ -188,14 +188,14 @@ class Vector:
 
     def __neg__(self) -> "Vector":
         return self.like(
-            f"fneg {self}" if self.dtype.kind == "f" else f"sub {self.lift(0)}, {self.name}"
+            f"fneg {self}" if is_float(self.dtype) else f"sub {self.lift(0)}, {self.name}"
         )
 
     def __invert__(self) -> "Vector":
-        return self ^ (1 if self.dtype.kind == "b" else -1)
+        return self ^ (1 if is_bool(self.dtype) else -1)
 
     def intrinsic(self, name: str, *others: Any) -> "Vector":
-        suffix = f"v{self.lanes}{'f' if self.dtype.kind == 'f' else 'i'}{self.dtype.itemsize * 8}"
+        suffix = f"v{self.lanes}{'f' if is_float(self.dtype) else 'i'}{self.dtype.itemsize * 8}"
         arguments = [str(self), *(str(self.lift(other)) for other in others)]
         result = self.function.call(f"llvm.{name}.{suffix}", self.type, *arguments)
         return Vector(self.function, result, self.dtype, self.lanes)

@@ -1,8 +1,19 @@
-"""Turning IR into machine code in this process. This is the only module that calls llvmlite."""
+"""Machine code in this process, and the threads that run it. Only this module calls llvmlite.
 
+The threads that share a large loop live in machine code, from pool.ll, and never take the GIL.
+The caller offers its loop to some helpers, and starts on it at once. Everyone claims chunks from
+one counter. In the end the caller withdraws the offers that nobody took up, so it never waits for
+a thread that BLAS or another program kept from its core. Idle helpers sleep after some tens
+of microseconds, so they keep nobody else from theirs. A second caller finds the pool busy and works
+alone, as does the child of a fork.
+"""
+
+import ctypes
+import os
+import threading
 import weakref
-from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -45,11 +56,6 @@ def assembly(source: str) -> str:
         return str(_compiler().emit_assembly(module))
 
 
-def add_symbols(addresses: Mapping[str, int]) -> None:
-    for name, address in addresses.items():
-        llvm.add_symbol(name, address)
-
-
 class MachineCode:
     """Compiled functions. Their memory is freed with this object."""
 
@@ -72,3 +78,37 @@ class MachineCode:
 def _free(engine: Any, context: Any) -> None:
     engine.close()
     context.close()
+
+
+# The pool of threads.
+
+POOL_SOURCE = Path(__file__).with_name("pool.ll")
+MAX_THREADS = 256  # the length of @helpers in pool.ll
+
+_LOCK_FUNCTIONS = ("PyThread_allocate_lock", "PyThread_acquire_lock", "PyThread_release_lock")
+_helpers: list[threading.Thread] = []
+_starting = threading.Lock()
+
+
+def default_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MAX_THREADS)
+
+
+def start_pool(threads: int) -> None:
+    """Make sure that `threads` can share a loop. The process's sessions share the helpers."""
+    with _starting:
+        serve = ctypes.CFUNCTYPE(None, ctypes.c_int64)(_pool_code().address("serve"))
+        while len(_helpers) < threads - 1:
+            name = f"workbench loop helper {len(_helpers)}"
+            _helpers.append(threading.Thread(None, serve, name, [len(_helpers)], daemon=True))
+            _helpers[-1].start()
+
+
+@cache
+def _pool_code() -> MachineCode:
+    for name in _LOCK_FUNCTIONS:
+        llvm.add_symbol(name, ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value)
+    code = MachineCode(POOL_SOURCE.read_text(encoding="utf-8"))
+    llvm.add_symbol("workbench_parallel_for", code.address("parallel_for"))
+    return code

@@ -11,12 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from workbench.ir.dtypes import DType
+from workbench.ir.dtypes import DType, dtype_info, is_float
 from workbench.jit.llvm.instructions import apply, cast
-from workbench.jit.llvm.ir import Function, Module, Vector, scalar_type
+from workbench.jit.llvm.ir import FunctionBuilder, Module, Vector, scalar_type
 from workbench.jit.loops import Access, Stage, starting_value
 
-_BYTE = np.dtype(np.uint8)
 _MAX_SHUFFLED_STRIDE = 4
 _CACHE_LINE = 64
 _TERMS_PER_SUM = 16  # as in NumPy: rounding errors grow with the length of a running sum
@@ -34,7 +33,7 @@ def stage_function(module: Module, stage: Stage, vector_bytes: int) -> str:
     if key not in module.functions:
         loads = [f"ptr readonly %in{index}" for index in range(len(stage.accesses) - 1)]
         name = f"stage{len(module.functions)}"
-        function = Function(
+        function = FunctionBuilder(
             module, key, name, "internal void", "ptr %doubt", "ptr noalias %out", *loads
         )
         _Writer(function, stage, vector_bytes).kept_loops([])
@@ -60,7 +59,7 @@ def _vector_axis(stage: Stage, lanes: int) -> int:
 
 
 class _Writer:
-    def __init__(self, function: Function, stage: Stage, vector_bytes: int) -> None:
+    def __init__(self, function: FunctionBuilder, stage: Stage, vector_bytes: int) -> None:
         self.function, self.stage, self.dtype = function, stage, stage.body[-1].dtype
         self.axis, self.lanes = -1, 1
         if stage.dims:
@@ -101,7 +100,7 @@ class _Writer:
         if axis == len(stage.dims):
             return self._body(indices)
         size, steps = stage.dims[axis], [self._step(axis)]
-        if stage.reduction == "add" and self.dtype.kind == "f":
+        if stage.reduction == "add" and is_float(self.dtype):
             # A long sum is a sum of short sums. Those of float32 are added up in float64.
             if self.dtype.itemsize == 4 and size > 2 * _TERMS_PER_SUM * steps[0]:
                 steps.append(_TERMS_PER_SUM * steps[0])
@@ -127,7 +126,7 @@ class _Writer:
     ) -> Vector:
         *inner, step = steps
         dtype = self.dtype
-        if self.stage.reduction == "add" and dtype.kind == "f" and (inner or not innermost):
+        if self.stage.reduction == "add" and is_float(dtype) and (inner or not innermost):
             dtype = np.dtype(np.float64)
 
         def turn(index: Any, total: Vector) -> Vector:
@@ -193,7 +192,7 @@ class _Writer:
 
     def _load(self, base: str, access: Access, indices: list[Any]) -> Vector:
         function, lanes = self.function, self.lanes
-        dtype = _BYTE if access.buffer.dtype.kind == "b" else access.buffer.dtype
+        dtype = dtype_info(access.buffer.dtype).storage
         pointer = function.element(base, dtype.itemsize, indices, access.strides)
         stride = access.strides[self.axis] if lanes > 1 else 1
         result = Vector(function, "poison", dtype, lanes)
@@ -216,7 +215,7 @@ class _Writer:
 
     def _store(self, value: Vector, indices: list[Any]) -> None:
         function, strides = self.function, self.stage.store.strides
-        value = cast(value, _BYTE) if value.dtype.kind == "b" else value
+        value = cast(value, dtype_info(value.dtype).storage)
         pointer = function.element("%out", value.dtype.itemsize, indices, strides[: len(indices)])
         if value.lanes == 1 or strides[self.axis] == 1:
             function.do(f"store {value}, ptr {pointer}, align 1")
