@@ -9,7 +9,7 @@ from google.protobuf import text_format
 import workbench as wb
 from tests.damage import mutations
 from tests.damage.originals import ends_of, feeds_for, sound_graphs
-from workbench.formats.graph_files import parse_graph_def
+from workbench.formats.graph_files import parse_graph_file
 from workbench.formats.graphdef import marks
 from workbench.formats.graphdef import values as tensors
 from workbench.formats.graphdef.writer import to_graph_def
@@ -105,7 +105,7 @@ def _mutant(trial):
     message = GraphDef.FromString(rng.choice(_originals()))
     if real:
         with trial.stage("read the original"):
-            message = parse_graph_def(real.read_bytes())
+            message = parse_graph_file(real.read_bytes())[0]
     structural = rng.random() < 0.75
     if structural:
         damage_graph(rng, message)

@@ -82,6 +82,18 @@ def test_the_server_works_out_a_nodes_shape_for_itself(session):
     assert "1000000" not in reply.answer.json and '["tuple",2]' in reply.answer.json
 
 
+def test_an_added_node_agrees_with_the_input_that_the_server_holds(session):
+    with wb.Graph() as g:
+        wb.identity(wb.constant(np.ones(3), name="c"), name="d")
+    call(session, *extension(g["c"]))
+    longer = g["c"]._replace(attrs={**g["c"].attrs, "value": np.ones(7)})
+    request = edit_request([g["d"]], [longer, g["d"]], node_packer({}))
+    request.current_graph_version = 2
+    call(session, "Extend", request)
+    reply = call(session, "Explain", wire.StepRequest(fetch=["d"]))
+    assert '["tuple",7]' in reply.answer.json and '["tuple",3]' not in reply.answer.json
+
+
 @pytest.mark.parametrize("attrs", [{"_class": 0.5}, {"_initializer": ()}, {"_collective": "0"}])
 def test_the_private_attrs_that_passes_act_on_are_checked(session, attrs):
     with wb.Graph() as g:

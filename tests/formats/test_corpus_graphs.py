@@ -9,7 +9,7 @@ import pytest
 import workbench as wb
 from tests.conftest import CORPUS
 from workbench import errors
-from workbench.formats.graph_files import parse_graph_def
+from workbench.formats.graph_files import parse_graph_file
 from workbench.formats.wire.graph_pb2 import GraphDef
 from workbench.ir.node import predecessors
 from workbench.ir.registry import OPS
@@ -54,7 +54,7 @@ def test_loads_draws_and_saves_whole(corpus, row, tmp_path):
 
     graph.save(tmp_path / "again.pb")
     saved = GraphDef.FromString((tmp_path / "again.pb").read_bytes())
-    original = parse_graph_def(path.read_bytes())
+    original = parse_graph_file(path.read_bytes())[0]
     assert saved.SerializeToString(deterministic=True) == original.SerializeToString(
         deterministic=True
     )

@@ -40,7 +40,7 @@ class Tls:
         return grpc.ssl_channel_credentials(ca, key, cert)
 
     def _read(self) -> list[bytes]:
-        """gRPC would only log what is wrong with a file, so `ssl` tries them first."""
+        """The files' contents. `ssl` tries them first, since gRPC would only log a fault."""
         try:
             contents = [Path(path).read_bytes() for path in (self.ca, self.cert, self.key)]
             ssl.create_default_context(cafile=self.ca).load_cert_chain(self.cert, self.key, "")

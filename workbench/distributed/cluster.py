@@ -57,7 +57,6 @@ class Cluster:
             _check_client(client)
         self._parts = parts = Parts(client, tasks, gpus, bool(emulate))
         self._server, self._backend = parts.server, parts.backend
-        self._view: Any = None
         threading.Thread(
             target=_close_when_abandoned,
             args=(weakref.ref(self), parts),
@@ -90,7 +89,7 @@ class Cluster:
     def sessions(self) -> tuple[OpenSession, ...]:
         """Every client's, oldest first. Each has `number`, `nodes`, `version` and `steps`."""
         held = self._server.sessions()
-        return tuple(OpenSession(s.number, s.nodes, s.version, s.steps) for s in held)
+        return tuple(OpenSession(s.number, len(s.graph), s.version, s.steps) for s in held)
 
     def kill_task(self, number: int) -> None:
         """Kill a task's process without warning, as a crash would. Dask then starts another.
@@ -193,7 +192,7 @@ threading._register_atexit(_close_all)  # type: ignore[attr-defined]
 
 
 def _close_when_abandoned(cluster: "weakref.ref[Cluster]", parts: Parts) -> None:
-    """A cell that is run again drops its old cluster, whose workers would pile up.
+    """Close a cluster that has neither a reference nor a session, as after a cell is run again.
 
     It must be seen unused twice, since `Session(g, Cluster().target)` drops it a moment too soon.
     """

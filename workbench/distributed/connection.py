@@ -18,7 +18,6 @@ import grpc
 
 from workbench.distributed.access import Tls
 from workbench.distributed.protocol import error_class, this_process, unpack
-from workbench.distributed.rpc import NODE_KEY
 from workbench.errors import (
     DeadlineExceededError,
     FailedPreconditionError,
@@ -57,7 +56,7 @@ class Connection:
         self.devices: tuple[DeviceInfo, ...] = welcome["devices"]
         self.is_here: bool = welcome["process"] == this_process()
         """Whether the server is in this process, as a Cluster's is."""
-        if not self.is_here:  # or it ends with us, and by then can take no call
+        if not self.is_here:  # a server in this process has stopped by the time that atexit runs
             atexit.register(self._release)
         pause = welcome["idle_seconds"] / 4
         threading.Thread(
@@ -125,8 +124,7 @@ class Connection:
             )
         elif kind is DeadlineExceededError:
             message = f"The server at {self.target} did not answer in time."
-        node = dict(failure.trailing_metadata() or ()).get(NODE_KEY)
-        return kind(message, node=node and node.decode(errors="replace"))
+        return kind(message)
 
     def _keep_alive(self, pause: float) -> None:
         while not self.closed:
@@ -144,10 +142,9 @@ class Connection:
             if self._released:
                 return
             self.closed = self._released = True
+            request = wire.SessionRequest(session_handle=self.handle)
             with suppress(WorkbenchError):  # a server that is out of reach lets it expire
-                self._call(
-                    "Close", wire.SessionRequest(session_handle=self.handle), PATIENCE_SECONDS
-                )
+                self._call("Close", request, PATIENCE_SECONDS)
             self._channels.close()
         self._wake.put(None)
         atexit.unregister(self._release)
@@ -191,7 +188,7 @@ class Channels:
     """
 
     def __init__(self, target: str) -> None:
-        address, secure = parse_target(target)
+        address, secure = _parse_target(target)
         self._new = partial(_Channel, address, _credentials(target) if secure else None)
         self._main, self._others = self._new(), self._new()
 
@@ -213,10 +210,10 @@ class Channels:
         self._others.close()
 
 
-def parse_target(target: object) -> tuple[str, bool]:
+def _parse_target(target: object) -> tuple[str, bool]:
     """The host and port, and whether they are reached over TLS.
 
-    >>> parse_target("grpc://localhost:2222/"), parse_target("grpcs://[::1]:443")
+    >>> _parse_target("grpc://localhost:2222/"), _parse_target("grpcs://[::1]:443")
     (('localhost:2222', False), ('[::1]:443', True))
     """
     if isinstance(target, str):

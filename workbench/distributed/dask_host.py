@@ -35,7 +35,7 @@ def _config(tasks: int) -> dict[str, Any]:
 
 
 def _wait_for_parent(parent: int) -> None:
-    """A fork of the parent may hold our input open, so the parent itself is watched too."""
+    """Until it writes or ends. The end of input is not enough: its fork may hold that open."""
     told = threading.Event()
 
     def listen() -> None:

@@ -33,7 +33,7 @@ class _TidySocket(ssl.SSLSocket):
 
 
 class LocalSecurity(Security):  # type: ignore[misc]
-    """It is pickled for each worker, so their connections are covered too."""
+    """Credentials whose sockets empty the queue of errors. Each worker gets a copy."""
 
     def get_connection_args(self, role: str) -> dict[str, Any]:
         return _with_tidy_sockets(super().get_connection_args(role))
@@ -50,7 +50,7 @@ def _with_tidy_sockets(args: dict[str, Any]) -> dict[str, Any]:
 
 class TidyClient(Client):  # type: ignore[misc]
     def start(self, **options: Any) -> None:
-        """The constructor calls this, so after a failure nobody else has the client to close."""
+        """Close after a failure. The constructor calls this, so no caller has the client yet."""
         try:
             super().start(**options)
         except BaseException:
@@ -58,7 +58,7 @@ class TidyClient(Client):  # type: ignore[misc]
             raise
 
     def end(self) -> None:
-        """Not an override of `close`, which the collector calls and which must then do nothing."""
+        """Close, and stop the thread. `close` is left as it is, since the collector calls it."""
         try:
             # The scheduler may be gone, or an attempt to connect may change the status meanwhile.
             with suppress(OSError, AssertionError):

@@ -82,7 +82,7 @@ class LocalDask:
             self._end_processes(_SECONDS_TO_END)
 
     def has_died(self) -> bool:
-        """The scheduler's process also restarts the workers, and they end with it."""
+        """Whether the host has ended, and with it the scheduler and every worker."""
         return self._host.poll() is not None
 
     def kill_worker(self, address: str) -> None:
@@ -137,7 +137,7 @@ class LocalDask:
 
 
 def _is_alive(process: psutil.Process) -> bool:
-    """`psutil.wait_procs` would wait for zombies too, which nobody reaps in some containers."""
+    """A zombie does not count, since in some containers nobody reaps one."""
     try:
         return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
     except psutil.NoSuchProcess:

@@ -214,7 +214,7 @@ class Master:
         return result.values
 
     def _check_is_new(self, request_id: int) -> None:
-        """A client that saw no answer sends its request again, and a step must not run twice."""
+        """Refuse a request that came before. A client that saw no answer sends it again."""
         if not request_id:
             return
         with self._lock:

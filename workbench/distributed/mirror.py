@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,8 @@ from workbench.ir.registry import OPS
 _BATCH_BYTES = 2**24
 _FRAMING = 128  # bytes: the most that a request's handle and version add
 _WORTH_FINDING = 1024  # bytes. A smaller array is sent again
+_NOT_SENT: dict[str, Any] = dict.fromkeys(("record", "outdated", "premises", "position"))
+"""The fields that only a file, an edit or the canvas needs."""
 
 
 class ServerCopy(NamedTuple):
@@ -89,7 +91,7 @@ class Mirror:
             self._seen = (edits, len(nodes))
 
     def _updates(self, nodes: Sequence[Node], restorable: frozenset[int]) -> Iterator[_Update]:
-        """Each must have been sent before the next is asked for."""
+        """The requests that bring the server up to date. Send each before taking the next."""
 
         def update(method: str, request: EditRequest, count: int) -> _Update:
             request.current_graph_version = version = self.copy.version
@@ -175,9 +177,8 @@ def node_packer(sent: Mapping[str, Node]) -> Callable[[Node], Packed]:
         return places.get(id(array))
 
     def packed(node: Node) -> Packed:
-        # What only a file or the canvas needs stays here.
-        bare = node._replace(record=None, outdated=frozenset(), premises=(), position=None)
-        return pack(bare._replace(device=str(node.device)), partial(held, node.name))
+        bare = node._replace(device=str(node.device), **_NOT_SENT)
+        return pack(bare, partial(held, node.name))
 
     return packed
 
@@ -221,7 +222,7 @@ def read_edited(
 
 
 def _read_node(name: str, message: Packed, before: Mapping[str, Node]) -> Node:
-    """`unpack` fills a record's fields with any data, so each is checked."""
+    """One node from a client. Each field is checked, since `unpack` fills it with any data."""
     name = _read_name(name)
     try:
         node = unpack(message, NODE, before)
@@ -253,7 +254,7 @@ def _read_text(text: str) -> str:
 
 
 def _read_name(name: object) -> str:
-    """A file's rule, which is laxer than a builder's."""
+    """Any name that a file may give is allowed, which is more than a builder allows."""
     if not isinstance(name, str) or name[:1] in "^" or ":" in name:
         raise InvalidArgumentError(
             f"{name!r} cannot be a name: it is empty, or has a ':' or a '^'."

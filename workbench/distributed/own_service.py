@@ -58,7 +58,7 @@ class OwnService:
     def service(self) -> Any:
         methods: dict[str, tuple[Any, Callable[[_Call], wire.Packed | None]]] = {
             "Edit": (wire.EditRequest, _edit),
-            "Extend": (wire.EditRequest, _extend),
+            "Extend": (wire.EditRequest, partial(_edit, verb="extend")),
             "Prepare": (wire.StepRequest, _prepare),
             "Step": (wire.StepRequest, self._step),
             "Cancel": (wire.StepRequest, lambda call: self._steps.cancel(_step_id(call))),
@@ -104,7 +104,7 @@ class OwnService:
         return wire.Reply(answer=pack(welcome))
 
     def _serve(self, method: Callable[[_Call], Any], request: Any, context: Context) -> wire.Reply:
-        """An error goes in the reply, in full, beside the warnings and activity that led to it."""
+        """Call `method` in its session. An error goes in the reply, beside any warnings."""
         reply = wire.Reply()
         try:
             with self._sessions.using(request.session_handle) as session:
@@ -137,21 +137,17 @@ class OwnService:
         return pack({name: np.asarray(value) for name, value in values.items()})
 
 
-def _edit(call: _Call) -> None:
+def _edit(call: _Call, verb: str = "edit") -> None:
+    """An edit's order names every node. An extension's names only the new ones."""
     request, store = call.request, call.session.graph.store
-    with call.session.changing(request.current_graph_version, "edit"):
-        nodes = read_edited(request.changed, store.snapshot(), request.order)
-        with store.lock:
-            store.restorable = frozenset(request.restorable)
-            store.build(store.become, nodes.values())
-
-
-def _extend(call: _Call) -> None:
-    request, store = call.request, call.session.graph.store
-    with call.session.changing(request.current_graph_version, "extend"):
+    with call.session.changing(request.current_graph_version, verb):
         before = store.snapshot()
-        nodes = read_edited(request.changed, before, [*before, *request.order])
-        store.build(store.become, (before | {name: nodes[name] for name in request.order}).values())
+        order = request.order if verb == "edit" else [*before, *request.order]
+        nodes = read_edited(request.changed, before, order)
+        with store.lock:
+            if verb == "edit":
+                store.restorable = frozenset(request.restorable)
+            store.build(store.become, nodes.values())
 
 
 def _prepare(call: _Call) -> None:
@@ -219,7 +215,7 @@ class Steps:
 
 
 def _resolved(call: _Call) -> Request:
-    """A fetched node that has no output, written "^name", runs as a target."""
+    """The step that is asked for. A fetch written "^name" has no output, and runs as a target."""
     session, request = call.session, call.request
     fetches = tuple([name for name in request.fetch if not name.startswith("^")])
     empty = [name[1:] for name in request.fetch if name.startswith("^")]
@@ -245,7 +241,6 @@ def _reporting(call: _Call, listening: bool) -> Iterator[None]:
 
 
 def _failure(error: WorkbenchError) -> wire.Failure:
-    """A message may quote a file's name, which need not be valid Unicode."""
-    message = error.message.encode(errors="replace").decode()
+    message = error.message.encode(errors="replace").decode()  # a file's name may be bad Unicode
     notes = getattr(error, "__notes__", ())
     return wire.Failure(code=error.code, message=message, node=error.node, notes=notes)

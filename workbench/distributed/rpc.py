@@ -18,8 +18,6 @@ from workbench.formats.protobuf import check_records
 Context: TypeAlias = Any
 Method: TypeAlias = Callable[[Any, Context], Any]
 
-NODE_KEY = "workbench-node-bin"
-"""The trailing metadata that names the node at fault."""
 MAX_ERROR_BYTES = 2000
 """A status travels in a header, and a client drops a call whose headers are large."""
 
@@ -46,8 +44,6 @@ def _handler(request_class: Any, method: Method) -> Callable[[bytes, Context], b
             error = as_ours(failure)
             context.set_code(_CODES[error.code])
             context.set_details(short_message(error))
-            if error.node and len(node := error.node.encode(errors="replace")) <= 500:
-                context.set_trailing_metadata([(NODE_KEY, node)])
             return b""
         return answer
 

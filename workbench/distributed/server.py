@@ -16,7 +16,7 @@ from workbench.distributed.local import LocalBackend
 from workbench.distributed.local_dask import require_dask, start_tasks
 from workbench.distributed.master import Master
 from workbench.distributed.own_service import OwnService
-from workbench.distributed.sessions import SessionInfo
+from workbench.distributed.sessions import MasterSession
 from workbench.errors import InvalidArgumentError, UnavailableError
 
 MAX_CALLS_AT_ONCE = 256
@@ -69,7 +69,7 @@ class Server:
         )
         self._server.start()
 
-    def sessions(self) -> tuple[SessionInfo, ...]:
+    def sessions(self) -> tuple[MasterSession, ...]:
         return self.master.sessions.list()
 
     def close(self) -> None:

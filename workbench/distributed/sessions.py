@@ -50,19 +50,11 @@ class Resolved(NamedTuple):
     """Of its feeds."""
 
 
-class SessionInfo(NamedTuple):
-    handle: str
-    nodes: int
-    version: int
-    steps: int
-    idle_seconds: float
-    number: int
-    """From 1, in the order of creation. Unlike the handle, it is no secret."""
-
-
 class MasterSession:
+    """One client's graph, its version and its callables, and the `runner` of its steps."""
+
     def __init__(self, runner: BackendSession, options: SessionOptions, number: int) -> None:
-        self.number = number
+        self.number = number  # from 1, in the order of creation. Unlike the handle, it is no secret
         self.handle = secrets.token_hex(16)  # a client reaches only the sessions that it was given
         self.runner, self.graph, self.options = runner, runner.graph, options
         self.version = 0
@@ -125,6 +117,7 @@ class MasterSession:
         finally:
             self._running.discard(stop)
 
+    @property
     def idle_seconds(self) -> float:
         return 0 if self.calls else monotonic() - self.last_used
 
@@ -137,7 +130,7 @@ class MasterSession:
 
 
 def _check_is_understood(graph: Graph, tensor: str) -> None:
-    """Of a node that cannot run, only the outputs that others read are known. It may have more."""
+    """Raise the obstacle of a node that cannot run, if `tensor` is none of its known outputs."""
     name, _, index = tensor.partition(":")
     node = graph.store.nodes.get(name)
     if node and node.obstacle and (index or "0") not in map(str, range(len(node.outputs))):
@@ -181,12 +174,9 @@ class Sessions:
             with self._lock:
                 session.calls, session.last_used = session.calls - 1, monotonic()
 
-    def list(self) -> tuple[SessionInfo, ...]:
+    def list(self) -> tuple[MasterSession, ...]:
         with self._lock:
-            return tuple(
-                SessionInfo(s.handle, len(s.graph), s.version, s.steps, s.idle_seconds(), s.number)
-                for s in self._open.values()
-            )
+            return tuple(self._open.values())
 
     def close(self, handle: str) -> None:
         with self._lock:
@@ -216,4 +206,4 @@ class Sessions:
     def _expire(self) -> None:
         idle = self._limits.idle_seconds
         while not self._stopped.wait(min(idle / 4, 10)):
-            self.close_all(lambda session: session.idle_seconds() > idle)
+            self.close_all(lambda session: session.idle_seconds > idle)

@@ -15,11 +15,7 @@ from workbench.devices.discovery import MAX_DEVICES
 from workbench.distributed.backend import Backend, SessionOptions, StepResult
 from workbench.distributed.limits import Limits
 from workbench.distributed.sessions import Resolved
-from workbench.errors import (
-    InvalidArgumentError,
-    NotFoundError,
-    UnimplementedError,
-)
+from workbench.errors import InvalidArgumentError, NotFoundError, UnimplementedError
 from workbench.formats.graphdef import values
 from workbench.formats.graphdef.reader import read_nodes
 from workbench.formats.graphdef.writer import write_partition
@@ -105,10 +101,10 @@ def session_options(config: ConfigProto, backend: Backend) -> SessionOptions:
 
 
 def _device_counts(config: ConfigProto) -> Mapping[str, int]:
-    """Given no config, TensorFlow's client makes one up that counts its own machine's devices.
+    """The counts that the user gave, and not those that TensorFlow's client made up.
 
-    Honouring that would hide a server's GPUs from every laptop. Such a config has both counts,
-    and also `pluggable_device_options`, which people do not write.
+    Given no config, it counts its own machine's devices, which would hide a server's GPUs from a
+    laptop. Such a config has both counts, and also `pluggable_device_options`, which nobody writes.
     """
     counts = config.device_count
     made_up = config.HasField("pluggable_device_options") and {"CPU", "GPU"} <= counts.keys()
@@ -192,7 +188,7 @@ def _write_names(span: Span, record: NodeExecStats) -> None:
 
 
 def _write_outputs(span: Span, graph: Graph, record: NodeExecStats) -> None:
-    """A span has the bytes of all outputs together, and the graph knows more of a user's node."""
+    """Each output's size and spec. The span has only their total, so the graph gives the rest."""
     record.memory.add(allocator_name=_ALLOCATOR, total_bytes=span.nbytes, peak_bytes=span.nbytes)
     node = graph.store.nodes.get(span.name)
     specs: tuple[TensorSpec | None, ...] = node.outputs if node else (None,)

@@ -60,7 +60,7 @@ def load_graph(path: str | os.PathLike[str]) -> Graph:
     """
     try:
         with out_of_memory_explained():
-            return from_graph_def(parse_graph_def(_read(as_path(path))))
+            return from_graph_def(parse_graph_file(_read(as_path(path)))[0])
     except WorkbenchError as error:
         raise type(error)(f"Cannot load {path}. {error.message}") from None
 
@@ -99,7 +99,6 @@ def graph_file_content(graph: Graph, *, text: bool, name: str = "this graph") ->
 
 
 def parse_graph_def(content: bytes) -> GraphDef:
-    """The GraphDef in a file's content, of whichever kind that is."""
     return parse_graph_file(content)[0]
 
 

@@ -48,7 +48,7 @@ class Header(NamedTuple):
 
 
 def read_header(file: IO[bytes]) -> Header:
-    """Of an array of numbers. So a pickle is never read."""
+    """The header of an array of numbers. Any other is refused, so a pickle is never read."""
     formats = np.lib.format
     try:
         first = formats.read_magic(file) == (1, 0)
@@ -84,7 +84,7 @@ def read_values(file: IO[bytes], header: Header) -> NDArray[Any]:
 
 @contextmanager
 def archive_in(file: IO[bytes]) -> Iterator[zipfile.ZipFile]:
-    """Damage may only show when the block reads a member."""
+    """Open an .npz. Damage is reported too if it shows only when the block reads a member."""
     try:
         with zipfile.ZipFile(file) as archive:
             yield archive

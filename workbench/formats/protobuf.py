@@ -21,7 +21,7 @@ _FIXED_BYTES = {1: 8, 5: 4}  # by type
 
 
 def check_records(content: bytes, kind: Any) -> None:
-    """Content that is damaged, or no message of this `kind`, is left for the parser to refuse."""
+    """Refuse too many records. Damage, or another `kind` of message, is left to the parser."""
     if len(content) <= 2 * MAX_RECORDS:
         return
     count, pending = 0, [(0, len(content), kind.DESCRIPTOR)]

@@ -33,7 +33,7 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextmanager
 def out_of_memory_explained() -> Iterator[None]:
-    """A file within every limit can still be too much for this machine."""
+    """Raise our own error for a MemoryError, which a file within every limit can still cause."""
     try:
         yield
     except MemoryError:

@@ -69,7 +69,7 @@ class Exchange:
         self.wake()
 
     def transfers(self) -> Iterator[tuple[Span, int, int, int]]:
-        """For a trace. A tensor that queued behind another starts when that one has arrived."""
+        """What was received, for a trace. One that queued starts when the last has arrived."""
         busy_until: dict[str, int] = {}
         for end, sent, nbytes, recv in sorted(self._received, key=lambda entry: entry[0]):
             start = sent + (self.ahead or 0)

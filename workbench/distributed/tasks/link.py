@@ -35,7 +35,7 @@ class Link:
         self._is_open = True
 
     def send(self, *message: Any) -> None:
-        """It takes no lock, so a finalizer may call it. A closed link drops the message."""
+        """Queue a message, unless closed. It takes no lock, so a finalizer may call it."""
         if self._is_open:
             self._post(_pack(message))
 
@@ -128,7 +128,7 @@ def _deliver(batch: list[Message], receive: Callable[..., object]) -> None:
 
 
 def _usable(buffer: Any) -> Any:
-    """Dask may leave a frame at any offset of what it read, and kernels expect aligned memory."""
+    """A frame as writable, aligned memory, which kernels expect and Dask does not promise."""
     if isinstance(buffer, Serialize):  # within one process, this is the sender's own memory
         return buffer.data.copy()
     return buffer if buffer.flags.writeable and buffer.ctypes.data % 16 == 0 else buffer.copy()

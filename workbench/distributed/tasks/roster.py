@@ -41,7 +41,7 @@ class Roster:
     def __init__(self, client: Any, has_died: Callable[[], bool]) -> None:
         self.tasks: tuple[Task, ...] = ()
         self.era = object()
-        """Another object whenever a task has been lost or replaced."""
+        """Replaced by a new object whenever a task is lost or joins."""
         self._client, self._handler = client, f"workbench-{uuid.uuid4().hex}"
         self._has_died = has_died
         self._lost_at: dict[str, float] = {}
@@ -98,7 +98,7 @@ class Roster:
         return "Steps that need it work again once Dask has replaced its worker."
 
     def _look(self) -> None:
-        """Only one thread at a time does this: the constructor's, and then the watcher."""
+        """Lose the tasks whose workers have left, and admit newcomers. For one thread at a time."""
         members = self._members()
         for task in self.tasks:
             if task.address not in members:
@@ -127,7 +127,7 @@ class Roster:
         return sorted(names, key=lambda address: (len(names[address]), names[address]))
 
     def _admit(self, addresses: list[str]) -> None:
-        """One that cannot serve does not keep the others out. Its error is raised at the end."""
+        """Make these workers tasks. If one cannot serve, raise once the others have joined."""
         found = self._client.run(
             install,
             self._handler,
@@ -177,7 +177,7 @@ class Roster:
             self._loop.run_forever()
 
     def _watch(self) -> None:
-        """Dask may keep this thread waiting for long, so a client's call never does its job."""
+        """Ask Dask each second, and for each `refresh`. Only this thread waits if Dask is slow."""
         while not self._closed.is_set():
             callers = []
             with suppress(Empty):
@@ -211,7 +211,7 @@ def _explained(error: Exception) -> Exception:
 
 
 class Crew:
-    """A task hears of a session when that first needs it. Use it under the planning lock."""
+    """The tasks that one session uses. Each joins when first needed, under the planning lock."""
 
     def __init__(self, roster: Roster, devices: Sequence[DeviceInfo], threads: int | None) -> None:
         self.roster, self.session = roster, new_id()

@@ -113,7 +113,7 @@ class _Service:
             exchange.abort()
 
     def _link_to(self, address: str) -> Link:
-        """It takes messages at once, and sends them when it has connected."""
+        """The link to a peer. A new one queues messages until it has connected."""
         if address not in self._peers:
             self._peers[address] = Link()
             self._dialled.add(serving := asyncio.create_task(self._serve_peer(address)))

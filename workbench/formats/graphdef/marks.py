@@ -93,7 +93,7 @@ def premise_records(nodes: Mapping[str, Node]) -> dict[str, list[Record]]:
 
 
 def with_premises(nodes: dict[str, Node], stored: Mapping[str, Any]) -> dict[str, Node]:
-    """`nodes` have their ids. Another program may have removed some since they were saved."""
+    """`nodes` with the premises of `premise_records`. Another program may have removed some."""
     records: dict[str, list[Record]] = {n: r for n, r in stored.items() if r and n in nodes}
     tensors, gradients = output_specs(nodes.values() if records else ()), dict[str, Premise]()
 

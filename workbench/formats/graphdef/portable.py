@@ -97,7 +97,7 @@ class _Editor:
 
 
 def adapt(message: GraphDef, nodes: Mapping[str, Node], *, ours: bool) -> None:
-    """`ours` says that no part of the message's header came from a file."""
+    """Change `message`, which holds `nodes`. It is `ours` if its header is not a file's."""
     editor = _Editor(message)
     definitions = editor.definitions
     made_here = {n for n, d in definitions.items() if nodes[n].record is None or MARK in d.attr}
@@ -149,9 +149,9 @@ def adapt(message: GraphDef, nodes: Mapping[str, Node], *, ours: bool) -> None:
 
 
 def _copy_before_writes(editor: _Editor, nodes: Mapping[str, Node]) -> None:
-    """TensorFlow writes a variable in place, under its readers' feet.
+    """Give each reader of a variable a copy of the value that it would see here.
 
-    So readers get a copy of the value that they would see here, and the next write waits for it.
+    TensorFlow writes a variable in place, so the next write has to wait for that copy.
     """
     setters = {
         node.attrs["_initializer"] for node in nodes.values() if "_initializer" in node.attrs
@@ -184,7 +184,7 @@ def _is_ours(variable: Node) -> bool:
 
 
 def _open_shape(definition: NodeDef, nodes: Mapping[str, Node]) -> None:
-    """TensorFlow's VariableV2 takes no partly known shape, and checks a first value against it."""
+    """Hide a variable's partly known shape, which TensorFlow's VariableV2 and Assign refuse."""
     node = nodes[definition.name]
     if node.obstacle is not None:
         return
@@ -290,7 +290,7 @@ def restore(message: GraphDef) -> tuple[list[NodeDef], dict[str, dict[str, Any]]
 
 
 def _narrow(definition: NodeDef, mark: Mapping[str, Any], helpers: Mapping[str, NodeDef]) -> None:
-    """The helper is found through the edges, which stay true if another tool renames nodes."""
+    """Undo `_widen`. It follows edges, not names, since another tool may have renamed nodes."""
     wide = definition
     for _ in range(2):  # past the cast of the first result, if it has one
         if wide is definition or wide.op == "Cast":

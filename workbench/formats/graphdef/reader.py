@@ -196,7 +196,7 @@ def obstacle_of(node: Node, error: WorkbenchError) -> Obstacle:
 
 
 def inferred(node: Node, nodes: Mapping[str, Node]) -> Node:
-    """For a node from outside, whose attrs may be anything."""
+    """`node` with its full attrs and outputs. Raises only our errors, whatever its attrs hold."""
     try:
         attrs, outputs = infer(OPS[node.op], node.name, node.data_inputs, node.attrs, nodes)
     except (ArithmeticError, LookupError, MemoryError, TypeError, ValueError) as error:
@@ -342,7 +342,7 @@ def _by_name(nodes: Iterable[Node], existing: Container[str]) -> dict[str, Node]
 
 
 def _check_output_count(nodes: Iterable[Node]) -> None:
-    """Before any is made, by what the nodes declare and what is read of them."""
+    """Refuse too many outputs before any is made, by what is declared and what is read."""
     last: Counter[str] = Counter()
     for node in nodes:
         counts = [node.attrs[key] for key in OUTPUT_COUNTS if key in node.attrs]

@@ -70,7 +70,7 @@ def _write_attrs(node: Node, keys: Container[str], definition: NodeDef) -> None:
 
 
 def _update_record(node: Node, record: bytes, definition: NodeDef) -> None:
-    """Whatever has not changed stays spelled as the file spelled it."""
+    """Write a loaded node. What has not changed stays as its file spelled it."""
     definition.MergeFromString(record)
     definition.name = node.name
     if full_form(definition.device) != node.device:

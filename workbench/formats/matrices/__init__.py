@@ -88,7 +88,7 @@ def read_file(path: str | os.PathLike[str]) -> Reading:
 
 
 def read_upload(content: bytes, name: str) -> Reading:
-    """The name is for messages, and nothing is opened by it."""
+    """Read a file's content. Nothing is opened by `name`."""
     with reading(Path(name)):
         return _unpack(io.BufferedReader(io.BytesIO(content)), name)
 
@@ -151,7 +151,7 @@ def _is_bracketed(text: str) -> bool:
 
 
 def _is_from_a_spreadsheet(text: str) -> bool:
-    """Such text may have a header and labels."""
+    """Whether it was pasted from one, and so may have a header and labels."""
     bare = _bare(text)
     if _is_bracketed(text) or (bare.startswith(("[", "{")) and bare.endswith(("]", "}"))):
         return False

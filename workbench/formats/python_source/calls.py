@@ -45,7 +45,7 @@ class Calls:
         return _in_scopes(calls)
 
     def _free_name(self, wanted: str, at: int) -> str:
-        """What `Graph._free_name` gives once `at` nodes are made. `at` must never go back."""
+        """What `Store.free_name` gives once `at` nodes are made. `at` must never go back."""
         while True:
             suffix = self._suffixes.get(wanted, 0)
             name = f"{wanted}_{suffix}" if suffix else wanted
@@ -62,7 +62,7 @@ class Calls:
         return bare and self.uses[node.name] == 1
 
     def _op(self, at: int, earlier: list[Call]) -> Call:
-        """It takes the constants that it makes itself off the end of `earlier`."""
+        """The call of one op. The constants that it makes itself are taken off `earlier`."""
         node = self._order[at]
         inputs: list[str | Array] = [*node.data_inputs]
         own: list[int] = []

@@ -81,7 +81,7 @@ def comment(text: str, indent: str) -> list[str]:
 
 
 def lines(code: Code, indent: str) -> Iterator[str]:
-    """This recurses over brackets, which nest no deeper than an array has axes."""
+    """Break `code` into lines. It recurses over brackets, only as deep as an array has axes."""
     if len(indent) + len(code.text) <= WIDTH or not code.items:
         yield indent + code.text
         return

@@ -169,7 +169,7 @@ def _subscript(item: Any) -> Code:
 
 
 class Speller:
-    """Like nodes are written alike, so a long graph needs few trials."""
+    """Chooses spellings. Like nodes share a choice, so a long graph needs few trials."""
 
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self._nodes = nodes

@@ -183,7 +183,7 @@ def _typed(value: Any, kind: Any) -> Any:
 
 
 def _embed_graph(graph: Graph) -> str | None:
-    """None, with a warning, if the graph cannot be saved: the spans are still worth keeping."""
+    """The graph as text. None, with a warning, if it cannot be saved: the spans still can."""
     try:
         content = to_graph_def(_lightened(graph)).SerializeToString(deterministic=True)
     except WorkbenchError as error:

@@ -11,12 +11,7 @@ from typing import Any
 
 from workbench.errors import InvalidArgumentError
 from workbench.formats.traces.events import Events, Slice, byte_count, text
-from workbench.formats.traces.tensorflow import (
-    NodeRun,
-    copy_direction,
-    side_by_side,
-    spans_of,
-)
+from workbench.formats.traces.tensorflow import NodeRun, copy_direction, side_by_side, spans_of
 from workbench.trace.foreign import ForeignDevice
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
@@ -115,7 +110,7 @@ def _devices(pids: Iterable[str], events: Events) -> dict[str, ForeignDevice]:
 
 
 def _lanes(threads: set[tuple[str, str | None]], events: Events) -> dict[Any, str]:
-    """Threads of one name stay apart, or their slices would seem to nest."""
+    """Each thread's lane. Threads of one name stay apart, or their slices would seem to nest."""
     names = {
         (pid, tid): "async"
         if tid is None
