@@ -10,7 +10,8 @@ from workbench import errors
 from workbench.edit import history
 from workbench.edit.unfinished import ports
 from workbench.formats.graph_files import parse_graph_def
-from workbench.jupyter.editor import Editor, palette_document
+from workbench.jupyter.editor import Editor
+from workbench.jupyter.editor.palette import palette_document
 
 FIXTURE = Path(__file__).parent.parent / "formats/fixtures/half_built_version_1.pbtxt"
 

@@ -10,7 +10,7 @@ import pytest
 import workbench as wb
 from workbench.formats.wire.graph_pb2 import GraphDef
 from workbench.formats.wire.saved_model_pb2 import MetaGraphDef, SavedModel
-from workbench.jupyter.server import contents, editors, files, handlers
+from workbench.jupyter.server import files, handlers
 from workbench.jupyter.server.lessons import find_lessons
 
 TEXT = b'node { name: "a" op: "NoOp" }\nnode { name: "b" op: "Mystery" input: "^a" }\n'
@@ -99,7 +99,7 @@ def test_sizes_are_limited(ask, root, monkeypatch):
     monkeypatch.setattr(files, "MAX_EDITED_BYTES", 10)
     assert ask("GET", "files/g.pbtxt")[1]["editing"]["how"] == "not at all"
     assert open_editor(ask, "g.pbtxt", TEXT)[0] == 413
-    monkeypatch.setattr(contents, "MAX_FILE_BYTES", 10)
+    monkeypatch.setattr(handlers, "MAX_FILE_BYTES", 10)
     status, answer = ask("GET", "files/g.pbtxt")
     assert status == 413
     assert "wb.load_graph" in answer["message"]
@@ -170,9 +170,9 @@ def test_a_malformed_request_is_refused(ask, body):
     assert ask("POST", "editors", path="g.pb", content="é")[0] == 400
 
 
-def test_editors_are_closed_or_forgotten(ask, monkeypatch):
-    monkeypatch.setattr(editors, "MAX_EDITORS", 2)
-    oldest, closed, newest = (open_editor(ask, "g.pbtxt", TEXT)[1]["key"] for _ in range(3))
+def test_editors_are_closed_or_forgotten(ask):
+    keys = [open_editor(ask, "g.pbtxt", TEXT)[1]["key"] for _ in range(files.MAX_EDITORS + 1)]
+    oldest, closed, newest = keys[0], keys[1], keys[-1]
     ask("DELETE", f"editors/{closed}")
     statuses = [
         ask("POST", f"editors/{key}", command=RENAME)[0] for key in (oldest, closed, newest)

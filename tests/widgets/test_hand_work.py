@@ -15,7 +15,7 @@ from tests.editing.test_random_edits import check_whole, described, random_edit
 from tests.support.shell import ipython_shell
 from workbench.errors import FailedPreconditionError
 from workbench.examples.gallery import GALLERY
-from workbench.jupyter.models import cell_record, layers
+from workbench.jupyter.models import cell_record
 
 FROZEN = Path(__file__).parent / "hand_work_version_1.json"
 LAUNCHER = "graph = wb.Graph()\nbench = wb.Workbench(graph)"
@@ -199,7 +199,7 @@ def test_large_constants_are_borrowed_from_the_code_or_said_to_be_left_out(book,
     book.restart_and_run_all()
     assert step(book.bench)["Neg"][-1] == -99_999
 
-    monkeypatch.setattr(layers, "MAX_CONSTANT_BYTES", 1000)
+    monkeypatch.setattr(cell_record, "MAX_CONSTANT_BYTES", 1000)
     edit("generate", node="k", generator="random", shape="1000")
     assert book.bench._hand_work_document["leftOut"] == ["k"]
     book.restart_and_run_all()

@@ -47,7 +47,8 @@ def test_every_handle_follows_a_renaming(book):
     book.graph(
         "x = wb.placeholder('float32', (4,))\n"
         "kept = []\n"
-        "def f():\n    kept.append(x * 2)\n    return kept[0]._alias()\n"
+        "from workbench.graph.tensor import alias\n"
+        "def f():\n    kept.append(x * 2)\n    return alias(kept[0])\n"
         "y = f()\n"
         "view = y[:2]\n"
         "view += 1\n"

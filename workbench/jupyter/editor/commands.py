@@ -1,4 +1,4 @@
-"""From an edit as the page sends it to a change of a draft: one function for each kind."""
+"""From an edit as the page sends it to a change of a draft. `_KINDS` lists the edits."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -11,14 +11,13 @@ from workbench.errors import InvalidArgumentError, NotFoundError
 from workbench.examples.gallery import GALLERY
 from workbench.ir.dtypes import Array
 from workbench.ir.node import is_position, new_id, producer
-from workbench.jupyter.editor import forms, typed_values
+from workbench.jupyter.editor import forms
 
 Change = Callable[[Draft], str | None]
 """It may return a note for the user."""
-_Function = Callable[..., str | None]
+Edit = Mapping[str, Any]
 Positions = Mapping[str, Any]
 
-_KINDS: dict[str, tuple[str, _Function]] = {}
 _FIELDS: dict[str, Any] = {
     **dict.fromkeys(("op", "name", "node", "source", "target", "attr", "text", "scope"), str),
     **dict.fromkeys(("generator", "shape", "device"), str),
@@ -32,7 +31,7 @@ _OF_ANY_KIND = ("kind", "pin", "ticket", "seen")
 _NO_CHANGES = {"undo": set(), "redo": set(), "take_back": {"node", "attr"}}
 
 
-def check_edit(edit: Mapping[str, Any]) -> None:
+def check_edit(edit: Edit) -> None:
     try:
         kind, arguments = edit["kind"], _arguments(edit)
         well_formed = all(isinstance(edit[key], _FIELDS[key]) for key in edit if key != "kind")
@@ -47,7 +46,7 @@ def check_edit(edit: Mapping[str, Any]) -> None:
         raise InvalidArgumentError(f"{str(edit)[:80]} is not an edit. Reload the page.")
 
 
-def change_for(edit: Mapping[str, Any]) -> tuple[str, Change]:
+def change_for(edit: Edit) -> tuple[str, Change]:
     """What to call the edit after "Undo", and what it does."""
     label, function = _KINDS[edit["kind"]]
     arguments = _arguments(edit)
@@ -59,19 +58,10 @@ def change_for(edit: Mapping[str, Any]) -> tuple[str, Change]:
     return label.format(**arguments), change
 
 
-def _arguments(edit: Mapping[str, Any]) -> dict[str, Any]:
+def _arguments(edit: Edit) -> dict[str, Any]:
     return {"freed" if key == "from" else key: edit[key] for key in edit if key not in _OF_ANY_KIND}
 
 
-def _kind(label: str) -> Callable[[_Function], _Function]:
-    def register(function: _Function) -> _Function:
-        _KINDS[function.__name__.removeprefix("_")] = (label, function)
-        return function
-
-    return register
-
-
-@_kind("add {op}")
 def _add(
     draft: Draft, op: str, name: str | None = None, position: Any = None, source: str | None = None
 ) -> None:
@@ -82,7 +72,6 @@ def _add(
         connecting.connect(draft, source, name, tensors.index(None))
 
 
-@_kind("connect {source} to {target}")
 def _connect(
     draft: Draft, source: str, target: str, port: int | None, freed: Positions | None = None
 ) -> None:
@@ -93,7 +82,6 @@ def _connect(
         connecting.connect(draft, source, target, port, instead_of=old)
 
 
-@_kind("disconnect {target}")
 def _disconnect(draft: Draft, target: str, port: int | None, source: str = "") -> None:
     if port is None:
         connecting.set_control(draft, producer(source), target, wanted=False)
@@ -101,7 +89,6 @@ def _disconnect(draft: Draft, target: str, port: int | None, source: str = "") -
         connecting.disconnect(draft, target, port)
 
 
-@_kind("set {attr} of {node}")
 def _set_attr(draft: Draft, node: str, attr: str, text: str) -> None:
     values.set_attr(draft, node, attr, forms.read_field(draft.node(node), attr, text))
 
@@ -113,64 +100,37 @@ def _put_value(draft: Draft, node: str, value: Array) -> None:
         values.set_value(draft, node, value)
 
 
-@_kind("set the value of {node}")
 def _set_cells(draft: Draft, node: str, cells: list[list[str]]) -> None:
     old = values.require_holder(draft, node).attrs["value"]
-    _put_value(draft, node, typed_values.from_cells(node, cells, old))
+    _put_value(draft, node, forms.from_cells(node, cells, old))
 
 
-@_kind("set the value of {node}")
 def _paste_value(draft: Draft, node: str, text: str) -> str:
     old = values.require_holder(draft, node).attrs["value"]
-    value, note = typed_values.from_pasted(node, text, old)
+    value, note = forms.from_pasted(node, text, old)
     values.set_value(draft, node, value)
     return note
 
 
-@_kind("set the value of {node}")
 def _set_value(draft: Draft, node: str, text: str) -> None:
     dtype = values.require_holder(draft, node).attrs["dtype"]
-    _put_value(draft, node, typed_values.from_text(node, text, dtype))
+    _put_value(draft, node, forms.from_text(node, text, dtype))
 
 
-@_kind("set the value of {node}")
 def _generate(draft: Draft, node: str, generator: str, shape: str, seed: int | None = None) -> None:
     dtype = values.require_holder(draft, node).attrs["dtype"]
     sizes = forms.read_shape(node, shape)
-    values.set_value(draft, node, typed_values.generated(node, generator, sizes, dtype, seed))
+    values.set_value(draft, node, forms.generated(node, generator, sizes, dtype, seed))
 
 
-@_kind("rename {node}")
-def _rename(draft: Draft, node: str, name: str) -> None:
-    naming.rename(draft, node, name.strip())
-
-
-@_kind("delete")
-def _remove(draft: Draft, nodes: list[str]) -> None:
-    naming.remove(draft, nodes)
-
-
-@_kind("duplicate")
 def _duplicate(draft: Draft, nodes: list[str], offset: Any = (40, 40)) -> None:
     naming.duplicate(draft, nodes, _point(offset))
 
 
-@_kind("group")
 def _group(draft: Draft, nodes: list[str], scope: str | None = None) -> None:
     naming.group(draft, nodes, scope and scope.strip())
 
 
-@_kind("ungroup {scope}")
-def _ungroup(draft: Draft, scope: str) -> None:
-    naming.ungroup(draft, scope)
-
-
-@_kind("change of device")
-def _place(draft: Draft, nodes: list[str], device: str) -> None:
-    draft.place(nodes, device)
-
-
-@_kind("move")
 def _move(draft: Draft, positions: Positions) -> None:
     for name, position in positions.items():
         node = draft.node(name)
@@ -184,15 +144,35 @@ def _point(position: Any) -> tuple[int, int]:
     return round(position[0]), round(position[1])
 
 
-@_kind("tidy")
 def _tidy(draft: Draft) -> None:
     for node in [node for node in draft.nodes.values() if node.position is not None]:
         draft.put(node._replace(position=None))
 
 
-@_kind("open the gallery's graph")
 def _gallery(draft: Draft, name: str) -> None:
     if name not in GALLERY:
         raise NotFoundError(f"The gallery has no {name!r}. It has: {', '.join(GALLERY)}.")
     draft.nodes = {n.name: n._replace(source=None, id=new_id()) for n in GALLERY[name].graph()}
     draft.basis = draft.nodes.copy()
+
+
+# What Undo calls each kind of edit, and what it does. The parameters are the edit's fields.
+_KINDS: dict[str, tuple[str, Callable[..., str | None]]] = {
+    "add": ("add {op}", _add),
+    "connect": ("connect {source} to {target}", _connect),
+    "disconnect": ("disconnect {target}", _disconnect),
+    "set_attr": ("set {attr} of {node}", _set_attr),
+    "set_cells": ("set the value of {node}", _set_cells),
+    "set_value": ("set the value of {node}", _set_value),
+    "paste_value": ("set the value of {node}", _paste_value),
+    "generate": ("set the value of {node}", _generate),
+    "rename": ("rename {node}", lambda draft, node, name: naming.rename(draft, node, name.strip())),
+    "remove": ("delete", lambda draft, nodes: naming.remove(draft, nodes)),
+    "duplicate": ("duplicate", _duplicate),
+    "group": ("group", _group),
+    "ungroup": ("ungroup {scope}", lambda draft, scope: naming.ungroup(draft, scope)),
+    "place": ("change of device", lambda draft, nodes, device: draft.place(nodes, device)),
+    "move": ("move", _move),
+    "tidy": ("tidy", _tidy),
+    "gallery": ("open the gallery's graph", _gallery),
+}

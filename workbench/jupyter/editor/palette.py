@@ -1,7 +1,8 @@
 """The palette: every op that a person may add, with the words that they may look for it by."""
 
 from workbench.ir.registry import OPS, OpDef
-from workbench.views.document import Document, document
+from workbench.views.documents import VERSION
+from workbench.views.documents.graphs import PaletteDocument, PaletteEntry
 
 _COMMON = {
     "Const": "constant matrix vector number scalar",
@@ -53,31 +54,32 @@ _FAMILIES = {
     "Random": ("random",),
     "Variables": ("variables",),
 }
-_ORDER = ("Your own", "Common", *_FAMILIES, "Other")
+FAMILY_ORDER = ("Your own", "Common", *_FAMILIES, "Other")
 # Older twins of an op that is there, under a name that would mislead.
 _SUPERSEDED = {"Variable", "Add"}
 
 
-def palette_document() -> Document:
+def palette_document() -> PaletteDocument:
     """
     >>> [entry["op"] for entry in palette_document()["entries"] if "divide" in entry["aliases"]]
     ['RealDiv']
     """
-    others = sorted(name for name in OPS.keys() - _COMMON.keys() - _SUPERSEDED if name[0] != "_")
-    entries = [
+    others = sorted(n for n in OPS.keys() - _COMMON.keys() - _SUPERSEDED if not OPS[n].is_internal)
+    entries: list[PaletteEntry] = [
         {
             "op": name,
             "help": OPS[name].summary,
             "aliases": (_COMMON | _ALIASES).get(name, "").split(),
-            "family": _family(OPS[name]),
+            "family": family_of(OPS[name]),
             "inputs": [part.partition(":")[0] for part in OPS[name].signature.split()],
         }
         for name in (*_COMMON, *others)
     ]
-    return document(entries=sorted(entries, key=lambda entry: _ORDER.index(entry["family"])))
+    entries.sort(key=lambda entry: FAMILY_ORDER.index(entry["family"]))
+    return PaletteDocument(version=VERSION, entries=entries)
 
 
-def _family(op: OpDef) -> str:
+def family_of(op: OpDef) -> str:
     if op.is_custom:
         return "Your own"
     if op.name in _COMMON:
@@ -88,3 +90,6 @@ def _family(op: OpDef) -> str:
         for part in (getattr(getattr(rule, "func", rule), "__module__", None) or "").split(".")
     }
     return next((name for name, homes in _FAMILIES.items() if modules & {*homes}), "Other")
+
+
+_ORDER, _family = FAMILY_ORDER, family_of

@@ -1,38 +1,47 @@
 """The cell magics `%%graph` and `%%trace`.
 
-source       compiles a cell's body, with calls that report its statements
-naming       names nodes after the variables that they are assigned to
+A `%%graph` cell that is run again *replaces* the nodes of its last run, and the nodes that other
+cells built on them follow. This module holds the magics, and keeps Python's variables in step with
+ordinary cells and with Undo. It holds graphs weakly, so one that the user drops is freed.
+
+source       compiles a cell's body, and names nodes after the variables that they are assigned to
 namespace    finds what Python variables hold, and which of them a cell mentions
 record       what a graph remembers of its cells, and which run a new one replaces
+rebuilding   runs a cell in the place of its last run, or leaves the graph as it was
 identity     recognises a cell's old nodes among its new ones
 consumers    lets the nodes that others built on a cell's follow its variables
 outdating    marks the cells that cannot follow, such as one that read a number which has changed
-variables    what a running cell finds in Python's variables, and what it leaves there
-rebuilding   runs a cell in the place of its last run, or leaves the graph as it was
-joining      puts a run's nodes together with the rest of the graph
-notebook     hears of ordinary cells and of Undo, and keeps Python's variables in step
+joining      puts a run's nodes together with the rest of the graph, and reports what broke
 """
 
+import ast
 import keyword
-import linecache
 import sys
-from collections.abc import Sequence
+from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, magics_class, output_can_be_silenced
 from IPython.display import display
 
 from workbench.graph.graph import Graph
-from workbench.ir.node import Node
-from workbench.ir.premises import OUTDATED
-from workbench.jupyter.magics.joining import Report
-from workbench.jupyter.magics.notebook import Notebook
+from workbench.ir.node import new_id
+from workbench.jupyter.magics.consumers import wires_of
+from workbench.jupyter.magics.namespace import reading, replace
+from workbench.jupyter.magics.outdating import basis_of, sources_of, with_tensors
 from workbench.jupyter.magics.rebuilding import Rebuilding
-from workbench.jupyter.magics.source import Body
+from workbench.jupyter.magics.record import (
+    Record,
+    Run,
+    Wire,
+    earlier_run,
+    handle_on,
+    output_held,
+    record_of,
+)
+from workbench.jupyter.magics.source import Body, mentions
 from workbench.trace.tracer import DeviceTracer
-
-_MAX_NAMES_SHOWN = 5
 
 
 def register(shell: Any) -> None:
@@ -40,8 +49,8 @@ def register(shell: Any) -> None:
     if WorkbenchMagics.__name__ not in shell.magics_manager.registry:
         magics = WorkbenchMagics(shell)
         shell.register_magics(magics)
-        shell.events.register("pre_run_cell", magics.notebook.before_cell)
-        shell.events.register("post_run_cell", magics.notebook.after_cell)
+        shell.events.register("pre_run_cell", magics.before_cell)
+        shell.events.register("post_run_cell", magics.after_cell)
 
 
 @magics_class
@@ -50,7 +59,11 @@ class WorkbenchMagics(Magics):
 
     def __init__(self, shell: Any) -> None:
         super().__init__(shell)
-        self.notebook = Notebook(shell)
+        self._records: WeakKeyDictionary[Graph, Record] = WeakKeyDictionary()
+        """For each graph, the record that the Python variables agree with."""
+        self._deleted: set[str] = set()
+        self._cell_id: str | None = None
+        self._first_id = 0  # of a node that the running cell makes
 
     @output_can_be_silenced
     @cell_magic
@@ -71,11 +84,11 @@ class WorkbenchMagics(Magics):
             )
         if graph.store.open_cell is not None:
             raise UsageError(f"A `%%graph {name}` cell is running, and cannot hold another.")
-        run = Rebuilding(graph, self.notebook.run_for(graph, body), body, namespace)
+        run = Rebuilding(graph, self._run_for(graph, body), body, namespace)
         with run, graph, run.namer:
             value = body.run(run.namer)
-        if text := _about(run.report):
-            print(text, file=sys.stderr)
+        if run.report:
+            print(run.report, file=sys.stderr)
         return value
 
     @output_can_be_silenced
@@ -103,46 +116,66 @@ class WorkbenchMagics(Magics):
             else:
                 print("No step ran in this cell, so there is no timeline.", file=sys.stderr)
 
+    def before_cell(self, info: Any) -> None:
+        """A cell that calls the magic from code may do so many times, so its id says nothing."""
+        is_magic = (info.raw_cell or "").lstrip().startswith("%%")
+        self._cell_id = getattr(info, "cell_id", None) if is_magic else None
+        self._deleted.update((getattr(info, "cell_meta", None) or {}).get("deletedCells") or ())
+        self._first_id = new_id()
+
+    def _run_for(self, graph: Graph, body: Body) -> Run:
+        """The run that `body` replaces, or an empty one."""
+        if graph not in self._records:
+            self._records[graph] = record_of(graph)
+            graph.watch(partial(self._update_variables, graph))
+        earlier = earlier_run(record_of(graph), self._cell_id, body, self._deleted)
+        return (earlier or Run(new_id()))._replace(cell_id=self._cell_id)
+
+    def after_cell(self, result: Any) -> None:
+        """Nodes that an ordinary cell has built on a `%%graph` cell's are consumers too."""
+        has_made_nodes = new_id() > self._first_id + 1  # or no id has been taken in between
+        if result is None or result.error_before_exec or not has_made_nodes:
+            return
+        for graph in list(self._records):
+            with graph.store.lock:
+                if graph.store.open_cell is None:
+                    self._record_ordinary_cell(graph, result.info.raw_cell)
+
+    def _record_ordinary_cell(self, graph: Graph, text: str) -> None:
+        record, nodes = record_of(graph), graph.store.nodes
+        owned = set[int]().union(*(run.nodes for run in record.runs))
+        ours = range(self._first_id, new_id())
+        if not (made := [n for n in nodes.values() if n.id in ours and n.id not in owned]):
+            return
+        said = mentions(ast.parse(self.shell.transform_cell(text)))
+        read = reading(self.shell.user_ns, said.variables, said.words)
+        sources = sources_of(read, graph, record.runs)
+        basis = basis_of(read, graph, record.runs, sources, said.assigned)
+        basis = with_tensors(basis, made, nodes, sources)
+        run = Run(new_id(), nodes=frozenset(node.id for node in made), basis=basis)
+        wires = {**record.wires, **wires_of(made, nodes, sources)}
+        graph.store.record = Record((*record.runs, run), wires)
+
+    def _update_variables(self, graph: Graph) -> None:
+        """After another cell's run, or an Undo, a variable holds what its own cell left in it."""
+        before, now = self._records[graph], record_of(graph)
+        if now is before:
+            return
+        self._records[graph], then = now, before.holders()
+
+        def update(old: Wire, new: Wire, name: str, value: Any) -> Any:
+            if output_held(value, graph) != old.held:
+                return value  # it has been given something else since
+            return handle_on(new, graph, name, like=value)
+
+        latest = {label: (cell, wire) for (cell, label), wire in now.holders().items()}
+        for label, (cell, new) in latest.items():
+            if (old := then.get((cell, label), new)).held != new.held:
+                replace(self.shell.user_ns, label, partial(update, old, new, label[0]))
+
 
 def _variable(line: str, example: str) -> str | None:
     name = line.partition("#")[0].strip()
     if name and (not name.isidentifier() or keyword.iskeyword(name)):
         raise UsageError(f"{name!r} is not a variable's name. Write one, as in `{example}`.")
     return name or None
-
-
-def _about(report: Report) -> str:
-    return "\n".join(
-        [
-            *_listed(
-                "Some nodes that were built on this cell's can no longer run:",
-                [*dict.fromkeys(map(_trouble, report.broken))],
-            ),
-            *_listed(
-                "These Python variables held a tensor of this cell's. Run their own cells again:",
-                report.unbound,
-            ),
-            *_listed(
-                "These start from their initial values, as they match no variable of the last run:",
-                [repr(name) for name in report.afresh],
-            ),
-            *_listed(
-                "These variables are gone, and sessions forget their values:",
-                [repr(name) for name in report.removed],
-            ),
-        ]
-    )
-
-
-def _trouble(node: Node) -> str:
-    """All the nodes of a line are outdated together, so the line stands for them."""
-    reason = node.obstacle.reason if node.obstacle else ""
-    if node.source and reason.startswith(OUTDATED) and (line := linecache.getline(*node.source)):
-        return f"`{line.strip()}` {reason}"
-    return f"{node.op} {node.name!r} {reason}"
-
-
-def _listed(heading: str, items: Sequence[str]) -> list[str]:
-    lines = [heading, *(f"  {item}" for item in items[:_MAX_NAMES_SHOWN])] if items else []
-    more = len(items) - _MAX_NAMES_SHOWN
-    return [*lines, f"  and {more} more."] if more > 0 else lines

@@ -13,23 +13,13 @@ An automatic name such as `Variable_1` is no key: it only counts the nodes that 
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 from workbench.frontend.dependence import TRAINS
 from workbench.ir.node import Node, OutputId, producer
 from workbench.jupyter.magics.namespace import Label
-from workbench.jupyter.magics.naming import Statement
 from workbench.jupyter.magics.record import Key
+from workbench.jupyter.magics.source import Statement
 from workbench.ops.variables import has_state
-
-
-class Clues(NamedTuple):
-    """What is known of a run's nodes, by their present ids."""
-
-    names: Mapping[int, str]
-    holders: Mapping[Label, OutputId]
-    statements: Iterable[tuple[Statement, list[Node]]]
-    """Each execution of a statement, with the nodes that it made."""
 
 
 class Matching:
@@ -39,11 +29,13 @@ class Matching:
         self,
         made: Mapping[str, Node],
         everything: Mapping[str, Node],
-        clues: Clues,
+        names: Mapping[int, str],
+        holders: Mapping[Label, OutputId],
+        statements: Iterable[tuple[Statement, list[Node]]],
         earlier: Mapping[Key, int],
         settled: Iterable[int],
     ) -> None:
-        """`settled` are the nodes whose ids a session has seen, and which can no longer change."""
+        """All ids are the present ones. Those `settled`, which a session has seen, must stay."""
         self.old_ids = {node_id: node_id for node_id in settled}
         self._earlier, self._taken = earlier, set(self.old_ids)
         self._keys: dict[Key, int] = {}
@@ -51,10 +43,10 @@ class Matching:
         owners = _trained_by(made, everything)
         free = {i: node for i, node in by_id.items() if i not in owners}
 
-        self._try(_by_name(free, clues.names))
-        self._try(_by_label(free, clues.holders))
-        self._try(_by_statement(free, clues.statements, is_exact=True))
-        self._try(_by_statement(free, clues.statements, is_exact=False))
+        self._try(_by_name(free, names))
+        self._try(_by_label(free, holders))
+        self._try(_by_statement(free, statements, is_exact=True))
+        self._try(_by_statement(free, statements, is_exact=False))
         served = [((self.old_ids.get(v, v), kind), by_id[i]) for i, (v, kind) in owners.items()]
         self._try(_numbered(served))
         self.keys = {key: self.old_ids.get(i, i) for key, i in self._keys.items()}

@@ -3,38 +3,33 @@
 Nothing here changes the graph: it gives the nodes and the record that the graph is to have.
 """
 
-from collections.abc import Mapping
+import linecache
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from workbench.edit.settling import settled
 from workbench.edit.unfinished import is_waiting
 from workbench.ir.node import Node, Nodes, OutputId, Premise, edges_of, predecessors
-from workbench.ir.premises import gradient_of, gradients_in
+from workbench.ir.premises import OUTDATED, gradient_of, gradients_in
+from workbench.ir.registry import traits
 from workbench.jupyter.magics import consumers
 from workbench.jupyter.magics.consumers import Sources
 from workbench.jupyter.magics.namespace import spelled
 from workbench.jupyter.magics.outdating import verdicts, with_changes, with_tensors
 from workbench.jupyter.magics.record import AT_START, Record, Run
-from workbench.ops.variables import VARIABLES
 
-
-class Report(NamedTuple):
-    """What the user should hear of."""
-
-    broken: tuple[Node, ...] = ()
-    """The nodes outside the cell that could run before, and cannot now."""
-    unbound: tuple[str, ...] = ()
-    """The Python variables of other cells that no longer hold a tensor."""
-    afresh: tuple[str, ...] = ()
-    """The cell's variables that have no value to keep, if any of its old ones has lost its own."""
-    removed: tuple[str, ...] = ()
-    """The variables that it no longer makes, if none has come in their place."""
+_MAX_NAMES_SHOWN = 5
+_BROKEN = "Some nodes that were built on this cell's can no longer run:"
+_UNBOUND = "These Python variables held a tensor of this cell's. Run their own cells again:"
+_AFRESH = "These start from their initial values, as they match no variable of the last run:"
+_REMOVED = "These variables are gone, and sessions forget their values:"
 
 
 class Joined(NamedTuple):
     nodes: Nodes
     record: Record
-    report: Report
+    report: str
+    """What the user should hear of, if anything."""
 
 
 def joined(
@@ -125,10 +120,10 @@ def _in_order(nodes: Nodes, before: Nodes, earlier: Run, made: Nodes) -> Nodes:
     return first | placed | {node.name: node for node in rest}
 
 
-def _report(record: Record, before: Nodes, earlier: Run, after: Record, nodes: Nodes) -> Report:
+def _report(record: Record, before: Nodes, earlier: Run, after: Record, nodes: Nodes) -> str:
     old, run, then = {node.id: node for node in before.values()}, after.runs[-1], record.holders()
     broken = [
-        node
+        _trouble(node)
         for node in nodes.values()
         if node.id in old and node.id not in run.nodes and old[node.id].obstacle is None
         if node.obstacle and not is_waiting(node)
@@ -140,12 +135,27 @@ def _report(record: Record, before: Nodes, earlier: Run, after: Record, nodes: N
         if not then[cell, label].is_loose
     ]
     had, has = _variables(before, earlier), _variables(nodes, run)
-    lost = [name for key, name in had.items() if key not in has]
-    afresh = [name for key, name in has.items() if key not in had] if lost else []
-    return Report(tuple(broken), tuple(loose), tuple(afresh), () if afresh else tuple(lost))
+    lost = [repr(name) for key, name in had.items() if key not in has]
+    afresh = [repr(name) for key, name in has.items() if key not in had] if lost else []
+    lines = _listed(_BROKEN, [*dict.fromkeys(broken)]) + _listed(_UNBOUND, loose)
+    return "\n".join(lines + (_listed(_AFRESH, afresh) or _listed(_REMOVED, lost)))
 
 
 def _variables(nodes: Nodes, run: Run) -> dict[tuple[Any, ...], str]:
     """Their names, by all that must stay the same for a value to be kept."""
-    own = (node for node in nodes.values() if node.id in run.nodes and node.op in VARIABLES)
+    own = (n for n in nodes.values() if n.id in run.nodes and traits(n.op).is_variable)
     return {(node.id, node.attrs.get("dtype"), node.attrs.get("shape")): node.name for node in own}
+
+
+def _trouble(node: Node) -> str:
+    """All the nodes of a line are outdated together, so the line stands for them."""
+    reason = node.obstacle.reason if node.obstacle else ""
+    if node.source and reason.startswith(OUTDATED) and (line := linecache.getline(*node.source)):
+        return f"`{line.strip()}` {reason}"
+    return f"{node.op} {node.name!r} {reason}"
+
+
+def _listed(heading: str, items: Sequence[str]) -> list[str]:
+    lines = [heading, *(f"  {item}" for item in items[:_MAX_NAMES_SHOWN])] if items else []
+    more = len(items) - _MAX_NAMES_SHOWN
+    return [*lines, f"  and {more} more."] if more > 0 else lines

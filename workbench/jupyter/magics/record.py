@@ -8,7 +8,7 @@ from collections.abc import Collection, Hashable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from workbench.graph.graph import Graph
-from workbench.graph.tensor import Tensor
+from workbench.graph.tensor import Tensor, dangling, identity_of
 from workbench.ir.node import Node, OutputId, edge
 from workbench.jupyter.magics.namespace import Label
 from workbench.jupyter.magics.source import Body
@@ -104,7 +104,7 @@ def record_of(graph: Graph) -> Record:
 def output_held(value: Any, graph: Graph) -> OutputId | None:
     """Which output a tensor is a handle on. A node, such as a training step, counts as one."""
     if type(value) is Tensor and value.graph is graph:
-        node_id, index = value._id, int(value._output.partition(":")[2] or 0)
+        node_id, index = identity_of(value)
     elif type(value) is Node:
         node_id, index = value.id, 0
     else:
@@ -112,13 +112,13 @@ def output_held(value: Any, graph: Graph) -> OutputId | None:
     return graph.store.renumbered.get(node_id, node_id), index
 
 
-def handle_on(wire: Wire, graph: Graph, name: str, like: Any) -> Tensor | Node:
+def handle_on(wire: Wire, graph: Graph, name: str, like: Tensor | Node) -> Tensor | Node:
     """What to put in the Python variable `name`, which held `like`."""
     node_id, index = wire.held
     if (node := graph.store.with_id(node_id)) is None:
-        if type(like) is Node:
+        if isinstance(like, Node):
             return like._replace(name=name, id=node_id)
-        return like._for_no_node(name, node_id)  # type: ignore[no-any-return]
+        return dangling(like, name, node_id)
     if not node.outputs:
         return node
     return Tensor(graph, edge(node.name, index), *node.outputs[index])

@@ -31,7 +31,7 @@ from workbench.base.checks import wrong_type
 from workbench.base.interrupts import uninterrupted
 from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.graph.graph import Graph
-from workbench.views.document import Document
+from workbench.views.documents.snapshots import Kind
 from workbench.views.graph import graph_document
 from workbench.views.outputs import snapshot
 
@@ -43,7 +43,7 @@ class Page(NamedTuple):
 
     show: Callable[[str, Any], None] = lambda name, shown: None
     select: Callable[[list[str]], None] = lambda nodes: None
-    send: Callable[[Document], None] = lambda message: None
+    send: Callable[[dict[str, Any]], None] = lambda message: None
     hold: Callable[[], AbstractContextManager[object]] = nullcontext
     """A block whose documents reach the page together."""
     names_in_use: Callable[[], Collection[str]] = set
@@ -51,7 +51,7 @@ class Page(NamedTuple):
 
 
 class Model:
-    def __init__(self, kind: str, **documents: Any) -> None:
+    def __init__(self, kind: Kind, **documents: Any) -> None:
         self.kind, self.documents = kind, documents
         self.selection: list[str] = []
         self.commands: dict[str, Callable[..., object]] = {}
@@ -68,19 +68,19 @@ class Model:
         self.selection = nodes
         self.page.select(nodes)
 
-    def receive(self, kind: str, /, *buffers: memoryview, **arguments: Any) -> None:
-        if kind in self.questions:
-            self.questions[kind](**arguments)
-        elif kind in self.commands:
-            self.carry_out(lambda: self.commands[kind](*buffers, **arguments))
+    def receive(self, name: str, /, *buffers: memoryview, **arguments: Any) -> None:
+        if name in self.questions:
+            self.questions[name](**arguments)
+        elif name in self.commands:
+            self.carry_out(lambda: self.commands[name](*buffers, **arguments))
         else:
-            raise InvalidArgumentError(f"The {self.kind} widget has no command {kind!r}.")
+            raise InvalidArgumentError(f"The {self.kind} widget has no command {name!r}.")
 
     def carry_out(self, command: Callable[[], object]) -> None:
         """A subclass shows the outcome, since nobody sees what a message's callback raises."""
         command()
 
-    def snapshot(self) -> Document:
+    def snapshot(self) -> Any:
         """What a saved output holds, to be drawn with no kernel."""
         self.catch_up()
         with self.lock:
@@ -110,7 +110,7 @@ class Model:
 class GraphModel(Model):
     """A canvas. After `watch`, it follows the edits of its graph."""
 
-    def __init__(self, graph: Graph, kind: str = "canvas") -> None:
+    def __init__(self, graph: Graph, kind: Kind = "canvas") -> None:
         super().__init__(kind, graph={})
         self.graph = graph
         self._drawn: int | None = None  # the graph's count of changes, when it was last drawn

@@ -9,7 +9,9 @@ from workbench.jupyter.models.panels import Panel
 from workbench.jupyter.models.run import Setup
 from workbench.views.answers import MAX_NODES
 from workbench.views.comparison import describe_comparison
-from workbench.views.document import Document, document
+from workbench.views.documents import VERSION
+from workbench.views.documents.snapshots import Snapshot
+from workbench.views.documents.traces import Compared, CompareDocument
 
 if TYPE_CHECKING:
     from workbench.jupyter.models.workbench import WorkbenchModel
@@ -35,7 +37,7 @@ class ComparePanel(Panel):
         super().__init__(model)
         self.history: list[_Entry] = []
         """Oldest first. It is replaced and never changed, so it can be read without the lock."""
-        self._described: dict[tuple[int, int], Document] = {}
+        self._described: dict[tuple[int, int], Compared] = {}
 
     def run_ended(self) -> None:
         model = self.model
@@ -59,31 +61,28 @@ class ComparePanel(Panel):
         self.show(model.documents[self.name] | _listing(self.history))
 
     def answer(self, before: int | None, after: int | None) -> None:
-        shown = self._document(self.history, before, after)
+        shown = self._compared(self.history, before, after)
         with self.model.lock:  # a run may have ended meanwhile
             self.show(shown | _listing(self.history))
 
-    def save(self, snapshot: Document) -> None:
+    def save(self, snapshot: Snapshot) -> None:
         """Any run can be compared with the latest, unless the graph is large."""
         history = self.history
         if len(history) < 2:
             return
-        usual = self._document(history, None, None)
-        earlier = [entry.number for entry in history[:-1]]
+        earlier = history[:-1]
         if len(self.model.graph) > MAX_NODES:
-            earlier = [usual["shown"]["before"]]
-        listing = {"runs": [run for run in usual["runs"][:-1] if run["number"] in earlier]}
-        listing["runs"] += usual["runs"][-1:]
-        snapshot["documents"]["compare"] = usual | listing
-        snapshot["answers"] += [
-            {
-                "ask": {"type": "compare", "before": number},
-                "document": self._document(history, number, None) | listing,
-            }
-            for number in earlier
-        ]
+            earlier = [_baseline(history, history[-1])]
+        listing = _listing([*earlier, history[-1]])
+        snapshot["documents"]["compare"] = self._compared(history, None, None) | listing
+        for entry in earlier:
+            answer = self._compared(history, entry.number, None) | listing
+            ask = {"type": "compare", "before": entry.number}
+            snapshot.setdefault("answers", []).append({"ask": ask, "document": answer})
 
-    def _document(self, history: list[_Entry], before: int | None, after: int | None) -> Document:
+    def _compared(
+        self, history: list[_Entry], before: int | None, after: int | None
+    ) -> CompareDocument:
         """A run that is not named, or no longer kept, is replaced by the one most likely meant."""
         if len(history) < 2:
             return _listing(history)
@@ -92,12 +91,13 @@ class ComparePanel(Panel):
         first = by_number.get(before) or _baseline(history, second)
         pair = first.number, second.number
         if (shown := self._described.get(pair)) is None:
-            shown = self._described[pair] = describe_comparison(compare(first.run, second.run))
-        return _listing(history) | {"shown": shown | {"before": pair[0], "after": pair[1]}}
+            shown = describe_comparison(compare(first.run, second.run), *pair)
+            self._described[pair] = shown
+        return {**_listing(history), "shown": shown}
 
 
-def _listing(history: list[_Entry]) -> Document:
-    return document(runs=[{"number": entry.number, "label": entry.label} for entry in history])
+def _listing(history: list[_Entry]) -> CompareDocument:
+    return {"version": VERSION, "runs": [{"number": e.number, "label": e.label} for e in history]}
 
 
 def _baseline(history: list[_Entry], run: _Entry) -> _Entry:

@@ -13,21 +13,24 @@ from typing import TYPE_CHECKING
 
 from workbench.errors import FailedPreconditionError, ResourceExhaustedError
 from workbench.ir.dtypes import Array
+from workbench.ir.registry import traits
 from workbench.jupyter.models.base import Background, describe_error
 from workbench.jupyter.models.panels import Panel
 from workbench.jupyter.models.run import Setup
-from workbench.ops.variables import VARIABLES
 from workbench.runtime.debugging.debugger import Debugger, shown_name
 from workbench.runtime.debugging.diagnosis import Flaw
 from workbench.runtime.debugging.frame import Frame
 from workbench.views.debug import frame_document, shown_tensors
-from workbench.views.document import Document, document
+from workbench.views.documents import VERSION
+from workbench.views.documents.controls import DebugDocument, TensorSummary
+from workbench.views.documents.snapshots import Snapshot
 from workbench.views.tensors import tensor_document
 
 if TYPE_CHECKING:
     from workbench.jupyter.models.workbench import WorkbenchModel
 
 _MOMENT = 0.25  # seconds
+_NOWHERE = DebugDocument(version=VERSION)
 MAX_SAVED_FRAMES = 100
 MAX_SAVED_ELEMENTS = 20_000_000  # each is read several times, to be summarised
 
@@ -40,7 +43,7 @@ class _Visit:
     setup: Setup
     feeds: list[Array]
     first_step: int
-    tensors: dict[tuple[int, str], Document] = field(default_factory=dict)
+    tensors: dict[tuple[int, str], TensorSummary] = field(default_factory=dict)
     """Those that have been summarised, by step and name."""
 
     def is_at_an_earlier_steps_nan(self) -> bool:
@@ -49,13 +52,14 @@ class _Visit:
         if frame is None or frame._index is None or frame.step or not self.first_step:
             return False
         fed_back = {debugger._request.feeds[index] for index in debugger._fed_back}
-        return frame.op in VARIABLES or not fed_back.isdisjoint(frame.outputs)
+        return traits(frame.op).is_variable or not fed_back.isdisjoint(frame.outputs)
 
-    def summaries(self, frames: list[Frame]) -> list[Document]:
+    def describe(self, frames: list[Frame]) -> DebugDocument:
         shown = {(f.step, name): value for f in frames for name, value in shown_tensors(f).items()}
         for key in shown.keys() - self.tensors.keys():
-            self.tensors[key] = {"name": key[1], **tensor_document(shown[key])}
-        return [self.tensors[key] for key in shown]
+            self.tensors[key] = tensor_document(shown[key], key[1])
+        tensors = [self.tensors[key] for key in shown]
+        return {"version": VERSION, "frames": [*map(frame_document, frames)], "tensors": tensors}
 
 
 class DebugPanel(Panel):
@@ -69,7 +73,7 @@ class DebugPanel(Panel):
         self._breakpoints: set[int] = set()  # by identity, so that they follow a rename
         self._problem: str | None = None
         self._moves = 0
-        self._position: Document = {}
+        self._position = _NOWHERE
 
     # Commands.
 
@@ -102,7 +106,7 @@ class DebugPanel(Panel):
         """Show a node that has run, beside the one where the debugger is."""
         with self.model.lock:
             if self._visit is not None and not self._busy:
-                self._position |= self._frames_document(self._visit, self._frames([node]))
+                self._position = self._position | self._visit.describe(self._frames([node]))
                 self._draw()
 
     # Hooks. Whatever changes the next step sends the debugger back to its top.
@@ -121,12 +125,12 @@ class DebugPanel(Panel):
     def was_reset(self) -> None:
         self._start_again()
 
-    def save(self, snapshot: Document) -> None:
+    def save(self, snapshot: Snapshot) -> None:
         """The latest nodes are kept, since a fault's cause is mostly just before it."""
         with self.model.lock:
             shown, visit = self.model.documents[self.name] | {"busy": False}, self._visit
             if visit is None or self._busy or shown.get("at") is None:
-                snapshot["documents"]["debug"] = document()
+                snapshot["documents"]["debug"] = _NOWHERE
                 return
             ran = shown["order"][: shown["ran"]]
             before = ran[: ran.index(shown["at"])] if shown["at"] in ran else ran
@@ -137,7 +141,7 @@ class DebugPanel(Panel):
         for frame in frames[1:]:
             if (room := room - sum(value.size for value in shown_tensors(frame).values())) >= 0:
                 kept.append(frame)
-        snapshot["documents"]["debug"] = shown | self._frames_document(visit, kept)
+        snapshot["documents"]["debug"] = shown | visit.describe(kept)
 
     def close(self) -> None:
         self.background.stop_and_wait()
@@ -146,7 +150,7 @@ class DebugPanel(Panel):
     def _start_again(self) -> None:
         with self.model.lock:
             self.background.stopping.set()
-            self._visit, self._position, self._problem = None, {}, None
+            self._visit, self._position, self._problem = None, _NOWHERE, None
             self._draw()
 
     # Moving.
@@ -191,7 +195,7 @@ class DebugPanel(Panel):
     def _carry_out(
         self, visit: _Visit, move: Callable[[Debugger], object], ended: threading.Event
     ) -> None:
-        problem, position = None, {}
+        problem, position = None, _NOWHERE
         try:
             try:
                 move(visit.debugger)
@@ -203,15 +207,15 @@ class DebugPanel(Panel):
                 self._busy = False
                 if visit is self._visit:
                     self._position, self._problem = position, problem
-                    if position.get("at") in self.model.graph:
-                        self.model.select([position["at"]])
+                    if (at := position.get("at")) and at in self.model.graph:
+                        self.model.select([at])
                 self._moves += 1
                 self._draw()
             ended.set()
 
     # Drawing.
 
-    def _position_of(self, visit: _Visit) -> Document:
+    def _position_of(self, visit: _Visit) -> DebugDocument:
         debugger = visit.debugger
         names = [*map(shown_name, debugger._order)]
         flaws = list(zip(names, debugger._flaws.values(), strict=False))
@@ -219,7 +223,7 @@ class DebugPanel(Panel):
         return {
             "order": names,
             "ran": len(flaws),
-            "at": current and current.node,
+            "at": current.node if current else None,
             "step": visit.first_step + debugger._step,
             "ahead": debugger._step,
             "nan": [name for name, flaw in flaws if Flaw.NAN in flaw],
@@ -227,7 +231,7 @@ class DebugPanel(Panel):
             "note": debugger._note,
             "caveat": debugger._caveat(),
             "inherited": visit.is_at_an_earlier_steps_nan(),
-            **self._frames_document(visit, [current] if current else []),
+            **visit.describe([current] if current else []),
         }
 
     def _frames(self, names: list[str]) -> list[Frame]:
@@ -241,21 +245,16 @@ class DebugPanel(Panel):
                     frames[name] = debugger.frame(name)
         return [*frames.values()]
 
-    @staticmethod
-    def _frames_document(visit: _Visit, frames: list[Frame]) -> Document:
-        return {"frames": [*map(frame_document, frames)], "tensors": visit.summaries(frames)}
-
     def _breakpoint_names(self) -> list[str]:
         return sorted(n.name for n in map(self.model.graph.store.with_id, self._breakpoints) if n)
 
     def _draw(self) -> None:
-        self.show(
-            document(
-                active=self._active,
-                busy=self._busy,
-                moves=self._moves,
-                breakpoints=self._breakpoint_names(),
-                problem=self._problem,
-                **self._position,
-            )
+        shown = DebugDocument(
+            version=VERSION,
+            active=self._active,
+            busy=self._busy,
+            moves=self._moves,
+            breakpoints=self._breakpoint_names(),
+            problem=self._problem,
         )
+        self.show(shown | self._position)

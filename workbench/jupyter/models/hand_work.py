@@ -19,10 +19,11 @@ from workbench.edit.history import history_of
 from workbench.errors import FailedPreconditionError, ResourceExhaustedError, WorkbenchError
 from workbench.graph.graph import Graph
 from workbench.ir.node import Nodes
-from workbench.jupyter.models import layers
-from workbench.jupyter.models.cell_record import Cell, CellRecord
+from workbench.jupyter.models.cell_record import Cell, CellRecord, Json, digest, lay, pack
 from workbench.jupyter.models.panels import Panel
-from workbench.views.document import Document, document
+from workbench.views.documents import VERSION
+from workbench.views.documents.controls import HandWorkDocument
+from workbench.views.documents.snapshots import Snapshot
 
 if TYPE_CHECKING:
     from workbench.jupyter.models.workbench import WorkbenchModel
@@ -47,10 +48,10 @@ class HandWorkPanel(Panel):
         """It lays what it can at once, so that `fetches=` and `feeds=` can name hand-made nodes."""
         super().__init__(model)
         self._record: CellRecord | None = None
-        self._layers: list[Document] = []
-        self._waiting: list[Document] = []  # for code that has not run yet
+        self._layers: list[Json] = []
+        self._waiting: list[Json] = []  # for code that has not run yet
         self._turn: _Turn | None = None
-        self._choices: Document | None = None  # laid, but not yet given to the signature
+        self._choices: Json | None = None  # laid, but not yet given to the signature
         self._edited = self._restored = False
         self._problem: str | None = None
         self._left_out: list[str] = []
@@ -61,20 +62,21 @@ class HandWorkPanel(Panel):
 
     def graph_changed(self) -> None:
         record = self._record
-        shown = document(
+        shown = HandWorkDocument(
+            version=VERSION,
             hasCell=record is not None,
             edited=self._edited,
             restored=self._restored and self._is_my_turn(self.model.graph.store.nodes),
             waiting=any(map(_has_work, self._waiting)),
             aside=len(record.aside) if record else 0,
-            unreadable=record and record.unreadable,
+            unreadable=record.unreadable if record else None,
             problem=self._problem,
             leftOut=self._left_out,
         )
         self.show(shown)
 
-    def save(self, snapshot: Document) -> None:
-        del snapshot["documents"][self.name]
+    def save(self, snapshot: Snapshot) -> None:
+        del snapshot["documents"]["hand_work"]
 
     # Bringing work back.
 
@@ -93,7 +95,7 @@ class HandWorkPanel(Panel):
         while self._waiting and self._compared != store.changes and not store.is_being_rebuilt():
             layer, before = self._waiting[0], store.snapshot()
             try:
-                if layers.digest(before) == layer["before"]:
+                if digest(before) == layer["before"]:
                     edit(graph, partial(self._lay, layer, True))
                     self._turn = _Turn(layer["id"], layer["before"], before, store.snapshot())
                     self._restored = bool(before)  # on an empty canvas, it goes without saying
@@ -108,11 +110,11 @@ class HandWorkPanel(Panel):
             self._layers.append(self._waiting.pop(0))
             self._choices = layer["choices"]
 
-    def _lay(self, layer: Document, exact: bool, draft: Draft) -> None:
+    def _lay(self, layer: Json, exact: bool, draft: Draft) -> None:
         if layer["graph"]:
-            self._left_out = layers.lay(draft, layer["graph"], exact=exact)
+            self._left_out = lay(draft, layer["graph"], exact=exact)
 
-    def _choose(self, choices: Document) -> None:
+    def _choose(self, choices: Json) -> None:
         self._choices = None
         self.model.change(self.model.signature.choose, choices)
 
@@ -154,9 +156,9 @@ class HandWorkPanel(Panel):
     def _write_layer(self, before: Nodes, after: Nodes) -> None:
         turn, packed = self._turn, None
         if turn is None or not self._is_my_turn(before):
-            turn = _Turn(secrets.token_hex(8), layers.digest(before), before, after)
+            turn = _Turn(secrets.token_hex(8), digest(before), before, after)
         if after != turn.before:
-            packed, self._left_out = layers.pack(turn.before, after)
+            packed, self._left_out = pack(turn.before, after)
         choices = self.model.signature.choices()
         # Choices add up, so a layer that has nothing else is of no use under a later one.
         self._layers = [each for each in self._layers if each["graph"] and each["id"] != turn.id]
@@ -238,6 +240,6 @@ class HandWorkPanel(Panel):
             return self._record
 
 
-def _has_work(layer: Document) -> bool:
+def _has_work(layer: Json) -> bool:
     """Ticks alone are not worth a question."""
     return bool(layer["graph"] or layer["choices"].get("feeds"))

@@ -12,11 +12,16 @@ from workbench.errors import FailedPreconditionError
 from workbench.ir.node import Node, is_moved_only
 from workbench.jupyter.models.run import Setup
 from workbench.trace.trace import Trace
-from workbench.views.document import Document, document
+from workbench.views.documents import VERSION
+from workbench.views.documents.snapshots import Snapshot
+from workbench.views.documents.traces import FindingsDocument
 from workbench.views.findings import findings_document
 
 if TYPE_CHECKING:
     from workbench.jupyter.models.workbench import WorkbenchModel
+
+
+_NO_RUN = {"version": VERSION, "run": 0}
 
 
 class Panel:
@@ -50,7 +55,7 @@ class Panel:
     def was_reset(self) -> None:
         """The variables and feeds are back at their start, and `model.run` is empty."""
 
-    def save(self, snapshot: Document) -> None:
+    def save(self, snapshot: Snapshot) -> None:
         """Put in `snapshot["documents"]` or `["answers"]` what a page with no kernel will ask for.
 
         Replace documents, and never change one. The lock is not held.
@@ -71,18 +76,18 @@ class ReportPanel(Panel):
 
     def __init__(self, model: "WorkbenchModel", name: str, make: Callable[[Trace], Any]) -> None:
         super().__init__(model)
-        self.name, self._make, self._made = name, make, document(run=0)
+        self.name, self._make, self._made = name, make, _NO_RUN
 
     def answer(self) -> None:
         self.show(self._latest())
 
     def was_reset(self) -> None:
-        self.show(document(run=0))
+        self.show(_NO_RUN)
 
-    def save(self, snapshot: Document) -> None:
-        snapshot["documents"][self.name] = self._latest()
+    def save(self, snapshot: Snapshot) -> None:
+        snapshot["documents"][self.name] = self._latest()  # type: ignore[literal-required]
 
-    def _latest(self) -> Document:
+    def _latest(self) -> Any:
         with self.model.lock:
             run, made = self.model.run, self._made
             if run.active or run.number == made["run"]:
@@ -177,9 +182,9 @@ class FindingsPanel(Panel):
         )
 
     def _forget(self) -> None:
-        self._findings, self._document = Findings(), document()
+        self._findings, self._document = Findings(), FindingsDocument(version=VERSION)
         self._nodes = {}
 
     def _draw(self) -> None:
         applied = self._applied and {"label": self._applied.label, "run": self._applied.run}
-        self.show(self._document | {"outdated": self._is_outdated(), "applied": applied})
+        self.show({**self._document, "outdated": self._is_outdated(), "applied": applied})

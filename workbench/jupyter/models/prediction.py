@@ -21,7 +21,9 @@ from workbench.jupyter.models.base import Background, Throttle, describe_error
 from workbench.jupyter.models.panels import Panel
 from workbench.jupyter.models.run import Setup
 from workbench.runtime.executor import LocalExecutor
-from workbench.views.document import Document, document
+from workbench.views.documents import VERSION
+from workbench.views.documents.snapshots import Snapshot
+from workbench.views.documents.traces import PredictionDocument
 from workbench.views.prediction import measured_document, predicted_document, suggestion_document
 from workbench.views.sweep import sweep_document
 
@@ -81,7 +83,7 @@ class PredictionPanel(Panel):
         self._found.pop("measured", None)
         self._ask_again()
 
-    def save(self, snapshot: Document) -> None:
+    def save(self, snapshot: Snapshot) -> None:
         documents = snapshot["documents"]
         documents["prediction"] = documents["prediction"] | {"share": None}
 
@@ -209,7 +211,7 @@ class PredictionPanel(Panel):
         if not all(parse_device(node.device).agrees_with(host) for node in step.graph):
             lines["As placed"] = Line({}, self._gpu)
         for share, sweep in sweep_axis(step, axis, lines, _options_of(session)):
-            report(share, sweep=sweep and sweep_document(sweep) | {"varied": str(axis)})
+            report(share, sweep=sweep and {**sweep_document(sweep), "varied": str(axis)})
 
     # The document.
 
@@ -233,21 +235,21 @@ class PredictionPanel(Panel):
     def _draw(self) -> None:
         found = self._found.get
         suggestion: Suggestion | None = found("suggestion")
-        self.show(
-            document(
-                on=self._on,
-                gpu=self._gpu,
-                gpus=list(GPUS),
-                predicted=found("predicted") if self._on else None,
-                measured=found("measured") if self._on else None,
-                share=None if self._job is None else self._share,
-                suggestion=None if suggestion is None else suggestion_document(suggestion),
-                axes=[*map(str, found("axes", ()))],
-                axis=found("axis"),
-                sweep=found("sweep"),
-                problem=found("problem"),
-            )
+        shown = PredictionDocument(
+            version=VERSION,
+            on=self._on,
+            gpu=self._gpu,
+            gpus=list(GPUS),
+            predicted=found("predicted") if self._on else None,
+            measured=found("measured") if self._on else None,
+            share=None if self._job is None else self._share,
+            suggestion=None if suggestion is None else suggestion_document(suggestion),
+            axes=[*map(str, found("axes", ()))],
+            axis=found("axis"),
+            sweep=found("sweep"),
+            problem=found("problem"),
         )
+        self.show(shown)
 
 
 def _options_of(session: Session) -> dict[str, Any]:

@@ -15,14 +15,14 @@ from workbench.edit.unfinished import is_unfinished
 from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.graph.graph import Graph
 from workbench.ir.dtypes import ANY, Array, as_array, convert
-from workbench.ir.node import Node, TensorSpec, edge, output_specs, predecessors, producer
+from workbench.ir.node import Node, OutputId, TensorSpec, edge, output_specs, predecessors, producer
 from workbench.ir.shapes import compatible, element_count
-from workbench.jupyter.editor.typed_values import as_text, literal, random_value
-from workbench.views.document import Document, document
+from workbench.jupyter.editor.forms import as_text, literal, random_value
+from workbench.runtime.arguments import flatten
+from workbench.views.documents import VERSION
+from workbench.views.documents.controls import Feed, SignatureDocument
 from workbench.views.graph import shape_text
 
-_Reference = tuple[int, int]
-"""An output of a node, whatever that is called: the node's id, and the index."""
 _FEEDS_SET_ASIDE = 16
 _MAX_GENERATED_ELEMENTS = 2**26
 
@@ -41,7 +41,7 @@ class _Feed:
     """The last value that was given by hand."""
     start: _Typed | None = None
     """The last one given between runs. Reset returns to it, if `feeds=` has none."""
-    source: _Reference | None = None
+    source: OutputId | None = None
     """The output that is fed back into it."""
     source_by_hand: bool = False
     revision: int = 0
@@ -61,7 +61,7 @@ class Request(NamedTuple):
 
 
 class Signature:
-    """Tensors go by their short names, "y" and "y:1". Its owner keeps it to one thread."""
+    """Tensors are given by their short names, "y" and "y:1", and kept by their nodes' ids."""
 
     def __init__(self, graph: Graph, fetches: Any, feeds: Mapping[Any, Any] | None) -> None:
         if feeds is not None and not isinstance(feeds, Mapping):
@@ -70,11 +70,11 @@ class Signature:
         self.revision = 0
         """Rises whenever a feed is set or refused, but not when a step feeds an output back."""
         # Without a list, the graph's ends are fetched.
-        self._wanted = None if fetches is None else [*map(self._reference, _flatten(fetches))]
-        self._ticks: dict[_Reference, bool] = {}
+        self._wanted = None if fetches is None else [*map(self._reference, flatten(fetches))]
+        self._ticks: dict[OutputId, bool] = {}
         self._cleared = False
-        self._given: dict[_Reference, _Feed] = {}
-        self._firsts: dict[_Reference, tuple[TensorSpec, Array]] = {}
+        self._given: dict[OutputId, _Feed] = {}
+        self._firsts: dict[OutputId, tuple[TensorSpec, Array]] = {}
         for key, value in (feeds or {}).items():
             tensor = self._name_of(key)
             reference, spec = self._reference(tensor), self._spec(tensor)
@@ -90,7 +90,7 @@ class Signature:
         nodes = list(self._graph)
         specs, names = output_specs(nodes), {node.id: node.name for node in nodes}
 
-        def name(reference: _Reference | None) -> str:
+        def name(reference: OutputId | None) -> str:
             node = reference and names.get(reference[0])
             return edge(node, reference[1]) if reference and node else ""
 
@@ -226,7 +226,7 @@ class Signature:
         feed.source = None if source is None else self._reference(source)
         feed.source_by_hand = by_hand
 
-    def choices(self) -> Document:
+    def choices(self) -> dict[str, Any]:
         """What was ticked and typed, for the notebook to keep. `feeds=` wins over a typed value."""
         ticks = {self._name_now(reference): tick for reference, tick in self._ticks.items()}
         feeds, loops = {}, {}
@@ -241,7 +241,7 @@ class Signature:
         chosen = {"cleared": self._cleared, "ticks": ticks, "feeds": feeds, "loops": loops}
         return {field: value for field, value in chosen.items() if value}
 
-    def choose(self, choices: Document) -> None:
+    def choose(self, choices: dict[str, Any]) -> None:
         """Go by `choices` in place of the present ones, as far as the graph has their tensors."""
         present = self.choices()
         for tensor in present.get("loops", ()):
@@ -264,8 +264,8 @@ class Signature:
                         carry_out(tensor, choice)
         self.follow_graph()
 
-    def document(self) -> Document:
-        feeds = [
+    def document(self) -> SignatureDocument:
+        feeds: list[Feed] = [
             {
                 "tensor": tensor,
                 "text": feed.refused[0] if feed.refused else as_text(feed.value),
@@ -275,9 +275,9 @@ class Signature:
             }
             for tensor, feed in self._feeds.items()
         ]
-        return document(fetches=list(self._fetches), ends=self._ends, feeds=feeds)
+        return {"version": VERSION, "fetches": [*self._fetches], "ends": self._ends, "feeds": feeds}
 
-    def _refill(self, reference: _Reference, name: str, spec: TensorSpec) -> None:
+    def _refill(self, reference: OutputId, name: str, spec: TensorSpec) -> None:
         """Feed the first of these that fits: what was typed, what `feeds=` gave, and a guess."""
         feed = self._store(reference, spec, None)
         _, first = self._firsts.get(reference, (None, None))
@@ -288,17 +288,17 @@ class Signature:
                     return
         feed.value = _first_guess(name, spec)
 
-    def _store(self, reference: _Reference, spec: TensorSpec, value: Array | None) -> _Feed:
+    def _store(self, reference: OutputId, spec: TensorSpec, value: Array | None) -> _Feed:
         self.revision += 1
         feed = self._given.setdefault(reference, _Feed(spec))
         feed.spec, feed.value, feed.refused, feed.revision = spec, value, None, self.revision
         return feed
 
-    def _reference(self, what: Any) -> _Reference:
+    def _reference(self, what: Any) -> OutputId:
         name, _, index = self._name_of(what).partition(":")
         return self._graph[name].id, int(index or 0)
 
-    def _name_now(self, reference: _Reference) -> str:
+    def _name_now(self, reference: OutputId) -> str:
         node = self._graph.store.with_id(reference[0])
         exists = node is not None and reference[1] < max(len(node.outputs), 1)
         return edge(node.name, reference[1]) if node and exists else ""
@@ -319,19 +319,6 @@ class Signature:
         if ":" not in name:
             return node.name
         return str(self._graph.tensor(name).name).removesuffix(":0")
-
-
-def _flatten(fetches: Any) -> list[Any]:
-    flat, pending = [], [] if fetches is None else [fetches]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, Mapping):
-            pending += reversed(list(item.values()))
-        elif isinstance(item, list | tuple) and not isinstance(item, Node):
-            pending += reversed(item)
-        else:
-            flat.append(item)
-    return flat
 
 
 def _ends(nodes: list[Node]) -> list[str]:

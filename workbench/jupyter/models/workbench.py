@@ -29,7 +29,8 @@ from workbench.examples.gallery import GALLERY
 from workbench.graph.graph import Graph
 from workbench.ir.dtypes import Array
 from workbench.ir.registry import OPS
-from workbench.jupyter.editor import Editor, palette_document
+from workbench.jupyter.editor import Editor
+from workbench.jupyter.editor.palette import palette_document
 from workbench.jupyter.models.base import GraphModel, Throttle, describe_error, require
 from workbench.jupyter.models.cell_record import Cell
 from workbench.jupyter.models.compare import ComparePanel
@@ -42,7 +43,9 @@ from workbench.jupyter.models.signature import Signature
 from workbench.runtime.explanation import Explanation
 from workbench.views.answers import with_answers
 from workbench.views.code import code_document
-from workbench.views.document import Document, document
+from workbench.views.documents import VERSION
+from workbench.views.documents.controls import ProgressDocument
+from workbench.views.documents.graphs import Form
 from workbench.views.graph import graph_document
 from workbench.views.ops import ops_document
 from workbench.views.passes import passes_document
@@ -127,7 +130,7 @@ class WorkbenchModel(GraphModel):
         }
 
         self.documents |= {"editor": {}, "passes": passes_document(), "code": code_document()}
-        self.documents |= {panel.name: document() for panel in self._panels}
+        self.documents |= {panel.name: {"version": VERSION} for panel in self._panels}
         hand_work.graph_changed()
         hand_work.catch_up()
         self.catch_up()
@@ -262,7 +265,7 @@ class WorkbenchModel(GraphModel):
         self.session.jit = on
         self.draw_graph()
 
-    def _edit(self, edit: Document) -> None:
+    def _edit(self, edit: Mapping[str, Any]) -> None:
         if self._editor.apply(edit) and edit["kind"] == "gallery":
             self.reset()
             with self.lock:
@@ -296,7 +299,7 @@ class WorkbenchModel(GraphModel):
         devices = self.session.devices
         self.show("passes", passes_document(self.graph, devices, self.explanation, stage))
 
-    def _show_code(self, cluster: str | None, form: str) -> None:
+    def _show_code(self, cluster: str | None, form: Form) -> None:
         graph, taken = self.graph, self.page.names_in_use()
         self.show("code", code_document(self.explanation, cluster, form, graph=graph, taken=taken))
 
@@ -313,13 +316,12 @@ class WorkbenchModel(GraphModel):
     def page_loaded(self) -> None:
         self._hand_work.send_again()
 
-    def snapshot(self) -> Document:
+    def snapshot(self) -> Any:
         drawn, taken = super().snapshot(), self.page.names_in_use()
         saved = with_answers(drawn, self.graph, self.session.devices, self.explanation, taken)
-        saved = {"answers": [], "omitted": []} | saved
         for panel in self._panels:
             panel.save(saved)
-        return {field: kept for field, kept in saved.items() if kept}
+        return saved
 
     def close(self) -> None:
         super().close()
@@ -385,7 +387,8 @@ class WorkbenchModel(GraphModel):
         with self.lock:
             error = self._error or self.signature.refusal or self._plan_error
             node = error.node if isinstance(error, WorkbenchError) else None
-            progress = document(
+            progress = ProgressDocument(
+                version=VERSION,
                 running=self.run.active,
                 done=self.run.done,
                 total=self.run.total,

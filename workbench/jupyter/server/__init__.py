@@ -3,14 +3,12 @@
 Files are reached only through Jupyter's contents manager, so its root folder, its hidden files and
 its other kinds of storage all hold. `extension/src/lab/server.ts` is the client.
 
-_handlers, _contents     the routes, and their way to the files
-_files, _editors         what a file holds, and the open editors
+handlers                 the routes, and their way to the files
+files                    what a file holds, and the open editors
 lessons, installation    for the command line too: where the lessons and the extensions are
 """
 
 from typing import Any
-
-__all__: list[str] = []
 
 
 def _jupyter_server_extension_points() -> list[dict[str, str]]:

@@ -1,10 +1,16 @@
-"""What an opened file holds, and whether saving its graph over it would lose anything."""
+"""Opened files: what each holds, whether saving over it would lose anything, and its editor."""
 
 import re
+import secrets
+import threading
+from base64 import b64encode
+from typing import Any
 
+from workbench.base.cache import BoundedCache
 from workbench.errors import (
     FailedPreconditionError,
     InvalidArgumentError,
+    NotFoundError,
     ResourceExhaustedError,
     WorkbenchError,
 )
@@ -13,9 +19,13 @@ from workbench.formats.graphdef.reader import from_graph_def
 from workbench.formats.traces import parse_trace
 from workbench.graph.graph import Graph
 from workbench.ir.node import constant_bytes
-from workbench.views.document import Document
+from workbench.jupyter.editor import Editor
+from workbench.jupyter.editor.palette import palette_document
+from workbench.views.documents.snapshots import Documents, EditorAnswer, FileEditing, ViewedFile
+from workbench.views.graph import graph_document
 from workbench.views.outputs import snapshot_of
 
+MAX_EDITORS = 16
 MAX_EDITED_BYTES = 10_000_000
 """Each edit writes the whole file anew, and sends it to the browser."""
 
@@ -82,8 +92,7 @@ def in_the_form_of_its_name(path: str, content: bytes) -> bytes:
     return content if text == file.text else graph_file_content(file.graph, text=text)
 
 
-def view_file(path: str, content: bytes, writable: bool) -> Document:
-    """The `ViewedFile` of `extension/src/hosts/file.tsx`."""
+def view_file(path: str, content: bytes, writable: bool) -> ViewedFile:
     if path.lower().endswith((".json", ".gz")):
         return _view_trace(content)
     try:
@@ -94,17 +103,14 @@ def view_file(path: str, content: bytes, writable: bool) -> Document:
         except WorkbenchError:
             raise not_a_graph from None
     why = file.loss or ("" if writable else "It is read-only.")
-    how = "as a copy" if why else "in place"
+    editing = FileEditing(how="as a copy" if why else "in place", why=why)
     if file.too_large:
-        how, why = "not at all", _TOO_LARGE
-    return {
-        "snapshot": snapshot_of(file.graph),
-        "summary": f"{file.kind}, {_count(len(file.graph), 'node')}",
-        "editing": {"how": how, "why": why},
-    }
+        editing = FileEditing(how="not at all", why=_TOO_LARGE)
+    summary = f"{file.kind}, {_count(len(file.graph), 'node')}"
+    return {"snapshot": snapshot_of(file.graph), "summary": summary, "editing": editing}
 
 
-def _view_trace(content: bytes) -> Document:
+def _view_trace(content: bytes) -> ViewedFile:
     trace = parse_trace(content)
     summary = f"Trace, {_count(len(trace.spans), 'span')}"
     return {"snapshot": snapshot_of(trace), "summary": summary, "editing": None}
@@ -112,3 +118,58 @@ def _view_trace(content: bytes) -> Document:
 
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+class _FileEditor:
+    def __init__(self, file: GraphFile) -> None:
+        self._file, self._editor = file, Editor(file.graph)
+        self._lock = threading.Lock()
+
+    def documents(self) -> Documents:
+        return {"graph": graph_document(self._file.graph), "editor": self._editor.document()}
+
+    def obey(self, command: dict[str, Any]) -> EditorAnswer:
+        with self._lock:
+            match command:
+                case {"type": "palette"}:
+                    return {"documents": {"palette": palette_document()}}
+                case {"type": "form", "node": str() | None as node}:
+                    self._editor.show_form(node)
+                case {"type": "edit", "edit": dict(edit)}:
+                    before = self._file.graph.store.snapshot()
+                    if self._editor.apply(edit) and self._file.graph.store.snapshot() != before:
+                        content = b64encode(self._file.content()).decode()
+                        return {"documents": self.documents(), "content": content}
+                case _:
+                    raise InvalidArgumentError("That is no editor's command. Reload the page.")
+            return {"documents": {"editor": self._editor.document()}}
+
+
+class Editors:
+    """The open editors, by secret keys.
+
+    The page holds each file's bytes, so forgetting the least recently used costs only its history.
+    """
+
+    def __init__(self) -> None:
+        self._open = BoundedCache[str, _FileEditor](MAX_EDITORS)
+        self._lock = threading.Lock()
+
+    def open(self, path: str, content: bytes) -> dict[str, Any]:
+        file = GraphFile(path, content)
+        file.require_editable()
+        key, editor = secrets.token_hex(16), _FileEditor(file)
+        with self._lock:
+            self._open[key] = editor
+        return {"key": key, "documents": editor.documents()}
+
+    def obey(self, key: str, command: dict[str, Any]) -> EditorAnswer:
+        with self._lock:
+            if key not in self._open:
+                raise NotFoundError("The server has closed this editor. Open the file again.")
+            editor = self._open[key] = self._open.pop(key)
+        return editor.obey(command)
+
+    def close(self, key: str) -> None:
+        with self._lock:
+            self._open.pop(key, None)

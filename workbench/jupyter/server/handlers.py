@@ -6,23 +6,24 @@ import binascii
 import itertools
 import json
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from jupyter_core.utils import ensure_async
 from jupyter_server.auth.decorator import authorized
 from jupyter_server.base.handlers import APIHandler
 from jupyter_server.utils import url_path_join
-from tornado.web import authenticated
+from tornado.web import HTTPError, authenticated
 
 from workbench import errors
-from workbench.jupyter.server.contents import Contents
-from workbench.jupyter.server.editors import Editors
-from workbench.jupyter.server.files import GraphFile, in_the_form_of_its_name, view_file
+from workbench.jupyter.server.files import Editors, GraphFile, in_the_form_of_its_name, view_file
 from workbench.jupyter.server.lessons import find_lessons
 
 T = TypeVar("T")
 
+MAX_FILE_BYTES = 100_000_000
+"""The server is shared by all of a user's notebooks, and holds a file several times over."""
 LESSONS_FOLDER = "workbench-notebooks"
 _STATUSES = {
     errors.NotFoundError: 404,
@@ -45,18 +46,65 @@ def routes(base_url: str) -> list[Any]:
     return [(f"{prefix}/{route}", handler, shared) for route, handler in handlers.items()]
 
 
+class _Contents:
+    """Bytes in and out of a Jupyter contents manager, whether or not it is asynchronous."""
+
+    def __init__(self, manager: Any) -> None:
+        self._manager = manager
+
+    async def read(self, path: str) -> tuple[bytes, bool]:
+        """A file's content, and whether it may be written."""
+        missing = errors.NotFoundError("There is no such file. It may have been moved or deleted.")
+        try:
+            if await self._is_hidden(path):
+                raise missing
+            about = await ensure_async(self._manager.get(path, content=False))
+            if about["type"] == "directory":
+                raise errors.InvalidArgumentError("It is a folder. Open a file in it.")
+            if (about.get("size") or 0) > MAX_FILE_BYTES:
+                raise errors.ResourceExhaustedError(
+                    f"It is over {MAX_FILE_BYTES // 10**6} MB, the most that opens without a "
+                    "kernel. In a notebook, use wb.load_graph or wb.load_trace."
+                )
+            model = await ensure_async(self._manager.get(path, type="file", format="base64"))
+        except HTTPError as error:
+            raise missing if error.status_code == 404 else error from None
+        return base64.b64decode(model["content"]), bool(model["writable"])
+
+    async def exists(self, path: str) -> bool:
+        return bool(await ensure_async(self._manager.exists(path)))
+
+    async def create(self, path: str, content: bytes) -> None:
+        encoded = base64.b64encode(content).decode()
+        await self._save(path, {"type": "file", "format": "base64", "content": encoded})
+
+    async def create_folder(self, path: str) -> None:
+        await self._save(path, {"type": "directory"})
+
+    async def _save(self, path: str, model: dict[str, str]) -> None:
+        if await self._is_hidden(path):
+            raise errors.PermissionDeniedError(
+                "This server writes no hidden files. Use another folder."
+            )
+        await ensure_async(self._manager.save(model, path))
+
+    async def _is_hidden(self, path: str) -> bool:
+        manager = self._manager
+        return not manager.allow_hidden and bool(await ensure_async(manager.is_hidden(path)))
+
+
 class _Handler(APIHandler):
     auth_resource = "contents"
 
     def initialize(self, editors: Editors, workers: ThreadPoolExecutor) -> None:
         self.editors, self._workers = editors, workers
-        self.contents = Contents(self.contents_manager)
+        self.contents = _Contents(self.contents_manager)
 
     async def aside(self, work: Callable[..., T], *arguments: Any) -> T:
         """Work on a thread, since the event loop also carries every kernel's messages."""
         return await asyncio.get_running_loop().run_in_executor(self._workers, work, *arguments)
 
-    async def answer(self, value: dict[str, Any]) -> None:
+    async def answer(self, value: Mapping[str, object]) -> None:
         await self.finish(await self.aside(json.dumps, value))
 
     def field(self, name: str, kind: type[T]) -> T:

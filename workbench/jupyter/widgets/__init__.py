@@ -1,6 +1,6 @@
 """The live views, as ipywidgets. Each is a thin `View` of a model; `extension/` draws it.
 
-view, kernel               what all share: messages, the saved output, and the kernel's state
+view                       what all share: messages, the saved output, and the kernel's state
 workbench                  `Workbench`, `GraphCanvas` and `Timeline`, whose models are in `models/`
 power_iteration, cluster   two small widgets, each with its model
 status                     the document of JupyterLab's side panel

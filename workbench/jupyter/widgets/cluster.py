@@ -10,7 +10,8 @@ from IPython.display import display
 from workbench.distributed.cluster import Cluster, Parts, local_clusters
 from workbench.jupyter.models.base import Background, Model, describe_error, require
 from workbench.jupyter.widgets.view import View, synced_document
-from workbench.views.cluster import State, cluster_document
+from workbench.views.cluster import cluster_document
+from workbench.views.documents.controls import ClusterState
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 _widgets: "weakref.WeakValueDictionary[int, ClusterWidget]" = weakref.WeakValueDictionary()
@@ -47,7 +48,7 @@ class _ClusterModel(Model):
     def __init__(self, cluster: Cluster | None) -> None:
         super().__init__("cluster")
         self.cluster, self._startable = cluster, cluster is None
-        self._changing: State | None = None
+        self._changing: ClusterState | None = None
         self._problem: str | None = None
         self.commands = {"start": self._start, "stop": self._stop, "stop_others": self._stop_others}
         self.catch_up()
@@ -108,7 +109,7 @@ class _ClusterModel(Model):
 
         self._change("stopping others", stop)
 
-    def _change(self, state: State, action: Callable[[], None]) -> None:
+    def _change(self, state: ClusterState, action: Callable[[], None]) -> None:
         def job() -> None:
             try:
                 action()

@@ -19,7 +19,9 @@ from workbench.examples.power_iteration import PowerIteration, PowerIterationRes
 from workbench.formats.matrices import read_file, read_typed, read_upload
 from workbench.jupyter.models.base import Model, Throttle, describe_error
 from workbench.jupyter.widgets.view import View, synced_document
-from workbench.views.document import Document, describe_device, document
+from workbench.views.documents import VERSION, describe_device
+from workbench.views.documents.controls import IterationDocument, IterationState, MatrixDocument
+from workbench.views.documents.snapshots import Snapshot
 from workbench.views.values import finite
 
 _MAX_POINTS = 500
@@ -251,8 +253,8 @@ class _IterationModel(Model):
 
     # Documents for the page.
 
-    def snapshot(self) -> Document:
-        whole = super().snapshot()
+    def snapshot(self) -> Snapshot:
+        whole: Snapshot = super().snapshot()
         if (iteration := whole["documents"]["iteration"])["state"] == "playing":
             whole["documents"]["iteration"] = iteration | {"state": "paused"}
         return whole
@@ -260,8 +262,11 @@ class _IterationModel(Model):
     def _draw_matrix(self) -> None:
         matrix = self._matrix
         is_shown = self._form["text"] == matrix.text
-        described = document(
-            **self._form,
+        described = MatrixDocument(
+            version=VERSION,
+            text=self._form["text"],
+            tol=self._form["tol"],
+            maxSteps=self._form["maxSteps"],
             usualTol=f"{self._iteration.tol:g}" if self._limits.tol is None else "",
             description=matrix.description if is_shown else "",
             note=matrix.note if is_shown else "",
@@ -276,13 +281,14 @@ class _IterationModel(Model):
     def _draw_iteration(self) -> None:
         with self.lock:
             history = self._iteration.history
-            state = "playing" if self._playing else "paused" if history else "ready"
+            state: IterationState = "playing" if self._playing else "paused" if history else "ready"
             verdict = ""
             if self._iteration.done:
                 result = self._iteration.result()
                 state, verdict = "converged" if result.converged else "failed", result.reason
             shown = history[:: -(len(history) // _MAX_POINTS + 1)][::-1]  # ends on the latest
-            described = document(
+            described = IterationDocument(
+                version=VERSION,
                 state=state,
                 verdict=verdict,
                 problem=self._problem or self._form_problem,

@@ -6,7 +6,8 @@ import psutil
 
 from workbench.api.session import Session, open_sessions
 from workbench.ir.node import constant_bytes
-from workbench.views.document import Document, describe_device, document
+from workbench.views.documents import VERSION, describe_device
+from workbench.views.documents.controls import SessionStatus, StatusDocument
 
 MAX_SESSIONS = 50
 
@@ -14,7 +15,7 @@ MAX_SESSIONS = 50
 class Status(dict[str, object]):
     """A document that IPython hands to the front end as JSON."""
 
-    def _repr_json_(self) -> Document:
+    def _repr_json_(self) -> dict[str, object]:
         return dict(self)
 
 
@@ -36,19 +37,17 @@ def status_document(namespace: Mapping[str, object]) -> Status:
     for name, value in list(namespace.items()):
         if isinstance(name, str) and not name.startswith("_"):  # IPython's _3 is no name
             names.setdefault(id(value), []).append(name)
-    return Status(
-        document(
-            processBytes=psutil.Process().memory_info().rss,
-            total=len(sessions),
-            sessions=[
-                _describe(number, sessions[number], names.get(id(sessions[number]), []))
-                for number in sorted(sessions, reverse=True)[:MAX_SESSIONS]
-            ],
-        )
+    newest = sorted(sessions, reverse=True)[:MAX_SESSIONS]
+    shown = StatusDocument(
+        version=VERSION,
+        processBytes=psutil.Process().memory_info().rss,
+        total=len(sessions),
+        sessions=[_describe(n, sessions[n], names.get(id(sessions[n]), [])) for n in newest],
     )
+    return Status(shown)
 
 
-def _describe(number: int, session: Session, names: list[str]) -> Document:
+def _describe(number: int, session: Session, names: list[str]) -> SessionStatus:
     held = session.executor.variable_bytes()
     return {
         "number": number,
@@ -58,8 +57,7 @@ def _describe(number: int, session: Session, names: list[str]) -> Document:
         "jit": session.jit,
         "constantBytes": constant_bytes(session.graph),
         "devices": [
-            describe_device(device)
-            | {"variableBytes": None if held is None else held.get(device, 0)}
-            for device in session.devices
+            {**describe_device(d), "variableBytes": None if held is None else held.get(d, 0)}
+            for d in session.devices
         ],
     }

@@ -18,6 +18,7 @@ import gc
 import gzip
 import hashlib
 import os
+import re
 import threading
 import time
 import weakref
@@ -33,8 +34,9 @@ from IPython.display import display
 from ipywidgets.widgets.widget import _instances
 
 from workbench.jupyter.models.base import GraphModel, Model, Page, later
-from workbench.jupyter.widgets.kernel import forget_result, running_cell, unattended, user_variables
-from workbench.views.document import Document, as_json
+from workbench.jupyter.models.cell_record import Cell
+from workbench.views.documents import as_json
+from workbench.views.documents.snapshots import Snapshot
 from workbench.views.outputs import PICTURE_TYPE, saved_forms
 
 _Forms: TypeAlias = dict[str, Any]
@@ -51,6 +53,7 @@ _views: "weakref.WeakValueDictionary[int, View]" = weakref.WeakValueDictionary()
 _abandoned: "list[weakref.ref[View]]" = []  # the views that were let go, until a collection
 _SECONDS_TO_SETTLE = 0.5  # for the threads that still hold such a view
 _LONGEST_WAIT = 8.0
+_CACHED_RESULT = re.compile(r"_{1,3}|_\d+")
 _QUIET = 0.3  # seconds without a change before the output follows
 
 
@@ -186,7 +189,7 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
         self._follower, self._is_unattended = None, False
         self._leave_the_page()
 
-    def _receive(self, _: object, message: Document, buffers: list[memoryview]) -> None:
+    def _receive(self, _: object, message: dict[str, Any], buffers: list[memoryview]) -> None:
         """A few messages are about the widget and its output. The rest are for the model."""
         arguments = dict(message)
         match kind := str(arguments.pop("type", None)):
@@ -242,13 +245,14 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
             follower.cancel()
         self._follower = None
         self._answer_to(weakref.proxy(self))
-        forget_result(self)
+        _forget_result(self)
         _abandoned.append(weakref.ref(self))
 
     # The cell's output, which outlives the kernel.
 
-    def _snapshot(self) -> Document:
-        return self._model.snapshot()
+    def _snapshot(self) -> Snapshot:
+        saved: Snapshot = self._model.snapshot()
+        return saved
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         live, metadata = super()._repr_mimebundle_(**options)
@@ -260,7 +264,7 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
 
     def _ipython_display_(self) -> None:
         """With nobody there, leave the widget out: nbconvert would prefer it to the picture."""
-        if self.comm is None or not unattended():
+        if self.comm is None or not _unattended():
             raise NotImplementedError  # IPython then asks `_repr_mimebundle_`
         self._is_unattended = True
         display(self._current_forms(), raw=True, display_id=self.model_id)  # type: ignore[no-untyped-call]
@@ -311,11 +315,11 @@ class SelectingView(View):
     def _tell_the_model(self, _: object) -> None:
         self._model.selection = self.selection
 
-    def _snapshot(self) -> Document:
-        return super()._snapshot() | {"selection": list(self.selection)}
+    def _snapshot(self) -> Snapshot:
+        return {**super()._snapshot(), "selection": list(self.selection)}
 
 
-# The kernel's events, which concern every view.
+# The kernel: its events, which concern every view, and its state.
 
 
 def _live_views() -> list[View]:
@@ -357,7 +361,7 @@ def _halt_all() -> None:
 
 def _collect_soon(views: "list[weakref.ref[View]]", seconds: float) -> None:
     """Threads may hold a view while they end a step or a drawing. So try again, ever later."""
-    held = {*map(id, user_variables().values())}
+    held = {*map(id, _user_variables().values())}
     views = [each for each in views if each() is not None and id(each()) not in held]
 
     def collect() -> None:
@@ -381,4 +385,46 @@ def _names_of_views() -> set[str]:
     views = _live_views()
     graphs = [view._model.graph for view in views if isinstance(view._model, GraphModel)]
     held = {*map(id, views), *map(id, graphs)}
-    return {name for name, value in user_variables().items() if id(value) in held}
+    return {name for name, value in _user_variables().items() if id(value) in held}
+
+
+def running_cell() -> Cell | None:
+    """JupyterLab and Notebook 7 send a cell's id and metadata with its code. Others may not."""
+    request = getattr(get_ipython(), "parent_header", None) or {}
+    metadata = request.get("metadata", {})
+    if "cellId" not in metadata:
+        return None
+    return Cell(
+        metadata["cellId"], request["header"]["msg_id"], request["content"]["code"], metadata
+    )
+
+
+def _unattended() -> bool:
+    """Whether a program is running the notebook into a file. It cannot answer `input()`.
+
+    Nor can Voilà, but it goes on to show the widgets.
+    """
+    request = getattr(get_ipython(), "parent_header", None) or {}
+    silent = request.get("content", {}).get("allow_stdin") is False
+    return silent and not os.environ.get("SERVER_SOFTWARE", "").startswith("voila")
+
+
+def _user_variables() -> dict[str, Any]:
+    return dict(getattr(get_ipython(), "user_ns", {}))
+
+
+def _forget_result(value: object) -> None:
+    """Take `value` out of `Out`, `_` and the like, where IPython keeps every cell's result."""
+    shell: Any = get_ipython()
+    if shell is None:
+        return
+    results = shell.user_ns["_oh"]
+    for number in [number for number, held in list(results.items()) if held is value]:
+        del results[number]
+    # IPython stops updating `_` if these three disagree about it.
+    for names in (shell.user_ns, shell.user_ns_hidden, vars(shell.displayhook)):
+        for name, held in list(names.items()):
+            if held is value and _CACHED_RESULT.fullmatch(name):
+                names[name] = ""
+    if getattr(shell.last_execution_result, "result", None) is value:
+        shell.last_execution_result.result = None

@@ -14,8 +14,7 @@ from workbench.graph.graph import Graph
 from workbench.ir.dtypes import Array
 from workbench.jupyter.models.base import GraphModel, Model, require
 from workbench.jupyter.models.workbench import WorkbenchModel
-from workbench.jupyter.widgets.kernel import running_cell
-from workbench.jupyter.widgets.view import SelectingView, synced_document
+from workbench.jupyter.widgets.view import SelectingView, running_cell, synced_document
 from workbench.trace.trace import Trace
 from workbench.views.timeline import timeline_document
 
