@@ -6,7 +6,7 @@ import pytest
 import workbench as wb
 from workbench.analysis.span_costs import span_costs
 from workbench.ir.registry import OPS
-from workbench.ops.costs import FLOPS, node_cost
+from workbench.ops.costs import node_cost
 
 
 def cost_of(build, *shapes):
@@ -70,8 +70,8 @@ def test_known_costs(build, shapes, expected):
     assert cost_of(build, *shapes) == expected
 
 
-def test_every_rule_is_for_an_op():
-    assert FLOPS.keys() <= OPS.keys()
+def test_every_op_says_what_it_costs():
+    assert [name for name, op in OPS.items() if op.flops is None] == []
 
 
 def op_costs(trace):

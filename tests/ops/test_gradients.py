@@ -7,15 +7,11 @@ from tests.support.finite_differences import check_gradients
 from workbench import errors
 from workbench.ir.dtypes import FLOAT
 from workbench.ir.registry import OPS
-from workbench.ops.backward import GRADIENTS
 
 ELEMENTWISE = [
     op
     for op in OPS.values()
-    if op.takes_out
-    and op.types["T"] >= FLOAT
-    and op.name in GRADIENTS
-    and not op.attrs.keys() - {"T"}
+    if op.takes_out and op.types["T"] >= FLOAT and op.gradient and not op.attrs.keys() - {"T"}
 ]
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import workbench as wb
 from tests.support.arrays import DTYPES, assert_same, sample
-from workbench.graph.tensor import TRANSLATIONS
+from workbench.frontend.numpy_layer.translation import TRANSLATIONS
 from workbench.ir.shapes import compatible
 
 UFUNCS = [f for f in TRANSLATIONS if isinstance(f, np.ufunc) and f is not np.matmul]

@@ -9,7 +9,7 @@ import workbench as wb
 from tests.support.arrays import FLOATS, assert_same, sample
 from tests.support.layouts import check_channels_first, run_op
 from tests.support.tensorflow_oracle import check_op, tensorflow, tensorflow_result
-from workbench.ops.nn import windows
+from workbench.ops.nn import images as image_ops
 
 PADDINGS = ["VALID", "SAME", "EXPLICIT"]
 DEPTHWISE = "DepthwiseConv2dNative"
@@ -104,7 +104,7 @@ def by_plain_convolutions(x, w, op, dilations, **attrs):
 )
 def test_groups_and_dilations(target, rng, monkeypatch, op, ins, padding):
     tf, rank = tensorflow(), 3 if op == "Conv3D" else 2
-    monkeypatch.setattr(windows, "BLOCK_ELEMENTS", int(rng.choice([1, 300, 3000])))
+    monkeypatch.setattr(image_ops, "BLOCK_ELEMENTS", int(rng.choice([1, 300, 3000])))
     _, taps, attrs = random_window(rng, padding, rank)
     attrs["dilations"] = [1, *rng.permutation([2, 1, 2][:rank]).tolist(), 1]
     x, w = (
@@ -185,7 +185,7 @@ def check_pooling(target, rng, kind, x, **attrs):
 @pytest.mark.parametrize("padding", ["VALID", "SAME"])
 @pytest.mark.parametrize("kind", ["MaxPool", "AvgPool"])
 def test_pooling(target, rng, monkeypatch, kind, padding):
-    monkeypatch.setattr(windows, "BLOCK_ELEMENTS", 200)
+    monkeypatch.setattr(image_ops, "BLOCK_ELEMENTS", 200)
     for dtype in FLOATS + (["uint8", "int8", "int64"] if kind == "MaxPool" else []):
         space, taps, attrs = random_window(rng, padding)
         x = sample(rng, dtype, (2, *space, 3)).round() // 4  # with many ties

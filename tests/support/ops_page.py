@@ -4,7 +4,6 @@ from workbench.ir import dtypes
 from workbench.ir.attrs import REQUIRED
 from workbench.ir.registry import OPS
 from workbench.jupyter.editor.palette import _ORDER, _family
-from workbench.ops.backward import GRADIENTS
 
 HEADING = """\
 # Ops
@@ -53,7 +52,7 @@ def _row(op):
         f"`{op.name}({', '.join(parameters)})`",
         _cell(op.summary),
         _dtypes(op.types[first]) if first in op.types else first,
-        "yes" * (op.name in GRADIENTS),
+        "yes" * (op.gradient is not None),
         "yes" * op.fusable,
     ]
     return f"| {' | '.join(cells)} |"

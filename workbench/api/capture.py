@@ -1,9 +1,13 @@
-"""Turning a NumPy function into a graph, by calling it on placeholders."""
+"""Turning a NumPy function into a graph, by calling it on placeholders.
+
+The function runs once for each *signature*: the shapes and dtypes of its arrays, and the values of
+its other arguments. Where it needs a real value that a tensor cannot give, it is called again in
+another `_Mode`. `graph.disguise` has what makes it take tensors for arrays.
+"""
 
 import copy
 import inspect
 import os
-import threading
 import traceback
 from collections.abc import Callable, Hashable
 from contextlib import nullcontext
@@ -13,11 +17,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.api.session import Session
+from workbench.base.cache import BoundedCache
 from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.frontend.builders import constant, placeholder
-from workbench.frontend.numpy_layer.creation import numpy_makes_tensors
+from workbench.frontend.numpy_layer.translation import array_like
 from workbench.graph.graph import Graph
-from workbench.graph.tensor import NoValueError, Tensor, capturing
+from workbench.graph.rebinding import NoValueError, capturing, numpy_makes_tensors
+from workbench.graph.tensor import Tensor, alias, array_state, edge_of, is_in_graph
 from workbench.ir.walks import ancestors
 from workbench.runtime.arguments import MAX_NESTING
 
@@ -63,7 +69,7 @@ class _Variant(NamedTuple):
     graph: Graph
     inputs: list[Tensor]
     outputs: Any
-    step: Callable[..., Any]
+    run: Callable[..., Any]
 
 
 class Captured:
@@ -74,8 +80,7 @@ class Captured:
 
     def __init__(self, fn: Callable[..., Any], args: Any, kwargs: Any) -> None:
         self._fn, self._mode = fn, _Mode()
-        self._variants: dict[Hashable, _Variant] = {}
-        self._lock = threading.Lock()
+        self._variants = BoundedCache[Hashable, _Variant](MAX_VARIANTS)
         first = self._variant(args, kwargs)[0]
         self.graph: Graph = first.graph
         self.inputs: list[Tensor] = first.inputs
@@ -85,7 +90,7 @@ class Captured:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         variant, values = self._variant(args, kwargs)
-        results = iter(variant.step(*values))
+        results = iter(variant.run(*values))
         return _mapped(lambda x, _: next(results) if type(x) is Tensor else x, variant.outputs, "")
 
     def __repr__(self) -> str:
@@ -103,10 +108,7 @@ class Captured:
             except NoValueError as error:
                 last_error, mode = error, mode.after(error, values)
                 continue
-            with self._lock:
-                if len(self._variants) >= MAX_VARIANTS:
-                    del self._variants[next(iter(self._variants))]
-                self._mode, self._variants[key] = mode, variant
+            self._mode, self._variants[key] = mode, variant
             return variant, values
         assert last_error is not None
         raise last_error
@@ -120,9 +122,9 @@ class Captured:
                 return value
             name = "".join(c if c.isalnum() else "_" for c in path)
             inputs.append(placeholder(np.result_type(value), np.shape(value), name=name))
-            handle = inputs[-1]._alias()  # the function may write to it
-            handle._is_row_major = value.flags.c_contiguous if np.ndim(value) else None
-            handle._is_number = type(value) is float
+            handle = alias(inputs[-1])  # the function may write to it
+            array_state(handle).is_row_major = value.flags.c_contiguous if np.ndim(value) else None
+            array_state(handle).is_number = type(value) is float
             return handle
 
         def as_output(value: Any, _: str) -> Any:
@@ -147,9 +149,9 @@ class Captured:
                 "The function returns no array. A graph never writes to its arguments, so return "
                 "what the function computes."
             )
-        used = ancestors(graph.store.nodes, [tensor._edge for tensor in (*inputs, *fetches)])
+        used = ancestors(graph.store.nodes, [*map(edge_of, inputs + fetches)])
         graph.remove(*[node.name for node in graph if node.name not in used])
-        return _Variant(graph, inputs, outputs, _Step(graph, fetches, inputs))
+        return _Variant(graph, inputs, outputs, _Runner(graph, fetches, inputs))
 
 
 def _signature(arguments: Any, mode: _Mode) -> tuple[Hashable, list[Any]]:
@@ -183,7 +185,7 @@ def _structure(tree: Any) -> Hashable:
     return (type(tree), *map(_structure, tree)) if isinstance(tree, list | tuple) else None
 
 
-class _Step:
+class _Runner:
     """Runs the graph with its edits, or as it was captured while an input or output is missing.
 
     The fix that makes a feed a variable takes an input away, and a call still has to use its
@@ -197,7 +199,7 @@ class _Step:
 
     def __call__(self, *values: Any) -> Any:
         if (edits := self._graph.store.edits) != self._edits:
-            self._is_whole = all(t._follow_edits() for t in (*self._fetches, *self._inputs))
+            self._is_whole = all(map(is_in_graph, self._fetches + self._inputs))
             self._edits = edits
         return (self._as_edited if self._is_whole else self._as_captured)(*values)
 
@@ -224,7 +226,8 @@ def _call(function: Callable[[], Any], mode: _Mode) -> Any:
     """Call the user's function. What tensors cannot do is reported with the user's own line."""
     token = capturing.set(True)
     try:
-        with numpy_makes_tensors() if mode.arrays_are_tensors else nullcontext():
+        swap = numpy_makes_tensors(constant, array_like)
+        with swap if mode.arrays_are_tensors else nullcontext():
             return function()
     except Exception as raised:
         # NumPy wraps our refusal to give a value in an error of its own.

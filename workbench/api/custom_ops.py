@@ -13,14 +13,13 @@ from numpy.typing import DTypeLike
 from workbench.edit.redefinition import redefining
 from workbench.errors import AlreadyExistsError, InvalidArgumentError
 from workbench.frontend.builders import op
-from workbench.graph.tensor import Tensor
+from workbench.graph.tensor import Tensor, alias
 from workbench.ir import attrs as kinds
 from workbench.ir.dtypes import ANY, as_dtype
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import OPS, Binding, OpDef, Site
+from workbench.ir.registry import OPS, Binding, OpDef, Site, Sizes
 from workbench.ir.shapes import as_shape, broadcast, compatible
-from workbench.ops.backward import GRADIENTS, Forward, Gradients, unbroadcast
-from workbench.ops.costs import FLOPS, Sizes
+from workbench.ops.backward import Forward, Gradients, unbroadcast
 from workbench.ops.custom_kernel import CheckedKernel, describe_failure
 
 Function = Callable[..., Any]
@@ -75,13 +74,14 @@ def register_op(
             made.infer,
             made.bind,
             attrs=made.attrs,
+            gradient=made.differentiate,
+            flops=made.count_flops,
             gpu_types=ANY if gpu else frozenset(),
             is_custom=True,
             fused_form=made.on_tensors if fusable else None,
         )
         with redefining(name):
-            OPS[name], FLOPS[name] = definition, made.count_flops
-            GRADIENTS[name] = made.differentiate
+            OPS[name] = definition
         return CustomOp(name, kernel)
 
     return register
@@ -105,7 +105,6 @@ class CustomOp:
         if self.name in OPS:
             with redefining(self.name):
                 OPS.retire(self.name)
-                del FLOPS[self.name], GRADIENTS[self.name]
 
     def __repr__(self) -> str:
         return f"<{'' if self.name in OPS else 'removed '}op {self.name}>"
@@ -213,7 +212,7 @@ class _Definition:
         if self.gradient is None:
             at.refuse("give register_op a gradient=")
         try:
-            found = self.gradient(dy._alias(), *at.inputs, **self._own(at.attrs))
+            found = self.gradient(alias(dy), *at.inputs, **self._own(at.attrs))
         except Exception as error:
             failure = describe_failure(error, self.gradient)
             raise refuse(f"raised {failure}. It has to work on tensors.") from error

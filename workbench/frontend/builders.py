@@ -1,6 +1,6 @@
 """The functions that people build graphs with. Each makes exactly the node that it names."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -11,10 +11,15 @@ from workbench.errors import InvalidArgumentError
 from workbench.graph.emit import add_attrs, emit, graph_of
 from workbench.graph.graph import Graph
 from workbench.graph.scope import changed_scope, current_scope
-from workbench.graph.tensor import Tensor
-from workbench.ir.dtypes import as_array, as_dtype, convert
+from workbench.graph.tensor import Tensor, edge_of
+from workbench.ir.dtypes import (
+    as_array,
+    as_dtype,
+    convert,
+    is_complex,
+)
 from workbench.ir.node import Node
-from workbench.ops.plumbing import RUNTIME_OPS
+from workbench.ir.registry import traits
 from workbench.ops.variables import VARIABLE
 
 
@@ -25,7 +30,7 @@ def op(op_type: str, *inputs: Any, name: str | None = None, **attrs: Any) -> Any
     ...     wb.op("Sum", wb.constant([[1, 2], [3, 4]], "int8"), 0, keep_dims=True)
     <Tensor 'Sum:0' int8 (1, 2)>
     """
-    if op_type in RUNTIME_OPS:
+    if traits(op_type).is_runtime:
         raise InvalidArgumentError(f"Only a session adds {op_type} nodes, when it plans a step.")
     if inputs and isinstance(inputs[0], list | tuple) and Tensor in map(type, inputs[0]):
         inputs = (*inputs[0], *inputs[1:])  # a list input, given as a list
@@ -83,10 +88,10 @@ def variable(initial: Any, *, name: str | None = None) -> Tensor:
         label = "Variable" if name is None else name
         with changed_scope(graph=graph, controls=()):
             tensor: Tensor = emit(VARIABLE, name=label, dtype=start.dtype, shape=start.shape)
-        with changed_scope(graph=graph, controls=(), prefix=f"{tensor._edge}/", device=""):
+        with changed_scope(graph=graph, controls=(), prefix=f"{edge_of(tensor)}/", device=""):
             setter = emit("Assign", tensor, start).node
         parts = (setter.name, *setter.data_inputs[2 if isinstance(start, Tensor) else 1 :])
-        add_attrs(graph, tensor._edge, {"_initializer": setter.name, "_parts": parts})
+        add_attrs(graph, edge_of(tensor), {"_initializer": setter.name, "_parts": parts})
         return tensor
 
     return graph.store.build(build)  # type: ignore[no-any-return]
@@ -184,6 +189,40 @@ def _random(op_type: str, shape: Any, dtype: Any, seed: int | None, name: str | 
     return _tensor(op_type, sizes, name=name, dtype=dtype, **seeds)
 
 
+def all_reduce(tensors: Sequence[Tensor], *, name: str | None = None) -> list[Tensor]:
+    """The sum of `tensors`, once beside each of them, on its device.
+
+    Every device adds in the same order, so all get the same bits. A session with
+    `scoped_allocator=True` turns many small all-reduces into one.
+
+    >>> with wb.Graph() as g:
+    ...     with wb.device("cpu:0"):
+    ...         a = wb.constant([1, 2])
+    ...     with wb.device("cpu:1"):
+    ...         b = wb.constant([10, 20])
+    ...     sums = wb.all_reduce([a, b])
+    >>> wb.Session(g, cpus=2).run(sums)
+    [array([11, 22]), array([11, 22])]
+    """
+    if not isinstance(tensors, list | tuple) or {*map(type, tensors)} != {Tensor}:
+        raise InvalidArgumentError("all_reduce takes a list of tensors: one from each device.")
+
+    def build() -> list[Tensor]:
+        with changed_scope(device=""):
+            return [
+                emit(
+                    "AddN",
+                    *tensors,
+                    name="AllReduce" if name is None else name,
+                    _collective=rank,
+                    _class=[f"loc:@{tensor.node.name}"],
+                )
+                for rank, tensor in enumerate(tensors)
+            ]
+
+    return graph_of(tensors).store.build(build)  # type: ignore[no-any-return]
+
+
 @contextmanager
 def control_dependencies(nodes: Iterable[Any] | None) -> Iterator[None]:
     """Make the nodes of this block run after `nodes` (tensors, nodes or names). None lifts that.
@@ -211,4 +250,4 @@ def _is_sparse(value: Any) -> bool:
 
 def _is_complex(value: Any) -> bool:
     value = value.values if isinstance(value, SparseMatrix) else value
-    return value.dtype.kind == "c" if isinstance(value, Tensor) else bool(np.iscomplexobj(value))
+    return is_complex(value.dtype) if isinstance(value, Tensor) else bool(np.iscomplexobj(value))

@@ -18,26 +18,21 @@ from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Se
 from workbench.errors import InvalidArgumentError, UnimplementedError
 from workbench.ir.dtypes import BOOL, FLOAT, INTEGER
 from workbench.ir.node import Node, output_edges, predecessors, producer, with_producer
-from workbench.ir.registry import OPS
-from workbench.ops.backward import FLOWS, GRADIENTS
-from workbench.ops.variables import IS_INITIALIZED, VARIABLES, shared_name, value_spec
+from workbench.ir.registry import traits
+from workbench.ops.variables import shared_name, value_spec
 
 TRAINS = "_trains"
 """The attr that marks an optimiser's update."""
-EXACT = INTEGER | BOOL
-_OVERWRITES = ("Assign", "AssignVariableOp")
-_SHAPE_ONLY = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike")
-_SUBSCRIPTS = ("StridedSlice", "Slice", "Gather", "GatherV2", "GatherNd")
-_LAYOUTS = ("Reshape", "ExpandDims", "Squeeze", "Transpose", "ReverseV2", "BroadcastTo", "Cast")
+_EXACT = INTEGER | BOOL
+_ZERO = ""  # stands for every tensor of zeros
 _MAX_COMPARED = 1024  # elements of a constant
 
 
-def is_write(node: Node) -> bool:
-    is_known = node.op in OPS and node.op != IS_INITIALIZED and bool(node.data_inputs)
-    return is_known and OPS[node.op].writes_variable
+def _is_write(node: Node) -> bool:
+    return traits(node.op).changes_variable and bool(node.data_inputs)
 
 
-def renamed(tensor: str, names: Mapping[str, str]) -> str:
+def _renamed(tensor: str, names: Mapping[str, str]) -> str:
     return with_producer(tensor, names.get(producer(tensor), producer(tensor)))
 
 
@@ -59,7 +54,7 @@ class Dataflow:
         shared: dict[Hashable, str] = {}
 
         def version(tensor: str, seen: int) -> str:
-            if tensor not in self.variable_of or nodes[tensor].op not in VARIABLES:
+            if tensor not in self.variable_of or not traits(nodes[tensor].op).is_variable:
                 return tensor
             bits = seen & writes_to[variable := self.variable_of[tensor]]
             return writes[bits.bit_length() - 1] if bits else variable
@@ -69,12 +64,12 @@ class Dataflow:
             for earlier in predecessors(node):
                 seen |= self.writes_before.get(earlier, 0)
             inputs = self.inputs[name] = tuple([version(t, seen) for t in node.data_inputs])
-            if node.op in VARIABLES:
+            if traits(node.op).is_variable:
                 first = self.variable_of[name] = shared.setdefault(shared_name(node) or name, name)
                 self.versions[first] = self.versions[first] or [first]
-            elif is_write(node) and (variable := self.variable_of.get(inputs[0])):
+            elif _is_write(node) and (variable := self.variable_of.get(inputs[0])):
                 self.inputs[name], self.variable_of[name] = inputs[1:], variable
-                if node.op not in _OVERWRITES:
+                if traits(node.op).variable_access == "updates":
                     self.builds_on[name] = self.versions[variable][-1]
                 if name != nodes[variable].attrs.get("_initializer"):
                     self.versions[variable].append(name)
@@ -93,12 +88,12 @@ class Dataflow:
         return found
 
     def value_inputs(self, node: Node) -> Sequence[str]:
-        return () if node.op in _SHAPE_ONLY else self.inputs[node.name]
+        return () if traits(node.op).ignores_values else self.inputs[node.name]
 
     def _differentiable_inputs(self, node: Node) -> Sequence[str]:
-        stops = FLOWS.get(node.op) == "flat" or node.name in self.variable_of
+        stops = traits(node.op).flow == "flat" or node.name in self.variable_of
         return (
-            () if stops or all(s.dtype in EXACT for s in node.outputs) else self.inputs[node.name]
+            () if stops or all(s.dtype in _EXACT for s in node.outputs) else self.inputs[node.name]
         )
 
     def sources(self, y: str, xs: Sequence[str]) -> dict[str, list[str]]:
@@ -111,7 +106,7 @@ class Dataflow:
         return {x: self._versions_read(y, x, read) if self._is_variable(x) else [x] for x in xs}
 
     def _is_variable(self, tensor: str) -> bool:
-        return self.nodes[producer(tensor)].op in VARIABLES
+        return traits(self.nodes[producer(tensor)].op).is_variable
 
     def _versions_read(self, y: str, x: str, read: Container[str]) -> list[str]:
         """Several versions move as one if each only adds to the one before."""
@@ -140,18 +135,18 @@ class Dataflow:
         for x in (x for x, tensors in sources.items() if not tensors):
             varying.update(self.versions[self.variable_of[x]])
         for name, node in self.nodes.items():
-            varies = not varying.isdisjoint(self.inputs[name]) and FLOWS.get(node.op) != "flat"
+            varies = not varying.isdisjoint(self.inputs[name]) and traits(node.op).flow != "flat"
             if name not in self.variable_of:
                 if varies:
                     pairs = zip(output_edges(node), node.outputs, strict=True)
-                    varying.update(tensor for tensor, spec in pairs if spec.dtype not in EXACT)
+                    varying.update(tensor for tensor, spec in pairs if spec.dtype not in _EXACT)
                 continue
             before = self.builds_on.get(name)
             if (varies and not (is_training and TRAINS in node.attrs)) or before in stored:
                 stored.add(name)
             if name in stored or before in varying:
                 varying.add(name)
-        writes = {name for name in varying & self.variable_of.keys() if is_write(self.nodes[name])}
+        writes = {name for name in varying & self.variable_of.keys() if _is_write(self.nodes[name])}
         return varying, stored | (writes - own)
 
     def first_twins(self, among: Container[str], apart: Container[str] = ()) -> dict[str, str]:
@@ -165,8 +160,8 @@ class Dataflow:
             if node.op == "Const" and not node.obstacle and name not in apart:
                 if (value := node.attrs["value"]).size <= _MAX_COMPARED:
                     key = (value.dtype, value.shape, value.tobytes())
-            elif node.data_inputs and node.op in GRADIENTS:
-                inputs = [renamed(tensor, twins) for tensor in self.inputs[name]]
+            elif node.data_inputs and traits(node.op).gradient:
+                inputs = [_renamed(tensor, twins) for tensor in self.inputs[name]]
                 key = name if node.op == "Identity" else (node.op, *inputs, str(node.attrs))
             twins[name] = first.setdefault(key, name)
         return twins
@@ -197,9 +192,9 @@ class Dataflow:
 
     def _rearranges(self, x: str, used: Iterable[str]) -> bool:
         """Whether x holds elements of a tensor of which the nodes `used` read the whole."""
-        whole = (self.nodes[name] for name in used if self.nodes[name].op not in _SUBSCRIPTS)
+        whole = (n for n in map(self.nodes.__getitem__, used) if traits(n.op).carries != "some")
         read = {tensor for node in whole for tensor in self.value_inputs(node)}
-        while x not in read and self.nodes[producer(x)].op in _SUBSCRIPTS + _LAYOUTS:
+        while x not in read and traits(self.nodes[producer(x)].op).carries:
             x = self.inputs[producer(x)][0]
         return x in read
 
@@ -216,9 +211,9 @@ class Dataflow:
 
     def _numeric_inputs(self, node: Node) -> Sequence[str]:
         """The inputs that would get a gradient if they were floats."""
-        if node.op not in GRADIENTS or FLOWS.get(node.op) == "flat" or node.obstacle:
+        op, inputs = traits(node.op), self.inputs[node.name]
+        if op.gradient is None or op.flow == "flat" or node.obstacle:
             return ()
-        op, inputs = OPS[node.op], self.inputs[node.name]
         if node.op in ("ReadVariableOp", "IdentityN"):
             return inputs
         pairs = zip(inputs, op.parameters(len(inputs)), strict=True)
@@ -227,3 +222,48 @@ class Dataflow:
     def _advances(self, write: str) -> bool:
         earlier = self.behind(write, self.value_inputs) - {write}
         return write in self.builds_on or not earlier.isdisjoint(self.variable_of)
+
+
+def sides(flow: Dataflow, y: str, varying: Container[str]) -> dict[str, int]:
+    """`Forward.side` for the kinks behind y, chosen so that kinks which cancel out still do.
+
+        np.maximum(z, 0) + np.log1p(np.exp(-abs(z)))
+
+    is smooth, but its parts are not. If each took its own slope at z = 0, the sum would be 1 and
+    not 1/2. If all count z as just above 0, or all as just below, every derivative is right. So the
+    nodes that switch at the same tie take one side. A comparison has made its choice in the forward
+    pass, and the others follow it. Otherwise the first node with a side of its own decides.
+    """
+    used = flow.behind(y, flow.value_inputs)
+    nodes = [n for name, n in flow.nodes.items() if name in used and traits(n.op).tie is not None]
+    kinks = [node for node in nodes if traits(node.op).gradient]
+    comparisons = [node for node in nodes if not traits(node.op).gradient]
+    if not kinks or len(kinks + comparisons) == 1:
+        return {}
+    twins = flow.first_twins(used, apart=varying)
+
+    def operand(tensor: str) -> str:
+        while (node := flow.nodes[producer(tensor)]).op == "Identity" and not node.obstacle:
+            tensor = flow.inputs[node.name][0]
+        is_fixed = node.op == "Const" and not node.obstacle and tensor not in varying
+        is_zero = node.op == "ZerosLike" or (is_fixed and not node.attrs["value"].any())
+        return _ZERO if is_zero else _renamed(tensor, twins)
+
+    def tie(node: Node) -> tuple[tuple[str, str], int]:
+        """The two tensors that tie, in sorted order, and -1 if the node has them the other way."""
+        a, b = (*map(operand, flow.inputs[node.name]), _ZERO, _ZERO)[:2]
+        order = 1
+        while True:
+            if a > b:
+                a, b, order = b, a, -order
+            if a != _ZERO or b == _ZERO or flow.nodes[producer(b)].op not in ("Neg", "Sub"):
+                return (a, b), order
+            # 0 is above u - v when v is above u, and -v is 0 - v.
+            b, a = (_ZERO, *map(operand, flow.inputs[b]))[-2:]
+
+    ties = {node.name: tie(node) for node in comparisons + kinks}
+    chosen: dict[tuple[str, str], int] = {}
+    for node in comparisons + kinks:
+        pair, order = ties[node.name]
+        chosen[pair] = chosen.get(pair) or order * (traits(node.op).tie or 0)
+    return {name: order * chosen[pair] for name, (pair, order) in ties.items()}

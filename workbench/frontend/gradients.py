@@ -16,17 +16,18 @@ from typing import Any, NamedTuple
 
 from workbench.base.collector import collector_paused
 from workbench.errors import InvalidArgumentError, UnimplementedError
-from workbench.frontend.dependence import Dataflow
-from workbench.frontend.kinks import sides
+from workbench.frontend.dependence import Dataflow, sides
+from workbench.frontend.numpy_layer.views import is_variable
 from workbench.graph.emit import emit, graph_of
 from workbench.graph.graph import Graph
 from workbench.graph.scope import changed_scope, current_scope
-from workbench.graph.tensor import Tensor
+from workbench.graph.tensor import Tensor, alias, as_fed, edge_of
 from workbench.ir.dtypes import COMPLEX, FLOAT, RESOURCE
 from workbench.ir.node import Node, output_edges, predecessors, producer, spec_of
 from workbench.ir.premises import note_gradients
-from workbench.ops.backward import FLOWS, GRADIENTS, Forward, Gradients, unbroadcast
-from workbench.ops.variables import HANDLE, VARIABLES, value_spec
+from workbench.ir.registry import traits
+from workbench.ops.backward import Forward, Gradients, unbroadcast
+from workbench.ops.variables import HANDLE, value_spec
 
 
 def gradients(y: Tensor, xs: Tensor | Sequence[Tensor]) -> list[Tensor]:
@@ -54,8 +55,7 @@ def differentiate(y: Tensor, xs: Sequence[Tensor], is_training: bool) -> list[Te
                 f"Gradients are of and for tensors of floats, and {tensor!r} is none."
             )
     graph = graph_of([y, *xs])
-    # A placeholder that has been written to stands for what it is fed.
-    sources = [x if x._fed_as is None else x._fed_as for x in xs]
+    sources = [*map(as_fed, xs)]
     with collector_paused(len(graph)):
         return graph.store.build(lambda: _Walk(graph, y, sources, is_training).run())  # type: ignore[no-any-return]
 
@@ -70,11 +70,11 @@ class _Walk:
     def __init__(self, graph: Graph, y: Tensor, xs: Sequence[Tensor], is_training: bool) -> None:
         self.graph, self.y, self.xs, self.scope = graph, y, xs, _free_scope(graph)
         self.flow = flow = Dataflow(graph.store.snapshot())
-        edges = [x._edge for x in xs]
-        flow.refuse_bystanders(y._edge, edges)
-        self.sources = flow.sources(y._edge, edges)
+        edges = [edge_of(x) for x in xs]
+        flow.refuse_bystanders(edge_of(y), edges)
+        self.sources = flow.sources(edge_of(y), edges)
         self.varying, self.cut_off = flow.varying(self.sources, is_training)
-        self.sides = sides(flow, y._edge, self.varying)
+        self.sides = sides(flow, edge_of(y), self.varying)
         self.after_slopes = self._after_slopes()
         self.terms = defaultdict[str, list[_Term]](list)
         self.waits = current_scope.get().controls
@@ -87,7 +87,7 @@ class _Walk:
         # The writes that y waits for, such as a step counter's, are part of a step of its gradient.
         waits = self.waits + ((self.graph, y.name),) * bool(flow.writes_before[y.name])
         with changed_scope(graph=self.graph, prefix=self.scope, device=y.device, controls=waits):
-            start = flow.variable_of[y.name] if y.op in VARIABLES else self.y._edge
+            start = flow.variable_of[y.name] if traits(y.op).is_variable else edge_of(self.y)
             self._add(start, _Term(_filled(self.y, 1)), y)
         for name, node in reversed(flow.nodes.items()):
             is_reached = any(map(self.terms.get, output_edges(node)))
@@ -97,12 +97,12 @@ class _Walk:
         results = []
         for x in self.xs:
             with self._scope_of(x.node):
-                versions = [self._total(t).value for t in self.sources[x._edge] if self.terms[t]]
+                versions = [self._total(t).value for t in self.sources[edge_of(x)] if self.terms[t]]
                 results.append(_sum(versions) if versions else _filled(x, 0))
         _remove_unused(self.graph.store.nodes, len(flow.nodes), results)
-        edges = [x._edge for x in self.xs]
-        note_gradients(self.graph.store.nodes, len(flow.nodes), self.y._edge, edges)
-        return [result._alias() for result in results]
+        edges = [edge_of(x) for x in self.xs]
+        note_gradients(self.graph.store.nodes, len(flow.nodes), edge_of(self.y), edges)
+        return [*map(alias, results)]
 
     def _scope_of(self, node: Node) -> Any:
         """A gradient runs where its node does."""
@@ -118,7 +118,7 @@ class _Walk:
             return
         outputs = output_edges(node)
         at = Forward(node, [*self._as_read(node)], [*map(self._tensor, outputs)])
-        if node.op not in GRADIENTS:
+        if (op := traits(node.op)).gradient is None:
             at.refuse("no rule is registered for this op")
         if any(x.dtype in COMPLEX for x in (*at.inputs, *at.outputs)):
             at.refuse("it works on complex numbers")
@@ -126,9 +126,9 @@ class _Walk:
         if (root := self._squared_root(node)) is not None:
             self._add(self.flow.inputs[root.name][0], totals[0], root)
             return
-        used = totals[0].used if FLOWS.get(node.op) == "scales" else None
+        used = totals[0].used if op.flow == "scales" else None
         at = at._replace(used=used, side=self.sides.get(node.name, 0))
-        found = GRADIENTS[node.op](at, *(total.value for total in totals))
+        found = op.gradient(at, *(total.value for total in totals))
         masks = self._masks(at, totals) if not self.after_slopes.isdisjoint(inputs) else []
         for index, (source, value) in enumerate(zip(inputs, found, strict=False)):
             if value is not None and source in self.varying:
@@ -138,7 +138,7 @@ class _Walk:
         """A node's inputs. A gradient that read a variable itself might see a later write."""
         waits = ((self.graph, node.name),) * bool(self.flow.writes_before[node.name])
         for tensor in map(self._tensor, node.data_inputs):
-            if self.follows_writes and tensor._is_variable:
+            if self.follows_writes and is_variable(tensor):
                 with changed_scope(controls=waits):
                     tensor = emit("Identity", tensor, name="read")
             yield tensor
@@ -177,29 +177,32 @@ class _Walk:
         """The tensors from which a mask would get back to an op that scales."""
         found = set[str]()
         for name, node in self.flow.nodes.items():
-            kind, inputs = FLOWS.get(node.op, "flat"), self.flow.inputs[name]
-            if kind != "flat" and not (self.varying if kind == "scales" else found).isdisjoint(
-                inputs
-            ):
+            kind, inputs = traits(node.op).flow or "flat", self.flow.inputs[name]
+            behind = self.varying if kind == "scales" else found
+            if kind != "flat" and not behind.isdisjoint(inputs):
                 found.update(output_edges(node))
         return found
 
     def _masks(self, at: Forward, totals: Sequence[_Term]) -> Gradients:
         """Which elements of each input are used: those that a gradient of ones would reach."""
-        kind, marks = FLOWS.get(at.node.op), []
-        if kind is None or (kind != "picks" and all(total.used is None for total in totals)):
+        kind, rule, marks = traits(at.node.op).flow, traits(at.node.op).gradient, []
+        if (
+            kind is None
+            or rule is None
+            or (kind != "picks" and all(total.used is None for total in totals))
+        ):
             return []
         for output, (value, used) in zip(at.outputs, totals, strict=True):
-            is_read = bool(self.terms[output._edge])
+            is_read = bool(self.terms[edge_of(output)])
             marks.append(_filled(value, is_read) if used is None else used.astype(value.dtype))
         reached: Gradients
         if kind != "scales":
-            reached = GRADIENTS[at.node.op](at, *marks)
+            reached = rule(at, *marks)
         else:
             is_unary = len(at.inputs) == 1
             reached = marks if is_unary else [unbroadcast(marks[0], x) for x in at.inputs]
-        known = {mark._edge: total.used for mark, total in zip(marks, totals, strict=True)}
-        return [None if t is None else known.get(t._edge, t != 0) for t in reached]
+        known = {edge_of(mark): total.used for mark, total in zip(marks, totals, strict=True)}
+        return [None if t is None else known.get(edge_of(t), t != 0) for t in reached]
 
 
 def _sum(terms: Sequence[Tensor]) -> Any:
@@ -210,12 +213,8 @@ def _filled(like: Tensor, number: int) -> Any:
     if like.dtype == RESOURCE:
         like = emit("ReadVariableOp", like, dtype=value_spec(like.node).dtype)
     if like.shape == ():
-        return emit(
-            "Const",
-            name="seed" if number else "zero",
-            value=like.dtype.type(number),
-            dtype=like.dtype,
-        )
+        name = "seed" if number else "zero"
+        return emit("Const", name=name, value=like.dtype.type(number), dtype=like.dtype)
     return emit("OnesLike" if number else "ZerosLike", like)
 
 
@@ -229,7 +228,7 @@ def _free_scope(graph: Graph) -> str:
 
 
 def _remove_unused(nodes: dict[str, Node], first_new: int, results: Sequence[Tensor]) -> None:
-    needed = {producer(result._edge) for result in results}
+    needed = {producer(edge_of(result)) for result in results}
     for name in reversed(list(nodes)[first_new:]):
         if name in needed:
             needed.update(predecessors(nodes[name]))

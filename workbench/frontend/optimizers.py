@@ -14,7 +14,7 @@ from workbench.frontend.gradients import differentiate
 from workbench.frontend.numpy_layer.translation import known_shape
 from workbench.graph.emit import graph_of
 from workbench.graph.scope import changed_scope, current_scope
-from workbench.graph.tensor import Tensor
+from workbench.graph.tensor import Tensor, edge_of
 from workbench.ir.dtypes import INEXACT
 from workbench.ir.node import Node, TensorSpec, predecessors
 from workbench.ops.variables import HANDLE, value_spec
@@ -48,10 +48,7 @@ class Optimizer(ABC):
                 prefix = f"{scope}{v.node.name}/"
                 with changed_scope(graph=graph, prefix=prefix, device=v.node.device):
                     write = "AssignSubVariableOp" if v.node.op == HANDLE else "AssignSub"
-                    held = (
-                        value_spec(v.node) if v.node.op == HANDLE else TensorSpec(v.dtype, v.shape)
-                    )
-                    change = self._change(held, g)
+                    change = self._change(value_spec(v.node), g)
                     updates.append(op(write, v, change, name="update", **{TRAINS: True}))
             with changed_scope(graph=graph, prefix=scope), control_dependencies(updates):
                 return op("NoOp", name="step")
@@ -104,13 +101,13 @@ class Adam(Optimizer):
 def _variables_behind(loss: Tensor) -> list[Tensor]:
     graph = loss.graph
     flow = Dataflow(graph.store.snapshot())
-    if integers := flow.integer_parameters(loss._edge):
+    if integers := flow.integer_parameters(edge_of(loss)):
         raise InvalidArgumentError(
             f"The loss depends on the variable {integers[0]!r}, which holds integers and so cannot "
             "be trained. Start it from floats, as in wb.variable(0.0). If it is to stay as it is, "
             "list the variables to train: minimize(loss, variables).",
             node=integers[0],
         )
-    needed = flow.behind(loss._edge, predecessors)
+    needed = flow.behind(edge_of(loss), predecessors)
     found = dict.fromkeys(first for name, first in flow.variable_of.items() if name in needed)
     return [graph.tensor(name) for name in found if value_spec(graph[name]).dtype in INEXACT]

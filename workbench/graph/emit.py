@@ -13,7 +13,7 @@ import numpy as np
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
 from workbench.graph.graph import Graph
 from workbench.graph.scope import check_name, current_scope
-from workbench.graph.tensor import Tensor
+from workbench.graph.tensor import Tensor, checked_edge
 from workbench.ir.attrs import frozen_copy
 from workbench.ir.dtypes import INDEX, INTEGER, Array, DType, as_array, as_dtype, convert
 from workbench.ir.inference import infer
@@ -47,7 +47,7 @@ def graph_of(values: Sequence[Any]) -> Graph:
 
 
 def emit(op_type: str, /, *inputs: Any, name: str | None = None, **attrs: Any) -> Any:
-    """Add a node, inside `Graph._build`. Gives its tensor, its tensors, or with none, itself."""
+    """Add a node, inside `store.build`. Gives its tensor, its tensors, or with none, itself."""
     op, graph, scope = lookup(op_type), graph_of(inputs), current_scope.get()
     nodes, source = graph.store.nodes, _users_line()
     name = graph.store.free_name(scope.prefix + (op_type if name is None else check_name(name)))
@@ -55,10 +55,8 @@ def emit(op_type: str, /, *inputs: Any, name: str | None = None, **attrs: Any) -
     for index, value in enumerate(inputs):
         if type(value) is not Tensor:
             edges.append(_add_operand(graph, op, name, inputs, index, source))
-        elif value._edits == graph.store.edits and value._output in nodes:
-            edges.append(value._output)
-        elif value.node:  # the graph was edited: this follows a rename, and raises for a removal
-            edges.append(value._edge)
+        else:
+            edges.append(checked_edge(value))
     full_attrs, outputs = infer(op, name, tuple(edges), attrs or NO_ATTRS, nodes)
     controls = _control_inputs(graph, scope.controls) if scope.controls else ()
     node = Node(
@@ -151,6 +149,6 @@ def _line_in_long_code(frame: FrameType) -> int:
 
 
 def add_attrs(graph: Graph, name: str, attrs: Mapping[str, Any]) -> None:
-    """Complete a node that was made in the same `Graph._build`."""
+    """Complete a node that was made in the same `store.build`."""
     node = graph.store.nodes[name]
     graph.store.nodes[name] = node._replace(attrs=MappingProxyType({**node.attrs, **attrs}))

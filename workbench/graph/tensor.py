@@ -1,78 +1,54 @@
-"""A tensor: a handle on one output of a node. Using it like an array adds nodes to its graph.
+"""A tensor: a handle on one output of a node. It holds no value.
 
-This class only dispatches. `numpy_layer` fills the tables with what each call builds.
+A handle is a graph, an edge such as "x:1", and the id of that edge's node. By the id it follows the
+node through renames and other edits, which it notices by the graph's count of them.
+
+Using a tensor like an array adds nodes to its graph. `Tensor` only passes such a call on, through
+`dispatch`, to `frontend.numpy_layer`. What makes captured code take it for a real array is in
+`disguise`. The functions at the end are for the package's own use: as methods they would be public.
 """
 
 import operator
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from workbench.errors import InvalidArgumentError, NotFoundError, UnimplementedError
+from workbench.graph import rebinding as disguise
 from workbench.graph.graph import Graph
-from workbench.graph.rebinding import only_name_is_rebound
+from workbench.graph.rebinding import ArrayState, NoValueError, OpenShape, capturing
 from workbench.ir.dtypes import DType
 from workbench.ir.node import Node, OutputId, TensorSpec, edge, producer, tensor_name, with_producer
-from workbench.ir.premises import newest, note_call
 from workbench.ir.shapes import Shape, element_count
 
-TRANSLATIONS: dict[Any, Callable[..., Any]] = {}
-"""From a NumPy function, a ufunc or an `operator` function to what builds its nodes.
-
-Five keys are words: "ufunc", "out", "augmented", "identity" and "own node".
-See `numpy_layer/ufunc_calls.py`.
-"""
-VIEWS: set[Any] = set()
-"""Those whose result may share memory with their first argument."""
-capturing: ContextVar[bool] = ContextVar("capturing", default=False)
-"""Set while `capture` runs a function, which takes its tensors for NumPy's arrays."""
 on_new_tensor: ContextVar[Callable[["Tensor"], object] | None] = ContextVar("on_new", default=None)
 """Set while a `%%graph` cell runs, which renames nodes and so must find their handles."""
 on_shape_read: ContextVar[Callable[["Tensor", bool], object] | None] = ContextVar(
     "on_shape_read", default=None
 )
 """Hears of each tensor whose rank (False) or sizes (True) are read, as nodes may rest on them."""
-_CREATORS = (np.zeros, np.ones, np.empty, np.full)
 
 
-class NoValueError(InvalidArgumentError, TypeError):
-    """Python asked a tensor for a value. A TypeError too, as Python's protocols expect."""
+class Dispatch:
+    """What builds the nodes of each kind of call. `numpy_layer.calls` has them, and sets them."""
 
-    wanted: type = bool
+    function: Callable[..., Any]  # np.sum(x), x.sum(), x[0]
+    ufunc: Callable[..., Any]  # np.add(x, y)
+    binary: Callable[..., "Tensor"]  # x + y
+    unary: Callable[..., "Tensor"]  # -x
+    augmented: Callable[..., "Tensor"]  # x += y
+    copy: Callable[..., "Tensor"]
+    flatten: Callable[..., "Tensor"]
+    row: Callable[..., "Tensor"]
+
+
+dispatch = Dispatch()
 
 
 class NoSuchMethodError(UnimplementedError, AttributeError):
     """Arrays have this, and tensors do not."""
-
-
-class _OpenShape(tuple[Any, ...]):
-    """A shape that depends on values, as after a mask. Captured code would take None for a size."""
-
-    def __new__(cls, dims: Any, graph: Graph) -> "_OpenShape":
-        return super().__new__(cls, tuple.__iter__(dims))
-
-    def __init__(self, dims: Any, graph: Graph) -> None:
-        self._graph = graph
-
-    def refuse_user(self) -> None:
-        if capturing.get() and not self._graph.store.building:
-            raise NoValueError(
-                "This size depends on values, as after a mask, so it has no value until a session "
-                "runs the graph. Count with mask.sum(), and choose with np.where."
-            )
-
-    def __getitem__(self, index: Any) -> Any:
-        found = super().__getitem__(index)
-        if found is None or (isinstance(found, tuple) and None in found):
-            self.refuse_user()
-        return found
-
-    def __iter__(self) -> Iterator[Any]:
-        self.refuse_user()
-        return super().__iter__()
 
 
 def unsupported(call: str) -> UnimplementedError:
@@ -82,54 +58,9 @@ def unsupported(call: str) -> UnimplementedError:
     )
 
 
-def _numpy_call(
-    graph: Graph, function: Any, builder: Any, /, *arguments: Any, **options: Any
-) -> Any:
-    """Build what a call of `function` stands for. If the user made it, note what it rests on."""
-    with graph.store.lock:
-        if not graph.store.building:
-            arguments, builder = (graph, function, builder, *arguments), _users_call
-    return graph.store.build(builder, *arguments, **options)
-
-
-def _users_call(
-    graph: Graph, function: Any, builder: Any, /, *arguments: Any, **options: Any
-) -> Any:
-    nodes, read = graph.store.nodes, list[tuple[Tensor, bool]]()
-    count, token = len(nodes), on_shape_read.set(lambda *what: read.append(what))
-    try:
-        result = builder(*arguments, **options)
-    finally:
-        on_shape_read.reset(token)
-    if not capturing.get():
-        result = TRANSLATIONS["own node"](result, arguments, newest(nodes, count))
-    ranked, sized = ({t._output for t, sizes in read if sizes is kind} for kind in (False, True))
-    is_indexing = function in (operator.getitem, operator.setitem)
-    note_call(nodes, count, "indexing" if is_indexing else f"np.{function.__name__}", ranked, sized)
-    if not isinstance(result, Tensor | None) and (tell := on_shape_read.get()) is not None:
-        for what in read:  # the caller learns of them too, as from np.shape or np.split
-            tell(*what)
-    return result
-
-
-def _translated(function: Any, /, *arguments: Any, out: Any = None, **options: Any) -> Any:
-    result = TRANSLATIONS[function](*arguments, **options)
-    if out is not None:
-        return TRANSLATIONS["out"](out, result)
-    # Where NumPy makes a new array, a write to it must not show in the old one.
-    return (
-        result if type(result) is not Tensor or function in VIEWS else _detached(result, arguments)
-    )
-
-
-def _detached(result: "Tensor", arguments: Any) -> "Tensor":
-    unchanged = type(arguments[0]) is Tensor and result._edge == arguments[0]._edge
-    return result._snapshot() if unchanged else result._alias()
-
-
 def _method(function: Any) -> Callable[..., Any]:
     def method(self: "Tensor", *arguments: Any, **options: Any) -> Any:
-        return _numpy_call(self.graph, function, _translated, function, self, *arguments, **options)
+        return dispatch.function(self.graph, function, self, *arguments, **options)
 
     return method
 
@@ -137,34 +68,20 @@ def _method(function: Any) -> Callable[..., Any]:
 def _operators(ufunc: np.ufunc) -> tuple[Callable[["Tensor", Any], "Tensor"], ...]:
     """`a + b`, `b + a` and `a += b`."""
 
-    def apply(graph: Graph, *operands: Any) -> Any:
-        result = _numpy_call(graph, ufunc, TRANSLATIONS[ufunc], *operands)
-        result._is_number = all(map(is_python_number, operands)) and result.dtype.kind == "f"
-        return result
-
-    def augmented(self: "Tensor", other: Any) -> Any:
-        if self._spec.shape == () and not self._path and not self._is_variable:
-            result = apply(self.graph, self, other)  # like a NumPy scalar, it has no memory to keep
-        else:
-            result = _numpy_call(self.graph, ufunc, TRANSLATIONS["augmented"], ufunc, self, other)
+    def augmented(self: "Tensor", other: Any) -> "Tensor":
+        result = dispatch.augmented(ufunc, self, other)
         result._fed_as = self._as_first_fed()
         return result
 
-    return lambda a, b: apply(a.graph, a, b), lambda b, a: apply(b.graph, a, b), augmented
+    return (
+        lambda a, b: dispatch.binary(a.graph, ufunc, a, b),
+        lambda b, a: dispatch.binary(b.graph, ufunc, a, b),
+        augmented,
+    )
 
 
-def _sign_operator(ufunc: np.ufunc) -> Callable[["Tensor"], "Tensor"]:
-    def method(self: "Tensor") -> "Tensor":
-        result: Tensor = _numpy_call(self.graph, ufunc, _translated, ufunc, self)
-        result._is_number = self._is_number
-        return result
-
-    return method
-
-
-def is_python_number(value: Any) -> bool:
-    """Whether `value` gives way to the dtype beside it."""
-    return value._is_number if type(value) is Tensor else type(value) in (int, float, complex)
+def _unary(ufunc: np.ufunc) -> Callable[["Tensor"], "Tensor"]:
+    return lambda x: dispatch.unary(ufunc, x)
 
 
 class Tensor:
@@ -177,19 +94,8 @@ class Tensor:
     """
 
     __slots__ = (
-        "__weakref__",
-        "_dtype",
-        "_edits",
-        "_fed_as",
-        "_id",
-        "_is_number",
-        "_is_row_major",
-        "_memory",
-        "_output",
-        "_path",
-        "_shape",
-        "graph",
-    )
+        "__weakref__", "_array", "_dtype", "_edits", "_fed_as", "_id", "_output", "_shape", "graph",
+    )  # fmt: skip
 
     def __init__(self, graph: Graph, edge: str, dtype: DType, shape: Shape) -> None:
         self.graph = graph
@@ -197,12 +103,9 @@ class Tensor:
         self._edits = graph.store.edits  # to notice a later edit, which may change the next three
         self._output, self._dtype, self._shape = edge, dtype, shape
         if shape and None in shape and capturing.get():
-            self._shape = _OpenShape(shape, graph)
-        self._is_number = False  # it stands for a Python float that a captured function was given
+            self._shape = OpenShape(shape, graph)
         self._fed_as: Tensor | None = None  # the placeholder that it was, before a write to it
-        self._is_row_major: bool | None = None  # if that is known of the array that it stands for
-        self._memory: Any = None  # see numpy_layer/views.py
-        self._path: tuple[Any, ...] = ()
+        self._array: ArrayState | None = None  # made when it is first needed
         if (tell := on_new_tensor.get()) is not None:
             tell(self)
 
@@ -219,22 +122,13 @@ class Tensor:
 
     @property
     def _edge(self) -> str:
-        if self._edits != self.graph.store.edits:
-            self._follow_edits()
-        return self._output
+        return edge_of(self)
 
     @property
     def dtype(self) -> DType:
         if self._edits != self.graph.store.edits:
             self._follow_edits()
         return self._dtype
-
-    @property
-    def _spec(self) -> TensorSpec:
-        """For a check or a message. Code that builds on the answer reads `shape` or `ndim`."""
-        if self._edits != self.graph.store.edits:
-            self._follow_edits()
-        return TensorSpec(self._dtype, self._shape)
 
     @property
     def shape(self) -> Shape:
@@ -246,7 +140,7 @@ class Tensor:
 
     @property
     def name(self) -> str:
-        return tensor_name(self._edge)
+        return tensor_name(edge_of(self))
 
     @property
     def node(self) -> Node:
@@ -264,77 +158,57 @@ class Tensor:
     def ndim(self) -> int | None:
         if (tell := on_shape_read.get()) is not None:
             tell(self, False)
-        return None if (shape := self._spec.shape) is None else len(shape)
+        return None if (shape := peek_spec(self).shape) is None else len(shape)
 
     @property
     def size(self) -> int | None:
-        if type(self.shape) is _OpenShape:
+        if type(self.shape) is OpenShape:
             self.shape.refuse_user()
         return element_count(self.shape)
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
         """Captured code that asks `isinstance` must take the branch that NumPy's values would."""
-        if not capturing.get() or self.graph.store.building:
+        if not disguise.is_watched(self.graph):
             return Tensor
-        return float if self._is_number else self.dtype.type if self.shape == () else np.ndarray
+        return (
+            float if is_python_number(self) else self.dtype.type if self.shape == () else np.ndarray
+        )
 
     @property
     def itemsize(self) -> int:
         return self.dtype.itemsize
 
-    @property
-    def _is_variable(self) -> bool:
-        return self.node.op in ("VariableV2", "Variable")
-
     def _alias(self) -> "Tensor":
-        """Another handle on the same output, which later writes to this one do not reach."""
-        self.node  # noqa: B018 (it follows edits, and raises if the node is gone)
-        return Tensor(self.graph, self._output, self._dtype, self._shape)
+        return alias(self)
 
     def _for_no_node(self, name: str, missing_id: int) -> "Tensor":
-        """A handle that every use refuses, as it does one on a removed node."""
-        handle: Tensor = object.__new__(Tensor)
-        for slot in Tensor.__slots__[1:]:
-            setattr(handle, slot, getattr(self, slot))
-        handle._output, handle._id, handle._edits = name, missing_id, -1
-        return handle
+        return dangling(self, name, missing_id)
 
     def _as_first_fed(self) -> "Tensor | None":
         """The placeholder that this is, or was before it was written to."""
         is_one = self._fed_as is None and self.node.op == "Placeholder"
-        return self._alias() if is_one else self._fed_as
+        return alias(self) if is_one else self._fed_as
 
-    def _snapshot(self) -> "Tensor":
-        """The same, but of a variable it keeps the value from before later writes."""
-        if not self._is_variable:
-            return self._alias()
-        return self.graph.store.build(TRANSLATIONS["identity"], self)  # type: ignore[no-any-return]
+    def __repr__(self) -> str:
+        return f"<Tensor {self.name!r} {peek_spec(self)}>"
+
+    # From here on: what makes it usable like an array.
 
     def copy(self, order: str = "C") -> "Tensor":
-        copy: Tensor = _numpy_call(self.graph, np.copy, Tensor._snapshot, self)
-        copy._is_row_major = order == "C" or None
-        return copy
+        return dispatch.copy(self, order)
 
     __copy__ = copy
 
     def __deepcopy__(self, memo: object) -> "Tensor":
         return self.copy()
 
-    def __repr__(self) -> str:
-        return f"<Tensor {self.name!r} {self._spec}>"
-
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        rebinds = "out" in options and only_name_is_rebound(options)
-        call = (ufunc, method, inputs, options, rebinds)
-        return _numpy_call(self.graph, ufunc, TRANSLATIONS["ufunc"], *call)
+        rebinds = "out" in options and disguise.only_name_is_rebound(options)
+        return dispatch.ufunc(self.graph, ufunc, method, inputs, options, rebinds)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        if function not in TRANSLATIONS:
-            raise unsupported(f"{function.__module__}.{function.__name__}")
-        # These are reached through `like=`, so no argument knows the graph.
-        with self.graph if function in _CREATORS else nullcontext():
-            return _numpy_call(self.graph, function, _translated, function, *arguments, **options)
+        return dispatch.function(self.graph, function, *arguments, **options)
 
     if not TYPE_CHECKING:
 
@@ -376,8 +250,7 @@ class Tensor:
     T = property(_method(np.transpose))
     real, imag = property(_method(np.real)), property(_method(np.imag))
 
-    __neg__, __pos__ = _sign_operator(np.negative), _sign_operator(np.positive)
-    __abs__ = _sign_operator(np.absolute)
+    __neg__, __pos__, __abs__ = _unary(np.negative), _unary(np.positive), _unary(np.absolute)
 
     def __round__(self, ndigits: int = 0) -> Any:
         return self.round(ndigits)
@@ -386,9 +259,7 @@ class Tensor:
         return repr(self)  # so that a `print` in captured code does no harm
 
     def flatten(self) -> "Tensor":
-        flat: Tensor = _numpy_call(self.graph, np.ravel, lambda: self.ravel().copy())
-        flat._is_row_major = True
-        return flat
+        return dispatch.flatten(self)
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -406,35 +277,28 @@ class Tensor:
         return self.shape[0]
 
     def __iter__(self) -> Iterator["Tensor"]:
-        def row(index: int) -> Any:
-            return self[index % len(self)]  # asks for the length, so that the row rests on it
+        return (dispatch.row(self, index) for index in range(len(self)))
 
-        return (_numpy_call(self.graph, operator.getitem, row, i) for i in range(len(self)))
-
-    def _no_value(self, wanted: str, advice: str) -> NoValueError:
+    def _no_value(self, use: str, advice: str) -> NoValueError:
         return NoValueError(
-            f"{self.name!r} has no value until a session runs it, so it cannot be {wanted}. "
-            + advice
+            f"{self.name!r} has no value until a session runs it, so it cannot be {use}. {advice}"
         )
 
     def __bool__(self) -> NoReturn:
         raise self._no_value("tested by `if`, `while`, `and` or `or`", "Choose with np.where.")
 
     def __float__(self) -> NoReturn:
-        error = self._no_value("a Python number", "Use NumPy's functions on it, not those of math.")
-        error.wanted = float
-        raise error
+        advice = "Use NumPy's functions on it, not those of math."
+        raise self._no_value("a Python number", advice).wanting(float)
 
     __int__ = __complex__ = __index__ = __float__
 
     def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
-        error = self._no_value(
+        raise self._no_value(
             "put into a NumPy array",
             "Leave out np.asarray, join tensors with np.stack, and make arrays to write into with "
             "np.zeros_like(x) or np.zeros(shape, like=x).",
-        )
-        error.wanted = np.ndarray
-        raise error
+        ).wanting(np.ndarray)
 
 
 def find_tensor(graph: Graph, name: str) -> Tensor:
@@ -452,7 +316,39 @@ def find_tensor(graph: Graph, name: str) -> Tensor:
 
 def edge_of(tensor: Tensor) -> str:
     """The tensor as a node's inputs spell it: "x", or "x:1"."""
-    return tensor._edge
+    if tensor._edits != tensor.graph.store.edits:
+        tensor._follow_edits()
+    return tensor._output
+
+
+def checked_edge(tensor: Tensor) -> str:
+    """The same, but it raises if the node has been removed."""
+    store = tensor.graph.store
+    if tensor._edits != store.edits or tensor._output not in store.nodes:
+        tensor.node  # noqa: B018 (it follows edits, and raises)
+    return tensor._output
+
+
+def is_in_graph(tensor: Tensor) -> bool:
+    return tensor._follow_edits()
+
+
+def peek_spec(tensor: Tensor) -> TensorSpec:
+    """For a check or a message. Code that builds on the answer reads `shape` or `ndim`."""
+    return TensorSpec(tensor.dtype, tensor._shape)  # `dtype` follows edits
+
+
+def array_state(tensor: Tensor) -> ArrayState:
+    if tensor._array is None:
+        tensor._array = ArrayState()
+    return tensor._array
+
+
+def is_python_number(value: Any) -> bool:
+    """Whether `value` gives way to the dtype beside it."""
+    if type(value) is Tensor:
+        return value._array is not None and value._array.is_number
+    return type(value) in (int, float, complex)
 
 
 def identity_of(tensor: Tensor) -> OutputId:
@@ -462,7 +358,15 @@ def identity_of(tensor: Tensor) -> OutputId:
 
 def alias(tensor: Tensor) -> Tensor:
     """Another handle on the same output, which later writes to this one do not reach."""
-    return tensor._alias()
+    tensor.node  # noqa: B018 (it follows edits, and raises if the node is gone)
+    return Tensor(tensor.graph, tensor._output, tensor._dtype, tensor._shape)
+
+
+def point_at(handle: Tensor, value: Tensor) -> None:
+    """Make `handle` stand for `value`, as after a write to it."""
+    handle._fed_as = handle._as_first_fed()
+    handle._output, handle._id = edge_of(value), value._id
+    handle.graph.store.edits += 1  # sessions find their plans by handle
 
 
 def as_fed(tensor: Tensor) -> Tensor:
@@ -472,7 +376,11 @@ def as_fed(tensor: Tensor) -> Tensor:
 
 def dangling(like: Tensor, name: str, missing_id: int) -> Tensor:
     """A handle that every use refuses, as it does one on a removed node."""
-    return like._for_no_node(name, missing_id)
+    handle: Tensor = object.__new__(Tensor)
+    for slot in Tensor.__slots__[1:]:
+        setattr(handle, slot, getattr(like, slot))
+    handle._output, handle._id, handle._edits = name, missing_id, -1
+    return handle
 
 
 def follow_names(tensor: Tensor, new_names: Mapping[str, str]) -> None:

@@ -1,6 +1,30 @@
-"""What an op is, and the table of all ops. Names, attrs and meanings are TensorFlow's."""
+"""What an op is, and `OPS`, the table of all ops. Names, attrs and meanings are TensorFlow's.
+
+An op is defined once, by a call of `define` in its family's module under `ops/`:
+
+    define(
+        "Cross", "The cross products of 3-vectors.",
+        "a:T b:T", _infer_cross, _cross,
+        types={"T": REAL},
+        gradient=_cross_gradient, flops=3,
+    )
+
+Its rules are functions, and each sees a node at another moment of its life:
+
+    infer            a `Site`, while the node is made, and gives its outputs' dtypes and shapes
+    kernel           a `Binding`, when a plan is made, and gives the function that each step calls
+    gradient         a `Forward` (see `ops.backward`), and builds its inputs' gradients
+    flops, scratch   its `Sizes`, when a step is analysed or predicted
+
+The other fields are *traits*: facts that other packages ask for, so that they need not know ops
+by name.
+
+>>> traits("Mul").commutative, traits("NoSuchOp").commutative
+(True, False)
+"""
 
 import difflib
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +35,7 @@ import numpy as np
 
 from workbench.errors import InvalidArgumentError, NotFoundError
 from workbench.ir.attrs import Attr
-from workbench.ir.dtypes import ANY, DType
+from workbench.ir.dtypes import ANY, INDEX, DType
 from workbench.ir.node import Node, TensorSpec, producer
 from workbench.ir.shapes import Dims, format_shape
 
@@ -74,16 +98,26 @@ class Binding(NamedTuple):
         """The dtype of the first output."""
         return self.node.outputs[0].dtype
 
-    @property
-    def has_values(self) -> bool:
-        """False while the JIT runs the kernel on lazy arrays. Its code has checks of its own."""
-        return not self.lazy and bool(self.xp.__name__ != "lazy")
-
     def scipy(self, part: str) -> Any:
         """A part of SciPy, or its twin for this device's arrays."""
-        if not self.has_values:
+        if self.lazy:
             return self.xp
-        return import_module(f"{'scipy' if self.xp.__name__ == 'numpy' else 'cupyx.scipy'}.{part}")
+        return import_module(f"{'scipy' if self.xp is np else 'cupyx.scipy'}.{part}")
+
+
+class Sizes(NamedTuple):
+    """A node with the shapes of one step, as its op's rules for flops and scratch see it."""
+
+    inputs: Sequence[tuple[int, ...]]
+    output: tuple[int, ...]
+    attrs: Mapping[str, Any]
+
+    def count(self, index: int) -> int:
+        return math.prod(self.inputs[index])
+
+    @property
+    def results(self) -> int:
+        return math.prod(self.output)
 
 
 class Parameter(NamedTuple):
@@ -94,7 +128,7 @@ class Parameter(NamedTuple):
 
 @dataclass(frozen=True)
 class OpDef:
-    """All that building, planning and running know of an op. Its gradient is in `backward`."""
+    """All that building, differentiating, planning, running and analysing know of an op."""
 
     name: str
     summary: str
@@ -107,33 +141,76 @@ class OpDef:
     attrs: Mapping[str, Attr] = field(default_factory=dict)
     host_inputs: tuple[str, ...] = ()
     """Inputs such as axes and shapes, which stay on the host. Constant ones are read only once."""
+
+    # Its gradient.
+    gradient: Callable[..., Sequence[Any]] | None = None
+    flow: Literal["flat", "moves", "picks", "scales"] | None = None
+    """What the rule does with a gradient, which tells where that is sure to be zero.
+
+    flat      nothing: no gradient passes
+    moves     only moves, adds or negates its elements
+    picks     the same, and may leave elements of an input with none
+    scales    multiplies each by a slope, and passes the product through `Forward.where_used`
+    """
+    tie: int | None = None
+    """For a comparison or a kink: at a tie, its first input counts as above (1) or below (-1).
+    With 0 it takes no side of its own."""
+
+    # Its cost, which `ops.costs` adds up.
+    flops: float | Callable[[Sizes], float] | None = None
+    """A count for each element of the result, or a rule for the total. None is "unknown"."""
+    traffic: Literal["all", "picked", "result", "none"] = "all"
+    """The bytes that it moves: its result and all of its inputs, or what it picks from the first,
+    or only its result, or none."""
+    scratch: float | Callable[[Sizes], int] = 0
+    """The kernel's temporary arrays: a multiple of its largest input, or a rule for elements."""
+    scratch_in_place: float | None = None
+    """That multiple when the result is written over an input, if it differs."""
+
+    # Its memory.
     result: Literal["new", "view", "borrowed"] = "new"
     """Whose memory the output is in: its own, perhaps its first input's, or the session's."""
+    view_layout: Callable[[Layout, Dims, Dims], Layout | None] = lambda layout, *_: layout
+    """From the input's layout and shape and the output's shape: the view's, or None for a copy."""
     takes_out: bool = False
     """Whether the kernel is element-wise and takes `out=`, which may be one of its inputs."""
     fills_out: bool = False
     """Whether the kernel, though not element-wise, takes an `out=` that is none of its inputs."""
-    fusable: bool = False
-    """Whether the kernel uses only what the JIT's array module has."""
+    uses_scoped_buffer: bool = False
+
+    # Its state.
     state: Callable[[Binding], Any] | None = None
     """Makes what the node remembers from step to step."""
+    is_variable: bool = False
     variable_access: Literal["sets", "updates", "tests"] | None = None
     """What it does to the variable that its first input names, whose state its kernel gets."""
-    is_variable: bool = False
-    is_runtime: bool = False
+
+    # What it computes.
     commutative: bool = False
-    ignores_values: bool = False
-    is_matrix_product: bool = False
-    uses_all_cores: bool = False
-    checks_integers: bool = False
-    launches_only: bool = False
     broadcasts: bool = False
-    uses_scoped_buffer: bool = False
-    uploads_operands: tuple[str, ...] | None = None
-    view_layout: Callable[[Layout, Dims, Dims], Layout | None] = lambda layout, *_: layout
+    """Whether its inputs' elements line up with its result's by NumPy's broadcasting."""
+    carries: Literal["some", "all"] | None = None
+    """Which of its first input's elements the result holds, if it is a subscript or a reshaping."""
+    ignores_values: bool = False
+    """Whether only its inputs' shapes matter to it."""
     reads_shape_only: bool = False
+    """Whether it measures its one input, which then need not be copied to its device."""
+    is_matrix_product: bool = False
+
+    # How it runs.
+    fusable: bool = False
+    """Whether the kernel uses only what the JIT's array module has."""
     gpu_types: frozenset[DType] = ANY
     """The values of attr T that have a GPU kernel."""
+    launches_only: bool = False
+    """Whether on a GPU it only queues work, with no wait, upload or call of a library."""
+    checks_integers: bool = False
+    """Whether on integers it looks at its inputs first, as for a divisor of zero."""
+    uploads_operands: tuple[str, ...] | None = None
+    """If the kernel keeps its host inputs on the device: the attrs that decide in what form."""
+    uses_all_cores: bool = False
+    is_runtime: bool = False
+    """Whether it has no kernel, since a plan has an instruction of its own for it."""
     is_custom: bool = False
     """Whether it came from `register_op`, and so can be replaced and removed."""
     fused_form: Callable[[Mapping[str, Any]], Compute] | None = None
@@ -221,7 +298,9 @@ class OpTable(dict[str, OpDef]):
         self._retired: dict[str, OpDef] = {}
 
     def retire(self, name: str) -> None:
-        self._retired[name] = replace(self[name], infer=like_input, kernel=None, fused_form=None)
+        self._retired[name] = replace(
+            self[name], infer=like_input, kernel=None, gradient=None, flops=0, fused_form=None
+        )
         del self[name]
 
     def __missing__(self, name: str) -> OpDef:
@@ -231,9 +310,27 @@ class OpTable(dict[str, OpDef]):
 OPS = OpTable()
 
 
-def define(*arguments: Any, **options: Any) -> None:
-    op = OpDef(*arguments, **options)
-    OPS[op.name] = op
+def define(name: str, summary: str, signature: str, *rules: Any, **given: Any) -> None:
+    """Add an op. The arguments are `OpDef`'s, but what follows from the others can be left out.
+
+    In the signature, "axis:Tidx@host" marks a host input. Unless `types` says otherwise, T is any
+    dtype, and any other type attr there is that of an index.
+    """
+    inputs = [part.removesuffix("@host").replace("N*", "").split(":") for part in signature.split()]
+    types = {kind: ANY if kind == "T" else INDEX for _, kind in inputs if kind[0].isupper()}
+    implied: dict[str, Any] = {
+        "host_inputs": tuple(x.partition(":")[0] for x in signature.split() if "@host" in x),
+        "broadcasts": given.get("takes_out", False),
+    }
+    if not given.get("is_matrix_product"):
+        implied["launches_only"] = given.get("takes_out") or given.get("fusable", False)
+    if given.get("flow") == "flat":
+        implied["gradient"] = lambda at, *dys: []
+    shares_memory = given.get("result", "new") != "new" and "variable_access" not in given
+    if given.get("traffic", "none" if shares_memory else "all") == "none":
+        implied |= {"traffic": "none", "flops": 0}
+    options = implied | given | {"types": types | given.get("types", {})}
+    OPS[name] = OpDef(name, summary, signature.replace("@host", ""), *rules, **options)
 
 
 def lookup(name: str) -> OpDef:

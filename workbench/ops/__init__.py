@@ -1,17 +1,20 @@
-"""One definition per op, by family; the builders; and NumPy's protocols on tensors.
+"""The ops, by family. Each is one `define` call, below the functions that are its rules.
 
-registry, attrs, backward      what an op's definition is made of
-builders, emit, inference      from a call to a checked node
-tensor, numpy_layer/           from NumPy code to such calls
-gradients, optimizers          graphs that are derived from a graph
-dependence, kinks              what the backward walk needs to know of a graph
-editing/                       changes to a graph that is already built
-costs, scratch, fed_shapes     an op's arithmetic, bytes and temporaries, for traces
-cells                          where a variable's value is kept
-custom                         ops that users register
+`ir.registry` says what a definition holds. Read `elementwise` first.
 
-The families of ops are imported below, which fills the registry and the tensors' dispatch tables.
-`elementwise` is the one to read first.
+elementwise, conversions     arithmetic, comparisons, logic, casts
+reductions, linalg           sums and extremes; matrix products
+layout, slicing, arrays/     ops that rearrange, index, grow, cut, search and factor
+sources, random, plumbing    ops that make a tensor, or only pass one on
+variables, cells             variables and their writes; where a value is kept
+scoped                       several tensors in one buffer
+nn/                          the ops of neural networks
+
+What the definitions are written with:
+
+backward, kernels, costs     for gradient rules; for kernels; from cost rules to a node's cost
+cupy_formulas                NumPy's answers, where CuPy gives others
+custom_kernel                the checks around a user's kernel
 """
 
 from workbench.ops import (  # noqa: F401
@@ -29,5 +32,3 @@ from workbench.ops import (  # noqa: F401
     sources,
     variables,
 )
-
-from workbench.ops import traits  # noqa: F401  # isort: skip

@@ -4,13 +4,12 @@ A rule stands beside its op. It takes the forward node and the gradient of each 
 the gradient of each input with ordinary tensor code. It may give fewer, or None, for inputs such
 as axes that have none. Nodes that nobody turns out to need are removed.
 
-    @gradient("Fill")
     def _fill_gradient(at: Forward, dy: Tensor) -> Gradients:
         return [None, dy.sum()]
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from workbench.errors import UnimplementedError
 from workbench.graph.emit import emit
@@ -19,17 +18,6 @@ from workbench.ir.node import Node
 from workbench.ir.shapes import is_known
 
 Gradients: TypeAlias = Sequence[Tensor | None]
-Rule: TypeAlias = Callable[..., Gradients]
-GRADIENTS: dict[str, Rule] = {}
-Flow: TypeAlias = Literal["flat", "moves", "picks", "scales"]
-FLOWS: dict[str, Flow] = {}
-"""What some ops' rules do with a gradient, which tells the walk where it is sure to be zero.
-
-flat      nothing: no gradient passes
-moves     only moves, adds or negates its elements
-picks     the same, and may leave elements of an input with none
-scales    multiplies each element by a slope, and passes the product through `Forward.where_used`
-"""
 
 
 class Forward(NamedTuple):
@@ -62,6 +50,10 @@ class Forward(NamedTuple):
             self.refuse(f"{node.name!r} is not a constant")
         return node.attrs["value"].tolist()
 
+    def same_attrs(self, names: Iterable[str]) -> dict[str, Any]:
+        """Those of the node's attrs that another op takes too."""
+        return {name: self.attrs[name] for name in names if name in self.attrs}
+
     def rank(self, index: int) -> int:
         if (shape := self.inputs[index].shape) is None:
             self.refuse(f"the rank of {self.inputs[index].name!r} is unknown. Give it a shape")
@@ -70,21 +62,6 @@ class Forward(NamedTuple):
     def refuse(self, reason: str) -> NoReturn:
         name = self.node.name
         raise UnimplementedError(f"{self.node.op} {name!r} has no gradient: {reason}.", node=name)
-
-
-def gradient(*ops: str, flow: Flow | None = None) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
-        GRADIENTS.update(dict.fromkeys(ops, rule))
-        if flow is not None:
-            FLOWS.update(dict.fromkeys(ops, flow))
-        return rule
-
-    return register
-
-
-def no_gradient(*ops: str) -> None:
-    """For ops whose float result is flat, or does not depend on its inputs' values."""
-    gradient(*ops, flow="flat")(lambda at, *dys: [])
 
 
 def shape_of(x: Tensor) -> Any:
@@ -107,3 +84,38 @@ def unbroadcast(dy: Tensor, x: Tensor) -> Tensor:
     if added or stretched:
         dy = emit("Sum", dy, [*range(added), *stretched], keep_dims=not added)
     return shaped_like(dy, x)
+
+
+# Sizes are Python numbers where the graph knows them, and tensors elsewhere. Arithmetic works on
+# both, so a rule is written once, and adds no nodes for what is already known.
+
+
+def as_int64(x: Tensor) -> Any:
+    return x if x.dtype == "int64" else emit("Cast", x, DstT="int64")
+
+
+def sizes(at: Forward, index: int) -> list[Any]:
+    """The size of each axis of an input, whose rank has to be known."""
+    x, rank = at.inputs[index], at.rank(index)
+    shape, dims = emit("Shape", x, out_type="int64"), x.shape or (None,) * rank
+    return [emit("Gather", shape, axis) if n is None else n for axis, n in enumerate(dims)]
+
+
+def entries(at: Forward, index: int, count: int) -> list[Any]:
+    """The `count` integers that an input holds, row by row."""
+    x = at.inputs[index]
+    if x.node.op == "Const":
+        return list(x.node.attrs["value"].ravel().tolist())
+    flat = emit("Reshape", as_int64(x), [count])
+    return [emit("Gather", flat, i) for i in range(count)]
+
+
+def vector(items: Sequence[Any]) -> Any:
+    """Sizes as one operand."""
+    return emit("Pack", *items) if any(type(x) is Tensor for x in items) else list(items)
+
+
+def numbered(x: Tensor) -> Any:
+    """0, 1, 2 and so on, in the shape of x."""
+    count, shape = emit("Size", x, out_type="int64"), emit("Shape", x)
+    return emit("Reshape", emit("Range", 0, count, 1), shape)

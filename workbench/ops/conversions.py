@@ -9,7 +9,6 @@ from workbench.ir import attrs
 from workbench.ir.dtypes import ANY, COMPLEX, FLOAT, INEXACT, DType, as_dtype
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Compute, Site, define
-from workbench.ops.backward import gradient
 from workbench.ops.plumbing import identity
 
 
@@ -43,14 +42,11 @@ def _cast(at: Binding) -> Compute:
 define(
     "Cast",
     "x in another dtype. Floats round toward zero, and complex numbers keep their real part.",
-    "x:SrcT",
-    lambda site: TensorSpec(site.attrs["DstT"], site.inputs[0].shape),
-    _cast,
-    types={"SrcT": ANY},
-    attrs={"DstT": attrs.dtype(), "Truncate": attrs.flag()},
-    fusable=True,
-)
-gradient("Cast", flow="moves")(lambda at, dy: [dy.astype(at.inputs[0].dtype)])
+    "x:SrcT", lambda site: TensorSpec(site.attrs["DstT"], site.inputs[0].shape), _cast,
+    types={"SrcT": ANY}, attrs={"DstT": attrs.dtype(), "Truncate": attrs.flag()},
+    gradient=lambda at, dy: [dy.astype(at.inputs[0].dtype)], flow="moves", flops=1, fusable=True,
+    broadcasts=True, carries="all",
+)  # fmt: skip
 
 
 def _part_dtype(known: Mapping[str, Any]) -> DType:
@@ -64,11 +60,12 @@ def _infer_part(site: Site) -> TensorSpec:
 
 
 def _complex_to_real(name: str, summary: str, kernel: Any, **options: Any) -> None:
-    types = {"T": COMPLEX, "Tout": FLOAT - {as_dtype("float16")}}
-    out = {"Tout": attrs.Attr(as_dtype, _part_dtype)}
-    define(name, summary, "input:T", _infer_part, kernel, types, out, **options)
+    options["types"] = {"T": COMPLEX, "Tout": FLOAT - {as_dtype("float16")}}
+    options["attrs"] = {"Tout": attrs.Attr(as_dtype, _part_dtype)}
+    define(name, summary, "input:T", _infer_part, kernel, launches_only=True, **options)
 
 
-_complex_to_real("Real", "The real part.", lambda at: at.xp.real, result="view")
-_complex_to_real("Imag", "The imaginary part.", lambda at: at.xp.imag, result="view")
-_complex_to_real("ComplexAbs", "|x|, for complex x.", lambda at: at.xp.absolute)
+_PART = {"result": "view", "view_layout": lambda *_: "gapped"}
+_complex_to_real("Real", "The real part.", lambda at: at.xp.real, **_PART)
+_complex_to_real("Imag", "The imaginary part.", lambda at: at.xp.imag, **_PART)
+_complex_to_real("ComplexAbs", "|x|, for complex x.", lambda at: at.xp.absolute, flops=1)

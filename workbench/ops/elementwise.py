@@ -2,7 +2,12 @@
 
 Most are one row of a table: a name, a summary, the dtypes, the kernel and the gradient. A kernel is
 named by the ufunc that NumPy and CuPy both have for it, or built by a function. A gradient is a
-formula on tensors, where `y` is the op's result and `dy` is that result's gradient.
+formula on tensors, where `y` is the op's result and `dy` is that result's gradient:
+
+    unary("Tanh", "The hyperbolic tangent.", INEXACT, "tanh", lambda x, y, dy: dy * (1 - y * y))
+
+A row may add any field of `OpDef`. Unless it says otherwise, it is fusable and costs one flop for
+each element. In `scratch`, a quarter is a mask of bools beside float32.
 """
 
 import functools
@@ -14,28 +19,17 @@ import numpy as np
 
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
-from workbench.ir import attrs
-from workbench.ir.dtypes import (
-    ANY,
-    BOOL,
-    COMPLEX,
-    FLOAT,
-    INEXACT,
-    INTEGER,
-    NUMBER,
-    REAL,
-    DType,
-    as_dtype,
-)
+from workbench.ir import attrs, dtypes
+from workbench.ir.dtypes import BOOL, COMPLEX, FLOAT, INEXACT, INTEGER, NUMBER, REAL, DType
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Compute, Site, define, like_input
+from workbench.ir.registry import Binding, Compute, Site, define
 from workbench.ir.shapes import Shape, broadcast, compatible, merge
 from workbench.ops import cupy_formulas
-from workbench.ops.backward import Flow, Forward, Gradients, gradient, unbroadcast
+from workbench.ops.backward import Forward, Gradients, unbroadcast
 
 Kernel: TypeAlias = str | Callable[[Binding], Compute]
 _FEW = 2048  # elements: up to here, `np.where` is as quick as anything
-_BOOL = as_dtype(bool)
+_BOOL = np.dtype(bool)
 
 
 def _broadcast_inputs(site: Site) -> Shape:
@@ -66,19 +60,15 @@ def _family(inputs: str, infer: Callable[[Site], TensorSpec]) -> Callable[..., N
         summary: str,
         types: frozenset[DType],
         kernel: Kernel,
-        grad: Callable[..., Any] | None = None,
-        fusable: bool = True,
-        flow: Flow = "scales",
+        grad: Any = None,
+        **given: Any,
     ) -> None:
         factory = (lambda at: getattr(at.xp, kernel)) if isinstance(kernel, str) else kernel
         signature = " ".join(f"{x}:{'bool' if types == BOOL else 'T'}" for x in inputs)
-        define(
-            name, summary, signature, infer, factory, {"T": types}, takes_out=True, fusable=fusable
-        )
+        usual = {"types": {"T": types}, "flops": 1, "takes_out": True, "fusable": True}
         if grad is not None:
-            gradient(name, flow="flat" if grad is _flat else flow)(
-                functools.partial(_by_formula, grad)
-            )
+            usual |= {"gradient": functools.partial(_by_formula, grad), "flow": "scales"}
+        define(name, summary, signature, infer, factory, **usual | given)
 
     return add
 
@@ -91,23 +81,18 @@ def _by_formula(formula: Callable[..., Any], at: Forward, dy: Tensor) -> Gradien
     return list(map(unbroadcast, map(at.where_used, found), at.inputs))
 
 
-def _flat(*tensors: Tensor) -> tuple[()]:
-    """The formula of a step function, through which no gradient flows."""
-    return ()
-
-
 def _either(first: Any, dy: Any) -> tuple[Any, Any]:
     """The gradient goes to the input that was chosen."""
     return np.where(first, dy, 0), np.where(first, 0, dy)
 
 
-unary, binary = _family("x", like_input), _family("xy", _infer_same)
+unary, binary = _family("x", lambda site: site.inputs[0]), _family("xy", _infer_same)
 predicate, comparison = _family("x", _infer_bool), _family("xy", _infer_bool)
 
 
 def _checked_division(at: Binding, divide: Compute) -> Compute:
     """NumPy gives 0 for an integer divided by zero. TensorFlow, like Python, refuses."""
-    if at.dtype not in INTEGER or not at.has_values:
+    if at.dtype not in INTEGER or at.lazy:
         return divide
 
     def checked_divide(x: Any, y: Any, out: Any = None) -> Any:
@@ -122,7 +107,7 @@ def _divide(at: Binding) -> Compute:
     xp = at.xp
     if at.dtype not in INTEGER:
         return xp.divide  # type: ignore[no-any-return]
-    fmod = cupy_formulas.integer_fmod(xp, at.dtype)
+    fmod = cupy_formulas.integer_fmod(at, at.dtype)
 
     def divide_toward_zero(x: Any, y: Any, out: Any = None) -> Any:
         return xp.floor_divide(xp.subtract(x, fmod(x, y)), y, out=out)
@@ -146,7 +131,7 @@ def _floor_divide(at: Binding) -> Compute:
 
 
 def _floor_mod(at: Binding) -> Compute:
-    return _checked_division(at, cupy_formulas.remainder(at.xp, at.dtype))
+    return _checked_division(at, cupy_formulas.remainder(at))
 
 
 def _divide_no_nan(at: Binding) -> Compute:
@@ -165,7 +150,7 @@ def _power(at: Binding) -> Compute:
             raise ValueError("an integer cannot be raised to a negative power")
         return at.xp.power(x, y, out=out)
 
-    return checked_power if at.dtype.kind == "i" and at.has_values else at.xp.power
+    return checked_power if dtypes.is_signed(at.dtype) and not at.lazy else at.xp.power
 
 
 def _power_gradient(a: Any, b: Any, y: Any, dy: Any) -> tuple[Any, Any]:
@@ -187,14 +172,6 @@ def _squared_difference(at: Binding) -> Compute:
         return xp.multiply(xp.conjugate(d) if is_complex else d, d, out=out)
 
     return squared_difference
-
-
-def _sign(at: Binding) -> Compute:
-    return cupy_formulas.sign(at.xp, at.dtype)
-
-
-def _expm1(at: Binding) -> Compute:
-    return cupy_formulas.expm1(at.xp, at.dtype)
 
 
 def _rsqrt(at: Binding) -> Compute:
@@ -221,43 +198,58 @@ def _sigmoid(at: Binding) -> Compute:
 def _special(name: str) -> Callable[[Binding], Compute]:
     def kernel(at: Binding) -> Compute:
         function: Compute = getattr(at.scipy("special"), name)
-        if at.dtype != np.float16:
+        if (wide := dtypes.dtype_info(at.dtype).compute) == at.dtype:
             return function
         # SciPy has no float16 loops. Adding -0.0 rounds to float16 and changes nothing else.
         return lambda x, out=None: at.xp.add(
-            function(x.astype(np.float32)), -0.0, out=out, dtype=np.float16
+            function(x.astype(wide)), -0.0, out=out, dtype=at.dtype
         )
 
     return kernel
 
 
+def _extremum_gradient(at: Forward, dy: Tensor) -> Gradients:
+    """At a tie it goes to the first input, unless `at.side` says otherwise."""
+    a, b = at.inputs
+    if at.node.op == "Maximum":
+        first = a > b if at.side < 0 else a >= b
+    else:
+        first = a < b if at.side > 0 else a <= b
+    return list(map(unbroadcast, _either(first, dy), at.inputs))
+
+
 # fmt: off
-binary("AddV2", "x + y.", NUMBER, "add", lambda a, b, y, dy: (dy, dy), flow="moves")
-binary("Add", "x + y: the older name of AddV2.", NUMBER, "add",
-       lambda a, b, y, dy: (dy, dy), flow="moves")
+for _name, _summary in {"AddV2": "x + y.", "Add": "x + y: the older name of AddV2."}.items():
+    binary(_name, _summary, NUMBER, "add", lambda a, b, y, dy: (dy, dy),
+           flow="moves", commutative=True)
 binary("Sub", "x - y.", NUMBER, "subtract", lambda a, b, y, dy: (dy, -dy), flow="moves")
-binary("Mul", "x * y.", NUMBER, "multiply", lambda a, b, y, dy: (dy * b, dy * a))
+binary("Mul", "x * y.", NUMBER, "multiply", lambda a, b, y, dy: (dy * b, dy * a), commutative=True)
 binary("RealDiv", "x / y. Integers round toward zero.", NUMBER, _divide,
-       lambda a, b, y, dy: (dy / b, -dy * y / b))
+       lambda a, b, y, dy: (dy / b, -dy * y / b), checks_integers=True)
 binary("Div", "x / y: the older name of RealDiv.", NUMBER, _divide,
-       lambda a, b, y, dy: (dy / b, -dy * y / b))
+       lambda a, b, y, dy: (dy / b, -dy * y / b), checks_integers=True)
 binary("DivNoNan", "x / y, and 0 where y is 0.", INEXACT, _divide_no_nan,
-       lambda a, b, y, dy: (da := emit("DivNoNan", dy, b), -da * y))
-binary("TruncateDiv", "x / y, rounded toward zero.", NUMBER, _truncate_divide, _flat, fusable=False)
-binary("FloorDiv", "x / y, rounded down.", REAL, _floor_divide, _flat)
-binary("FloorMod", "x % y.", REAL, _floor_mod, lambda a, b, y, dy: (dy, -dy * (a // b)))
-binary("Pow", "x ** y.", NUMBER, _power, _power_gradient)
-binary("Maximum", "The larger of x and y. NaN wins.", REAL, "maximum")
-binary("Minimum", "The smaller of x and y. NaN wins.", REAL, "minimum")
+       lambda a, b, y, dy: (da := emit("DivNoNan", dy, b), -da * y), scratch=2.25)
+binary("TruncateDiv", "x / y, rounded toward zero.", NUMBER, _truncate_divide,
+       flow="flat", scratch=1, scratch_in_place=0, checks_integers=True, fusable=False)
+binary("FloorDiv", "x / y, rounded down.", REAL, _floor_divide,
+       flow="flat", scratch=1, scratch_in_place=0, checks_integers=True)
+binary("FloorMod", "x % y.", REAL, _floor_mod,
+       lambda a, b, y, dy: (dy, -dy * (a // b)), checks_integers=True)
+binary("Pow", "x ** y.", NUMBER, _power, _power_gradient, checks_integers=True)
+binary("Maximum", "The larger of x and y. NaN wins.", REAL, "maximum",
+       gradient=_extremum_gradient, flow="picks", tie=1)
+binary("Minimum", "The smaller of x and y. NaN wins.", REAL, "minimum",
+       gradient=_extremum_gradient, flow="picks", tie=-1)
 binary("SquaredDifference", "|x - y|².", NUMBER, _squared_difference,
-       lambda a, b, y, dy: (da := 2 * dy * (a - b), -da))
+       lambda a, b, y, dy: (da := 2 * dy * (a - b), -da), flops=2, scratch=1, scratch_in_place=0)
 binary("Atan2", "The angle of the point whose height is the first input.", FLOAT, "arctan2",
        lambda a, b, y, dy: (b * (scaled := dy / (a * a + b * b)), -a * scaled), fusable=False)
 binary("BitwiseAnd", "x & y.", INTEGER, "bitwise_and")
 binary("BitwiseOr", "x | y.", INTEGER, "bitwise_or")
 binary("BitwiseXor", "x ^ y.", INTEGER, "bitwise_xor")
-binary("LogicalAnd", "x and y.", BOOL, "logical_and")
-binary("LogicalOr", "x or y.", BOOL, "logical_or")
+binary("LogicalAnd", "x and y.", BOOL, "logical_and", commutative=True)
+binary("LogicalOr", "x or y.", BOOL, "logical_or", commutative=True)
 # fmt: on
 
 
@@ -286,31 +278,52 @@ def equality(name: str, summary: str, ufunc: str) -> None:
         return compare if at.attrs["incompatible_shape_error"] else compare_any_shapes
 
     strict = {"incompatible_shape_error": attrs.flag(True)}
-    define(name, summary, "x:T y:T", _infer_equality, kernel, {"T": ANY}, strict, fusable=True)
+    options = {"attrs": strict, "flops": 1, "commutative": True, "fusable": True}
+    define(name, summary, "x:T y:T", _infer_equality, kernel, **options)
 
 
 equality("Equal", "x == y.", "equal")
 equality("NotEqual", "x != y.", "not_equal")
-comparison("Less", "x < y.", REAL, "less")
-comparison("LessEqual", "x <= y.", REAL, "less_equal")
-comparison("Greater", "x > y.", REAL, "greater")
-comparison("GreaterEqual", "x >= y.", REAL, "greater_equal")
+comparison("Less", "x < y.", REAL, "less", tie=1)
+comparison("LessEqual", "x <= y.", REAL, "less_equal", tie=-1)
+comparison("Greater", "x > y.", REAL, "greater", tie=-1)
+comparison("GreaterEqual", "x >= y.", REAL, "greater_equal", tie=1)
 predicate("IsNan", "Whether x is NaN.", FLOAT, "isnan")
 predicate("IsInf", "Whether x is infinite.", FLOAT, "isinf")
 predicate("IsFinite", "Whether x is neither NaN nor infinite.", FLOAT, "isfinite")
 
+
+def _relu_gradient(at: Forward, dy: Tensor) -> Gradients:
+    """Reading the output lets a step free the input."""
+    return [np.where(at.inputs[0] >= 0 if at.side > 0 else at.output > 0, dy, 0)]  # type: ignore[list-item]
+
+
+def _abs_gradient(at: Forward, dy: Tensor) -> Gradients:
+    """With no side, the slope at 0 is 0. But that of |x|² must still grow by 2 there.
+
+    So it is the slope from above, less its value at 0 as a constant.
+    """
+    x = at.inputs[0]
+    dx = dy * (np.where(x <= 0, -1, np.sign(x)) if at.side < 0 else np.where(x >= 0, 1, np.sign(x)))
+    if not at.side:
+        dx = dx - emit("StopGradient", np.where(x == 0, dy, 0))
+    return [at.where_used(dx)]
+
+
 # fmt: off
 unary("Neg", "-x.", NUMBER, "negative", lambda x, y, dy: -dy, flow="moves")
-unary("Abs", "|x|, for real x.", REAL, "absolute")
-unary("Sign", "x / |x|, and 0 at 0.", NUMBER, _sign, _flat)
+unary("Abs", "|x|, for real x.", REAL, "absolute", gradient=_abs_gradient, flow="scales", tie=0)
+unary("Sign", "x / |x|, and 0 at 0.", NUMBER, cupy_formulas.sign, flow="flat")
 unary("Square", "x².", NUMBER, "square", lambda x, y, dy: dy * (2 * x))
 unary("Sqrt", "The square root.", INEXACT, "sqrt", lambda x, y, dy: dy / (2 * y))
-unary("Rsqrt", "1 / sqrt(x).", INEXACT, _rsqrt, lambda x, y, dy: dy * (-0.5 * y * y * y))
+unary("Rsqrt", "1 / sqrt(x).", INEXACT, _rsqrt,
+      lambda x, y, dy: dy * (-0.5 * y * y * y), scratch=1, scratch_in_place=0)
 unary("Reciprocal", "1 / x.", INEXACT, "reciprocal", lambda x, y, dy: -dy * y * y)
 unary("Inv", "1 / x: the older name of Reciprocal.", INEXACT, "reciprocal",
       lambda x, y, dy: -dy * y * y)
 unary("Exp", "e ** x.", INEXACT, "exp", lambda x, y, dy: dy * y)
-unary("Expm1", "e ** x - 1, accurate near 0.", INEXACT, _expm1, lambda x, y, dy: dy * np.exp(x))
+unary("Expm1", "e ** x - 1, accurate near 0.", INEXACT, cupy_formulas.expm1,
+      lambda x, y, dy: dy * np.exp(x))
 unary("Log", "The natural logarithm.", INEXACT, "log", lambda x, y, dy: dy / x)
 unary("Log1p", "log(1 + x), accurate near 0.", INEXACT, "log1p", lambda x, y, dy: dy / (1 + x))
 unary("Sin", "The sine.", INEXACT, "sin", lambda x, y, dy: dy * np.cos(x))
@@ -333,10 +346,10 @@ unary("Atan", "The inverse tangent.", INEXACT, "arctan",
       lambda x, y, dy: dy / (1 + x * x), fusable=False)
 unary("Atanh", "The inverse hyperbolic tangent.", INEXACT, "arctanh",
       lambda x, y, dy: dy / (1 - x * x), fusable=False)
-unary("Floor", "Rounds down.", FLOAT, "floor", _flat)
-unary("Ceil", "Rounds up.", FLOAT, "ceil", _flat)
-unary("Round", "Rounds to the nearest whole number, and halves to even.", REAL, _round, _flat)
-unary("Relu", "max(x, 0).", REAL, _relu)
+unary("Floor", "Rounds down.", FLOAT, "floor", flow="flat")
+unary("Ceil", "Rounds up.", FLOAT, "ceil", flow="flat")
+unary("Round", "Rounds to the nearest whole number, and halves to even.", REAL, _round, flow="flat")
+unary("Relu", "max(x, 0).", REAL, _relu, gradient=_relu_gradient, flow="picks", tie=-1)
 unary("Sigmoid", "1 / (1 + e ** -x).", INEXACT, _sigmoid, lambda x, y, dy: dy * y * (1 - y))
 unary("Erf", "The error function.", FLOAT, _special("erf"),
       lambda x, y, dy: dy * (2 / math.sqrt(math.pi)) * np.exp(-x * x))
@@ -346,36 +359,6 @@ unary("Conj", "The complex conjugate.", COMPLEX, "conjugate", fusable=False)
 unary("Invert", "~x.", INTEGER, "invert")
 unary("LogicalNot", "not x.", BOOL, "logical_not")
 # fmt: on
-
-
-@gradient("Maximum", "Minimum", flow="picks")
-def _extremum_gradient(at: Forward, dy: Tensor) -> Gradients:
-    """At a tie it goes to the first input, unless `at.side` says otherwise."""
-    a, b = at.inputs
-    if at.node.op == "Maximum":
-        first = a > b if at.side < 0 else a >= b
-    else:
-        first = a < b if at.side > 0 else a <= b
-    return list(map(unbroadcast, _either(first, dy), at.inputs))
-
-
-@gradient("Relu", flow="picks")
-def _relu_gradient(at: Forward, dy: Tensor) -> Gradients:
-    """Reading the output lets a step free the input."""
-    return [np.where(at.inputs[0] >= 0 if at.side > 0 else at.output > 0, dy, 0)]  # type: ignore[list-item]
-
-
-@gradient("Abs", flow="scales")
-def _abs_gradient(at: Forward, dy: Tensor) -> Gradients:
-    """With no side, the slope at 0 is 0. But that of |x|² must still grow by 2 there.
-
-    So it is the slope from above, less its value at 0 as a constant.
-    """
-    x = at.inputs[0]
-    dx = dy * (np.where(x <= 0, -1, np.sign(x)) if at.side < 0 else np.where(x >= 0, 1, np.sign(x)))
-    if not at.side:
-        dx = dx - emit("StopGradient", np.where(x == 0, dy, 0))
-    return [at.where_used(dx)]
 
 
 def _infer_add_n(site: Site) -> TensorSpec:
@@ -399,15 +382,13 @@ def _add_n(at: Binding) -> Compute:
 
 
 define(
-    "AddN",
-    "The sum of tensors of one shape.",
-    "inputs:N*T",
-    _infer_add_n,
-    _add_n,
+    "AddN", "The sum of tensors of one shape.",
+    "inputs:N*T", _infer_add_n, _add_n,
     types={"T": NUMBER},
-    fusable=True,
-)
-gradient("AddN", flow="moves")(lambda at, dy: [dy] * len(at.inputs))
+    gradient=lambda at, dy: [dy] * len(at.inputs), flow="moves",
+    flops=lambda at: (len(at.inputs) - 1) * at.results,
+    scratch=lambda at: at.results if len(at.inputs) > 2 else 0, fusable=True,
+)  # fmt: skip
 
 
 def _select(at: Binding) -> Compute:
@@ -424,16 +405,13 @@ def _select(at: Binding) -> Compute:
     return select
 
 
-define(
-    "SelectV2",
-    "t where the condition holds, and e elsewhere.",
-    "condition:bool t:T e:T",
-    lambda site: TensorSpec(site.inputs[1].dtype, _broadcast_inputs(site)),
-    _select,
-    fusable=True,
-)
-
-
-@gradient("SelectV2", flow="picks")
 def _select_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [None, *map(unbroadcast, _either(at.inputs[0], dy), at.inputs[1:])]
+
+
+define(
+    "SelectV2", "t where the condition holds, and e elsewhere.",
+    "condition:bool t:T e:T",
+    lambda site: TensorSpec(site.inputs[1].dtype, _broadcast_inputs(site)), _select,
+    gradient=_select_gradient, flow="picks", flops=1, fusable=True,
+)  # fmt: skip

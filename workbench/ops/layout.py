@@ -9,19 +9,22 @@ import numpy as np
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
-from workbench.ir.dtypes import ANY, INDEX, Array
+from workbench.ir.dtypes import INDEX, Array
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Compute, Site, define
+from workbench.ir.registry import Binding, Compute, Layout, Site, define
 from workbench.ir.shapes import Dims, Shape, along, broadcast, compatible, element_count, merge
-from workbench.ops.backward import Forward, Gradients, gradient, shaped_like, unbroadcast
+from workbench.ops.backward import Forward, Gradients, shaped_like, unbroadcast
 from workbench.ops.sources import shape_input
 
-
-def _rearrangement(name: str, summary: str, operand: str, *rules: Any, **options: Any) -> None:
-    """An op on one tensor and one small integer operand."""
-    parameter, kind = operand.split(":")
-    options = {"result": "view", "host_inputs": (parameter,), "fusable": True} | options
-    define(name, summary, f"input:T {operand}", *rules, {"T": ANY, kind: INDEX}, **options)
+# What an op has that only looks at its input's elements in another way.
+_VIEW: dict[str, Any] = {"flow": "moves", "result": "view", "carries": "all", "fusable": True}
+# What one has that copies them, unless it has nothing to do.
+VIEW_IF_UNCHANGED: dict[str, Any] = {
+    "flops": 0,
+    "traffic": "all",
+    "result": "view",
+    "view_layout": lambda layout, before, after: layout if before == after else None,
+}
 
 
 def _missing_size(shape: Dims, sizes: list[int]) -> int:
@@ -54,9 +57,20 @@ def _reshape(at: Binding, shape: Array) -> Compute:
     return operator.methodcaller("reshape", tuple(sizes))
 
 
-_rearrangement(
-    "Reshape", "The same elements in another shape.", "shape:Tshape", _infer_reshape, _reshape
-)
+def _reshaped_layout(layout: Layout, before: Dims, after: Dims) -> Layout | None:
+    same_axes = [n for n in before if n != 1] == [n for n in after if n != 1]
+    return layout if layout == "dense" or same_axes else None
+
+
+def _reshape_gradient(at: Forward, dy: Tensor) -> Gradients:
+    return [shaped_like(dy, at.inputs[0])]
+
+
+define(
+    "Reshape", "The same elements in another shape.",
+    "input:T shape:Tshape@host", _infer_reshape, _reshape,
+    gradient=_reshape_gradient, view_layout=_reshaped_layout, **_VIEW,
+)  # fmt: skip
 
 
 def _infer_transpose(site: Site) -> TensorSpec:
@@ -75,9 +89,20 @@ def _transpose(at: Binding, perm: Array) -> Compute:
     return lambda x: x.transpose(order)
 
 
-_rearrangement(
-    "Transpose", "The axes in another order.", "perm:Tperm", _infer_transpose, _transpose
-)
+def _transposed_layout(layout: Layout, before: Dims, after: Dims) -> Layout:
+    return "permuted" if layout == "dense" and sum(n != 1 for n in after) > 1 else layout
+
+
+def _transpose_gradient(at: Forward, dy: Tensor) -> Gradients:
+    order = at.value(1)
+    return [dy.transpose(np.argsort([axis % len(order) for axis in order]).tolist())]
+
+
+define(
+    "Transpose", "The axes in another order.",
+    "input:T perm:Tperm@host", _infer_transpose, _transpose,
+    gradient=_transpose_gradient, view_layout=_transposed_layout, **_VIEW,
+)  # fmt: skip
 
 
 def _with_new_axis(site: Site, shape: Shape, axis: int | None, size: int) -> Shape:
@@ -95,13 +120,12 @@ def _infer_expand_dims(site: Site) -> TensorSpec:
     return TensorSpec(dtype, _with_new_axis(site, shape, axis, 1))
 
 
-_rearrangement(
-    "ExpandDims",
-    "Adds an axis of size 1.",
-    "dim:Tdim",
-    _infer_expand_dims,
+define(
+    "ExpandDims", "Adds an axis of size 1.",
+    "input:T dim:Tdim@host", _infer_expand_dims,
     lambda at, dim: lambda x: at.xp.expand_dims(x, dim.item()),
-)
+    gradient=_reshape_gradient, **_VIEW,
+)  # fmt: skip
 
 
 def _infer_broadcast_to(site: Site) -> TensorSpec:
@@ -114,14 +138,13 @@ def _infer_broadcast_to(site: Site) -> TensorSpec:
     site.fail(f"cannot stretch {site.describe(0)} to {target}: only sizes of 1 can grow.")
 
 
-_rearrangement(
-    "BroadcastTo",
-    "Repeats a tensor to fill a shape.",
-    "shape:Tidx",
-    _infer_broadcast_to,
+define(
+    "BroadcastTo", "Repeats a tensor to fill a shape.",
+    "input:T shape:Tidx@host", _infer_broadcast_to,
     lambda at, shape: lambda x: at.xp.broadcast_to(x, tuple(shape.tolist())).copy(),
-    result="new",
-)
+    gradient=lambda at, dy: [unbroadcast(dy, at.inputs[0])], flow="moves", flops=0, carries="all",
+    fusable=True,
+)  # fmt: skip
 
 
 def _infer_squeeze(site: Site) -> TensorSpec:
@@ -136,15 +159,11 @@ def _infer_squeeze(site: Site) -> TensorSpec:
 
 
 define(
-    "Squeeze",
-    "Drops the chosen axes of size 1, or all of them.",
-    "input:T",
-    _infer_squeeze,
-    lambda at: lambda x: x.squeeze(at.attrs["squeeze_dims"] or None),
+    "Squeeze", "Drops the chosen axes of size 1, or all of them.",
+    "input:T", _infer_squeeze, lambda at: lambda x: x.squeeze(at.attrs["squeeze_dims"] or None),
     attrs={"squeeze_dims": attrs.integers(())},
-    result="view",
-    fusable=True,
-)
+    gradient=_reshape_gradient, **_VIEW,
+)  # fmt: skip
 
 
 def _common_shape(site: Site, shapes: list[Shape], rule: str) -> Shape:
@@ -174,15 +193,22 @@ def _infer_concat(site: Site) -> TensorSpec:
     return TensorSpec(dtype, (*rest[:axis], total, *rest[axis:]))
 
 
+def _concat_gradient(at: Forward, dy: Tensor) -> Gradients:
+    *parts, _ = at.inputs
+    axis = at.value(len(parts)) % at.rank(0)
+    lengths = [part.shape and part.shape[axis] for part in parts]
+    if None in lengths:
+        lengths = emit("Pack", *(emit("Shape", part)[axis] for part in parts))
+    pieces = emit("SplitV", dy, lengths, axis, num_split=len(parts))
+    return pieces if isinstance(pieces, tuple) else [pieces]
+
+
 define(
-    "ConcatV2",
-    "Joins tensors along an axis that they have.",
-    "values:N*T axis:Tidx",
-    _infer_concat,
+    "ConcatV2", "Joins tensors along an axis that they have.",
+    "values:N*T axis:Tidx@host", _infer_concat,
     lambda at, axis: lambda *parts: at.xp.concatenate(parts, axis.item()),
-    types={"T": ANY, "Tidx": INDEX},
-    host_inputs=("axis",),
-)
+    gradient=_concat_gradient, flow="moves", flops=0,
+)  # fmt: skip
 
 
 def _infer_pack(site: Site) -> TensorSpec:
@@ -191,14 +217,16 @@ def _infer_pack(site: Site) -> TensorSpec:
     return TensorSpec(site.inputs[0].dtype, stacked)
 
 
+def _pack_gradient(at: Forward, dy: Tensor) -> Gradients:
+    return [dy[along(at.attrs["axis"], index)] for index in range(len(at.inputs))]
+
+
 define(
-    "Pack",
-    "Stacks tensors along a new axis.",
-    "values:N*T",
-    _infer_pack,
-    lambda at: lambda *parts: at.xp.stack(parts, at.attrs["axis"]),
+    "Pack", "Stacks tensors along a new axis.",
+    "values:N*T", _infer_pack, lambda at: lambda *parts: at.xp.stack(parts, at.attrs["axis"]),
     attrs={"axis": attrs.integer(0)},
-)
+    gradient=_pack_gradient, flow="moves", flops=0,
+)  # fmt: skip
 
 
 def _broadcast_axes(at: Binding, first: Array, second: Array) -> Compute:
@@ -215,36 +243,8 @@ def _broadcast_axes(at: Binding, first: Array, second: Array) -> Compute:
 define(
     "BroadcastGradientArgs",
     "For two shapes, the axes along which each is stretched when they broadcast.",
-    "s0:T s1:T",
-    lambda site: (TensorSpec(site.inputs[0].dtype, (None,)),) * 2,
+    "s0:T@host s1:T@host", lambda site: (TensorSpec(site.inputs[0].dtype, (None,)),) * 2,
     _broadcast_axes,
     types={"T": INDEX},
-    host_inputs=("s0", "s1"),
-)
-
-gradient("Reshape", "ExpandDims", "Squeeze", flow="moves")(
-    lambda at, dy: [shaped_like(dy, at.inputs[0])]
-)
-gradient("BroadcastTo", flow="moves")(lambda at, dy: [unbroadcast(dy, at.inputs[0])])
-
-
-@gradient("Transpose", flow="moves")
-def _transpose_gradient(at: Forward, dy: Tensor) -> Gradients:
-    order = at.value(1)
-    return [dy.transpose(np.argsort([axis % len(order) for axis in order]).tolist())]
-
-
-@gradient("ConcatV2", flow="moves")
-def _concat_gradient(at: Forward, dy: Tensor) -> Gradients:
-    *parts, _ = at.inputs
-    axis = at.value(len(parts)) % at.rank(0)
-    lengths = [part.shape and part.shape[axis] for part in parts]
-    if None in lengths:
-        lengths = emit("Pack", *(emit("Shape", part)[axis] for part in parts))
-    pieces = emit("SplitV", dy, lengths, axis, num_split=len(parts))
-    return pieces if isinstance(pieces, tuple) else [pieces]
-
-
-@gradient("Pack", flow="moves")
-def _pack_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [dy[along(at.attrs["axis"], index)] for index in range(len(at.inputs))]
+    flops=0,
+)  # fmt: skip

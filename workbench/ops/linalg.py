@@ -7,15 +7,17 @@ import numpy as np
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
-from workbench.ir.dtypes import INDEX, INEXACT, NUMBER, Array
+from workbench.ir.dtypes import INEXACT, NUMBER, Array, dtype_info
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Compute, Site, define
+from workbench.ir.registry import Binding, Compute, Site, Sizes, define
 from workbench.ir.shapes import Dims, Shape, broadcast, compatible
-from workbench.ops.backward import Forward, Gradients, gradient, unbroadcast
+from workbench.ops.backward import Forward, Gradients, unbroadcast
 from workbench.ops.plumbing import identity
 from workbench.ops.sources import shape_input
 
 _SMALL_MATRIX = 4096
+# The traits of a dense product, which BLAS or cuBLAS computes.
+PRODUCT: dict[str, Any] = {"is_matrix_product": True, "uses_all_cores": True, "fusable": True}
 
 
 def _product_shape(site: Site, a: Shape, b: Shape, flips: tuple[str, str], names: str) -> Dims:
@@ -57,18 +59,31 @@ def _has_small_matrices(at: Binding) -> bool:
     return all(size is not None and size <= _SMALL_MATRIX for size in sizes)
 
 
+def product_flops(at: Sizes) -> int:
+    flipped = at.attrs.get("transpose_a") or at.attrs.get("adj_x")
+    return 2 * at.results * at.inputs[0][-2 if flipped else -1]
+
+
+def _matmul_gradient(at: Forward, dy: Tensor) -> Gradients:
+    flags = ("transpose_a", "transpose_b") if at.node.op == "MatMul" else ("adj_x", "adj_y")
+    (a, b), (flip_a, flip_b) = at.inputs, (at.attrs[flag] for flag in flags)
+
+    def product(left: Tensor, right: Tensor, *flips: bool) -> Any:
+        return emit(at.node.op, left, right, name=None, **dict(zip(flags, flips, strict=True)))
+
+    da = product(b, dy, flip_b, True) if flip_a else product(dy, b, False, not flip_b)
+    db = product(dy, a, True, flip_a) if flip_b else product(a, dy, not flip_a, False)
+    return [da, db] if at.node.op == "MatMul" else [unbroadcast(da, a), unbroadcast(db, b)]
+
+
+# The last two only tell a compiler that an input is a gradient. They change no result.
 define(
-    "MatMul",
-    "The product of two matrices.",
-    "a:T b:T",
-    _infer_matmul,
-    _matmul,
+    "MatMul", "The product of two matrices.",
+    "a:T b:T", _infer_matmul, _matmul,
     types={"T": NUMBER},
-    # The last two only tell a compiler that an input is a gradient. They change no result.
     attrs=dict.fromkeys(["transpose_a", "transpose_b", "grad_a", "grad_b"], attrs.flag()),
-    fills_out=True,
-    fusable=True,
-)
+    gradient=_matmul_gradient, flops=product_flops, fills_out=True, **PRODUCT,
+)  # fmt: skip
 
 
 def _infer_batch_matmul(site: Site) -> TensorSpec:
@@ -109,15 +124,12 @@ def _batch_matmul(at: Binding) -> Compute:
 
 for _name, _batches in {"BatchMatMulV2": "broadcast", "BatchMatMul": "must match"}.items():
     define(
-        _name,
-        f"Matrix products over the last two axes. The other axes {_batches}.",
-        "x:T y:T",
-        _infer_batch_matmul,
-        _batch_matmul,
+        _name, f"Matrix products over the last two axes. The other axes {_batches}.",
+        "x:T y:T", _infer_batch_matmul, _batch_matmul,
         types={"T": NUMBER},
         attrs=dict.fromkeys(["adj_x", "adj_y", "grad_x", "grad_y"], attrs.flag()),
-        fusable=True,
-    )
+        gradient=_matmul_gradient, flops=product_flops, **PRODUCT,
+    )  # fmt: skip
 
 
 def _infer_sparse_matmul(site: Site) -> TensorSpec:
@@ -134,8 +146,7 @@ def _sparse_matmul(at: Binding, indices: Array, values: Array, shape: Array) -> 
     """A constant matrix is compressed to rows, and moved to its device, once per plan."""
     import scipy.sparse
 
-    dtype = at.dtype
-    wide = np.dtype(np.float32) if dtype == np.float16 else dtype  # SciPy has no float16
+    dtype, wide = at.dtype, dtype_info(at.dtype).compute  # SciPy has no float16
     rows, columns = indices.T
     matrix = scipy.sparse.csr_matrix((values.astype(wide), (rows, columns)), tuple(shape.tolist()))
     if at.attrs["adjoint_a"]:
@@ -150,33 +161,6 @@ def _sparse_matmul(at: Binding, indices: Array, values: Array, shape: Array) -> 
     return sparse_matmul
 
 
-define(
-    "SparseTensorDenseMatMul",
-    "A sparse matrix, given as coordinates and values, times a dense one.",
-    "a_indices:Tindices a_values:T a_shape:int64 b:T",
-    _infer_sparse_matmul,
-    _sparse_matmul,
-    types={"T": NUMBER, "Tindices": INDEX},
-    attrs={"adjoint_a": attrs.flag(), "adjoint_b": attrs.flag()},
-    host_inputs=("a_indices", "a_values", "a_shape"),
-    gpu_types=INEXACT,
-)
-
-
-@gradient("MatMul", "BatchMatMul", "BatchMatMulV2")
-def _matmul_gradient(at: Forward, dy: Tensor) -> Gradients:
-    flags = ("transpose_a", "transpose_b") if at.node.op == "MatMul" else ("adj_x", "adj_y")
-    (a, b), (flip_a, flip_b) = at.inputs, (at.attrs[flag] for flag in flags)
-
-    def product(left: Tensor, right: Tensor, *flips: bool) -> Any:
-        return emit(at.node.op, left, right, name=None, **dict(zip(flags, flips, strict=True)))
-
-    da = product(b, dy, flip_b, True) if flip_a else product(dy, b, False, not flip_b)
-    db = product(dy, a, True, flip_a) if flip_b else product(a, dy, not flip_a, False)
-    return [da, db] if at.node.op == "MatMul" else [unbroadcast(da, a), unbroadcast(db, b)]
-
-
-@gradient("SparseTensorDenseMatMul")
 def _sparse_matmul_gradient(at: Forward, dy: Tensor) -> Gradients:
     *sparse, b = at.inputs
     flip_a, flip_b = at.attrs["adjoint_a"], at.attrs["adjoint_b"]
@@ -184,3 +168,14 @@ def _sparse_matmul_gradient(at: Forward, dy: Tensor) -> Gradients:
     rows, columns = sparse[0][:, int(flip_a)], sparse[0][:, int(not flip_a)]
     pairs = emit("GatherV2", dy, rows, 0) * emit("GatherV2", b.T if flip_b else b, columns, 0)
     return [None, pairs.sum(1), None, db.T if flip_b else db]
+
+
+define(
+    "SparseTensorDenseMatMul",
+    "A sparse matrix, given as coordinates and values, times a dense one.",
+    "a_indices:Tindices@host a_values:T@host a_shape:int64@host b:T", _infer_sparse_matmul,
+    _sparse_matmul,
+    types={"T": NUMBER}, attrs={"adjoint_a": attrs.flag(), "adjoint_b": attrs.flag()},
+    gradient=_sparse_matmul_gradient, flops=lambda at: 2 * at.count(1) * at.output[-1],
+    gpu_types=INEXACT, is_matrix_product=True, uploads_operands=("adjoint_a", "adjoint_b"),
+)  # fmt: skip

@@ -11,7 +11,7 @@ from workbench.ir.inference import EACH_ITS_OWN
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Compute, Site, define, like_input
 from workbench.ir.shapes import compatible
-from workbench.ops.backward import gradient, no_gradient
+from workbench.ops.backward import Forward, Gradients
 
 SOURCE, SINK = "_SOURCE", "_SINK"
 RUNTIME_OPS = ("_Arg", "_Retval", "_Send", "_Recv", "_Cluster")
@@ -19,6 +19,11 @@ RUNTIME_OPS = ("_Arg", "_Retval", "_Send", "_Recv", "_Cluster")
 
 def identity(x: Any) -> Any:
     return x
+
+
+def pass_on(at: Forward, *dys: Any) -> Gradients:
+    """The gradient rule of an op whose outputs are its inputs."""
+    return dys
 
 
 def _no_outputs(site: Site) -> tuple[TensorSpec, ...]:
@@ -29,19 +34,21 @@ def _carried(site: Site) -> TensorSpec:
     return TensorSpec(site.attrs["T"], site.attrs["shape"])
 
 
-define("NoOp", "Does nothing, after its control inputs.", "", _no_outputs, lambda _: lambda: None)
 define(
-    "Identity", "Its input.", "input:T", like_input, lambda _: identity, result="view", fusable=True
-)
+    "NoOp", "Does nothing, after its control inputs.",
+    "", _no_outputs, lambda _: lambda: None,
+    traffic="none",
+)  # fmt: skip
 define(
-    "StopGradient",
-    "Its input, as a constant to differentiation.",
-    "input:T",
-    like_input,
-    lambda _: identity,
-    result="view",
-    fusable=True,
-)
+    "Identity", "Its input.",
+    "input:T", like_input, lambda _: identity,
+    gradient=pass_on, flow="moves", result="view", fusable=True,
+)  # fmt: skip
+define(
+    "StopGradient", "Its input, as a constant to differentiation.",
+    "input:T", like_input, lambda _: identity,
+    flow="flat", result="view", fusable=True,
+)  # fmt: skip
 
 
 def _infer_default(site: Site) -> TensorSpec:
@@ -60,15 +67,11 @@ def _default(at: Binding) -> Compute:
 
 
 define(
-    "PlaceholderWithDefault",
-    "A value that a step may be fed, or else its input.",
-    "input:dtype",
-    _infer_default,
-    _default,
-    types={"dtype": ANY},
-    attrs={"shape": attrs.shape()},
-    result="view",
-)
+    "PlaceholderWithDefault", "A value that a step may be fed, or else its input.",
+    "input:dtype", _infer_default, _default,
+    types={"dtype": ANY}, attrs={"shape": attrs.shape()},
+    gradient=pass_on, flow="moves", result="view",
+)  # fmt: skip
 
 
 def _identity_n(at: Binding) -> Compute:
@@ -79,22 +82,31 @@ def _identity_n(at: Binding) -> Compute:
 
 
 define(
-    "IdentityN",
-    "Its inputs, once all of them are ready.",
-    f"input:{EACH_ITS_OWN}",
-    lambda site: tuple(site.inputs),
-    _identity_n,
-    types={},
-)
-gradient("Identity", "IdentityN", "PlaceholderWithDefault", "ReadVariableOp", flow="moves")(
-    lambda at, *dys: dys
-)
-no_gradient("StopGradient")
-
+    "IdentityN", "Its inputs, once all of them are ready.",
+    f"input:{EACH_ITS_OWN}", lambda site: tuple(site.inputs), _identity_n,
+    gradient=pass_on, flow="moves", traffic="none", launches_only=True,
+)  # fmt: skip
 _CARRIED = {"T": attrs.dtype(), "shape": attrs.shape(None)}
 _INDEX = {"index": attrs.integer()}
-define("_Arg", "A step's feed.", "", _carried, attrs=_CARRIED | _INDEX, result="borrowed")
-define("_Cluster", "Nodes that the JIT compiles together.", "", _no_outputs)
-define("_Retval", "A step's fetch.", "input:T", _no_outputs, attrs=_INDEX)
-define("_Send", "Offers a tensor to another device.", "tensor:T", _no_outputs, attrs=_INDEX)
-define("_Recv", "Copies a tensor from another device.", "", _carried, attrs=_CARRIED | _INDEX)
+_RUNTIME: dict[str, Any] = {
+    "is_runtime": True,
+    "traffic": "none",
+}  # a copy is timed apart from the ops
+define(
+    "_Arg", "A step's feed.", "", _carried, attrs=_CARRIED | _INDEX, result="borrowed", **_RUNTIME
+)
+define(
+    "_Cluster", "Nodes that the JIT compiles together.",
+    "", _no_outputs,
+    flops=0, launches_only=True, uses_all_cores=True, is_runtime=True,
+)  # fmt: skip
+define("_Retval", "A step's fetch.", "input:T", _no_outputs, attrs=_INDEX, **_RUNTIME)
+define(
+    "_Send", "Offers a tensor to another device.", "tensor:T", _no_outputs, attrs=_INDEX, **_RUNTIME
+)
+define(
+    "_Recv", "Copies a tensor from another device.",
+    "", _carried,
+    attrs=_CARRIED | _INDEX,
+    **_RUNTIME,
+)  # fmt: skip

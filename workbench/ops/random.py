@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.ir import attrs
-from workbench.ir.dtypes import FLOAT, INDEX, Array
+from workbench.ir.dtypes import FLOAT, INDEX, Array, dtype_info
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Compute, define
 from workbench.ops.sources import shape_input
@@ -91,7 +91,7 @@ def _uniform(at: Binding, shape: Array) -> Compute:
 
 
 def _normal(at: Binding, shape: Array) -> Compute:
-    sizes, wide, rng = tuple(shape.tolist()), np.promote_types(at.dtype, np.float32), _generator(at)
+    sizes, wide, rng = tuple(shape.tolist()), dtype_info(at.dtype).compute, _generator(at)
     return lambda: rng().standard_normal(sizes, dtype=wide).astype(at.dtype, copy=False)
 
 
@@ -104,16 +104,12 @@ def _truncated_normal(at: Binding, shape: Array) -> Compute:
 
 def distribution(name: str, summary: str, kernel: Any) -> None:
     define(
-        name,
-        summary,
-        "shape:T",
-        lambda site: TensorSpec(site.attrs["dtype"], shape_input(site, 0)),
-        kernel,
+        name, summary,
+        "shape:T@host", lambda site: TensorSpec(site.attrs["dtype"], shape_input(site, 0)), kernel,
         types={"T": INDEX, "dtype": FLOAT},
         attrs={"dtype": attrs.dtype(), "seed": attrs.integer(0), "seed2": attrs.integer(0)},
-        host_inputs=("shape",),
-        state=_new_stream,
-    )
+        flops=1, state=_new_stream,
+    )  # fmt: skip
 
 
 distribution("RandomUniform", "Random values from 0 up to, but not including, 1.", _uniform)

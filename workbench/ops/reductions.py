@@ -9,11 +9,11 @@ import numpy as np
 
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
-from workbench.ir import attrs
+from workbench.ir import attrs, dtypes
 from workbench.ir.dtypes import BOOL, FLOAT, INDEX, INTEGER, NUMBER, REAL, Array, DType
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Compute, Site, define
-from workbench.ops.backward import Forward, Gradients, gradient, shape_of
+from workbench.ir.registry import Binding, Compute, Site, Sizes, define
+from workbench.ops.backward import Forward, Gradients, shape_of
 from workbench.ops.cupy_formulas import integer_fmod
 
 _UFUNCS = {
@@ -47,23 +47,24 @@ def _reducer(at: Binding, name: str, axes: Array, **options: Any) -> Compute:
 
 def _accumulating(name: str) -> Callable[[Binding, Array], Compute]:
     def kernel(at: Binding, axes: Array) -> Compute:
-        if at.dtype != np.float16:
-            return _reducer(at, name, axes, dtype=at.dtype)
-        wide = _reducer(at, name, axes, dtype=np.float32)
-        return lambda x: wide(x).astype(np.float16)
+        wide = dtypes.dtype_info(at.dtype).compute
+        reduce = _reducer(at, name, axes, dtype=wide)
+        return reduce if wide == at.dtype else lambda x: reduce(x).astype(at.dtype)
 
     return kernel
 
 
 def _mean(at: Binding, axes: Array) -> Compute:
-    dtype, axis, xp = at.dtype, axes.ravel().tolist(), at.xp
-    wide = np.dtype(f"{dtype.kind}8") if dtype in INTEGER else np.promote_types(dtype, np.float32)
+    dtype, axis = at.dtype, axes.ravel().tolist()
+    wide = dtypes.dtype_info(dtype).compute
+    if dtype in INTEGER:
+        wide = np.dtype("int64" if dtypes.is_signed(dtype) else "uint64")
     add = _reducer(at, "sum", axes, dtype=wide)
 
     def mean(x: Any) -> Any:
         total, count = add(x), math.prod([x.shape[i] for i in axis])
         if dtype in INTEGER:  # toward zero, and 0 for no elements
-            total = (total - integer_fmod(xp, wide)(total, count or 1)) // (count or 1)
+            total = (total - integer_fmod(at, wide)(total, count or 1)) // (count or 1)
         else:
             total /= count
         return total if wide == dtype else total.astype(dtype)
@@ -86,25 +87,92 @@ def _extreme(name: str) -> Callable[[Binding, Array], Compute]:
     return kernel
 
 
-def reduction(name: str, summary: str, types: frozenset[DType], kernel: Any) -> None:
+def _one_per_input(at: Sizes) -> int:
+    return at.count(0)
+
+
+def _with_kept_axes(at: Forward, reduced: Tensor) -> Any:
+    """A tensor of the output's shape, ready to broadcast against the input."""
+    if at.attrs["keep_dims"] or reduced.shape == ():
+        return reduced
+    if at.inputs[1].node.op != "Const" or reduced.shape is None:
+        return emit("Reshape", reduced, emit("Shape", _along("Sum", at, at.inputs[0])))
+    return np.expand_dims(reduced, tuple(np.ravel(at.value(1)).tolist()))
+
+
+def _along(op: str, at: Forward, x: Any) -> Any:
+    return emit(op, x, at.inputs[1], keep_dims=True)
+
+
+def _sum_gradient(at: Forward, dy: Tensor) -> Gradients:
+    x, y = at.inputs[0], at.output
+    if at.node.op == "Mean" and x.size and y.size:
+        dy = dy * (y.size / x.size)
+    elif at.node.op == "Mean":
+        dy = dy * (emit("Size", y) / emit("Size", x)).astype(x.dtype)  # float16 holds no big size
+    return [emit("BroadcastTo", _with_kept_axes(at, dy), shape_of(x))]
+
+
+def _product_gradient(at: Forward, dy: Tensor) -> Gradients:
+    """The product of the other elements: along each axis in turn, those before and those after.
+
+    It has no division and no case for zeros, so its own derivatives are right there too.
+    """
+    x, axes = at.inputs
+    if axes.size is None:
+        at.refuse(f"the number of axes in {axes.name!r} is unknown. Give it a shape")
+    listed = np.ravel(at.value(1)).tolist() if axes.node.op == "Const" else axes.reshape(axes.size)
+    dx = _with_kept_axes(at, dy)
+    for axis in listed:
+        before, after = (emit("Cumprod", x, axis, exclusive=True, reverse=r) for r in (False, True))
+        dx, x = dx * (before * after), emit("Prod", x, axis, keep_dims=True)
+    return [dx]
+
+
+def _extreme_gradient(at: Forward, dy: Tensor) -> Gradients:
+    """Elements that tie share it equally."""
+    chosen = at.inputs[0] == _with_kept_axes(at, at.output)
+    wide = chosen.astype(dtypes.dtype_info(dy.dtype).compute)  # float16 cannot count far
+    return [
+        (wide * (_with_kept_axes(at, dy) / _along("Sum", at, wide))).astype(dy.dtype, copy=False)
+    ]
+
+
+def reduction(name: str, summary: str, types: frozenset[DType], kernel: Any, **more: Any) -> None:
     define(
-        name,
-        summary,
-        f"input:{'bool' if types == BOOL else 'T'} reduction_indices:Tidx",
-        _infer_reduction,
+        name, summary,
+        f"input:{'bool' if types == BOOL else 'T'} reduction_indices:Tidx@host", _infer_reduction,
         kernel,
-        types={"T": types, "Tidx": INDEX},
-        attrs={"keep_dims": attrs.flag()},
-        host_inputs=("reduction_indices",),
-        fusable=True,
-    )
+        types={"T": types}, attrs={"keep_dims": attrs.flag()},
+        flops=_one_per_input, fusable=True, **more,
+    )  # fmt: skip
 
 
-reduction("Sum", "The sum along some axes.", NUMBER, _accumulating("sum"))
-reduction("Prod", "The product along some axes.", NUMBER, _accumulating("prod"))
-reduction("Mean", "The mean along some axes. Integers round toward zero.", NUMBER, _mean)
-reduction("Max", "The largest value along some axes.", REAL, _extreme("max"))
-reduction("Min", "The smallest value along some axes.", REAL, _extreme("min"))
+reduction(
+    "Sum", "The sum along some axes.",
+    NUMBER, _accumulating("sum"),
+    gradient=_sum_gradient, flow="moves",
+)  # fmt: skip
+reduction(
+    "Prod", "The product along some axes.",
+    NUMBER, _accumulating("prod"),
+    gradient=_product_gradient,
+)  # fmt: skip
+reduction(
+    "Mean", "The mean along some axes. Integers round toward zero.",
+    NUMBER, _mean,
+    gradient=_sum_gradient, flow="moves",
+)  # fmt: skip
+reduction(
+    "Max", "The largest value along some axes.",
+    REAL, _extreme("max"),
+    gradient=_extreme_gradient, flow="picks",
+)  # fmt: skip
+reduction(
+    "Min", "The smallest value along some axes.",
+    REAL, _extreme("min"),
+    gradient=_extreme_gradient, flow="picks",
+)  # fmt: skip
 reduction("All", "Whether all are true.", BOOL, lambda at, axes: _reducer(at, "all", axes))
 reduction("Any", "Whether any is true.", BOOL, lambda at, axes: _reducer(at, "any", axes))
 
@@ -126,67 +194,13 @@ def position(name: str, summary: str, indices: frozenset[DType]) -> None:
         return lambda x: find(x).astype(at.dtype, copy=False)
 
     define(
-        name,
-        summary,
-        "input:T dimension:Tidx",
-        _infer_position,
-        kernel,
+        name, summary, "input:T dimension:Tidx@host", _infer_position, kernel,
         types={"T": REAL | BOOL, "Tidx": indices, "output_type": indices},
         attrs={"output_type": attrs.dtype("int64")},
-        host_inputs=("dimension",),
-    )
+        flops=_one_per_input, launches_only=True,
+    )  # fmt: skip
 
 
 _SHORT = frozenset(dtype for dtype in INTEGER if dtype.itemsize == 2)
 position("ArgMax", "Where the first largest value along an axis is.", INDEX | _SHORT)
 position("ArgMin", "Where the first smallest value along an axis is.", INDEX)
-
-
-def _with_kept_axes(at: Forward, reduced: Tensor) -> Any:
-    """A tensor of the output's shape, ready to broadcast against the input."""
-    if at.attrs["keep_dims"] or reduced.shape == ():
-        return reduced
-    if at.inputs[1].node.op != "Const" or reduced.shape is None:
-        return emit("Reshape", reduced, emit("Shape", _along("Sum", at, at.inputs[0])))
-    return np.expand_dims(reduced, tuple(np.ravel(at.value(1)).tolist()))
-
-
-def _along(op: str, at: Forward, x: Any) -> Any:
-    return emit(op, x, at.inputs[1], keep_dims=True)
-
-
-@gradient("Sum", "Mean", flow="moves")
-def _sum_gradient(at: Forward, dy: Tensor) -> Gradients:
-    x, y = at.inputs[0], at.output
-    if at.node.op == "Mean" and x.size and y.size:
-        dy = dy * (y.size / x.size)
-    elif at.node.op == "Mean":
-        dy = dy * (emit("Size", y) / emit("Size", x)).astype(x.dtype)  # float16 holds no big size
-    return [emit("BroadcastTo", _with_kept_axes(at, dy), shape_of(x))]
-
-
-@gradient("Max", "Min", flow="picks")
-def _extreme_gradient(at: Forward, dy: Tensor) -> Gradients:
-    """Elements that tie share it equally."""
-    chosen = at.inputs[0] == _with_kept_axes(at, at.output)
-    wide = chosen.astype(np.promote_types(dy.dtype, np.float32))  # float16 cannot count far
-    return [
-        (wide * (_with_kept_axes(at, dy) / _along("Sum", at, wide))).astype(dy.dtype, copy=False)
-    ]
-
-
-@gradient("Prod")
-def _product_gradient(at: Forward, dy: Tensor) -> Gradients:
-    """The product of the other elements: along each axis in turn, those before and those after.
-
-    It has no division and no case for zeros, so its own derivatives are right there too.
-    """
-    x, axes = at.inputs
-    if axes.size is None:
-        at.refuse(f"the number of axes in {axes.name!r} is unknown. Give it a shape")
-    listed = np.ravel(at.value(1)).tolist() if axes.node.op == "Const" else axes.reshape(axes.size)
-    dx = _with_kept_axes(at, dy)
-    for axis in listed:
-        before, after = (emit("Cumprod", x, axis, exclusive=True, reverse=r) for r in (False, True))
-        dx, x = dx * (before * after), emit("Prod", x, axis, keep_dims=True)
-    return [dx]

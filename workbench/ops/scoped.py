@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from workbench.errors import InvalidArgumentError
 from workbench.ir import attrs
-from workbench.ir.dtypes import ANY, DType
+from workbench.ir.dtypes import DType
 from workbench.ir.node import Node, TensorSpec
 from workbench.ir.registry import Binding, Compute, Site, define
 from workbench.ir.shapes import element_count, is_known
@@ -140,11 +140,8 @@ def _allocator(at: Binding) -> Compute:
 
 _NAMED = {"sa_name": attrs.text(""), "id": attrs.integer()}
 define(
-    "_ScopedAllocator",
-    "A buffer whose fields later nodes write their outputs into.",
-    "",
-    lambda site: TensorSpec(site.attrs["T"], (_backing_length(site),)),
-    _allocator,
+    "_ScopedAllocator", "A buffer whose fields later nodes write their outputs into.",
+    "", lambda site: TensorSpec(site.attrs["T"], (_backing_length(site),)), _allocator,
     attrs=_NAMED
     | {
         "T": attrs.dtype(),
@@ -152,8 +149,8 @@ define(
         "shapes": attrs.shapes(),
         "expected_call_count": attrs.integer(),
     },
-    result="borrowed",
-)
+    result="borrowed", uses_scoped_buffer=True,
+)  # fmt: skip
 
 
 def _address(array: Any) -> int:
@@ -228,22 +225,14 @@ def _split(at: Binding) -> Compute:
 
 
 define(
-    "_ScopedAllocatorConcat",
-    "The backing buffer, once its fields have been written.",
-    "backing:T inputs:N*T",
-    _infer_concat,
-    _concat,
-    types={"T": ANY},
+    "_ScopedAllocatorConcat", "The backing buffer, once its fields have been written.",
+    "backing:T inputs:N*T", _infer_concat, _concat,
     attrs=_NAMED | {"shape": attrs.shape(), "reshape": attrs.flag()},
-    result="borrowed",
-)
+    result="borrowed", uses_scoped_buffer=True,
+)  # fmt: skip
 define(
-    "_ScopedAllocatorSplit",
-    "The fields of a backing buffer.",
-    "concat:T split:N*T",
-    _infer_split,
-    _split,
-    types={"T": ANY},
+    "_ScopedAllocatorSplit", "The fields of a backing buffer.",
+    "concat:T split:N*T", _infer_split, _split,
     attrs=_NAMED | {"shapes": attrs.shapes()},
-    result="borrowed",
-)
+    result="borrowed", uses_scoped_buffer=True,
+)  # fmt: skip

@@ -6,14 +6,15 @@ from typing import Any
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
-from workbench.ir.dtypes import ANY, INDEX, Array, as_dtype
+from workbench.ir.dtypes import INDEX, Array, as_dtype
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Compute, Site, define
+from workbench.ir.registry import Binding, Compute, Layout, Site, define
 from workbench.ir.shapes import Dims, broadcast, compatible
-from workbench.ops.backward import Forward, Gradients, gradient, shape_of, unbroadcast
+from workbench.ops.backward import Forward, Gradients, shape_of, unbroadcast
 from workbench.ops.sources import shape_input
 
 MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+_MASK_ATTRS = dict.fromkeys(MASKS, attrs.integer(0))
 
 
 def encode_subscript(key: Sequence[Any]) -> tuple[list[int], list[int], list[int], dict[str, int]]:
@@ -72,6 +73,15 @@ def _sliced_shape(shape: Dims, key: tuple[Any, ...]) -> Dims:
     return tuple(dims)
 
 
+def cut_layout(layout: Layout, before: Dims, after: Dims) -> Layout:
+    """A cut along the first axis keeps whole rows. Any other leaves gaps."""
+    return layout if after[1:] == before[len(before) - len(after) + 1 :] else "gapped"
+
+
+def _strided_layout(layout: Layout, before: Dims, after: Dims) -> Layout | None:
+    return cut_layout(layout, before, after) if after else None  # NumPy's scalars are copies
+
+
 def _infer_strided_slice(site: Site) -> TensorSpec:
     for index in (1, 2, 3):
         site.require_rank(index, 1)
@@ -90,18 +100,25 @@ def _strided_slice(at: Binding, begin: Array, end: Array, strides: Array) -> Com
     return lambda x: x[key]
 
 
+def _same_slice(op: str, at: Forward, first: Any, *last: Any) -> Any:
+    """Another of the three ops, on the forward node's subscript."""
+    return emit(op, first, *at.inputs[1:4], *last, **at.same_attrs(MASKS))
+
+
+def _strided_slice_gradient(at: Forward, dy: Tensor) -> Gradients:
+    shape = shape_of(at.inputs[0])
+    shape = shape.astype(at.attrs["Index"]) if isinstance(shape, Tensor) else shape
+    return [_same_slice("StridedSliceGrad", at, shape, dy)]
+
+
 define(
-    "StridedSlice",
-    "x[begin:end:stride, ...].",
-    "input:T begin:Index end:Index strides:Index",
-    _infer_strided_slice,
+    "StridedSlice", "x[begin:end:stride, ...].",
+    "input:T begin:Index@host end:Index@host strides:Index@host", _infer_strided_slice,
     _strided_slice,
-    types={"T": ANY, "Index": INDEX | {as_dtype("int16")}},
-    attrs={mask: attrs.integer(0) for mask in MASKS},
-    host_inputs=("begin", "end", "strides"),
-    result="view",
-    fusable=True,
-)
+    types={"Index": INDEX | {as_dtype("int16")}}, attrs=_MASK_ATTRS,
+    gradient=_strided_slice_gradient, flow="picks", result="view", fusable=True, carries="some",
+    view_layout=_strided_layout,
+)  # fmt: skip
 
 
 def _infer_slice_update(site: Site) -> TensorSpec:
@@ -138,50 +155,29 @@ def _slice_into_zeros(
     return spread
 
 
-define(
-    "TensorStridedSliceUpdate",
-    "A copy of x, after x[begin:end:stride, ...] = value.",
-    "input:T begin:Index end:Index strides:Index value:T",
-    _infer_slice_update,
-    _slice_update,
-    types={"T": ANY, "Index": INDEX},
-    attrs={mask: attrs.integer(0) for mask in MASKS},
-    host_inputs=("begin", "end", "strides"),
-)
-define(
-    "StridedSliceGrad",
-    "Zeros of a shape, with dy at [begin:end:stride, ...].",
-    "shape:Index begin:Index end:Index strides:Index dy:T",
-    lambda site: TensorSpec(site.inputs[4].dtype, shape_input(site, 0)),
-    _slice_into_zeros,
-    types={"T": ANY, "Index": INDEX},
-    attrs={mask: attrs.integer(0) for mask in MASKS},
-    host_inputs=("shape", "begin", "end", "strides"),
-)
+def _slice_update_gradient(at: Forward, dy: Tensor) -> Gradients:
+    inside = unbroadcast(_same_slice("StridedSlice", at, dy), at.inputs[4])
+    return [_same_slice(at.node.op, at, dy, 0), None, None, None, inside]
 
 
-def _same_slice(op: str, at: Forward, first: Any, *last: Any) -> Any:
-    """Another of the three ops, on the forward node's subscript."""
-    masks = {mask: at.attrs[mask] for mask in MASKS}
-    return emit(op, first, *at.inputs[1:4], *last, name=None, **masks)
-
-
-@gradient("StridedSlice", flow="picks")
-def _strided_slice_gradient(at: Forward, dy: Tensor) -> Gradients:
-    shape = shape_of(at.inputs[0])
-    shape = shape.astype(at.attrs["Index"]) if isinstance(shape, Tensor) else shape
-    return [_same_slice("StridedSliceGrad", at, shape, dy)]
-
-
-@gradient("StridedSliceGrad", flow="moves")
 def _spread_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [None, None, None, None, _same_slice("StridedSlice", at, dy)]
 
 
-@gradient("TensorStridedSliceUpdate", flow="picks")
-def _slice_update_gradient(at: Forward, dy: Tensor) -> Gradients:
-    inside = unbroadcast(_same_slice("StridedSlice", at, dy), at.inputs[4])
-    return [_same_slice(at.node.op, at, dy, 0), None, None, None, inside]
+define(
+    "TensorStridedSliceUpdate", "A copy of x, after x[begin:end:stride, ...] = value.",
+    "input:T begin:Index@host end:Index@host strides:Index@host value:T", _infer_slice_update,
+    _slice_update,
+    attrs=_MASK_ATTRS,
+    gradient=_slice_update_gradient, flow="picks", flops=0,
+)  # fmt: skip
+define(
+    "StridedSliceGrad", "Zeros of a shape, with dy at [begin:end:stride, ...].",
+    "shape:Index@host begin:Index@host end:Index@host strides:Index@host dy:T",
+    lambda site: TensorSpec(site.inputs[4].dtype, shape_input(site, 0)), _slice_into_zeros,
+    attrs=_MASK_ATTRS,
+    gradient=_spread_gradient, flow="moves", flops=0,
+)  # fmt: skip
 
 
 def _block(shape: Dims, begin: list[int], size: list[int]) -> tuple[slice, ...]:
@@ -206,21 +202,16 @@ def _infer_slice(site: Site) -> TensorSpec:
     return TensorSpec(dtype, tuple(r if n == -1 else n for n, r in zip(size, rest, strict=True)))
 
 
-define(
-    "Slice",
-    "A block, given by its corner and size. A size of -1 reaches the end.",
-    "input:T begin:Index size:Index",
-    _infer_slice,
-    lambda at, begin, size: lambda x: x[_block(x.shape, begin.tolist(), size.tolist())],
-    types={"T": ANY, "Index": INDEX},
-    host_inputs=("begin", "size"),
-    result="view",
-    fusable=True,
-)
-
-
-@gradient("Slice", flow="picks")
 def _slice_gradient(at: Forward, dy: Tensor) -> Gradients:
     x, begin, _ = at.inputs
     whole, part = (emit("Shape", tensor, out_type=begin.dtype) for tensor in (x, dy))
     return [emit("StridedSliceGrad", whole, begin, begin + part, emit("OnesLike", begin), dy)]
+
+
+define(
+    "Slice", "A block, given by its corner and size. A size of -1 reaches the end.",
+    "input:T begin:Index@host size:Index@host", _infer_slice,
+    lambda at, begin, size: lambda x: x[_block(x.shape, begin.tolist(), size.tolist())],
+    gradient=_slice_gradient, flow="picks", result="view", fusable=True, carries="some",
+    view_layout=cut_layout,
+)  # fmt: skip

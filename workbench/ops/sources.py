@@ -3,11 +3,10 @@
 from typing import Any
 
 from workbench.ir import attrs
-from workbench.ir.dtypes import ANY, INDEX, Array, as_dtype
+from workbench.ir.dtypes import INDEX, Array, as_dtype
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Compute, Site, define, like_input
 from workbench.ir.shapes import MAX_RANK, Shape
-from workbench.ops.backward import gradient, no_gradient
 
 
 def shape_input(site: Site, index: int) -> Shape:
@@ -33,20 +32,17 @@ def declared(site: Site) -> TensorSpec:
 
 
 define(
-    "Const",
-    "A fixed value.",
-    "",
-    _infer_const,
+    "Const", "A fixed value.",
+    "", _infer_const,
     attrs={"value": attrs.tensor(), "dtype": attrs.dtype()},
     result="borrowed",
-)
+)  # fmt: skip
 define(
-    "Placeholder",
-    "A value that each step is fed.",
-    "",
-    declared,
+    "Placeholder", "A value that each step is fed.",
+    "", declared,
     attrs={"dtype": attrs.dtype(), "shape": attrs.shape(None)},
-)
+    traffic="none",
+)  # fmt: skip
 
 
 def _infer_fill(site: Site) -> TensorSpec:
@@ -66,29 +62,23 @@ def _fill(at: Binding, dims: Array) -> Compute:
 
 
 define(
-    "Fill",
-    "A tensor of the given shape, with one value everywhere.",
-    "dims:index_type value:T",
-    _infer_fill,
-    _fill,
-    types={"T": ANY, "index_type": INDEX},
-    host_inputs=("dims",),
+    "Fill", "A tensor of the given shape, with one value everywhere.",
+    "dims:index_type@host value:T", _infer_fill, _fill,
+    types={"index_type": INDEX},
+    gradient=lambda at, dy: [None, dy.sum()], flops=0,
+)  # fmt: skip
+_LIKE: dict[str, Any] = {
+    "flow": "flat",
+    "flops": 0,
+    "traffic": "result",
+    "ignores_values": True,
+    "fusable": True,
+}
+define(
+    "ZerosLike", "Zeros in the shape of x.", "x:T", like_input, lambda at: at.xp.zeros_like, **_LIKE
 )
 define(
-    "ZerosLike",
-    "Zeros in the shape of x.",
-    "x:T",
-    like_input,
-    lambda at: at.xp.zeros_like,
-    fusable=True,
-)
-define(
-    "OnesLike",
-    "Ones in the shape of x.",
-    "x:T",
-    like_input,
-    lambda at: at.xp.ones_like,
-    fusable=True,
+    "OnesLike", "Ones in the shape of x.", "x:T", like_input, lambda at: at.xp.ones_like, **_LIKE
 )
 
 
@@ -97,23 +87,27 @@ def _infer_shape(site: Site, index: int = 0) -> TensorSpec:
     return TensorSpec(site.attrs["out_type"], (None if shape is None else len(shape),))
 
 
+_MEASURES: dict[str, Any] = {
+    "types": {"out_type": INDEX},
+    "traffic": "none",
+    "ignores_values": True,
+}
+
+
 def _measure(name: str, summary: str, infer: Any, attribute: str, **options: Any) -> None:
     def kernel(at: Binding) -> Compute:
         return lambda x: at.xp.array(getattr(x, attribute), at.dtype)
 
-    types = {"T": ANY, "out_type": INDEX}
-    define(name, summary, "input:T", infer, kernel, types, reads_shape_only=True, **options)
+    define(name, summary, "input:T", infer, kernel, reads_shape_only=True, **_MEASURES, **options)
 
 
 _OUT_TYPE = {"out_type": attrs.dtype("int32")}
 _measure("Shape", "The size of each axis.", _infer_shape, "shape", attrs=_OUT_TYPE)
 _measure(
-    "Size",
-    "The number of elements.",
-    lambda site: TensorSpec(site.attrs["out_type"], ()),
-    "size",
+    "Size", "The number of elements.",
+    lambda site: TensorSpec(site.attrs["out_type"], ()), "size",
     attrs=_OUT_TYPE,
-)
+)  # fmt: skip
 _measure("Rank", "The number of axes.", lambda _: TensorSpec(as_dtype("int32"), ()), "ndim")
 
 
@@ -126,14 +120,9 @@ def _shapes(at: Binding) -> Compute:
 
 
 define(
-    "ShapeN",
-    "The shape of each input.",
-    "input:N*T",
-    lambda site: tuple(_infer_shape(site, index) for index in range(len(site.inputs))),
+    "ShapeN", "The shape of each input.",
+    "input:N*T", lambda site: tuple(_infer_shape(site, index) for index in range(len(site.inputs))),
     _shapes,
-    types={"T": ANY, "out_type": INDEX},
     attrs=_OUT_TYPE,
-)
-
-gradient("Fill")(lambda at, dy: [None, dy.sum()])
-no_gradient("ZerosLike", "OnesLike")
+    **_MEASURES,
+)  # fmt: skip

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 from workbench.errors import UnimplementedError
 from workbench.ir import attrs
-from workbench.ir.dtypes import ANY, INEXACT, NUMBER, RESOURCE, as_dtype
+from workbench.ir.dtypes import ANY, INEXACT, NUMBER, RESOURCE, DType, as_dtype
 from workbench.ir.node import Node, TensorSpec, producer
-from workbench.ir.registry import OPS, Binding, Compute, Site, define
+from workbench.ir.registry import OPS, Binding, Compute, Site, define, traits
 from workbench.ir.shapes import compatible, merge
 from workbench.ops.cells import Cell, Writer
-from workbench.ops.plumbing import identity
+from workbench.ops.plumbing import identity, pass_on
 from workbench.ops.sources import declared
 
 VARIABLE, HANDLE = "VariableV2", "VarHandleOp"
@@ -43,12 +43,12 @@ class SharedName(NamedTuple):
 
 def has_state(node: Node) -> bool:
     """Whether a session keeps something for the node: a value, or a place in a random stream."""
-    return node.op in OPS and OPS[node.op].state is not None
+    return traits(node.op).state is not None
 
 
 def shared_name(node: Node) -> SharedName | None:
     """None for a node that is no variable, or one that shares with no other."""
-    if node.op not in VARIABLES or node.obstacle or node.attrs["shared_name"] == _ANONYMOUS:
+    if not traits(node.op).is_variable or node.obstacle or node.attrs["shared_name"] == _ANONYMOUS:
         return None
     name = node.attrs["shared_name"] or node.name
     return SharedName(node.attrs["container"], name, node.op == HANDLE)
@@ -68,15 +68,10 @@ def value_spec(variable: Node) -> TensorSpec:
 def _variable(name: str, summary: str, infer: Callable[[Site], TensorSpec], **more: Any) -> None:
     naming = {"container": attrs.text(""), "shared_name": attrs.text("")}
     define(
-        name,
-        summary,
-        "",
-        infer,
-        lambda at: at.state.read,
+        name, summary, "", infer, lambda at: at.state.read,
         attrs={"dtype": attrs.dtype(), "shape": attrs.shape(), **naming, **more},
-        result="borrowed",
-        state=lambda at: Cell(at.node),
-    )
+        result="borrowed", state=lambda at: Cell(at.node), is_variable=True,
+    )  # fmt: skip
 
 
 def _no_devices(devices: Any) -> tuple[()]:
@@ -87,17 +82,14 @@ def _no_devices(devices: Any) -> tuple[()]:
 
 _variable(VARIABLE, "A value that the session keeps from step to step.", declared)
 _variable(
-    "Variable",
-    "The first form of VariableV2, in which an empty shape means an unknown one.",
+    "Variable", "The first form of VariableV2, in which an empty shape means an unknown one.",
     lambda site: TensorSpec(site.attrs["dtype"], site.attrs["shape"] or None),
-)
+)  # fmt: skip
 _variable(
-    HANDLE,
-    "A handle to a value that the session keeps from step to step.",
+    HANDLE, "A handle to a value that the session keeps from step to step.",
     lambda _: TensorSpec(RESOURCE, ()),
-    debug_name=attrs.text(""),
-    allowed_devices=attrs.Attr(_no_devices, ()),
-)
+    debug_name=attrs.text(""), allowed_devices=attrs.Attr(_no_devices, ()),
+)  # fmt: skip
 
 
 def _target(site: Site) -> TensorSpec:
@@ -108,8 +100,8 @@ def _target(site: Site) -> TensorSpec:
             f"{site.op} {site.name!r} gets its variable from {node.name!r}, which cannot run.",
             node=site.name,
         )
-    if site.op in REFERENCE_WRITES:
-        if node.op not in VARIABLES and node.op not in REFERENCE_WRITES:
+    if traits(site.op).gives_variable:
+        if not (traits(node.op).is_variable or traits(node.op).gives_variable):
             site.fail(f"can only write to a variable, and {node.name!r} is none. Use wb.variable.")
     elif spec.dtype == RESOURCE and node.op != HANDLE:
         raise UnimplementedError(
@@ -186,56 +178,46 @@ def _scaled(alpha: Any, delta: Any) -> Any:
     return alpha * delta
 
 
-def _writer(name: str, summary: str, signature: str, kernel: Any, **flags: bool) -> None:
-    """Every write takes the variable's lock, whatever `use_locking` says."""
-    family = ANY if kernel is _assign else INEXACT if "alpha" in signature else NUMBER
-    define(
-        name,
-        summary,
-        signature,
-        _infer_write,
-        kernel,
-        types={signature.rpartition(":")[2]: family},
-        attrs={key: attrs.flag(default) for key, default in flags.items()},
-        result="borrowed",
-        variable_access="sets" if kernel is _assign else "updates",
-    )
-
-
-_add, _subtract = _update(identity, subtracts=False), _update(identity, subtracts=True)
-_descend = _update(_scaled, subtracts=True)
-_DESCENDS = "One step of gradient descent: subtracts alpha * delta from a variable."
+# Every write takes the variable's lock, whatever `use_locking` says.
+_LOCKING = {"use_locking": attrs.flag()}
 _REFERENCE, _RESOURCE = "ref:T value:T", "resource:resource value:dtype"
+_DESCENDS = "One step of gradient descent: subtracts alpha * delta from a variable."
+_SET = {"kernel": _assign, "flops": 0, "variable_access": "sets"}
+_ADD = {"kernel": _update(identity, subtracts=False), "flops": 1}
+_SUBTRACT = {"kernel": _update(identity, subtracts=True), "flops": 1}
+_DESCEND = {"kernel": _update(_scaled, subtracts=True), "flops": 2, "scratch": 1}
 
-_writer(
-    "Assign",
-    "Sets a variable, and gives its new value.",
-    _REFERENCE,
-    _assign,
-    use_locking=True,
-    validate_shape=True,
-)
-_writer("AssignAdd", "Adds to a variable, atomically.", _REFERENCE, _add, use_locking=False)
-_writer(
-    "AssignSub", "Subtracts from a variable, atomically.", _REFERENCE, _subtract, use_locking=False
-)
-_writer("AssignVariableOp", "Sets a resource variable.", _RESOURCE, _assign, validate_shape=False)
-_writer("AssignAddVariableOp", "Adds to a resource variable, atomically.", _RESOURCE, _add)
-_writer(
-    "AssignSubVariableOp", "Subtracts from a resource variable, atomically.", _RESOURCE, _subtract
-)
+
+def _writer(
+    name: str, summary: str, signature: str, family: frozenset[DType], **given: Any
+) -> None:
+    usual = {"types": {signature.rpartition(":")[2]: family}, "variable_access": "updates"}
+    define(name, summary, signature, _infer_write, result="borrowed", **usual | given)
+
+
+# fmt: off
+_writer("Assign", "Sets a variable, and gives its new value.", _REFERENCE, ANY, **_SET,
+        attrs={"use_locking": attrs.flag(True), "validate_shape": attrs.flag(True)})
+_writer("AssignAdd", "Adds to a variable, atomically.", _REFERENCE, NUMBER, **_ADD, attrs=_LOCKING)
+_writer("AssignSub", "Subtracts from a variable, atomically.", _REFERENCE, NUMBER, **_SUBTRACT,
+        attrs=_LOCKING)
+_writer("AssignVariableOp", "Sets a resource variable.", _RESOURCE, ANY, **_SET,
+        attrs={"validate_shape": attrs.flag()})
+_writer("AssignAddVariableOp", "Adds to a resource variable, atomically.", _RESOURCE, NUMBER,
+        **_ADD)
+_writer("AssignSubVariableOp", "Subtracts from a resource variable, atomically.", _RESOURCE, NUMBER,
+        **_SUBTRACT)
 for _name, _kind in (("ApplyGradientDescent", "T"), ("ResourceApplyGradientDescent", "resource")):
-    _writer(_name, _DESCENDS, f"var:{_kind} alpha:T delta:T", _descend, use_locking=False)
+    _writer(_name, _DESCENDS, f"var:{_kind} alpha:T delta:T", INEXACT, **_DESCEND, attrs=_LOCKING)
+# fmt: on
+
 
 define(
-    "ReadVariableOp",
-    "A resource variable's value.",
-    "resource:resource",
-    _target,
-    lambda _: lambda value: value,
+    "ReadVariableOp", "A resource variable's value.",
+    "resource:resource", _target, lambda _: lambda value: value,
     attrs={"dtype": attrs.dtype()},
-    result="view",
-)
+    gradient=pass_on, flow="moves", result="view",
+)  # fmt: skip
 
 
 def _infer_is_initialized(site: Site) -> TensorSpec:
@@ -244,10 +226,8 @@ def _infer_is_initialized(site: Site) -> TensorSpec:
 
 
 define(
-    IS_INITIALIZED,
-    "Whether a resource variable has a value.",
-    "resource:resource",
-    _infer_is_initialized,
+    "VarIsInitializedOp", "Whether a resource variable has a value.",
+    "resource:resource", _infer_is_initialized,
     lambda at: lambda: at.xp.array(at.state.value is not None),
-    variable_access="tests",
-)
+    traffic="none", variable_access="tests",
+)  # fmt: skip

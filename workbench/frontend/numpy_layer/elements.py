@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from workbench.frontend.numpy_layer.translation import (
+    VIEWS,
     array_like,
     known_shape,
     limited,
@@ -13,15 +14,17 @@ from workbench.frontend.numpy_layer.translation import (
     translates,
 )
 from workbench.frontend.numpy_layer.ufuncs import cast, operand, promoted
+from workbench.frontend.numpy_layer.views import snapshot
 from workbench.graph.emit import emit
-from workbench.graph.tensor import VIEWS, Tensor, capturing
+from workbench.graph.rebinding import capturing
+from workbench.graph.tensor import Tensor
 from workbench.ir.dtypes import COMPLEX, INEXACT, as_dtype
 
 
 @translates(np.astype)
 def astype(x: Tensor, dtype: Any, *, copy: bool = True) -> Any:
     result = cast(x, as_dtype(dtype))
-    return result._snapshot() if copy else result
+    return snapshot(result) if copy else result
 
 
 VIEWS.add(np.astype)

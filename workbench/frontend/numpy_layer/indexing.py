@@ -8,6 +8,8 @@ import numpy as np
 from workbench.errors import InvalidArgumentError, UnimplementedError
 from workbench.frontend.numpy_layer.shapes import broadcast_together
 from workbench.frontend.numpy_layer.translation import (
+    TRANSLATIONS,
+    VIEWS,
     array_like,
     axes_of,
     known_shape,
@@ -20,7 +22,8 @@ from workbench.frontend.numpy_layer.translation import (
 from workbench.frontend.numpy_layer.ufuncs import cast, operand
 from workbench.frontend.numpy_layer.views import View, as_view, refuse_variable, write
 from workbench.graph.emit import emit
-from workbench.graph.tensor import TRANSLATIONS, VIEWS, Tensor
+from workbench.graph.tensor import Tensor, alias, array_state
+from workbench.ir.dtypes import is_bool, is_integer
 from workbench.ir.shapes import along, compatible
 from workbench.ops.slicing import encode_subscript
 
@@ -49,9 +52,9 @@ def _item(item: Any) -> Any:
     if not isinstance(item, Tensor | np.ndarray | list | tuple | range | bool | np.bool_):
         return _position(item)
     array = array_like(item).copy()
-    if array.dtype.kind not in "biu" and array.size != 0:
+    if not (is_bool(array.dtype) or is_integer(array.dtype)) and array.size != 0:
         raise InvalidArgumentError(f"An index array holds integers or booleans, not {array.dtype}.")
-    if array.dtype.kind == "b" and rank(array) == 0:
+    if is_bool(array.dtype) and rank(array) == 0:
         raise UnimplementedError("One boolean cannot be an index of a tensor. Use np.where.")
     return array
 
@@ -74,7 +77,7 @@ def _take(x: Any, key: Key) -> Any:
 def _gather(x: Any, key: Key) -> Any:
     """Slice first. Then gather along the axes that arrays index, where integers count as arrays."""
     taken = sum(
-        rank(item) if _is_array(item) and item.dtype.kind == "b" else 1
+        rank(item) if _is_array(item) and is_bool(item.dtype) else 1
         for item in key
         if item is not None and item is not Ellipsis
     )
@@ -89,7 +92,7 @@ def _gather(x: Any, key: Key) -> Any:
         elif item is None or isinstance(item, slice):
             basic.append(item)
         else:
-            is_mask = _is_array(item) and item.dtype.kind == "b"
+            is_mask = _is_array(item) and is_bool(item.dtype)
             masks += [(len(basic), item)] * is_mask
             for index in np.nonzero(item) if is_mask else [item]:
                 indices[len(basic)] = index
@@ -137,7 +140,7 @@ def _put(x: Tensor, key: Key, value: Any, op: str = "TensorScatterUpdate") -> An
                 value = value[0]
         return emit("TensorStridedSliceUpdate", x, begin, end, strides, value, name=None, **masks)
     mask = key[0]
-    if overwrites and len(key) == 1 and mask.dtype.kind == "b" and value.shape == ():
+    if overwrites and len(key) == 1 and is_bool(mask.dtype) and value.shape == ():
         if not compatible(mask.shape, (x.shape or ())[: mask.ndim]):
             raise InvalidArgumentError(f"A mask of shape {mask.shape} does not fit {x!r}.")
         extra = (None,) * (rank(x) - mask.ndim)
@@ -157,7 +160,7 @@ def _getitem(x: Tensor, subscript: Any) -> Any:
     integers = sum(isinstance(item, int) or (_is_array(item) and item.ndim == 0) for item in key)
     is_element = integers == len(key) == x.ndim
     if is_element or any(_is_array(item) and item.ndim != 0 for item in key):
-        return _take(x, key)._alias()
+        return alias(_take(x, key))
     label = None if any(map(_is_array, key)) else key
     return as_view(x, View(lambda b: _take(b, key), lambda b, new: _put(b, key, new), label))
 
@@ -166,9 +169,10 @@ def _setitem(x: Tensor, subscript: Any, value: Any) -> None:
     key = _key(subscript)
     refuse_variable(x)
     # `x[key] += 1` has already written through the view that it now assigns.
-    if isinstance(value, Tensor) and x._memory is not None and value._memory is x._memory:
-        *before, last = value._path or [None]
-        if last and tuple(before) == x._path and not any(map(_is_array, key)) and last.key == key:
+    own = array_state(x)
+    if isinstance(value, Tensor) and own.memory and array_state(value).memory is own.memory:
+        *before, last = array_state(value).path or [None]
+        if last and tuple(before) == own.path and not any(map(_is_array, key)) and last.key == key:
             return
     with x.graph:
         write(x, _put(x, key, value))
@@ -227,7 +231,7 @@ def nonzero(a: Tensor) -> tuple[Any, ...]:
 @translates(np.bincount)
 def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
     x = array_like(x)
-    if x.dtype.kind not in "iub" or rank(x) != 1:
+    if not (is_bool(x.dtype) or is_integer(x.dtype)) or rank(x) != 1:
         raise InvalidArgumentError(f"np.bincount counts a vector of integers, not {x!r}.")
     x = x.astype("int64")
     terms = np.ones_like(x) if weights is None else array_like(weights).astype("float64")

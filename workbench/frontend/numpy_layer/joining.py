@@ -16,6 +16,7 @@ from workbench.frontend.numpy_layer.translation import (
 from workbench.frontend.numpy_layer.ufuncs import cast, promoted
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
+from workbench.ir.dtypes import is_integer
 
 
 @translates(np.concatenate)
@@ -79,7 +80,7 @@ def roll(a: Tensor, shift: Any, axis: Any = None) -> Any:
 @translates(np.pad)
 def pad(array: Tensor, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
     widths = np.asarray(pad_width)
-    if widths.dtype.kind not in "iu" or (widths < 0).any() or widths.ndim > 2:
+    if not is_integer(widths.dtype) or (widths < 0).any() or widths.ndim > 2:
         raise InvalidArgumentError(f"{pad_width!r} are not widths to pad by: counts, from 0.")
     widths = np.broadcast_to(widths, (rank(array), 2))
     if mode == "constant":

@@ -16,13 +16,19 @@ from workbench.frontend.numpy_layer.translation import (
     translates,
 )
 from workbench.graph.emit import emit
-from workbench.graph.tensor import Tensor
-from workbench.ir.dtypes import COMPLEX, INEXACT, DType, as_dtype
+from workbench.graph.tensor import Tensor, peek_spec
+from workbench.ir.dtypes import (
+    COMPLEX,
+    INEXACT,
+    DType,
+    as_dtype,
+    is_bool,
+)
 from workbench.ir.shapes import along
 
 
 def _reduce(op: str, x: Tensor, axis: Any, keepdims: bool) -> Any:
-    shape = x._spec.shape
+    shape = peek_spec(x).shape
     if axis is None and shape is None and not keepdims:
         x, axis = x.ravel(), 0
     elif axis is None:  # a later edit of x's rank keeps this a list of all its axes
@@ -47,13 +53,13 @@ def _squared_size(x: Any) -> Any:
 def _accumulate(
     op: str, a: Tensor, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
 ) -> Any:
-    if (wide := _sum_dtype(a, dtype)).kind == "b":
+    if is_bool(wide := _sum_dtype(a, dtype)):
         op = "Any" if op == "Sum" else "All"
     return _reduce(op, a.astype(wide), axis, keepdims)
 
 
 def _extreme(op: str, a: Tensor, axis: Any = None, *, keepdims: bool = False) -> Any:
-    if 0 in (shape := a._spec.shape or ()) and any(shape[i] == 0 for i in axes_of(a, axis)):
+    if 0 in (shape := peek_spec(a).shape or ()) and any(shape[i] == 0 for i in axes_of(a, axis)):
         raise InvalidArgumentError(f"{a!r} has no largest or smallest value along an empty axis.")
     return _reduce({"Max": "Any", "Min": "All"}[op] if a.dtype == bool else op, a, axis, keepdims)
 

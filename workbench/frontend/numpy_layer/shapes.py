@@ -9,6 +9,8 @@ import numpy as np
 
 from workbench.errors import InvalidArgumentError
 from workbench.frontend.numpy_layer.translation import (
+    TRANSLATIONS,
+    VIEWS,
     Builder,
     array_like,
     axes_of,
@@ -20,7 +22,8 @@ from workbench.frontend.numpy_layer.translation import (
 )
 from workbench.frontend.numpy_layer.views import View, as_view
 from workbench.graph.emit import emit
-from workbench.graph.tensor import TRANSLATIONS, VIEWS, Tensor, capturing
+from workbench.graph.rebinding import capturing
+from workbench.graph.tensor import Tensor, alias, array_state
 from workbench.ir.dtypes import COMPLEX
 from workbench.ir.node import producer
 from workbench.ir.shapes import along, broadcast
@@ -41,8 +44,8 @@ def _in_shape_of(base: Tensor, new: Tensor) -> Any:
 
 def _is_row_major(x: Tensor) -> bool:
     """Whether NumPy is sure to have x's elements side by side, in order."""
-    if x._is_row_major is not None:
-        return x._is_row_major
+    if (known := array_state(x).is_row_major) is not None:
+        return known
     nodes, seen = x.graph.store.nodes, set[str]()
     node = x.node
     while node.op in ("Reshape", "ExpandDims", "Squeeze"):
@@ -63,8 +66,8 @@ def _is_row_major(x: Tensor) -> bool:
 @view_of(np.reshape)
 def reshape(a: Tensor, shape: Any) -> Any:
     sizes = shape_operand(shape)
-    base = a._alias()
-    base._is_row_major = a._is_row_major
+    base = alias(a)
+    array_state(base).is_row_major = array_state(a).is_row_major
     is_view = partial(_is_row_major, base)
     view = View(lambda x: emit("Reshape", x, sizes), _in_shape_of, is_certain=is_view)
     return as_view(a, view)
@@ -72,7 +75,7 @@ def reshape(a: Tensor, shape: Any) -> Any:
 
 @view_of(np.ravel)
 def ravel(a: Tensor) -> Any:
-    return a if a.ndim == 1 and not a._path else reshape(a, -1)
+    return a if a.ndim == 1 and not array_state(a).path else reshape(a, -1)
 
 
 @view_of(np.expand_dims)

@@ -1,4 +1,4 @@
-"""What the translations of NumPy's functions have in common."""
+"""The table of translations from NumPy's functions to nodes, and what they have in common."""
 
 import inspect
 from collections.abc import Callable
@@ -9,11 +9,15 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from workbench.errors import InvalidArgumentError, UnimplementedError
 from workbench.graph.emit import emit
-from workbench.graph.tensor import TRANSLATIONS, Tensor
+from workbench.graph.tensor import Tensor
 from workbench.ir.dtypes import as_array
 from workbench.ir.shapes import is_known
 
 Builder = Callable[..., Any]
+TRANSLATIONS: dict[Any, Builder] = {}
+"""From a NumPy function, a ufunc or an `operator` function to what builds its nodes."""
+VIEWS: set[Any] = set()
+"""Those whose result may share memory with their first argument."""
 
 
 def translates(*functions: Any) -> Callable[[Builder], Builder]:

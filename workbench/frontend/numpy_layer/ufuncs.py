@@ -13,10 +13,18 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import InvalidArgumentError
-from workbench.frontend.numpy_layer.translation import array_like
+from workbench.frontend.numpy_layer.translation import TRANSLATIONS, array_like
 from workbench.graph.emit import emit
-from workbench.graph.tensor import TRANSLATIONS, Tensor, is_python_number
-from workbench.ir.dtypes import INTEGER, DType, as_dtype
+from workbench.graph.tensor import Tensor, is_python_number
+from workbench.ir.dtypes import (
+    DTYPES,
+    INTEGER,
+    DType,
+    as_dtype,
+    is_bool,
+    is_complex,
+    is_signed,
+)
 
 
 def operand(value: Any) -> Any:
@@ -29,7 +37,7 @@ def operand(value: Any) -> Any:
 def cast(value: Any, dtype: DType) -> Any:
     """An operand in `dtype`: a tensor if it was one, with a Cast only if it needs one."""
     if type(value) is Tensor:
-        if dtype.kind == "b" and value.dtype.kind == "c":
+        if is_bool(dtype) and is_complex(value.dtype):
             return emit("NotEqual", value, 0)  # Cast would look only at the real part
         return value if value.dtype == dtype else emit("Cast", value, DstT=dtype)
     if type(value) is float and abs(value) < 6e4:  # the common case, which cannot overflow
@@ -45,9 +53,11 @@ def cast(value: Any, dtype: DType) -> Any:
 
 def promoted(values: Sequence[Any]) -> list[Any]:
     operands = [operand(value) for value in values]
-    dtype = np.result_type(
-        *(0.0 if type(x) is Tensor and x._is_number else getattr(x, "dtype", x) for x in operands)
+    kinds = (
+        0.0 if type(x) is Tensor and is_python_number(x) else getattr(x, "dtype", x)
+        for x in operands
     )
+    dtype = np.result_type(*kinds)
     return [cast(x, as_dtype(dtype)) for x in operands]
 
 
@@ -62,20 +72,21 @@ def _loop(ufunc: np.ufunc, *kinds: Any) -> tuple[DType, ...]:
 def in_loop_dtypes(ufunc: np.ufunc, values: Sequence[Any]) -> list[Any]:
     operands = list(map(operand, values))
     kinds: list[Any] = [
-        float if type(x) is Tensor and x._is_number else getattr(x, "dtype", type(x))
+        float if type(x) is Tensor and is_python_number(x) else getattr(x, "dtype", type(x))
         for x in operands
     ]
     dtypes = _loop(ufunc, *kinds)
     return operands if all(map(operator.is_, kinds, dtypes)) else list(map(cast, operands, dtypes))
 
 
-def _translate(ufunc: np.ufunc, default: Any, **by_kind: Any) -> None:
-    """A choice is an op's name or a builder. `by_kind` has those for b(ool), i(nt), c(omplex)."""
+def _translate(ufunc: np.ufunc, default: Any, b: Any = None, i: Any = None, c: Any = None) -> None:
+    """Each choice is an op's name or a builder: the default, and for bool, integer and complex."""
+    special = {"bool": b, "signed": i, "unsigned": i, "complex": c}
+    choices = {dtype: special.get(info.category) or default for dtype, info in DTYPES.items()}
 
     def build(*values: Any) -> Any:
         operands = in_loop_dtypes(ufunc, values)
-        kind = operands[0].dtype.kind
-        choice = by_kind.get("i" if kind == "u" else kind, default)
+        choice = choices[operands[0].dtype]
         return emit(choice, *operands) if type(choice) is str else choice(*operands)
 
     TRANSLATIONS[ufunc] = build
@@ -112,7 +123,7 @@ def _floor_divide(x: Any, y: Any) -> Any:
 def _logarithm(base: int, x: Any) -> Any:
     """Exact at the base's powers, where a floor or a ceiling would show any error."""
     near = emit("Log", x) / math.log(base)
-    if x.dtype.kind == "c":
+    if is_complex(x.dtype):
         return near
     is_power = (base ** np.rint(near) == x) & np.isfinite(near)
     return near + emit("StopGradient", np.where(is_power, np.rint(near) - near, 0))
@@ -193,10 +204,10 @@ def _compare(ufunc: np.ufunc, op: str, x: Any, y: Any) -> Any:
                 return emit("OnesLike" if answer else "ZerosLike", cast(tensor, as_dtype(bool)))
     x, y = in_loop_dtypes(ufunc, (x, y))
     if x.dtype != y.dtype:  # int64 and uint64: a negative one is the smaller
-        negative = (x if x.dtype.kind == "i" else y) < 0
-        answer = ufunc(*(-1 if v.dtype.kind == "i" else 0 for v in (x, y)))
+        negative = (x if is_signed(x.dtype) else y) < 0
+        answer = ufunc(*(-1 if is_signed(v.dtype) else 0 for v in (x, y)))
         return emit("SelectV2", negative, np.bool_(answer), _via("uint64", op)(x, y))
-    if x.dtype.kind == "b" and op not in ("Equal", "NotEqual"):
+    if is_bool(x.dtype) and op not in ("Equal", "NotEqual"):
         return _via("uint8", op)(x, y)
     return emit(op, x, y)
 
@@ -208,7 +219,7 @@ for _name in ("equal", "not_equal", "less", "less_equal", "greater", "greater_eq
 
 def _matmul(a: Any, b: Any) -> Any:
     a, b = in_loop_dtypes(np.matmul, (a, b))
-    if a.dtype.kind == "b":
+    if is_bool(a.dtype):
         return cast(_matmul(*(cast(x, as_dtype("int64")) for x in (a, b))), a.dtype)
     added = [axis for x, axis in ((a, -2), (b, -1)) if x.ndim == 1]  # a vector is a row or column
     a = a[None, :] if a.ndim == 1 and type(a) is not Tensor else a

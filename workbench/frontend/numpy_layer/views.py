@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 
 from workbench.errors import InvalidArgumentError, UnimplementedError
 from workbench.graph.emit import emit
-from workbench.graph.tensor import Tensor
+from workbench.graph.tensor import Tensor, alias, array_state, edge_of, peek_spec, point_at
 from workbench.ir.node import producer
+from workbench.ir.registry import traits
+from workbench.ops.variables import HANDLE
 
 
 class View(NamedTuple):
@@ -28,20 +30,35 @@ class View(NamedTuple):
 
 class Memory:
     def __init__(self, owner: Tensor) -> None:
-        self.value = owner._alias()
+        self.value = alias(owner)
         self.handles = weakref.WeakValueDictionary({id(owner): owner})
+
+
+def is_variable(tensor: Tensor) -> bool:
+    """Whether it is a variable's value. A resource variable's tensor is only a handle."""
+    return traits(tensor.node.op).is_variable and tensor.node.op != HANDLE
+
+
+def is_scalar(tensor: Tensor) -> bool:
+    """Whether it stands for a NumPy scalar, which has no memory to view or to write to."""
+    return peek_spec(tensor).shape == () and not array_state(tensor).path
+
+
+def snapshot(tensor: Tensor) -> Any:
+    """A handle that no later write reaches, not even one to the variable that `tensor` is."""
+    return emit("Identity", tensor) if is_variable(tensor) else alias(tensor)
 
 
 def as_view(base: Tensor, view: View) -> Tensor:
     seen = view.look(base)
     if seen is base:
         return base
-    seen = seen._alias()
-    if base._spec.shape == () and not base._path:  # a NumPy scalar has no views
-        return seen
-    memory = base._memory = base._memory or Memory(base)
-    seen._memory, seen._path = memory, (*base._path, view)
-    memory.handles[id(seen)] = seen
+    seen = alias(seen)
+    if not is_scalar(base):
+        theirs, own = array_state(base), array_state(seen)
+        own.memory = theirs.memory = theirs.memory or Memory(base)
+        own.path = (*theirs.path, view)
+        own.memory.handles[id(seen)] = seen
     return seen
 
 
@@ -52,20 +69,20 @@ def with_own_node(result: Any, arguments: Sequence[Any], made: Container[str]) -
     """
     if type(result) is tuple:
         return tuple(with_own_node(each, arguments, made) for each in result)
-    if type(result) is not Tensor or producer(result._output) in made:
+    if type(result) is not Tensor or producer(edge_of(result)) in made:
         return result
-    if result._path or any(result is argument for argument in arguments):
+    if array_state(result).path or any(result is argument for argument in arguments):
         return as_view(result, View(partial(emit, "Identity"), lambda _, new: new))
     return emit("Identity", result)
 
 
 def is_shared(tensor: Tensor) -> bool:
-    return tensor._memory is not None and len(tensor._memory.handles) > 1
+    return (memory := array_state(tensor).memory) is not None and len(memory.handles) > 1
 
 
 def refuse_variable(target: Tensor) -> None:
-    owner = target._memory.value if target._memory else target
-    if owner._is_variable:
+    memory = array_state(target).memory
+    if is_variable(owner := memory.value if memory else target):
         raise InvalidArgumentError(
             f"Only wb.assign changes the variable {owner.name!r}, not += or a subscript. "
             "Write wb.assign(v, v + x)."
@@ -75,21 +92,22 @@ def refuse_variable(target: Tensor) -> None:
 def write(target: Tensor, value: Tensor) -> None:
     """`target[...] = value`, for a value of the same dtype and shape."""
     refuse_variable(target)
+    state = array_state(target)
     if not is_shared(target):
-        target._memory, target._path = None, ()
-        _point(target, value)
+        state.memory, state.path = None, ()
+        point_at(target, value)
         return
-    memory: Memory = target._memory
-    bases = _walk(memory.value, target._path, target)
-    for view, base in zip(reversed(target._path), reversed(bases[:-1]), strict=True):
+    memory: Memory = state.memory
+    bases = _walk(memory.value, state.path, target)
+    for view, base in zip(reversed(state.path), reversed(bases[:-1]), strict=True):
         if view.write_back is None:
             raise InvalidArgumentError(f"{target.name!r} is a read-only view. Write to a .copy().")
         value = view.write_back(base, value)
     # Every node is made before any handle moves, so that a failure changes nothing.
-    moves = [(each, _walk(value, each._path, target)[-1]) for each in memory.handles.values()]
-    memory.value = value._alias()
+    moves = [(x, _walk(value, array_state(x).path, target)[-1]) for x in memory.handles.values()]
+    memory.value = alias(value)
     for handle, new in moves:
-        _point(handle, new)
+        point_at(handle, new)
 
 
 def _walk(value: Tensor, path: tuple[View, ...], target: Tensor) -> list[Tensor]:
@@ -102,10 +120,3 @@ def _walk(value: Tensor, path: tuple[View, ...], target: Tensor) -> list[Tensor]
             )
         values.append(view.look(values[-1]))
     return values
-
-
-def _point(handle: Tensor, value: Tensor) -> None:
-    graph = handle.graph
-    handle._fed_as = handle._as_first_fed()
-    handle._output, handle._id = value._edge, value._id
-    graph.store.edits += 1  # sessions find their plans by handle

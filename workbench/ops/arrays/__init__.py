@@ -1,12 +1,11 @@
-"""Ops that index, grow, cut, search and factor arrays. `checked.py` says how they are defined."""
+"""Ops that index, grow, cut, search and factor arrays."""
 
 from workbench.ops.arrays import (  # noqa: F401
     diagonals,
     einsum,
-    gather,
+    indexing,
     padding,
     routing,
-    scatter,
     searching,
     sequences,
     solvers,

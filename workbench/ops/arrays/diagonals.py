@@ -4,14 +4,14 @@ from typing import Any
 
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
-from workbench.ir.dtypes import ANY, INDEX, NUMBER, REAL
+from workbench.ir.dtypes import NUMBER, REAL
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Site
 from workbench.ir.shapes import compatible, merge
-from workbench.ops.arrays.checked import define_checked
-from workbench.ops.arrays.indices import as_rows
+from workbench.ops.arrays.indexing import as_rows
 from workbench.ops.arrays.solvers import matrices
-from workbench.ops.backward import Forward, Gradients, gradient
+from workbench.ops.backward import Forward, Gradients
+from workbench.ops.kernels import define_checked
 
 
 def _infer_band(site: Site) -> TensorSpec:
@@ -30,7 +30,6 @@ def _band(at: Binding, x: Any, below: int, above: int) -> Any:
     return xp.where((offset >= low) & (offset <= high), x, at.dtype.type(0))
 
 
-@gradient("MatrixBandPart", flow="picks")
 def _band_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [emit("MatrixBandPart", dy, *at.inputs[1:])]
 
@@ -38,12 +37,9 @@ def _band_gradient(at: Forward, dy: Tensor) -> Gradients:
 define_checked(
     "MatrixBandPart",
     "Keeps so many diagonals below and above the main one, and zeroes the rest. -1 keeps all.",
-    "input:T num_lower:Tindex num_upper:Tindex",
-    _infer_band,
-    _band,
-    {"T": ANY, "Tindex": INDEX},
-    host_inputs=("num_lower", "num_upper"),
-)
+    "input:T num_lower:Tindex@host num_upper:Tindex@host", _infer_band, _band,
+    gradient=_band_gradient, flow="picks", flops=0, scratch=2.25,
+)  # fmt: skip
 
 
 def _infer_diag(site: Site) -> TensorSpec:
@@ -76,16 +72,17 @@ def _diag_part(at: Binding, x: Any) -> Any:
 
 
 define_checked(
-    "Diag",
-    "Zeros, with these values on the diagonal.",
-    "diagonal:T",
-    _infer_diag,
-    _diag,
-    {"T": NUMBER},
-)
-define_checked("DiagPart", "The diagonal.", "input:T", _infer_diag_part, _diag_part, {"T": NUMBER})
-gradient("Diag", flow="moves")(lambda at, dy: [emit("DiagPart", dy)])
-gradient("DiagPart", flow="picks")(lambda at, dy: [emit("Diag", dy)])
+    "Diag", "Zeros, with these values on the diagonal.",
+    "diagonal:T", _infer_diag, _diag,
+    types={"T": NUMBER},
+    gradient=lambda at, dy: [emit("DiagPart", dy)], flow="moves", flops=0,
+)  # fmt: skip
+define_checked(
+    "DiagPart", "The diagonal.",
+    "input:T", _infer_diag_part, _diag_part,
+    types={"T": NUMBER},
+    gradient=lambda at, dy: [emit("Diag", dy)], flow="picks", flops=0,
+)  # fmt: skip
 
 
 def _infer_cross(site: Site) -> TensorSpec:
@@ -105,12 +102,14 @@ def _cross(at: Binding, a: Any, b: Any) -> Any:
     return turned(a * turned(b) - turned(a) * b)
 
 
-@gradient("Cross")
 def _cross_gradient(at: Forward, dy: Tensor) -> Gradients:
     a, b = at.inputs
     return [emit("Cross", b, dy), emit("Cross", dy, a)]
 
 
 define_checked(
-    "Cross", "The cross products of 3-vectors.", "a:T b:T", _infer_cross, _cross, {"T": REAL}
-)
+    "Cross", "The cross products of 3-vectors.",
+    "a:T b:T", _infer_cross, _cross,
+    types={"T": REAL},
+    gradient=_cross_gradient, flops=3,
+)  # fmt: skip

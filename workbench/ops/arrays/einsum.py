@@ -11,18 +11,22 @@ import re
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
-from workbench.ir.dtypes import NUMBER
+from workbench.ir.dtypes import NUMBER, dtype_info
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Site
+from workbench.ir.registry import Binding, Site, Sizes
 from workbench.ir.shapes import Dims, broadcast
-from workbench.ops.arrays.checked import define_checked
-from workbench.ops.arrays.sizes import sizes, vector
-from workbench.ops.backward import Forward, Gradients, gradient, shaped_like, unbroadcast
+from workbench.ops.backward import (
+    Forward,
+    Gradients,
+    shaped_like,
+    sizes,
+    unbroadcast,
+    vector,
+)
+from workbench.ops.kernels import define_checked
 
 Labels: TypeAlias = Sequence[str | int]
 """A letter per axis. The axes under "..." are numbered from the end, as they broadcast: -2, -1."""
@@ -56,7 +60,7 @@ def _labels(term: str, rank: int) -> Labels:
 
 
 @functools.lru_cache(maxsize=256)
-def all_labels(equation: str, ranks: tuple[int, ...]) -> tuple[Labels, ...]:
+def _all_labels(equation: str, ranks: tuple[int, ...]) -> tuple[Labels, ...]:
     """Those of each input, then the output's."""
     *terms, output = _terms(equation)
     spare = max(rank - len(_letters(term)) for term, rank in zip(terms, ranks, strict=True))
@@ -67,7 +71,7 @@ def all_labels(equation: str, ranks: tuple[int, ...]) -> tuple[Labels, ...]:
 
 
 def _result_shape(equation: str, shapes: Sequence[Dims]) -> Dims:
-    *inputs, output = all_labels(equation, tuple(map(len, shapes)))
+    *inputs, output = _all_labels(equation, tuple(map(len, shapes)))
     found: dict[str | int, int | None] = {}
     for labels, shape in zip(inputs, shapes, strict=True):
         for label, size in zip(labels, shape, strict=True):
@@ -103,8 +107,7 @@ def _simplified(xp: Any, x: Any, labels: Labels, needed: Labels) -> tuple[Any, L
             x = x.diagonal(0, *pair)
             labels = [*(each for axis, each in enumerate(labels) if axis not in pair), label]
     if summed := tuple(axis for axis, label in enumerate(labels) if label not in needed):
-        wide = np.float32 if x.dtype == np.float16 else x.dtype
-        x = xp.sum(x, axis=summed, dtype=wide).astype(x.dtype, copy=False)
+        x = xp.sum(x, axis=summed, dtype=dtype_info(x.dtype).compute).astype(x.dtype, copy=False)
     return x, [label for label in labels if label in needed]
 
 
@@ -133,7 +136,7 @@ def _product(xp: Any, a: Any, left: Labels, b: Any, right: Labels, output: Label
 
 def _einsum(at: Binding, *inputs: Any) -> Any:
     xp = at.xp
-    *labels, output = all_labels(at.attrs["equation"], tuple(x.ndim for x in inputs))
+    *labels, output = _all_labels(at.attrs["equation"], tuple(x.ndim for x in inputs))
     distinct = list(dict.fromkeys(output))
     if len(inputs) == 1:
         y = _ordered(*_simplified(xp, inputs[0], labels[0], output), distinct).copy()
@@ -177,17 +180,21 @@ def _input_gradient(at: Forward, dy: Tensor, index: int) -> Any:
     return shaped_like(_contract([held, lone], target, dx, ones), x)
 
 
-@gradient("Einsum")
+def _einsum_flops(at: Sizes) -> int:
+    *terms, output = _all_labels(at.attrs["equation"], tuple(map(len, at.inputs)))
+    found: dict[str | int, int] = {}
+    for term, shape in zip(terms, at.inputs, strict=True):
+        found |= {a: n for a, n in zip(term, shape, strict=True) if found.get(a, 1) == 1}
+    return (len(terms) - 1 + (len(found) > len(output))) * math.prod(found.values())
+
+
 def _einsum_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [_input_gradient(at, dy, index) for index in range(len(at.inputs))]
 
 
 define_checked(
-    "Einsum",
-    "Sums of products of one or two tensors, by an equation such as 'ij,jk->ik'.",
-    "inputs:N*T",
-    _infer_einsum,
-    _einsum,
-    {"T": NUMBER},
-    attrs={"equation": attrs.text()},
-)
+    "Einsum", "Sums of products of one or two tensors, by an equation such as 'ij,jk->ik'.",
+    "inputs:N*T", _infer_einsum, _einsum,
+    types={"T": NUMBER}, attrs={"equation": attrs.text()},
+    gradient=_einsum_gradient, flops=_einsum_flops, uses_all_cores=True,
+)  # fmt: skip

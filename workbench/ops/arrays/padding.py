@@ -7,14 +7,13 @@ import numpy as np
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
-from workbench.ir.dtypes import ANY, INDEX
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Site
 from workbench.ir.shapes import Shape, compatible
-from workbench.ops.arrays.checked import define_checked
-from workbench.ops.arrays.gather import ungathered
-from workbench.ops.arrays.sizes import entries, sizes, vector
-from workbench.ops.backward import Forward, Gradients, gradient, shaped_like
+from workbench.ops.arrays.indexing import ungathered
+from workbench.ops.backward import Forward, Gradients, entries, shaped_like, sizes, vector
+from workbench.ops.kernels import define_checked
+from workbench.ops.layout import VIEW_IF_UNCHANGED
 
 _EDGE_SKIPPED = {"REFLECT": 1, "SYMMETRIC": 0}
 
@@ -58,7 +57,6 @@ def _total(x: Tensor) -> Any:
     return emit("Sum", emit("Reshape", x, [-1]), 0)
 
 
-@gradient("Pad", "PadV2", flow="moves")
 def _pad_gradient(at: Forward, dy: Tensor) -> Gradients:
     corner = entries(at, 1, 2 * at.rank(0))[::2]
     dx = emit("Slice", dy, vector(corner), vector(sizes(at, 0)))
@@ -87,7 +85,6 @@ def _mirror_pad(at: Binding, x: Any, paddings: list[list[int]]) -> Any:
     return x
 
 
-@gradient("MirrorPad", flow="moves")
 def _mirror_pad_gradient(at: Forward, dy: Tensor) -> Gradients:
     """Along each axis, this op gathers at the positions that padding 0, 1, 2, ... gives."""
     shape, amounts = sizes(at, 0), entries(at, 1, 2 * at.rank(0))
@@ -100,27 +97,24 @@ def _mirror_pad_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [shaped_like(dy, at.inputs[0])]
 
 
-_PADDING: dict[str, Any] = {"types": {"T": ANY, "Tpaddings": INDEX}, "host_inputs": ("paddings",)}
-_INPUTS = "input:T paddings:Tpaddings"
-define_checked("Pad", "Adds zeros around each axis.", _INPUTS, _infer_pad, _pad, **_PADDING)
+_INPUTS = "input:T paddings:Tpaddings@host"
 define_checked(
-    "PadV2",
-    "Adds one value around each axis.",
-    f"{_INPUTS} constant_values:T",
-    _infer_pad,
-    _pad,
-    **_PADDING,
-)
+    "Pad", "Adds zeros around each axis.",
+    _INPUTS, _infer_pad, _pad,
+    gradient=_pad_gradient, flow="moves", flops=0,
+)  # fmt: skip
+define_checked(
+    "PadV2", "Adds one value around each axis.",
+    f"{_INPUTS} constant_values:T", _infer_pad, _pad,
+    gradient=_pad_gradient, flow="moves", flops=0,
+)  # fmt: skip
 define_checked(
     "MirrorPad",
     "Extends each axis with its mirror image. Mode SYMMETRIC repeats the edge; REFLECT does not.",
-    _INPUTS,
-    _infer_mirror_pad,
-    _mirror_pad,
+    _INPUTS, _infer_mirror_pad, _mirror_pad,
     attrs={"mode": attrs.text()},
-    result="view",
-    **_PADDING,
-)
+    gradient=_mirror_pad_gradient, flow="moves", **VIEW_IF_UNCHANGED,
+)  # fmt: skip
 
 
 def _infer_tile(site: Site) -> TensorSpec:
@@ -141,7 +135,6 @@ def _tile(at: Binding, x: Any, counts: list[int]) -> Any:
     return copies.reshape(tuple(n * count for n, count in zip(x.shape, counts, strict=True)))
 
 
-@gradient("Tile", flow="moves")
 def _tile_gradient(at: Forward, dy: Tensor) -> Gradients:
     rank = at.rank(0)
     copies = emit("Reshape", dy, vector(_interleaved(entries(at, 1, rank), sizes(at, 0))))
@@ -149,12 +142,7 @@ def _tile_gradient(at: Forward, dy: Tensor) -> Gradients:
 
 
 define_checked(
-    "Tile",
-    "Repeats a tensor so many times along each axis.",
-    "input:T multiples:Tmultiples",
-    _infer_tile,
-    _tile,
-    {"T": ANY, "Tmultiples": INDEX},
-    host_inputs=("multiples",),
-    fusable=True,
-)
+    "Tile", "Repeats a tensor so many times along each axis.",
+    "input:T multiples:Tmultiples@host", _infer_tile, _tile,
+    gradient=_tile_gradient, flow="moves", flops=0, fusable=True,
+)  # fmt: skip

@@ -7,21 +7,20 @@ import numpy as np
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
-from workbench.ir.dtypes import ANY, INDEX, as_dtype
+from workbench.ir.dtypes import INDEX, as_dtype
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Site
 from workbench.ir.shapes import Shape, compatible, merge
-from workbench.ops.arrays.checked import define_checked
-from workbench.ops.arrays.indices import (
+from workbench.ops.arrays.indexing import (
     as_rows,
+    labelled_shape,
     require_constants_within,
     require_within,
     set_rows,
 )
-from workbench.ops.arrays.scatter import labelled_shape
-from workbench.ops.arrays.sizes import numbered
 from workbench.ops.arrays.splitting import output_count
-from workbench.ops.backward import Forward, Gradients, gradient, shaped_like
+from workbench.ops.backward import Forward, Gradients, numbered, shaped_like
+from workbench.ops.kernels import define_checked
 
 
 def _infer_partition(site: Site) -> tuple[TensorSpec, ...]:
@@ -37,7 +36,6 @@ def _partition(at: Binding, data: Any, partitions: Any) -> list[Any]:
     return [table[xp.argwhere(xp.equal(labels, label))[:, 0]] for label in range(count)]
 
 
-@gradient("DynamicPartition", flow="picks")
 def _partition_gradient(at: Forward, *dys: Tensor) -> Gradients:
     """Partitioning the slices' numbers the same way tells where each came from."""
     data, partitions = at.inputs
@@ -48,14 +46,11 @@ def _partition_gradient(at: Forward, *dys: Tensor) -> Gradients:
 
 
 define_checked(
-    "DynamicPartition",
-    "Deals the slices of a tensor out to the outputs that their labels name.",
-    "data:T partitions:int32",
-    _infer_partition,
-    _partition,
-    {"T": ANY},
+    "DynamicPartition", "Deals the slices of a tensor out to the outputs that their labels name.",
+    "data:T partitions:int32", _infer_partition, _partition,
     attrs={"num_partitions": attrs.integer()},
-)
+    gradient=_partition_gradient, flow="picks", flops=0,
+)  # fmt: skip
 
 
 def _infer_stitch(site: Site) -> TensorSpec:
@@ -87,7 +82,6 @@ def _stitch(at: Binding, *inputs: Any) -> Any:
     return merged
 
 
-@gradient("DynamicStitch", "ParallelDynamicStitch", flow="picks")
 def _stitch_gradient(at: Forward, dy: Tensor) -> Gradients:
     """A slice that a later one overwrote has no effect. Stitching their numbers shows which."""
     count = at.attrs["N"]
@@ -105,7 +99,10 @@ for _name, _summary in {
     "DynamicStitch": "Puts slices in the rows that their indices name. For a row, the last wins.",
     "ParallelDynamicStitch": "DynamicStitch, with no promise of which slice for a row wins.",
 }.items():
-    define_checked(_name, _summary, "indices:N*int32 data:N*T", _infer_stitch, _stitch, {"T": ANY})
+    define_checked(
+        _name, _summary, "indices:N*int32 data:N*T", _infer_stitch, _stitch,
+        gradient=_stitch_gradient, flow="picks", flops=0,
+    )  # fmt: skip
 
 
 def _infer_one_hot(site: Site) -> TensorSpec:
@@ -128,22 +125,17 @@ def _one_hot(at: Binding, indices: Any, depth: int, on: Any, off: Any) -> Any:
     return xp.where(xp.equal(xp.expand_dims(indices, axis), classes), on, off)
 
 
-@gradient("OneHot")
 def _one_hot_gradient(at: Forward, dy: Tensor) -> Gradients:
     hot = emit("OneHot", *at.inputs[:2], dy.dtype.type(1), 0, axis=at.attrs["axis"])
     return [None, None, (dy * hot).sum(), (dy * (1 - hot)).sum()]
 
 
 define_checked(
-    "OneHot",
-    "A new axis of classes: on_value at each index, and off_value elsewhere.",
-    "indices:TI depth:int32 on_value:T off_value:T",
-    _infer_one_hot,
-    _one_hot,
-    {"T": ANY, "TI": INDEX | {as_dtype("uint8"), as_dtype("int8")}},
-    attrs={"axis": attrs.integer(-1)},
-    host_inputs=("depth",),
-)
+    "OneHot", "A new axis of classes: on_value at each index, and off_value elsewhere.",
+    "indices:TI depth:int32@host on_value:T off_value:T", _infer_one_hot, _one_hot,
+    types={"TI": INDEX | {as_dtype("uint8"), as_dtype("int8")}}, attrs={"axis": attrs.integer(-1)},
+    gradient=_one_hot_gradient, flops=0,
+)  # fmt: skip
 
 
 def _infer_select(site: Site) -> TensorSpec:
@@ -168,7 +160,6 @@ def _select(at: Binding, condition: Any, t: Any, e: Any) -> Any:
     return at.xp.where(condition.reshape(condition.shape + (1,) * (t.ndim - condition.ndim)), t, e)
 
 
-@gradient("Select", flow="picks")
 def _select_gradient(at: Forward, dy: Tensor) -> Gradients:
     condition, zeros = at.inputs[0], emit("ZerosLike", dy)
     return [None, emit("Select", condition, dy, zeros), emit("Select", condition, zeros, dy)]
@@ -177,9 +168,6 @@ def _select_gradient(at: Forward, dy: Tensor) -> Gradients:
 define_checked(
     "Select",
     "t where the condition holds, and e elsewhere. A vector of conditions chooses whole rows.",
-    "condition:bool t:T e:T",
-    _infer_select,
-    _select,
-    {"T": ANY},
-    fusable=True,
-)
+    "condition:bool t:T e:T", _infer_select, _select,
+    gradient=_select_gradient, flow="picks", flops=1, fusable=True,
+)  # fmt: skip

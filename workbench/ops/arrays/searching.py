@@ -6,14 +6,17 @@ import numpy as np
 
 from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
-from workbench.ir.dtypes import ANY, INDEX, REAL, as_dtype
+from workbench.ir.dtypes import INDEX, REAL, as_dtype
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Site
-from workbench.ops.arrays.checked import define_checked
-from workbench.ops.arrays.gather import ungathered
-from workbench.ops.arrays.indices import SHORT_INDEX, require_constants_within, require_within
-from workbench.ops.arrays.sizes import sizes
-from workbench.ops.backward import Forward, Gradients, gradient
+from workbench.ops.arrays.indexing import (
+    SHORT_INDEX,
+    require_constants_within,
+    require_within,
+    ungathered,
+)
+from workbench.ops.backward import Forward, Gradients, sizes
+from workbench.ops.kernels import define_checked
 
 
 def _infer_top_k(site: Site) -> tuple[TensorSpec, ...]:
@@ -37,23 +40,19 @@ def _top_k(at: Binding, x: Any, k: int) -> list[Any]:
     return [at.xp.take_along_axis(x, indices, axis=-1), indices.astype(at.attrs["index_type"])]
 
 
-@gradient("TopKV2", flow="picks")
 def _top_k_gradient(at: Forward, dy: Tensor, _: Tensor) -> Gradients:
     rank = at.rank(0)
     return [ungathered(dy, at.outputs[1], rank, sizes(at, 0), axis=rank - 1, batch=rank - 1)]
 
 
+# sorted=False allows any order, and so this one too.
 define_checked(
-    "TopKV2",
-    "The k largest values along the last axis, largest first, and their indices.",
-    "input:T k:Tk",
-    _infer_top_k,
-    _top_k,
-    {"T": REAL, "Tk": SHORT_INDEX, "index_type": SHORT_INDEX},
-    # sorted=False allows any order, and so this one too.
+    "TopKV2", "The k largest values along the last axis, largest first, and their indices.",
+    "input:T k:Tk@host", _infer_top_k, _top_k,
+    types={"T": REAL, "Tk": SHORT_INDEX, "index_type": SHORT_INDEX},
     attrs={"sorted": attrs.flag(True), "index_type": attrs.dtype("int32")},
-    host_inputs=("k",),
-)
+    gradient=_top_k_gradient, flow="picks", flops=lambda at: at.count(0), scratch=2,
+)  # fmt: skip
 
 
 def _infer_where(site: Site) -> TensorSpec:
@@ -62,13 +61,10 @@ def _infer_where(site: Site) -> TensorSpec:
 
 
 define_checked(
-    "Where",
-    "The coordinates of the elements that are not zero, one row each.",
-    "input:T",
-    _infer_where,
-    lambda at, x: at.xp.argwhere(x).astype(np.int64, copy=False),
-    {"T": ANY},
-)
+    "Where", "The coordinates of the elements that are not zero, one row each.",
+    "input:T", _infer_where, lambda at, x: at.xp.argwhere(x).astype(np.int64, copy=False),
+    flops=0,
+)  # fmt: skip
 
 
 def _infer_list_diff(site: Site) -> tuple[TensorSpec, ...]:
@@ -82,20 +78,16 @@ def _list_diff(at: Binding, x: Any, y: Any) -> list[Any]:
     return [x[kept], kept.astype(at.attrs["out_idx"])]
 
 
-@gradient("ListDiff", flow="picks")
 def _list_diff_gradient(at: Forward, dy: Tensor, _: Tensor) -> Gradients:
     return [ungathered(dy, at.outputs[1], 1, sizes(at, 0), axis=0)]
 
 
 define_checked(
-    "ListDiff",
-    "The values of x that are not in y, in their order, and their indices.",
-    "x:T y:T",
-    _infer_list_diff,
-    _list_diff,
-    {"T": ANY, "out_idx": INDEX},
-    attrs={"out_idx": attrs.dtype("int32")},
-)
+    "ListDiff", "The values of x that are not in y, in their order, and their indices.",
+    "x:T y:T", _infer_list_diff, _list_diff,
+    types={"out_idx": INDEX}, attrs={"out_idx": attrs.dtype("int32")},
+    gradient=_list_diff_gradient, flow="picks", flops=0,
+)  # fmt: skip
 
 _REPEATED = "needs each index once, and one is repeated."
 
@@ -119,10 +111,8 @@ def _invert_permutation(at: Binding, order: Any) -> Any:
 
 
 define_checked(
-    "InvertPermutation",
-    "The order that undoes this one: y[x[i]] is i.",
-    "x:T",
-    _infer_inverse,
-    _invert_permutation,
-    {"T": INDEX},
-)
+    "InvertPermutation", "The order that undoes this one: y[x[i]] is i.",
+    "x:T", _infer_inverse, _invert_permutation,
+    types={"T": INDEX},
+    flops=0,
+)  # fmt: skip

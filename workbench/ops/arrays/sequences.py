@@ -7,13 +7,12 @@ import numpy as np
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
-from workbench.ir.dtypes import ANY, FLOAT, INDEX, NUMBER, REAL, as_dtype
+from workbench.ir.dtypes import FLOAT, NUMBER, REAL, as_dtype, dtype_info
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Site
 from workbench.ir.shapes import along, compatible
-from workbench.ops.arrays.checked import define_checked
-from workbench.ops.arrays.sizes import numbered
-from workbench.ops.backward import Forward, Gradients, gradient
+from workbench.ops.backward import Forward, Gradients, numbered
+from workbench.ops.kernels import define_checked
 
 _LONGEST_AXIS = 2**31  # sizes are int32
 
@@ -35,39 +34,11 @@ def _infer_scan(site: Site) -> TensorSpec:
     return site.inputs[0]
 
 
-def _scan(name: str, summary: str, of_nothing: int) -> None:
-    def scan(at: Binding, x: Any, axis: int) -> Any:
-        xp, order = at.xp, along(axis, slice(None, None, -1 if at.attrs["reverse"] else 1))
-        wide = np.float32 if at.dtype == np.float16 else at.dtype
-        result = getattr(xp, name.lower())(x[order], axis=axis, dtype=wide)
-        if at.attrs["exclusive"]:
-            inclusive, result = result, xp.full(x.shape, of_nothing, wide)
-            result[along(axis, slice(1, None))] = inclusive[along(axis, slice(-1))]
-        return result[order].astype(at.dtype, copy=False)
-
-    define_checked(
-        name,
-        summary,
-        "x:T axis:Tidx",
-        _infer_scan,
-        scan,
-        {"T": NUMBER, "Tidx": INDEX},
-        attrs={"exclusive": attrs.flag(), "reverse": attrs.flag()},
-        host_inputs=("axis",),
-    )
-
-
-_scan("Cumsum", "Running sums along an axis.", 0)
-_scan("Cumprod", "Running products along an axis.", 1)
-
-
-@gradient("Cumsum", flow="moves")
 def _cumsum_gradient(at: Forward, dy: Tensor) -> Gradients:
     exclusive, reverse = at.attrs["exclusive"], at.attrs["reverse"]
     return [emit("Cumsum", dy, at.inputs[1], exclusive=exclusive, reverse=not reverse)]
 
 
-@gradient("Cumprod")
 def _cumprod_gradient(at: Forward, dy: Tensor) -> Gradients:
     """The product of the elements before x[i], times s[i] = dy[i] + x[i + 1] * s[i + 1].
 
@@ -94,6 +65,27 @@ def _cumprod_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [emit("ReverseV2", dx, [axis]) if at.attrs["reverse"] else dx]
 
 
+def _scan(name: str, summary: str, of_nothing: int, **more: Any) -> None:
+    def scan(at: Binding, x: Any, axis: int) -> Any:
+        xp, order = at.xp, along(axis, slice(None, None, -1 if at.attrs["reverse"] else 1))
+        wide = dtype_info(at.dtype).compute
+        result = getattr(xp, name.lower())(x[order], axis=axis, dtype=wide)
+        if at.attrs["exclusive"]:
+            inclusive, result = result, xp.full(x.shape, of_nothing, wide)
+            result[along(axis, slice(1, None))] = inclusive[along(axis, slice(-1))]
+        return result[order].astype(at.dtype, copy=False)
+
+    define_checked(
+        name, summary, "x:T axis:Tidx@host", _infer_scan, scan,
+        types={"T": NUMBER}, attrs={"exclusive": attrs.flag(), "reverse": attrs.flag()},
+        flops=lambda at: at.count(0), **more,
+    )  # fmt: skip
+
+
+_scan("Cumsum", "Running sums along an axis.", 0, gradient=_cumsum_gradient, flow="moves")
+_scan("Cumprod", "Running products along an axis.", 1, gradient=_cumprod_gradient)
+
+
 def _infer_reverse(site: Site) -> TensorSpec:
     site.require_rank(1, 1)
     if len(axes := _checked_axes(site, 1)) > len(set(axes)):
@@ -107,22 +99,16 @@ def _reverse(at: Binding, x: Any, axes: list[int]) -> Any:
     return x
 
 
-@gradient("ReverseV2", flow="moves")
 def _reverse_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [emit("ReverseV2", dy, at.inputs[1])]
 
 
 define_checked(
-    "ReverseV2",
-    "Reverses the order along some axes.",
-    "tensor:T axis:Tidx",
-    _infer_reverse,
-    _reverse,
-    {"T": ANY, "Tidx": INDEX},
-    host_inputs=("axis",),
-    result="view",
-    fusable=True,
-)
+    "ReverseV2", "Reverses the order along some axes.",
+    "tensor:T axis:Tidx@host", _infer_reverse, _reverse,
+    gradient=_reverse_gradient, flow="moves", result="view", fusable=True, carries="all",
+    view_layout=lambda *_: "gapped",
+)  # fmt: skip
 
 
 def _infer_roll(site: Site) -> TensorSpec:
@@ -139,20 +125,15 @@ def _roll(at: Binding, x: Any, shifts: Any, axes: Any) -> Any:
     return at.xp.roll(x, shifts, tuple(_listed(axes))) if axes != [] else x.copy()
 
 
-@gradient("Roll", flow="moves")
 def _roll_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [emit("Roll", dy, emit("Neg", at.inputs[1]), at.inputs[2])]
 
 
 define_checked(
-    "Roll",
-    "Shifts elements along some axes. Those that leave at one end come back at the other.",
-    "input:T shift:Tshift axis:Taxis",
-    _infer_roll,
-    _roll,
-    {"T": ANY, "Tshift": INDEX, "Taxis": INDEX},
-    host_inputs=("shift", "axis"),
-)
+    "Roll", "Shifts elements along some axes. Those that leave at one end come back at the other.",
+    "input:T shift:Tshift@host axis:Taxis@host", _infer_roll, _roll,
+    gradient=_roll_gradient, flow="moves", flops=0,
+)  # fmt: skip
 
 
 def _range_length(dtype: Any, start: Any, limit: Any, delta: Any) -> int:
@@ -183,21 +164,17 @@ def _range(at: Binding, start: Any, limit: Any, delta: Any) -> Any:
     return steps * at.dtype.type(delta) + at.dtype.type(start)
 
 
-@gradient("Range")
 def _range_gradient(at: Forward, dy: Tensor) -> Gradients:
     steps = emit("Cast", numbered(dy), DstT=dy.dtype)
     return [emit("Sum", dy, 0), None, emit("Sum", dy * steps, 0)]
 
 
 define_checked(
-    "Range",
-    "Numbers from start up to, but not including, limit, in steps of delta.",
-    "start:Tidx limit:Tidx delta:Tidx",
-    _infer_range,
-    _range,
-    {"Tidx": REAL - {as_dtype("uint8")}},
-    host_inputs=("start", "limit", "delta"),
-)
+    "Range", "Numbers from start up to, but not including, limit, in steps of delta.",
+    "start:Tidx@host limit:Tidx@host delta:Tidx@host", _infer_range, _range,
+    types={"Tidx": REAL - {as_dtype("uint8")}},
+    gradient=_range_gradient, flops=1,
+)  # fmt: skip
 
 
 def _infer_linspace(site: Site) -> TensorSpec:
@@ -209,25 +186,21 @@ def _infer_linspace(site: Site) -> TensorSpec:
 
 
 def _linspace(at: Binding, start: Any, stop: Any, count: int) -> Any:
-    xp, wide = at.xp, np.promote_types(at.dtype, np.float32)
+    xp, wide = at.xp, dtype_info(at.dtype).compute
     step = (stop.astype(wide) - start) / max(count - 1, 1)
     result = (xp.arange(count).astype(wide) * step + start).astype(at.dtype, copy=False)
     result[-1], result[0] = stop, start  # exactly, and a lone number is the start
     return result
 
 
-@gradient("LinSpace")
 def _linspace_gradient(at: Forward, dy: Tensor) -> Gradients:
     share = emit("LinSpace", dy.dtype.type(0), 1, at.inputs[2])
     return [emit("Sum", dy * (1 - share), 0), emit("Sum", dy * share, 0)]
 
 
 define_checked(
-    "LinSpace",
-    "So many evenly spaced numbers from start to stop, both included.",
-    "start:T stop:T num:Tidx",
-    _infer_linspace,
-    _linspace,
-    {"T": FLOAT, "Tidx": INDEX},
-    host_inputs=("num",),
-)
+    "LinSpace", "So many evenly spaced numbers from start to stop, both included.",
+    "start:T stop:T num:Tidx@host", _infer_linspace, _linspace,
+    types={"T": FLOAT},
+    gradient=_linspace_gradient, flops=1,
+)  # fmt: skip

@@ -1,6 +1,7 @@
 """Inverses, linear systems and QR, by LAPACK or cuSOLVER. Leading axes are a batch."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
@@ -10,13 +11,12 @@ import numpy as np
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
-from workbench.ir.dtypes import INEXACT
+from workbench.ir.dtypes import INEXACT, dtype_info
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Site
+from workbench.ir.registry import Binding, Site, Sizes
 from workbench.ir.shapes import Shape, compatible, merge
-from workbench.ops.arrays.checked import define_checked
-from workbench.ops.arrays.sizes import sizes, vector
-from workbench.ops.backward import Forward, Gradients, gradient, shaped_like
+from workbench.ops.backward import Forward, Gradients, shaped_like, sizes, vector
+from workbench.ops.kernels import define_checked
 
 
 def matrices(site: Site, index: int) -> Shape:
@@ -35,19 +35,16 @@ def _square_matrices(site: Site) -> Shape:
 
 def _prepared(x: Any, adjoint: bool = False) -> Any:
     """Neither library has float16."""
-    x = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+    x = x.astype(dtype_info(x.dtype).compute, copy=False)
     return x.swapaxes(-1, -2).conj() if adjoint else x
 
 
 @contextlib.contextmanager
 def _refusing_singular(xp: Any) -> Iterator[None]:
     """CuPy looks at its solver's verdict only when asked to, since that waits for the device."""
+    cupyx = None if xp is np else import_module("cupyx")
     try:
-        with (
-            contextlib.nullcontext()
-            if xp is np
-            else import_module("cupyx").errstate(linalg="raise")
-        ):
+        with cupyx.errstate(linalg="raise") if cupyx else contextlib.nullcontext():
             yield
     except np.linalg.LinAlgError:
         raise ValueError("the matrix is singular, so it is not invertible") from None
@@ -62,7 +59,6 @@ def _inverse(at: Binding, x: Any) -> Any:
         return at.xp.linalg.inv(_prepared(x, at.attrs["adjoint"])).astype(at.dtype, copy=False)
 
 
-@gradient("MatrixInverse")
 def _inverse_gradient(at: Forward, dy: Tensor) -> Gradients:
     """-Yᵀ dY Yᵀ, or for the adjoint its transpose."""
     y, adjoint = at.output, at.attrs["adjoint"]
@@ -70,14 +66,11 @@ def _inverse_gradient(at: Forward, dy: Tensor) -> Gradients:
 
 
 define_checked(
-    "MatrixInverse",
-    "The inverse of a matrix, or of its adjoint.",
-    "input:T",
-    lambda site: TensorSpec(site.inputs[0].dtype, _square_matrices(site)),
-    _inverse,
-    {"T": INEXACT},
-    attrs={"adjoint": attrs.flag()},
-)
+    "MatrixInverse", "The inverse of a matrix, or of its adjoint.",
+    "input:T", lambda site: TensorSpec(site.inputs[0].dtype, _square_matrices(site)), _inverse,
+    types={"T": INEXACT}, attrs={"adjoint": attrs.flag()},
+    gradient=_inverse_gradient, flops=lambda at: 2 * at.results * at.output[-1], scratch=3,
+)  # fmt: skip
 
 
 def _infer_solve(site: Site) -> TensorSpec:
@@ -99,7 +92,11 @@ def _solve(at: Binding, matrix: Any, rhs: Any) -> Any:
     return x.astype(at.dtype, copy=False)
 
 
-@gradient("MatrixSolve")
+def _solve_flops(at: Sizes) -> float:
+    """An LU factorisation, then two triangular solves for each column."""
+    return (2 / 3 * at.count(0) + 2 * at.results) * at.inputs[0][-1]
+
+
 def _solve_gradient(at: Forward, dy: Tensor) -> Gradients:
     x, adjoint = at.output, at.attrs["adjoint"]
     d_rhs = emit("MatrixSolve", at.inputs[0], dy, adjoint=not adjoint)
@@ -108,14 +105,11 @@ def _solve_gradient(at: Forward, dy: Tensor) -> Gradients:
 
 
 define_checked(
-    "MatrixSolve",
-    "The x for which matrix @ x is rhs.",
-    "matrix:T rhs:T",
-    _infer_solve,
-    _solve,
-    {"T": INEXACT},
-    attrs={"adjoint": attrs.flag()},
-)
+    "MatrixSolve", "The x for which matrix @ x is rhs.",
+    "matrix:T rhs:T", _infer_solve, _solve,
+    types={"T": INEXACT}, attrs={"adjoint": attrs.flag()},
+    gradient=_solve_gradient, flops=_solve_flops, scratch=5,
+)  # fmt: skip
 
 
 def _infer_qr(site: Site) -> tuple[TensorSpec, ...]:
@@ -132,6 +126,12 @@ def _qr(at: Binding, x: Any) -> list[Any]:
     return [factor.astype(at.dtype, copy=False) for factor in factors]
 
 
+def _qr_flops(at: Sizes) -> float:
+    """Householder's reflections, and as much again to multiply them into Q."""
+    short, long = sorted(at.inputs[0][-2:])
+    return 4 * math.prod(at.inputs[0][:-2]) * short**2 * (long - short / 3)
+
+
 def _square_r_gradient(q: Tensor, r: Tensor, dq: Tensor, dr: Tensor, rank: int) -> Any:
     """(dQ + Q S) R⁻ᵀ, where S is the lower triangle of R dRᵀ - dQᵀ Q, mirrored into the upper."""
     swap = [*range(rank - 2), rank - 1, rank - 2]
@@ -142,7 +142,6 @@ def _square_r_gradient(q: Tensor, r: Tensor, dq: Tensor, dr: Tensor, rank: int) 
     return emit("Transpose", emit("MatrixSolve", r, flipped), swap)
 
 
-@gradient("Qr")
 def _qr_gradient(at: Forward, dq: Tensor, dr: Tensor) -> Gradients:
     """A wide matrix is a square one, which decides Q, beside columns that Qᵀ only multiplies."""
     (x,), (q, r), rank, (rows, columns) = at.inputs, at.outputs, at.rank(0), sizes(at, 0)[-2:]
@@ -161,11 +160,8 @@ def _qr_gradient(at: Forward, dq: Tensor, dr: Tensor) -> Gradients:
 
 
 define_checked(
-    "Qr",
-    "A matrix as Q @ R, where Q has orthonormal columns and R is upper triangular.",
-    "input:T",
-    _infer_qr,
-    _qr,
-    {"T": INEXACT},
-    attrs={"full_matrices": attrs.flag()},
-)
+    "Qr", "A matrix as Q @ R, where Q has orthonormal columns and R is upper triangular.",
+    "input:T", _infer_qr, _qr,
+    types={"T": INEXACT}, attrs={"full_matrices": attrs.flag()},
+    gradient=_qr_gradient, flops=_qr_flops, scratch=5,
+)  # fmt: skip

@@ -5,12 +5,13 @@ from typing import Any
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
-from workbench.ir.dtypes import ANY, INDEX, as_dtype
+from workbench.ir.dtypes import INDEX, as_dtype
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Site
 from workbench.ir.shapes import along, compatible, merge
-from workbench.ops.arrays.checked import define_checked
-from workbench.ops.backward import Forward, Gradients, gradient, shaped_like
+from workbench.ops.backward import Forward, Gradients, shaped_like
+from workbench.ops.kernels import define_checked
+from workbench.ops.slicing import cut_layout
 
 MAX_OUTPUTS = 1 << 20
 """A few bytes of a file can ask for any number of outputs, and each takes memory."""
@@ -81,30 +82,21 @@ def _joined(pieces: tuple[Tensor, ...], axis: Tensor, like: Tensor) -> Tensor:
     return shaped_like(emit("ConcatV2", *pieces, axis), like)
 
 
-gradient("Split", flow="picks")(lambda at, *dys: [None, _joined(dys, at.inputs[0], at.inputs[1])])
-gradient("SplitV", flow="picks")(lambda at, *dys: [_joined(dys, at.inputs[2], at.inputs[0])])
-
 define_checked(
-    "Split",
-    "Cuts a tensor into equal pieces along an axis.",
-    "split_dim:int32 value:T",
-    _infer_split,
-    _split,
-    {"T": ANY},
+    "Split", "Cuts a tensor into equal pieces along an axis.",
+    "split_dim:int32@host value:T", _infer_split, _split,
     attrs={"num_split": attrs.integer()},
-    host_inputs=("split_dim",),
-)
+    gradient=lambda at, *dys: [None, _joined(dys, at.inputs[0], at.inputs[1])], flow="picks",
+    flops=0,
+)  # fmt: skip
 define_checked(
     "SplitV",
     "Cuts a tensor into pieces of these sizes along an axis. A size of -1 takes the rest.",
-    "value:T size_splits:Tlen split_dim:int32",
-    _infer_split,
-    _pieces,
-    {"T": ANY, "Tlen": INDEX | {as_dtype("int8")}},
-    attrs={"num_split": attrs.integer()},
-    host_inputs=("size_splits", "split_dim"),
-    result="view",
-)
+    "value:T size_splits:Tlen@host split_dim:int32@host", _infer_split, _pieces,
+    types={"Tlen": INDEX | {as_dtype("int8")}}, attrs={"num_split": attrs.integer()},
+    gradient=lambda at, *dys: [_joined(dys, at.inputs[2], at.inputs[0])], flow="picks",
+    result="view", view_layout=cut_layout,
+)  # fmt: skip
 
 
 def _infer_unpack(site: Site) -> tuple[TensorSpec, ...]:
@@ -117,21 +109,17 @@ def _infer_unpack(site: Site) -> tuple[TensorSpec, ...]:
     return (TensorSpec(dtype, shape),) * count
 
 
-@gradient("Unpack", flow="picks")
 def _unpack_gradient(at: Forward, *dys: Tensor) -> Gradients:
     return [emit("Pack", *dys, axis=at.attrs["axis"])]
 
 
 define_checked(
-    "Unpack",
-    "The slices along an axis, each as an output of its own.",
-    "value:T",
-    _infer_unpack,
+    "Unpack", "The slices along an axis, each as an output of its own.",
+    "value:T", _infer_unpack,
     lambda at, x: [x[along(at.attrs["axis"], i)] for i in range(at.attrs["num"])],
-    {"T": ANY},
     attrs={"num": attrs.integer(), "axis": attrs.integer(0)},
-    result="view",
-)
+    gradient=_unpack_gradient, flow="picks", result="view", view_layout=cut_layout,
+)  # fmt: skip
 
 
 def _infer_parallel_concat(site: Site) -> TensorSpec:
@@ -148,17 +136,13 @@ def _infer_parallel_concat(site: Site) -> TensorSpec:
     return TensorSpec(site.inputs[0].dtype, (count, *row[1:]))
 
 
-@gradient("ParallelConcat")
 def _parallel_concat_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [emit("GatherV2", dy, [row], 0) for row in range(len(at.inputs))]
 
 
 define_checked(
-    "ParallelConcat",
-    "Joins tensors of one row each.",
-    "values:N*T",
-    _infer_parallel_concat,
-    lambda at, *rows: at.xp.concatenate(rows),
-    {"T": ANY},
+    "ParallelConcat", "Joins tensors of one row each.",
+    "values:N*T", _infer_parallel_concat, lambda at, *rows: at.xp.concatenate(rows),
     attrs={"shape": attrs.shape()},
-)
+    gradient=_parallel_concat_gradient, flops=0,
+)  # fmt: skip

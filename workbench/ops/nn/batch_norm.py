@@ -14,10 +14,9 @@ from workbench.ir.dtypes import as_dtype
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Compute, Site, define
 from workbench.ir.shapes import Shape
-from workbench.ops.backward import Forward, Gradients, gradient
-from workbench.ops.nn.checks import agreed, blaming
-from workbench.ops.nn.formats import channel_axis, other_axes, per_channel
-from workbench.ops.nn.precision import widened
+from workbench.ops.backward import Forward, Gradients
+from workbench.ops.kernels import agreed, blaming, widened
+from workbench.ops.nn.images import channel_axis, other_axes, per_channel
 
 _FLOAT16, _FLOAT32 = as_dtype("float16"), as_dtype("float32")
 
@@ -77,30 +76,6 @@ def _channel_sums(xp: Any, x: Any, axes: tuple[int, ...]) -> Any:
     return xp.sum(x, axis=axes, dtype="float64").astype(_FLOAT32)
 
 
-def _define(name: str, vector: str, types: Mapping[str, Any], *layouts: str) -> None:
-    define(
-        name,
-        "Normalises each channel. Also gives the statistics to keep, and those that it used.",
-        f"x:T scale:{vector} offset:{vector} mean:{vector} variance:{vector}",
-        _infer_batch_norm,
-        _batch_norm,
-        types=types,
-        attrs={
-            "epsilon": attrs.number(1e-4),
-            "exponential_avg_factor": attrs.number(1.0),
-            "data_format": attrs.data_format("NHWC", "NCHW", *layouts),
-            "is_training": attrs.flag(True),
-        },
-        fusable=True,
-    )
-
-
-_SINGLE = frozenset({_FLOAT32})
-_define("FusedBatchNorm", "T", {"T": _SINGLE})
-_define("FusedBatchNormV3", "U", {"T": _SINGLE | {_FLOAT16}, "U": _SINGLE}, "NDHWC", "NCDHW")
-
-
-@gradient("FusedBatchNorm", "FusedBatchNormV3")
 def _batch_norm_gradient(at: Forward, dy: Tensor, *d_statistics: Tensor) -> Gradients:
     if any(each.node.op != "ZerosLike" for each in d_statistics[:4]):
         at.refuse("the loss depends on its statistics, and only its first output has one")
@@ -124,3 +99,26 @@ def _batch_norm_gradient(at: Forward, dy: Tensor, *d_statistics: Tensor) -> Grad
     d_mean = -d_offset * emit("Reshape", gain, [-1])
     d_variance = -0.5 * d_scale * emit("Reshape", gain * inverse, [-1])
     return [(gain * dy).astype(at.output.dtype), d_scale, d_offset, d_mean, d_variance]
+
+
+def _define(name: str, vector: str, types: Mapping[str, Any], *layouts: str) -> None:
+    define(
+        name, "Normalises each channel. Also gives the statistics to keep, and those that it used.",
+        f"x:T scale:{vector} offset:{vector} mean:{vector} variance:{vector}", _infer_batch_norm,
+        _batch_norm,
+        types=types,
+        attrs={
+            "epsilon": attrs.number(1e-4),
+            "exponential_avg_factor": attrs.number(1.0),
+            "data_format": attrs.data_format("NHWC", "NCHW", *layouts),
+            "is_training": attrs.flag(True),
+        },
+        gradient=_batch_norm_gradient,
+        flops=lambda at: (6 if at.attrs["is_training"] else 2) * at.results, fusable=True,
+        launches_only=False,
+    )  # fmt: skip
+
+
+_SINGLE = frozenset({_FLOAT32})
+_define("FusedBatchNorm", "T", {"T": _SINGLE})
+_define("FusedBatchNormV3", "U", {"T": _SINGLE | {_FLOAT16}, "U": _SINGLE}, "NDHWC", "NCDHW")

@@ -9,10 +9,10 @@ from workbench.ir.dtypes import FLOAT, NUMBER
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import OPS, Binding, Compute, Site, define
 from workbench.ir.shapes import Shape
-from workbench.ops.backward import GRADIENTS, Forward, Gradients, gradient, shape_of
-from workbench.ops.nn.checks import agreed, blaming
-from workbench.ops.nn.formats import channel_axis, other_axes, per_channel
-from workbench.ops.nn.precision import widened
+from workbench.ops.backward import Forward, Gradients, shape_of
+from workbench.ops.kernels import agreed, blaming, widened
+from workbench.ops.linalg import PRODUCT, product_flops
+from workbench.ops.nn.images import channel_axis, other_axes, per_channel
 
 _LAYOUT = {"data_format": attrs.data_format("NHWC", "NCHW")}
 
@@ -62,39 +62,29 @@ def _bias_add_grad(at: Binding) -> Compute:
     return bias_add_grad
 
 
-define(
-    "BiasAdd",
-    "Adds one number to each channel.",
-    "value:T bias:T",
-    _infer_bias_add,
-    _bias_add,
-    types={"T": NUMBER},
-    attrs=_LAYOUT,
-    takes_out=True,
-    fusable=True,
-)
-define(
-    "BiasAddGrad",
-    "The gradient of BiasAdd for its bias: the sum of each channel.",
-    "out_backprop:T",
-    _infer_bias_add_grad,
-    _bias_add_grad,
-    types={"T": NUMBER},
-    attrs=_LAYOUT,
-    fusable=True,
-)
-
-
-@gradient("BiasAdd", flow="moves")
 def _bias_add_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [dy, emit("BiasAddGrad", dy, data_format=at.attrs["data_format"])]
 
 
-@gradient("BiasAddGrad")
 def _bias_add_grad_gradient(at: Forward, dy: Tensor) -> Gradients:
     if at.attrs["data_format"] == "NCHW":
         dy = emit("Reshape", dy, list(per_channel(at.rank(0), "NCHW")))
     return [emit("BroadcastTo", dy, shape_of(at.inputs[0]))]
+
+
+define(
+    "BiasAdd", "Adds one number to each channel.",
+    "value:T bias:T", _infer_bias_add, _bias_add,
+    types={"T": NUMBER}, attrs=_LAYOUT,
+    gradient=_bias_add_gradient, flow="moves", flops=1, takes_out=True, fusable=True,
+    broadcasts=False,
+)  # fmt: skip
+define(
+    "BiasAddGrad", "The gradient of BiasAdd for its bias: the sum of each channel.",
+    "out_backprop:T", _infer_bias_add_grad, _bias_add_grad,
+    types={"T": NUMBER}, attrs=_LAYOUT,
+    gradient=_bias_add_grad_gradient, flops=lambda at: at.count(0), fusable=True,
+)  # fmt: skip
 
 
 _ACTIVATIONS = ("Relu", "Relu6", "Elu", "LeakyRelu", "Tanh", "Sigmoid")
@@ -142,12 +132,22 @@ def _fused_matmul(at: Binding) -> Compute:
     return fused_matmul
 
 
+def _fused_matmul_gradient(at: Forward, dy: Tensor) -> Gradients:
+    """Build the parts as nodes of their own, and go back through their rules."""
+    value, others, steps = at.inputs[0], [at.inputs[1:2], at.inputs[2:], []], []
+    for (op, settings), extra in zip(_parts(at.attrs), others, strict=False):
+        inputs, value = [value, *extra], emit(op, value, *extra, **settings)
+        steps.append(Forward(value.node, inputs, [value]))
+    found: list[Any] = [dy]
+    for step in reversed(steps):
+        rule: Any = OPS[step.node.op].gradient
+        found[:1] = rule(step, found[0])
+    return found
+
+
 define(
-    "_FusedMatMul",
-    "MatMul, BiasAdd and perhaps an activation, as one node.",
-    "a:T b:T args:T",
-    _infer_fused_matmul,
-    _fused_matmul,
+    "_FusedMatMul", "MatMul, BiasAdd and perhaps an activation, as one node.",
+    "a:T b:T args:T", _infer_fused_matmul, _fused_matmul,
     types={"T": FLOAT},
     attrs={
         "transpose_a": attrs.flag(),
@@ -157,18 +157,6 @@ define(
         "epsilon": attrs.number(1e-4),  # for a fused batch norm, which only convolutions have
         "leakyrelu_alpha": attrs.number(0.2),
     },
-    fusable=True,
-)
-
-
-@gradient("_FusedMatMul")
-def _fused_matmul_gradient(at: Forward, dy: Tensor) -> Gradients:
-    """Build the parts as nodes of their own, and go back through their rules."""
-    value, others, steps = at.inputs[0], [at.inputs[1:2], at.inputs[2:], []], []
-    for (op, settings), extra in zip(_parts(at.attrs), others, strict=False):
-        inputs, value = [value, *extra], emit(op, value, *extra, **settings)
-        steps.append(Forward(value.node, inputs, [value]))
-    found: list[Any] = [dy]
-    for step in reversed(steps):
-        found[:1] = GRADIENTS[step.node.op](step, found[0])
-    return found
+    gradient=_fused_matmul_gradient,
+    flops=lambda at: product_flops(at) + len(at.attrs["fused_ops"]) * at.results, **PRODUCT,
+)  # fmt: skip

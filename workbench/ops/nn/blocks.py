@@ -10,20 +10,21 @@ from typing import Any, TypeAlias
 
 from workbench.graph.emit import emit
 from workbench.ir import attrs
-from workbench.ir.dtypes import ANY, INDEX, Array
+from workbench.ir.dtypes import Array
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Compute, Site, define
 from workbench.ir.shapes import Dims, Shape
-from workbench.ops.backward import gradient
-from workbench.ops.nn.checks import blaming, of_rank
-from workbench.ops.nn.formats import (
+from workbench.ops.kernels import blaming, of_rank
+from workbench.ops.layout import VIEW_IF_UNCHANGED
+from workbench.ops.nn.images import (
+    Slide,
     channels_are_first,
     channels_last,
     in_format,
+    pad,
     to_channels_last,
     to_format,
 )
-from workbench.ops.nn.windows import Slide, pad
 
 Margins: TypeAlias = list[list[int]]
 
@@ -77,9 +78,12 @@ def _depth_op(name: str, summary: str, inverse: str) -> None:
         "block_size": attrs.integer(),
         "data_format": attrs.data_format("NHWC", "NCHW", "NCHW_VECT_C"),
     }
-    options: Any = {"attrs": settings, "result": "view", "fusable": True}
-    define(name, summary, "input:T", _infer_depth, _depth_kernel, **options)
-    gradient(name)(lambda at, dy: [emit(inverse, dy, **{key: at.attrs[key] for key in settings})])
+    define(
+        name, summary, "input:T", _infer_depth, _depth_kernel,
+        attrs=settings,
+        gradient=lambda at, dy: [emit(inverse, dy, **at.same_attrs(settings))], flops=0,
+        traffic="all", result="view", fusable=True,
+    )  # fmt: skip
 
 
 _depth_op("SpaceToDepth", "Moves each square of pixels into one pixel's channels.", "DepthToSpace")
@@ -153,31 +157,22 @@ def _batch_to_space(at: Binding, block_shape: Array, crops: Array) -> Compute:
 def _batch_op(
     name: str, summary: str, margins: str, kernel: Callable[..., Compute], inverse: str
 ) -> None:
+    # The JIT has no code for padding.
     define(
-        name,
-        summary,
-        f"input:T block_shape:Tblock_shape {margins}:T{margins}",
-        _infer_batch,
-        kernel,
-        types={"T": ANY, "Tblock_shape": INDEX, f"T{margins}": INDEX},
-        host_inputs=("block_shape", margins),
-        result="view",
-        fusable=margins == "crops",  # the JIT has no code for padding
-    )
-    gradient(name)(lambda at, dy: [emit(inverse, dy, *at.inputs[1:])])
+        name, summary,
+        f"input:T block_shape:Tblock_shape@host {margins}:T{margins}@host", _infer_batch, kernel,
+        gradient=lambda at, dy: [emit(inverse, dy, *at.inputs[1:])], fusable=margins == "crops",
+        **VIEW_IF_UNCHANGED,
+    )  # fmt: skip
 
 
 _batch_op(
-    "SpaceToBatchND",
-    "Pads, and makes a separate image of each position within a block.",
-    "paddings",
-    _space_to_batch,
+    "SpaceToBatchND", "Pads, and makes a separate image of each position within a block.",
+    "paddings", _space_to_batch,
     inverse="BatchToSpaceND",
-)
+)  # fmt: skip
 _batch_op(
-    "BatchToSpaceND",
-    "Interleaves images into blocks, and crops.",
-    "crops",
-    _batch_to_space,
+    "BatchToSpaceND", "Interleaves images into blocks, and crops.",
+    "crops", _batch_to_space,
     inverse="SpaceToBatchND",
-)
+)  # fmt: skip

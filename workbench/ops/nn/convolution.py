@@ -7,27 +7,28 @@ SAME padding is never negative. TensorFlow's CPU kernel for Conv3D lets it be, w
 the window by 2 or more, and then disagrees with its own gradients and with XLA. We follow those.
 """
 
+import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
-from workbench.ir.dtypes import FLOAT, INDEX, Array, DType, as_dtype
+from workbench.ir.dtypes import FLOAT, Array, DType, as_dtype
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import OPS, Binding, Compute, Site, define
+from workbench.ir.registry import OPS, Binding, Compute, Site, Sizes, define
 from workbench.ir.shapes import Dims, Shape
-from workbench.ops.backward import Forward, Gradients, gradient, shape_of
-from workbench.ops.nn.checks import agreed, blaming, of_rank
-from workbench.ops.nn.formats import (
+from workbench.ops.backward import Forward, Gradients, shape_of
+from workbench.ops.kernels import agreed, blaming, of_rank, widened
+from workbench.ops.nn import images
+from workbench.ops.nn.images import (
     channels_last,
     in_format,
     to_channels_last,
     to_format,
 )
 from workbench.ops.nn.patches import Convolution
-from workbench.ops.nn.precision import widened
-from workbench.ops.nn.windows import count_stops, explicit_paddings, per_axis, slide
 from workbench.ops.sources import shape_input
 
 
@@ -39,9 +40,9 @@ class Family(NamedTuple):
 
     def output_shape(self, given: Mapping[str, Any], image: Shape, filter: Shape) -> Dims:
         layout = given["data_format"]
-        explicit_paddings(given)
+        images.explicit_paddings(given)
         for name in ("strides", "dilations"):
-            if (steps := per_axis(given, name))[0] != 1 or steps[-1] != 1:
+            if (steps := images.per_axis(given, name))[0] != 1 or steps[-1] != 1:
                 raise NotImplementedError(f"{name} {given[name]}: those of N and C must be 1")
         batch, *space, channels = channels_last(of_rank(image, len(layout), "the image"), layout)
         *taps, ins, outs = of_rank(filter, len(layout), "the filter")
@@ -57,17 +58,19 @@ class Family(NamedTuple):
                 raise ValueError(f"{groups} groups cannot share the filter's {outs} outputs evenly")
         if self.depthwise:
             outs = None if ins is None or outs is None else ins * outs
-        return in_format((batch, *count_stops(given, tuple(space), tuple(taps)), outs), layout)
+        return in_format(
+            (batch, *images.count_stops(given, tuple(space), tuple(taps)), outs), layout
+        )
 
     def plan(self, at: Binding, image: Any, filter: Any, dy: Shape = None) -> Convolution:
         agreed(dy, self.output_shape(at.attrs, image, filter), "the gradient")
         batch, *space, channels = channels_last(image, at.attrs["data_format"])
         *taps, ins, outs = filter
-        ways = tuple(slide(at.attrs, i + 1, space[i], taps[i]) for i in range(len(space)))
+        slides = tuple(images.slide(at.attrs, i + 1, space[i], taps[i]) for i in range(len(space)))
         if self.depthwise:
-            return Convolution(at.xp, batch, ways, channels, 1, outs)
+            return Convolution(at.xp, batch, slides, channels, 1, outs)
         groups = channels // ins if ins else 1
-        return Convolution(at.xp, batch, ways, groups, ins, outs // groups)
+        return Convolution(at.xp, batch, slides, groups, ins, outs // groups)
 
     def infer_forward(self, site: Site) -> TensorSpec:
         x, filter = site.inputs
@@ -117,12 +120,36 @@ class Family(NamedTuple):
 
         return backprop_filter
 
+    def _shapes(self, op: str, at: Sizes) -> list[tuple[int, ...]]:
+        """Those of the image, the filter and the features. One of the three is `op`'s result."""
+        own = (self.backprop_input, self.backprop_filter, self.forward).index(op)
+        return [at.output if index == own else at.inputs[index] for index in range(3)]
+
+    def flops(self, op: str, at: Sizes) -> int:
+        """Each feature is a dot product over one window. Both gradients do as much."""
+        _, filter, y = self._shapes(op, at)
+        return 2 * math.prod(y) * math.prod(filter[: -2 if self.depthwise else -1])
+
+    def scratch(self, op: str, at: Sizes) -> int:
+        """The padded image, a copy of the filter, and a block's patches and product."""
+        (image, filter, y), layout = self._shapes(op, at), at.attrs["data_format"]
+        *stops, outs = channels_last(y, layout)
+        patch = math.prod(filter[:-2]) * channels_last(image, layout)[-1]
+        block = images.block_stops(stops, max(patch, outs))
+        padded = images.padded_elements(at.attrs, image, filter[:-2])
+        if op == self.backprop_input:  # the result is a view of the padded image
+            return max(padded - math.prod(image), 0) + block * patch + math.prod(filter)
+        # A block's array is dropped only when the next block's takes its name.
+        held = 1 + (block < math.prod(stops))
+        per_stop = patch + outs * held if op == self.forward else patch * held
+        return padded + block * per_stop + math.prod(filter)
+
     def gradients(self, at: Forward, d_result: Tensor) -> Gradients:
         """The three ops are the derivatives of one sum, that of dy * convolution(x, filter).
 
         So the gradient of each is the other two, with `d_result` standing in for its own result.
         """
-        settings = {name: at.attrs[name] for name in OPS[at.node.op].attrs}
+        settings = at.same_attrs(OPS[at.node.op].attrs)
         own = (self.backprop_input, self.backprop_filter, self.forward).index(at.node.op)
         x, filter, dy = (d_result if index == own else at.inputs[index] for index in range(3))
         found = [
@@ -145,40 +172,28 @@ def _image_shape(given: Mapping[str, Any], sizes: Shape, filter: Shape, dy: Shap
 def _convolution(
     family: Family,
     summary: str,
-    settings: Mapping[str, attrs.Attr],
     types: frozenset[DType] = FLOAT,
     size_type: str = "int32",
+    **more: Any,
 ) -> None:
-    define(
-        family.forward,
-        summary,
-        "input:T filter:T",
-        family.infer_forward,
-        widened(family.forward_kernel),
-        types={"T": types},
-        attrs=settings,
-    )
-    define(
-        family.backprop_input,
-        f"The gradient of {family.forward} for its image: a transposed convolution.",
-        f"input_sizes:{size_type} filter:T out_backprop:T",
-        family.infer_input,
-        widened(family.input_kernel),
-        types={"T": types} | ({} if size_type == "int32" else {size_type: INDEX}),
-        attrs=settings,
-        host_inputs=("input_sizes",),
-    )
-    define(
-        family.backprop_filter,
-        f"The gradient of {family.forward} for its filter.",
-        "input:T filter_sizes:int32 out_backprop:T",
-        family.infer_filter,
-        widened(family.filter_kernel),
-        types={"T": FLOAT},
-        attrs=settings,
-        host_inputs=("filter_sizes",),
-    )
-    gradient(family.forward, family.backprop_input, family.backprop_filter)(family.gradients)
+    def add(name: str, summary: str, inputs: str, infer: Any, kernel: Any, types: Any) -> None:
+        define(
+            name, summary, inputs, infer, widened(kernel),
+            types={"T": types},
+            gradient=family.gradients, flops=partial(family.flops, name),
+            scratch=partial(family.scratch, name), **more,
+        )  # fmt: skip
+
+    forward, for_image, for_filter, _ = family
+    # fmt: off
+    add(forward, summary, "input:T filter:T", family.infer_forward, family.forward_kernel, types)
+    add(for_image, f"The gradient of {forward} for its image: a transposed convolution.",
+        f"input_sizes:{size_type}@host filter:T out_backprop:T",
+        family.infer_input, family.input_kernel, types)
+    add(for_filter, f"The gradient of {forward} for its filter.",
+        "input:T filter_sizes:int32@host out_backprop:T",
+        family.infer_filter, family.filter_kernel, FLOAT)
+    # fmt: on
 
 
 _IN_2D = {
@@ -199,17 +214,19 @@ _DEPTHWISE = "DepthwiseConv2dNative"
 _convolution(
     Family("Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"),
     "Slides a filter over a batch of images.",
-    _IN_2D | {"use_cudnn_on_gpu": attrs.flag(True)},  # chooses a library, and changes no result
+    attrs=_IN_2D
+    | {"use_cudnn_on_gpu": attrs.flag(True)},  # chooses a library, and changes no result
     types=FLOAT | {as_dtype("int32")},
+    uses_all_cores=True,
 )
 _convolution(
     Family("Conv3D", "Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"),
     "Slides a filter over a batch of volumes.",
-    _IN_3D,
+    attrs=_IN_3D,
     size_type="Tshape",
 )
 _convolution(
     Family(_DEPTHWISE, f"{_DEPTHWISE}BackpropInput", f"{_DEPTHWISE}BackpropFilter", depthwise=True),
     "Slides separate filters over each channel of a batch of images.",
-    _IN_2D,
+    attrs=_IN_2D,
 )

@@ -13,13 +13,14 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from workbench.ops.nn.windows import Slide, add_to_windows, blocks, interior, pad, windows
+from workbench.ops.nn.images import Slide, add_to_windows, blocks, interior, pad, windows
 
 
 class Convolution(NamedTuple):
     xp: Any
     batch: int
-    ways: tuple[Slide, ...]
+    space: tuple[Slide, ...]
+    """How the window moves along each spatial axis."""
     groups: int
     ins: int
     """Channels that each group reads."""
@@ -45,38 +46,38 @@ class Convolution(NamedTuple):
 
     def input_gradient(self, filter: Any, dy: Any) -> Any:
         xp, slides = self.xp, self._slides
-        sizes = [way.padded for way in self.ways]
+        sizes = [slide.padded for slide in self.space]
         padded = xp.zeros((self.batch, *sizes, self.groups * self.ins), dy.dtype)
         view = windows(xp, self._split(padded, self.ins), slides)
         matrix, dy = self._matrix(filter), self._split(dy, self.outs)
         for in_view, in_image in self._blocks():
             block = view[in_view]
             add_to_windows(block, self._spread(matrix, dy[in_image], block), slides)
-        return interior(padded, dict(enumerate(self.ways, start=1)))
+        return interior(padded, dict(enumerate(self.space, start=1)))
 
     @property
     def _slides(self) -> dict[int, Slide]:
-        return dict(enumerate(self.ways, start=2))  # after the groups and the batch
+        return dict(enumerate(self.space, start=2))  # after the groups and the batch
 
     @property
     def _stops(self) -> tuple[int, ...]:
-        return (self.batch, *[way.stops for way in self.ways])
+        return (self.batch, *[slide.stops for slide in self.space])
 
     @property
     def _patch_size(self) -> int:
-        return math.prod(way.taps for way in self.ways) * self.ins
+        return math.prod(slide.taps for slide in self.space) * self.ins
 
     @property
     def _patch_order(self) -> tuple[int, ...]:
         """From (taps, group, stops, ins) to (group, stops, taps, ins)."""
-        rank = len(self.ways)
+        rank = len(self.space)
         return (*range(rank, 2 * rank + 2), *range(rank), 2 * rank + 2)
 
     def _blocks(self) -> Iterator[tuple[tuple[slice, ...], tuple[slice, ...]]]:
         """Each block's subscript in the windows, and in an image that is split by group."""
         every = (slice(None),)
         for block in blocks(self._stops, self.groups * max(self._patch_size, self.outs)):
-            yield every * len(self.ways) + every + block, every + block
+            yield every * len(self.space) + every + block, every + block
 
     def _split(self, image: Any, channels: int) -> Any:
         """A view shaped (group, batch, space, the group's channels)."""
@@ -97,7 +98,7 @@ class Convolution(NamedTuple):
 
     def _patches(self, block: Any) -> Any:
         """Shaped (group, stop, element of the patch), and dense in memory, as BLAS needs."""
-        rank, dense = len(self.ways), self.xp.ascontiguousarray
+        rank, dense = len(self.space), self.xp.ascontiguousarray
         stops = math.prod(block.shape[rank + 1 : -1])
         if self.ins == 1:  # a copy is quick along long runs: here a row of stops, not of taps
             by_tap = dense(block.transpose((rank, *range(rank), *range(rank + 1, block.ndim))))
@@ -108,7 +109,7 @@ class Convolution(NamedTuple):
     def _spread(self, matrix: Any, dy: Any, block: Any) -> Any:
         """The gradient of a block's patches, with the block's axes."""
         if self.ins == self.outs == 1:  # there is nothing to sum, which BLAS does slowly
-            rank = len(self.ways)
+            rank = len(self.space)
             weights = matrix.T.copy().reshape((*block.shape[:rank], *[1] * (rank + 1), self.groups))
             last = 2 * rank + 1  # the product is made with the groups last, as memory has them
             product = weights * dy[..., 0].transpose((*range(1, rank + 2), 0))

@@ -11,25 +11,12 @@ from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
 from workbench.ir.dtypes import FLOAT, REAL, Array
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import OPS, Binding, Compute, Site, define
+from workbench.ir.registry import OPS, Binding, Compute, Site, Sizes, define
 from workbench.ir.shapes import Dims, Shape
-from workbench.ops.backward import Forward, Gradients, gradient, shape_of
-from workbench.ops.nn.checks import agreed, blaming, of_rank
-from workbench.ops.nn.formats import channels_are_first, channels_last, in_format
-from workbench.ops.nn.precision import widened
-from workbench.ops.nn.windows import (
-    Slides,
-    add_to_windows,
-    blocks,
-    count_stops,
-    explicit_paddings,
-    interior,
-    pad,
-    padded_shape,
-    per_axis,
-    slide,
-    windows,
-)
+from workbench.ops.backward import Forward, Gradients, shape_of
+from workbench.ops.kernels import agreed, blaming, of_rank, widened
+from workbench.ops.nn import images
+from workbench.ops.nn.images import Slides, add_to_windows, interior, pad, per_axis, windows
 from workbench.ops.reductions import extreme_value
 from workbench.ops.sources import shape_input
 
@@ -38,8 +25,8 @@ _FEW_TAPS = 32  # up to here, one ufunc call per tap is quicker than a reduction
 
 def _pooled_shape(op: str, given: Mapping[str, Any], image: Shape) -> Dims:
     layout = given["data_format"]
-    channels_are_first(layout)
-    batch, *rest = channels_last(of_rank(image, 4, "the image"), layout)
+    images.channels_are_first(layout)
+    batch, *rest = images.channels_last(of_rank(image, 4, "the image"), layout)
     taps, strides = per_axis(given, "ksize"), per_axis(given, "strides")
     if taps[0] != 1 or strides[0] != 1:
         raise NotImplementedError("pooling across the batch: its ksize and stride must be 1")
@@ -49,9 +36,9 @@ def _pooled_shape(op: str, given: Mapping[str, Any], image: Shape) -> Dims:
             "this pooling across channels. Only MaxPool has it, with a ksize that is 1 in space, "
             "divides the channels and equals the strides"
         )
-    if any(max(pair) >= n for pair, n in zip(explicit_paddings(given), taps, strict=True)):
+    if any(max(pair) >= n for pair, n in zip(images.explicit_paddings(given), taps, strict=True)):
         raise ValueError("each of explicit_paddings must be smaller than the window")
-    return in_format((batch, *count_stops(given, tuple(rest), taps[1:])), layout)
+    return images.in_format((batch, *images.count_stops(given, tuple(rest), taps[1:])), layout)
 
 
 def _slides(at: Binding, image: tuple[int, ...], *pooled: Shape) -> Slides:
@@ -59,9 +46,11 @@ def _slides(at: Binding, image: tuple[int, ...], *pooled: Shape) -> Slides:
     expected, layout = _pooled_shape(at.node.op, at.attrs, image), at.attrs["data_format"]
     for shape in pooled:
         agreed(shape, expected, "the pooled image")
-    pairs = zip(channels_last(image, layout), per_axis(at.attrs, "ksize"), strict=True)
-    ways = [slide(at.attrs, axis, length, taps) for axis, (length, taps) in enumerate(pairs)]
-    return dict(enumerate(in_format(ways, layout)))
+    pairs = zip(images.channels_last(image, layout), per_axis(at.attrs, "ksize"), strict=True)
+    slides = [
+        images.slide(at.attrs, axis, length, taps) for axis, (length, taps) in enumerate(pairs)
+    ]
+    return dict(enumerate(images.in_format(slides, layout)))
 
 
 def _over_taps(view: Any, ufunc: Compute, reduction: Compute) -> Any:
@@ -98,7 +87,7 @@ def _winners(xp: Any, x: Any, slides: Slides) -> Iterator[tuple[tuple[Any, ...],
     taps, count = view.shape[:4], math.prod(view.shape[:4])
     # CuPy converts a range's step to its dtype, so an unsigned one cannot count down.
     priority = count - xp.arange(count, dtype="uint8" if count < 256 else "int64")
-    for block in blocks(view.shape[4:], count):
+    for block in images.blocks(view.shape[4:], count):
         seen = view[..., *block].copy()
         tied = xp.logical_or(xp.equal(seen, _over_taps(seen, xp.maximum, xp.max)), xp.isnan(seen))
         claims = xp.logical_and(tied, inside[..., *block]) * priority.reshape((*taps, 1, 1, 1, 1))
@@ -111,7 +100,7 @@ def _max_pool_grad(at: Binding) -> Compute:
 
     def max_pool_grad(x: Any, y: Any, dy: Any) -> Any:
         slides = _slides(at, x.shape, y.shape, dy.shape)
-        dx = xp.zeros(padded_shape(x.shape, slides), dy.dtype)
+        dx = xp.zeros(images.padded_shape(x.shape, slides), dy.dtype)
         view = windows(xp, dx, slides)
         for block, won in _winners(xp, x, slides):
             add_to_windows(view[block], xp.where(won, dy[block], zero), slides)
@@ -152,7 +141,7 @@ def _avg_pool_grad(at: Binding, orig_input_shape: Array) -> Compute:
 
     def avg_pool_grad(dy: Any) -> Any:
         slides = _slides(at, image, dy.shape)
-        dx = xp.zeros(padded_shape(image, slides), dy.dtype)
+        dx = xp.zeros(images.padded_shape(image, slides), dy.dtype)
         view = windows(xp, dx, slides)
         shares = dy / _over_taps(_coverage(xp, slides, dy.dtype), xp.add, xp.sum)
         add_to_windows(view, xp.broadcast_to(shares, view.shape), slides)
@@ -182,6 +171,56 @@ def _infer_pool_grad_grad(site: Site) -> TensorSpec:
         return TensorSpec(x.dtype, agreed(y.shape, pooled, "the pooled image"))
 
 
+def _pool_flops(at: Sizes) -> int:
+    return at.results * int(math.prod(at.attrs["ksize"]))
+
+
+def _pool_grad_flops(at: Sizes) -> int:
+    return at.count(-1) * int(math.prod(at.attrs["ksize"]))
+
+
+def _padded(at: Sizes, image: tuple[int, ...]) -> int:
+    return images.padded_elements(at.attrs, image, per_axis(at.attrs, "ksize")[1:-1])
+
+
+def _pool_scratch(at: Sizes) -> int:
+    return _padded(at, at.inputs[0]) + at.results
+
+
+def _max_pool_grad_scratch(at: Sizes) -> int:
+    """For a block of windows: their copy, three masks, and the gradient of the winners."""
+    taps = math.prod(per_axis(at.attrs, "ksize")[1:-1])
+    return _padded(at, at.inputs[0]) + 3 * images.block_stops(at.inputs[1], taps) * taps
+
+
+def _avg_pool_grad_scratch(at: Sizes) -> int:
+    """Each window's share. The result is a view of the padded image."""
+    return max(_padded(at, at.output) - at.results, 0) + at.count(1)
+
+
+def _with_same_window(at: Forward, op: str, *inputs: Any) -> Any:
+    return emit(op, *inputs, **at.same_attrs(OPS[op].attrs))
+
+
+def _max_pool_gradient(at: Forward, dy: Tensor) -> Gradients:
+    return [_with_same_window(at, "MaxPoolGrad", at.inputs[0], at.output, dy)]
+
+
+def _max_pool_grad_gradient(at: Forward, dy: Tensor) -> Gradients:
+    if at.attrs["padding"] == "EXPLICIT":
+        at.refuse("MaxPoolGradGrad has no explicit padding. Use SAME or VALID")
+    other = "MaxPoolGradGrad" if at.node.op == "MaxPoolGrad" else "MaxPoolGrad"
+    return [None, None, _with_same_window(at, other, *at.inputs[:2], dy)]
+
+
+def _avg_pool_gradient(at: Forward, dy: Tensor) -> Gradients:
+    return [_with_same_window(at, "AvgPoolGrad", shape_of(at.inputs[0]), dy)]
+
+
+def _avg_pool_grad_gradient(at: Forward, dy: Tensor) -> Gradients:
+    return [None, _with_same_window(at, "AvgPool", dy)]
+
+
 _PLAIN = {
     "ksize": attrs.integers(),
     "strides": attrs.integers(),
@@ -194,75 +233,34 @@ _EXPLICIT = _PLAIN | {
 }
 
 define(
-    "MaxPool",
-    "The largest value in each window.",
-    "input:T",
-    _infer_pool,
-    _max_pool,
+    "MaxPool", "The largest value in each window.",
+    "input:T", _infer_pool, _max_pool,
     types={"T": REAL},
     attrs=_EXPLICIT | {"data_format": attrs.data_format("NHWC", "NCHW", "NCHW_VECT_C")},
-)
+    gradient=_max_pool_gradient, flops=_pool_flops, scratch=_pool_scratch,
+)  # fmt: skip
 define(
-    "MaxPoolGrad",
-    "The gradient of MaxPool: each window's goes to its first largest value.",
-    "orig_input:T orig_output:T grad:T",
-    _infer_pool_grad,
-    _max_pool_grad,
-    types={"T": REAL},
-    attrs=_EXPLICIT,
-)
+    "MaxPoolGrad", "The gradient of MaxPool: each window's goes to its first largest value.",
+    "orig_input:T orig_output:T grad:T", _infer_pool_grad, _max_pool_grad,
+    types={"T": REAL}, attrs=_EXPLICIT,
+    gradient=_max_pool_grad_gradient, flops=_pool_grad_flops, scratch=_max_pool_grad_scratch,
+)  # fmt: skip
 define(
     "MaxPoolGradGrad",
     "The gradient of MaxPoolGrad: picks from `grad` what MaxPool picked from its input.",
-    "orig_input:T orig_output:T grad:T",
-    _infer_pool_grad_grad,
-    _max_pool_grad_grad,
-    types={"T": REAL},
-    attrs=_PLAIN,
-)
+    "orig_input:T orig_output:T grad:T", _infer_pool_grad_grad, _max_pool_grad_grad,
+    types={"T": REAL}, attrs=_PLAIN,
+    gradient=_max_pool_grad_gradient, flops=_pool_flops,
+)  # fmt: skip
 define(
-    "AvgPool",
-    "The mean of each window, not counting padding.",
-    "value:T",
-    _infer_pool,
-    _avg_pool,
-    types={"T": FLOAT},
-    attrs=_PLAIN,
-)
+    "AvgPool", "The mean of each window, not counting padding.",
+    "value:T", _infer_pool, _avg_pool,
+    types={"T": FLOAT}, attrs=_PLAIN,
+    gradient=_avg_pool_gradient, flops=_pool_flops, scratch=_pool_scratch,
+)  # fmt: skip
 define(
-    "AvgPoolGrad",
-    "The gradient of AvgPool: each window's is shared evenly.",
-    "orig_input_shape:int32 grad:T",
-    _infer_pool_grad,
-    _avg_pool_grad,
-    types={"T": FLOAT},
-    attrs=_PLAIN,
-    host_inputs=("orig_input_shape",),
-)
-
-
-def _with_same_window(at: Forward, op: str, *inputs: Any) -> Any:
-    return emit(op, *inputs, **{name: at.attrs[name] for name in OPS[op].attrs if name in at.attrs})
-
-
-@gradient("MaxPool")
-def _max_pool_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [_with_same_window(at, "MaxPoolGrad", at.inputs[0], at.output, dy)]
-
-
-@gradient("MaxPoolGrad", "MaxPoolGradGrad")
-def _max_pool_grad_gradient(at: Forward, dy: Tensor) -> Gradients:
-    if at.attrs["padding"] == "EXPLICIT":
-        at.refuse("MaxPoolGradGrad has no explicit padding. Use SAME or VALID")
-    other = "MaxPoolGradGrad" if at.node.op == "MaxPoolGrad" else "MaxPoolGrad"
-    return [None, None, _with_same_window(at, other, *at.inputs[:2], dy)]
-
-
-@gradient("AvgPool")
-def _avg_pool_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [_with_same_window(at, "AvgPoolGrad", shape_of(at.inputs[0]), dy)]
-
-
-@gradient("AvgPoolGrad")
-def _avg_pool_grad_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [None, _with_same_window(at, "AvgPool", dy)]
+    "AvgPoolGrad", "The gradient of AvgPool: each window's is shared evenly.",
+    "orig_input_shape:int32@host grad:T", _infer_pool_grad, _avg_pool_grad,
+    types={"T": FLOAT}, attrs=_PLAIN,
+    gradient=_avg_pool_grad_gradient, flops=_pool_grad_flops, scratch=_avg_pool_grad_scratch,
+)  # fmt: skip

@@ -8,12 +8,12 @@ import numpy as np
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
-from workbench.ir.dtypes import FLOAT, REAL, Array, as_dtype
+from workbench.ir.dtypes import FLOAT, REAL, Array, as_dtype, dtype_info
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Compute, Site, define
 from workbench.ir.shapes import Dims, Shape
-from workbench.ops.backward import Forward, Gradients, gradient, shape_of
-from workbench.ops.nn.checks import agreed, blaming, of_rank
+from workbench.ops.backward import Forward, Gradients, shape_of
+from workbench.ops.kernels import agreed, blaming, of_rank
 from workbench.ops.sources import shape_input
 
 _FLOAT32 = as_dtype("float32")
@@ -80,7 +80,7 @@ def _infer_resize_grad(site: Site) -> TensorSpec:
 
 def _resize_grad(at: Binding) -> Compute:
     """Along one axis, resizing is a product with a matrix. Its gradient uses the transpose."""
-    xp, wide = at.xp, np.promote_types(at.dtype, _FLOAT32)
+    xp, wide = at.xp, dtype_info(at.dtype).compute
 
     def transposed_weights(old: int, new: int) -> Any:
         below, above, fraction = _neighbours(at.attrs, old, new)
@@ -100,36 +100,23 @@ def _resize_grad(at: Binding) -> Compute:
     return resize_grad
 
 
-define(
-    "ResizeBilinear",
-    "Images at another height and width, as float32.",
-    "images:T size:int32",
-    _infer_resize,
-    _resize,
-    types={"T": REAL},
-    attrs=_SETTINGS,
-    host_inputs=("size",),
-)
-define(
-    "ResizeBilinearGrad",
-    "The gradient of ResizeBilinear.",
-    "grads:float32 original_image:T",
-    _infer_resize_grad,
-    _resize_grad,
-    types={"T": FLOAT},
-    attrs=_SETTINGS,
-)
-
-
-def _settings(at: Forward) -> dict[str, Any]:
-    return {name: at.attrs[name] for name in _SETTINGS}
-
-
-@gradient("ResizeBilinear")
 def _resize_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [emit("ResizeBilinearGrad", dy, at.inputs[0], **_settings(at))]
+    return [emit("ResizeBilinearGrad", dy, at.inputs[0], **at.same_attrs(_SETTINGS))]
 
 
-@gradient("ResizeBilinearGrad")
 def _resize_grad_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [emit("ResizeBilinear", dy, shape_of(at.inputs[0])[1:3], **_settings(at))]
+    return [emit("ResizeBilinear", dy, shape_of(at.inputs[0])[1:3], **at.same_attrs(_SETTINGS))]
+
+
+define(
+    "ResizeBilinear", "Images at another height and width, as float32.",
+    "images:T size:int32@host", _infer_resize, _resize,
+    types={"T": REAL}, attrs=_SETTINGS,
+    gradient=_resize_gradient, flops=9,
+)  # fmt: skip
+define(
+    "ResizeBilinearGrad", "The gradient of ResizeBilinear.",
+    "grads:float32 original_image:T", _infer_resize_grad, _resize_grad,
+    types={"T": FLOAT}, attrs=_SETTINGS,
+    gradient=_resize_grad_gradient, flops=lambda at: 9 * at.count(0),
+)  # fmt: skip

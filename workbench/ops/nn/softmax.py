@@ -7,12 +7,12 @@ from typing import Any
 
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
-from workbench.ir.dtypes import FLOAT, INDEX
+from workbench.ir.dtypes import FLOAT
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Compute, Site, define
 from workbench.ir.shapes import Shape, broadcast, compatible, merge
-from workbench.ops.backward import Forward, Gradients, gradient, unbroadcast
-from workbench.ops.nn.precision import widened
+from workbench.ops.backward import Forward, Gradients, unbroadcast
+from workbench.ops.kernels import widened
 
 
 def _exponentials(xp: Any, logits: Any) -> tuple[Any, Any, Any]:
@@ -48,13 +48,6 @@ def _log_softmax(at: Binding) -> Compute:
     return log_softmax
 
 
-for _name, _summary, _kernel in (
-    ("Softmax", "exp(x) / sum(exp(x)), along the last axis.", _softmax),
-    ("LogSoftmax", "The logarithm of Softmax, accurate where that is near 0.", _log_softmax),
-):
-    define(_name, _summary, "logits:T", _infer_softmax, _kernel, {"T": FLOAT}, fusable=True)
-
-
 def _row_sums(x: Tensor) -> Any:
     return emit("Sum", x, -1, keep_dims=True)
 
@@ -63,14 +56,26 @@ def _through_softmax(probabilities: Tensor, dy: Tensor) -> Any:
     return (dy - _row_sums(dy * probabilities)) * probabilities
 
 
-@gradient("Softmax")
 def _softmax_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [_through_softmax(at.output, dy)]
 
 
-@gradient("LogSoftmax")
 def _log_softmax_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [dy - _row_sums(dy) * emit("Exp", at.output)]
+
+
+# Five flops for each element: max, subtract, exp, sum and divide.
+_SOFTMAX: dict[str, Any] = {"types": {"T": FLOAT}, "flops": 5, "scratch": 2, "fusable": True}
+define(
+    "Softmax", "exp(x) / sum(exp(x)), along the last axis.",
+    "logits:T", _infer_softmax, _softmax,
+    gradient=_softmax_gradient, **_SOFTMAX,
+)  # fmt: skip
+define(
+    "LogSoftmax", "The logarithm of Softmax, accurate where that is near 0.",
+    "logits:T", _infer_softmax, _log_softmax,
+    gradient=_log_softmax_gradient, **_SOFTMAX,
+)  # fmt: skip
 
 
 def _loss_and_backprop(site: Site, shape: Shape) -> tuple[TensorSpec, ...]:
@@ -103,15 +108,32 @@ def _cross_entropy(at: Binding) -> Compute:
     return cross_entropy
 
 
+def _is_zeros(dy: Tensor) -> bool:
+    """Whether this is the gradient of an output that nothing uses."""
+    return dy.node.op == "ZerosLike"
+
+
+def _cross_entropy_gradient(at: Forward, d_loss: Tensor, d_backprop: Tensor) -> Gradients:
+    """The second output is the gradient only for a row of labels that adds up to 1."""
+    logits, labels = at.inputs
+    column = emit("ExpandDims", d_loss, -1)
+    logarithms = emit("LogSoftmax", logits + emit("ZerosLike", labels))
+    excess = _row_sums(labels + emit("ZerosLike", logits)) - 1
+    d_logits = column * (at.outputs[1] + excess * emit("Exp", logarithms))
+    d_labels = -column * logarithms
+    if not _is_zeros(d_backprop):
+        d_logits = d_logits + _through_softmax(emit("Exp", logarithms), d_backprop)
+        d_labels = d_labels - d_backprop
+    return [unbroadcast(d_logits, logits), unbroadcast(d_labels, labels)]
+
+
 define(
     "SoftmaxCrossEntropyWithLogits",
     "Each row's cross-entropy with a distribution over the classes, and that loss's gradient.",
-    "features:T labels:T",
-    _infer_cross_entropy,
-    _cross_entropy,
+    "features:T labels:T", _infer_cross_entropy, _cross_entropy,
     types={"T": FLOAT},
-    fusable=True,
-)
+    gradient=_cross_entropy_gradient, flops=lambda at: 8 * at.count(0), scratch=2, fusable=True,
+)  # fmt: skip
 
 
 def _infer_sparse_cross_entropy(site: Site) -> tuple[TensorSpec, ...]:
@@ -145,22 +167,6 @@ def _sparse_cross_entropy(at: Binding) -> Compute:
     return sparse_cross_entropy
 
 
-define(
-    "SparseSoftmaxCrossEntropyWithLogits",
-    "Each row's cross-entropy with one right class, and that loss's gradient.",
-    "features:T labels:Tlabels",
-    _infer_sparse_cross_entropy,
-    _sparse_cross_entropy,
-    types={"T": FLOAT, "Tlabels": INDEX},
-)
-
-
-def _is_zeros(dy: Tensor) -> bool:
-    """Whether this is the gradient of an output that nothing uses."""
-    return dy.node.op == "ZerosLike"
-
-
-@gradient("SparseSoftmaxCrossEntropyWithLogits")
 def _sparse_cross_entropy_gradient(at: Forward, d_loss: Tensor, d_backprop: Tensor) -> Gradients:
     """The forward op has done the work: its second output is the gradient of its first."""
     d_logits = emit("ExpandDims", d_loss, -1) * at.outputs[1]
@@ -169,16 +175,10 @@ def _sparse_cross_entropy_gradient(at: Forward, d_loss: Tensor, d_backprop: Tens
     return [d_logits]
 
 
-@gradient("SoftmaxCrossEntropyWithLogits")
-def _cross_entropy_gradient(at: Forward, d_loss: Tensor, d_backprop: Tensor) -> Gradients:
-    """The second output is the gradient only for a row of labels that adds up to 1."""
-    logits, labels = at.inputs
-    column = emit("ExpandDims", d_loss, -1)
-    logarithms = emit("LogSoftmax", logits + emit("ZerosLike", labels))
-    excess = _row_sums(labels + emit("ZerosLike", logits)) - 1
-    d_logits = column * (at.outputs[1] + excess * emit("Exp", logarithms))
-    d_labels = -column * logarithms
-    if not _is_zeros(d_backprop):
-        d_logits = d_logits + _through_softmax(emit("Exp", logarithms), d_backprop)
-        d_labels = d_labels - d_backprop
-    return [unbroadcast(d_logits, logits), unbroadcast(d_labels, labels)]
+define(
+    "SparseSoftmaxCrossEntropyWithLogits",
+    "Each row's cross-entropy with one right class, and that loss's gradient.",
+    "features:T labels:Tlabels", _infer_sparse_cross_entropy, _sparse_cross_entropy,
+    types={"T": FLOAT},
+    gradient=_sparse_cross_entropy_gradient, flops=lambda at: 8 * at.count(0), scratch=1,
+)  # fmt: skip

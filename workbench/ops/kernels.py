@@ -1,0 +1,122 @@
+"""What keeps a kernel plain: checks that it shares with its shape rule, and wider arithmetic.
+
+A graph may leave shapes, axes and sizes open until it runs, so a check is needed twice: on static
+shapes when a node is made, and on arrays when it runs. There are two ways to write it once.
+
+`define_checked`   runs the whole shape rule again whenever the kernel meets new shapes.
+`blaming`          lets a shape rule call the kernel's own checks, which raise plain ValueError and
+                   let unknown sizes pass.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any, NoReturn
+
+from workbench.errors import UnimplementedError, WorkbenchError
+from workbench.ir.dtypes import Array, dtype_info
+from workbench.ir.node import TensorSpec
+from workbench.ir.registry import OPS, Binding, Compute, Site, define
+from workbench.ir.shapes import Dims, Shape, compatible, merge
+
+
+class _Running(Site):
+    """A node with its inputs at hand. The executor adds its name and line to a failure."""
+
+    operands: Mapping[int, Any]
+
+    def value(self, index: int) -> Any:
+        return self.operands.get(index)
+
+    def fail(self, problem: str) -> NoReturn:
+        raise ValueError(f"it {problem}")
+
+
+def _merged(others: Sequence[Any], operands: Mapping[int, Any]) -> list[Any]:
+    inputs = list(others)
+    for position, operand in operands.items():
+        inputs.insert(position, operand)
+    return inputs
+
+
+def define_checked(
+    name: str, summary: str, signature: str, infer: Any, function: Compute, **options: Any
+) -> None:
+    """`define`, for a kernel that is a plain function of inputs that are known to fit.
+
+    `function(at, *inputs)` gets the host inputs as Python numbers and lists. It gives an array, or
+    a list of them.
+    """
+
+    def kernel(at: Binding, *host_arrays: Array) -> Compute:
+        node = at.node
+        on_host = dict(zip(OPS[name].host_positions(len(at.inputs)), host_arrays, strict=True))
+        operands = {position: array.tolist() for position, array in on_host.items()}
+        accepted = None
+
+        def compute(*arrays: Any) -> Any:
+            nonlocal accepted
+            if (shapes := [x.shape for x in arrays]) != accepted:
+                specs = [TensorSpec(x.dtype, x.shape) for x in _merged(arrays, on_host)]
+                site = _Running(name, node.name, node.data_inputs, specs, node.attrs, {})
+                site.operands = operands
+                infer(site)
+                accepted = shapes
+            result = function(at, *_merged(arrays, operands))
+            if type(result) is list:
+                return result[0] if len(result) == 1 else tuple(result)
+            return result
+
+        return compute
+
+    define(name, summary, signature, infer, kernel, **options)
+
+
+@contextmanager
+def blaming(site: Site) -> Iterator[None]:
+    try:
+        yield
+    except WorkbenchError:
+        raise
+    except ValueError as error:
+        inputs = ", ".join(map(site.describe, range(len(site.inputs))))
+        site.fail(f"cannot work on {inputs}: {error}.")
+    except NotImplementedError as error:
+        message = f"{site.op} {site.name!r} does not support {error}."
+        raise UnimplementedError(message, node=site.name) from None
+
+
+def of_rank(shape: Shape, rank: int, what: str) -> Dims:
+    if shape is None:
+        return (None,) * rank
+    if len(shape) != rank:
+        raise ValueError(f"{what} must have rank {rank}, not {len(shape)}")
+    return shape
+
+
+def agreed(shape: Shape, expected: Shape, what: str) -> Shape:
+    """All that is known of a shape that has to be `expected`."""
+    if not compatible(shape, expected):
+        raise ValueError(f"{what} must have shape {expected}, not {shape}")
+    return merge(shape, expected)
+
+
+def widened(factory: Callable[..., Compute]) -> Callable[..., Compute]:
+    """Make a kernel of several steps compute in float32 where T is float16, and round once."""
+
+    @wraps(factory)
+    def kernel(at: Binding, *operands: Any) -> Compute:
+        compute, narrow = factory(at, *operands), at.attrs["T"]
+        if (wide := dtype_info(narrow).compute) == narrow:
+            return compute
+
+        def widening(*inputs: Any) -> Any:
+            found = compute(*[x.astype(wide) if x.dtype == narrow else x for x in inputs])
+            if not isinstance(found, tuple):
+                return found.astype(at.dtype, copy=False)
+            pairs = zip(found, at.node.outputs, strict=True)
+            return tuple(part.astype(spec.dtype, copy=False) for part, spec in pairs)
+
+        return widening
+
+    return kernel
