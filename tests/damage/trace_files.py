@@ -14,6 +14,7 @@ from tests.damage.originals import feeds_for, sound_graphs
 from workbench.formats.traces.chrome import chrome_trace
 from workbench.formats.wire.graph_pb2 import GraphDef
 from workbench.formats.wire.step_stats_pb2 import RunMetadata
+from workbench.trace.trace import Context
 
 STAGES = {"load", "summary", "critical path", "memory", "compare", "show", "save"}
 
@@ -30,9 +31,8 @@ def _our_trace():
         key=lambda s: (s.step, [order[name] for name in s.nodes], s.device, s.lane, s.name),
     )
     timed = [s._replace(start_ns=i * 10**6, duration_ns=900_000) for i, s in enumerate(spans)]
-    steady = wb.Trace(timed, trace.devices, graph=graph)
-    steady.context = steady.context._replace(fed_shapes=trace.context.fed_shapes)
-    return steady
+    context = Context(fed_shapes=trace.context.fed_shapes)
+    return wb.Trace(timed, trace.devices, graph=graph, context=context)
 
 
 def _other_tools_events():

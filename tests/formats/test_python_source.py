@@ -12,7 +12,6 @@ import workbench as wb
 from tests.support.numpy_programs import PROGRAMS
 from tests.support.random_graphs import random_graph
 from tests.support.saved_graphs import assert_same_graph
-from workbench.edit.naming import remove_nodes
 from workbench.errors import ResourceExhaustedError
 from workbench.examples.gallery import GALLERY
 from workbench.ir.dtypes import ANY
@@ -204,7 +203,7 @@ def test_half_built_nodes_become_comments():
     with wb.Graph() as g:
         x = wb.placeholder("float32", name="x")
         -wb.op("Mul", x, wb.constant(2, "float32", name="two"), name="y")
-    remove_nodes(g, ["two"])
+    g.store.edit(lambda draft: draft.nodes.pop("two"))
     source = g.to_python()
     assert body(source).splitlines()[1:] == [
         "# Left out: Mul 'y' still needs its input 'y'.",

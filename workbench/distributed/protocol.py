@@ -31,7 +31,7 @@ from workbench.ir.shapes import MAX_RANK
 from workbench.jit import activity
 from workbench.jit.inspection import ClusterCode
 from workbench.ops.scoped import Field
-from workbench.passes.lowering import Change, Cluster, Copy, Placement, ScopedBuffer
+from workbench.passes.lowering import Change, Copy, Placement, ScopedBuffer
 from workbench.runtime.explanation import Explanation
 
 PROTOCOL = 2
@@ -46,17 +46,15 @@ ACTIVITY = (
     activity.CompilationActivity,
     activity.OptimizationRemark,
 )
-EXPLANATION = (
-    *(Explanation, Placement, Copy, Change, ClusterCode, Cluster, ScopedBuffer, Field),
-    *(Graph, Function, *NODE),
-)
+_REASONS = (Placement, Copy, Change, ClusterCode, ScopedBuffer, Field)
+EXPLANATION = (Explanation, *_REASONS, Graph, Function, *NODE)
 
 MAX_DEPTH = 32
 _TOKEN = secrets.token_hex(8)
 
 _DTYPES = {dtype.name: dtype for dtype in ANY}
 _DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
-_SHARED = (Node, Function, Cluster, DeviceInfo, np.ndarray)
+_SHARED = (Node, Function, DeviceInfo, np.ndarray)
 """Written once, however often they occur. Tuples are not: a few bytes could nest millions."""
 _PLAIN = {type(None), bool, int, float, str}
 _ERRORS = {

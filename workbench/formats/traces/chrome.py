@@ -24,8 +24,7 @@ from workbench.formats.wire.graph_pb2 import GraphDef
 from workbench.graph.graph import Graph
 from workbench.ir.device_names import DeviceInfo, is_only_task
 from workbench.ir.node import Node
-from workbench.trace.absent import AbsentDevice
-from workbench.trace.foreign import ForeignDevice
+from workbench.trace.devices import AbsentDevice, ForeignDevice
 from workbench.trace.span import Buffer, Span, Timing
 from workbench.trace.trace import Context, Trace
 
@@ -123,9 +122,8 @@ def own_trace(raw_events: list[Any], ours: Any) -> Trace:
             '"workbench" entry, it opens as a plain Chrome trace.'
         ) from None
     graph = None if ours.get("graph") is None else _embedded_graph(ours["graph"])
-    trace = Trace(spans, devices.values(), graph=graph)
-    trace.context = Context(assumptions=assumptions, fed_shapes=fed)
-    return trace
+    context = Context(assumptions=assumptions, fed_shapes=fed)
+    return Trace(spans, devices.values(), graph=graph, context=context)
 
 
 def _describe(device: DeviceInfo) -> dict[str, Any]:

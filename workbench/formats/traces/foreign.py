@@ -12,7 +12,7 @@ from typing import Any
 from workbench.errors import InvalidArgumentError
 from workbench.formats.traces.events import Events, Slice, byte_count, text
 from workbench.formats.traces.tensorflow import NodeRun, copy_direction, side_by_side, spans_of
-from workbench.trace.foreign import ForeignDevice
+from workbench.trace.devices import ForeignDevice
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
 

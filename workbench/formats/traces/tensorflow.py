@@ -12,13 +12,13 @@ from typing import NamedTuple
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
-from workbench.analysis.nesting import rows_of
+from workbench.analysis.spans import rows_of
 from workbench.errors import InvalidArgumentError, ResourceExhaustedError
 from workbench.formats.protobuf import check_records, parse_text
 from workbench.formats.traces.events import LATEST_NS, byte_count
 from workbench.formats.wire.step_stats_pb2 import NodeExecStats, RunMetadata, StepStats
 from workbench.ir.device_names import DeviceSpec, as_request
-from workbench.trace.foreign import ForeignDevice
+from workbench.trace.devices import ForeignDevice
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
 
