@@ -6,6 +6,7 @@ import pytest
 import workbench as wb
 from workbench.graph.graph import graph_of
 from workbench.ir.device_names import DeviceInfo
+from workbench.trace.trace import Context
 
 CPU, CPU1, GPU = (
     DeviceInfo(f"/job:localhost/replica:0/task:0/device:{name}")
@@ -107,7 +108,7 @@ def test_an_idle_device_needs_work_that_does_not_wait(independent):
         wb.op("AddV2", a, wb.op("Sin", x if independent else a, name="b"), name="c")
     ops = [op(graph, name, CPU, us, 4) for name, us in (("a", 5000), ("b", 3000), ("c", 1))]
     trace = trace_of(graph, [span("feed", "x", CPU, 0, 4), *ops, span("fetch", "c", CPU, 0, 4)])
-    trace.context = trace.context._replace(session_devices=(CPU, CPU1, GPU))
+    trace = wb.Trace(trace.spans, graph=graph, context=Context(session_devices=(CPU, CPU1, GPU)))
     found = [(f.kind, f.cost_ns, f.fix.label) for f in trace.findings()]
     assert found == [("idle", 3000 * US, "Move 'b' to CPU:1")] * independent
 

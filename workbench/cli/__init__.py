@@ -1,23 +1,22 @@
-"""The `workbench` command. Each subcommand imports what it needs, so only `lab` needs Jupyter."""
+"""The `workbench` command: its options, its exit statuses, and how errors are shown.
+
+Each command's work is the function `run` in the module of its name: lab, eigen, profile, serve or
+doctor. Only that module is imported, so only `lab` needs Jupyter, and only `serve` gRPC.
+"""
 
 import argparse
-import math
 import os
-import platform
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from workbench.distributed.limits import Limits
-from workbench.errors import FailedPreconditionError, InvalidArgumentError, WorkbenchError
+from workbench.errors import WorkbenchError
 
-__all__ = ["main"]
-
-_NO_ANSWER, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
+NO_ANSWER, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -29,31 +28,45 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     try:
         if arguments.command == "lab":
-            return _lab(arguments, unknown)
+            from workbench.cli import lab
+
+            return lab.run(arguments, unknown)
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _report(f"warning: {message}")
-            commands = {"eigen": _eigen, "profile": _profile, "serve": _serve, "doctor": _doctor}
-            status = commands[arguments.command](arguments)
+            warnings.showwarning = lambda message, *_, **__: report(f"warning: {message}")
+            status = _run(arguments)
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # as after `| head -1`; Python would complain again as it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except WorkbenchError as error:
-        _report(f"error: {error}")
+        report(f"error: {error}")
     except MemoryError:
-        _report("error: There is not enough memory. Try a smaller input, or a sparse matrix.")
+        report("error: There is not enough memory. Try a smaller input, or a sparse matrix.")
     except KeyboardInterrupt:
-        _report("interrupted")
+        report("interrupted")
         return _INTERRUPTED
     return _BAD_INPUT
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    match arguments.command:
+        case "eigen":
+            from workbench.cli.eigen import run
+        case "profile":
+            from workbench.cli.profile import run
+        case "serve":
+            from workbench.cli.serve import run
+        case _:
+            from workbench.cli.doctor import run
+    return run(arguments)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="workbench", description="A dataflow graph runtime that you can see inside."
     )
-    parser.add_argument("--version", action="version", version=_version("dataflow-workbench"))
+    parser.add_argument("--version", action="version", version=version_of("dataflow-workbench"))
     commands = parser.add_subparsers(dest="command", required=True)
 
     lab = commands.add_parser(
@@ -132,177 +145,12 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _lab(arguments: argparse.Namespace, jupyter_options: list[str]) -> int:
-    try:
-        from jupyterlab.labapp import LabApp
-    except ImportError as error:
-        raise FailedPreconditionError(
-            f"JupyterLab cannot be imported ({error}). Install it: pip install jupyterlab"
-        ) from None
-
-    folder = Path(os.path.expanduser(arguments.folder)).resolve()
-    first = _copy_notebooks(folder)[0]
-    print(f"Your notebooks are in {folder}", flush=True)
-    options = [
-        f"--ServerApp.root_dir={folder}",
-        f"--LabApp.default_url=/lab/tree/{quote(first.name)}",
-        "--LabApp.news_url=",
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-    ]
-    if not any(option.startswith(("--ip", "--ServerApp.ip")) for option in jupyter_options):
-        options.append("--ip=127.0.0.1")
-    if arguments.port is not None:
-        options.append(f"--port={arguments.port}")
-    if arguments.no_browser:
-        options.append("--no-browser")
-    if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in most containers
-        options.append("--allow-root")
-    LabApp.launch_instance(argv=list(dict.fromkeys(options + jupyter_options)))
-    return 0
-
-
-def _copy_notebooks(folder: Path) -> list[Path]:
-    """Give `folder` each lesson that it lacks. What is there already belongs to the user."""
-    from workbench.base.files import write_atomically
-    from workbench.jupyter.server.lessons import find_lessons
-
-    lessons, kept = find_lessons(), []
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for lesson in lessons:
-            copy = folder / lesson.name
-            if not os.path.lexists(copy):
-                write_atomically(copy, lesson.read_bytes())
-            elif copy.read_bytes() != lesson.read_bytes():
-                kept.append(copy.name)
-    except OSError as error:
-        raise InvalidArgumentError(
-            f"Cannot put the notebooks in {folder}: {error.strerror}. Name another folder."
-        ) from None
-    if kept:
-        print(f"Kept your {', '.join(kept)}. For a fresh copy, rename yours and run this again.")
-    return [folder / lesson.name for lesson in lessons]
-
-
-def _eigen(arguments: argparse.Namespace) -> int:
-    from tqdm import tqdm
-
-    from workbench.examples.power_iteration import PowerIteration
-    from workbench.formats.matrices import read_file
-
-    matrix, note = read_file(arguments.matrix)
-    if note:
-        _report(note)
-    with PowerIteration(
-        matrix,
-        device=arguments.device,
-        tol=arguments.tol,
-        max_steps=arguments.max_steps,
-        emulate=arguments.emulate,
-    ) as iteration:
-        # The bar counts the residual's digits, since each takes about as many steps as the last.
-        digits = -math.log10(iteration.tol)
-        layout = "{percentage:3.0f}%|{bar}| {elapsed}{postfix}"
-        with tqdm(total=digits, bar_format=layout, miniters=0, disable=None, leave=False) as bar:
-            while not iteration.done:
-                step = iteration.advance()
-                bar.set_postfix_str(f"step {step.step:,}, residual {step.residual:.1e}", False)
-                bar.n = max(0, -math.log10(max(iteration.tol, step.residual)))
-                bar.update(0)
-        result = iteration.result()
-    devices = ", ".join(device.label for device in result.trace.devices)
-    sys.stdout.write(f"{result}\nRan on {devices}.\n")
-    if arguments.trace:
-        result.trace.save(arguments.trace)
-    return 0 if result.converged else _NO_ANSWER
-
-
-def _profile(arguments: argparse.Namespace) -> int:
-    from workbench.cli.feed_files import read_feeds, read_shapes
-    from workbench.cli.profile import profile
-    from workbench.formats.graph_files import load_graph
-
-    trace = profile(
-        load_graph(arguments.graph),
-        arguments.fetch,
-        read_feeds(arguments.feed),
-        read_shapes(arguments.shape),
-        say=print,
-        **{key: getattr(arguments, key) for key in ("batch", "seed", "steps", "device")},
-        jit=arguments.jit,
-        emulate=arguments.emulate,
-    )
-    print(f"\n{trace.summary()}\n\nFindings\n{trace.findings()}\n")
-    path = arguments.trace or f"{Path(arguments.graph).resolve().stem}.trace.json"
-    trace.save(path)
-    print(f"Saved the trace to {path}. Open it with wb.load_trace, or in Perfetto.")
-    return 0
-
-
-def _serve(arguments: argparse.Namespace) -> int:
-    from workbench.distributed.access import Tls
-    from workbench.distributed.serving import serve
-
-    pem_files = arguments.tls_ca, arguments.tls_cert, arguments.tls_key
-    if None in pem_files and pem_files != (None, None, None):
-        raise InvalidArgumentError("Mutual TLS needs all of --tls-ca, --tls-cert and --tls-key.")
-
-    def announce(target: str, devices: Sequence[str]) -> None:
-        _report(f"serving {', '.join(devices)}. Ctrl+C stops it.")
-        if arguments.insecure:
-            _report("warning: Anybody who reaches this port can run graphs and read variables.")
-        print(target, flush=True)  # alone on stdout, for a script to wait for
-
-    serve(
-        announce,
-        tasks=1 if arguments.tasks is None else arguments.tasks,
-        tls=None if None in pem_files else Tls(*pem_files),
-        limits=Limits(
-            message_bytes=arguments.max_message_mib * 2**20,
-            sessions=arguments.max_sessions,
-            idle_seconds=arguments.idle_seconds,
-        ),
-        **{
-            key: getattr(arguments, key)
-            for key in ("scheduler", "gpus", "emulate", "host", "port", "insecure")
-        },
-    )
-    return 0
-
-
-def _doctor(arguments: argparse.Namespace) -> int:
-    from workbench.devices.discovery import find_gpus
-    from workbench.jupyter.server import installation
-
-    packages = ("dataflow-workbench", "numpy", "scipy", "jupyterlab", "ipywidgets", "anywidget")
-    print(f"Python {platform.python_version()} ({sys.executable})")
-    for package in packages:
-        print(f"  {package:<20}{_version(package)}")
-
-    gpus = find_gpus()
-    print(f"Devices\n  CPU:0  {platform.machine()}, {os.cpu_count()} cores")
-    for index, name in enumerate(gpus.names):
-        print(f"  GPU:{index}  {name}")
-    if gpus.problem and gpus.names:
-        print(f"  {gpus.problem}")
-    elif gpus.problem:
-        print(f"  No GPU. {gpus.problem}")
-        print("  An emulated GPU needs no hardware: wb.Session(graph, emulate=True).")
-
-    if (_PACKAGE / "static" / "views.js").is_file():
-        print("Views\n  built")
-    else:
-        print("Views\n  not built, so widgets cannot be shown. In the checkout, run: make setup")
-    print("Jupyter extensions", *installation.report(), sep="\n  ")
-    return 0
-
-
-def _version(package: str) -> str:
+def version_of(package: str) -> str:
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
         return "not installed"
 
 
-def _report(message: object) -> None:
+def report(message: object) -> None:
     print(f"workbench: {message}", file=sys.stderr)
