@@ -21,7 +21,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import psutil
 
-from workbench.analysis.span_costs import span_costs
+from workbench.analysis.spans import span_costs
 from workbench.base.units import format_ns, format_share
 from workbench.devices.device import Device, Gpu
 from workbench.devices.discovery import find_gpus, make_device

@@ -18,8 +18,7 @@ from operator import attrgetter
 from pathlib import PurePath
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
-from workbench.analysis.span_costs import span_costs
-from workbench.analysis.spans import as_device, by_step, require_graph, self_times
+from workbench.analysis.spans import as_device, by_step, require_graph, self_times, span_costs
 from workbench.base.files import write_atomically
 from workbench.base.tables import html_table, shortened, text_table
 from workbench.base.units import format_bytes, format_ns

@@ -3,6 +3,11 @@
 Each step shrinks the part of the vector along an eigenvalue λ by |λ| / |λ₁|. The iteration thus
 converges when one eigenvalue is larger in size than all the rest, at a speed that the runner-up
 sets. `diagnose` tests for each way in which that fails, and `check` tests an answer.
+
+Both use Arnoldi's method. Even a vector x that does not settle has shed every direction but those
+of the few largest eigenvalues. So x, Ax, A²x, ... span a small space, and the eigenvalues of A
+within it (its *Ritz values*) are the ones that compete. This runs on the host, in double precision,
+and never supplies the answer.
 """
 
 import math
@@ -10,15 +15,17 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.linalg
 from numpy.typing import NDArray
 
-from workbench.examples.power_iteration.ritz import Mixture, mixture
 from workbench.examples.power_iteration.square_matrix import SquareMatrix
 
 _SAME_SIZE = 1e-7  # eigenvalues this close in size would take 10⁸ steps to tell apart
 _COSTLY_ENTRIES = 100_000  # below this, using up every step is cheap, and surer than a forecast
 _CHECKING_STEPS = 32
 _MAX_ERROR = 20  # in units of tol. A defective eigenvalue is off by 10 of them when it settles
+_EPSILON = float(np.finfo(float).eps)
+_BASIS_ENTRIES = 2**21  # the basis takes about 16 MB, or 16 vectors if that is more
 
 
 class Step(NamedTuple):
@@ -27,6 +34,15 @@ class Step(NamedTuple):
     step: int  # counted from 1
     eigenvalue: float | complex  # the estimate so far
     residual: float  # ‖Ax − λx‖ / ‖Ax‖: the sine of the angle through which the step turned x
+
+
+class _Mixture(NamedTuple):
+    """Estimates of the eigenvalues present in a vector, the largest in size first."""
+
+    values: NDArray[np.complex128]
+    errors: NDArray[np.float64]  # how far each may be from a true eigenvalue
+    shares: NDArray[np.float64]  # how much of the unit vector lies along each
+    complete: bool  # whether these are all the eigenvalues that it holds
 
 
 def has_converged(history: Sequence[Step], tol: float) -> bool:
@@ -65,7 +81,7 @@ def check(
         )
     # Even an error that falls as slowly as 1/steps is only ten times its latest drift.
     error = max(10 * _drift(history), float(np.finfo(dtype).eps))
-    found = mixture(matrix.values, vector, _CHECKING_STEPS)
+    found = _mixture(matrix.values, vector, _CHECKING_STEPS)
     distances = np.abs(found.values - estimate)
     # The largest of the eigenvalues that are surely not the estimate, down to the one that is.
     sure = (distances > 10 * found.errors)[: distances.argmin() + 1]
@@ -101,7 +117,7 @@ def diagnose(
     """Say why the iteration should stop without an answer, or None if it should go on."""
     if reason := _at_rounding_floor(matrix, history, tol) or _lost_in_rounding(matrix, vector):
         return reason
-    found = mixture(matrix.values, vector)
+    found = _mixture(matrix.values, vector)
     if len(history) >= max_steps:
         reason = _out_of_steps(found, history, tol)
     elif matrix.entries.size >= _COSTLY_ENTRIES:
@@ -144,7 +160,7 @@ def _lost_in_rounding(matrix: SquareMatrix, vector: NDArray[Any]) -> str | None:
     return None
 
 
-def _equal_in_size(matrix: SquareMatrix, found: Mixture, stopping: bool) -> str | None:
+def _equal_in_size(matrix: SquareMatrix, found: _Mixture, stopping: bool) -> str | None:
     """Catch a complex pair or a tie: different eigenvalues that shrink at the same rate."""
     sizes = np.abs(found.values)
     leading = sizes >= sizes[0] * (1 - _SAME_SIZE)
@@ -179,7 +195,7 @@ def _equal_in_size(matrix: SquareMatrix, found: Mixture, stopping: bool) -> str 
     )
 
 
-def _out_of_steps(found: Mixture, history: Sequence[Step], tol: float) -> str:
+def _out_of_steps(found: _Mixture, history: Sequence[Step], tol: float) -> str:
     last = history[-1]
     facts = f"the residual is {last.residual:.1e}, above tol={tol:g}"
     if last.residual <= tol:
@@ -187,7 +203,7 @@ def _out_of_steps(found: Mixture, history: Sequence[Step], tol: float) -> str:
     return f"Too few steps: after max_steps={last.step:,} {facts}. {_outlook(found, history, tol)}"
 
 
-def _hopeless(found: Mixture, history: Sequence[Step], tol: float, max_steps: int) -> str | None:
+def _hopeless(found: _Mixture, history: Sequence[Step], tol: float, max_steps: int) -> str | None:
     """Give up on a large matrix when even a hopeful forecast overruns `max_steps` by far."""
     last = history[-1]
     if last.step < max_steps / 20:
@@ -203,7 +219,7 @@ def _hopeless(found: Mixture, history: Sequence[Step], tol: float, max_steps: in
     )
 
 
-def _outlook(found: Mixture, history: Sequence[Step], tol: float) -> str:
+def _outlook(found: _Mixture, history: Sequence[Step], tol: float) -> str:
     """What more steps would do."""
     if len(found.values) > 1 and found.complete:
         gap = abs(found.values[0] - found.values[1])
@@ -228,7 +244,7 @@ def _outlook(found: Mixture, history: Sequence[Step], tol: float) -> str:
     )
 
 
-def _ratio(found: Mixture) -> float:
+def _ratio(found: _Mixture) -> float:
     """|λ₂| / |λ₁|."""
     sizes = np.abs(found.values)
     return float(sizes[1] / sizes[0]) if len(sizes) > 1 and sizes[0] else 0.0
@@ -261,3 +277,45 @@ def _spell(value: complex, noise: float) -> str:
     if abs(value.real) <= noise * abs(value):
         return f"{value.imag:.6g}i"
     return f"{value.real:.6g} {'-' if value.imag < 0 else '+'} {abs(value.imag):.6g}i"
+
+
+def _mixture(matrix: Any, vector: NDArray[Any], most: int = 100) -> _Mixture:
+    """Estimate the eigenvalues of `matrix` that `vector` has a part in, with `most` products.
+
+    >>> found = _mixture(np.diag([2.0, -3.0, 7.0]), np.array([0.6, 0.8, 0.0]))
+    >>> found.values.real.round(6), found.shares.round(6)
+    (array([-3.,  2.]), array([0.8, 0.6]))
+    """
+    depth = min(len(vector), most, max(16, _BASIS_ENTRIES // len(vector)))
+    small, leak = _arnoldi(matrix, vector, depth)
+    values, left, right = scipy.linalg.eig(small, left=True)
+    # An eigenvalue whose left and right vectors are nearly at right angles magnifies any error.
+    alignment = np.abs(np.sum(left.conj() * right, axis=0)).clip(_EPSILON)
+    rounding = _EPSILON * len(small) * np.linalg.norm(small)
+    errors = (leak * np.abs(right[-1]) + rounding) / alignment
+    shares = np.abs(left[0]) / alignment  # the vector is the first of the basis
+    order = np.argsort(-np.abs(values), kind="stable")
+    return _Mixture(values[order], errors[order], shares[order], complete=leak <= 100 * rounding)
+
+
+def _arnoldi(matrix: Any, vector: NDArray[Any], depth: int) -> tuple[NDArray[Any], float]:
+    """The matrix in an orthonormal basis of x, Ax, A²x, ..., and how much leaks out of that."""
+    dtype = np.result_type(vector, float)
+    matrix = matrix.astype(dtype, copy=False)  # once, and not in every product
+    basis = np.zeros((depth, len(vector)), dtype)
+    small = np.zeros((depth, depth), dtype)
+    product = vector.astype(dtype)
+    leak = float(scipy.linalg.norm(product))
+    for size in range(1, depth + 1):
+        basis[size - 1] = product / leak
+        product = matrix @ basis[size - 1]
+        length = scipy.linalg.norm(product)
+        for _ in range(2):  # the second pass removes what rounding left of the first
+            overlaps = (basis[:size] @ product.conj()).conj()
+            product -= overlaps @ basis[:size]
+            small[:size, size - 1] += overlaps
+        leak = float(scipy.linalg.norm(product))
+        if size == depth or leak <= 10 * _EPSILON * length:
+            break
+        small[size, size - 1] = leak
+    return small[:size, :size], leak
