@@ -58,7 +58,7 @@ def parts(value, *bits):
 
 
 if __name__ == "__main__":
-    print('"""The numbers behind functions.py, by a float\'s size in bytes.\n')
+    print('"""The numbers behind exp and its kin, by a float\'s size in bytes.\n')
     print('Printed by tests/jit/fit_polynomials.py: Chebyshev fits, highest power first.\n"""\n')
     print(f"ERF_END = {ERF_END}")
     print(f"LN2_PARTS = {{4: {parts(mp.log(2), 15, 24)}, 8: {parts(mp.log(2), 40, 53)}}}")

@@ -4,6 +4,7 @@ Without a card, every module also goes through NVRTC.
 """
 
 import os
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from tests.support.random_graphs import assert_agree, random_graph
 from workbench import errors
 from workbench.ir.registry import OPS
 from workbench.jit.cuda import executable, fusion, layout
-from workbench.jit.cuda.render import OPTIONS, render
+from workbench.jit.cuda.render import OPTIONS, WIDE_INDICES_FROM, render
 from workbench.runtime.unfused import Unfused
 
 SEEDS = int(os.environ.get("WORKBENCH_SEEDS", 120))
@@ -33,8 +34,10 @@ class Card:
         self.gpu, self.modules, self.wide_indices = gpu, [], False
         self.unfused_runs = 0
 
-    def render(self, program, *_):
-        self.modules.append(render(program, self.wide_indices))
+    def render(self, program):
+        limit = 0 if self.wide_indices else WIDE_INDICES_FROM
+        with patch("workbench.jit.cuda.render.WIDE_INDICES_FROM", limit):
+            self.modules.append(render(program))
         return self.modules[-1]
 
     def run(self, function, *arrays, unfused_runs=0):

@@ -23,7 +23,7 @@ def settled(nodes: Mapping[str, Node], before: Mapping[str, Node]) -> Nodes:
 
 
 def _checked(nodes: Mapping[str, Node], before: Mapping[str, Node]) -> Nodes:
-    whole = {name: without_references(node, nodes) for name, node in nodes.items()}
+    whole = {name: _without_references(node, nodes) for name, node in nodes.items()}
     cuts = _back_edges(before)
     result: Nodes = {}
     changed: set[str] = set()
@@ -41,7 +41,7 @@ def _checked(nodes: Mapping[str, Node], before: Mapping[str, Node]) -> Nodes:
     return result
 
 
-def without_references(node: Node, present: Container[str]) -> Node:
+def _without_references(node: Node, present: Container[str]) -> Node:
     """`node`, with no mention of a node that is not `present`."""
     if not all(name in present for name in predecessors(node)):
         node = with_ports(node, [t if t and producer(t) in present else None for t in ports(node)])

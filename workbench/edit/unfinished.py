@@ -103,7 +103,7 @@ def rechecked(node: Node, nodes: Mapping[str, Node]) -> Node:
         if node.op == "Const" and node.obstacle is None and node.outputs and not node.data_inputs:
             return node  # checking would copy its value
         try:
-            attrs, outputs = _inferred(node, op, given, nodes)
+            attrs, outputs = inferred(node, given, nodes)
         except WorkbenchError as error:
             reason = error.message.removeprefix(f"{node.op} {node.name!r} ")
         else:
@@ -142,13 +142,14 @@ def _has_no_axes_yet(reduction: Node, nodes: Mapping[str, Node]) -> bool:
     return operand.shape is None and axes.shape == (0,)
 
 
-def _inferred(
-    node: Node, op: OpDef, given: Mapping[str, Any], nodes: Mapping[str, Node]
+def inferred(
+    node: Node, given: Mapping[str, Any], nodes: Mapping[str, Node]
 ) -> tuple[Mapping[str, Any], tuple[TensorSpec, ...]]:
+    """The attrs and outputs of a node whose `given` attrs may be anything."""
     if any(isinstance(n := given.get(key), int) and n > MAX_OUTPUTS for key in OUTPUT_COUNTS):
         raise InvalidArgumentError(f"would have over {MAX_OUTPUTS:,} outputs.")
     try:
-        return infer(op, node.name, node.data_inputs, given, nodes)
+        return infer(OPS[node.op], node.name, node.data_inputs, given, nodes)
     except (ArithmeticError, LookupError, MemoryError, TypeError, ValueError) as error:
         raise InvalidArgumentError(f"has inputs or attrs that make no sense ({error!r}).") from None
 

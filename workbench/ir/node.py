@@ -130,6 +130,16 @@ def placed_on(node: Node, device: str) -> Node:
     return tuple.__new__(Node, (*node[:4], device, *node[5:]))
 
 
+def rewired(node: Node, instead: Mapping[str, str]) -> Node:
+    """`node`, reading `instead[tensor]` for each such tensor, and waiting for what makes that."""
+    if instead.keys().isdisjoint(node.data_inputs + node.control_inputs):
+        return node
+    return node._replace(
+        data_inputs=tuple([instead.get(tensor, tensor) for tensor in node.data_inputs]),
+        control_inputs=tuple([producer(instead.get(name, name)) for name in node.control_inputs]),
+    )
+
+
 def is_boundary(node: Node) -> bool:
     """Whether this is the source or the sink, which only mark a step's start and end."""
     return node.made_from == ()

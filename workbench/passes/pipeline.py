@@ -1,4 +1,14 @@
-"""The passes, in order."""
+"""The passes, in order. Together they turn the user's graph into the function that a step runs.
+
+>>> with wb.Graph() as g:
+...     x = wb.placeholder("float32", (2,), name="x")
+...     y, unused = np.exp(x * 1), x + 1
+>>> stages = wb.Session(g).explain(y, [x]).stages
+>>> print(Function(stages[partition.name]))
+step(x: float32 (2,)):
+    Exp = Exp(x)
+    return Exp
+"""
 
 from typing import Any
 

@@ -2,6 +2,15 @@
 
 A rule looks at one node, whose inputs are already rewritten. It gives the tensor to use instead,
 or a node to put in its place, or None. Its docstring is the reason that users read.
+
+    @rule("Neg")
+    def cancel_double_negation(node, graph):
+        "Done twice, it gives back its input."
+        inner = graph.neighbour(node, 0, "Neg")
+        return inner and inner.data_inputs[0]
+
+The driver visits the nodes once, in order. It points each at the tensors that have replaced its
+inputs, tries the rules until one applies, and logs a `Change`. Last, it drops what nothing reads.
 """
 
 from collections import ChainMap
@@ -13,7 +22,16 @@ from workbench.ir.attrs import frozen_copy
 from workbench.ir.dtypes import Array
 from workbench.ir.function import Function
 from workbench.ir.inference import make_node, reinferred
-from workbench.ir.node import NO_ATTRS, Node, Nodes, TensorSpec, is_boundary, producer, spec_of
+from workbench.ir.node import (
+    NO_ATTRS,
+    Node,
+    Nodes,
+    TensorSpec,
+    is_boundary,
+    producer,
+    rewired,
+    spec_of,
+)
 from workbench.ir.registry import OPS
 from workbench.ir.walks import without_dead_nodes
 from workbench.passes.lowering import Change, Lowering
@@ -76,7 +94,11 @@ def rewrite(
     rules_for: Callable[[Node], Iterable[Rule]],
     even_fetched: bool = False,
 ) -> Function:
-    """Gives `function` itself if no rule applied. Rules for `even_fetched` keep protected names."""
+    """Gives `function` itself if no rule applied.
+
+    Nodes that are fetched, or that others wait for, are left alone. With `even_fetched` they are
+    rewritten too, and it is then up to the rules to keep the names in `GraphView.protected`.
+    """
     view = GraphView(function, lowering)
     protected = () if even_fetched else view.protected
     instead: dict[str, str] = {}
@@ -84,7 +106,7 @@ def rewrite(
     changes = len(lowering.log.changes)
     for name, node in function.items():
         if instead:
-            node = _rewired(node, instead)
+            node = rewired(node, instead)
         if refined and not refined.isdisjoint(map(producer, node.data_inputs)):
             node = reinferred(node, view.nodes)
         for rule in rules_for(node):
@@ -127,12 +149,3 @@ def is_plain(node: Node) -> bool:
 def can_stand_in(other: Node, node: Node) -> bool:
     """Neither a crossing between devices nor an order that the user asked for may be lost."""
     return other.device == node.device and set(node.control_inputs) <= set(other.control_inputs)
-
-
-def _rewired(node: Node, instead: Mapping[str, str]) -> Node:
-    if instead.keys().isdisjoint(node.data_inputs + node.control_inputs):
-        return node
-    return node._replace(
-        data_inputs=tuple([instead.get(tensor, tensor) for tensor in node.data_inputs]),
-        control_inputs=tuple([producer(instead.get(name, name)) for name in node.control_inputs]),
-    )

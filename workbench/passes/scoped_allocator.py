@@ -13,7 +13,7 @@ from typing import Any
 
 from workbench.ir.function import Function
 from workbench.ir.inference import make_node
-from workbench.ir.node import Node, Nodes, edge, predecessors, producer, spec_of
+from workbench.ir.node import Node, edge, predecessors, producer, rewired, spec_of
 from workbench.ir.registry import OPS
 from workbench.ir.walks import in_dependency_order, readers
 from workbench.ops.scoped import lay_out
@@ -36,7 +36,10 @@ def scope_allocations(function: Function, lowering: Lowering) -> Function:
     builder = _Builder(function, lowering)
     for group in groups:
         builder.merge(group)
-    return Function(in_dependency_order(builder.finish()).values())
+    instead = builder.instead
+    lowering.log.users_names.update({new: old for old, new in instead.items()})
+    nodes = {name: rewired(n, instead) for name, n in builder.nodes.items() if name not in instead}
+    return Function(in_dependency_order(nodes).values())
 
 
 def _is_candidate(node: Node, nodes: Function, lowering: Lowering) -> bool:
@@ -86,7 +89,8 @@ class _Builder:
         self.nodes, self.original, self.lowering = dict(nodes), nodes, lowering
         self.readers = readers(nodes)
         self.instead: dict[str, str] = {}
-        used = [n.attrs["id"] + len(n.attrs["shapes"]) for n in nodes.values() if _allocates(n)]
+        buffers = (node.attrs for node in nodes.values() if node.op == "_ScopedAllocator")
+        used = [attrs["id"] + len(attrs["shapes"]) for attrs in buffers]
         self.next_id = max(used, default=0) + 1
 
     def merge(self, group: Sequence[Instance]) -> None:
@@ -112,18 +116,6 @@ class _Builder:
         self.lowering.log.changes.append(
             Change(scope_allocations.name, self.origins, self.stem, reason)
         )
-
-    def finish(self) -> Nodes:
-        def rewired(node: Node) -> Node:
-            return node._replace(
-                data_inputs=tuple(self.instead.get(t, t) for t in node.data_inputs),
-                control_inputs=tuple(producer(self.instead.get(n, n)) for n in node.control_inputs),
-            )
-
-        self.lowering.log.users_names.update({new: old for old, new in self.instead.items()})
-        return {
-            name: rewired(node) for name, node in self.nodes.items() if name not in self.instead
-        }
 
     def _gather(self, group: Sequence[Instance], rank: int, device: str) -> Node:
         tensors = [instance[0].data_inputs[rank] for instance in group]
@@ -161,9 +153,8 @@ class _Builder:
             and sorted(self.readers[source.name]) == sorted(node.name for node in instance)
         )
         if not direct:
-            source = self._add("Identity", backing.device, tensor)._replace(
-                made_from=source.origins
-            )
+            copy = self._add("Identity", backing.device, tensor)
+            source = copy._replace(made_from=source.origins)
         self.nodes[source.name] = source._replace(
             attrs=MappingProxyType({**source.attrs, "_scoped_allocator": (0, scope_id)}),
             control_inputs=(*source.control_inputs, backing.name),
@@ -187,7 +178,3 @@ class _Builder:
             "", device, "it works on a scoped buffer there"
         )
         return self.nodes[name]
-
-
-def _allocates(node: Node) -> bool:
-    return node.op == "_ScopedAllocator"

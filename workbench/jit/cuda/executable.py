@@ -17,8 +17,8 @@ from workbench.jit.loops import Access, Product
 class Executable:
     """Make it and use it with its card current. Its work goes to the current stream."""
 
-    def __init__(self, program: CudaProgram, xp: Any, wide_indices: bool = False) -> None:
-        rendered = render(program, wide_indices)
+    def __init__(self, program: CudaProgram, xp: Any) -> None:
+        rendered = render(program)
         self._xp, self._slots, self._may_doubt = xp, rendered.slots, rendered.may_doubt
         self._dtypes = [buffer.dtype for buffer in program.inputs]
         self.outputs = [(buffer.shape, buffer.dtype) for buffer in program.outputs]

@@ -16,6 +16,7 @@ from workbench.jit.loops import Buffer, Product, pack
 # With contraction, `x * s - max(x * s)` would not be 0 at the maximum, and its exp could overflow.
 OPTIONS = ("--std=c++17", "--fmad=false")
 PRELUDE = Path(__file__).with_name("prelude.cuh").read_text(encoding="utf-8")
+WIDE_INDICES_FROM = 2**31  # elements or threads
 _PREFIXES = {"input": "in", "output": "out", "constant": "constant", "temporary": "temporary"}
 
 
@@ -41,8 +42,7 @@ class Rendered(NamedTuple):
         return f"{PRELUDE}\n{self.kernels}"
 
 
-def render(program: CudaProgram, wide_indices: bool = False) -> Rendered:
-    """Indices have 64 bits in the kernels that need it, or with `wide_indices`, in all."""
+def render(program: CudaProgram) -> Rendered:
     arrays, slots = _place(program)
     names = {buffer: _name(arrays, slot) for buffer, slot in slots.items()}
     doubt = Buffer("doubt", np.dtype(np.int32), (), "temporary")
@@ -69,7 +69,7 @@ def render(program: CudaProgram, wide_indices: bool = False) -> Rendered:
             f'extern "C" __global__ void __launch_bounds__({layout.block}) {name}(',
             *_parameters(pointers, written | {doubt}),
             ") {",
-            *kernel_body(step, layout, pointers, wide_indices or _is_huge(step, layout)),
+            *kernel_body(step, layout, pointers, _is_huge(step, layout)),
             "}\n",
         ]
         texts.append("\n".join(lines))
@@ -99,7 +99,8 @@ def _name(arrays: list[Buffer], slot: int) -> str:
 def _is_huge(kernel: Fused, layout: Layout) -> bool:
     """64-bit indices cost registers, and dividing them is several times slower."""
     threads, columns = layout.blocks * layout.block, layout.turns * layout.team * layout.width
-    return max(threads, columns, *(math.prod(a.buffer.shape) for a in kernel.accesses)) >= 2**31
+    sizes = (math.prod(access.buffer.shape) for access in kernel.accesses)
+    return max(threads, columns, *sizes) >= WIDE_INDICES_FROM
 
 
 def _parameters(pointers: dict[Buffer, str], written: set[Buffer]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The numbers behind functions.py, by a float's size in bytes.
+"""The numbers behind exp and its kin, by a float's size in bytes.
 
 Printed by tests/jit/fit_polynomials.py: Chebyshev fits, highest power first.
 """

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from workbench.ir.shapes import ceil_div
-from workbench.jit.llvm.functions import FUNCTIONS
+from workbench.jit.llvm.instructions import FUNCTIONS
 from workbench.jit.llvm.ir import FunctionBuilder, Module
 from workbench.jit.llvm.stage import stage_function
 from workbench.jit.loops import Buffer, LoopProgram, Product, TiledLoop, pack
