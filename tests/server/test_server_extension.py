@@ -11,7 +11,7 @@ import workbench as wb
 from workbench.formats.wire.graph_pb2 import GraphDef
 from workbench.formats.wire.saved_model_pb2 import MetaGraphDef, SavedModel
 from workbench.jupyter.server import files, handlers
-from workbench.jupyter.server.lessons import find_lessons
+from workbench.jupyter.server.installation import find_lessons
 
 TEXT = b'node { name: "a" op: "NoOp" }\nnode { name: "b" op: "Mystery" input: "^a" }\n'
 GRAPH = GraphDef(node=[{"name": "a", "op": "NoOp"}], versions={"producer": 21})
@@ -228,7 +228,7 @@ def test_a_users_own_notebooks_are_no_lessons(tmp_path, monkeypatch):
     (tmp_path / "notebooks").mkdir()
     for name in ["10-last", "01-first-Copy1", "01-first", "0 notes", "Untitled"]:
         (tmp_path / "notebooks" / f"{name}.ipynb").touch()
-    monkeypatch.setattr("workbench.jupyter.server.lessons._PACKAGE", tmp_path / "workbench")
+    monkeypatch.setattr("workbench.jupyter.server.installation._PACKAGE", tmp_path / "workbench")
     assert [path.stem for path in find_lessons()] == ["01-first", "10-last"]
 
 

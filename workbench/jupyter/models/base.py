@@ -12,11 +12,13 @@ A model tells of changes through its `Page`, which a widget fills in. It works w
 ...     one = wb.constant(1, name="one")
 >>> model = GraphModel(g)
 >>> model.draw_graph()
+>>> model.watch()
 >>> model.selection = ["one"]
 >>> g.rename(one, "unit")
 >>> model.catch_up()
 >>> model.selection, [node["name"] for node in model.documents["graph"]["nodes"]]
 (['unit'], ['unit'])
+>>> model.close()
 
 Messages arrive on the kernel's thread, so whatever takes long runs in the `Background`.
 """

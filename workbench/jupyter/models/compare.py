@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from workbench.analysis.comparison import compare
-from workbench.analysis.comparison.noise import FEWEST_STEPS
-from workbench.analysis.runs import PastRun
+from workbench.analysis.comparison import FEWEST_STEPS, compare
+from workbench.analysis.comparison.runs import PastRun, record_of
 from workbench.jupyter.models.panels import Panel
 from workbench.jupyter.models.run import Setup
 from workbench.views.answers import MAX_NODES
@@ -46,8 +45,7 @@ class ComparePanel(Panel):
             return
         devices = model.session.devices
         options = model.session._options._replace(jit=run.setup.jit)._asdict()
-        past = PastRun(lambda: run.trace(devices), run.number, options)
-        past._values = dict(model.history.latest)
+        past = PastRun(lambda: run.trace(devices), run.number, options, dict(model.history.latest))
         label = f"Run {run.number}: {run.done:,} step{'s' * (run.done != 1)}"
         label += ", JIT on" * run.setup.jit
         if self.history and self.history[-1].setup.edits != run.setup.edits:
@@ -122,6 +120,6 @@ def _bounded(history: list[_Entry]) -> list[_Entry]:
 def _forget_old_values(history: list[_Entry]) -> None:
     nbytes = 0
     for age, entry in enumerate(reversed(history)):
-        nbytes += sum(value.nbytes for value in (entry.run._values or {}).values())
+        nbytes += sum(value.nbytes for value in (record_of(entry.run).values or {}).values())
         if age >= 2 and nbytes > MAX_VALUE_BYTES:
-            entry.run._values = None
+            record_of(entry.run).values = None

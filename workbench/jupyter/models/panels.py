@@ -6,8 +6,7 @@ Here are the hooks that a panel can have, and the panels of the Ops and Findings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from workbench.analysis.findings.finding import Findings
-from workbench.analysis.findings.fix import Undo
+from workbench.analysis.findings.finding import Findings, Undo
 from workbench.errors import FailedPreconditionError
 from workbench.ir.node import Node, is_moved_only
 from workbench.jupyter.models.run import Setup

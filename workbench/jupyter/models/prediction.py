@@ -10,11 +10,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.analysis.prediction.gpus import GPUS
-from workbench.analysis.prediction.resizing import Axis, Resizer, sweep_axis
-from workbench.analysis.prediction.suggest import suggest_placement
-from workbench.analysis.prediction.suggestion import Suggestion
+from workbench.analysis.prediction.model import Model
+from workbench.analysis.prediction.resizing import Axis, Resizer, Workload
+from workbench.analysis.prediction.suggestion import Suggestion, suggest
 from workbench.api.session import Session
-from workbench.api.sweep import Line, Step, lines_for
+from workbench.api.sweep import Line, lines_for, sweep_axis
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from workbench.ir.device_names import parse_device
 from workbench.jupyter.models.base import Background, Throttle, describe_error
@@ -47,7 +47,7 @@ class _Abandoned(Exception):
 
 _Report = Callable[..., None]
 """Takes how far a job has come, and what it has found. It raises once nobody wants that."""
-_Job = Callable[[Step, _Report], None]
+_Job = Callable[[Workload, _Report], None]
 
 
 class PredictionPanel(Panel):
@@ -166,11 +166,11 @@ class PredictionPanel(Panel):
                     return
                 self.model.catch_up()
                 assert self._question is not None, "a graph that can run has been asked about"
-                step = Step(copy.copy(self.model.graph), *self.model.signature.request())
+                workload = Workload(copy.copy(self.model.graph), *self.model.signature.request())
                 report = partial(self._report, job, self._question, Throttle(self._draw))
             try:
                 try:
-                    job(step, report)
+                    job(workload, report)
                 except Exception as error:
                     report(1, problem=describe_error(self.model.signature.in_own_words(error)))
             except _Abandoned:
@@ -193,24 +193,25 @@ class PredictionPanel(Panel):
             self._found |= found
             redraw()
 
-    def _predict(self, step: Step, report: _Report) -> None:
-        _, fetches, feeds, targets = step
+    def _predict(self, workload: Workload, report: _Report) -> None:
+        _, fetches, feeds, targets = workload
         prediction = self.model.session.predict(fetches, feeds, targets=targets, gpu=self._gpu)
         report(1, prediction=prediction, predicted=predicted_document(prediction))
 
-    def _suggest(self, step: Step, report: _Report) -> None:
-        report(1, suggestion=suggest_placement(self.model.session, *step[1:], self._gpu, report))
+    def _suggest(self, workload: Workload, report: _Report) -> None:
+        cost_model = Model(self.model.session, *workload[1:], self._gpu)
+        report(1, suggestion=suggest(cost_model, self.model.graph, report))
 
-    def _list_axes(self, step: Step, report: _Report) -> None:
+    def _list_axes(self, workload: Workload, report: _Report) -> None:
         _options_of(self.model.session)  # a remote session says no before anything is chosen
-        report(1, axes=Resizer(step).axes(), axis=0)
+        report(1, axes=Resizer(workload).axes(), axis=0)
 
-    def _sweep(self, axis: Axis, step: Step, report: _Report) -> None:
+    def _sweep(self, axis: Axis, workload: Workload, report: _Report) -> None:
         session = self.model.session
         lines, host = lines_for(None, self._gpu, session.devices), parse_device(session.devices[0])
-        if not all(parse_device(node.device).agrees_with(host) for node in step.graph):
+        if not all(parse_device(node.device).agrees_with(host) for node in workload.graph):
             lines["As placed"] = Line({}, self._gpu)
-        for share, sweep in sweep_axis(step, axis, lines, _options_of(session)):
+        for share, sweep in sweep_axis(workload, axis, lines, _options_of(session)):
             report(share, sweep=sweep and {**sweep_document(sweep), "varied": str(axis)})
 
     # The document.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from workbench.graph.graph import Graph
 from workbench.ir.device_names import DeviceInfo
-from workbench.trace.trace import Trace
+from workbench.trace.trace import Context, Trace
 
 _STEPS_KEPT = 200
 _SPANS_KEPT = 20_000
@@ -74,7 +74,7 @@ class Run:
             steps = steps[-1 - (self._steps.maxlen or 0) // 10 :]
         spans = [span._replace(step=step) for step, trace in steps for span in trace.spans]
         used = {span.device for span in spans}
-        trace = Trace(spans, [d for d in devices if d in used], result, graph=self._graph)
         shapes = steps[-1][1].context.fed_shapes if steps else {}
-        trace.context = trace.context._replace(session_devices=tuple(devices), fed_shapes=shapes)
-        return trace
+        context = Context(session_devices=tuple(devices), fed_shapes=shapes)
+        lanes = [device for device in devices if device in used]
+        return Trace(spans, lanes, result, graph=self._graph, context=context)

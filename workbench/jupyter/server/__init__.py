@@ -3,9 +3,9 @@
 Files are reached only through Jupyter's contents manager, so its root folder, its hidden files and
 its other kinds of storage all hold. `extension/src/lab/server.ts` is the client.
 
-handlers                 the routes, and their way to the files
-files                    what a file holds, and the open editors
-lessons, installation    for the command line too: where the lessons and the extensions are
+handlers       the routes, and their way to the files
+files          what a file holds, and the open editors
+installation   for the command line too: where the lessons and the extensions are
 """
 
 from typing import Any

@@ -18,7 +18,7 @@ from tornado.web import HTTPError, authenticated
 
 from workbench import errors
 from workbench.jupyter.server.files import Editors, GraphFile, in_the_form_of_its_name, view_file
-from workbench.jupyter.server.lessons import find_lessons
+from workbench.jupyter.server.installation import find_lessons
 
 T = TypeVar("T")
 

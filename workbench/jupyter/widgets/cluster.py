@@ -7,7 +7,7 @@ from functools import partial
 
 from IPython.display import display
 
-from workbench.distributed.cluster import Cluster, Parts, local_clusters
+from workbench.distributed.cluster import Cluster, Parts, local_clusters, parts_of
 from workbench.jupyter.models.base import Background, Model, describe_error, require
 from workbench.jupyter.widgets.view import View, synced_document
 from workbench.views.cluster import cluster_document
@@ -56,7 +56,7 @@ class _ClusterModel(Model):
 
     def running(self) -> Cluster | None:
         cluster = self.cluster
-        return None if cluster is None or cluster._parts.closed.is_set() else cluster
+        return None if cluster is None or parts_of(cluster).closed.is_set() else cluster
 
     def close(self) -> None:
         self._watching.stop_and_wait()
@@ -78,7 +78,7 @@ class _ClusterModel(Model):
 
     def _others(self) -> list[Parts]:
         """A cell that is run again leaves its old cluster running, with no button to stop it."""
-        ours = self.cluster and self.cluster._parts
+        ours = self.cluster and parts_of(self.cluster)
         return [parts for parts in local_clusters() if parts is not ours]
 
     def catch_up(self) -> None:

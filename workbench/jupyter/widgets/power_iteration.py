@@ -15,7 +15,7 @@ import scipy.sparse
 
 from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.examples.import_graph import google_matrix, import_graph
-from workbench.examples.power_iteration import PowerIteration, PowerIterationResult
+from workbench.examples.power_iteration import PowerIteration, PowerIterationResult, estimate_text
 from workbench.formats.matrices import read_file, read_typed, read_upload
 from workbench.jupyter.models.base import Model, Throttle, describe_error
 from workbench.jupyter.widgets.view import View, synced_document
@@ -297,7 +297,7 @@ class _IterationModel(Model):
                 eigenvalues=[finite(step.eigenvalue.real) for step in shown],
                 isComplex=np.iscomplexobj(self._matrix.values),
                 residuals=[finite(step.residual) for step in shown],
-                estimate=self._iteration._estimate_text() if history else "",
+                estimate=estimate_text(self._iteration) if history else "",
                 trail=None if self._trail is None else [_drawable(x) for x in self._trail],
             )
             self.show("iteration", described)

@@ -8,7 +8,7 @@ from typing import Any
 
 import traitlets
 
-from workbench.analysis.runs import PastRun
+from workbench.analysis.comparison.runs import PastRun
 from workbench.api.session import Session
 from workbench.graph.graph import Graph
 from workbench.ir.dtypes import Array
