@@ -123,8 +123,6 @@ class Lazy:
 class LazyModule:
     """The part of NumPy that the JIT has code for. Asking for any other raises CannotCompile."""
 
-    __name__ = "lazy"
-
     def __init__(self, generates_product: Callable[[int, int, int, int], bool]) -> None:
         """`generates_product` is the target's: see `lower.Target`."""
         self.tape: list[Lazy] = []
