@@ -26,8 +26,10 @@ _WATCH_TASKS = """() => {
         .observe({ entryTypes: ["longtask"] });
 }"""
 _AS_FIGURE = """
-from workbench.views.timeline_figure import trace_mimebundle
-display(trace_mimebundle(trace), raw=True)
+from workbench.views.plots import plotly_output
+from workbench.views.timeline import timeline_document
+from workbench.views.timeline_figure import figure_of
+display(plotly_output(figure_of(timeline_document(trace, with_memory=False))), raw=True)
 """
 _PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 

@@ -2,13 +2,22 @@
 import { Component, type ReactNode } from "react";
 
 import { Alert } from "./controls";
-import { type Versioned, versionProblem } from "./documents";
+import { VERSION, type Versioned } from "./documents";
 import { Root } from "./Root";
 
 interface FrameProps {
   view: string;
   documents: Versioned[];
   children: ReactNode;
+}
+
+/** Why these documents cannot be drawn, or null if they can. */
+export function versionProblem(documents: Versioned[]): string | null {
+  const other = documents.find(({ version }) => version !== VERSION);
+  return other
+    ? `This output has format version ${other.version}, but these views read version ${VERSION}. ` +
+        "Restart the kernel and run the cell again."
+    : null;
 }
 
 /** A class, because only a class can catch an error in the components below it. */

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 
-import type { GraphDocument, GraphNode } from "../src/documents";
+import type { GraphDocument, GraphNode, Position } from "../src/documents";
 import { isTable, resized } from "../src/editor/cells";
 import { matchingOps, matchingTensors } from "../src/editor/matching";
 import {
@@ -12,7 +12,6 @@ import {
   roomForNew,
   shifted,
 } from "../src/editor/positions";
-import type { Position } from "../src/editor/protocol";
 import { drawingOf, hierarchyOf } from "../src/graph/folding";
 import { contains, overlaps } from "../src/graph/geometry";
 import { crossings, layOutWired } from "../src/graph/placing";

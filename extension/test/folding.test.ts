@@ -5,6 +5,7 @@ import { drawingOf, hierarchyOf, pathOf, type Subgraph } from "../src/graph/fold
 import { type Box, overlaps } from "../src/graph/geometry";
 import { layOut } from "../src/graph/layout";
 import { lineage, search } from "../src/graph/queries";
+import expected from "./folding.json";
 
 /** From lines such as "y MatMul x w". */
 function graphOf(lines: string[]): Subgraph {
@@ -54,6 +55,16 @@ test("scopes start folded, and their edges are bundled", () => {
     ["x", "/net", "2"],
     ["/net", "loss", "2 tensors"],
   ]);
+});
+
+// tests/views/test_pictures.py holds the still picture to the same file.
+test("the canvas folds by the rule of the picture", () => {
+  const lines = Object.keys(expected);
+  const { nodes, beside, scopesOf } = hierarchyOf(graphOf(lines));
+  const found = nodes.map(({ name }) =>
+    beside.has(name) ? `beside ${beside.get(name)}` : scopesOf.get(name)!.map(pathOf).join(" "),
+  );
+  expect(Object.fromEntries(lines.map((line, at) => [line, found[at]]))).toEqual(expected);
 });
 
 test("a small graph is not folded", () => {

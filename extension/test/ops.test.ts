@@ -1,11 +1,10 @@
 import { expect, test } from "vitest";
 
-import type { GraphDocument, TimelineDocument } from "../src/documents";
+import type { GraphDocument, OpsRow, TimelineDocument } from "../src/documents";
 import { amountsOf, heatOfCards, type Measure } from "../src/graph/heat";
-import type { Row } from "../src/ops/document";
 import { csvOf, sorted, spansOfPath, spansOfRow } from "../src/ops/rows";
 
-const row = (fields: Partial<Row>) => ({ kind: "op", device: "CPU:0", ...fields }) as Row;
+const row = (fields: Partial<OpsRow>) => ({ kind: "op", device: "CPU:0", ...fields }) as OpsRow;
 
 const work = [
   { name: "x", kind: "feed", nodes: ["x"], nbytes: 100 },

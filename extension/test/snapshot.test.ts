@@ -1,6 +1,7 @@
 import { describe, expect, it } from "vitest";
 
-import { migrated, type Snapshot, type Stored, unpacked } from "../src/hosts/snapshot";
+import type { Snapshot, Stored } from "../src/documents";
+import { migrated, unpacked } from "../src/hosts/snapshot";
 
 const SNAPSHOT: Snapshot = { version: 1, kind: "canvas", documents: {}, selection: ["é"] };
 

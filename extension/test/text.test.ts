@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 
-import { VERSION, versionProblem } from "../src/documents";
+import { VERSION } from "../src/documents";
+import { versionProblem } from "../src/Frame";
 import { formatBytes, formatTime } from "../src/format";
 import { afterClick } from "../src/selection";
 

@@ -71,6 +71,7 @@ test("a node's time is the median of its warm steps", () => {
 
 test("the step shown first is the warm one of median length", () => {
   const steps = [40, 10, 900, 20].map((end, step) => ({ step, start: 0, end, cold: step === 0 }));
+  expect(typicalStep({ steps, typical: 1 })).toBe(1);
   expect(typicalStep({ steps })).toBe(3);
   expect(typicalStep({ steps: steps.slice(0, 1) })).toBe(0);
 });

@@ -1,7 +1,9 @@
 """Still pictures: what they say, that any reader can parse them, and that they stay small."""
 
+import json
 import random
 from itertools import combinations
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -11,11 +13,12 @@ import workbench as wb
 from workbench.views.graph import graph_document
 from workbench.views.outputs import snapshot, snapshot_of
 from workbench.views.picture import picture
-from workbench.views.picture.folding import MAX_CARDS, fold
+from workbench.views.picture.folding import MAX_CARDS, fold, groups_of, tucked_in
 from workbench.views.picture.layers import layered
 from workbench.views.picture.layout import DOWN, RIGHT, in_layers
 
 SVG = "{http://www.w3.org/2000/svg}"
+FOLDING = Path(__file__).parents[2] / "extension/test/folding.json"
 AWKWARD = ["<img src=x onerror=a(1)>", "]]>&amp;\"'", "a\x00\x1b\ud800\uffffb", "日本語"]
 
 
@@ -67,8 +70,7 @@ def test_a_graph_shows_names_ops_shapes_and_devices(graph, tmp_path):
 
 def test_a_workbench_shows_its_copies_and_its_timeline(graph, session, tmp_path):
     widget = wb.Workbench(graph, session=session, fetches=["z"], feeds={"x": [[1], [1]]})
-    widget._on_run(steps=3)
-    widget._background.wait()
+    widget.run(3, wait=True)
     widget.to_svg(tmp_path / "workbench.svg")
     widget.close()
     source = (tmp_path / "workbench.svg").read_text(encoding="utf-8")
@@ -122,9 +124,8 @@ def test_empty_things_say_so():
 def test_the_power_iteration_shows_its_outcome(matrix, heading):
     widget = wb.PowerIterationWidget(matrix)
     assert "before its first step" in words(picture(widget._snapshot()))[0]
-    while not widget._iteration.done:
-        widget._step()
-    widget._draw_iteration()
+    while widget._iteration_document["state"] in ("ready", "paused"):
+        widget._handle_custom_msg({"type": "step"}, [])
     assert heading in words(picture(widget._snapshot()))[0]
     widget.close()
 
@@ -139,6 +140,36 @@ def test_a_large_graph_folds_by_scope():
     said = words(picture(snapshot_of(graph)))
     assert {"x", "model/layer0", "model/layer4", "251 nodes, folded into 6 cards"} <= set(said)
     assert said.count("50 nodes") == 5
+
+
+def test_a_picture_folds_by_the_rule_of_the_canvas():
+    """extension/test/folding.test.ts holds the canvas to the same file."""
+    expected = json.loads(FOLDING.read_text(encoding="utf-8"))
+    rows = [line.split() for line in expected]
+    nodes = [{"name": name, "op": op} for name, op, *_ in rows]
+    edges = [
+        {"source": source, "target": name, "shape": "2", "crosses": False}
+        for name, _, *inputs in rows
+        for source in inputs
+    ]
+    readers = tucked_in([node for node in nodes if node["op"] == "Const"], edges)
+    names = [name for name, *_ in rows if name not in readers]
+    groups = groups_of({"nodes": nodes, "edges": edges}, names)
+    found = [
+        f"beside {readers[name]}" if name in readers else " ".join(g.label for g in groups[name])
+        for name, *_ in rows
+    ]
+    assert dict(zip(expected, found, strict=True)) == expected
+
+
+@pytest.mark.parametrize(("count", "series"), [(11, False), (12, True), (500, True)])
+def test_like_nodes_side_by_side_become_one_card_if_they_do_not_fit(count, series):
+    with wb.Graph() as graph:
+        x = wb.placeholder("float32", (3,), name="x")
+        for number in range(count):
+            wb.identity(x, name=f"read_{number}")
+    labels = [card.label for card in fold(graph_document(graph), 10).cards]
+    assert labels == ["x", *(["read_*"] if series else [f"read_{n}" for n in range(count)])]
 
 
 @pytest.mark.parametrize("reach", [1, 30, 1000])

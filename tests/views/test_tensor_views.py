@@ -35,7 +35,7 @@ def test_a_heat_map_hides_no_single_element():
     rows = shown["heat"]["rows"]
     marked = {(y, x): c for y, row in enumerate(rows) for x, c in enumerate(row) if c != "m"}
     assert marked == {(0, 0): "!", (1, 47): "*", (2, 0): "a", (31, 47): "s"}
-    assert (shown["nan"], shown["infinite"], shown["heat"]["scale"]) == (1, 1, ["-4", "4"])
+    assert (shown["nan"], shown["infinite"], shown["heat"]["scale"]) == (1, 1, ("-4", "4"))
 
 
 @pytest.mark.filterwarnings("error")

@@ -10,7 +10,6 @@ from workbench.ir.device_names import DeviceInfo
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
 from workbench.views.timeline import timeline_document
-from workbench.views.timeline_figure import timeline_figure, trace_mimebundle
 
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 GPU = "/job:localhost/replica:0/task:0/device:GPU:0"
@@ -60,8 +59,23 @@ def test_spans_that_differ_only_in_name_share_an_activity():
     assert [document["names"][index] for index in document["spans"]["name"]] == names
 
 
+def test_a_name_that_begins_with_its_kind_does_not_say_it_twice():
+    spans = [Span(name, "copy", CPU, "main", 0, at) for at, name in enumerate(["a", "copy b"])]
+    (bars,) = Trace(spans).figure().data
+    assert [text.partition("</b>")[0] for text in bars.hovertext] == ["<b>copy a", "<b>copy b"]
+
+
+@pytest.mark.parametrize(("lengths", "typical"), [([40, 10, 900, 20], 3), ([40], 0)])
+def test_the_step_shown_first_is_the_warm_one_of_median_length(lengths, typical):
+    spans = [
+        Span("y", "op", CPU, "ops", step, 1000 * step, length, cold=step == 0)
+        for step, length in enumerate(lengths)
+    ]
+    assert timeline_document(Trace(spans))["typical"] == typical
+
+
 def test_lanes_are_named_in_plain_words_and_say_what_is_emulated(trace):
-    assert [text.strip() for text in timeline_figure(trace).layout.yaxis.ticktext] == [
+    assert [text.strip() for text in trace.figure().layout.yaxis.ticktext] == [
         "<b>CPU:0</b> runs ops",
         "<b>GPU:0 (emulated)</b> stream runs ops",
         "<b>GPU:0 (emulated)</b> copies data",
@@ -69,7 +83,7 @@ def test_lanes_are_named_in_plain_words_and_say_what_is_emulated(trace):
 
 
 def test_bars_lie_where_their_spans_did(trace):
-    figure = timeline_figure(trace)
+    figure = trace.figure()
     copies = next(bars for bars in figure.data if bars.name == "copy")
     assert "µs" in figure.layout.xaxis.title.text
     assert (copies.base, copies.x, copies.y) == ((0, 10, 20), (1, 1, 1), (2, 2, 2))
@@ -77,29 +91,29 @@ def test_bars_lie_where_their_spans_did(trace):
 
 
 def test_waits_differ_from_copies_by_more_than_colour(trace):
-    patterns = {bars.name: bars.marker.pattern.shape for bars in timeline_figure(trace).data}
+    patterns = {bars.name: bars.marker.pattern.shape for bars in trace.figure().data}
     assert patterns["wait"] and not patterns["copy"]
 
 
 def test_only_the_cold_step_is_marked(trace):
-    assert [(band.x0, band.x1) for band in timeline_figure(trace).layout.shapes] == [(0, 6)]
+    assert [(band.x0, band.x1) for band in trace.figure().layout.shapes] == [(0, 6)]
 
 
 def test_unknown_kinds_and_lanes_are_drawn():
-    figure = timeline_figure(Trace([Span("c", "compile", CPU, "compiler", duration_ns=5)]))
+    figure = Trace([Span("c", "compile", CPU, "compiler", duration_ns=5)]).figure()
     assert [bars.name for bars in figure.data] == ["compile"]
     assert "compiler" in figure.layout.yaxis.ticktext[0]
 
 
 def test_names_stay_text():
-    output = json.dumps(trace_mimebundle(Trace(step_spans(0, "<a href=x>y</a>"))))
+    output = json.dumps(Trace(step_spans(0, "<a href=x>y</a>"))._repr_mimebundle_()[PLOTLY])
     assert "<a " not in output
     assert "&lt;a href=x&gt;" in output
 
 
 def test_many_spans_become_few_bars_that_account_for_all():
     trace = Trace(span for step in range(20_000) for span in step_spans(step))
-    figure = trace_mimebundle(trace)[PLOTLY]
+    figure = trace._repr_mimebundle_()[PLOTLY]
     headings = [text[3:].split()[0] for bars in figure["data"] for text in bars["hovertext"]]
     counts = [int(word.replace(",", "")) if word[0].isdigit() else 1 for word in headings]
     assert len(counts) <= 2000
@@ -108,8 +122,8 @@ def test_many_spans_become_few_bars_that_account_for_all():
 
 
 def test_an_empty_trace_shows_as_text():
-    assert list(trace_mimebundle(Trace())) == ["text/plain"]
-    assert timeline_figure(Trace()).data == ()
+    assert list(Trace()._repr_mimebundle_()) == ["text/plain"]
+    assert Trace().figure().data == ()
 
 
 def across_tasks(tensor="y"):
@@ -143,7 +157,7 @@ def test_a_network_transfer_knows_its_bytes_and_sender_also_from_a_file(tensor, 
 
 def test_the_figure_picture_and_summary_tell_a_transfer_from_a_copy(tmp_path):
     trace = across_tasks()
-    figure = timeline_figure(trace)
+    figure = trace.figure()
     (transfers,) = (bars for bars in figure.data if bars.name == "network")
     assert "4 kB · over the network" in transfers.hovertext[0]
     assert [shape.type for shape in figure.layout.shapes] == ["line"]  # between the two tasks

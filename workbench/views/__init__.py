@@ -1,15 +1,20 @@
-"""What is drawn, as JSON documents and plotly figures. Nothing here knows about Jupyter.
+"""What is drawn: typed JSON documents, and the plotly figures and SVG pictures made in Python.
 
-_document, _plots                  what all documents share, and all figures
-_graph, _fates, _passes, _code     a graph, and what planning made of it
-_timeline, timeline_figure         a trace's spans
-_ops, _roofline, _memory           where its time and memory went
-_findings, _comparison             what to change, and what a change did
-_prediction, _sweep                what would happen
-_values, _tensors                  fetched values
-_debug, _debug_html                a debugger's frame
-_cluster, _status                  a cluster's tasks, and this process's sessions
+Nothing here knows about Jupyter. Start with `documents/`, which declares every document. Each of
+these modules makes the documents, and any figure or HTML, of one subject:
 
-_outputs, _limits, _answers        a snapshot: the documents that a saved output keeps
-_picture/, _html                   a snapshot as a still picture, and as a page
+    graph, passes, code          a graph, and what planning made of it
+    timeline, timeline_figure    a trace's spans
+    ops, roofline, memory        where its time and memory went
+    findings, comparison         what to change, and what a change did
+    prediction, sweep            what would happen
+    values, tensors              fetched values
+    debug, debug_html            a debugger's frame
+    cluster                      a cluster's tasks and sessions
+
+The rest serve them all:
+
+    plots                        what the plotly figures share
+    outputs, answers             a snapshot: the documents that a saved output keeps
+    picture/, html               a snapshot as a still picture, and as a page
 """

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from workbench.graph.graph import Graph
 from workbench.ir.device_names import DeviceInfo
 from workbench.views.code import code_document
-from workbench.views.document import Document
+from workbench.views.documents.graphs import Form
+from workbench.views.documents.snapshots import Answer, Snapshot
 from workbench.views.passes import passes_document
 
 if TYPE_CHECKING:
@@ -18,14 +19,15 @@ LONGEST_LISTING = 100_000  # characters; a graph's Python holds its constants
 
 
 def with_answers(
-    snapshot: Document,
+    snapshot: Snapshot,
     graph: Graph,
     devices: Sequence[DeviceInfo],
     explanation: "Explanation | None",
     taken: Collection[str],
-) -> Document:
+) -> Snapshot:
     """A Workbench's snapshot, at rest, with its Passes and Code tabs filled in."""
-    documents = {name: kept for name, kept in snapshot["documents"].items() if name != "editor"}
+    documents = snapshot["documents"].copy()
+    documents.pop("editor", None)
     documents["progress"] = documents["progress"] | {"running": False}
     if len(graph) > MAX_NODES:
         documents["passes"] = passes_document()
@@ -33,10 +35,10 @@ def with_answers(
         note = f"The Passes and Code tabs are saved only up to {MAX_NODES} nodes."
         return snapshot | {"documents": documents, "omitted": [note]}
     documents["passes"] = passes_document(graph, devices, explanation)
-    answers = [
-        _answer(passes_document(graph, devices, explanation, name), type="passes", stage=name)
-        for name in (stage["name"] for stage in documents["passes"]["stages"])
-    ]
+    answers: list[Answer] = []
+    for name in (stage["name"] for stage in documents["passes"]["stages"]):
+        shown = passes_document(graph, devices, explanation, name)
+        answers.append({"ask": {"type": "passes", "stage": name}, "document": shown})
     answers += _listings(graph, explanation, taken)
     documents["code"] = code_document(explanation) | {"shown": None}
     return snapshot | {"documents": documents, "answers": answers}
@@ -44,17 +46,13 @@ def with_answers(
 
 def _listings(
     graph: Graph, explanation: "Explanation | None", taken: Collection[str]
-) -> Iterator[Document]:
+) -> Iterator[Answer]:
     """LLVM IR, assembly and CUDA are left out, since making them means compiling."""
-    wanted: list[tuple[str | None, str]] = [(None, "graph")]
+    wanted: list[tuple[str | None, Form]] = [(None, "graph")]
     if explanation is not None:
         wanted += [(None, "python")]
         wanted += [(code.name, "loops") for code in explanation.clusters[:MAX_CLUSTERS]]
     for cluster, form in wanted:
         listing = code_document(explanation, cluster, form, graph=graph, taken=taken)
-        if len(listing["shown"]["text"]) <= LONGEST_LISTING:
-            yield _answer(listing, type="code", cluster=cluster, form=form)
-
-
-def _answer(document: Document, **ask: str | None) -> Document:
-    return {"ask": ask, "document": document}
+        if listing["shown"] and len(listing["shown"]["text"]) <= LONGEST_LISTING:
+            yield {"ask": {"type": "code", "cluster": cluster, "form": form}, "document": listing}

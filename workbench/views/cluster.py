@@ -1,23 +1,29 @@
 """The cluster widget's document: a cluster's tasks and sessions."""
 
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING
 
-from workbench.views.document import Document, describe_device, document
+from workbench.views.documents import VERSION, describe_device
+from workbench.views.documents.controls import ClusterDocument, ClusterState
 
 if TYPE_CHECKING:
     from workbench.distributed.cluster import Cluster
 
 MAX_SESSIONS = 12
-State: TypeAlias = Literal["stopped", "starting", "running", "stopping", "stopping others"]
+State = ClusterState
 
 
 def cluster_document(
-    cluster: "Cluster | None", state: State, startable: bool, others: int, problem: str | None
-) -> Document:
+    cluster: "Cluster | None",
+    state: ClusterState,
+    startable: bool,
+    others: int,
+    problem: str | None,
+) -> ClusterDocument:
     """It only looks, and asks no worker. `cluster` is None unless it is running."""
     tasks = cluster.tasks if cluster else ()
     sessions = cluster.sessions if cluster else ()
-    return document(
+    return ClusterDocument(
+        version=VERSION,
         state=state,
         startable=startable,
         others=others,
@@ -33,5 +39,8 @@ def cluster_document(
             for task in tasks
         ],
         total=len(sessions),
-        sessions=[session._asdict() for session in sessions[::-1][:MAX_SESSIONS]],
+        sessions=[
+            {"number": s.number, "nodes": s.nodes, "version": s.version, "steps": s.steps}
+            for s in sessions[::-1][:MAX_SESSIONS]
+        ],
     )

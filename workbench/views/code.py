@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from workbench.errors import ResourceExhaustedError
 from workbench.formats.python_source import to_python
 from workbench.graph.graph import Graph
-from workbench.views.document import Document, document
+from workbench.views.documents import VERSION
+from workbench.views.documents.graphs import CodeDocument, Form, Listing
 from workbench.views.graph import shape_text
 
 if TYPE_CHECKING:
@@ -20,18 +21,17 @@ _MAX_PACKED_BYTES = 2**19
 def code_document(
     explanation: "Explanation | None" = None,
     cluster: str | None = None,
-    form: str = "loops",
+    form: Form = "loops",
     *,
     graph: Graph | None = None,
     taken: Collection[str] = (),
-) -> Document:
+) -> CodeDocument:
     """Only the listing that is asked for is made. Without that `cluster`, it is the plan's.
 
     The graph's own Python binds none of the names that are `taken`.
     """
     clusters = explanation.clusters if explanation else ()
-    shown: Document | None = None
-    refusal = None
+    shown = refusal = None
     if form == "graph" and graph is not None:
         source, refusal = _source(graph, taken)
         shown = _listing(None, "graph", source)
@@ -42,7 +42,8 @@ def code_document(
         shown["shapes"] = [shape_text(shape) for shape in code.shapes or ()]
     elif explanation is not None:
         shown = _shortened(None, "python", explanation.source)
-    return document(
+    return CodeDocument(
+        version=VERSION,
         clusters=[{"name": code.name, "size": len(code.nodes)} for code in clusters],
         planned=explanation is not None,
         refusal=refusal,
@@ -71,10 +72,10 @@ def _kernels_first(source: str) -> str:
     return f'#include "prelude.cuh"  // below\n{kernels}\n// prelude.cuh\n\n{PRELUDE}'
 
 
-def _listing(cluster: str | None, form: str, text: str, more_lines: int = 0) -> Document:
+def _listing(cluster: str | None, form: Form, text: str, more_lines: int = 0) -> Listing:
     return {"cluster": cluster, "form": form, "shapes": [], "text": text, "moreLines": more_lines}
 
 
-def _shortened(cluster: str | None, form: str, text: str) -> Document:
+def _shortened(cluster: str | None, form: Form, text: str) -> Listing:
     lines = text.splitlines()
     return _listing(cluster, form, "\n".join(lines[:_MAX_LINES]), len(lines[_MAX_LINES:]))

@@ -2,11 +2,11 @@
 
 from html import escape
 
-from workbench.analysis.comparison import Comparison, Difference
+from workbench.analysis.comparison import Comparison, Difference, StepTime
 from workbench.analysis.comparison.changes import RunChange
 from workbench.base.tables import html_table, shortened, text_table
 from workbench.base.units import format_bytes, format_ns
-from workbench.views.document import Document
+from workbench.views.documents.traces import Compared, Side
 
 _ROWS_PRINTED = 15
 _ROWS_SENT = 100
@@ -32,7 +32,8 @@ def comparison_html(comparison: Comparison) -> str:
     )
 
 
-def describe_comparison(comparison: Comparison, before: int = 0, after: int = 0) -> Document:
+def describe_comparison(comparison: Comparison, before: int = 0, after: int = 0) -> Compared:
+    """`before` and `after` are the numbers of the two runs."""
     changes, rows = comparison.changes, comparison.rows
     return {
         "before": before,
@@ -41,10 +42,7 @@ def describe_comparison(comparison: Comparison, before: int = 0, after: int = 0)
         "verdict": comparison.verdict,
         "agreement": comparison.agreement,
         "values": comparison.values,
-        "sides": [
-            {"label": label, "steps": steps, "cold": cold, "timing": timing, "band": band}
-            for label, steps, cold, timing, *band in (comparison.before, comparison.after)
-        ],
+        "sides": (_side(comparison.before), _side(comparison.after)),
         "changes": [
             {"text": text, "nodes": list(nodes), "cost": cost}
             for text, nodes, cost in changes[:_CHANGES_SHOWN]
@@ -66,6 +64,11 @@ def describe_comparison(comparison: Comparison, before: int = 0, after: int = 0)
         "peaks": _peaks(comparison),
         "notes": list(comparison.notes),
     }
+
+
+def _side(time: StepTime) -> Side:
+    band = time.low_ns, time.median_ns, time.high_ns
+    return Side(label=time.label, steps=time.steps, cold=time.cold, timing=time.timing, band=band)
 
 
 def _table(comparison: Comparison) -> list[list[str]]:

@@ -1,11 +1,11 @@
-"""A debugger's frame as a document. `extension/src/debug/documents.ts` declares its fields."""
+"""A debugger's frame as a document."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from workbench.ir.dtypes import Array
-from workbench.views.document import Document
+from workbench.views.documents.controls import DebugFrame
 from workbench.views.graph import source_text
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ MAX_TENSORS = 8
 """Of a node's inputs, and of its outputs."""
 
 
-def frame_document(frame: "Frame") -> Document:
+def frame_document(frame: "Frame") -> DebugFrame:
     """It only names its tensors, since most of them belong to two frames or more."""
     shown = shown_tensors(frame)
     return {

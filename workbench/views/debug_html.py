@@ -5,8 +5,8 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from workbench.views.debug import frame_document, shown_tensors
-from workbench.views.document import Document
-from workbench.views.tensors import INFINITE, LEVELS, NAN, PALEST, tensor_document
+from workbench.views.documents.controls import INFINITE, LEVELS, NAN, PALEST, Grid, TensorSummary
+from workbench.views.tensors import tensor_document
 
 if TYPE_CHECKING:
     from workbench.runtime.debugging.frame import Frame
@@ -33,23 +33,23 @@ def frame_html(frame: "Frame | None", status: str = "") -> str:
             parts.append(f'<div style="{style}">{escape(frame.reason)}</div>')
         for name, value in shown_tensors(frame).items():
             role = "output" if name in frame.outputs else "input"
-            parts.append(_tensor(role, name, tensor_document(value), marks.get(name)))
+            parts.append(_tensor(role, tensor_document(value, name), marks.get(name)))
         if about["omitted"]:
             parts.append(f'<div style="{_MUTED}">and {about["omitted"]:,} more tensors</div>')
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _tensor(role: str, name: str, tensor: Document, mark: int | None) -> str:
+def _tensor(role: str, tensor: TensorSummary, mark: int | None) -> str:
     counts = [(tensor["nan"], "NaN", _RED), (tensor["infinite"], "infinite", _INFINITE)]
     flaws = "".join(f' <b style="color:{c}">{n:,} {word}</b>' for n, word, c in counts if n)
     return (
-        f'<div style="{_BOX}"><span style="{_MUTED}">{role}</span> <b>{escape(name)}</b> '
+        f'<div style="{_BOX}"><span style="{_MUTED}">{role}</span> <b>{escape(tensor["name"])}</b> '
         f'<span style="{_MUTED}">{tensor["type"]}</span>{flaws}'
         f"{_grid(tensor['grid'], mark) if 'grid' in tensor else _summary(tensor)}</div>"
     )
 
 
-def _grid(grid: Document, mark: int | None) -> str:
+def _grid(grid: Grid, mark: int | None) -> str:
     rows = []
     for number, cells in enumerate(grid["cells"]):
         row = (
@@ -64,7 +64,7 @@ def _grid(grid: Document, mark: int | None) -> str:
     return f'<table style="margin:4px 0">{"".join(rows)}</table>'
 
 
-def _summary(tensor: Document) -> str:
+def _summary(tensor: TensorSummary) -> str:
     heat, counts = tensor["heat"], tensor["histogram"]
     cells: dict[str, list[str]] = {}
     for y, row in enumerate(heat["rows"]):

@@ -11,11 +11,3 @@ Document: TypeAlias = Any
 
 def document(**fields: Any) -> Document:
     return {"version": VERSION, **fields}
-
-
-def sentence(reason: str) -> str:
-    """
-    >>> sentence("it is fed")
-    'It is fed.'
-    """
-    return f"{reason[:1].upper()}{reason[1:].removesuffix('.')}."

@@ -1,21 +1,20 @@
-"""A graph as a document: its nodes and edges, and where a step puts them."""
+"""A graph as a document: its nodes and edges, where a step puts them, and what became of them.
+
+`describe_node` gives what a node says of itself. With the explanation of a step, `graph_document`
+then fills in each node's device and fate, and marks the edges that are copied between devices.
+"""
 
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from workbench.edit.connecting import grows
-from workbench.edit.unfinished import (
-    OPEN,
-    is_unfinished,
-    is_waiting,
-    port_names,
-    ports,
-)
+from workbench.edit.unfinished import OPEN, is_unfinished, is_waiting, port_names, ports
 from workbench.errors import NotFoundError
 from workbench.graph.graph import Graph
 from workbench.ir import registry
@@ -23,18 +22,26 @@ from workbench.ir.device_names import DeviceInfo, DeviceSpec, parse_device
 from workbench.ir.node import Node, edge, producer, spec_of
 from workbench.ir.shapes import Shape
 from workbench.ops.costs import is_view
+from workbench.passes.cluster import cluster
+from workbench.passes.optimize import fold, merge_duplicates
+from workbench.passes.place import place
+from workbench.passes.scoped_allocator import scope_allocations
+from workbench.passes.variables import order_state
 from workbench.trace.foreign import ForeignDevice
 from workbench.trace.span import Span
-from workbench.views.document import Document, describe_device, document, sentence, short_name
-from workbench.views.fates import UNTOUCHED, fates_of
+from workbench.views.documents import VERSION, describe_device, short_name
+from workbench.views.documents.graphs import GraphDocument, GraphEdge, GraphNode
 
 if TYPE_CHECKING:
     from workbench.runtime.explanation import Explanation
 
+Nodes: TypeAlias = Mapping[str, Node]
+Described: TypeAlias = Mapping[str, GraphNode]
+
 _LONGEST_ATTR = 160
 _LONGEST_LITERAL = 12
 _MAX_NODES_WITH_PORTS = 1000
-_CONTROL_EDGE = {"shape": None, "nbytes": None, "crosses": False, "copies": False}
+_FATES = {fold.name: "folded", merge_duplicates.name: "merged"}  # any other pass has "simplified"
 
 
 def graph_document(
@@ -42,42 +49,39 @@ def graph_document(
     devices: Sequence[DeviceInfo] = (),
     explanation: "Explanation | None" = None,
     spans: Iterable[Span] = (),
-) -> Document:
+) -> GraphDocument:
     """Nodes show where an `explanation` runs them, where `spans` did, or else what they ask for."""
     nodes = {node.name: node for node in graph}
-    places = {name: _place(node, devices, explanation) for name, node in nodes.items()}
-    for copy in explanation.copies if explanation is not None else ():
-        # A feed is placed with its readers. Drawn there, its copy would seem to come from nowhere.
-        name, source = producer(copy.tensor), short_name(copy.source)
-        is_free = name in nodes and nodes[name].op == "Placeholder" and not nodes[name].device
-        if is_free and places[name]["device"] != source:
-            reason = f"Its value is fed on {source}, and copied to the device that reads it."
-            places[name] = places[name] | {"device": source, "reason": reason}
+    described = {name: describe_node(node, nodes, devices) for name, node in nodes.items()}
+    for name, node in nodes.items():
+        # A large graph's document stays small: there, only nodes that were worked on have ports.
+        if len(nodes) <= _MAX_NODES_WITH_PORTS or node.position or is_unfinished(node):
+            _add_ports(described[name], node)
+    if explanation is not None:
+        _add_places(described, nodes, explanation)
+        _add_fates(described, nodes, explanation)
     ran = {name: s.device for s in spans if s.kind in ("feed", "op") for name in s.nodes}
     for name in ran.keys() & nodes.keys():
-        places[name] = places[name] | {"device": short_name(ran[name])}
-    for variable in nodes.values():
-        for part in variable.attrs.get("_parts", ()):
-            if places[part]["pruned"]:
-                places[part]["reason"] = (
-                    f"It runs only once, to give {variable.name!r} its first value."
-                )
-    requests = {own_device(node) or "": parse_device(node.device) for node in nodes.values()}
+        described[name]["device"] = short_name(ran[name])
+    requests = {_own_device(node) or "": parse_device(node.device) for node in nodes.values()}
     asked = [_stand_in(name, spec) for name, spec in sorted(requests.items()) if name]
-    fates = {} if explanation is None else fates_of(nodes, explanation)
-    return document(
+    ops = {node.op for node in nodes.values()}
+    return GraphDocument(
+        version=VERSION,
         devices=[describe_device(device) for device in devices or asked],
-        nodes=[
-            describe_node(node, nodes)
-            | _editable(node, len(nodes) <= _MAX_NODES_WITH_PORTS)
-            | places[name]
-            | fates.get(name, UNTOUCHED)
-            for name, node in nodes.items()
-        ],
-        edges=list(_edges(nodes, places, explanation)),
-        help={op: _help(op) for op in {node.op for node in nodes.values()}},
-        views=sorted({node.op for node in nodes.values() if is_view(node.op)}),
+        nodes=list(described.values()),
+        edges=list(_edges(nodes, described, explanation)),
+        help={op: _help(op) for op in ops},
+        views=sorted(filter(is_view, ops)),
     )
+
+
+def sentence(reason: str) -> str:
+    """
+    >>> sentence("it is fed")
+    'It is fed.'
+    """
+    return f"{reason[:1].upper()}{reason[1:].removesuffix('.')}."
 
 
 def shape_text(shape: Shape) -> str:
@@ -90,7 +94,7 @@ def shape_text(shape: Shape) -> str:
     return "×".join("?" if size is None else str(size) for size in shape) or "scalar"
 
 
-def own_device(node: Node) -> str | None:
+def _own_device(node: Node) -> str | None:
     """A file may name a device in a way that follows no rule, such as "tpu". That is kept."""
     spec = parse_device(node.device)
     if spec.type is None:
@@ -106,16 +110,16 @@ def _stand_in(name: str, request: DeviceSpec) -> DeviceInfo:
     return ForeignDevice(name, type=request.type or "", number=number or 0)
 
 
-def device_among(node: Node, devices: Sequence[DeviceInfo]) -> str | None:
+def _device_among(node: Node, devices: Sequence[DeviceInfo]) -> str | None:
     """What a node asks for, under a session's name for it: "GPU:0" may be "task:0/GPU:0" there."""
-    if (own := own_device(node)) is None:
+    if (own := _own_device(node)) is None:
         return None
     request = parse_device(node.device)
     meeting = (device for device in devices if request.agrees_with(parse_device(device)))
     return next((device.short_name for device in meeting), own)
 
 
-def describe_node(node: Node, nodes: Mapping[str, Node]) -> Document:
+def describe_node(node: Node, nodes: Nodes, devices: Sequence[DeviceInfo]) -> GraphNode:
     return {
         "name": node.name,
         "op": node.op,
@@ -127,26 +131,26 @@ def describe_node(node: Node, nodes: Mapping[str, Node]) -> Document:
         ],
         "attrs": {k: _attr_text(value) for k, value in node.attrs.items() if k != OPEN},
         "requested": node.device,
-        "obstacle": node.obstacle and _predicate(node.obstacle.reason),
+        "obstacle": _predicate(node.obstacle.reason) if node.obstacle else None,
         "source": source_text(*node.source) if node.source else None,
+        "device": _device_among(node, devices),
+        "reason": "",
+        "pruned": False,
+        "fate": None,
+        "changes": [],
+        "cluster": None,
+        "fusion": "",
     }
 
 
-def _editable(node: Node, with_ports: bool) -> Document:
-    """A large graph's document stays small: there, only nodes that were worked on have these."""
-    if not (with_ports or node.position or is_unfinished(node)):
-        return {}
+def _add_ports(shown: GraphNode, node: Node) -> None:
     named = zip(port_names(node), ports(node), strict=True)
-    return {
-        "position": node.position and list(node.position),
-        "ports": [{"name": name, "tensor": tensor} for name, tensor in named],
-        "grows": grows(node),
-        "unfinished": is_unfinished(node),
-        "waiting": is_waiting(node),
-    }
+    shown["ports"] = [{"name": name, "tensor": tensor} for name, tensor in named]
+    shown["position"], shown["grows"] = node.position, grows(node)
+    shown["unfinished"], shown["waiting"] = is_unfinished(node), is_waiting(node)
 
 
-def _literal(node: Node, nodes: Mapping[str, Node]) -> str | None:
+def _literal(node: Node, nodes: Nodes) -> str | None:
     """The value of a constant such as the 2 in `2 * x`, which says more than its made-up name."""
     scope, _, leaf = node.name.rpartition("/")  # an operand is named inside its consumer
     if node.op != "Const" or not (scope in nodes or re.fullmatch(r"Const(_\d+)?", leaf)):
@@ -160,39 +164,98 @@ def _predicate(reason: str) -> str:
     return sentence(f"it {reason}") if reason[:1].islower() else reason
 
 
-def _place(
-    node: Node, devices: Sequence[DeviceInfo], explanation: "Explanation | None"
-) -> Document:
-    if explanation is not None and (placed := explanation.placement.get(node.name)):
-        reason = sentence(placed.reason)
-        return {"device": short_name(placed.device), "reason": reason, "pruned": False}
-    pruned = explanation is not None and not is_unfinished(node)
-    return {
-        "device": device_among(node, devices),
-        "reason": "Pruned: nothing that is fetched needs this node." if pruned else "",
-        "pruned": pruned,
-    }
+def _add_places(described: Described, nodes: Nodes, explanation: "Explanation") -> None:
+    for name, shown in described.items():
+        if placed := explanation.placement.get(name):
+            shown["device"], shown["reason"] = short_name(placed.device), sentence(placed.reason)
+        elif not is_unfinished(nodes[name]):
+            shown["pruned"] = True
+            shown["reason"] = "Pruned: nothing that is fetched needs this node."
+    for copy in explanation.copies:
+        # A feed is placed with its readers. Drawn there, its copy would seem to come from nowhere.
+        name, source = producer(copy.tensor), short_name(copy.source)
+        is_free = name in nodes and nodes[name].op == "Placeholder" and not nodes[name].device
+        if is_free and (shown := described[name])["device"] != source:
+            shown["device"] = source
+            shown["reason"] = (
+                f"Its value is fed on {source}, and copied to the device that reads it."
+            )
+    for name, variable in nodes.items():
+        for part in variable.attrs.get("_parts", ()):
+            if described[part]["pruned"]:
+                described[part]["reason"] = f"It runs only once, to give {name!r} its first value."
+
+
+def _add_fates(described: Described, nodes: Nodes, explanation: "Explanation") -> None:
+    """What the passes made of each node that the step needs."""
+    needed = {name: node for name, node in nodes.items() if name in explanation.placement}
+    for change in explanation.changes:
+        for name in change.nodes:
+            if name in needed and change.stage != cluster.name:
+                described[name]["changes"].append(
+                    {"stage": change.stage, "result": change.result, "reason": change.reason}
+                )
+    names = list(explanation.stages)
+    rewriting = names[names.index(order_state.name) + 1 : names.index(place.name)]
+    stages = {stage: {n.name: n.op for n in explanation.stages[stage]} for stage in rewriting}
+    members = {name: code.name for code in explanation.clusters for name in code.nodes}
+    outlines = _outlines(list(needed.values()), members, explanation.unclustered)
+    for name, node in needed.items():
+        shown = described[name]
+        shown["fate"], shown["cluster"] = _fate(node, stages), outlines.get(name)
+        if name in members:
+            continue
+        if name in explanation.unclustered:
+            shown["fusion"] = sentence(f"in no cluster: {explanation.unclustered[name]}")
+        elif members and stages[rewriting[-1]].get(name) == "Const":
+            shown["fusion"] = "Its value is compiled into each cluster that reads it."
+        elif members and shown["fate"]:
+            shown["fusion"] = "It does not run, so there is nothing to compile."
+
+
+def _fate(node: Node, stages: Mapping[str, Mapping[str, str]]) -> str | None:
+    """Why a node has no work of its own left: a pass removed it, or made a constant of it."""
+    for stage, ops in stages.items():
+        if node.name not in ops or ops[node.name] == "Const" != node.op:
+            return _FATES.get(stage, "simplified")
+    return None
+
+
+def _outlines(
+    needed: list[Node], members: Mapping[str, str], unclustered: Mapping[str, str]
+) -> dict[str, str]:
+    """A cluster's outline also takes in the constants and removed nodes that only it reads."""
+    outlines = dict(members)
+    read_by: defaultdict[str, set[str | None]] = defaultdict(set)
+    for node in reversed(needed):
+        readers = read_by[node.name]
+        free = node.name not in members and node.name not in unclustered
+        if free and len(readers) == 1 and (outline := readers.pop()):
+            outlines[node.name] = outline
+        for tensor in node.data_inputs:
+            read_by[producer(tensor)].add(outlines.get(node.name))
+    return outlines
 
 
 def _edges(
-    nodes: Mapping[str, Node], places: Mapping[str, Document], explanation: "Explanation | None"
-) -> Iterator[Document]:
+    nodes: Nodes, described: Described, explanation: "Explanation | None"
+) -> Iterator[GraphEdge]:
     """One for each tensor that a node reads, however often it reads it, and each control input."""
     planned = explanation.copies if explanation is not None else ()
     copied = {(copy.tensor.removesuffix(":0"), short_name(copy.destination)) for copy in planned}
     seen = set()
     for node in nodes.values():
-        here = places[node.name]
-        reads = {} if explanation is None else _reads(node, explanation.stages["place"])
+        here = described[node.name]["device"]
+        reads = {} if explanation is None else _reads(node, explanation.stages[place.name])
         # Its inputs travel inside a scoped buffer, in one copy that belongs to no edge.
         batched = (
-            explanation is not None and node.name not in explanation.stages["scoped allocator"]
+            explanation is not None and node.name not in explanation.stages[scope_allocations.name]
         )
         for tensor in dict.fromkeys(node.data_inputs):
             source, spec = producer(tensor), spec_of(nodes, tensor)
-            arrival = (reads.get(tensor, tensor), here["device"])
+            arrival = (reads.get(tensor, tensor), here)
             if explanation is None or (batched and reads):
-                crosses = len({places[source]["device"], here["device"]} - {None}) == 2
+                crosses = len({described[source]["device"], here} - {None}) == 2
             else:
                 crosses = tensor in reads and arrival in copied
             yield {
@@ -206,7 +269,14 @@ def _edges(
             if crosses:
                 seen.add(arrival)
         for source in node.control_inputs:
-            yield _CONTROL_EDGE | {"source": source, "target": node.name}
+            yield GraphEdge(
+                source=source,
+                target=node.name,
+                shape=None,
+                nbytes=None,
+                crosses=False,
+                copies=False,
+            )
 
 
 def _reads(node: Node, placed: Graph) -> dict[str, str]:

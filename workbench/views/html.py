@@ -11,7 +11,8 @@ from workbench.base.files import as_path, write_atomically
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
 from workbench.graph.graph import Graph
 from workbench.trace.trace import Trace
-from workbench.views.document import Document, as_json
+from workbench.views.documents import as_json
+from workbench.views.documents.snapshots import Snapshot
 from workbench.views.outputs import snapshot_of
 from workbench.views.picture import picture
 from workbench.views.picture.svg import legal
@@ -29,7 +30,7 @@ def write_svg(subject: Graph | Trace, path: str | os.PathLike[str]) -> None:
     write_picture(snapshot_of(subject), path)
 
 
-def write_picture(snapshot: Document, path: str | os.PathLike[str]) -> None:
+def write_picture(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
     if as_path(path).suffix.lower() in _OTHER_PICTURES:
         raise InvalidArgumentError(
             f"to_svg writes SVG, which would not open as {as_path(path).name}. End the name in "
@@ -38,7 +39,7 @@ def write_picture(snapshot: Document, path: str | os.PathLike[str]) -> None:
     write_atomically(path, picture(snapshot).encode())
 
 
-def write_page(snapshot: Document, path: str | os.PathLike[str]) -> None:
+def write_page(snapshot: Snapshot, path: str | os.PathLike[str]) -> None:
     """The page's policy lets it load nothing, and run only the script whose hash it names."""
     # Inside a script, "<!--" can make a browser overlook the closing tag.
     script = _built("page.js").replace("<!--", r"\x3c!--")

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from workbench.analysis.memory import Memory, StepMemory, memory_of
 from workbench.trace.trace import Trace
-from workbench.views.document import Document, colour_of, short_name
+from workbench.views.documents import colour_of, short_name
+from workbench.views.documents.traces import MemoryCurve, MemoryRecord, Peak
 from workbench.views.plots import plain_figure, plain_layout, plain_text
 
 MAX_SPANS = 100_000  # a longer trace has curves for its last steps only
@@ -15,7 +16,7 @@ MAX_POINTS = 4000
 MAX_TENSORS = 50
 
 
-def memory_fields(trace: Trace, origin: int) -> Document:
+def memory_record(trace: Trace, origin: int) -> MemoryRecord:
     """Steps mostly peak alike, so each peak is described once and the curves point to it."""
     if len(spans := trace.spans) > MAX_SPANS:
         first = min(spans[-MAX_SPANS].step + 1, spans[-1].step)
@@ -23,7 +24,7 @@ def memory_fields(trace: Trace, origin: int) -> Document:
     else:
         steps = trace._memory.steps
     peaks: dict[object, tuple[int, StepMemory]] = {}
-    curves = []
+    curves: list[MemoryCurve] = []
     for usage in steps:
         key = usage.during, usage.alive, usage.fed_bytes
         times, levels = _thinned(usage.times_ns, usage.live_bytes)
@@ -37,22 +38,10 @@ def memory_fields(trace: Trace, origin: int) -> Document:
                 "peak": peaks.setdefault(key, (len(peaks), usage))[0],
             }
         )
-    memory = {"curves": curves, "peaks": [_peak(usage) for _, usage in peaks.values()]}
-    return {"memory": memory} if curves else {}
+    return {"curves": curves, "peaks": [_peak(usage) for _, usage in peaks.values()]}
 
 
-def memory_in(memory: Document, steps: Container[int]) -> Document:
-    """The part of a document's memory that is about these steps."""
-    places: dict[int, int] = {}
-    curves = [
-        curve | {"peak": places.setdefault(curve["peak"], len(places))}
-        for curve in memory["curves"]
-        if curve["step"] in steps
-    ]
-    return {"curves": curves, "peaks": [memory["peaks"][old] for old in places]}
-
-
-def _peak(usage: StepMemory) -> Document:
+def _peak(usage: StepMemory) -> Peak:
     roles = Counter[str]()
     for buffer in usage.alive:
         roles[buffer.role] += buffer.nbytes

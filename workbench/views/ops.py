@@ -10,35 +10,40 @@ from workbench.analysis.grouping import BY_STEP, GROUPINGS, By, namer, where
 from workbench.analysis.summary import Row, Tally, grouped, row_of, tally, work_of
 from workbench.errors import FailedPreconditionError
 from workbench.trace.trace import Trace
-from workbench.views.document import Document, document
+from workbench.views.documents import VERSION
+from workbench.views.documents.traces import OpsDocument, OpsRow, OpsRows, Path, Refusal, Table
 from workbench.views.timeline import shown_kind
 
 MAX_ROWS = 500  # of warm steps, and as many of cold ones
 MAX_NAMES = 5000  # that one row selects, or that a path lights up
 
 
-def ops_document(trace: Trace) -> Document:
+def ops_document(trace: Trace) -> OpsDocument:
     if not trace.spans:
-        return document()
+        return OpsDocument(version=VERSION)
     parts, names = tally(trace), dict[str, int]()
     tables = {by: _table(trace, by, parts, names) for by in GROUPINGS}
-    return document(tables=tables, path=_path(trace, names), names=list(names))
+    return OpsDocument(version=VERSION, tables=tables, path=_path(trace, names), names=list(names))
 
 
-def _table(trace: Trace, by: By, parts: Sequence[list[Tally]], names: dict[str, int]) -> Document:
+def _table(
+    trace: Trace, by: By, parts: Sequence[list[Tally]], names: dict[str, int]
+) -> Table | Refusal:
     try:
         name_of = namer(trace, by)
     except FailedPreconditionError as error:
         return {"refusal": str(error)}
-    table: Document = {"byStep": by in BY_STEP}
-    for title, tallies in zip(("warm", "cold"), parts, strict=True):
+
+    def rows_of(tallies: list[Tally]) -> OpsRows:
         groups, work_ns = grouped(tallies, name_of), work_of(tallies)
         rows = [_row(row_of(name, g, work_ns, by), g, by, names) for name, g in groups[:MAX_ROWS]]
-        table[title] = {"rows": rows, "more": len(groups) - len(rows)}
-    return table
+        return {"rows": rows, "more": len(groups) - len(rows)}
+
+    warm, cold = map(rows_of, parts)
+    return {"byStep": by in BY_STEP, "warm": warm, "cold": cold}
 
 
-def _row(row: Row, group: Sequence[Tally], by: By, names: dict[str, int]) -> Document:
+def _row(row: Row, group: Sequence[Tally], by: By, names: dict[str, int]) -> OpsRow:
     members = [] if by == "device" else dict.fromkeys(e.spans[0].name for e in group[:MAX_NAMES])
     return {
         "name": row.name,
@@ -58,7 +63,7 @@ def _row(row: Row, group: Sequence[Tally], by: By, names: dict[str, int]) -> Doc
     }
 
 
-def _path(trace: Trace, names: dict[str, int]) -> Document:
+def _path(trace: Trace, names: dict[str, int]) -> Path | Refusal:
     try:
         path = trace.critical_path()
     except FailedPreconditionError as error:
@@ -68,7 +73,7 @@ def _path(trace: Trace, names: dict[str, int]) -> Document:
         "step": path.step,
         "verdict": path._verdict(),
         "spans": [
-            [names.setdefault(span.name, len(names)), shown_kind(span), where(span.device)]
+            (names.setdefault(span.name, len(names)), shown_kind(span), where(span.device))
             for span in longest
         ],
     }

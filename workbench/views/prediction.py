@@ -7,13 +7,14 @@ from workbench.analysis.prediction.result import Prediction, measured_step_ns
 from workbench.analysis.prediction.suggestion import MAX_GROUPS, Suggestion
 from workbench.base.units import format_ns
 from workbench.trace.trace import Trace
-from workbench.views.document import Document, colour_of, describe_device
+from workbench.views.documents import colour_of, describe_device
+from workbench.views.documents.traces import Measured, Predicted, Suggested
 from workbench.views.timeline import timeline_document
 
 MAX_SPANS = 10_000
 
 
-def predicted_document(prediction: Prediction) -> Document:
+def predicted_document(prediction: Prediction) -> Predicted:
     timeline = timeline_document(prediction) if len(prediction.spans) <= MAX_SPANS else None
     if timeline is not None:
         del timeline["assumptions"]  # the panel has them, with or without a timeline
@@ -25,7 +26,7 @@ def predicted_document(prediction: Prediction) -> Document:
     }
 
 
-def measured_document(prediction: Prediction, run: Trace) -> Document | None:
+def measured_document(prediction: Prediction, run: Trace) -> Measured | None:
     """For a run with the predicted graph and fetches. None if its feeds had other shapes.
 
     A prediction is of a warm step on its own devices, so only such a step gives it an error.
@@ -45,7 +46,7 @@ def measured_document(prediction: Prediction, run: Trace) -> Document | None:
     }
 
 
-def suggestion_document(suggestion: Suggestion) -> Document:
+def suggestion_document(suggestion: Suggestion) -> Suggested:
     return {
         "headline": suggestion.headline,
         "method": suggestion.method,

@@ -14,7 +14,8 @@ from workbench.analysis.roofline import (
 )
 from workbench.base.tables import shortened
 from workbench.trace.trace import Trace
-from workbench.views.document import Document, colour_of, describe_device, document, short_name
+from workbench.views.documents import VERSION, colour_of, describe_device, short_name
+from workbench.views.documents.traces import Figure, RooflineDocument, Roofs
 from workbench.views.plots import GREY, plain_figure, plain_layout, plain_text, plotly_output
 
 MAX_POINTS = 400
@@ -24,20 +25,20 @@ _ELSEWHERE = "These steps may have run on another machine, so this one's ceiling
 _TOO_SMALL = "These ops are so small that their time is all overhead. Larger tensors get roofs."
 
 
-def roofline_document(trace: Trace, ran_here: bool) -> Document:
+def roofline_document(trace: Trace, ran_here: bool) -> RooflineDocument:
     if trace.graph is None:
-        return document(refusal=NEEDS_GRAPH)
+        return RooflineDocument(version=VERSION, refusal=NEEDS_GRAPH)
     points = points_of(trace)
     is_large = any(max(point.flops, point.nbytes) >= _WORTH_A_ROOF for point in points)
     shown = points[:MAX_POINTS]
     plot = with_ceilings(shown) if ran_here and is_large else Roofline(tuple(shown), {})
     devices = dict.fromkeys(point.device for point in plot.points)
-    return document(
+    return RooflineDocument(
+        version=VERSION,
         note=None if plot.ceilings else _ELSEWHERE if is_large else _TOO_SMALL,
         total=len(points),
         devices=[
-            describe_device(device)
-            | {"roofs": _roofs(plot.ceilings[device]) if device in plot.ceilings else None}
+            {**describe_device(device), "roofs": _roofs(plot.ceilings.get(device))}
             for device in devices
         ],
         points=[
@@ -59,13 +60,11 @@ def roofline_document(trace: Trace, ran_here: bool) -> Document:
     )
 
 
-def _roofs(ceilings: Ceilings) -> Document:
-    """Saved outputs hold these names, so they do not follow the class's."""
-    return {
-        "flops": dict(ceilings.flops_per_second),
-        "bandwidth": ceilings.bandwidth,
-        "core_bandwidth": ceilings.core_bandwidth,
-    }
+def _roofs(ceilings: Ceilings | None) -> Roofs | None:
+    if ceilings is None:
+        return None
+    flops = dict(ceilings.flops_per_second)
+    return Roofs(flops=flops, bandwidth=ceilings.bandwidth, core_bandwidth=ceilings.core_bandwidth)
 
 
 def roofline_figure(plot: Roofline) -> Any:
@@ -76,10 +75,10 @@ def roofline_mimebundle(plot: Roofline) -> dict[str, Any]:
     return (plotly_output(_figure(plot)) if plot.points else {}) | {"text/plain": repr(plot)}
 
 
-def _figure(plot: Roofline) -> Document:
+def _figure(plot: Roofline) -> Figure:
     intensities = [point.intensity for point in plot.points]
     left, right = min([0.1, *intensities]) / 2, max([100, *intensities]) * 2
-    data: list[Document] = []
+    data: list[dict[str, Any]] = []
     drawn = []  # CPUs and emulated GPUs share their roofs
     for device, roofs in plot.ceilings.items():
         owner = "CPU" if device.type == "CPU" or device.emulated else device.label
@@ -125,7 +124,7 @@ def _figure(plot: Roofline) -> Document:
     return {"data": data, "layout": layout}
 
 
-def _labels(points: Sequence[RooflinePoint]) -> list[Document]:
+def _labels(points: Sequence[RooflinePoint]) -> list[dict[str, Any]]:
     """One for each huddle of dots, named after its slowest op. Log axes take logarithms here."""
     huddles: list[tuple[str, list[tuple[float, float]]]] = []
     for point in points:

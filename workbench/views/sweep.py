@@ -6,8 +6,15 @@ from typing import Any
 
 from workbench.analysis.prediction.curves import Sweep
 from workbench.base.units import format_ns
-from workbench.views.document import Document
-from workbench.views.plots import GREY, GRID, plain_figure, plain_text, plotly_output, short_label
+from workbench.views.documents.traces import Figure, Swept
+from workbench.views.plots import (
+    AXIS,
+    plain_figure,
+    plain_text,
+    plotly_output,
+    short_label,
+    widget_layout,
+)
 
 _COLOURS = ("#2f8fdc", "#e69500", "#12a984", "#e0602b", "#8a6fdf", "#d9667f", "#b0794a")
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "star", "cross")
@@ -24,7 +31,7 @@ def sweep_mimebundle(sweep: Sweep) -> dict[str, Any]:
     return plotly_output(_titled(sweep)) | {"text/plain": repr(sweep)}
 
 
-def sweep_document(sweep: Sweep) -> Document:
+def sweep_document(sweep: Sweep) -> Swept:
     return {
         "verdicts": sweep._verdicts(),
         "assumptions": list(sweep.assumptions),
@@ -32,7 +39,7 @@ def sweep_document(sweep: Sweep) -> Document:
     }
 
 
-def _titled(sweep: Sweep) -> Document:
+def _titled(sweep: Sweep) -> Figure:
     figure, verdicts = _figure(sweep), [*map(short_label, sweep._verdicts())]
     top = 34 + 19 * len(verdicts)
     title = {"text": "<br>".join(verdicts), "font": {"size": 14}, "x": 0.01, "xanchor": "left"}
@@ -53,7 +60,7 @@ def _titled(sweep: Sweep) -> Document:
     return figure
 
 
-def _figure(sweep: Sweep) -> Document:
+def _figure(sweep: Sweep) -> Figure:
     """What was not measured has a broken line and hollow marks, besides its label."""
     data = [
         {
@@ -72,25 +79,19 @@ def _figure(sweep: Sweep) -> Document:
         }
         for index, (name, curve) in enumerate(sweep.curves.items())
     ]
-    axis = {"type": "log", "gridcolor": GRID, "automargin": True, "zeroline": False}
+    axis = AXIS | {"type": "log"}
     sizes = sweep.sizes[:: math.ceil(len(sweep.sizes) / _MAX_TICKS)]
     times = _round_times([ns for curve in sweep.curves.values() for ns in curve.times_ns])
-    layout = {
+    layout = widget_layout({"namelength": -1}) | {
         "margin": {"l": 10, "r": 10, "t": 8, "b": 10},
-        "paper_bgcolor": "rgba(0,0,0,0)",
-        "plot_bgcolor": "rgba(0,0,0,0)",
-        "font": {"color": GREY, "size": 12, "family": "system-ui, sans-serif"},
-        "showlegend": True,
         "hovermode": "x unified",
-        "hoverlabel": {"bgcolor": "#24272b", "font": {"color": "#fff"}, "namelength": -1},
-        "modebar": {"bgcolor": "rgba(0,0,0,0)", "color": GREY, "activecolor": "#2f8fdc"},
         "xaxis": axis | _ticks("size", sizes, [f"{size:,}" for size in sizes]),
         "yaxis": axis | _ticks("time of a step", times, [f"{format_ns(ns)} " for ns in times]),
     }
     return {"data": data, "layout": layout}
 
 
-def _ticks(title: str, values: Any, texts: list[str]) -> Document:
+def _ticks(title: str, values: Any, texts: list[str]) -> dict[str, Any]:
     return {"title": {"text": title, "standoff": 8}, "tickvals": list(values), "ticktext": texts}
 
 

@@ -5,25 +5,30 @@ import math
 import numpy as np
 
 from workbench.base.units import digits_for
-from workbench.ir.dtypes import Array
-from workbench.views.document import Document
+from workbench.ir.dtypes import Array, is_complex
+from workbench.views.documents.controls import (
+    INFINITE,
+    LEVELS,
+    NAN,
+    PALEST,
+    Grid,
+    HeatMap,
+    TensorSummary,
+)
 from workbench.views.graph import shape_text
 from workbench.views.values import number_text
 
 GRID = (12, 8)  # the most rows and columns that are shown as numbers
 HEAT = (32, 48)  # the most cells of a heat map
 BINS = 24
-LEVELS = 12
-"""A heat map has a letter per cell: "m" is the palest, and "a" and "y" are `LEVELS` from it."""
-PALEST, NAN, INFINITE = "m", "!", "*"
 
 
-def tensor_document(value: Array, name: str = "") -> Document:
+def tensor_document(value: Array, name: str = "") -> TensorSummary:
     """
     >>> tensor_document(np.array([[1, 2.5], [np.nan, 0]]))["grid"]["cells"]
     [['1', '2.5'], ['NaN', '0']]
     """
-    described = {
+    described: TensorSummary = {
         "name": name,
         "type": f"{value.dtype} {shape_text(value.shape)}",
         "nan": int(np.count_nonzero(np.isnan(value))),
@@ -32,19 +37,18 @@ def tensor_document(value: Array, name: str = "") -> Document:
     if (grid := _grid(value)) is not None:
         return described | {"grid": grid}
     with np.errstate(all="ignore"):
-        real = np.abs(value) if value.dtype.kind == "c" else value
+        real = np.abs(value) if is_complex(value.dtype) else value
         finite = real.ravel() if (is_finite := np.isfinite(real)).all() else real[is_finite]
-        return described | {
-            "heat": _heat_map(real, finite, is_magnitude=real is not value),
-            **_distribution(finite),
-        }
+        described["heat"] = _heat_map(real, finite, is_magnitude=real is not value)
+        described["histogram"], described["statistics"] = _distribution(finite)
+    return described
 
 
 def _text(number: complex, digits: int = 4) -> str:
     return number_text(number, digits_for(number, digits)).replace("nan", "NaN")
 
 
-def _grid(value: Array) -> Document | None:
+def _grid(value: Array) -> Grid | None:
     """The cells are in the array's own order. A vector is wrapped, as NumPy prints one."""
     if value.size == 0:
         return {"cells": [], "rows": []}
@@ -62,7 +66,7 @@ def _grid(value: Array) -> Document | None:
     }
 
 
-def _heat_map(real: Array, finite: Array, is_magnitude: bool) -> Document:
+def _heat_map(real: Array, finite: Array, is_magnitude: bool) -> HeatMap:
     """A cell that stands for a block shows its most extreme element, so no outlier is averaged
     away, and a single NaN among millions still shows."""
     sizes = [size for size in real.shape if size > 1]
@@ -87,15 +91,16 @@ def _heat_map(real: Array, finite: Array, is_magnitude: bool) -> Document:
     notes += ["a cell is its block's most extreme value"] * (cells.size < table.size)
     return {
         "rows": [row.tobytes().decode() for row in codes],
-        "scale": [_text(least, 3), _text(most, 3)],
-        "levels": [-LEVELS * (least < palest), LEVELS * (most > palest)],
+        "scale": (_text(least, 3), _text(most, 3)),
+        "levels": (-LEVELS * (least < palest), LEVELS * (most > palest)),
         "note": "; ".join(notes),
     }
 
 
-def _distribution(finite: Array) -> Document:
+def _distribution(finite: Array) -> tuple[list[int], list[tuple[str, str]]]:
+    """A histogram, and statistics by name."""
     if finite.size == 0:
-        return {"histogram": [], "statistics": []}
+        return [], []
     least, most = finite.min().item(), finite.max().item()
     # Sums of numbers near float64's limit would overflow. Dividing by a power of two is exact.
     unit = 2.0 ** (math.frexp(max(abs(least), abs(most)))[1] - 1)
@@ -110,4 +115,4 @@ def _distribution(finite: Array) -> Document:
     scaled -= scaled.min()
     scaled /= scaled.max() or 1
     counts = np.histogram(scaled, BINS, (0, 1))[0]
-    return {"histogram": counts.tolist(), "statistics": [[*item] for item in statistics.items()]}
+    return counts.tolist(), list(statistics.items())

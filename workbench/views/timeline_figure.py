@@ -1,32 +1,26 @@
-"""A trace as a plotly timeline, with a lane for each device and stream."""
+"""A timeline's document as a plotly figure: all its steps, lane by lane."""
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from workbench.base.units import format_bytes, format_ns
-from workbench.trace.span import Span
 from workbench.trace.trace import Trace
-from workbench.views.document import Document, colour_of
-from workbench.views.plots import GREY, GRID, plain_figure, plain_text, plotly_output, short_label
+from workbench.views.documents.traces import Activity, Figure, TimelineDocument
+from workbench.views.plots import AXIS, GREY, plain_figure, plain_text, short_label, widget_layout
 from workbench.views.timeline import (
-    Lane,
-    headline,
-    lanes_of,
-    shown_direction,
-    shown_kind,
-    steps_of,
+    Bar,
+    activity_of,
+    bar_of,
+    lane_devices,
+    merged,
+    timeline_document,
 )
 
-__all__ = ["timeline_figure", "trace_mimebundle"]
+_Rows: TypeAlias = dict[tuple[int, int, str], list[Bar]]  # by lane, row and kind
 
-Bar: TypeAlias = tuple[int, Sequence[Span]]
-"""A row of the figure, and the spans that one bar in it stands for."""
-
+_PIXELS = 1536  # the width that merging first assumes
 _MAX_BARS = 2000  # plotly takes about a second to paint a thousand
 _MAX_MERGED_BARS = 700  # fewer, since a long trace has already taken a while to read
 _MAX_CAPTIONS = 300
@@ -41,96 +35,80 @@ _SOLID = ("op", *_KIND_COLOURS)
 
 def timeline_figure(trace: Trace) -> Any:
     """The timeline of `trace`, as a plotly Figure to restyle or export."""
-    return plain_figure(_figure(trace))
+    return plain_figure(figure_of(timeline_document(trace, with_memory=False)))
 
 
-def trace_mimebundle(trace: Trace) -> dict[str, Any]:
-    """The figure as a cell's output, which plotly's own renderer draws."""
-    if not trace.spans:
-        return {"text/plain": repr(trace)}
-    return plotly_output(_figure(trace)) | {"text/plain": repr(trace)}
-
-
-def _figure(trace: Trace) -> Document:
-    spans, (lanes, rows) = trace.spans, lanes_of(trace)
-    origin = spans[0].start_ns if spans else 0
-    steps = steps_of(spans, origin)
-    length = max((step.end for step in steps), default=0)
+def figure_of(timeline: TimelineDocument) -> Figure:
+    lanes, devices, count = timeline["lanes"], lane_devices(timeline), len(timeline["spans"]["row"])
+    length = max((step["end"] for step in timeline["steps"]), default=0)
     scale, unit = next((pair for pair in _UNITS if length >= 2 * pair[0]), _UNITS[-1])
-    tops = [0, *accumulate(min(lane.rows, _MAX_ROWS) for lane in lanes)]
-    top_of = {(str(lane.device), lane.name): top for lane, top in zip(lanes, tops, strict=False)}
-    ys = [
-        top_of[span.device, span.lane] + min(row, _MAX_ROWS - 1)
-        for span, row in zip(spans, rows, strict=True)
-    ]
-    devices = {str(lane.device): lane.device for lane in lanes}
+    tops = [0, *accumulate(min(lane["rows"], _MAX_ROWS) for lane in lanes)]
+    # Text is slow to paint, so a busy figure has it only on bars that are long enough for it.
+    shortest = 0 if count <= _MAX_CAPTIONS else length / 20
 
-    bars = _merge(spans, ys, origin, length)
-    groups: defaultdict[tuple[str, str], list[Bar]] = defaultdict(list)
-    for y, bar in bars:
-        kind, device = shown_kind(bar[0]), bar[0].device
-        groups[kind, device if kind in ("op", "launch") else ""].append((y, bar))
+    bars = [(key, bar) for key, row in _rows(timeline, length).items() for bar in row]
+    series: defaultdict[tuple[str, str, str], list[tuple[int, Bar]]] = defaultdict(list)
+    for (lane, row, kind), bar in sorted(bars, key=lambda item: item[1].spans[0]):
+        name, colour = kind, GREY
+        if kind in ("op", "launch"):
+            name, colour = f"{kind} on {devices[lane]['label']}", devices[lane]["colour"]
+        series[kind, name, colour].append((tops[lane] + row, bar))
     data = [
         {
             "type": "bar",
             "orientation": "h",
-            "name": short_label(f"{kind} on {devices[device].label}" if device else kind),
-            "marker": _marker(kind, colour_of(devices[device]) if device else GREY),
+            "name": short_label(name),
+            "marker": _marker(kind, colour),
             "y": [y for y, _ in group],
-            "base": [(bar[0].start_ns - origin) / scale for _, bar in group],
-            "x": [_extent(bar) / scale for _, bar in group],
+            "base": [bar.start / scale for _, bar in group],
+            "x": [(bar.end - bar.start) / scale for _, bar in group],
             "width": 0.68 if tops[-1] == len(lanes) else 0.86,
-            "hovertext": [_hover(bar) for _, bar in group],
+            "hovertext": [_hover(timeline, bar) for _, bar in group],
             "hoverinfo": "text",
-            **_captions(
-                (bar for _, bar in group), 0 if len(spans) <= _MAX_CAPTIONS else length / 20
-            ),
+            "text": [
+                _caption(activity_of(timeline, bar.spans[0]))
+                if len(bar.spans) == 1 and bar.end - bar.start >= shortest
+                else ""
+                for _, bar in group
+            ],
+            "textposition": "inside",
+            "insidetextanchor": "middle",
+            "textangle": 0,
+            "textfont": {"color": "#111", "size": 11},
         }
-        for (kind, device), group in sorted(groups.items(), key=lambda item: item[0][0] == "op")
+        for (kind, name, colour), group in sorted(series.items(), key=lambda s: s[0][0] == "op")
     ]
 
     title = f"time ({unit})"
-    if any(lane.device.emulated for lane in lanes):
+    if any(device["emulated"] for device in devices):
         title += " · an emulated GPU's times are the host's"
-    if any(span.timing == "predicted" for span in spans):
+    if any(activity["timing"] == "predicted" for activity in timeline["activities"]):
         title += " · predicted, not measured"
-    if len(bars) < len(spans):
-        title += f" · {len(spans):,} spans merged into {len(bars):,} bars"
+    if len(bars) < count:
+        title += f" · {count:,} spans merged into {len(bars):,} bars"
         title += "<br>Zooming here does not split them: wb.Timeline(trace) reaches every span."
-    for line in textwrap.wrap(" ".join(trace.context.assumptions), _NOTE_LETTERS, max_lines=12):
+    assumed = " ".join(timeline.get("assumptions", ()))
+    for line in textwrap.wrap(assumed, _NOTE_LETTERS, max_lines=12):
         title += f"<br>{plain_text(line)}"
-    cold = [(step.start / scale, step.end / scale) for step in steps if step.cold]
-    return {"data": data, "layout": _layout(lanes, tops, title, cold[:_MAX_COLD_MARKS])}
+    return {"data": data, "layout": _layout(timeline, tops, title, scale)}
 
 
-def _merge(spans: Sequence[Span], ys: Sequence[int], origin: int, length: int) -> list[Bar]:
-    """With too many spans, those of one kind and row that start close together share a bar."""
-    if len(spans) <= _MAX_BARS:
-        return [(y, (span,)) for span, y in zip(spans, ys, strict=True)]
-    sorts: dict[tuple[int, str], int] = {}
-    sort = np.array(
-        [sorts.setdefault((y, s.kind), len(sorts)) for s, y in zip(spans, ys, strict=True)]
-    )
-    starts = np.array([span.start_ns - origin for span in spans])
-    durations = np.array([span.duration_ns for span in spans])
-    slots = 256
-    while True:  # the finest division of time that gives few enough bars
-        slot = length // slots + 1
-        keys = (sort * slots + starts // slot) * 2 + (durations >= slot)
-        if slots == 1 or len(np.unique(keys)) <= _MAX_MERGED_BARS:
-            break
-        slots //= 2
-    bars: defaultdict[tuple[int, int], list[Span]] = defaultdict(list)
-    for span, y, key in zip(spans, ys, keys.tolist(), strict=True):
-        bars[y, key].append(span)
-    return [(y, bar) for (y, _), bar in bars.items()]
+def _rows(timeline: TimelineDocument, length: int) -> _Rows:
+    """With too many spans, a pixel is taken to be ever longer, until few enough bars are left."""
+    spans, activities = timeline["spans"], timeline["activities"]
+    rows: _Rows = defaultdict(list)
+    for span, (at, row) in enumerate(zip(spans["activity"], spans["row"], strict=True)):
+        key = activities[at]["lane"], min(row, _MAX_ROWS - 1), activities[at]["kind"]
+        rows[key].append(bar_of(timeline, span))
+    if len(spans["row"]) > _MAX_BARS:
+        pixel = max(length / _PIXELS, 1)
+        while sum(map(len, rows.values())) > max(_MAX_MERGED_BARS, len(rows)):
+            rows = {key: merged(bars, pixel) for key, bars in rows.items()}
+            pixel *= 2
+    return rows
 
 
-def _extent(bar: Sequence[Span]) -> int:
-    return max(span.start_ns + span.duration_ns for span in bar) - bar[0].start_ns
-
-
-def _marker(kind: str, colour: str) -> Document:
+def _marker(kind: str, colour: str) -> dict[str, Any]:
     """Work is solid and captioned, waits hatched and the rest pale: hue is never the only cue."""
     if kind == "wait":
         hatch = {"shape": "/", "fgcolor": GREY, "size": 6, "solidity": 0.12}
@@ -144,70 +122,49 @@ def _marker(kind: str, colour: str) -> Document:
     }
 
 
-def _captions(bars: Iterable[Sequence[Span]], shortest_ns: float) -> Document:
-    """Text is slow to paint, so a busy figure has it only on bars that are long enough for it."""
-    return {
-        "text": [
-            short_label(_caption(bar[0])) if len(bar) == 1 and _extent(bar) >= shortest_ns else ""
-            for bar in bars
-        ],
-        "textposition": "inside",
-        "insidetextanchor": "middle",
-        "textangle": 0,
-        "textfont": {"color": "#111", "size": 11},
-    }
+def _caption(activity: Activity) -> str:
+    kind, text = activity["kind"], activity["name"]
+    if kind == "compile":
+        text = activity["detail"]
+    elif kind == "network":
+        text += f" · {format_bytes(activity['nbytes'] or 0)}"
+    return short_label(text) if kind in (*_SOLID, "plan", "annotation") else ""
 
 
-def _caption(span: Span) -> str:
-    if span.kind == "compile":
-        return headline(span)
-    if span.direction == "network":
-        return f"{span.name} · {format_bytes(span.nbytes)}"
-    return span.name if span.kind in (*_SOLID, "plan", "annotation") else ""
-
-
-def _hover(bar: Sequence[Span]) -> str:
-    span = bar[0]
-    time = f"{format_ns(sum(part.duration_ns for part in bar))} ({span.timing})"
-    if len(bar) > 1:
-        heading = f"{len(bar):,} {span.kind} spans"
-        facts = [f"together {time}", f"steps {span.step} to {bar[-1].step}"]
+def _hover(timeline: TimelineDocument, bar: Bar) -> str:
+    activity, spans = activity_of(timeline, bar.spans[0]), timeline["spans"]
+    time = f"{format_ns(sum(spans['duration'][s] for s in bar.spans))} ({activity['timing']})"
+    first, last = spans["step"][bar.spans[0]], spans["step"][bar.spans[-1]]
+    if len(bar.spans) > 1:
+        heading = f"{len(bar.spans):,} {activity['kind']} spans"
+        facts = [f"together {time}", f"steps {first} to {last}"]
     else:
-        heading = headline(span)
-        step = f"step {span.step}" + (", cold" if span.cold else "")
-        facts = [
-            time,
-            format_bytes(span.nbytes) if span.nbytes else "",
-            shown_direction(span),
-            step,
-        ]
+        heading = activity["detail"]
+        size = format_bytes(activity["nbytes"]) if activity["nbytes"] else ""
+        facts = [time, size, activity["direction"], f"step {first}" + ", cold" * activity["cold"]]
     return f"<b>{short_label(heading)}</b><br>{short_label(' · '.join(filter(None, facts)))}"
 
 
-def _layout(
-    lanes: Sequence[Lane], tops: Sequence[int], title: str, cold: Sequence[tuple[float, float]]
-) -> Document:
+def _layout(timeline: TimelineDocument, tops: list[int], title: str, scale: int) -> dict[str, Any]:
+    lanes, devices = timeline["lanes"], lane_devices(timeline)
+    cold = [(s["start"] / scale, s["end"] / scale) for s in timeline["steps"] if s["cold"]]
+    del cold[_MAX_COLD_MARKS:]
     band = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
     paint = {"fillcolor": "rgba(86,180,233,0.16)", "line": {"width": 0}}
     note = {"yref": "paper", "y": 1, "yanchor": "bottom", "xanchor": "left", "showarrow": False}
     rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "line": {"color": GREY, "width": 1}}
     between_tasks = [
         top - 0.5
-        for (above, lane), top in zip(pairwise(lanes), tops[1:], strict=False)
-        if above.device.task != lane.device.task
+        for (above, below), top in zip(pairwise(devices), tops[1:], strict=False)
+        if above.get("task") != below.get("task")
     ]
-    return {
+    return widget_layout({"align": "left"}, remove=["sendChartToCloud", "select", "lasso"]) | {
         "autosize": True,
         "height": min(156 + 18 * len(lanes) + 20 * tops[-1], _TALLEST) + 16 * title.count("<br>"),
         "margin": {"l": 10, "r": 16, "t": 34, "b": 10},
-        "paper_bgcolor": "rgba(0,0,0,0)",
-        "plot_bgcolor": "rgba(0,0,0,0)",
-        "font": {"color": GREY, "size": 12, "family": "system-ui, sans-serif"},
         "barmode": "overlay",
         "hovermode": "closest",
-        "hoverlabel": {"bgcolor": "#24272b", "font": {"color": "#fff"}, "align": "left"},
         "uniformtext": {"mode": "hide", "minsize": 11},
-        "showlegend": True,
         "legend": {
             "traceorder": "reversed",
             "orientation": "h",
@@ -215,23 +172,13 @@ def _layout(
             "y": 0,
             "yanchor": "bottom",
         },
-        "modebar": {
-            "bgcolor": "rgba(0,0,0,0)",
-            "color": GREY,
-            "activecolor": "#2f8fdc",
-            "remove": ["sendChartToCloud", "select", "lasso"],
-        },
-        "xaxis": {
-            "title": {"text": title, "font": {"size": 12}, "standoff": 6},
-            "gridcolor": GRID,
-            "showgrid": True,
-            "zeroline": False,
-            "automargin": True,
-        },
+        "xaxis": AXIS
+        | {"title": {"text": title, "font": {"size": 12}, "standoff": 6}, "showgrid": True},
         "yaxis": {
             "tickvals": tops[:-1],
             "ticktext": [
-                f"<b>{short_label(d.device.label)}</b> {short_label(d.label)} " for d in lanes
+                f"<b>{short_label(device['label'])}</b> {short_label(lane['label'])} "
+                for device, lane in zip(devices, lanes, strict=True)
             ],
             "range": [tops[-1] - 0.5, -0.5],
             "fixedrange": True,

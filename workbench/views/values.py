@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from workbench.graph.tensor import Tensor
-from workbench.ir.dtypes import Array
+from workbench.graph.tensor import Tensor, edge_of, identity_of
+from workbench.ir.dtypes import Array, is_complex
 from workbench.ir.node import producer
-from workbench.views.document import Document, document
+from workbench.views.documents import VERSION
+from workbench.views.documents.controls import Value, ValuesDocument
 from workbench.views.graph import shape_text
 
 _STEPS_KEPT = 1000
@@ -33,7 +34,7 @@ class ValueHistory:
 
     def follow_renames(self) -> bool:
         """Whether any name changed. A removed node's value stays, unless its name is needed."""
-        moves = {old: t._edge for old, t in self._tensors.items() if t._edge != old}
+        moves = {old: edge_of(t) for old, t in self._tensors.items() if edge_of(t) != old}
         kept = [t for t in self.latest if t in moves or t not in moves.values()]
         self.latest = {moves.get(t, t): self.latest[t] for t in kept}
         self._points = {moves.get(t, t): self._points[t] for t in kept if t in self._points}
@@ -44,9 +45,9 @@ class ValueHistory:
     def record_outputs(self, step: int, tensors: Sequence[Tensor], values: Sequence[Any]) -> None:
         """`record`, for a graph's tensors. A curve goes on only while its node is the same."""
         self.follow_renames()
-        now = {tensor._edge: tensor for tensor in tensors}
+        now = {edge_of(tensor): tensor for tensor in tensors}
         for name, tensor in self._tensors.items():
-            if name in now and now[name]._id != tensor._id:
+            if name in now and identity_of(now[name])[0] != identity_of(tensor)[0]:
                 self._points.pop(name, None)
         self._tensors = now
         self.record(step, dict(zip(now, values, strict=True)))
@@ -69,11 +70,12 @@ class ValueHistory:
             frames[tensor].append("\n".join(map(" ".join, _cells(array))))
         self.latest, self._points, self._frames = arrays, points, frames
 
-    def document(self, *, brief: bool = False) -> Document:
+    def document(self, *, brief: bool = False) -> ValuesDocument:
         """With `brief`, for a run in progress, the cells of earlier steps are left out."""
-        return document(values=[self._describe(*item, brief) for item in self.latest.items()])
+        values = [self._describe(*item, brief) for item in self.latest.items()]
+        return ValuesDocument(version=VERSION, values=values)
 
-    def _describe(self, tensor: str, array: Array, brief: bool) -> Document:
+    def _describe(self, tensor: str, array: Array, brief: bool) -> Value:
         points = self._points.get(tensor, ())
         return {
             "tensor": tensor,
@@ -121,13 +123,13 @@ def _line_names(array: Array) -> list[str]:
         names = ["max", "mean", "min"]
     else:
         names = [str(list(index)) for index in np.ndindex(array.shape)]
-    return [f"|{name}|" for name in names] if array.dtype.kind == "c" else names
+    return [f"|{name}|" for name in names] if is_complex(array.dtype) else names
 
 
 def _plotted(array: Array) -> list[float]:
     """Each element of a small array, or the range and mean of a large one."""
     with np.errstate(all="ignore"):
-        real = np.abs(array) if array.dtype.kind == "c" else array
+        real = np.abs(array) if is_complex(array.dtype) else array
         if real.size <= _MAX_LINES:
             return [float(element) for element in real.flat]
         return [float(real.max()), float(real.mean(dtype=np.float64)), float(real.min())]

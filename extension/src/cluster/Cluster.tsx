@@ -1,24 +1,10 @@
-/** Starts and stops a local cluster, and lists its tasks and sessions. See `views/cluster.py`. */
+/** Starts and stops a local cluster, and lists its tasks and sessions. */
 import { useContext, useState } from "react";
 
 import { Alert, Button, DeviceChip, Empty, Section } from "../controls";
-import type { Device, Versioned } from "../documents";
+import type { ClusterDocument } from "../documents";
 import { count } from "../format";
 import { HostContext } from "../host";
-
-interface ClusterDocument extends Versioned {
-  state: "stopped" | "starting" | "running" | "stopping" | "stopping others";
-  /** False in the display of a `wb.Cluster`, which cannot be started again. */
-  startable: boolean;
-  /** How many other local clusters this kernel is running. */
-  others: number;
-  problem: string | null;
-  target: string | null;
-  tasks: { number: number; address: string; alive: boolean; devices: Device[] }[];
-  /** How many are open. `sessions` has the newest of them. */
-  total: number;
-  sessions: { number: number; nodes: number; version?: number; steps: number }[];
-}
 
 type Command =
   { type: "start"; tasks: number; emulate: boolean } | { type: "stop" } | { type: "stop_others" };

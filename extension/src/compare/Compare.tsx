@@ -2,19 +2,19 @@
 import { useContext, useEffect } from "react";
 
 import { classes, Empty } from "../controls";
+import type { Compared, CompareDocument, ComparedRow, Side } from "../documents";
 import { count, formatTime } from "../format";
 import { HostContext } from "../host";
 import { useUntilChanged } from "../linked";
 import { afterClick, type Selecting } from "../selection";
 import type { Send } from "../workbench/commands";
-import type { CompareDocument, Comparison, Row, Side } from "./documents";
 
 interface CompareProps extends Selecting {
   compare: CompareDocument;
   send: Send;
 }
 
-type Pair = Pick<Comparison, "before" | "after">;
+type Pair = Pick<Compared, "before" | "after">;
 
 export function Compare({ compare: { runs = [], shown }, send, ...selecting }: CompareProps) {
   const { live } = useContext(HostContext);
@@ -72,7 +72,7 @@ export function Compare({ compare: { runs = [], shown }, send, ...selecting }: C
   );
 }
 
-function Headline({ headline }: Comparison) {
+function Headline({ headline }: Compared) {
   const [start, verdict, end] = headline.split(
     /([\d.,]+× (?:faster|slower)|within noise|too few steps)/,
   );
@@ -103,7 +103,7 @@ function StepBar({ side: { band, steps, cold }, longest }: { side: Side; longest
   );
 }
 
-function Changes({ changes, moreChanges, selection, onSelect }: Comparison & Selecting) {
+function Changes({ changes, moreChanges, selection, onSelect }: Compared & Selecting) {
   return (
     <ul className="wb-changes" aria-label="What changed">
       {changes.length === 0 && <li className="wb-muted">No node, device or option changed.</li>}
@@ -128,8 +128,8 @@ function Changes({ changes, moreChanges, selection, onSelect }: Comparison & Sel
   );
 }
 
-function Rows({ rows, moreRows, selection, onSelect }: Comparison & Selecting) {
-  const change = ({ before, after }: Row) => (after ?? 0) - (before ?? 0);
+function Rows({ rows, moreRows, selection, onSelect }: Compared & Selecting) {
+  const change = ({ before, after }: ComparedRow) => (after ?? 0) - (before ?? 0);
   const drawn = rows.filter(({ verdict }) => verdict !== "within noise");
   const largest = Math.max(...drawn.map((row) => Math.abs(change(row))), 1);
   const selected = new Set(selection);

@@ -2,7 +2,7 @@
 import { memo, type ReactNode, useContext, useEffect, useState } from "react";
 
 import { Button, Empty } from "../controls";
-import type { CodeDocument, Form } from "../documents";
+import type { CodeDocument, Form, Listing } from "../documents";
 import { count } from "../format";
 import { HostContext } from "../host";
 import type { Send } from "../workbench/commands";
@@ -89,7 +89,7 @@ export function Code({ code, jit, revision, send }: CodeProps) {
           {ready && !instead && form === "graph" && <Actions key={shown.text} text={shown.text} />}
         </header>
         {shown && !instead ? (
-          <Listing key={`${shown.cluster} ${shown.form}`} {...shown} />
+          <Lines key={`${shown.cluster} ${shown.form}`} {...shown} />
         ) : (
           <Empty>{instead}</Empty>
         )}
@@ -98,9 +98,7 @@ export function Code({ code, jit, revision, send }: CodeProps) {
   );
 }
 
-type Shown = NonNullable<CodeDocument["shown"]>;
-
-function caption({ form, shapes }: Shown): string {
+function caption({ form, shapes }: Listing): string {
   if (form === "graph") return "This builds the same graph.";
   if (form === "python") return "Each device runs one of these functions in every step.";
   return shapes.length > 0 ? `for inputs of shape ${shapes.join(", ")}` : "";
@@ -120,7 +118,7 @@ function Actions({ text }: { text: string }) {
   );
 }
 
-const Listing = memo(function Listing({ text, form, moreLines }: Shown) {
+const Lines = memo(function Lines({ text, form, moreLines }: Listing) {
   return (
     <div className="wb-code" role="region" aria-label="Listing" tabIndex={0}>
       {tokens(text, form).map(({ kind, text }, at) =>

@@ -2,7 +2,7 @@
 import { Fragment } from "react";
 
 import { DeviceChip, moveFocus, painted } from "../controls";
-import type { Device, ScopedBuffer, Stage } from "../documents";
+import type { BufferLayout, Device, Stage } from "../documents";
 import { count, formatBytes } from "../format";
 import { nodeOf, type Selecting } from "../selection";
 
@@ -28,7 +28,7 @@ export function ScopedBuffers({ stage, ...selecting }: Selecting & { stage: Stag
 }
 
 interface StripProps extends Selecting {
-  buffer: ScopedBuffer;
+  buffer: BufferLayout;
   device: Device | undefined;
 }
 

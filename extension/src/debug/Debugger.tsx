@@ -2,10 +2,11 @@
 import { useContext, useEffect, useState } from "react";
 
 import { Alert, Button, Empty } from "../controls";
+import type { DebugDocument, DebugFrame } from "../documents";
 import { count } from "../format";
 import { HostContext } from "../host";
 import { nodeOf, type Selecting } from "../selection";
-import type { DebugCommand, DebugDocument, DebugFrame } from "./documents";
+import type { DebugCommand } from "../workbench/commands";
 import { Tensor } from "./Tensor";
 
 interface DebugProps extends Selecting {

@@ -2,11 +2,16 @@
 import { Fragment, useMemo } from "react";
 
 import { classes } from "../controls";
+import {
+  type Grid,
+  type HeatMap,
+  INFINITE,
+  LEVELS,
+  NAN,
+  PALEST,
+  type TensorSummary,
+} from "../documents";
 import { count } from "../format";
-import type { Grid, Heat, TensorSummary } from "./documents";
-
-const PALEST = "m".charCodeAt(0);
-const LEVELS = 12;
 
 interface TensorProps {
   tensor: TensorSummary;
@@ -35,7 +40,7 @@ export function Tensor({ tensor, mark, onFollow }: TensorProps) {
       {grid && <Numbers grid={grid} mark={mark} />}
       {heat && (
         <div className="wb-tensor-summary">
-          <HeatMap heat={heat} />
+          <Heat heat={heat} />
           <div>
             <Histogram counts={histogram} />
             <dl>
@@ -97,7 +102,7 @@ function pathsOf(rows: string[]): Map<string, string> {
   return paths;
 }
 
-function HeatMap({ heat: { rows, scale, levels } }: { heat: Heat }) {
+function Heat({ heat: { rows, scale, levels } }: { heat: HeatMap }) {
   const paths = useMemo(() => pathsOf(rows), [rows]);
   const ramp = [levels[0], ...(levels[0] && levels[1] ? [0] : []), levels[1]].map(colourOf);
   return (
@@ -112,11 +117,15 @@ function HeatMap({ heat: { rows, scale, levels } }: { heat: Heat }) {
         {[...paths].map(
           ([letter, d]) =>
             /[a-z]/.test(letter) && (
-              <path key={letter} d={d} style={{ fill: colourOf(letter.charCodeAt(0) - PALEST) }} />
+              <path
+                key={letter}
+                d={d}
+                style={{ fill: colourOf(letter.charCodeAt(0) - PALEST.charCodeAt(0)) }}
+              />
             ),
         )}
-        <path className="wb-inf" d={paths.get("*")} />
-        <path className="wb-nan" d={paths.get("!")} />
+        <path className="wb-inf" d={paths.get(INFINITE)} />
+        <path className="wb-nan" d={paths.get(NAN)} />
       </svg>
       {[...paths.keys()].some((letter) => /[a-z]/.test(letter)) && (
         <div className="wb-heat-scale">

@@ -1,7 +1,7 @@
 /** The debugger's words on the canvas's cards. `debug.css` colours them. */
 import { useMemo } from "react";
 
-import type { DebugDocument } from "./documents";
+import type { DebugDocument } from "../documents";
 
 type Tags = Map<string, string[]>;
 

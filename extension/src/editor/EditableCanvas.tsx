@@ -8,13 +8,13 @@ import {
 } from "react";
 
 import { Button, moveFocus } from "../controls";
+import type { Position } from "../documents";
 import { Board, type CanvasProps } from "../graph/Canvas";
 import { curveThrough, type Point } from "../graph/geometry";
 import { actionsOf, keyOf } from "./actions";
 import { Gallery } from "./Gallery";
 import { Picker } from "./Picker";
 import { NEW_CARD, roomForNew } from "./positions";
-import type { Position } from "./protocol";
 import { opChoices, Popup } from "./Questions";
 import { EditingContext, type EditingProps, useEditing } from "./useEditing";
 import { type Sketch, useGestures } from "./useGestures";

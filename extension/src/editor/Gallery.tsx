@@ -1,7 +1,7 @@
 /** What an empty canvas shows: how to begin, and graphs to begin from. */
 import type { HTMLAttributes } from "react";
 
-import type { EditorDocument } from "./protocol";
+import type { EditorDocument } from "../documents";
 
 interface GalleryProps {
   gallery: EditorDocument["gallery"];

@@ -1,12 +1,11 @@
 /** The lists that open over the canvas: of ops to add, and of tensors to connect. */
 import { useState } from "react";
 
-import type { GraphDocument } from "../documents";
+import type { GraphDocument, PaletteDocument } from "../documents";
 import type { Point } from "../graph/geometry";
 import { nodeOf } from "../selection";
 import { matchingOps, matchingTensors } from "./matching";
 import { type Choice, Picker } from "./Picker";
-import type { PaletteDocument } from "./protocol";
 import type { Editing, Question } from "./useEditing";
 
 interface PopupProps {

@@ -2,10 +2,10 @@
 import { type ReactNode, useContext } from "react";
 
 import { classes } from "../controls";
+import type { EditorDocument } from "../documents";
 import { Canvas, type CanvasProps } from "../graph/Canvas";
 import { HostContext } from "../host";
 import { EditableCanvas } from "./EditableCanvas";
-import type { EditorDocument } from "./protocol";
 import type { EditingProps } from "./useEditing";
 
 export interface StageProps extends CanvasProps, Omit<EditingProps, "editor"> {

@@ -2,9 +2,9 @@
 import { type ClipboardEvent, type KeyboardEvent, useContext, useState } from "react";
 
 import { Button, Section } from "../controls";
+import type { ValueForm } from "../documents";
 import { type Cells, isTable, resized } from "./cells";
 import { backToCanvas, RefusedNote, TextBox, useEntry } from "./fields";
-import type { Generator, ValueForm } from "./protocol";
 import { EditingContext } from "./useEditing";
 
 interface ValueProps {
@@ -17,7 +17,7 @@ export function ValueEditor({ title, node, form }: ValueProps & { title: string 
   const { refused, note } = form;
   const [typedShape, setShape] = useState<string | null>(null);
   const shape = typedShape ?? form.shape;
-  const [generator, setGenerator] = useState<Generator>("random");
+  const [generator, setGenerator] = useState("random");
   const generate = () => edit({ kind: "generate", node, generator, shape });
   const takeBack = () => edit({ kind: "take_back", node, attr: "value" });
   return (
@@ -41,7 +41,7 @@ export function ValueEditor({ title, node, form }: ValueProps & { title: string 
         <select
           aria-label="Generator"
           value={generator}
-          onChange={(event) => setGenerator(event.target.value as Generator)}
+          onChange={(event) => setGenerator(event.target.value)}
         >
           {form.generators.map((name) => (
             <option key={name}>{name}</option>

@@ -13,7 +13,8 @@ import {
   useState,
 } from "react";
 
-import type { Edit, Field, Refused } from "./protocol";
+import type { Field, Refused } from "../documents";
+import type { Edit } from "./protocol";
 import { EditingContext } from "./useEditing";
 
 /** The content of one box or grid: `given` by Python, or else typed since. */

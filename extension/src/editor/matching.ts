@@ -1,6 +1,5 @@
 /** Finding an op, or a tensor to connect, by what is typed. */
-import type { GraphDocument, Output } from "../documents";
-import type { PaletteEntry } from "./protocol";
+import type { GraphDocument, Output, PaletteEntry } from "../documents";
 
 /** Those that hold every word. A whole name beats its beginning, which beats a line of help. */
 function ranked<Thing>(

@@ -1,10 +1,10 @@
 /** From where cards are drawn to the positions that Python keeps for nodes. */
+import type { Position } from "../documents";
 import type { Drawing, Item } from "../graph/folding";
 import { around, type Box, centreOf, type Point } from "../graph/geometry";
 import type { Layout } from "../graph/layout";
 import { type Positions, roomAt, ROW_GAP } from "../graph/placing";
 import { cornerOf } from "../graph/ports";
-import type { Position } from "./protocol";
 
 export const NEW_CARD = { width: 160, height: 38 };
 export const GRID = 6;

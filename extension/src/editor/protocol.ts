@@ -1,14 +1,9 @@
 /**
- * What the editor says to Python, and what it is told. `workbench/_editor/` is the other
- * end. Python carries out an edit whole or not at all, and answers with new documents.
+ * What the editor says to Python. `workbench/jupyter/editor/` is the other end.
+ * Python carries out an edit whole or not at all, and answers with new documents.
  */
 
-import type { Problem, Versioned } from "../documents";
-
-/** A node's top left corner on the canvas. Null leaves it to the layout. */
-export type Position = [x: number, y: number];
-
-export type Generator = "random" | "identity" | "range" | "zeros" | "ones";
+import type { Position } from "../documents";
 
 export type Edit =
   /** `op` is an entry of the palette. `source` is a tensor for its first free input. */
@@ -35,7 +30,7 @@ export type Edit =
   /** Forgets what was refused for an attr, or for "value". */
   | { kind: "take_back"; node: string; attr: string }
   /** `shape` as typed: "100, 100" or "100×100". */
-  | { kind: "generate"; node: string; generator: Generator; shape: string; seed?: number }
+  | { kind: "generate"; node: string; generator: string; shape: string; seed?: number }
   /** `node` may also be a scope. What is named inside it follows. */
   | { kind: "rename"; node: string; name: string }
   | { kind: "remove"; nodes: string[] }
@@ -67,102 +62,3 @@ export type EditorCommand =
   | { type: "palette" }
   /** The `editor` document holds this node's form from now on, and keeps it up to date. */
   | { type: "form"; node: string | null };
-
-export interface Port {
-  /** Such as "a", or "values[1]" for an item of a list. */
-  name: string;
-  /** Null while nothing is connected. */
-  tensor: string | null;
-}
-
-/** What each node of a Workbench's or an editor's `graph` document has besides. */
-export interface EditableNode {
-  position: Position | null;
-  /** An edit names a port by its index here. */
-  ports: Port[];
-  /** It takes a list: connecting to port `ports.length` adds an item, and freeing one drops it. */
-  grows: boolean;
-  /**
-   * It lacks an input or an attr, does not fit its inputs, or waits for a node that does.
-   * `obstacle` says which. It still has outputs to connect, of dtype "unknown".
-   */
-  unfinished: boolean;
-  /** It is unfinished only because one of its inputs is. */
-  waiting: boolean;
-}
-
-/** What was typed for an attr or a value, and why the graph does not have it. */
-export interface Refused {
-  message: string;
-  text?: string;
-  cells?: string[][];
-  /** Where in `cells` the fault is, if it is in one. */
-  cell?: [row: number, column: number];
-}
-
-export interface Field {
-  attr: string;
-  /** A "choice" is one of `choices`. A "flag" is "true" or "false". */
-  kind: "flag" | "choice" | "text";
-  text: string;
-  choices: string[];
-  /** What to type, for the box's placeholder. */
-  hint: string;
-  refused?: Refused;
-}
-
-/** A constant's value, or a variable's first one. */
-export interface ValueForm {
-  /** Such as "2, 2": the generators' first suggestion. */
-  shape: string;
-  /** Null if it is too large for a grid. A scalar is one cell, and a vector one row. */
-  cells: string[][] | null;
-  /** As a list to type over. Empty if it is too large. */
-  text: string;
-  /** The most rows, and the most columns, that a grid has. */
-  limit: number;
-  generators: Generator[];
-  refused?: Refused;
-  /** What was left out of the table from which it was pasted. */
-  note?: string;
-}
-
-export interface NodeForm {
-  node: string;
-  /** It stays the same when the node is renamed. */
-  id: string;
-  fields: Field[];
-  value: ValueForm | null;
-}
-
-export interface EditorDocument extends Versioned {
-  /** Rises with every edit, refused or not. */
-  revision: number;
-  /** The highest ticket so far. */
-  answered: number;
-  /** What Undo would take back, such as "add MatMul". Null if there is nothing. */
-  undo: string | null;
-  redo: string | null;
-  /** Why the last edit was refused. */
-  refusal: Problem | null;
-  /** The nodes that the last edit made, to select. */
-  made: string[];
-  /** The nodes that the last edit renamed: new names by old. */
-  renamed: Record<string, string>;
-  gallery: { name: string; title: string; description: string }[];
-  form: NodeForm | null;
-}
-
-export interface PaletteEntry {
-  op: string;
-  help: string;
-  /** Other words to find it by, such as "divide" and "/". */
-  aliases: string[];
-  /** "Common" comes first, and entries of one family are together. */
-  family: string;
-  inputs: string[];
-}
-
-export interface PaletteDocument extends Versioned {
-  entries: PaletteEntry[];
-}

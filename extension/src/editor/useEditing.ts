@@ -1,13 +1,13 @@
 /** Sends edits to Python, and follows its answers. The page never changes a graph itself. */
 import { createContext, useEffect, useRef, useState } from "react";
 
-import type { GraphDocument } from "../documents";
+import type { EditorDocument, GraphDocument, PaletteDocument } from "../documents";
 import type { Point } from "../graph/geometry";
 import type { Positions } from "../graph/placing";
 import { useScene } from "../graph/useScene";
 import type { Selecting } from "../selection";
 import { changes, cornersOf } from "./positions";
-import type { Edit, EditorCommand, EditorDocument, PaletteDocument } from "./protocol";
+import type { Edit, EditorCommand } from "./protocol";
 
 export interface EditingProps extends Selecting {
   graph: GraphDocument;

@@ -2,11 +2,11 @@
 import { type KeyboardEvent, useContext, useMemo, useRef, useState } from "react";
 
 import { Alert, Button, DevicePicker, Empty } from "../controls";
+import type { IterationDocument, MatrixDocument } from "../documents";
 import { formatBytes } from "../format";
 import { HostContext } from "../host";
 import { LinePlot } from "../values/LinePlot";
-import type { Form, IterationDocument, MatrixDocument } from "./documents";
-import { type FormState, useForm } from "./useForm";
+import { type Form, type FormState, useForm } from "./useForm";
 import { VectorDial } from "./VectorDial";
 
 export type IterationCommand =

@@ -2,11 +2,11 @@
 
 const RADIUS = 78;
 
-export function VectorDial({ trail }: { trail: [number, number][] }) {
+export function VectorDial({ trail }: { trail: number[][] }) {
   const latest = trail.at(-1);
   if (!latest) return null;
   const text = `(${latest.map((part) => part.toFixed(3)).join(", ")})`;
-  const degrees = (-Math.atan2(latest[1], latest[0]) * 180) / Math.PI;
+  const degrees = (-Math.atan2(latest[1]!, latest[0]!) * 180) / Math.PI;
   return (
     <svg
       className="wb-dial"
@@ -16,7 +16,7 @@ export function VectorDial({ trail }: { trail: [number, number][] }) {
     >
       <circle r={RADIUS} />
       <path className="wb-dial-axes" d="M-86 0H86M0 -86V86" />
-      {trail.slice(0, -1).map(([x, y], index) => (
+      {trail.slice(0, -1).map(([x = 0, y = 0], index) => (
         <line
           key={index}
           x2={x * RADIUS}

@@ -1,7 +1,10 @@
 /** The boxes' texts. Whatever Python sends, one that is being typed stays as it is. */
 import { useState } from "react";
 
-import type { Form, MatrixDocument } from "./documents";
+import type { MatrixDocument } from "../documents";
+
+/** The texts in the boxes. */
+export type Form = Required<Pick<MatrixDocument, "text" | "tol" | "maxSteps">>;
 
 const FIELDS = ["text", "tol", "maxSteps"] as const;
 

@@ -2,12 +2,16 @@
 import { useContext, useEffect, useRef } from "react";
 
 import { Button, Empty } from "../controls";
-import type { ProgressDocument, TimelineDocument } from "../documents";
+import type {
+  FindingEntry,
+  FindingsDocument,
+  ProgressDocument,
+  TimelineDocument,
+} from "../documents";
 import { formatShare, formatTime } from "../format";
 import { HostContext } from "../host";
 import { useLinks } from "../linked";
 import type { Send } from "../workbench/commands";
-import type { Finding, FindingsDocument } from "./documents";
 
 const KINDS: Record<string, string> = {
   bounce: "Round trip",
@@ -109,7 +113,7 @@ function Applied({ label, run, bench, send }: AppliedProps) {
 }
 
 interface CardProps {
-  finding: Finding;
+  finding: FindingEntry;
   disabled?: boolean;
   onFix?: () => void;
 }
@@ -158,7 +162,7 @@ function Card({ finding, disabled, onFix }: CardProps) {
   );
 }
 
-function indicesOf(wanted: Finding["spans"], { spans }: TimelineDocument): number[] {
+function indicesOf(wanted: FindingEntry["spans"], { spans }: TimelineDocument): number[] {
   const times = new Set(wanted.map(String));
   return spans.start.flatMap((start, index) =>
     times.has(`${start},${spans.duration[index]}`) ? [index] : [],

@@ -3,9 +3,9 @@ import type { Node, NodeProps } from "@xyflow/react";
 import { type CSSProperties, memo } from "react";
 
 import { classes, painted } from "../controls";
-import type { Device, GraphEdge } from "../documents";
+import type { Device } from "../documents";
 import { formatBytes } from "../format";
-import { type Item, pathOf } from "./folding";
+import { type Item, pathOf, type DrawnEdge } from "./folding";
 import { curveThrough, type Direction, type Point } from "./geometry";
 import type { Heat } from "./heat";
 import type { Layout, Route } from "./layout";
@@ -154,7 +154,7 @@ export function Frames({ cards, layout }: { cards: CardNode[]; layout: Layout })
 }
 
 interface WireProps {
-  edge: GraphEdge;
+  edge: DrawnEdge;
   route: Route;
   direction: Direction;
   /** It lies inside a cluster's outline. */

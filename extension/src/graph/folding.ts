@@ -4,12 +4,30 @@
  * A scope is a prefix that several names share, such as "layer1" in "layer1/MatMul". Folded, it is
  * one card that stands for all its nodes. Open, it is a frame around them. A series of like nodes
  * side by side, "read", "read_1" and so on, folds in the same way, as "read_*".
+ *
+ * A still picture folds by the same rule, in `workbench/views/picture/folding.py`. Both take their
+ * limits from the documents, and both are tested on `test/folding.json`.
  */
-import type { GraphEdge, GraphNode } from "../documents";
+import {
+  DEEPEST_SCOPE,
+  type GraphEdge,
+  type GraphNode,
+  MAX_TUCKED,
+  SHORTEST_SERIES,
+} from "../documents";
+
+/** An edge as it is drawn. */
+export interface DrawnEdge extends GraphEdge {
+  /** In a graph that is drawn with ports: the indices of those at its ends. */
+  output?: number;
+  port?: number;
+  /** An earlier edge brings the same tensor to the same node, and has the label. */
+  again?: boolean;
+}
 
 export interface Subgraph {
   nodes: GraphNode[];
-  edges: GraphEdge[];
+  edges: DrawnEdge[];
 }
 
 /** A node, or a scope dressed as one. A scope's name is "/" and its path, which no node's can be. */
@@ -39,16 +57,13 @@ export interface Hierarchy extends Subgraph {
 export interface Drawing {
   /** A frame comes before what is in it. */
   nodes: Item[];
-  edges: GraphEdge[];
+  edges: DrawnEdge[];
   /** For each of the graph's nodes, the card that shows it: its own, or a folded scope's. */
   cardOf: Map<string, string>;
 }
 
 const MAX_UNFOLDED = 30; // cards
 const MAX_BY_HAND = 300; // nodes; a larger graph is folded, wherever its nodes were put
-const MAX_TUCKED = 3; // beside one node
-const DEEPEST = 24;
-const SHORTEST_SERIES = 12;
 const SERIES_DEPTH = /(?<=\*)\d+$/; // ends a series' name, to tell it from others of its stem
 
 /** An `excerpt` of a graph is laid out afresh, and has no ports. */
@@ -118,7 +133,7 @@ export function append<Key, Value>(lists: Map<Key, Value[]>, key: Key, value: Va
 
 /** The constants with one edge, and their readers. One that is copied needs room to say so. */
 function tuckedIn({ nodes, edges }: Subgraph, wanted: (node: GraphNode) => boolean) {
-  const edgesOf = new Map<string, GraphEdge[]>(nodes.filter(wanted).map(({ name }) => [name, []]));
+  const edgesOf = new Map<string, DrawnEdge[]>(nodes.filter(wanted).map(({ name }) => [name, []]));
   for (const edge of edges) {
     edgesOf.get(edge.source)?.push(edge);
     edgesOf.get(edge.target)?.push(edge);
@@ -136,7 +151,7 @@ function tuckedIn({ nodes, edges }: Subgraph, wanted: (node: GraphNode) => boole
 
 /** What gives a variable its first value runs only once, so it takes no card of its own. */
 function withInitialisersTucked({ nodes, edges }: Subgraph, beside: Map<string, string>) {
-  const turned = new Set<GraphEdge>();
+  const turned = new Set<DrawnEdge>();
   for (const { name, attrs } of nodes.filter(({ op }) => op === "VariableV2")) {
     const [setter, value] = [`${name}/Assign`, `${name}/Assign/value`];
     if (attrs["_initializer"] !== setter) continue;
@@ -177,7 +192,7 @@ export function pathOf(scope: string): string {
 
 function prefixesOf(name: string): string[] {
   let prefix = "";
-  return name.split("/", DEEPEST).map((part) => (prefix += `/${part}`));
+  return name.split("/", DEEPEST_SCOPE).map((part) => (prefix += `/${part}`));
 }
 
 function leafOf(name: string): string {
@@ -216,8 +231,8 @@ function scopeItem(name: string, parent: string, members: GraphNode[], open: boo
 }
 
 /** All the edges between a folded scope and another card become one. */
-function bundled(edges: GraphEdge[], cardOf: Map<string, string>): GraphEdge[] {
-  const bundles = new Map<string | number, GraphEdge[]>();
+function bundled(edges: DrawnEdge[], cardOf: Map<string, string>): DrawnEdge[] {
+  const bundles = new Map<string | number, DrawnEdge[]>();
   edges.forEach((edge, index) => {
     const [source, target] = [cardOf.get(edge.source)!, cardOf.get(edge.target)!];
     if (source === edge.source && target === edge.target) append(bundles, index, edge);

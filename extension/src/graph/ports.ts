@@ -1,8 +1,7 @@
 /** A card's named inputs and its outputs, and the edges between them. */
-import type { GraphEdge } from "../documents";
-import type { Port } from "../editor/protocol";
+import type { GraphEdge, Port } from "../documents";
 import { nodeOf } from "../selection";
-import { append, type Drawing, type Item, type Subgraph } from "./folding";
+import { append, type Drawing, type Item, type Subgraph, type DrawnEdge } from "./folding";
 import type { Point } from "./geometry";
 
 /** An input port as it is drawn. */
@@ -55,7 +54,7 @@ export function roomForPorts(item: Item, items: Item[]): number {
 }
 
 /** A document has one edge for each tensor that a node reads. Here `x + x` gets two. */
-export function edgesByPort({ nodes, edges }: Subgraph): GraphEdge[] {
+export function edgesByPort({ nodes, edges }: Subgraph): DrawnEdge[] {
   const between = new Map<string, GraphEdge[]>();
   for (const edge of edges) {
     if (edge.shape !== null) append(between, `${edge.source}\n${edge.target}`, edge);

@@ -2,23 +2,14 @@
 import { useState } from "react";
 
 import { Alert, Button, Empty } from "../controls";
-import type { GraphDocument } from "../documents";
+import type { EditorDocument, GraphDocument, PaletteDocument, ViewedFile } from "../documents";
 import { GraphEditor } from "../editor/GraphEditor";
-import type { EditorCommand, EditorDocument, PaletteDocument } from "../editor/protocol";
+import type { EditorCommand } from "../editor/protocol";
 import { Frame } from "../Frame";
 import { HostContext } from "../host";
 import type { Selecting } from "../selection";
 import { mounter } from "./mounted";
-import type { Snapshot } from "./snapshot";
 import { VIEWS } from "./views";
-
-export interface ViewedFile {
-  snapshot: Snapshot;
-  /** Such as "GraphDef as text, 12 nodes". */
-  summary: string;
-  /** Null for a trace. `why` is empty for a graph that can be edited in place. */
-  editing: { how: "in place" | "as a copy" | "not at all"; why: string } | null;
-}
 
 export interface FileProps {
   file?: ViewedFile;
@@ -41,7 +32,7 @@ function File({ file, problem, onEdit }: FileProps) {
         {file && <Heading file={file} onEdit={onEdit} />}
         {file?.snapshot.kind === "trace" && <VIEWS.trace {...documents} {...selecting} />}
         {file?.snapshot.kind === "canvas" && (
-          <GraphEditor graph={documents.graph as GraphDocument} {...selecting} />
+          <GraphEditor graph={documents.graph!} {...selecting} />
         )}
       </Frame>
     </HostContext>

@@ -3,9 +3,10 @@ import { type ReactNode, useCallback, useState } from "react";
 import { createRoot } from "react-dom/client";
 
 import { Alert } from "../controls";
+import type { Answer, Snapshot, Stored } from "../documents";
 import { Frame } from "../Frame";
 import { type Host, HostContext } from "../host";
-import { type Answer, migrated, type Snapshot, type Stored, unpacked } from "./snapshot";
+import { migrated, unpacked } from "./snapshot";
 import { VIEWS } from "./views";
 
 interface SavedHost extends Omit<Host, "live"> {
@@ -55,7 +56,8 @@ function Saved({ snapshot, note }: { snapshot: Snapshot; note?: string }) {
       const answer = answers?.find(({ ask }) =>
         Object.entries(ask).every(([key, value]) => command[key] === value),
       );
-      if (answer) setDocuments((others) => ({ ...others, [command.type]: answer.document }));
+      if (answer)
+        setDocuments((others) => ({ ...others, [command.type as string]: answer.document }));
     },
     [answers],
   );

@@ -3,41 +3,13 @@
  *
  * Notebooks keep snapshots for ever, so every version that was ever written must still be read.
  */
-import type { Versioned } from "../documents";
-
-export type Kind = "canvas" | "timeline" | "trace" | "workbench" | "power-iteration" | "cluster";
-
-/** What Python would have answered to a command that only asks for a document. */
-export interface Answer {
-  /** The command. Its type is the document's name. */
-  ask: { type: string } & Record<string, unknown>;
-  document: Versioned;
-}
-
-export interface Snapshot extends Versioned {
-  kind: Kind;
-  documents: Record<string, Versioned>;
-  selection?: string[];
-  answers?: Answer[];
-  /** A sentence for each thing that was too large to save. */
-  omitted?: string[];
-}
-
-/** A snapshot as a notebook holds it. */
-export interface Stored extends Versioned {
-  kind: Kind;
-  /** The id of the widget model that shows it live, while there is one. */
-  model: string | null;
-  /** The snapshot, as gzipped JSON in base64. */
-  packed: string;
-}
+import { MAX_UNPACKED_BYTES, type Snapshot, type Stored, type Versioned } from "../documents";
 
 /**
  * `MIGRATIONS[n - 1]` turns a snapshot of version n into one of version n + 1. Any change to a
  * document that the views cannot do without, and any rise of its own version, needs one more.
  */
 const MIGRATIONS: ((old: Snapshot) => Snapshot)[] = [];
-const MAX_UNPACKED_BYTES = 64_000_000;
 
 function requireKnown({ version }: Versioned, latest: number): void {
   if (!Number.isInteger(version) || version < 1) throw new Error("It has no format version.");

@@ -1,31 +1,11 @@
-/** The side panel: a kernel's sessions, devices and memory. See `workbench/jupyter/widgets/status.py`. */
+/** The side panel: a kernel's sessions, devices and memory. */
 import type { ReactNode } from "react";
 
 import { Button, DeviceChip, Empty } from "../controls";
-import type { Device, Versioned } from "../documents";
+import type { SessionStatus, StatusDocument } from "../documents";
 import { count, formatBytes } from "../format";
 import { Frame } from "../Frame";
 import { mounter } from "./mounted";
-
-interface SessionStatus {
-  number: number;
-  /** The notebook's variables that hold it. */
-  names: string[];
-  nodes: number;
-  jit: boolean;
-  constantBytes: number;
-  /** The server's address, for a session that runs outside the kernel. */
-  target: string | null;
-  /** The bytes are null if the server does not answer. */
-  devices: (Device & { variableBytes: number | null })[];
-}
-
-export interface StatusDocument extends Versioned {
-  processBytes: number;
-  /** How many are open. `sessions` has the newest of them. */
-  total: number;
-  sessions: SessionStatus[];
-}
 
 export interface StatusProps {
   /** The notebook's name. */

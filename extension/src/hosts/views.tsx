@@ -2,7 +2,7 @@
 import { type ComponentType, useContext } from "react";
 
 import { Cluster } from "../cluster/Cluster";
-import type { TimelineDocument } from "../documents";
+import type { Kind, TimelineDocument } from "../documents";
 import { PowerIteration } from "../eigen/PowerIteration";
 import { Canvas } from "../graph/Canvas";
 import { HostContext } from "../host";
@@ -12,7 +12,6 @@ import { Timeline } from "../timeline/Timeline";
 import { type AnalysisProps, analysisCounts, analysisTabs } from "../workbench/analyses";
 import { Tabs } from "../workbench/Tabs";
 import { Workbench } from "../workbench/Workbench";
-import type { Kind } from "./snapshot";
 
 function LoneTimeline(props: Selecting & { timeline: TimelineDocument }) {
   const empty = useContext(HostContext).live

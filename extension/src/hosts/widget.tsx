@@ -8,11 +8,10 @@
 import type { AnyModel } from "@anywidget/types";
 import { createRoot } from "react-dom/client";
 
-import type { Versioned } from "../documents";
+import type { Kind, Versioned } from "../documents";
 import { Frame } from "../Frame";
 import { type Host, HostContext } from "../host";
 import { NOTEBOOKS, page } from "./notebooks";
-import type { Kind } from "./snapshot";
 import { VIEWS } from "./views";
 
 /** Draws the model's view in `element`, and returns a function that takes it away again. */

@@ -2,7 +2,8 @@ import { showErrorMessage } from "@jupyterlab/apputils";
 import type { DocumentRegistry } from "@jupyterlab/docregistry";
 import type { Contents } from "@jupyterlab/services";
 
-import type { FileProps, ViewedFile } from "../hosts/file";
+import type { ViewedFile } from "../documents";
+import type { FileProps } from "../hosts/file";
 import type { Server } from "./server";
 import { ViewPanel, type Views } from "./ViewPanel";
 

@@ -1,9 +1,10 @@
-/** The client of `workbench/server/`. A failure is an Error whose message is for the user. */
+/** The client of `workbench/jupyter/server/`. A failure is an Error whose message is for the user. */
 import { URLExt } from "@jupyterlab/coreutils";
 import { ServerConnection } from "@jupyterlab/services";
 
+import type { EditorAnswer, ViewedFile } from "../documents";
 import type { EditorCommand } from "../editor/protocol";
-import type { EditorDocuments, ViewedFile } from "../hosts/file";
+import type { EditorDocuments } from "../hosts/file";
 
 const ABSENT =
   "This Jupyter server lacks the workbench's server extension. Install dataflow-workbench " +
@@ -16,12 +17,6 @@ export class Refusal extends Error {
   ) {
     super(message);
   }
-}
-
-export interface EditorAnswer {
-  documents: Partial<EditorDocuments>;
-  /** The whole file in base64, if the command changed it. */
-  content?: string;
 }
 
 export class Server {

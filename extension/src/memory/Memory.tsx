@@ -2,14 +2,13 @@
 import { useMemo, useState } from "react";
 
 import { Empty, painted, useSize } from "../controls";
-import type { Device, Step, TimelineDocument } from "../documents";
+import type { Device, MemoryCurve, Peak, StepExtent, TimelineDocument } from "../documents";
 import { count, formatBytes } from "../format";
 import { useLinks } from "../linked";
 import { afterClick, type Selecting } from "../selection";
 import { afterPlanning, type Range, typicalStep } from "../timeline/bars";
 import { ticks } from "../timeline/range";
 import { columns, outline, tracksOf } from "./curves";
-import type { Curve, Peak } from "./documents";
 
 const ROLES: Record<string, string> = {
   tensor: "computed in this step",
@@ -98,8 +97,8 @@ export function Memory({ timeline, ...selecting }: Selecting & { timeline: Timel
 
 interface PlotProps {
   device: Device;
-  curve: Curve;
-  step: Step;
+  curve: MemoryCurve;
+  step: StepExtent;
   /** The stretch of the step that the curve covers. */
   work: Range;
   peak: number;

@@ -1,7 +1,6 @@
 /** From live bytes over time to outlines, with never many more corners than there are pixels. */
-import type { Device, TimelineDocument } from "../documents";
+import type { Device, MemoryCurve, TimelineDocument } from "../documents";
 import type { Range } from "../timeline/bars";
-import type { Curve } from "./documents";
 
 export const TRACK_HEIGHT = 34;
 const MAX_TRACKS = 8;
@@ -9,7 +8,7 @@ const MAX_TRACKS = 8;
 /** One device's curves, a step each. */
 export interface Track {
   device: Device;
-  curves: Curve[];
+  curves: MemoryCurve[];
   peak: number;
 }
 
@@ -30,13 +29,13 @@ export function scaleOf(track: Track, tracks: Track[]): number {
 }
 
 /** Undefined between steps. */
-export function bytesAt(curves: Curve[], time: number): number | undefined {
+export function bytesAt(curves: MemoryCurve[], time: number): number | undefined {
   const curve = curves.find(({ times }) => times[0]! <= time && time <= times.at(-1)!);
   return curve?.bytes[curve.times.findLastIndex((each) => each <= time)];
 }
 
 /** For each pixel's column, the most that is live at any time in it, or -1 between steps. */
-export function columns(curves: Curve[], range: Range, width: number): number[] {
+export function columns(curves: MemoryCurve[], range: Range, width: number): number[] {
   const highest = new Array<number>(Math.ceil(width)).fill(-1);
   const x = (time: number) => ((time - range.start) / (range.end - range.start)) * width;
   for (const { times, bytes } of curves) {

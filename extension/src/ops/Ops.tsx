@@ -2,16 +2,29 @@
 import { type MouseEvent, useContext, useEffect, useMemo, useState } from "react";
 
 import { Button, Empty } from "../controls";
-import type { ProgressDocument, TimelineDocument } from "../documents";
+import type {
+  Grouping,
+  OpsDocument,
+  OpsRow,
+  ProgressDocument,
+  TimelineDocument,
+} from "../documents";
 import { download } from "../export/files";
 import { count } from "../format";
 import { HostContext } from "../host";
 import { useLinks } from "../linked";
 import { afterClick, type Selecting } from "../selection";
 import type { Send } from "../workbench/commands";
-import { type Grouping, GROUPINGS, type OpsDocument, type Row } from "./document";
 import { OpsTable } from "./OpsTable";
 import { csvOf, type Order, sorted, spansOfPath, spansOfRow } from "./rows";
+
+const GROUPINGS: Record<Grouping, string> = {
+  node: "Node",
+  op: "Op type",
+  scope: "Scope",
+  device: "Device",
+  line: "Source line",
+};
 
 interface OpsProps extends Selecting {
   ops: OpsDocument;
@@ -44,13 +57,13 @@ export function Ops({ ops, timeline, progress, send, selection, onSelect }: OpsP
   }
 
   /** Spans that belong to no node, as in another program's trace, are shown in the timeline. */
-  function pick(row: Row, event: MouseEvent) {
+  function pick(row: OpsRow, event: MouseEvent) {
     const { spans, nodes } = spansOfRow(timeline, names, row, cold);
     if (nodes.length > 0) onSelect(afterClick(selection, nodes, event));
     else if (spans.length > 0) show(row);
   }
 
-  function show(row: Row) {
+  function show(row: OpsRow) {
     const found = spansOfRow(timeline, names, row, cold);
     if (cold && found.spans.length > 0) pickStep(timeline.spans.step[found.spans[0]!]!);
     setHighlight({ label: row.name, ...found });

@@ -2,20 +2,19 @@
 import { type CSSProperties, type MouseEvent, useMemo } from "react";
 
 import { Button, classes, DeviceChip } from "../controls";
-import type { TimelineDocument } from "../documents";
-import type { Row } from "./document";
+import type { OpsRow, TimelineDocument } from "../documents";
 import { type Column, COLUMNS, type Order } from "./rows";
 
 interface OpsTableProps {
   heading: string;
-  rows: Row[];
+  rows: OpsRow[];
   names: string[];
   timeline: TimelineDocument;
   selection: string[];
   order: Order;
   onOrder: (order: Order) => void;
-  onPick: (row: Row, event: MouseEvent) => void;
-  onShow: (row: Row) => void;
+  onPick: (row: OpsRow, event: MouseEvent) => void;
+  onShow: (row: OpsRow) => void;
 }
 
 export function OpsTable(props: OpsTableProps) {
@@ -24,10 +23,10 @@ export function OpsTable(props: OpsTableProps) {
   const nested = columns.some(({ field }) => field === "self");
   const sortedBy = order.field === "self" && !nested ? "total" : order.field;
   const selected = useMemo(() => selectedWork(timeline, selection), [timeline, selection]);
-  const isSelected = (row: Row) =>
+  const isSelected = (row: OpsRow) =>
     row.names?.every((name) => selected.has(`${row.kind} ${row.device} ${names[name]}`));
 
-  function cell({ field, format }: Column, row: Row) {
+  function cell({ field, format }: Column, row: OpsRow) {
     const value = row[field];
     if (field === "name") {
       return (
@@ -96,7 +95,7 @@ export function OpsTable(props: OpsTableProps) {
 }
 
 /** A device's chip says when it is emulated. */
-function isTelling({ field }: Column, rows: Row[]): boolean {
+function isTelling({ field }: Column, rows: OpsRow[]): boolean {
   if (field === "self") return rows.some(({ total, self }) => total - self > total / 100);
   if (field === "timing") return rows.some(({ timing }) => timing === "predicted");
   if (field === "spread") return rows.some(({ calls }) => calls > 1);

@@ -1,9 +1,8 @@
 /** The table's columns, its order, its CSV, and the spans behind a row. */
-import type { TimelineDocument } from "../documents";
+import type { OpsRow, Path, TimelineDocument } from "../documents";
 import { formatBytes, formatTime } from "../format";
-import type { Path, Row } from "./document";
 
-export type Field = Exclude<keyof Row, "names">;
+export type Field = Exclude<keyof OpsRow, "names">;
 
 export interface Column {
   field: Field;
@@ -12,7 +11,7 @@ export interface Column {
   /** Its name in CSV, as in Python. */
   csv: string;
   /** Only numbers have one. */
-  format?: (value: number, row: Row) => string;
+  format?: (value: number, row: OpsRow) => string;
 }
 
 const time = (value: number) => formatTime(value);
@@ -42,7 +41,7 @@ export interface Order {
 }
 
 /** Rows without a value go last, either way. */
-export function sorted(rows: Row[], { field, descending }: Order): Row[] {
+export function sorted(rows: OpsRow[], { field, descending }: Order): OpsRow[] {
   return rows.toSorted(({ [field]: a }, { [field]: b }) => {
     if (a === null || b === null) return Number(a === null) - Number(b === null);
     const rising =
@@ -54,7 +53,7 @@ export function sorted(rows: Row[], { field, descending }: Order): Row[] {
 }
 
 /** Text that a spreadsheet would take for a formula gets an apostrophe in front. */
-export function csvOf(rows: Row[]): string {
+export function csvOf(rows: OpsRow[]): string {
   const cell = (value: string | number | null) => {
     if (typeof value !== "string") return value ?? "";
     const text = /^\s*[=+\-@]/.test(value) ? `'${value}` : value;
@@ -71,7 +70,12 @@ export interface Found {
   nodes: string[];
 }
 
-export function spansOfRow(timeline: TimelineDocument, names: string[], row: Row, cold: boolean) {
+export function spansOfRow(
+  timeline: TimelineDocument,
+  names: string[],
+  row: OpsRow,
+  cold: boolean,
+) {
   const own = row.names && new Set(row.names.map((index) => names[index]));
   return find(
     timeline,

@@ -2,7 +2,7 @@
 import { type ReactNode, useContext, useEffect } from "react";
 
 import { Alert, Button, classes, Switch } from "../controls";
-import type { ProgressDocument } from "../documents";
+import type { Measured, Predicted, PredictionDocument, ProgressDocument } from "../documents";
 import { count, formatTime } from "../format";
 import { HostContext } from "../host";
 import { Linked, useLinks } from "../linked";
@@ -10,7 +10,6 @@ import type { Selecting } from "../selection";
 import { afterPlanning } from "../timeline/bars";
 import { Timeline } from "../timeline/Timeline";
 import type { Send } from "../workbench/commands";
-import type { Measured, Predicted, PredictionDocument } from "./documents";
 import { Assumptions } from "./parts";
 import { Suggestion } from "./Suggestion";
 import { Sweep } from "./Sweep";

@@ -2,11 +2,11 @@
 import { useContext } from "react";
 
 import { Button, DeviceChip } from "../controls";
+import type { Suggested } from "../documents";
 import { count, formatTime } from "../format";
 import { HostContext } from "../host";
 import { afterClick, type Selecting } from "../selection";
 import type { Send } from "../workbench/commands";
-import type { Suggested } from "./documents";
 import { Dismiss } from "./parts";
 
 interface SuggestionProps extends Selecting {

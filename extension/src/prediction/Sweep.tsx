@@ -3,10 +3,10 @@ import Plotly from "plotly.js-basic-dist-min";
 import { useContext, useEffect } from "react";
 
 import { Button, useSize } from "../controls";
+import type { PredictionDocument, Swept } from "../documents";
 import { HostContext } from "../host";
 import { useUntilChanged } from "../linked";
 import type { Send } from "../workbench/commands";
-import type { PredictionDocument, Swept } from "./documents";
 import { Assumptions, Dismiss } from "./parts";
 
 interface SweepProps {

@@ -2,11 +2,10 @@
 import { useEffect, useState } from "react";
 
 import { DeviceChip, Empty } from "../controls";
-import type { ProgressDocument } from "../documents";
+import type { OpPoint, ProgressDocument, RooflineDocument } from "../documents";
 import { count, formatShare, formatTime } from "../format";
 import type { Selecting } from "../selection";
 import type { Send } from "../workbench/commands";
-import type { Point, RooflineDocument } from "./documents";
 import { formatRate, RooflinePlot } from "./RooflinePlot";
 
 const ADVICE = {
@@ -36,7 +35,7 @@ export function Roofline(props: RooflineProps) {
 
 function Opened({ roofline, progress, send, selection, onSelect }: RooflineProps) {
   const { run, running } = progress ?? {};
-  const [pointed, setPointed] = useState<Point>();
+  const [pointed, setPointed] = useState<OpPoint>();
   useEffect(() => {
     if (run && !running && run !== roofline.run) send({ type: "roofline" });
   }, [run, running, roofline.run, send]);

@@ -2,8 +2,8 @@
 import { useId } from "react";
 
 import { ARROWS, classes, painted, useSize } from "../controls";
+import type { OpPoint, RooflineDocument, Roofs } from "../documents";
 import { afterClick, type Selecting } from "../selection";
-import type { Point, RooflineDocument, Roofs } from "./documents";
 import { type Dot, type Line, labelSetback } from "./labels";
 
 const [LEFT, TOP, HEIGHT, BOTTOM] = [62, 8, 230, 38];
@@ -23,9 +23,9 @@ export function logScale(values: number[]) {
 
 interface PlotProps extends Selecting {
   devices: NonNullable<RooflineDocument["devices"]>;
-  points: Point[];
-  current: Point;
-  onPoint: (point: Point | undefined) => void;
+  points: OpPoint[];
+  current: OpPoint;
+  onPoint: (point: OpPoint | undefined) => void;
 }
 
 export function RooflinePlot(props: PlotProps) {

@@ -226,9 +226,10 @@ interface StepPickerProps {
   resumed: number;
 }
 
-function StepPicker({ timeline: { steps }, step, onPick, sliding, resumed }: StepPickerProps) {
+function StepPicker({ timeline, step, onPick, sliding, resumed }: StepPickerProps) {
+  const { steps } = timeline;
   const last = steps.length - 1;
-  const typical = useMemo(() => typicalStep({ steps }), [steps]);
+  const typical = useMemo(() => typicalStep(timeline), [timeline]);
   if (last === 0) return null;
   const label =
     step === null

@@ -1,5 +1,11 @@
 /** From spans to the bars that are drawn: never many more than there are pixels. */
-import type { Activity, Step, TimelineDocument } from "../documents";
+import {
+  type Activity,
+  MERGED_PIXELS,
+  NARROW_PIXELS,
+  type StepExtent,
+  type TimelineDocument,
+} from "../documents";
 import type { Highlight } from "../linked";
 
 /** A stretch of time, in the document's nanoseconds. */
@@ -20,8 +26,6 @@ export interface Bar extends Range {
   dimmed?: true;
 }
 
-const NARROW_PIXELS = 2;
-const MERGED_PIXELS = 6;
 const MAX_BARS = 1500;
 const COARSEST = 64; // times a pixel
 
@@ -115,8 +119,13 @@ function merged(
   return bars;
 }
 
-/** The index of the warm step of median length: the first is cold, and any other may be a fluke. */
-export function typicalStep({ steps }: Pick<TimelineDocument, "steps">): number {
+/** The index of the step to show first. Python chooses it: the warm step of median length. */
+export function typicalStep({
+  steps,
+  typical,
+}: Pick<TimelineDocument, "steps" | "typical">): number {
+  if (typical !== undefined) return typical;
+  // Older saved outputs do not say.
   const warm = steps
     .filter(({ cold }) => !cold)
     .sort((a, b) => a.end - a.start - (b.end - b.start));
@@ -125,7 +134,10 @@ export function typicalStep({ steps }: Pick<TimelineDocument, "steps">): number 
 }
 
 /** The part of a step that follows its planning, if it had any. */
-export function afterPlanning(timeline: TimelineDocument, { step, start, end, cold }: Step): Range {
+export function afterPlanning(
+  timeline: TimelineDocument,
+  { step, start, end, cold }: StepExtent,
+): Range {
   const { spans, activities } = timeline;
   const isPlan = (at: number, span: number) =>
     spans.step[span] === step && activities[at]!.kind === "plan";

@@ -2,26 +2,9 @@
 import { type ReactNode, useContext } from "react";
 
 import { Button } from "../controls";
-import type { Versioned } from "../documents";
+import type { HandWorkDocument } from "../documents";
 import { HostContext } from "../host";
 import type { Send } from "./commands";
-
-export interface HandWorkDocument extends Versioned {
-  /** The kernel knows which cell made the Workbench. */
-  hasCell: boolean;
-  edited: boolean;
-  /** Kept edits have just been laid on a graph that code built. */
-  restored: boolean;
-  /** Kept edits wait for a graph that the code has not built. */
-  waiting: boolean;
-  /** How many other edited graphs the cell keeps. */
-  aside: number;
-  /** Why what the cell holds cannot be read. */
-  unreadable: string | null;
-  problem: string | null;
-  /** The constants that the notebook cannot keep. */
-  leftOut: string[];
-}
 
 export function HandWork({ work, send }: { work: HandWorkDocument; send: Send }) {
   const hasExtension = useContext(HostContext).insertCell !== undefined;

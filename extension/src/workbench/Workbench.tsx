@@ -2,35 +2,37 @@
 import { useContext, useMemo, useState } from "react";
 
 import { Compare } from "../compare/Compare";
-import type { CompareDocument } from "../compare/documents";
 import { Code } from "../compiler/Code";
 import { Passes } from "../compiler/Passes";
 import { Alert, Button, DeviceChip, Empty } from "../controls";
 import { DebugButton, DebugPanel, DebugStrip } from "../debug/Debugger";
-import type { DebugDocument } from "../debug/documents";
 import { useDebugTags } from "../debug/marks";
 import { ByTask } from "../devices";
 import type {
   CodeDocument,
+  CompareDocument,
+  DebugDocument,
+  EditorDocument,
   Feed,
   GraphDocument,
+  HandWorkDocument,
+  PaletteDocument,
   PassesDocument,
+  PredictionDocument,
   ProgressDocument,
   SignatureDocument,
   ValuesDocument,
 } from "../documents";
-import type { EditorDocument, PaletteDocument } from "../editor/protocol";
 import { Stage } from "../editor/Stage";
 import { HostContext } from "../host";
 import { Linked } from "../linked";
-import type { PredictionDocument } from "../prediction/documents";
 import { Prediction } from "../prediction/Prediction";
 import { nodeOf } from "../selection";
 import { Timeline } from "../timeline/Timeline";
 import { Values } from "../values/Values";
 import { type AnalysisProps, analysisCounts, analysisTabs } from "./analyses";
 import type { Send } from "./commands";
-import { HandWork, type HandWorkDocument } from "./HandWork";
+import { HandWork } from "./HandWork";
 import { Inspector } from "./Inspector";
 import { Outdated } from "./Outdated";
 import { Tabs } from "./Tabs";

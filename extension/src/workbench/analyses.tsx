@@ -1,14 +1,18 @@
 /** The tabs that explain a trace, in the Workbench and in a trace's own output. */
 import type { ReactNode } from "react";
 
-import type { GraphDocument, ProgressDocument, TimelineDocument } from "../documents";
-import type { FindingsDocument } from "../findings/documents";
+import type {
+  FindingsDocument,
+  GraphDocument,
+  OpsDocument,
+  ProgressDocument,
+  RooflineDocument,
+  TimelineDocument,
+} from "../documents";
 import { Findings } from "../findings/Findings";
 import type { Tab } from "../linked";
 import { Memory } from "../memory/Memory";
-import type { OpsDocument } from "../ops/document";
 import { Ops } from "../ops/Ops";
-import type { RooflineDocument } from "../roofline/documents";
 import { Roofline } from "../roofline/Roofline";
 import type { Selecting } from "../selection";
 import type { Send } from "./commands";

@@ -1,18 +1,29 @@
-import type { CompareCommand } from "../compare/documents";
-import type { DebugCommand } from "../debug/documents";
 import type { Form } from "../documents";
 import type { EditorCommand } from "../editor/protocol";
-import type { FindingsCommand } from "../findings/documents";
-import type { PredictionCommand } from "../prediction/documents";
+
+export type DebugCommand =
+  | { type: "debug"; on: boolean }
+  | { type: "debug_step" | "debug_resume" | "debug_stop" }
+  | { type: "debug_find_nan"; steps: number; inf: boolean; reset?: boolean }
+  | { type: "debug_break"; node: string; on: boolean }
+  | { type: "debug_frame"; node: string };
+
+export type PredictionCommand =
+  | { type: "prediction" }
+  | { type: "predict"; on: boolean; gpu: string | null }
+  | { type: "sweep"; axis?: number }
+  | { type: "suggest" | "apply_suggestion" | "cancel_what_if" | "dismiss_what_if" };
 
 /** What the Workbench asks of its host. Python carries these out, and answers with new documents. */
 export type Command =
   | DebugCommand
   | EditorCommand
-  | CompareCommand
-  | FindingsCommand
   | PredictionCommand
   | { type: "run"; steps: number }
+  /** Null leaves the choice of a run to Python. */
+  | { type: "compare"; before: number | null; after: number | null }
+  | { type: "fix"; run: number; finding: number }
+  | { type: "undo_fix" }
   | { type: "ops" }
   | { type: "roofline" }
   | { type: "stop" }

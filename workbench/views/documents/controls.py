@@ -153,7 +153,7 @@ class IterationDocument(Versioned):
     isComplex: NotRequired[bool]
     residuals: list[float | None]
     estimate: str
-    trail: list[list[float]] | None  # For a real 2×2 matrix: the first vectors, then the latest.
+    trail: list[list[float]] | None  # For a real 2 by 2 matrix: the first vectors, and the last.
 
 
 class ClusterTask(TypedDict):

@@ -1,11 +1,16 @@
-"""A graph in a picture: its cards, the wires between them, and a legend."""
+"""A graph in a picture: its cards, the wires between them, and a legend.
 
+They look as on the canvas, whose styles are in `extension/src/styles/canvas.css`.
+"""
+
+import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from workbench.base.units import format_bytes
-from workbench.views.document import Document
+from workbench.views.documents.graphs import GraphDocument, GraphEdge, GraphNode
 from workbench.views.picture import svg
-from workbench.views.picture.cards import Face, card, faces_of
 from workbench.views.picture.folding import MAX_CARDS, Folding, fold
 from workbench.views.picture.layers import Link
 from workbench.views.picture.layout import DOWN, RIGHT, Box, Layout, as_placed, flow_of, in_layers
@@ -20,15 +25,38 @@ _OVERHANG = 16 + 16j  # of badges and labels
 _FARTHEST = 10_000  # between saved positions that are still worth drawing
 _WIRE = mix(INK, 0.42)
 _DASHES = {"data": None, "crossing": "4 3", "control": "1 3"}
+_LONGEST_TEXT = 28
+_LONGEST_DEVICE = 18
+_BADGES = {"error": "#bd3336", "cannot run": "#8a5a00", "cluster": svg.COMPILED}
 
 
-def graph_panel(graph: Document, badges: Mapping[str, str], least_width: float) -> Panel:
+class _Face(NamedTuple):
+    """What a card shows."""
+
+    title: str
+    subtitle: str
+    device: str
+    colour: str
+    folded: bool
+    idle: bool
+    badge: str
+
+    def size(self, flow: complex) -> complex:
+        title = width_of(self.title, 13, bold=True)
+        rest = width_of(self.subtitle, 11) + width_of(self.device, 10, bold=True)
+        rest += 8 * bool(self.subtitle and self.device)
+        if flow == RIGHT:
+            return complex(round(max(title, rest, 24)) + 22, 44)
+        return complex(round(title + rest) + 28, 28)
+
+
+def graph_panel(graph: GraphDocument, badges: Mapping[str, str], least_width: float) -> Panel:
     """`badges` has a word, such as "fetch", for some of the nodes."""
     if not graph["nodes"]:
         return svg.remark("This graph is empty.")
     for most in _BUDGETS:
         folding = fold(graph, most)
-        faces = list(faces_of(graph, folding, badges))
+        faces = list(_faces(graph, folding, badges))
         nearest_first = sorted(folding.links, key=lambda link: abs(link[1] - link[0]))
         links = {link: _kind(folding.links[link]) for link in sorted(nearest_first[:_MAX_LINKS])}
         corners = [_saved_corner(nodes) for _, nodes in folding.cards]
@@ -40,7 +68,7 @@ def graph_panel(graph: Document, badges: Mapping[str, str], least_width: float) 
     size = bounds.size + _OVERHANG
     marks = [
         *_wires(layout, links),
-        *(card(face, box, layout.flow) for face, box in zip(faces, layout.boxes, strict=True)),
+        *(_card(face, box, layout.flow) for face, box in zip(faces, layout.boxes, strict=True)),
         *_labels(layout, folding.links),
     ]
 
@@ -60,7 +88,7 @@ def graph_panel(graph: Document, badges: Mapping[str, str], least_width: float) 
     return Panel(markup, width, 26 + size.imag * scale, f"A graph of {summary}.")
 
 
-def _summary(graph: Document, folding: Folding, left_out: int) -> str:
+def _summary(graph: GraphDocument, folding: Folding, left_out: int) -> str:
     words = svg.count(len(graph["nodes"]), "node")
     if any(len(nodes) > 1 for _, nodes in folding.cards):
         words += f", folded into {len(folding.cards)} cards"
@@ -69,7 +97,7 @@ def _summary(graph: Document, folding: Folding, left_out: int) -> str:
     return words + f"; {svg.count(left_out, 'long edge')} left out" * bool(left_out)
 
 
-def _saved_corner(nodes: Sequence[Document]) -> complex | None:
+def _saved_corner(nodes: Sequence[GraphNode]) -> complex | None:
     position = nodes[0].get("position")
     return complex(*position) if position and len(nodes) == 1 else None
 
@@ -80,7 +108,7 @@ def _fit(layout: Layout) -> float:
 
 
 def _lay_out(
-    faces: Sequence[Face], links: Mapping[Link, str], corners: Sequence[complex | None]
+    faces: Sequence[_Face], links: Mapping[Link, str], corners: Sequence[complex | None]
 ) -> Layout:
     def flowing(flow: complex) -> Layout:
         return in_layers([face.size(flow) for face in faces], links, flow)
@@ -92,7 +120,7 @@ def _lay_out(
     return across if _fit(across) >= _COMFORTABLE else max(across, flowing(DOWN), key=_fit)
 
 
-def _kind(edges: Sequence[Document]) -> str:
+def _kind(edges: Sequence[GraphEdge]) -> str:
     if any(edge["crosses"] for edge in edges):
         return "crossing"
     return "control" if all(edge["shape"] is None for edge in edges) else "data"
@@ -109,7 +137,7 @@ def _wires(layout: Layout, links: Mapping[Link, str]) -> Iterator[str]:
             yield tag("path", d=heads, fill=colour)
 
 
-def _labels(layout: Layout, edges: Mapping[Link, Sequence[Document]]) -> Iterator[str]:
+def _labels(layout: Layout, edges: Mapping[Link, Sequence[GraphEdge]]) -> Iterator[str]:
     """Copies choose their spots first. A shape that has no free spot is left out."""
     taken, said = list(layout.boxes), set()
     labels = {link: _label(edges[link]) for link in layout.routes}
@@ -128,11 +156,82 @@ def _labels(layout: Layout, edges: Mapping[Link, Sequence[Document]]) -> Iterato
         yield text(words, x, y, font_size=10, fill=ink, text_anchor="middle")
 
 
-def _label(edges: Sequence[Document]) -> str:
+def _label(edges: Sequence[GraphEdge]) -> str:
     tensors = {(edge["source"], edge["shape"]) for edge in edges if edge["shape"] is not None}
     shape = f"{len(tensors)} tensors" if len(tensors) > 1 else next(iter(tensors), ("", ""))[1]
     shape = "" if shape == "?" else svg.shortened(shape, 20)
     sizes = [edge["nbytes"] for edge in edges if edge["copies"]]
     if not sizes:
         return shape
-    return f"copy {shape if None in sizes else format_bytes(sum(sizes))}".strip()
+    return f"copy {shape if None in sizes else format_bytes(sum(filter(None, sizes)))}".strip()
+
+
+def _faces(graph: GraphDocument, folding: Folding, badges: Mapping[str, str]) -> Iterator[_Face]:
+    colours = {device["name"]: device["colour"] for device in graph["devices"]}
+    literals = {n["name"]: n["literal"] for n in graph["nodes"] if n["name"] in folding.constants}
+    taken_in = Counter(folding.constants.values())
+    for at, (label, nodes) in enumerate(folding.cards):
+        folded, first = len(nodes) > 1, nodes[0]
+        running = [node for node in nodes if not node["pruned"]]
+        devices = {node["device"] for node in running or nodes if node["device"] is not None}
+        device = "mixed" if len(devices) > 1 else next(iter(devices), "")
+        subtitle = (
+            svg.count(len(nodes) + taken_in[at], "node") if folded else _call(first, literals)
+        )
+        words = [badges[node["name"]] for node in nodes if node["name"] in badges]
+        if not folded:
+            words += [
+                "cannot run" if first["obstacle"] else first["fate"] or first["cluster"] or ""
+            ]
+        yield _Face(
+            title=(not folded and first["literal"]) or _title(label),
+            subtitle=svg.shortened(subtitle, _LONGEST_TEXT),
+            device=svg.shortened(device, _LONGEST_DEVICE, "end"),
+            colour=colours.get(device, svg.GREY),
+            folded=folded,
+            idle=not running or all(node["fate"] for node in nodes),
+            badge=next(iter(words), ""),
+        )
+
+
+def _title(name: str) -> str:
+    """A long name keeps its end, which tells it from the others in its scope.
+
+    >>> _title("gradients/layer1/Tanh_grad/Mul_1")
+    '…/layer1/Tanh_grad/Mul_1'
+    """
+    return re.sub("^…[^/]*/", "…/", svg.shortened(name, _LONGEST_TEXT, "end"))
+
+
+def _call(node: GraphNode, literals: Mapping[str, str | None]) -> str:
+    """The op, as "Mul(2, ·)" if it reads small constants. "Sum_1" need not say "Sum" again."""
+    operands = [literals.get(name) or "·" for name in node["inputs"] if name[:1] != "^"]
+    stem = re.sub(r"_\d+$", "", node["name"].rpartition("/")[2])
+    op = "" if stem == node["op"] and not node["literal"] else node["op"]
+    return f"{op}({', '.join(operands)})" if set(operands) - {"·"} else op
+
+
+def _card(face: _Face, box: Box, flow: complex) -> str:
+    width, height, colour = box.size.real, box.size.imag, face.colour
+    marks = [rect(3, 3, width, height, rx=6, fill=PAPER, stroke=colour)] * face.folded
+    fill, dashes = (PAPER, "3 2") if face.idle else (mix(colour, 0.13), None)
+    marks.append(rect(0, 0, width, height, rx=6, fill=fill, stroke=colour, stroke_dasharray=dashes))
+    if not (face.idle or face.folded):
+        marks.append(tag("path", d=f"M6 0Q0 0 0 6v{height - 12:g}q0 6 6 6h-1.5V0z", fill=colour))
+    two_lines = flow == RIGHT and (face.subtitle or face.device)
+    first, second = (19, 35) if two_lines else (height / 2 + 4.5,) * 2
+    indent = 12 if two_lines else 18 + width_of(face.title, 13, bold=True)
+    ink, bold = MUTED if face.idle else None, 600
+    on_right = {"text_anchor": "end", "font_size": 10, "font_weight": bold}
+    marks += [
+        text(face.title, 12, first, font_size=13, font_weight=bold, fill=ink),
+        text(face.subtitle, indent, second, font_size=11, fill=MUTED),
+        text(face.device, width - 8, second, fill=mix(colour, 0.55, INK), **on_right),
+    ]
+    if face.badge:
+        length = width_of(face.badge, 10) + 10
+        fill = _BADGES.get(face.badge.partition("_")[0], mix(INK, 0.72))
+        middle = width + 5 - length / 2
+        marks.append(rect(width + 5 - length, -8, length, 13, rx=6.5, fill=fill))
+        marks.append(text(face.badge, middle, 2, font_size=10, fill=PAPER, text_anchor="middle"))
+    return svg.moved(marks, box.corner.real, box.corner.imag)

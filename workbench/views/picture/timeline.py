@@ -3,51 +3,31 @@
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 
 from workbench.base.units import format_bytes, format_ns
-from workbench.views.document import Document
+from workbench.views.documents.traces import Activity, StepExtent, TimelineDocument
 from workbench.views.picture import svg
 from workbench.views.picture.svg import INK, MUTED, PAPER, Panel, mix, number, rect, tag, text
+from workbench.views.timeline import Bar, activity_of, bar_of, lane_devices, merged
 
 _MAX_LANES = 12
 _MAX_ROWS = 24
 _MAX_ARROWS = 40
 _ROW, _PADDING, _TOP = 18, 4, 42
-_NARROW, _MERGED = 2, 6  # pixels: a span that joins its neighbours, and the bar that they make
 _LETTER = 6.4
 _NOTE_LETTERS = 135
-_KINDS = (
-    "op",
-    "plan",
-    "compile",
-    "launch",
-    "copy",
-    "network",
-    "wait",
-    "feed",
-    "fetch",
-    "annotation",
-)
+_KINDS = "op plan compile launch copy network wait feed fetch annotation"  # in the legend's order
 _CAVEATS = {
     "emulated": "Emulated: the GPU's times are the host's, and say nothing of a real one.",
     "predicted": "Predicted: these times come from a model, and were not measured.",
 }
 
 
-@dataclass(slots=True)
-class Bar:
-    left: float
-    right: float
-    span: int
-    """The longest of those that were merged into it."""
-
-
-def timeline_panel(timeline: Document) -> Panel:
+def timeline_panel(timeline: TimelineDocument) -> Panel:
     if not timeline["steps"]:
         return svg.remark("This trace has no spans.")
-    step, spans = _typical(timeline["steps"]), timeline["spans"]
+    step, spans = timeline["steps"][timeline["typical"]], timeline["spans"]
     chosen = [span for span, within in enumerate(spans["step"]) if within == step["step"]]
     activities = [timeline["activities"][at] for at in {spans["activity"][s] for s in chosen}]
     rows = _rows_shown(timeline, chosen)
@@ -65,19 +45,23 @@ def timeline_panel(timeline: Document) -> Panel:
         label = format_ns(time) if time else "0"
         marks.append(tag("path", d=f"M{number(x)} {_TOP}V{bottom + 4}", stroke=svg.LINE))
         marks.append(text(label, x, bottom + 16, font_size=11, fill=MUTED, text_anchor=anchor))
-    bars = _bars(timeline, chosen, rows, step["start"], scale)
-    marks.append(svg.moved(_drawn(timeline, bars, tops), left, 0))
+    bars = defaultdict(list)
+    for span in chosen:
+        if (row := spans["row"][span]) < rows.get(lane := _lane(timeline, span), 0):
+            bars[lane, row].append(bar_of(timeline, span))
+    hidden = len(chosen) - sum(map(len, bars.values()))
+    marks.append(svg.moved(_drawn(timeline, bars, tops, step["start"], scale), left, 0))
 
     timings = sorted({activity["timing"] for activity in activities})
     heading = _heading(timeline["steps"], step, timings)
     present = {activity["kind"] for activity in activities}
-    kinds = [*(kind for kind in _KINDS if kind in present), *sorted(present - {*_KINDS})][:8]
+    kinds = [kind for kind in dict.fromkeys(_KINDS.split() + sorted(present)) if kind in present]
     colour = timeline["devices"][0]["colour"]
-    legend, _ = svg.legend(((svg.shortened(k, 12), _looks(k, colour)) for k in kinds), 31)
+    legend, _ = svg.legend(((svg.shortened(k, 12), _looks(k, colour)) for k in kinds[:8]), 31)
     marks += [text(heading, 0, 10, font_weight=600), legend]
 
     notes = [_CAVEATS[timing] for timing in timings if timing in _CAVEATS]
-    if hidden := sum(spans["row"][s] >= rows.get(_lane(timeline, s), 0) for s in chosen):
+    if hidden:
         notes.append(f"Left out: {svg.count(hidden, 'span')} in further lanes and deeper rows.")
     notes += textwrap.wrap(" ".join(timeline.get("assumptions", ())), _NOTE_LETTERS, max_lines=12)
     for line, note in enumerate(notes):
@@ -86,13 +70,7 @@ def timeline_panel(timeline: Document) -> Panel:
     return Panel("".join(marks), svg.WIDTH, height, f"A timeline. {heading}.")
 
 
-def _typical(steps: Sequence[Document]) -> Document:
-    """The warm step of median length, on which the live timeline opens too."""
-    warm = sorted((s for s in steps if not s["cold"]), key=lambda s: s["end"] - s["start"])
-    return warm[(len(warm) - 1) // 2] if warm else steps[-1]
-
-
-def _heading(steps: Sequence[Document], step: Document, timings: Sequence[str]) -> str:
+def _heading(steps: Sequence[StepExtent], step: StepExtent, timings: Sequence[str]) -> str:
     which = f"Step {step['step']}" if len(steps) > 1 or step["cold"] else "The trace"
     warm = sum(not other["cold"] for other in steps)
     if step["cold"]:
@@ -104,11 +82,11 @@ def _heading(steps: Sequence[Document], step: Document, timings: Sequence[str]) 
     return f"{which}: {format_ns(step['end'] - step['start'])} ({label or 'measured'})"
 
 
-def _lane(timeline: Document, span: int) -> int:
-    return int(timeline["activities"][timeline["spans"]["activity"][span]]["lane"])
+def _lane(timeline: TimelineDocument, span: int) -> int:
+    return timeline["activities"][timeline["spans"]["activity"][span]]["lane"]
 
 
-def _rows_shown(timeline: Document, spans: Sequence[int]) -> dict[int, int]:
+def _rows_shown(timeline: TimelineDocument, spans: Sequence[int]) -> dict[int, int]:
     """The lanes with the most spans, in their own order, and how many rows each is given."""
     counts: Counter[int] = Counter()
     needed: Counter[int] = Counter()
@@ -122,14 +100,11 @@ def _rows_shown(timeline: Document, spans: Sequence[int]) -> dict[int, int]:
     return {lane: min(needed[lane], deepest) for lane in lanes}
 
 
-def _device(timeline: Document, lane: int) -> Document:
-    devices: list[Document] = timeline["devices"]
-    return next(device for device in devices if device["name"] == timeline["lanes"][lane]["device"])
-
-
-def _lane_names(timeline: Document, tops: dict[int, int], heights: list[int]) -> tuple[str, float]:
+def _lane_names(
+    timeline: TimelineDocument, tops: dict[int, int], heights: list[int]
+) -> tuple[str, float]:
     """Their markup, and their width."""
-    devices = [_device(timeline, lane) for lane in tops]
+    devices = [device for lane, device in enumerate(lane_devices(timeline)) if lane in tops]
     owners = [
         svg.shortened(device["label"], 24) if at == 0 or device is not devices[at - 1] else ""
         for at, device in enumerate(devices)
@@ -151,44 +126,27 @@ def _lane_names(timeline: Document, tops: dict[int, int], heights: list[int]) ->
     return "".join(marks), width
 
 
-def _bars(
-    timeline: Document, spans: Sequence[int], rows: dict[int, int], origin: int, scale: float
-) -> dict[tuple[int, int], list[Bar]]:
-    """By lane and row. A row has fewer bars than pixels, however many spans it has."""
-    starts, durations, row_of = (timeline["spans"][key] for key in ("start", "duration", "row"))
-    bars: dict[tuple[int, int], list[Bar]] = defaultdict(list)
-    for span in spans:
-        lane, row = _lane(timeline, span), row_of[span]
-        if row >= rows.get(lane, 0):
-            continue
-        left = (starts[span] - origin) * scale
-        right = left + durations[span] * scale
-        last = bars[lane, row][-1] if bars[lane, row] else None
-        if last and right - left < _NARROW and left - last.right < 1 and left - last.left < _MERGED:
-            last.right = max(last.right, right)
-            last.span = max(last.span, span, key=durations.__getitem__)
-        else:
-            bars[lane, row].append(Bar(left, right, span))
-    return bars
-
-
 def _drawn(
-    timeline: Document, bars: dict[tuple[int, int], list[Bar]], tops: dict[int, int]
+    timeline: TimelineDocument,
+    bars: dict[tuple[int, int], list[Bar]],
+    tops: dict[int, int],
+    origin: int,
+    scale: float,
 ) -> Iterator[str]:
-    """All the bars of one kind and colour are one path."""
-    spans = timeline["spans"]
+    """`bars` are by lane and row. All those of one kind and colour become one path."""
+    devices, durations = lane_devices(timeline), timeline["spans"]["duration"]
     paths, captions, arrows = defaultdict(list), [], []
     for (lane, row), in_row in bars.items():
-        y, colour = tops[lane] + _PADDING + row * _ROW, _device(timeline, lane)["colour"]
-        for bar in in_row:
-            activity = timeline["activities"][spans["activity"][bar.span]]
-            x, width = number(bar.left), max(bar.right - bar.left, 1)
+        y, colour = tops[lane] + _PADDING + row * _ROW, devices[lane]["colour"]
+        for bar in merged(in_row, 1 / scale):
+            activity = activity_of(timeline, max(bar.spans, key=durations.__getitem__))
+            left, width = (bar.start - origin) * scale, max((bar.end - bar.start) * scale, 1)
+            x = number(left)
             paths[activity["kind"], colour].append(f"M{x} {y}h{number(width)}v{_ROW - 2}H{x}z")
-            if (sender := tops.get(activity.get("sender"))) is not None:
-                arrows.append(_arrow(bar.left, sender + _PADDING, y))
-            name = activity["name"] or timeline["names"][spans["name"][bar.span]]
-            caption = _caption(activity, name, int((width - 6) / _LETTER))
-            captions.append(text(caption, bar.left + width / 2, y + 12))
+            if (sender := activity.get("sender")) in tops:
+                arrows.append(_arrow(left, tops[sender] + _PADDING, y))
+            caption = _caption(activity, int((width - 6) / _LETTER))
+            captions.append(text(caption, left + width / 2, y + 12))
     if 0 < len(arrows) <= _MAX_ARROWS:
         yield tag("path", d="".join(arrows), stroke=svg.NETWORK, fill=svg.NETWORK)
     for (kind, colour), parts in paths.items():
@@ -203,11 +161,11 @@ def _arrow(x: float, sender: int, receiver: int) -> str:
     return f"M{number(x)} {tail}V{tip}" + svg.arrowhead(complex(x, tip), 1j if down else -1j)
 
 
-def _caption(activity: Document, name: str, letters: int) -> str:
+def _caption(activity: Activity, letters: int) -> str:
     """The longest that fits, or else a part of the name: a node's end, or a kernel's start."""
-    kind, ours = activity["kind"], bool(activity["nodes"])
+    kind, name, ours = activity["kind"], activity["name"], bool(activity["nodes"])
     if kind == "op":
-        choices = [activity["detail"], name] if activity["name"] else [name]
+        choices = [activity["detail"], name]
     elif not ours:
         choices = [name]  # another program's names say what they do
     else:
@@ -215,10 +173,8 @@ def _caption(activity: Document, name: str, letters: int) -> str:
         choices = [f"{verb} {name}", kind]
         if kind in ("copy", "network") and activity["nbytes"] is not None:
             size = format_bytes(activity["nbytes"])
-            choices = [
-                f"{verb} {name} · {size}",
-                *([f"{name} · {size}", size] if kind == "network" else choices),
-            ]
+            shorter = [f"{name} · {size}", size] if kind == "network" else choices
+            choices = [f"{verb} {name} · {size}", *shorter]
     part = svg.shortened(name, letters, "end" if ours else "start") if letters >= 8 else ""
     return next((choice for choice in choices if len(choice) <= letters), part)
 

@@ -2,8 +2,9 @@
 import type { JupyterFrontEndPlugin } from "@jupyterlab/application";
 import { INotebookTracker, type NotebookPanel } from "@jupyterlab/notebook";
 
+import { MIME_TYPE } from "../../documents";
 import { NOTEBOOKS, page } from "../../hosts/notebooks";
-import { Keeper, MIME_TYPE } from "./keeper";
+import { Keeper } from "./keeper";
 import { Output } from "./output";
 
 const BEFORE_WIDGETS_AND_PLOTLY = -20; // the lowest rank wins

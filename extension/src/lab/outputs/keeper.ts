@@ -9,9 +9,8 @@ import { type Kernel, KernelMessage } from "@jupyterlab/services";
 import { JSONExt, type JSONObject, type ReadonlyPartialJSONObject } from "@lumino/coreutils";
 import { Signal } from "@lumino/signaling";
 
-import type { Stored } from "../../hosts/snapshot";
+import { MIME_TYPE, type Stored } from "../../documents";
 
-export const MIME_TYPE = "application/vnd.dataflow-workbench+json";
 /** Moving a cell takes its outputs away and puts them back. */
 const SETTLING_MS = 300;
 

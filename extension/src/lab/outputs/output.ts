@@ -2,7 +2,7 @@
 import { type IRenderMime, type IRenderMimeRegistry, MimeModel } from "@jupyterlab/rendermime";
 import { Panel, Widget } from "@lumino/widgets";
 
-import type { Stored } from "../../hosts/snapshot";
+import type { Stored } from "../../documents";
 import { loadViews } from "../views";
 import { type Keeper, storedIn } from "./keeper";
 
