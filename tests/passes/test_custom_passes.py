@@ -7,6 +7,7 @@ import workbench as wb
 from workbench import errors
 from workbench.passes import custom_passes
 from workbench.passes.pipeline import ADDED
+from workbench.views.passes import passes_document
 
 wb.register_pass, wb.rewrite, wb.Function = (
     custom_passes.register_pass,
@@ -159,3 +160,13 @@ def test_a_bad_registration_is_refused():
     ]:
         with pytest.raises(errors.InvalidArgumentError, match=problem):
             call()
+
+
+def test_the_passes_tab_draws_it_with_its_reason(g):
+    scaling(3)
+    session = wb.Session(g)
+    shown = passes_document(g, session.devices, session.explain("y", ["x"]), "linearise")["shown"]
+    assert shown["name"] == "linearise"
+    assert [note["reason"] for note in shown["notes"]] == [
+        "Your pass linearise: Near 0, a sine is a line."
+    ]
