@@ -20,7 +20,7 @@ import psutil
 
 import workbench as wb
 from benchmarks.timing import print_table
-from workbench.distributed.local import LocalBackend
+from workbench.distributed.backend import LocalBackend
 from workbench.distributed.server import Server
 
 Round = Callable[[int], object]

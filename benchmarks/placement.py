@@ -8,7 +8,7 @@ import numpy as np
 
 import workbench as wb
 from benchmarks.timing import print_table
-from workbench.analysis.prediction.model import Model
+from workbench.analysis.prediction.predictor import Predictor
 
 _SIDES = (32, 128, 384)
 
@@ -42,7 +42,7 @@ def suggestions() -> None:
             start = time.perf_counter()
             suggestion = session.suggest_placement(fetches, feeds, gpu=gpu)
             seconds = time.perf_counter() - start
-            model, names = Model(session, fetches, feeds, gpu=gpu), list(suggestion)
+            model, names = Predictor(session.executor, fetches, feeds, gpu=gpu), list(suggestion)
             every = itertools.product(("cpu:0", "gpu:0"), repeat=len(names))
             best = min(model.step_ns(dict(zip(names, row, strict=True))) for row in every)
         kinds = " and ".join(sorted({device[:3] for device in suggestion.values()}))

@@ -16,7 +16,7 @@ import workbench as wb
 from benchmarks import workloads
 from benchmarks.timing import print_table, seconds
 from benchmarks.workloads import OTHER_WORKLOADS, WORKLOADS, Workload
-from workbench.analysis.prediction.model import Model
+from workbench.analysis.prediction.predictor import Predictor
 from workbench.analysis.prediction.result import measured_step_ns
 from workbench.examples.mlp import mlp_training
 
@@ -61,7 +61,7 @@ CASES: dict[str, Callable[[], Case]] = {
 }
 
 
-def _placements(model: Model, rng: random.Random) -> Iterator[dict[str, str]]:
+def _placements(model: Predictor, rng: random.Random) -> Iterator[dict[str, str]]:
     """Two halves, three runs on three devices, and up to eight runs on any devices."""
     choices, (host, cpu, gpu) = model.choices, model.devices[:3]
     scattered = [rng.choice([host, cpu, gpu]) for _ in range(min(8, len(choices)) - 2)]
@@ -79,7 +79,7 @@ def errors(case: Case, rng: random.Random) -> Iterator[tuple[float, float, float
     """For each placement: the predicted step, the measured one, and that measured once more."""
     graph, fetches, feeds, jit = case
     with wb.Session(graph, cpus=2, emulate=True, jit=jit) as session:
-        placements = list(_placements(Model(session, fetches, feeds), rng))
+        placements = list(_placements(Predictor(session.executor, fetches, feeds), rng))
         predictions = [session.predict(fetches, feeds, placement=p) for p in placements]
         measured = []
         for placement in placements * 2:
@@ -115,7 +115,9 @@ def prediction_time() -> None:
     for name in ("softmax, 2048×1024", "training, Adam", "chain of 999 ops, 16"):
         graph, fetches, feeds, _ = CASES[name]()
         with wb.Session(graph, cpus=2, emulate=True) as session:
-            first, second, _ = _placements(Model(session, fetches, feeds), random.Random())
+            first, second, _ = _placements(
+                Predictor(session.executor, fetches, feeds), random.Random()
+            )
             predict = partial(session.predict, fetches, feeds)
             times = [seconds(partial(predict, placement=p)) for p in (first, second, first)]
         rows.append((name, len(graph), *(1e3 * time for time in times)))

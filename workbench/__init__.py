@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from workbench import errors
 from workbench.api.capture import capture
+from workbench.api.custom_devices import register_device
 from workbench.api.custom_ops import register_op
 from workbench.api.session import Session
 from workbench.frontend.builders import (
@@ -42,6 +43,7 @@ from workbench.frontend.optimizers import SGD, Adam
 from workbench.graph.graph import Graph
 from workbench.graph.scope import device, name_scope
 from workbench.graph.tensor import Tensor
+from workbench.ir.function import Function
 from workbench.ir.node import Node
 from workbench.jit.activity import (
     ClusteringActivity,
@@ -49,6 +51,7 @@ from workbench.jit.activity import (
     OptimizationRemark,
     add_activity_listener,
 )
+from workbench.passes.custom_passes import register_pass, rewrite
 from workbench.passes.custom_rules import register_rule
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
@@ -109,6 +112,7 @@ __all__ = [
     "ClusteringActivity",
     "CompilationActivity",
     "DeviceTracer",
+    "Function",
     "GpuSpec",
     "Graph",
     "GraphCanvas",
@@ -146,9 +150,12 @@ __all__ = [
     "power_iteration",
     "random_normal",
     "random_uniform",
+    "register_device",
     "register_op",
+    "register_pass",
     "register_rule",
     "relu",
+    "rewrite",
     "sigmoid",
     "softmax",
     "sparse_constant",

@@ -10,7 +10,7 @@ from tests.damage import mutations
 from tests.damage.graph_files import damage_graph
 from tests.damage.originals import ends_of, feeds_for, sound_graphs
 from tests.support.raw_client import Code, RawClient, const
-from workbench.distributed.local import LocalBackend
+from workbench.distributed.backend import LocalBackend
 from workbench.distributed.mirror import edit_request, node_packer
 from workbench.distributed.protocol import PROTOCOL, write_array
 from workbench.distributed.server import Server

@@ -137,7 +137,7 @@ def test_every_step_follows_the_callers_stream_once_a_result_has_stayed(gpu):
     for _ in range(2):
         queued = mine.advance()
         session.run(y, {x: X})
-        assert session.executor._gpus[0, False].compute.raw.clock[mine] >= queued
+        assert session.executor.resources.gpus["GPU", 0, False].compute.raw.clock[mine] >= queued
 
 
 def test_nodes_on_the_cpu_read_a_gpu_feed_and_give_numpy_arrays(gpu):

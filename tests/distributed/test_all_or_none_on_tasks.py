@@ -8,7 +8,7 @@ from tests.support.long_steps import PATIENCE, endless, in_background, wait_unti
 from tests.support.two_tasks import TASKS, OnTasks
 from workbench import errors
 from workbench.distributed import partial_run
-from workbench.distributed.local import LocalBackend
+from workbench.distributed.backend import LocalBackend
 from workbench.distributed.partial_run import PartialRuns
 from workbench.runtime.stop import Stop
 

@@ -17,9 +17,8 @@ from tests.support.long_steps import PATIENCE, endless, in_background, wait_unti
 from tests.support.serve_command import ROOT, serving
 from workbench import errors
 from workbench.distributed import client, connection
-from workbench.distributed.backend import SessionOptions
+from workbench.distributed.backend import LocalBackend, SessionOptions
 from workbench.distributed.limits import Limits
-from workbench.distributed.local import LocalBackend
 from workbench.distributed.server import Server
 from workbench.jupyter.widgets.status import status_document
 

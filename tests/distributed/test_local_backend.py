@@ -8,8 +8,7 @@ import pytest
 import workbench as wb
 from tests.support.long_steps import PATIENCE, endless, in_background, wait_until
 from workbench import errors
-from workbench.distributed.backend import SessionOptions
-from workbench.distributed.local import LocalBackend
+from workbench.distributed.backend import LocalBackend, SessionOptions
 from workbench.passes.lowering import Request
 from workbench.runtime.stop import Stop
 

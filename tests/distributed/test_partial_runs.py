@@ -6,8 +6,7 @@ import pytest
 import workbench as wb
 from tests.support.random_graphs import assert_agree, outcome, random_graph
 from workbench import errors
-from workbench.distributed.backend import SessionOptions
-from workbench.distributed.local import LocalBackend
+from workbench.distributed.backend import LocalBackend, SessionOptions
 from workbench.distributed.partial_run import MAX_UNFINISHED, PartialRuns
 from workbench.ir.walks import ancestors
 from workbench.passes.lowering import Request

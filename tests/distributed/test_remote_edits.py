@@ -8,9 +8,9 @@ import pytest
 import workbench as wb
 from tests.editing.test_random_edits import random_edit
 from workbench import errors
+from workbench.distributed.backend import LocalBackend
 from workbench.distributed.connection import Channels
 from workbench.distributed.limits import Limits
-from workbench.distributed.local import LocalBackend
 from workbench.distributed.server import Server
 from workbench.jupyter.editor import Editor
 

@@ -15,7 +15,7 @@ from tests.support.serve_command import assert_stops_cleanly, serving
 from workbench.cli import main
 from workbench.distributed import server as server_module
 from workbench.distributed.access import Tls, listening_address, target_of
-from workbench.distributed.local import LocalBackend
+from workbench.distributed.backend import LocalBackend
 from workbench.distributed.server import Server
 from workbench.errors import PermissionDeniedError
 

@@ -21,8 +21,8 @@ from tests.support.raw_client import (
     variable,
 )
 from workbench.distributed import sessions
+from workbench.distributed.backend import LocalBackend
 from workbench.distributed.limits import Limits
-from workbench.distributed.local import LocalBackend
 from workbench.distributed.server import Server
 from workbench.formats.wire.master_pb2 import CreateSessionRequest, RunStepRequest
 

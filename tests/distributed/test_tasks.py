@@ -146,13 +146,13 @@ def test_steps_at_once_keep_their_tensors_apart(on_tasks):
     assert results == [81 * i for i in range(80)]
 
 
-def test_a_tasks_gpu_replays_its_stretches(cluster, on_tasks):
+def test_a_tasks_gpu_replays_its_segments(cluster, on_tasks):
     def count_replays():
         import gc
 
-        from workbench.runtime.replay import Replay
+        from workbench.runtime.cuda_graphs import CapturedSegment
 
-        return sum(type(thing) is Replay for thing in gc.get_objects())
+        return sum(type(thing) is CapturedSegment for thing in gc.get_objects())
 
     def chain(x):
         return np.tan(np.arctan(np.sinh(np.tan(x))))
@@ -189,14 +189,14 @@ def shift_clocks(seconds):
     import time
 
     from workbench.distributed.tasks import exchange, worker
-    from workbench.runtime import plan, step
+    from workbench.runtime import codegen, plan, step
 
     def now():
         return time.perf_counter_ns() + seconds * 10**9
 
     nanoseconds = now if seconds else time.perf_counter_ns
     exchange.now = step.now = plan.perf_counter_ns = worker.perf_counter_ns = nanoseconds
-    plan._GLOBALS["now"] = (lambda: now() / 1e9) if seconds else time.perf_counter
+    codegen.GLOBALS["now"] = (lambda: now() / 1e9) if seconds else time.perf_counter
 
 
 @pytest.mark.parametrize("seconds", [0, 5000, -100])

@@ -63,7 +63,7 @@ def test_a_variable_keeps_its_value_whenever_the_step_after_an_edit_is_interrupt
         yield lambda: session.run(v)
         assert session.run([v, w]) == [1, 7]
 
-    each_moment(scene, ("state.py", "kernel_cache.py"))
+    each_moment(scene, ("state.py",))
 
 
 def test_variables_are_restored_all_or_none(tmp_path):
@@ -88,7 +88,7 @@ def test_the_threads_end_whenever_a_step_or_the_close_is_interrupted():
         session.close()
         assert_threads_end(before)
 
-    each_moment(scene, ("resources.py", "kernel_cache.py", "threads.py", "threading.py"))
+    each_moment(scene, ("resources.py", "threads.py", "threading.py"))
 
 
 def test_an_interrupted_block_does_not_open_its_graph_again_later():
@@ -124,13 +124,13 @@ def test_a_step_follows_renames_that_come_before_it_is_planned(remote, request, 
         x = wb.placeholder("int32", name="x")
         y, z = wb.identity(x + 1, name="y"), wb.identity(x - 1, name="z")
     with wb.Session(g, request.getfixturevalue("server").target if remote else None) as session:
-        step, usual = session.make_callable(y, [x]), session.executor.step
+        step, usual = session.make_callable(y, [x]), session.executor.plan
 
-        def rename_and_step(*arguments):
+        def rename_and_plan(*arguments):
             monkeypatch.undo()
             for node, name in [(x, "input"), (y, "output"), (z, "y")]:
                 g.rename(node, name)
             return usual(*arguments)
 
-        monkeypatch.setattr(session.executor, "step", rename_and_step)
+        monkeypatch.setattr(session.executor, "plan", rename_and_plan)
         assert [session.run(y, {x: 5}), step(5), session.run("y", {x: 5})] == [6, 6, 4]

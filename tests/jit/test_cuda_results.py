@@ -17,7 +17,7 @@ from workbench import errors
 from workbench.ir.registry import OPS
 from workbench.jit.cuda import executable, fusion, layout
 from workbench.jit.cuda.render import OPTIONS, WIDE_INDICES_FROM, render
-from workbench.runtime.unfused import Unfused
+from workbench.runtime.resources import Unfused
 
 SEEDS = int(os.environ.get("WORKBENCH_SEEDS", 120))
 DTYPES = ["bool", *INTEGERS, "float32", "float64"]

@@ -8,7 +8,7 @@ import pytest
 
 import workbench as wb
 from workbench.analysis.prediction import op_times, trial_runs
-from workbench.analysis.prediction.model import Model
+from workbench.analysis.prediction.predictor import Predictor
 from workbench.analysis.prediction.result import Prediction
 from workbench.analysis.spans import rows_of
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
@@ -57,7 +57,7 @@ def test_a_prediction_has_the_spans_of_the_step_that_then_runs(options, rng):
     g, fetches = awkward_graph()
     with wb.Session(g, cpus=2, gpus=2, emulate=True, **options) as session:
         for _ in range(2 if options else 6):
-            choices = Model(session, fetches, X).choices
+            choices = Predictor(session.executor, fetches, X).choices
             placement = {n: d for c in choices for d in [rng.choice(c.devices)] for n in c.nodes}
             prediction = session.predict(fetches, X, placement=placement)
             for name, device in placement.items():

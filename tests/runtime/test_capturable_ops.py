@@ -1,4 +1,4 @@
-"""Every op that a stretch may hold is captured by a device that refuses what CuPy refuses."""
+"""Every op that a segment may hold is captured by a device that refuses what CuPy refuses."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from tests.support.arrays import assert_same, sample
 from workbench.ir.node import Node, TensorSpec
 from workbench.ir.registry import OPS
 from workbench.passes import cluster
-from workbench.runtime import stretches
+from workbench.runtime import cuda_graphs
 
 # A tuple is the shape of a fed input, and anything else is a constant. The default is all (3, 4).
 IMAGES = (4, 2, 2, 4)
@@ -39,7 +39,7 @@ def capturable(dtype):
     for name, op in OPS.items():
         family = op.types.get("T", op.types.get("SrcT", {dtype}))
         node = Node("", name, outputs=(TensorSpec(dtype, ()),))
-        if op.kernel and dtype in family and stretches.kernel_obstacle(node) is None:
+        if op.kernel and dtype in family and cuda_graphs.kernel_obstacle(node) is None:
             yield op
 
 
@@ -70,4 +70,4 @@ def test_a_replay_gives_what_plain_launches_give(gpu, dtype, rng, monkeypatch):
     for got, wanted in zip(results, plain.run(fetches, feeds), strict=True):
         assert_same(got, wanted)
     changes = [c for c in replayed.explain(fetches, feeds).changes if c.stage == "replay"]
-    assert {c.result for c in changes} == {"replayed as stretch_0"}
+    assert {c.result for c in changes} == {"replayed as segment_0"}

@@ -11,7 +11,7 @@ from workbench.errors import (
     NotFoundError,
     ResourceExhaustedError,
 )
-from workbench.runtime.debugging import memory
+from workbench.runtime.debugging import sandbox
 
 
 def chain():
@@ -153,7 +153,7 @@ def test_a_node_that_fails_is_left_on_show_with_its_inputs():
 
 
 def test_only_spent_tensors_are_dropped_when_room_runs_out(monkeypatch):
-    monkeypatch.setattr(memory, "MAX_SPENT_BYTES", 200)
+    monkeypatch.setattr(sandbox, "MAX_SPENT_BYTES", 200)
     with wb.Graph() as g:
         y = x = wb.placeholder("float64", (10,), name="x")
         for index in range(8):

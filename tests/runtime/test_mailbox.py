@@ -1,7 +1,7 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
-from workbench.runtime.mailbox import Mailbox
+from workbench.runtime.step import Mailbox
 
 
 def test_values_are_taken_in_another_order_than_they_came():

@@ -1,4 +1,4 @@
-"""Stretches that a GPU captures and replays, with plain steps on the CPU as the oracle."""
+"""Segments that a GPU captures and replays, with plain steps on the CPU as the oracle."""
 
 import gc
 import sys
@@ -16,7 +16,7 @@ from workbench.devices.cuda import CudaGpu
 from workbench.devices.emulated import EmulatedGpu
 from workbench.errors import InvalidArgumentError, ResourceExhaustedError
 from workbench.passes import cluster
-from workbench.runtime import stretches
+from workbench.runtime import cuda_graphs
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def calls(monkeypatch):
 
 @pytest.fixture
 def unfused(monkeypatch):
-    """No clusters, so that stretches hold the ops' own kernels, and nothing has to be compiled."""
+    """No clusters, so that segments hold the ops' own kernels, and nothing has to be compiled."""
     monkeypatch.setattr(cluster, "_groups", lambda *_: ())
 
 
@@ -55,7 +55,7 @@ def decisions(session, fetches, feeds=None):
     return {n: f"{c.result}: {c.reason}" for c in changes if c.stage == "replay" for n in c.nodes}
 
 
-def test_a_stretch_is_captured_once_and_its_results_are_the_callers(gpu, calls, unfused, rng):
+def test_a_segment_is_captured_once_and_its_results_are_the_callers(gpu, calls, unfused, rng):
     with gpu.graph() as g:
         x = wb.placeholder("float64", (3, 5))
         y = chain(x)
@@ -63,7 +63,7 @@ def test_a_stretch_is_captured_once_and_its_results_are_the_callers(gpu, calls, 
     session, feeds = gpu.session(g, jit=True), rng.uniform(-1, 1, (4, 3, 5))
     results = [session.run(fetches, {x: feed}) for feed in feeds]
     assert (calls["capture"], calls["replay"]) == (1, 3)
-    assert calls["launch"] <= 4 * 2  # the stretch, and perhaps the feed's Identity
+    assert calls["launch"] <= 4 * 2  # the segment, and perhaps the feed's Identity
     for feed, result in zip(feeds, results, strict=True):
         wanted = chain(feed)
         for got, value in zip(result, [wanted, wanted.T, wanted.sum(), wanted > 0], strict=True):
@@ -144,7 +144,7 @@ def test_each_node_that_is_left_out_has_its_reason(unfused):
     feeds = {x: np.eye(4), n: 1, free: [1], large: np.zeros((600, 600))}
     with wb.Session(g, emulate=True, jit=True) as session:
         decided = decisions(session, fetches, feeds)
-        assert "replay_stretch_0" in session.explain(fetches, feeds).source
+        assert "replay_segment_0" in session.explain(fetches, feeds).source
     for words, tensor in fetches.items():
         assert words in decided[tensor.node.name]
 
@@ -164,7 +164,7 @@ def test_a_cluster_that_needs_the_host_is_left_out(dtype, body, words):
         assert words in decisions(session, y, {x: np.ones((256, 256), dtype)})[y.node.name]
 
 
-def test_an_error_between_stretches_leaves_them_usable(gpu, calls, unfused):
+def test_an_error_between_segments_leaves_them_usable(gpu, calls, unfused):
     with gpu.graph() as g:
         x, i = wb.placeholder("float64", (4,)), wb.placeholder("int32", ())
         y = chain(wb.op("GatherV2", chain(x), i, 0, name="pick"))
@@ -186,7 +186,7 @@ def test_a_capture_without_memory_is_tried_again(gpu, monkeypatch, unfused):
         x = wb.placeholder("float64", (2,))
         y = chain(x)
     session = gpu.session(g, jit=True)
-    with monkeypatch.context() as patch, pytest.raises(ResourceExhaustedError, match="stretch_0"):
+    with monkeypatch.context() as patch, pytest.raises(ResourceExhaustedError, match="segment_0"):
         for kind in (CudaGpu, EmulatedGpu):
             patch.setattr(kind, "capture", refuse)
         session.run(y, {x: [0, 1]})
@@ -209,8 +209,8 @@ def test_devices_that_take_turns_do_not_deadlock(gpu, calls, unfused):
     assert calls["replay"] >= 3
 
 
-def test_a_long_stretch_is_cut(gpu, calls, unfused, monkeypatch):
-    monkeypatch.setattr(stretches, "MAX_STRETCH", 10)
+def test_a_long_segment_is_cut(gpu, calls, unfused, monkeypatch):
+    monkeypatch.setattr(cuda_graphs, "MAX_NODES", 10)
     with gpu.graph() as g:
         x = wb.placeholder("float64", ())
         y = chain(x * 3, 14)

@@ -215,7 +215,7 @@ def main(setting, seeds):
     landed, target = 0, None
     with ExitStack() as stack:
         if setting == "remote":
-            from workbench.distributed.local import LocalBackend
+            from workbench.distributed.backend import LocalBackend
             from workbench.distributed.server import Server
 
             target = stack.enter_context(Server(LocalBackend(gpus=0))).target

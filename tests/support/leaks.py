@@ -7,10 +7,10 @@ import gc
 import json
 
 from benchmarks import endurance
-from workbench.api import session
+from workbench.api import warm
 from workbench.distributed import sessions
 from workbench.passes.lowering import KnownClusters
-from workbench.runtime import planner
+from workbench.runtime import executor
 from workbench.trace import tracer
 
 
@@ -40,6 +40,6 @@ def growth(name, workload):
 if __name__ == "__main__":
     # Caches and caps are made small, so that a few rounds fill them.
     tracer.MAX_SPANS, sessions._MAX_REMEMBERED = 1000, 1
-    planner.MAX_PLANS = session.MAX_PLANS = KnownClusters.LIMIT = 4
+    executor.MAX_PLANS = warm.MAX_PLANS = KnownClusters.LIMIT = 4
     endurance.KINDS_OF_STEP, endurance.STEPS_BETWEEN_EDITS = 12, 30
     print(json.dumps({name: growth(name, work) for name, work in endurance.WORKLOADS.items()}))

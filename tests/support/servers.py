@@ -8,7 +8,7 @@ import pytest
 @pytest.fixture(scope="session")
 def server():
     """A master in this process, with one task that has one CPU. Sessions may ask for more."""
-    from workbench.distributed.local import LocalBackend
+    from workbench.distributed.backend import LocalBackend
     from workbench.distributed.server import Server
 
     backend = LocalBackend(gpus=0)

@@ -9,7 +9,7 @@ import pytest
 import workbench as wb
 from workbench import errors
 from workbench.devices.emulated import DeviceArray
-from workbench.runtime import planner
+from workbench.runtime import executor
 from workbench.trace import tracer as tracer_module
 
 
@@ -38,13 +38,13 @@ def test_spans_say_what_they_are(trace, target):
 
 @pytest.mark.parametrize("on", [None, "server", "cluster"])
 def test_planning_has_a_span_in_each_plans_first_step(request, monkeypatch, on):
-    passes, lower = [], planner.lower
+    passes, lower = [], executor.lower
 
     def clocked(lowering):
         passes.append(time.perf_counter_ns())
         return lower(lowering)
 
-    monkeypatch.setattr(planner, "lower", clocked)
+    monkeypatch.setattr(executor, "lower", clocked)
     with wb.Graph() as g:
         y = wb.placeholder("float32", name="x") * wb.variable(np.float32(2))
     with wb.Session(g, on and request.getfixturevalue(on).target) as session:

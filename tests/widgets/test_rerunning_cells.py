@@ -7,7 +7,7 @@ import pytest
 from IPython.core.error import UsageError
 
 import workbench as wb
-from workbench.distributed.local import LocalBackend
+from workbench.distributed.backend import LocalBackend
 from workbench.distributed.server import Server
 from workbench.edit import naming
 from workbench.edit.history import history_of

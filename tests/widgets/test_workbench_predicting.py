@@ -8,7 +8,7 @@ import workbench as wb
 from tests.support.outputs import unpack
 from tests.support.steady import use_steady_costs
 from workbench.analysis.prediction import resizing
-from workbench.analysis.prediction.model import Model
+from workbench.analysis.prediction.predictor import Model
 from workbench.examples.mlp import mlp_training
 
 

@@ -24,7 +24,8 @@ import psutil
 from workbench.analysis.spans import span_costs
 from workbench.base.units import format_ns, format_share
 from workbench.devices.device import Device, Gpu
-from workbench.devices.discovery import find_gpus, make_device
+from workbench.devices.discovery import find_gpus
+from workbench.devices.registry import make_device
 from workbench.errors import FailedPreconditionError
 from workbench.ir.device_names import DeviceInfo
 from workbench.ops.costs import Cost

@@ -1,8 +1,13 @@
 """Checks of the arguments that users pass, with errors that say what to pass instead."""
 
 import operator
+import os
+import sys
+import warnings
 
 from workbench.errors import InvalidArgumentError
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def wrong_type(what: str, kind: type, value: object) -> InvalidArgumentError:
@@ -18,3 +23,11 @@ def check_count(name: str, count: int, least: int, most: int) -> None:
         raise InvalidArgumentError(
             f"{name} must be a whole number from {least} to {most:,}, not {count!r}."
         )
+
+
+def warn_the_caller(category: type[Warning], message: str) -> None:
+    """The warning points at the user's line, however deep in this package it arises."""
+    depth, frame = 1, sys._getframe(0)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        depth, frame = depth + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=depth)

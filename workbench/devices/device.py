@@ -1,18 +1,33 @@
-"""What the executor needs from a device. The real and the emulated GPU offer the same calls."""
+"""What the runtime needs from a device.
+
+A `Device` is a CPU: a kernel runs on the thread that calls it, in the host's memory. A `Gpu` has
+memory of its own, and *streams*. A stream is a queue: the host adds a kernel or a copy to it, and
+goes on at once. An *event* marks a point in a stream, for the host or another stream to wait for.
+
+    host       upload x, launch f, launch g, download y, ········· wait
+    uploads      ├─ x ─┤
+    compute            ├─ f ─┼─ g ─┤
+    downloads                      ├─ y ─┤
+
+`emulated.py` makes all this of threads and NumPy, and `cuda.py` of CuPy. `registry.py` lists the
+kinds of device, and what each can do.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from workbench.devices import heap
 from workbench.ir.device_names import DeviceInfo
 from workbench.ir.dtypes import Array
+from workbench.ir.node import Node
+from workbench.ir.registry import Compute
 from workbench.ops.scoped import Manager
 
-heap.settle()
+_LARGEST_NOTICED = (32 << 20) - (1 << 16)  # just under glibc's DEFAULT_MMAP_THRESHOLD_MAX
 
 
 class Event(Protocol):
@@ -54,6 +69,8 @@ class Device:
     """A CPU. Its kernels run on the calling thread, on NumPy's arrays."""
 
     xp: Any = np
+    adapts = False
+    """Whether `adapt` changes any kernel."""
 
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
@@ -74,6 +91,10 @@ class Device:
     def constant(self, value: Array) -> Any:
         """`value` as a plan passes it to this device's kernels."""
         return self.from_host(value)
+
+    def adapt(self, node: Node, kernel: Compute) -> Compute:
+        """The function to run for `node`, given its op's own kernel."""
+        return kernel
 
     def close(self) -> None:
         """Stop the device's threads, if it has any."""
@@ -119,10 +140,6 @@ class Gpu(Device, ABC):
     def collect(self, download: Copy) -> Array:
         """The result of a download that is done, in ordinary memory that the caller owns."""
 
-    def is_peer(self, other: Device | None) -> bool:
-        """Whether copies between the two need no host. Real and emulated memory never meet."""
-        return type(other) is type(self)
-
     def offer(self, array: Any) -> Any:
         """`array` as a peer can copy it, once the kernels queued by now have run."""
         return array
@@ -136,3 +153,16 @@ class Gpu(Device, ABC):
     @abstractmethod
     def clock(self) -> Callable[[Any], int]:
         """A function from this device's fired events to `time.perf_counter_ns` times."""
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Let the C allocator keep a step's freed buffers for the next step.
+
+    glibc gives free memory back to the system once it has twice the largest block ever freed.
+    A step with three such buffers then faults in all their pages anew, which can double its time,
+    until the process happens to free something larger. Freeing the largest block that counts makes
+    steps quicker, and their times independent of what ran before. It is never touched, so it takes
+    no memory, and other allocators ignore it.
+    """
+    np.empty(_LARGEST_NOTICED, np.uint8)

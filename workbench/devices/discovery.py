@@ -5,11 +5,11 @@ from functools import cache
 from typing import NamedTuple
 
 from workbench.base.checks import check_count
-from workbench.devices.cuda import CudaGpu, run_small_kernel
+from workbench.devices.cuda import run_small_kernel
 from workbench.devices.device import Device
-from workbench.devices.emulated import EmulatedGpu
+from workbench.devices.registry import KINDS, make_device
 from workbench.errors import FailedPreconditionError
-from workbench.ir.device_names import DeviceInfo, session_devices
+from workbench.ir.device_names import session_devices
 
 MAX_DEVICES = 256
 _LOCAL_TASK = "/job:localhost/replica:0/task:0"
@@ -72,22 +72,27 @@ def _cause(error: Exception) -> str:
     return textwrap.shorten(f"{type(error).__name__}: {error}", 600)
 
 
-def make_devices(
-    cpus: int, gpus: int | None, emulate: bool, task: str = _LOCAL_TASK
-) -> list[Device]:
-    """This machine's devices, named as those of `task`."""
-    found = Gpus() if gpus == 0 else find_gpus()
-    names = session_devices(name_devices(cpus, gpus, emulate, task, found))
-    return [make_device(info) for info in names]
+def make_devices(cpus: int, gpus: int | None, emulate: bool) -> list[Device]:
+    """Those of a session in this process, which also gets the kinds that users have added."""
+    names = name_devices(cpus, gpus, emulate, _LOCAL_TASK)
+    for (name, emulated), kind in list(KINDS.items()):
+        names += [
+            (f"{_LOCAL_TASK}/device:{name}:{i}", emulated) for i in range(kind.in_each_session)
+        ]
+    return [make_device(info) for info in session_devices(names)]
 
 
 def name_devices(
-    cpus: int, gpus: int | None, emulate: bool, task: str, found: Gpus
+    cpus: int, gpus: int | None, emulate: bool, task: str, found: Gpus | None = None
 ) -> list[tuple[str, bool]]:
-    """CPUs, then real GPUs, then emulated ones: each one's name, and whether it is emulated."""
+    """CPUs, then real GPUs, then emulated ones: each one's name, and whether it is emulated.
+
+    `found` is for a task on another machine.
+    """
     check_count("cpus", cpus, 1, MAX_DEVICES)
     if gpus is not None:
         check_count("gpus", gpus, 0, MAX_DEVICES)
+    found = found or (Gpus() if gpus == 0 else find_gpus())
     real = len(found.names[:gpus])
     wanted = max(real, gpus or 0, bool(emulate))
     if wanted > real and not emulate:
@@ -100,9 +105,3 @@ def name_devices(
         *((f"{task}/device:CPU:{i}", False) for i in range(cpus)),
         *((f"{task}/device:GPU:{i}", i >= real) for i in range(wanted)),
     ]
-
-
-def make_device(info: DeviceInfo) -> Device:
-    if info.type == "CPU":
-        return Device(info)
-    return EmulatedGpu(info) if info.emulated else CudaGpu(info, info.number)

@@ -23,14 +23,14 @@ from workbench.ir.dtypes import Array
 class DeviceArray:
     """An array in emulated device memory. It is empty until its kernel or copy has run."""
 
-    __slots__ = ("_memory",)
+    __slots__ = ("memory",)
 
     def __init__(self, memory: Any = None) -> None:
-        self._memory = memory
+        self.memory = memory
 
     @property
     def nbytes(self) -> int:
-        return int(getattr(self._memory, "nbytes", 0))
+        return int(getattr(self.memory, "nbytes", 0))
 
     def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
         raise TypeError("The host cannot read device memory. It has to be copied back first.")
@@ -104,11 +104,11 @@ class EmulatedGpu(Gpu):
         results = [DeviceArray() for _ in range(outputs)]
 
         def run() -> None:
-            values = kernel(*[array._memory for array in inputs])
+            values = kernel(*[array.memory for array in inputs])
             for result, value in zip(
                 results, [values] if outputs == 1 else values or (), strict=False
             ):
-                result._memory = value
+                result.memory = value
 
         self.compute.enqueue(run)
         return results[0] if outputs == 1 else tuple(results)
@@ -127,7 +127,7 @@ class EmulatedGpu(Gpu):
         return _copy_when_ready(self.downloads, array, self.compute.record(), timed, failed)
 
     def collect(self, download: Copy) -> Array:
-        return np.asarray(download.target._memory)
+        return np.asarray(download.target.memory)
 
     def copy_from_peer(
         self, array: DeviceArray, ready: Event, timed: bool, failed: Callable[[BaseException], None]
@@ -154,7 +154,7 @@ def _copy_when_ready(
 
     def move() -> None:
         try:
-            target._memory = np.array(source._memory, order="C")
+            target.memory = np.array(source.memory, order="C")
         except MemoryError as error:
             failed(error)
 

@@ -10,6 +10,8 @@ from workbench.devices.emulated import DeviceArray, EmulatedGpu
 from workbench.ir.device_names import DeviceInfo
 from workbench.ir.dtypes import Array, DType
 
+Card = tuple[str, int, bool]
+"""A device's type and number, and whether it is emulated."""
 _DLPACK_CUDA = (2, 13)  # device memory, and managed memory
 
 
@@ -43,16 +45,16 @@ class Borrowed(NamedTuple):
     nbytes: int
 
 
-def card_of(value: Any) -> tuple[int, bool] | None:
-    """The number of the GPU that holds `value`, and whether that is emulated. None for the host."""
+def card_of(value: Any) -> Card | None:
+    """The device that holds `value`. None for the host."""
     if isinstance(value, np.ndarray):
         return None
     if isinstance(value, EmulatedArray):
-        return value._device.number, True
+        return value._device.type, value._device.number, True
     if hasattr(value, "__dlpack_device__"):
         kind, number = value.__dlpack_device__()
         if kind in _DLPACK_CUDA:
-            return number, False
+            return "GPU", number, False
     return None
 
 
@@ -102,4 +104,4 @@ def hand_over(value: Any, source: Device | None, destination: Device | None) -> 
     """What arrives by an edge that makes no copy: a feed on its GPU, or a finished result."""
     if isinstance(destination, Gpu):
         return value.array
-    return EmulatedArray(value._memory, source.info) if isinstance(source, EmulatedGpu) else value
+    return EmulatedArray(value.memory, source.info) if isinstance(source, EmulatedGpu) else value

@@ -5,16 +5,25 @@ master's own process, or on the workers of a Dask cluster. Every method may be c
 thread, and raises only `WorkbenchError`s.
 """
 
+import threading
+import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
+from workbench.base.checks import check_count
+from workbench.devices.discovery import MAX_DEVICES, name_devices
+from workbench.devices.registry import make_device
+from workbench.errors import UnavailableError
 from workbench.graph.graph import Graph
-from workbench.ir.device_names import DeviceInfo
-from workbench.ir.dtypes import Array
+from workbench.ir.device_names import DeviceInfo, session_devices
 from workbench.ir.node import Node
 from workbench.passes.lowering import Options, Request
-from workbench.runtime.explanation import Explanation
+from workbench.runtime.arguments import check_feed_count
+from workbench.runtime.containers import Containers
+from workbench.runtime.executor import LocalExecutor
 from workbench.runtime.journal import Journal
+from workbench.runtime.resources import Resources
 from workbench.runtime.stop import Stop
 from workbench.trace.span import Span
 
@@ -57,21 +66,21 @@ class StepResult(NamedTuple):
     """If asked for: the nodes that each device ran, with `_Send`, `_Recv` and the like."""
 
 
-class BackendSession(Protocol):
+class BackendSession:
     """Runs steps of a graph that the master goes on extending or editing.
 
-    Requests come from `runtime.arguments.resolve`. Once it is closed, every call but `close` is
-    FailedPrecondition.
+    Once it is closed, every call but `close` is FailedPrecondition.
     """
 
-    @property
-    def graph(self) -> Graph: ...
-
-    @property
-    def devices(self) -> tuple[DeviceInfo, ...]: ...
-
-    def prepare(self, request: Request) -> None:
-        """Plan a step without running it, so that a bad request fails now."""
+    def __init__(self, executor: LocalExecutor) -> None:
+        self.executor, self.graph, self.devices = executor, executor.graph, executor.devices
+        self.prepare, self.explain, self.reset = executor.prepare, executor.explain, executor.reset
+        self.variable_values, self.set_variables = executor.variable_values, executor.set_variables
+        self._warnings: list[str] = []
+        self._lock = threading.Lock()
+        executor.warn = self._warnings.append
+        self._close = weakref.finalize(self, executor.close)
+        self._close.atexit = False
 
     def run(
         self,
@@ -87,40 +96,107 @@ class BackendSession(Protocol):
 
         If it fails, its writes are undone. With a `journal`, that is left to the caller.
         """
+        check_feed_count(request, values)
+        plan = self.executor.plan(request)
+        results, record = self.executor.execute(plan, values, traced, stop, journal)
+        return StepResult(
+            results,
+            () if record is None else list(record.spans(0)),
+            self.executor.partitions(request) if partitions else None,
+        )
 
     def journal(self) -> Journal:
         """A new one, for several calls of `run` that are one step."""
-
-    def explain(self, request: Request) -> Explanation: ...
+        return Journal(self.executor.resources.state.endings)
 
     def take_warnings(self) -> list[str]:
         """The placement warnings since the last call. They are for the client, not the server."""
+        with self._lock:
+            taken = self._warnings[:]
+            del self._warnings[: len(taken)]
+        return taken
 
-    def set_jit(self, on: bool) -> None: ...
-
-    def variable_values(self) -> dict[str, Array]: ...
-
-    def set_variables(self, values: Mapping[str, Array]) -> None:
-        """The caller has checked that each value fits its variable."""
+    def set_jit(self, on: bool) -> None:
+        self.executor.check_open()
+        self.executor.set_jit(on)
 
     def memory(self) -> dict[DeviceInfo, int]:
         """For each device, the bytes that the session's variables take there."""
-
-    def reset(self) -> None:
-        """Forget the session's own state. Shared variables go only with their container."""
+        return dict.fromkeys(self.devices, 0) | self.executor.memory()
 
     def close(self) -> None:
         """Safe twice, and during a step, which finishes or fails but never hangs."""
+        self._close()
 
 
-class Backend(Protocol):
+class Backend(ABC):
+    """`gpus` and `emulate` are for sessions that do not say."""
+
+    def __init__(self, gpus: int | None, emulate: bool, containers: Containers) -> None:
+        self._gpus, self._emulate, self._containers = gpus, emulate, containers
+        self._sessions: weakref.WeakSet[BackendSession] = weakref.WeakSet()
+        self._lock, self._closed = threading.Lock(), False
+
+    @abstractmethod
     def devices(self, options: SessionOptions) -> tuple[DeviceInfo, ...]:
         """What a session would get, by task. The first is task 0's CPU:0."""
 
-    def open(self, graph: Graph, options: SessionOptions) -> BackendSession: ...
+    @abstractmethod
+    def executor(self, graph: Graph, options: SessionOptions) -> LocalExecutor: ...
+
+    def device_counts(self, options: SessionOptions) -> tuple[int, int | None, bool]:
+        """`cpus`, `gpus` and `emulate`, with the backend's own where the session does not say."""
+        gpus = self._gpus if options.gpus is None else options.gpus
+        return options.cpus, gpus, options.emulate or (self._emulate and options.gpus != 0)
+
+    def open(self, graph: Graph, options: SessionOptions) -> BackendSession:
+        if options.threads is not None:
+            check_count("threads", options.threads, 1, MAX_DEVICES)
+        self.devices(options)  # it may have to ask the tasks, which is not for under the lock
+        with self._lock:
+            if self._closed:
+                raise UnavailableError("The server is shutting down.")
+            executor = self.executor(graph, options)
+            if options.share_variables:
+                executor.resources.state.containers = self._containers
+            self._sessions.add(session := BackendSession(executor))
+            return session
 
     def wipe(self, containers: Sequence[str]) -> None:
         """Drop the shared variables of these containers. With none named, the default one's."""
+        self._containers.wipe(containers)
 
     def close(self) -> None:
         """Close every session, and drop every variable. Safe twice."""
+        with self._lock:
+            self._closed, sessions = True, list(self._sessions)
+        self.release_tasks()  # first, so that no session is left waiting for one
+        for session in sessions:
+            session.close()
+        self._containers.wipe_all()
+
+    def release_tasks(self) -> None:  # noqa: B027 (a local backend has none)
+        pass
+
+
+class LocalBackend(Backend):
+    """One task, which is the master's own process.
+
+    >>> backend = LocalBackend(gpus=0)
+    >>> with wb.Graph() as g:
+    ...     _ = wb.op("Neg", wb.placeholder("int32", name="x"), name="y")
+    >>> backend.open(g, SessionOptions()).run(Request(("x",), ("y",), ()), [[1, 2]]).values
+    [array([-1, -2], dtype=int32)]
+    >>> backend.close()
+    """
+
+    def __init__(self, *, gpus: int | None = None, emulate: bool = False) -> None:
+        super().__init__(gpus, emulate, Containers())
+        self.devices(SessionOptions())  # so that GPUs that are not there are reported at once
+
+    def devices(self, options: SessionOptions) -> tuple[DeviceInfo, ...]:
+        return session_devices(name_devices(*self.device_counts(options), task_name(0)))
+
+    def executor(self, graph: Graph, options: SessionOptions) -> LocalExecutor:
+        resources = Resources(map(make_device, self.devices(options)), options.threads)
+        return LocalExecutor(graph, resources, options.for_passes)

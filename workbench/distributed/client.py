@@ -6,19 +6,20 @@ of or told listeners of comes back in the reply, and is raised, warned of or tol
 """
 
 import itertools
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from time import perf_counter_ns
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
-from workbench.base.checks import check_count
+from workbench.base.cache import BoundedCache
+from workbench.base.checks import check_count, warn_the_caller
 from workbench.devices.discovery import MAX_DEVICES
 from workbench.distributed.channels import PATIENCE_SECONDS
 from workbench.distributed.connection import Connection, checked
 from workbench.distributed.mirror import Mirror
 from workbench.distributed.packing import read_array, unpack, write_array
 from workbench.distributed.protocol import ACTIVITY, EXPLANATION, PROTOCOL
-from workbench.errors import WorkbenchError
+from workbench.errors import PlacementWarning, UnimplementedError, WorkbenchError
 from workbench.formats.wire import workbench_pb2 as wire
 from workbench.graph.graph import Graph
 from workbench.graph.tensor import find_tensor
@@ -26,15 +27,22 @@ from workbench.ir.device_names import DeviceInfo
 from workbench.ir.dtypes import ANY, Array, DType, as_array, as_dtype
 from workbench.ir.node import TensorSpec, producer
 from workbench.jit import activity
+from workbench.passes.custom_passes import refuse_custom_passes
 from workbench.passes.lowering import Options, Request
-from workbench.runtime.arguments import feed_reader, own_copy
+from workbench.runtime.arguments import borrow_feeds, feed_reader, own_copy
+from workbench.runtime.executor import MAX_PLANS, Shortcut
 from workbench.runtime.explanation import Explanation
-from workbench.runtime.plan import Plan
-from workbench.runtime.planner import warn_the_caller as warn_the_caller
 from workbench.trace.record import StepRecord
 from workbench.trace.span import Buffer, Span
 
 _GLANCE_SECONDS = 1
+
+
+class _RemotePlan(NamedTuple):
+    """The server has the real one."""
+
+    request: Request
+    requested_ns: int
 
 
 class RemoteExecutor:
@@ -59,12 +67,12 @@ class RemoteExecutor:
             threads=threads,
             **options._asdict(),
         )
-        self._graph, self._connection = graph, Connection(target, opening)
+        self.graph, self._connection = graph, Connection(target, opening)
         self._mirror = Mirror(graph, self._connection)
         self._step_ids = itertools.count(1)
         self.target: str | None = target
-        self.devices, self.jit = self._connection.devices, options.jit
-        self.warm: dict[Hashable, Plan] = {}
+        self.devices, self.options = self._connection.devices, options
+        self.warm = BoundedCache[Hashable, Shortcut](MAX_PLANS)
 
     @property
     def closed(self) -> bool:
@@ -76,20 +84,42 @@ class RemoteExecutor:
     def set_jit(self, on: bool) -> None:
         if not self.closed:
             checked(self._connection.call("SetJit", wire.SessionRequest(jit=on)))
-        self.jit = on
+        self.options = self.options._replace(jit=on)
 
     def prepare(self, request: Request) -> None:
+        self._refuse_staying(request)
         self._mirror.update()
         _deliver(self._connection.call("Prepare", self._naming(request)))
 
-    def step(
-        self, key: Hashable, request: Request, values: Sequence[Any], traced: bool
+    def locate_feeds(self, request: Request, values: list[Any]) -> tuple[Request, list[Any]]:
+        self._refuse_staying(request)
+        return borrow_feeds(request, values, {})
+
+    def keep_warm(self, key: Hashable, request: Callable[[], Request], edits: int) -> None:
+        with self.graph.store.lock:
+            if edits != self.graph.store.edits or self.closed:
+                return
+            known = request()
+
+        def step(*values: Any) -> list[Any]:
+            return self.execute(self.plan(known), values, traced=False)[0]
+
+        def fail(error: Exception, values: Sequence[Any]) -> NoReturn:
+            raise error
+
+        self.warm[key] = Shortcut(edits, step, fail)
+
+    def plan(self, request: Request) -> _RemotePlan:
+        return _RemotePlan(request, perf_counter_ns())
+
+    def execute(
+        self, plan: _RemotePlan, values: Sequence[Any], traced: bool
     ) -> tuple[list[Any], StepRecord | None]:
-        began = perf_counter_ns()
+        request, began = plan
         self.check_open()
-        with self._graph.store.lock:
-            feeds = request.renamed(self._graph.store.nodes).feeds
-            dtypes = [find_tensor(self._graph, feed).dtype for feed in feeds]
+        with self.graph.store.lock:
+            feeds = request.renamed(self.graph.store.nodes).feeds
+            dtypes = [find_tensor(self.graph, feed).dtype for feed in feeds]
         fed = list(map(_fed, map(producer, feeds), dtypes, values))
         self._mirror.update()
         message = self._naming(request)
@@ -141,13 +171,24 @@ class RemoteExecutor:
         checked(self._connection.call("Reset", wire.SessionRequest()))
 
     def close(self) -> None:
+        self.warm.clear()
         self._connection.close()
 
     def abandon(self) -> None:
+        self.warm.clear()
         self._connection.abandon()
+
+    def _refuse_staying(self, request: Request) -> None:
+        if request.on_device:
+            raise UnimplementedError(
+                f"A result cannot stay on a device of {self.target}, which is another process. "
+                "Leave out on_device, or keep the value there in a wb.variable."
+            )
 
     def _naming(self, request: Request) -> wire.StepRequest:
         """Call it once the server's graph is up to date, since it uses that one's names."""
+        if self.options.optimize and not self._connection.is_here:
+            refuse_custom_passes(str(self.target))
         request = request.renamed(self._mirror.copy.nodes)
         return wire.StepRequest(
             feed=request.feeds,
@@ -174,7 +215,7 @@ def _deliver(reply: wire.Reply) -> wire.Reply:
     for record in unpack(reply.activity, ACTIVITY) if reply.HasField("activity") else ():
         activity.broadcast(record)
     for message in reply.placement_warnings:
-        warn_the_caller(message)
+        warn_the_caller(PlacementWarning, message)
     return checked(reply)
 
 

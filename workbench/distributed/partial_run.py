@@ -32,7 +32,7 @@ class PartialRuns:
     """One session's unfinished partial runs, by handle.
 
     >>> from workbench.distributed.backend import SessionOptions
-    >>> from workbench.distributed.local import LocalBackend
+    >>> from workbench.distributed.backend import LocalBackend
     >>> with wb.Graph() as g:
     ...     a, b = wb.placeholder("int32", name="a"), wb.placeholder("int32", name="b")
     ...     _ = wb.op("Mul", wb.op("Neg", a, name="first"), b, name="second")

@@ -10,9 +10,8 @@ from typing import Any, Self
 import grpc
 
 from workbench.distributed.access import LOOPBACK, Tls, listening_address, target_of
-from workbench.distributed.backend import Backend, SessionOptions
+from workbench.distributed.backend import Backend, LocalBackend, SessionOptions
 from workbench.distributed.limits import Limits
-from workbench.distributed.local import LocalBackend
 from workbench.distributed.local_dask import require_dask, start_tasks
 from workbench.distributed.master import Master
 from workbench.distributed.own_service import OwnService

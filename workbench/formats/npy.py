@@ -18,6 +18,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.base.checks import warn_the_caller
 from workbench.base.files import as_path, write_atomically
 from workbench.errors import InvalidArgumentError
 from workbench.formats.reading import reading
@@ -121,7 +122,7 @@ def load_variables(graph: Graph, path: str | os.PathLike[str]) -> dict[str, Arra
             )
         values = {n: _read_variable(archive, member, n, specs[n]) for n, member in members.items()}
     if missing := [name for name in specs if name not in values]:
-        warnings.warn(f"{path} has no value for {_some(missing)}, left unchanged.", stacklevel=3)
+        warn_the_caller(UserWarning, f"{path} has no value for {_some(missing)}, left unchanged.")
     return values
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 
 from workbench.base.unions import Unions
+from workbench.devices.registry import kind_of
 from workbench.ir.device_names import info_of
 from workbench.ir.dtypes import DTYPES
 from workbench.ir.function import Function, parameter, result
@@ -71,8 +72,7 @@ def cluster(function: Function, lowering: Lowering) -> Function:
 
 
 def _is_on_card(node: Node) -> bool:
-    device = info_of(node.device)
-    return device.type == "GPU" and not device.emulated
+    return kind_of(info_of(node.device)).compiler == "cuda"
 
 
 def _least_size(group: Sequence[Node]) -> int:
@@ -100,6 +100,8 @@ def _obstacle(node: Node, nodes: Nodes, lowering: Lowering) -> str | None:
     op = OPS[node.op]
     if node.op in ("_Arg", "_Retval") or is_boundary(node):
         return "it is fed"
+    if kind_of(info_of(node.device)).compiler is None:
+        return "the JIT has no back end for its device"
     if op.is_stateful:
         return "it has state, whose reads and writes must keep their order"
     if is_scoped(node) or op.uses_scoped_buffer:

@@ -11,6 +11,7 @@ Its pair hands the array over, and copies nothing.
 from collections import ChainMap
 from types import MappingProxyType
 
+from workbench.devices.registry import kind_of
 from workbench.ir.device_names import DeviceInfo
 from workbench.ir.function import Function
 from workbench.ir.inference import make_node
@@ -205,7 +206,7 @@ def _hand_overs(nodes: Nodes, lowering: Lowering) -> tuple[Nodes, set[str]]:
         elif node.op == "_Retval" and lowering.request.on_device:
             (tensor,) = node.data_inputs
             device = result[producer(tensor)].device
-            if isinstance(device, DeviceInfo) and device.type == "GPU":
+            if isinstance(device, DeviceInfo) and kind_of(device).has_stream:
                 takers.add(name)
                 buffer = _own_buffer(result, tensor)
                 if buffer is None or buffer in given:

@@ -13,9 +13,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NoReturn
 
 from workbench.base.unions import Unions
+from workbench.devices.registry import kind_of
 from workbench.errors import InvalidArgumentError
 from workbench.ir.device_names import DeviceInfo, DeviceSpec, parse_device
-from workbench.ir.dtypes import ANY
 from workbench.ir.function import Function
 from workbench.ir.node import Node, is_boundary, placed_on, producer
 from workbench.ir.registry import OPS, traits
@@ -73,10 +73,7 @@ def _consumers(function: Function, wanted: set[str]) -> defaultdict[str, list[st
 
 
 def lacks_kernel(node: Node, device: DeviceInfo) -> bool:
-    if device.type != "GPU":
-        return False
-    dtype, supported = node.attrs.get("T"), OPS[node.op].gpu_types
-    return not supported or (dtype in ANY and dtype not in supported)
+    return kind_of(device).missing_kernel(node) is not None
 
 
 class _Placer:
@@ -133,9 +130,8 @@ class _Placer:
         device = self._match(request)
         if device is None:
             problem = "this session has no such device"
-        elif unable := next((node for node in group if lacks_kernel(node, device)), None):
-            problem = f"{unable.op} has no GPU kernel"
-            problem += f" for {unable.attrs['T']}" if OPS[unable.op].gpu_types else ""
+        elif missing := next(filter(None, map(kind_of(device).missing_kernel, group)), None):
+            problem = missing
         else:
             return device, "as requested"
         return self._match(request.on_any_device()) or self._refuse(leader, problem), problem

@@ -11,6 +11,8 @@ from collections.abc import Hashable, Sequence
 from types import MappingProxyType
 from typing import Any
 
+from workbench.devices.registry import kind_of
+from workbench.ir.device_names import info_of
 from workbench.ir.function import Function
 from workbench.ir.inference import make_node
 from workbench.ir.node import Node, edge, predecessors, producer, rewired, spec_of
@@ -49,7 +51,7 @@ def _is_candidate(node: Node, nodes: Function, lowering: Lowering) -> bool:
     if len(specs) != 1 or not 0 < (specs.pop().nbytes or 0) <= MAX_FIELD_BYTES:
         return False
     unary = OPS[node.op].takes_out and len(node.data_inputs) == 1 and not lowering.options.jit
-    return unary or "_collective" in node.attrs
+    return (unary or "_collective" in node.attrs) and bool(kind_of(info_of(node.device)).compiler)
 
 
 def _groups(nodes: Function, lowering: Lowering) -> list[list[Instance]]:

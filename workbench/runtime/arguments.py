@@ -1,19 +1,22 @@
 """A step's arguments and results: names, nested fetches and fed values."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from workbench.devices.handover import Borrowed, card_of
+from workbench.devices.device import Gpu
+from workbench.devices.handover import Borrowed, Card, borrow, card_of, on_host
 from workbench.errors import InvalidArgumentError
 from workbench.graph.graph import Graph
-from workbench.graph.tensor import Tensor, find_tensor
+from workbench.graph.tensor import Tensor, as_fed, edge_of, find_tensor
 from workbench.ir.dtypes import Array, DType, as_array, convert
 from workbench.ir.node import Node, TensorSpec, producer
 from workbench.ir.shapes import compatible
 from workbench.passes.lowering import Request
 
+Feeds = Mapping[Any, Any] | None
 MAX_NESTING = 64
 LEAVES = (Tensor, str, Node)
 
@@ -44,11 +47,27 @@ def unflatten(fetches: Any, values: Iterator[Any]) -> Any:
     return fetches._make(items) if hasattr(fetches, "_make") else tuple(items)
 
 
+def as_dict(feeds: Feeds) -> dict[Any, Any]:
+    if feeds is not None and not isinstance(feeds, Mapping):
+        raise InvalidArgumentError(
+            f"Feeds are a dict from tensors or names to values, not a {type(feeds).__name__}."
+        )
+    return dict(feeds or {})
+
+
+def request_for(graph: Graph, fetches: Any, feeds: Iterable[Any], targets: Any) -> Request:
+    """From the caller's own arguments. It follows its nodes, if another thread renames them."""
+    store = graph.store
+    with store.lock:
+        request = resolve(graph, feeds, flatten(fetches), flatten(targets))
+        return request.pinned(store.snapshot() if store.is_being_rebuilt() else store.nodes)
+
+
 def resolve(
     graph: Graph, feeds: Iterable[Any], fetches: Iterable[Any], targets: Iterable[Any]
 ) -> Request:
     """Check that everything named exists. A fetched node without outputs is written "^name"."""
-    fed = tuple(_fed(graph, feed) for feed in feeds)
+    fed = tuple(_tensor(graph, as_fed(f) if isinstance(f, Tensor) else f) for f in feeds)
     if len(set(fed)) < len(fed):
         twice = next(tensor for index, tensor in enumerate(fed) if tensor in fed[:index])
         raise InvalidArgumentError(f"{twice!r} is fed twice. Give it once.", node=producer(twice))
@@ -73,13 +92,27 @@ def _node(graph: Graph, what: Any) -> Node:
 def _tensor(graph: Graph, what: Any) -> str:
     node = _node(graph, what)
     named = node if isinstance(what, Node) else what  # an earlier Node may have an earlier name
-    return find_tensor(graph, named if isinstance(named, str) else named.name)._edge
+    return edge_of(find_tensor(graph, named if isinstance(named, str) else named.name))
 
 
-def _fed(graph: Graph, what: Any) -> str:
-    """A placeholder that has been written to, as in `x[0] = 1`, is still fed its first value."""
-    is_written = isinstance(what, Tensor) and what._fed_as is not None
-    return _tensor(graph, what._fed_as if is_written else what)
+def check_feed_count(request: Request, values: Sequence[Any]) -> None:
+    if len(values) != len(request.feeds):
+        raise InvalidArgumentError(
+            f"This step takes a value for each of {list(request.feeds)}, but got {len(values)}."
+        )
+
+
+def borrow_feeds(
+    request: Request, values: Sequence[Any], gpus: Mapping[Card, Gpu]
+) -> tuple[Request, list[Any]]:
+    """A value on one of `gpus` is read where it lies. One on any other is copied to the host."""
+    holders = [(card := card_of(value)) and gpus.get(card) for value in values]
+    fed = [
+        read_foreign(tensor, partial(borrow, gpu=gpu) if gpu else on_host, value)
+        for tensor, gpu, value in zip(request.feeds, holders, values, strict=True)
+    ]
+    fed_on = tuple(gpu.info if gpu else None for gpu in holders) if any(holders) else ()
+    return request._replace(fed_on=fed_on), fed
 
 
 def feed_reader(name: str, spec: TensorSpec) -> Callable[[Any], Any]:

@@ -18,6 +18,7 @@ import numpy as np
 from workbench.devices.device import Copy, Event, Gpu
 from workbench.ir.dtypes import Array
 from workbench.ir.node import Node
+from workbench.runtime.instructions import DOWNLOAD, HOST_COPY, PEER_COPY, UPLOAD
 from workbench.runtime.spans import copy_span, staging_span, wait_span
 from workbench.trace.record import StepRecord
 from workbench.trace.span import Span
@@ -60,7 +61,7 @@ class Copies:
         value = gpu.collect(copy)
         del self._in_flight[recv.name, gpu]
         if self._times is not None:
-            span = copy_span(recv, gpu.info, "device to host")
+            span = copy_span(recv, gpu.info, DOWNLOAD)
             self._times.add(gpu, span, copy.start, copy.done, partial(int, value.nbytes))
         return value
 
@@ -68,16 +69,16 @@ class Copies:
         start, copy = now(), gpu.upload(np.asarray(value), self._timed)
         if self._times is not None:
             self._times.record.intervals.append((staging_span(recv), start, now(), 0))
-        return self._arrive(recv, gpu, copy, "host to device")
+        return self._arrive(recv, gpu, copy, UPLOAD)
 
     def between_gpus(self, recv: Node, gpu: Gpu, array: Any, ready: Event, failed: Failed) -> Any:
         copy = gpu.copy_from_peer(array, ready, self._timed, failed)
-        return self._arrive(recv, gpu, copy, "device to device")
+        return self._arrive(recv, gpu, copy, PEER_COPY)
 
     def on_host(self, recv: Node, value: Any) -> Array:
         start, copy = now(), np.array(value)
         if self._times is not None:
-            span = copy_span(recv, recv.device, "host to host")
+            span = copy_span(recv, recv.device, HOST_COPY)
             self._times.record.intervals.append((span, start, now(), copy.nbytes))
         return copy
 

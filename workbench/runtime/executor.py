@@ -1,41 +1,309 @@
-"""Where a Session's steps run: in this process, or on a server (distributed/client.py)."""
+"""The executor makes a session's plans, keeps them true to the graph, and runs them.
 
-from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
+    request ── lower ──▶ partitioned graph ── Plan ──▶ programs with kernels ── execute ──▶ results
+
+Its state is a plan for each request that it has seen, and the session's `resources`: devices,
+threads and variables. An edit of the graph drops every plan, and keeps the resources. Planning is
+done under a lock. Steps take none, so any number may run at once.
+
+>>> from workbench.passes.lowering import Options, Request
+>>> with wb.Graph() as g:
+...     _ = wb.op("Neg", wb.placeholder("int32", name="x"), name="y")
+>>> session = wb.Session(g)
+>>> executor = session.executor
+>>> plan = executor.plan(Request(feeds=("x",), fetches=("y",), targets=()))
+>>> results, record = executor.execute(plan, [[1, 2]], traced=False)
+>>> results
+[array([-1, -2], dtype=int32)]
+
+A session with a `target` has another executor, in `distributed/client.py`.
+"""
+
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from time import perf_counter_ns
-from typing import Any, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
-import numpy as np
-
+from workbench.base.cache import BoundedCache
+from workbench.base.checks import warn_the_caller
+from workbench.base.collector import collector_paused
+from workbench.base.interrupts import uninterrupted
 from workbench.devices.device import Gpu
-from workbench.devices.discovery import make_devices
-from workbench.devices.handover import borrow, card_of, follow_the_caller, on_host
-from workbench.errors import ResourceExhaustedError, WorkbenchError
+from workbench.devices.handover import card_of, follow_the_caller
+from workbench.errors import PlacementWarning, ResourceExhaustedError, WorkbenchError
 from workbench.graph.graph import Graph
 from workbench.ir.device_names import DeviceInfo
 from workbench.ir.dtypes import Array
-from workbench.passes.lowering import Lowering, Options, Request
-from workbench.runtime.arguments import read_foreign
-from workbench.runtime.exhaustion import largest_live, release_frames
-from workbench.runtime.explanation import Explanation
-from workbench.runtime.failures import exhausted_at
+from workbench.ir.function import Function
+from workbench.ir.node import Node, Nodes
+from workbench.ir.registry import traits
+from workbench.jit.activity import report_clustering
+from workbench.passes.lowering import KnownClusters, Lowering, Options, Request
+from workbench.passes.pipeline import lower
+from workbench.runtime.arguments import borrow_feeds
+from workbench.runtime.exhaustion import describe_memory
+from workbench.runtime.explanation import Explanation, explain
 from workbench.runtime.plan import Plan
-from workbench.runtime.planner import Planner
 from workbench.runtime.resources import Resources
 from workbench.trace.record import StepRecord
 
+MAX_PLANS = 256
+_NOTHING = Request((), (), ())
 
-class Executor(Protocol):
-    """The Session reads the caller's arguments and shapes the results. This does the rest."""
 
-    target: str | None
-    devices: tuple[DeviceInfo, ...]
-    warm: dict[Hashable, Plan]
-    """Plans that the Session may call directly, by the `key` that `step` was given."""
+class LocalExecutor:
+    target: str | None = None
+
+    def __init__(self, graph: Graph, resources: Resources, options: Options) -> None:
+        self.graph, self.resources, self.options = graph, resources, options
+        self.devices = tuple(device.info for device in resources.devices.values())
+        self.edits = graph.store.edits
+        """The graph's edit count that the plans are good for."""
+        self.lock = threading.RLock()
+        self.warm = BoundedCache[Hashable, Shortcut](MAX_PLANS)
+        self.warn: Callable[[str], object] = partial(warn_the_caller, PlacementWarning)
+        """Told of each request for a device that soft placement overrides, once."""
+        self._plans = BoundedCache[Request, Plan](MAX_PLANS)
+        self._known_clusters = KnownClusters()
+        self._warned: set[str] = set()
+        self._shared_gpus: list[Gpu] = []
+        """Once GPU arrays have passed to or from the caller, each step waits for its stream."""
+
+    def plan(self, request: Request) -> Plan:
+        """The plan for `request`. The variables that it uses have their initial values."""
+        began = perf_counter_ns()
+        if self.edits != self.graph.store.edits or (plan := self._plans.get(request)) is None:
+            try:
+                with self.lock:
+                    plan = self.resources.while_held(self._find_or_build, request)
+            except ResourceExhaustedError as error:
+                self._describe_memory(error, request, None)
+                raise
+        plan.requested_ns = began
+        return plan
+
+    def _find_or_build(self, request: Request) -> Plan:
+        graph = self.current_graph(request)
+        if (plan := self._plans.get(request)) is None:
+            with collector_paused(len(graph)):
+                nodes, lowering = self.lower(graph, request, self.options)
+                plan = self.make_plan(nodes, lowering)
+                report_clustering(lowering)
+                self._initialise(graph, [n for n in nodes if traits(nodes[n].op).is_variable])
+            self._plans[request] = plan
+        return plan
+
+    def lower(self, graph: Nodes, request: Request, options: Options) -> tuple[Function, Lowering]:
+        devices = [device.info for device in self.resources.devices.values()]
+        homes, request = self.resources.state.homes, request.renamed(graph)
+        lowering = Lowering(graph, request, devices, options, homes, self._known_clusters)
+        nodes = lower(lowering)
+        for requested, name in lowering.log.unmet.items():
+            if requested not in self._warned and name in lowering.log.placement:
+                self._warned.add(requested)
+                message = (
+                    f"For {name!r}, {lowering.log.placement[name].reason}. session.explain shows "
+                    "where every node runs, and Session(graph, emulate=True) adds an emulated GPU. "
+                    "If a card is missing, the command `workbench doctor` says why."
+                )
+                self.warn(message)
+        return nodes, lowering
+
+    def make_plan(self, nodes: Function, lowering: Lowering, interpreted: bool = False) -> Plan:
+        return Plan(nodes, lowering, self.resources, interpreted)
+
+    def execute(
+        self, plan: Plan, values: Sequence[Any], traced: bool, *ending: Any
+    ) -> tuple[list[Any], StepRecord | None]:
+        """Run one step. A server passes a `Stop` and a `Journal` as its `ending`."""
+        is_first, began = plan.cold, plan.requested_ns
+        if self._shared_gpus:
+            follow_the_caller(self._shared_gpus)
+        try:
+            results, record = plan.run(values, traced, *ending)
+        except ResourceExhaustedError as error:
+            self._describe_memory(error, plan.request, values)
+            raise
+        if is_first and record is not None:
+            record.note_planning(next(iter(self.resources.devices)), began)
+        return results, record
+
+    # The rest serves the session's other methods, edits, and the warm path.
 
     @property
-    def jit(self) -> bool: ...
+    def closed(self) -> bool:
+        return self.resources.closed
+
+    def check_open(self) -> None:
+        self.resources.check_open()
+
+    def prepare(self, request: Request) -> None:
+        self.plan(request)
+
+    def locate_feeds(self, request: Request, values: list[Any]) -> tuple[Request, list[Any]]:
+        if any(map(card_of, values)):
+            request, values = borrow_feeds(request, values, self.resources.gpus)
+        if self.resources.gpus and (request.fed_on or request.on_device):
+            self._shared_gpus = [*self.resources.gpus.values()]
+            self.warm.clear()
+        return request, values
+
+    def keep_warm(self, key: Hashable, request: Callable[[], Request], edits: int) -> None:
+        with self.lock:
+            if self._shared_gpus or edits != self.edits:
+                return
+            if (plan := self._plans.get(request())) is not None and not plan.cold:
+                function, raise_for_node = plan.shortcut()
+
+                def fail(error: Exception, values: Sequence[Any]) -> NoReturn:
+                    try:
+                        raise_for_node(error)
+                    except ResourceExhaustedError as blamed:
+                        self._describe_memory(blamed, plan.request, values)
+                        raise
+
+                self.warm[key] = Shortcut(edits, function, fail)
+
+    def explain(self, request: Request) -> Explanation:
+        with self.lock:
+            self.resources.check_open()
+            with collector_paused(len(graph := self.current_graph(request))):
+                return explain(self.lower(graph, request, self.options)[1], self.resources)
+
+    def partitions(self, request: Request) -> dict[DeviceInfo, list[Node]]:
+        """The nodes that each device runs. Plans do not keep them, so they are worked out anew."""
+        with self.lock:
+            self.resources.check_open()
+            nodes, lowering = self.lower(self.current_graph(request), request, self.options)
+        by_device = {d: [n for n in nodes.values() if n.device == d] for d in lowering.devices}
+        return {device: part for device, part in by_device.items() if part}
+
+    def memory(self) -> dict[DeviceInfo, int]:
+        with self.lock:
+            self.resources.check_open()
+            self.current_graph(_NOTHING)
+            return self.resources.state.memory()
+
+    def variable_bytes(self) -> Mapping[DeviceInfo, int]:
+        return self.resources.state.memory()
+
+    def set_jit(self, on: bool) -> None:
+        with self.lock, uninterrupted():
+            self.options = self.options._replace(jit=on)
+            self.forget_plans()
+
+    def variable_values(self) -> dict[str, Array]:
+        """Variables that no step has used yet get their initial values, but not yet a home."""
+        with self.lock:
+            self.resources.check_open()
+            graph, state = self.current_graph(_NOTHING), self.resources.state
+            unused = [
+                name
+                for name, node in graph.items()
+                if traits(node.op).is_variable and name not in state.homes
+            ]
+            try:
+                self._initialise(graph, unused)
+            finally:
+                for name in unused:
+                    state.homes.pop(name, None)
+            return state.values()
+
+    def set_variables(self, values: Mapping[str, Array]) -> None:
+        with self.lock:
+            self.resources.check_open()
+            graph = self.current_graph(_NOTHING)
+            host = next(iter(self.resources.devices.values()))
+            with uninterrupted():
+                self.resources.state.set_values({graph[n]: v for n, v in values.items()}, host)
+
+    def reset(self) -> None:
+        with self.lock, uninterrupted():
+            self.resources.check_open()
+            self.forget_plans()
+            self.resources.state.clear()
+
+    def close(self) -> None:
+        with self.lock, uninterrupted():
+            self.forget_plans()
+            self._known_clusters = KnownClusters()
+            self.resources.close()
+
+    abandon = close
+
+    def forget_plans(self) -> None:
+        self._plans.clear()
+        self.warm.clear()
+
+    def current_graph(self, request: Request) -> Nodes:
+        """The graph's nodes. After an edit, plans are dropped and state follows its nodes."""
+        with self.graph.store.lock:
+            graph, edits = self.graph.store.snapshot(), self.graph.store.edits
+            restorable, request = self.graph.store.restorable, request.renamed(graph)
+            for name in (*request.feeds, *request.fetches, *request.targets):
+                self.graph.store.node_of(name.removeprefix("^"))  # an edit may have removed it
+        with uninterrupted():  # state is not left between two names
+            if edits != self.edits:
+                self.forget_plans()
+                self.resources.state.homes.clear()  # variables may be placed anew
+                self.edits = edits
+            self.resources.state.follow(graph, restorable)
+        self.resources.state.find_shared(graph, self.resources.devices)
+        return graph
+
+    def _initialise(self, graph: Nodes, variables: list[str]) -> None:
+        graph, setters = self.resources.state.initialisation(graph, variables)
+        if setters:
+            try:
+                once = Options(self.options.soft_placement, optimize=False)
+                nodes, lowering = self.lower(graph, Request((), (), setters), once)
+                self.make_plan(nodes, lowering, interpreted=True).run((), traced=False)
+            except WorkbenchError as error:
+                error.add_note("This was while setting variables to their initial values.")
+                raise
+
+    def _describe_memory(
+        self, error: WorkbenchError, request: Request, values: Sequence[Any] | None
+    ) -> None:
+        graph, homes = self.graph.store.snapshot(), dict(self.resources.state.homes)
+        describe_memory(error, Lowering(graph, request, self.devices, self.options, homes), values)
+
+
+class Shortcut(NamedTuple):
+    """A step that has run before, in the form that the warm path calls."""
+
+    edits: int
+    function: Callable[..., list[Any]]
+    """From the fed values to the results."""
+    fail: Callable[[Exception, Sequence[Any]], NoReturn]
+    """Given an error of `function` and the fed values, it raises the error that users get."""
+
+
+class Executor(Protocol):
+    """What a Session needs of an executor, local or remote."""
+
+    graph: Graph
+    target: str | None
+    devices: tuple[DeviceInfo, ...]
+    options: Options
+    warm: BoundedCache[Hashable, Shortcut]
+    """The warm path reads this without a lock. It is emptied when plans are dropped."""
+
+    def plan(self, request: Request) -> Any: ...
+
+    def execute(
+        self, plan: Any, values: Sequence[Any], traced: bool
+    ) -> tuple[list[Any], StepRecord | None]: ...
+
+    def prepare(self, request: Request) -> None:
+        """Plan now, even if that takes a call to a server."""
+
+    def locate_feeds(self, request: Request, values: list[Any]) -> tuple[Request, list[Any]]:
+        """The request and values to use, given that some values may be in a GPU's memory."""
+
+    def keep_warm(self, key: Hashable, request: Callable[[], Request], edits: int) -> None:
+        """After a step that began at that edit count: put it in `warm`, if it may go there."""
 
     @property
     def closed(self) -> bool: ...
@@ -43,12 +311,6 @@ class Executor(Protocol):
     def check_open(self) -> None: ...
 
     def set_jit(self, on: bool) -> None: ...
-
-    def prepare(self, request: Request) -> None: ...
-
-    def step(
-        self, key: Hashable, request: Request, values: Sequence[Any], traced: bool
-    ) -> tuple[list[Any], StepRecord | None]: ...
 
     def explain(self, request: Request) -> Explanation: ...
 
@@ -65,108 +327,3 @@ class Executor(Protocol):
 
     def abandon(self) -> None:
         """Close, for a Session that is being collected: on any thread, at any moment."""
-
-
-class LocalExecutor:
-    target: str | None = None
-
-    def __init__(
-        self,
-        graph: Graph,
-        options: Options,
-        cpus: int,
-        gpus: int | None,
-        emulate: bool,
-        threads: int | None,
-    ) -> None:
-        self.resources = Resources(make_devices(cpus, gpus, emulate), threads)
-        self.devices = tuple(device.info for device in self.resources.devices.values())
-        self._graph = graph
-        self._planner = Planner(graph, self.resources, options)
-        self.warm = self._planner.warm
-        self._gpus = {
-            (device.info.number, device.info.emulated): device
-            for device in self.resources.devices.values()
-            if isinstance(device, Gpu)
-        }
-        self._shares_memory = False
-        """Whether GPU arrays have passed to or from the caller. Each step then has to be ordered
-        after the caller's own stream, so none takes the warm way."""
-
-    @property
-    def jit(self) -> bool:
-        return self._planner.options.jit
-
-    @property
-    def closed(self) -> bool:
-        return self.resources.closed
-
-    def check_open(self) -> None:
-        self.resources.check_open()
-
-    def set_jit(self, on: bool) -> None:
-        self._planner.change_options(jit=on)
-
-    def prepare(self, request: Request) -> None:
-        self._planner.plan(request)
-
-    def step(
-        self, key: Hashable, request: Request, values: Sequence[Any], traced: bool
-    ) -> tuple[list[Any], StepRecord | None]:
-        if any(map(card_of, values)):
-            request, values = self._borrow(request, values)
-        if self._gpus and (request.fed_on or request.on_device):
-            self._shares_memory = True
-            self.warm.clear()
-        try:
-            began, plan = perf_counter_ns(), self._planner.plan(request)
-            if self._shares_memory:
-                follow_the_caller(self._gpus.values())
-            is_first, (results, record) = plan.cold, plan.run(values, traced)
-        except ResourceExhaustedError as error:
-            self.account_for(error, request, values)
-            raise
-        if is_first and record is not None:
-            record.note_planning(self.devices[0], began)
-        if not self._shares_memory and self.warm.get(key) is not plan:
-            self._planner.keep_warm(key, request, plan)
-        return results, record
-
-    def account_for(self, error: WorkbenchError, request: Request, values: Sequence[Any]) -> None:
-        if (node := exhausted_at(error)) is not None:
-            release_frames(error)
-            graph, homes = self._graph.store.snapshot(), dict(self.resources.state.homes)
-            lowering = Lowering(graph, request, self.devices, self._planner.options, homes)
-            with suppress(WorkbenchError, MemoryError):  # the error is worth more than this
-                shapes = [v.shape if hasattr(v, "shape") else np.shape(v) for v in values]
-                error.message += f"\n{largest_live(lowering, shapes, node)}"
-                error.args = (error.message,)
-
-    def _borrow(self, request: Request, values: Sequence[Any]) -> tuple[Request, list[Any]]:
-        gpus = [(card := card_of(value)) and self._gpus.get(card) for value in values]
-        fed = [
-            read_foreign(tensor, partial(borrow, gpu=gpu) if gpu else on_host, value)
-            for tensor, gpu, value in zip(request.feeds, gpus, values, strict=True)
-        ]
-        fed_on = tuple(gpu.info if gpu else None for gpu in gpus) if any(gpus) else ()
-        return request._replace(fed_on=fed_on), fed
-
-    def explain(self, request: Request) -> Explanation:
-        return self._planner.explain(request)
-
-    def variable_values(self) -> dict[str, Array]:
-        return self._planner.variable_values()
-
-    def set_variables(self, values: Mapping[str, Array]) -> None:
-        self._planner.set_variables(values)
-
-    def variable_bytes(self) -> Mapping[DeviceInfo, int]:
-        return self.resources.state.memory()
-
-    def reset(self) -> None:
-        self._planner.reset()
-
-    def close(self) -> None:
-        self._planner.close()
-
-    abandon = close

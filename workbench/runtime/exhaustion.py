@@ -1,30 +1,52 @@
 """After a step has run out of memory: saying what held it, and letting go of what can go.
 
-Steps keep no count of their memory. What was live is worked out afterwards, from the order of the
-device's nodes and the shapes that follow from the feeds.
+Steps keep no count of their memory. What was live is worked out afterwards, from the device's
+instructions and the shapes that follow from the feeds.
 """
 
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from workbench.base.units import format_bytes
-from workbench.ir.node import Node, TensorSpec, edge
+from workbench.errors import WorkbenchError
+from workbench.ir.node import Node, TensorSpec
 from workbench.ir.registry import OPS
-from workbench.ir.shapes import Shape
-from workbench.ops.variables import VARIABLES, value_spec
+from workbench.ops.variables import value_spec
 from workbench.passes.fed_shapes import with_shapes
 from workbench.passes.lowering import Lowering
 from workbench.passes.pipeline import lower
+from workbench.runtime.failures import exhausted_at
+from workbench.runtime.instructions import Constant, Feed, Fetch, Instruction, Send
+from workbench.runtime.programs import write_programs
 
 _MAX_LISTED = 5
-_KEPT = {"Const": "a constant", "_Arg": "a feed"}
+_KEPT = {Constant: "a constant", Feed: "a feed"}
 
 
-def release_frames(error: BaseException | None) -> None:
+def describe_memory(error: WorkbenchError, lowering: Lowering, fed: Sequence[Any] | None) -> None:
+    """Add the largest live tensors to the message. `fed` is None for an error in planning."""
+    if (node := exhausted_at(error)) is None:
+        return
+    _release_frames(error)
+    with suppress(WorkbenchError, MemoryError):  # the error is worth more than this
+        request = lowering.request.renamed(lowering.graph)
+        shapes = [
+            value.shape if hasattr(value, "shape") else np.shape(value) for value in fed or ()
+        ]
+        graph = with_shapes(lowering.graph, dict(zip(request.feeds, shapes, strict=False)))
+        error.message += f"\n{_largest_live(replace(lowering, graph=graph, request=request), node)}"
+        error.args = (error.message,)
+
+
+def _release_frames(error: BaseException | None) -> None:
     """A notebook keeps its last traceback, and that would keep every tensor of the step.
 
-    A frame also keeps its callers, among which is the partition's function with its locals.
+    A frame also keeps its callers, among which is the program's function with its locals.
     """
     while error is not None:
         for innermost, _ in traceback.walk_tb(error.__traceback__):
@@ -37,20 +59,20 @@ def release_frames(error: BaseException | None) -> None:
         error = error.__cause__
 
 
-def largest_live(lowering: Lowering, shapes: Sequence[Shape], failed: Node) -> str:
-    """Lines for an error's message. `lowering` has not run, and `shapes` are the feeds'."""
-    fed = dict(zip(lowering.request.feeds, shapes, strict=True))
-    lowering = replace(lowering, graph=with_shapes(lowering.graph, fed))
-    nodes = [node for node in lower(lowering).values() if node.device == failed.device]
+def _largest_live(lowering: Lowering, failed: Node) -> str:
+    programs = write_programs(lower(lowering), lowering, replay=False).programs
+    own = [each for p in programs if p.device == failed.device for each in p.instructions]
+    work = [each for each in own if isinstance(each, Instruction)]
+    nodes = [each.node for each in work]
     alike = [n for n in nodes if n.op == failed.op and n.origins == failed.origins]
     alike += [n for n in nodes if failed.origins[0] in n.origins]  # clusters depend on shapes
-    live = _live_at(nodes, nodes.index(alike[0])) if alike else {}
+    live = _live_at(work, nodes.index(alike[0])) if alike else {}
     for name, home in lowering.homes.items():
         if home == failed.device and name in lowering.graph:
             live[name] = value_spec(lowering.graph[name]), "a variable"
     largest = sorted(live.items(), key=lambda item: -(item[1][0].nbytes or 0))[:_MAX_LISTED]
     lines = [
-        f"  {_size(spec):>9}  {lowering.users_name(tensor)!r}: {spec}{role and f', {role}'}"
+        f"  {_size(spec):>9}  {lowering.log.users_name(tensor)!r}: {spec}{role and f', {role}'}"
         for tensor, (spec, role) in largest
     ]
     label = getattr(failed.device, "label", failed.device)
@@ -59,25 +81,26 @@ def largest_live(lowering: Lowering, shapes: Sequence[Shape], failed: Node) -> s
     return "\n".join([heading, *lines, advice])
 
 
-def _live_at(nodes: Sequence[Node], position: int) -> dict[str, tuple[TensorSpec, str]]:
-    """One device's buffers while `nodes[position]` runs. A view counts as what it is a view of."""
+def _live_at(work: Sequence[Instruction], position: int) -> dict[str, tuple[TensorSpec, str]]:
+    """One device's buffers while `work[position]` runs. A view counts as what it is a view of."""
     buffer_of: dict[str, str] = {}
     needed: set[str] = set()
-    for index, node in enumerate(nodes):
-        if OPS[node.op].result == "view":
-            buffer_of[node.name] = buffer_of.get(node.data_inputs[0], node.data_inputs[0])
-        if index >= position or node.op in ("_Send", "_Retval"):
-            needed.update(buffer_of.get(tensor, tensor) for tensor in node.data_inputs)
+    for index, each in enumerate(work):
+        if OPS[each.node.op].result == "view":
+            source = each.node.data_inputs[0]
+            buffer_of[each.node.name] = buffer_of.get(source, source)
+        if index >= position or isinstance(each, Send | Fetch):
+            needed.update(buffer_of.get(tensor, tensor) for tensor in each.inputs)
     live = {}
-    for index, node in enumerate(nodes):
-        if node.op in VARIABLES or OPS[node.op].writes_variable or node.name in buffer_of:
+    for index, each in enumerate(work):
+        op, role = OPS[each.node.op], _KEPT.get(type(each), "")
+        if op.is_variable or op.writes_variable or each.node.name in buffer_of:
             continue
-        for output, spec in enumerate(node.outputs):
-            tensor = edge(node.name, output)
+        for tensor, spec in zip(each.outputs, each.node.outputs, strict=True):
             if index == position:
                 live[tensor] = spec, "being made"
-            elif node.op in _KEPT or (index < position and tensor in needed):
-                live[tensor] = spec, _KEPT.get(node.op, "")
+            elif role or (index < position and tensor in needed):
+                live[tensor] = spec, role
     return live
 
 

@@ -10,7 +10,10 @@ from workbench.ir.node import predecessors
 from workbench.ir.shapes import is_known
 from workbench.jit.inspection import ClusterCode
 from workbench.passes.lowering import Change, Cluster, Copy, Lowering, Placement, ScopedBuffer
-from workbench.runtime.plan import write_programs
+from workbench.passes.variables import order_state
+from workbench.runtime.codegen import Source
+from workbench.runtime.instructions import listing
+from workbench.runtime.programs import write_programs
 from workbench.runtime.resources import Resources
 
 _ROWS_SHOWN = 40
@@ -22,8 +25,10 @@ class Explanation:
     """The graph after each pass, in order."""
     placement: dict[str, Placement]
     copies: tuple[Copy, ...]
+    instructions: str
+    """Each device's program: what it feeds, calls, launches, sends, receives, frees and fetches."""
     source: str
-    """The Python that each device runs."""
+    """The same, as the Python that each device runs."""
     changes: tuple[Change, ...]
     """What each pass did, and why."""
     clusters: tuple[ClusterCode, ...]
@@ -53,26 +58,28 @@ class Explanation:
 
 
 def explain(lowering: Lowering, resources: Resources) -> Explanation:
-    programs = write_programs(lowering.stages["partition"], lowering)
+    log = lowering.log
+    written = write_programs(log.result, lowering)
     return Explanation(
-        {name: graph_of(stage.values()) for name, stage in lowering.stages.items()},
+        {name: graph_of(stage.values()) for name, stage in log.stages.items()},
         _placement(lowering),
-        tuple(lowering.copies),
-        "\n\n".join(program.render()[0] for program in programs),
-        (*lowering.changes, *(change for program in programs for change in program.changes)),
-        tuple(_code(cluster, resources) for cluster in lowering.clusters),
-        lowering.unclustered,
-        tuple(lowering.scoped_buffers),
+        tuple(log.copies),
+        listing(written.programs, log.users_name),
+        "\n\n".join(Source(program, log.users_name).text for program in written.programs),
+        (*log.changes, *written.changes(lowering)),
+        tuple(_code(cluster, resources) for cluster in log.clusters),
+        log.unclustered,
+        tuple(log.scoped_buffers),
     )
 
 
 def _placement(lowering: Lowering) -> dict[str, Placement]:
     """A node that a pass removed before placing is shown with the nodes that used to read it."""
-    placement, needed = dict(lowering.placement), lowering.stages["order state"]
+    placement, needed = dict(lowering.log.placement), lowering.log.after(order_state)
     near: dict[str, DeviceInfo] = {}
-    for name, node in reversed(needed.items()):
+    for name, node in reversed([*needed.items()]):
         if name not in placement and name in lowering.graph:
-            stage = next(stage for stage, nodes in lowering.stages.items() if name not in nodes)
+            stage = next(stage for stage, nodes in lowering.log.stages.items() if name not in nodes)
             reason = f"it does not run, because the pass {stage!r} made it unnecessary"
             placement[name] = Placement(node.device, near.get(name, lowering.host), reason)
         if name in placement:
@@ -81,7 +88,7 @@ def _placement(lowering: Lowering) -> dict[str, Placement]:
 
 
 def _code(cluster: Cluster, resources: Resources) -> ClusterCode:
-    shapes: Any = tuple(spec.shape for spec in cluster.input_specs)
+    shapes: Any = tuple(node.outputs[0].shape for node in cluster.parameters)
     if not all(map(is_known, shapes)):
         shapes = resources.clusters[cluster].last_shapes if cluster in resources.clusters else None
     members = (node for node in cluster.nodes if node.op != "Const")

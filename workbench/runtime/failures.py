@@ -30,8 +30,8 @@ def exhausted_at(error: BaseException) -> Node | None:
     return _EXHAUSTED_AT.get(error)
 
 
-def blame(node: Node, error: BaseException, inputs: Mapping[str, Any]) -> BaseException:
-    """`inputs` has the values that the kernel was given, by tensor name."""
+def blame(node: Node, error: BaseException, values: Mapping[str, Any]) -> BaseException:
+    """`values` has tensors by name. Those that the node reads are described."""
     if not isinstance(error, Exception) or (isinstance(error, WorkbenchError) and error.node):
         return error
     kind: type[WorkbenchError] = InternalError
@@ -46,10 +46,11 @@ def blame(node: Node, error: BaseException, inputs: Mapping[str, Any]) -> BaseEx
     what = f"{node.name} (from {name!r})" if node.op == "_Cluster" else f"{node.op} {name!r}"
     cause = str(error).strip().rstrip(".") or type(error).__name__
     lines = [f"{what} failed on {getattr(node.device, 'label', node.device)}: {cause}."]
+    inputs = {tensor: values.get(tensor) for tensor in node.data_inputs[:8]}
     lines += [
         f"  input {tensor!r}: {value.dtype} {value.shape}"
-        for tensor, value in list(inputs.items())[:8]
-        if hasattr(value, "shape")
+        for tensor, value in inputs.items()
+        if value is not None and hasattr(value, "shape")
     ]
     if node.source is not None:
         lines.append('  made in File "{}", line {}'.format(*node.source))

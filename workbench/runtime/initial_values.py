@@ -16,12 +16,11 @@ from typing import Any, NamedTuple
 
 from workbench.errors import FailedPreconditionError
 from workbench.ir.node import Node, Nodes, producer
-from workbench.ir.registry import OPS
+from workbench.ir.registry import OPS, traits
 from workbench.ops.random import FIRST_DRAW
-from workbench.ops.variables import ORIGIN, VARIABLES, has_state
+from workbench.ops.variables import ORIGIN, has_state
 from workbench.passes.variables import aliases
 
-_SHAPE_ONLY = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike")
 _new_origin = itertools.count(1).__next__
 
 
@@ -54,7 +53,7 @@ class InitialValues:
         origins: dict[str, int] = {}
         for name, node in nodes.items():
             origins[name] = self._origin(node, origins)
-            if has_state(node) and node.op not in VARIABLES:
+            if has_state(node) and not traits(node.op).is_variable:
                 nodes[name] = node._replace(attrs={**node.attrs, FIRST_DRAW: True})
         targets = []
         for variable, setter in setters.items():
@@ -90,7 +89,7 @@ def _as_at_the_start(graph: Nodes, setters: Iterable[Node]) -> Nodes:
     def sources(node: Node) -> Iterable[str]:
         if node.obstacle is not None:  # `prune` will say why it cannot run
             return ()
-        if node.op in VARIABLES:
+        if traits(node.op).is_variable:
             setter = _setter(graph, same.get(node.name, node.name))
             return () if setter is None else (setter.name,)
         return OPS[node.op].without_target(node.data_inputs)
@@ -104,12 +103,12 @@ def _as_at_the_start(graph: Nodes, setters: Iterable[Node]) -> Nodes:
                     raise _refusal(setter, f"needs {node.op} {node.name!r} to run")
                 stands_for[node.name] = inputs[0]
                 continue
-            if node.op in VARIABLES and inputs:
+            if traits(node.op).is_variable and inputs:
                 stands_for[node.name] = inputs[0]
                 continue
-            if node.op in VARIABLES and node.obstacle is None:
+            if traits(node.op).is_variable and node.obstacle is None:
                 unknown[node.name] = node.name
-            elif causes and node.op not in _SHAPE_ONLY:
+            elif causes and not traits(node.op).ignores_values:
                 unknown[node.name] = causes[0]
             nodes[node.name] = node._replace(data_inputs=inputs, control_inputs=())
         if setter.obstacle is None:

@@ -1,19 +1,23 @@
 """Which buffers each span of a traced step used. It is worked out when the trace is first read.
 
 A plan decides beforehand when each buffer is made, written over and dropped, so a step need not
-count them. This goes through each partition's statements and does on paper what they do. A buffer
-is noted on the spans that make it, write over it and last use it: `trace.memory` needs no more.
+count them. This goes through each program's instructions, with sizes in place of values. A buffer
+is noted on the spans that make it, write over it and last use it: `Trace.memory` needs no more.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from workbench.ir.device_names import info_of
+from workbench.devices.registry import kind_of
+from workbench.errors import WorkbenchError
+from workbench.ir.inference import reinferred
 from workbench.ir.node import (
     Node,
     Nodes,
@@ -24,23 +28,31 @@ from workbench.ir.node import (
     spec_of,
     tensor_name,
 )
-from workbench.ir.registry import OPS
+from workbench.ir.registry import OPS, Layout
+from workbench.ir.shapes import Shape, is_known
 from workbench.jit.cache import Shapes
 from workbench.ops.scratch import scratch_bytes
-from workbench.ops.variables import VARIABLES, is_write, value_spec
-from workbench.passes.buffers import plan_buffers
-from workbench.passes.lowering import Lowering
-from workbench.runtime.codegen import Program
-from workbench.runtime.step_shapes import with_step_shapes
+from workbench.ops.variables import value_spec
+from workbench.runtime.instructions import (
+    DOWNLOAD,
+    NETWORK,
+    PEER_COPY,
+    UPLOAD,
+    Call,
+    Constant,
+    Feed,
+    Fetch,
+    Free,
+    Instruction,
+    Program,
+    Receive,
+    Send,
+    Transfer,
+    as_traced,
+)
+from workbench.runtime.spans import users_name
 from workbench.trace.record import Buffers, SpanKey
 from workbench.trace.span import Buffer
-
-Layout = Literal["dense", "permuted", "gapped"]
-"""Whether a tensor's elements lie in C order, in another order, or among others."""
-
-_COPY_AFTER_ALL = {"MirrorPad", "SpaceToBatchND", "BatchToSpaceND"}
-_CUTS = {"StridedSlice", "Slice", "Split", "SplitV", "Unpack"}
-_SCATTERED = {"ReverseV2", "Real", "Imag"}
 
 
 @dataclass(eq=False)
@@ -60,13 +72,13 @@ class Ledger:
 
     def __init__(
         self,
-        nodes: Nodes,
+        nodes: Mapping[str, Node],
         programs: Sequence[Program],
-        lowering: Lowering,
+        users_names: Mapping[str, str],
         workspaces: Mapping[str, Mapping[Shapes, int]],
     ) -> None:
         self.nodes, self.programs, self.workspaces = nodes, programs, workspaces
-        self.request, self.users_names = lowering.request, lowering.users_names
+        self.users_names = users_names
         self._latest: tuple[object, dict[SpanKey, tuple[Buffer, ...]]] = None, {}
 
     def for_step(self, values: Sequence[Any]) -> Buffers:
@@ -83,19 +95,18 @@ class Ledger:
             self._latest = (fed, sizes), answer
         return answer
 
-    def key(self, node: Node) -> SpanKey:
-        """That of the span in which `node` makes its outputs."""
-        if node.op in ("_Arg", "_Retval"):
-            is_feed = node.op == "_Arg"
-            tensors = self.request.feeds if is_feed else self.request.fetches
-            kind = "feed" if is_feed else "fetch"
-            return node.device, kind, tensor_name(tensors[node.attrs["index"]])
-        if node.op != "_Recv":
-            return node.device, "op", node.name
-        source, here = node.attrs["_source"], info_of(node.device)
-        is_download = source.type == "GPU" and here.type == "CPU" and source.task == here.task
-        kind = "wait" if "_handed_over" in node.attrs else "copy"
-        return source if is_download and kind == "copy" else here, kind, node.attrs["_tensor"]
+
+def _key(instruction: Instruction) -> SpanKey:
+    """That of the span in which the instruction does its work."""
+    match instruction:
+        case Feed(node=node, tensor=tensor):
+            return node.device, "feed", tensor_name(tensor)
+        case Fetch(node=node, tensor=tensor):
+            return node.device, "fetch", tensor_name(tensor)
+        case Send(transfer=transfer) | Receive(transfer=transfer):
+            where = transfer.source if transfer.copies == (DOWNLOAD,) else transfer.destination
+            return where, "wait" if transfer.is_handed_over else "copy", transfer.tensor
+    return instruction.node.device, "op", instruction.node.name
 
 
 class _Account:
@@ -106,8 +117,13 @@ class _Account:
     ) -> None:
         self.ledger, self.fed = ledger, fed
         shapes = {i: tuple(shape) for i, (shape, _) in enumerate(fed) if shape is not None}
-        self.nodes = with_step_shapes(ledger.nodes, shapes, lambda n: sizes.get(ledger.key(n), 0))
-        self.receivers = {n.attrs["index"]: n for n in self.nodes.values() if n.op == "_Recv"}
+        instructions = (each for p in ledger.programs for each in as_traced(p.instructions))
+        made = {
+            each.node.name: sizes.get(_key(each), 0)
+            for each in instructions
+            if isinstance(each, Instruction)
+        }
+        self.nodes = _with_step_shapes(ledger.nodes, shapes, lambda node: made.get(node.name, 0))
         self.blocks: list[_Block] = []
         self.block_of: dict[str, _Block] = {}
         self.layouts: dict[str, Layout] = {}
@@ -130,45 +146,53 @@ class _Account:
         return {key: tuple(buffers) for key, buffers in noted.items()}
 
     def _follow(self, program: Program) -> None:
-        planned = self.ledger.nodes
-        order = [s.node for s in program.statements if s.node and s.node.name in planned]
-        liveness = plan_buffers([*program.constants.values(), *order])
-        for node in (self.nodes[node.name] for node in order):
-            if node.op == "_Send":
-                self._send(node)
-                continue
-            key = self.ledger.key(node)
-            for tensor in OPS[node.op].without_target(node.data_inputs):
-                self._block(tensor).last = key
-            if node.op == "_Retval":
-                self._fetch(node, key, node.name in liveness.given_away)
-                continue
-            reused = liveness.overwrites.get(node.name) if program.device.type == "CPU" else None
-            for index, block in enumerate(self._results(node, key, reused)[: len(node.outputs)]):
-                tensor = edge(node.name, index)
-                self.block_of[tensor], block.last = block, key
-                block.to_end |= tensor not in program.dropped and block.buffer.role != "variable"
+        instructions = list(as_traced(program.instructions))
+        freed = {t for each in instructions if isinstance(each, Free) for t in each.tensors}
+        key: SpanKey | None = None
+        for each in instructions:
+            if isinstance(each, Free):
+                for tensor in each.tensors:
+                    self._block(tensor).last = key
+            elif isinstance(each, Send):
+                self._send(each)
+            elif isinstance(each, Instruction) and not isinstance(each, Constant):
+                key = _key(each)
+                for tensor in OPS[each.node.op].without_target(each.node.data_inputs):
+                    self._block(tensor).last = key
+                for tensor, block in zip(each.outputs, self._results(each, key), strict=False):
+                    self.block_of[tensor], block.last = block, key
+                    block.to_end |= tensor not in freed and block.buffer.role != "variable"
         while self.replaced:
             self.replaced.pop().last = key
 
-    def _results(self, node: Node, key: SpanKey, reused: str | None) -> list[_Block]:
+    def _results(self, instruction: Instruction, key: SpanKey) -> list[_Block]:
         """The block of each output."""
+        node = self.nodes[instruction.node.name]  # with this step's shapes
+        match instruction:
+            case Feed(index=index):
+                dtype = self.fed[index][1]
+                is_as_fed = isinstance(dtype, np.dtype) and dtype == node.outputs[0].dtype
+                role = "feed" if is_as_fed else "converted feed"
+                nbytes = _bytes(node.outputs)
+                block = self._add(node.device, key, key[2], nbytes, role, node.origins, is_as_fed)
+                block.to_end = is_as_fed
+                return [block]
+            case Receive(transfer=transfer) if node.outputs:
+                return [self._receive(node, key, transfer)]
+            case Call(out=out):
+                return self._call(node, key, out)
+            case Fetch(copy=copy):
+                self._fetch(node, key, copy)
+        return []
+
+    def _call(self, node: Node, key: SpanKey, reused: str | None) -> list[_Block]:
         op, inputs = OPS[node.op], node.data_inputs
-        if node.op == "_Arg":
-            dtype = self.fed[node.attrs["index"]][1]
-            is_as_fed = isinstance(dtype, np.dtype) and dtype == node.outputs[0].dtype
-            role = "feed" if is_as_fed else "converted feed"
-            block = self._make(node, key, role, from_start=is_as_fed)
-            block.to_end = is_as_fed
-            return [block]
-        if node.op == "_Recv":
-            return self._receive(node, key)
-        if node.op in VARIABLES:
+        if op.is_variable:
             self.variable_of[node.name] = node.name
             return [self._value_of(node.name)]
         specs = [spec_of(self.nodes, tensor) for tensor in inputs]
         self._scratch(node, key, self._temporaries(node, specs, reused is not None))
-        if is_write(node):
+        if op.changes_variable:
             return [self._write(node, key, specs[-1])]
         if (shared := self._scoped(node, key)) is not None:
             return [shared] * len(node.outputs)
@@ -181,7 +205,7 @@ class _Account:
             if {self.layouts.get(t) for t in ([reused] if reused else whole)} == {"permuted"}:
                 self.layouts[node.name] = "permuted"
         if reused is None:
-            return [self._make(node, key, "tensor", index) for index in range(len(node.outputs))]
+            return [self._make(node, key, index) for index in range(len(node.outputs))]
         block = self._block(reused)
         block.buffer = block.buffer._replace(name=self._name(node.name), nodes=node.origins)
         block.notes.append((key, block.buffer))
@@ -189,23 +213,11 @@ class _Account:
 
     def _is_view(self, node: Node, source: TensorSpec) -> bool:
         """Whether an op that may give a view does so. If so, this notes the view's layout."""
-        layout = self.layouts.get(node.data_inputs[0], "dense")
-        before, after = source.shape or (), node.outputs[0].shape or ()
-        same_axes = [n for n in before if n != 1] == [n for n in after if n != 1]
-        if node.op in _COPY_AFTER_ALL and before != after:
-            return False
-        if node.op == "StridedSlice" and not after:  # NumPy's scalars are copies
-            return False
-        if node.op == "Reshape" and layout != "dense" and not same_axes:
-            return False
-        if node.op == "Transpose":
-            layout = "permuted" if layout == "dense" and sum(n != 1 for n in after) > 1 else layout
-        elif node.op in _SCATTERED or (
-            node.op in _CUTS and after[1:] != before[len(before) - len(after) + 1 :]
-        ):
-            layout = "gapped"
-        self.layouts |= dict.fromkeys(output_edges(node), layout)
-        return True
+        before = self.layouts.get(node.data_inputs[0], "dense")
+        layout = OPS[node.op].view_layout(before, source.shape or (), node.outputs[0].shape or ())
+        if layout is not None:
+            self.layouts |= dict.fromkeys(output_edges(node), layout)
+        return layout is not None
 
     def _temporaries(self, node: Node, specs: Sequence[TensorSpec], in_place: bool) -> int:
         if node.op != "_Cluster":
@@ -222,13 +234,13 @@ class _Account:
     def _scoped(self, node: Node, key: SpanKey) -> _Block | None:
         attrs = node.attrs
         if node.op == "_ScopedAllocator":
-            block = self._make(node, key, "tensor")
+            block = self._make(node, key)
             ids = range(attrs["id"], attrs["id"] + len(attrs["shapes"]) + 1)
             self.fields |= {(node.device, scope_id): block for scope_id in ids}
             return block
         if "_scoped_allocator" in attrs:
             return self.fields.get((node.device, attrs["_scoped_allocator"][-1]))
-        if "_in_place" in attrs or node.op.startswith("_ScopedAllocator"):
+        if "_in_place" in attrs or OPS[node.op].uses_scoped_buffer:
             return self._block(node.data_inputs[attrs.get("_in_place", 0)])
         return None
 
@@ -248,40 +260,35 @@ class _Account:
             self.values[variable] = self._kept(self.nodes[variable], "variable")
         return self.values[variable]
 
-    def _send(self, node: Node) -> None:
-        recv = self.receivers.get(node.attrs["index"])
-        if not node.data_inputs or recv is None:
-            return
-        block, key = self._block(node.data_inputs[0]), self.ledger.key(recv)
-        source, destination = info_of(node.device), info_of(recv.device)
-        if source.task != destination.task:
-            return  # the spans of that end are another task's
-        block.notes.append((key, block.buffer))
+    def _send(self, send: Send) -> None:
+        transfer = send.transfer
+        if not send.inputs or NETWORK in transfer.copies:
+            return  # the spans of the other end are another task's
+        block = self._block(send.inputs[0])
+        block.notes.append((_key(send), block.buffer))
         # A step holds both ends of a copy to a GPU until it is over. A card reads a staged copy.
-        is_held = destination.type == "GPU" and (destination.emulated or source.type == "GPU")
-        block.to_end |= is_held or "_handed_over" in recv.attrs
+        is_held = PEER_COPY in transfer.copies or UPLOAD in transfer.copies
+        block.to_end |= (is_held and not _is_staged(transfer)) or transfer.is_handed_over
 
-    def _receive(self, node: Node, key: SpanKey) -> list[_Block]:
-        if not node.outputs:
-            return []
-        source, here, name = node.attrs["_source"], info_of(node.device), node.attrs["_tensor"]
-        nbytes, is_copy = _bytes(node.outputs), "_handed_over" not in node.attrs
-        block = self._add(here, key, name, nbytes * is_copy, "copy", node.origins)
-        block.to_end = here.type == "GPU"
-        if is_copy and block.to_end and not here.emulated and source.type == "CPU":
-            self._add(source, key, name, nbytes, "staging", node.origins).to_end = True
-        return [block]
+    def _receive(self, node: Node, key: SpanKey, transfer: Transfer) -> _Block:
+        here, name = transfer.destination, transfer.tensor
+        nbytes = _bytes(node.outputs) if transfer.copies else 0
+        block = self._add(here, key, name, nbytes, "copy", node.origins)
+        block.to_end = kind_of(here).has_stream
+        if _is_staged(transfer):
+            self._add(transfer.source, key, name, nbytes, "staging", node.origins).to_end = True
+        return block
 
-    def _fetch(self, node: Node, key: SpanKey, given_away: bool) -> None:
+    def _fetch(self, node: Node, key: SpanKey, copy: bool) -> None:
         (tensor,) = node.data_inputs
         block = self._block(tensor)
-        if not given_away and block.buffer.nbytes:
+        if copy and block.buffer.nbytes:
             nbytes = spec_of(self.nodes, tensor).nbytes or 0
             block = self._add(node.device, key, key[2], nbytes, "result", block.buffer.nodes)
         block.to_end = True
 
     def _block(self, tensor: str) -> _Block:
-        if tensor not in self.block_of:  # a constant has no statement
+        if tensor not in self.block_of:  # a constant is counted from its first use
             self.block_of[tensor] = self._kept(self.nodes[tensor], "constant")
         return self.block_of[tensor]
 
@@ -292,12 +299,9 @@ class _Account:
         block.to_end = True
         return block
 
-    def _make(
-        self, node: Node, key: SpanKey, role: str, index: int = 0, from_start: bool = False
-    ) -> _Block:
-        name = key[2] if node.op == "_Arg" else self._name(edge(node.name, index))
-        nbytes = node.outputs[index].nbytes or 0
-        return self._add(node.device, key, name, nbytes, role, node.origins, from_start)
+    def _make(self, node: Node, key: SpanKey, index: int = 0) -> _Block:
+        name, nbytes = self._name(edge(node.name, index)), node.outputs[index].nbytes or 0
+        return self._add(node.device, key, name, nbytes, "tensor", node.origins)
 
     def _scratch(self, node: Node, key: SpanKey, nbytes: int) -> None:
         if nbytes:
@@ -322,10 +326,80 @@ class _Account:
         return block
 
     def _name(self, tensor: str) -> str:
-        while tensor in self.ledger.users_names:
-            tensor = self.ledger.users_names[tensor]
-        return tensor.removesuffix(":0")
+        return users_name(self.ledger.users_names, tensor).removesuffix(":0")
+
+
+def _is_staged(transfer: Transfer) -> bool:
+    """Whether a CPU's tensor goes through pinned memory on its way to a GPU."""
+    is_from_host = UPLOAD in transfer.copies and DOWNLOAD not in transfer.copies
+    return is_from_host and kind_of(transfer.destination).stages_copies
 
 
 def _bytes(specs: Iterable[TensorSpec]) -> int:
     return sum(spec.nbytes or 0 for spec in specs)
+
+
+def _with_step_shapes(
+    nodes: Mapping[str, Node], fed: Mapping[int, Shape], produced: Callable[[Node], int]
+) -> dict[str, Node]:
+    """`nodes`, with the shapes that they had in one step, where the graph leaves those open.
+
+    `fed` is by a feed's index, and `produced` gives the bytes that a node was seen to make.
+    Shape rules give most shapes. The bytes settle those that depend on values, or on another task.
+    """
+    shaped = dict(nodes.items())
+    valued = ChainMap(dict[str, Node](), shaped)  # with each Shape node as the constant that it was
+    sends = {node.attrs["index"]: node for node in nodes.values() if node.op == "_Send"}
+    for name, node in nodes.items():
+        if node.op == "Shape" and is_known(dims := spec_of(shaped, node.data_inputs[0]).shape):
+            value = np.array(dims, node.outputs[0].dtype)
+            valued[name] = node._replace(op="Const", attrs={"value": value})
+        if all(is_known(spec.shape) for spec in node.outputs):
+            continue
+        outputs = node.outputs
+        if node.op == "_Arg":
+            if (shape := fed.get(node.attrs["index"])) is not None:
+                outputs = (outputs[0]._replace(shape=shape),)
+        elif node.op == "_Recv":
+            if (send := sends.get(node.attrs["index"])) is not None:
+                outputs = (spec_of(shaped, send.data_inputs[0]),)
+        elif node.op == "_Cluster":
+            outputs = _through_cluster(node, shaped)
+        else:
+            outputs = _inferred(node, valued)
+        nbytes = produced(node)
+        if nbytes and nbytes != sum(spec.nbytes or 0 for spec in _settled(outputs, nbytes)):
+            outputs = node.outputs  # a guess further up was wrong
+        shaped[name] = node._replace(outputs=_settled(outputs, nbytes))
+    return shaped
+
+
+def _inferred(node: Node, nodes: Mapping[str, Node]) -> tuple[TensorSpec, ...]:
+    with suppress(WorkbenchError):  # a size that `_settled` had to guess may not fit
+        return reinferred(node, nodes).outputs if node.data_inputs else node.outputs
+    return node.outputs
+
+
+def _through_cluster(node: Node, nodes: Nodes) -> tuple[TensorSpec, ...]:
+    cluster, inner = node.attrs["_cluster"], dict[str, Node]()
+    for parameter, given in zip(cluster.parameters, node.data_inputs, strict=True):
+        inner[parameter.name] = parameter._replace(outputs=(spec_of(nodes, given),))
+    for member in cluster.nodes:
+        inner[member.name] = member._replace(outputs=_inferred(member, inner))
+    return tuple(spec_of(inner, tensor) for tensor in cluster.results)
+
+
+def _settled(outputs: tuple[TensorSpec, ...], nbytes: int) -> tuple[TensorSpec, ...]:
+    """Outputs of unknown size share equally the bytes that the others do not account for."""
+    unknown = sum(spec.nbytes is None for spec in outputs)
+    each = max(nbytes - sum(spec.nbytes or 0 for spec in outputs), 0) // max(unknown, 1)
+    return tuple(_of_size(spec, each) if spec.nbytes is None else spec for spec in outputs)
+
+
+def _of_size(spec: TensorSpec, nbytes: int) -> TensorSpec:
+    """The first unknown axis takes all the elements."""
+    shape: list[int | None] = [None] if spec.shape is None else list(spec.shape)
+    row = spec.dtype.itemsize * math.prod(size for size in shape if size is not None)
+    if None in shape:
+        shape[shape.index(None)] = nbytes // max(row, 1)
+    return spec._replace(shape=tuple(1 if size is None else size for size in shape))

@@ -1,194 +1,81 @@
-"""A plan: the compiled functions that run one kind of step."""
+"""A plan: a program for each device, with its kernels bound, ready to run any number of times.
+
+    instructions ── bind ──▶ kernels and constants ── codegen ──▶ one Python function
+
+The calling thread runs the host's program. If there are others, a `Step` gives each a thread, and
+carries tensors between them. A plan holds no value of a step, so threads can share it.
+"""
 
 import itertools
 import linecache
 import traceback
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextvars import Context
-from functools import partial
-from time import perf_counter, perf_counter_ns
+from functools import cached_property, partial
+from time import perf_counter_ns
 from typing import Any, NoReturn
 
 import numpy as np
 
 from workbench.base.collector import collector_paused
-from workbench.devices.device import Device, Gpu
-from workbench.ir.dtypes import ANY
-from workbench.ir.node import Node, Nodes
-from workbench.ir.registry import Compute
-from workbench.ops.scoped import needs_container
-from workbench.ops.variables import VARIABLES, is_write
+from workbench.devices.device import Gpu
+from workbench.ir.node import Node
+from workbench.ir.registry import OPS
 from workbench.passes.lowering import Lowering
-from workbench.runtime.arguments import feed_reader, own_copy
-from workbench.runtime.codegen import Program, write_program
+from workbench.runtime.arguments import feed_reader
+from workbench.runtime.codegen import Source
 from workbench.runtime.failures import blame
+from workbench.runtime.instructions import (
+    Call,
+    Constant,
+    Feed,
+    Program,
+    Replay,
+    Transfer,
+    as_traced,
+)
+from workbench.runtime.interpreter import Interpreter
 from workbench.runtime.journal import Journal, all_or_none
+from workbench.runtime.kernel import Uploads
 from workbench.runtime.ledger import Ledger
-from workbench.runtime.replay import Replay
+from workbench.runtime.programs import write_programs
 from workbench.runtime.resources import Resources
-from workbench.runtime.spans import compile_span, op_span
-from workbench.runtime.step import GpuKernel, Network, Step, Transfer
+from workbench.runtime.spans import compile_span, host_span, op_span, users_name
+from workbench.runtime.step import GpuKernel, Network, Step
 from workbench.runtime.stop import Stop
-from workbench.runtime.uploads import Uploads
 from workbench.trace.record import StepRecord
 
-# Overflow and NaN are results, not warnings. NumPy keeps that setting in a context variable, and
-# running in a copy of this context costs a tenth of what `np.errstate` does.
-_QUIET = Context()
-_QUIET.run(np.seterr, all="ignore")
-quiet = _QUIET.copy
-
-_GLOBALS = {"ndarray": np.ndarray, "own_copy": own_copy, "now": perf_counter}
-_GLOBALS |= {dtype.name: dtype for dtype in ANY}
+_IGNORING = Context()
+_IGNORING.run(np.seterr, all="ignore")
+ignoring_float_errors = _IGNORING.copy
+"""Gives a context to run a step in, where overflow and NaN are results and not warnings.
+It does what `np.errstate` does, in a tenth of the time."""
 _serial = itertools.count(1)
 
 
-def write_programs(nodes: Nodes, lowering: Lowering) -> list[Program]:
-    """One program for each of `lowering.devices` that has work. The host's comes first."""
-    by_device: dict[str, list[Node]] = {device: [] for device in lowering.devices}
-    for node in nodes.values():
-        by_device.get(node.device, []).append(node)  # a task knows the `_Recv`s that it sends to
-    busy = [part for part in by_device.values() if part]
-    alone = len(busy) == 1 and busy[0] is by_device[lowering.host]
-    alone = alone and not any(map(_needs_step, busy[0]))
-    return [write_program(part, lowering, is_host=part is busy[0], alone=alone) for part in busy]
-
-
-def _needs_step(node: Node) -> bool:
-    return node.op in ("_Send", "_Recv") or needs_container(node)
-
-
-class Partition:
-    """A program with its kernels and constants bound."""
-
-    def __init__(self, program: Program, lowering: Lowering, resources: Resources) -> None:
-        self.program, self.device = program, (device := resources.devices[program.device])
-        self._owners: dict[str, Sequence[Node | None]] = {}  # by file name, each line's node
-        self._globals: dict[str, Any] = {**_GLOBALS, "device": device}
-        for name, node in program.feeds.items():
-            self._globals[name] = feed_reader(node.origins[0], node.outputs[0])
-        self._uploads = Uploads(device)
-        with device.activate():
-            self._bind(lowering, resources)
-        self.function = self._compile(*program.render())
-        self._variants: dict[tuple[bool, bool], tuple[Any, Callable[..., Any]]] = {}
-
-    def _bind(self, lowering: Lowering, resources: Resources) -> None:
-        program, device = self.program, self.device
-        kernels: dict[str, Compute] = {}
-
-        def define(name: str, node: Node, compute: Compute, arguments: Sequence[str]) -> None:
-            self._globals[name] = kernels[node.name] = compute
-            if isinstance(device, Gpu):
-                span = op_span(node, lowering.users_name)
-                self._globals[name] = GpuKernel(node, device, compute, arguments, span)
-
-        try:
-            for node, inputs, operands, arguments, name in program.calls:
-                if node.op == "_Cluster":
-                    compute: Compute = resources.compiled(node.attrs["_cluster"]).run
-                else:
-                    kernel = resources.state.kernel(node, inputs, device)
-                    compute = self._uploads.bound(kernel, operands)
-                if name is not None:
-                    define(name, node, compute, arguments)
-            for name, node in program.constants.items():
-                self._globals[name] = self._uploads.constant(node.attrs["value"])
-        except Exception as error:
-            raise blame(node, error, {}) from error
-        if isinstance(device, Gpu):
-            replays = [Replay(replayed.stretch, kernels, device) for replayed in program.replays]
-            for (_, node, name), replay in zip(program.replays, replays, strict=True):
-                define(name, node, replay, node.data_inputs)
-
-    def run(self, record: StepRecord | None, stop: Stop | None, *arguments: Any) -> Any:
-        """`stop` is for a program that runs alone. The others ask their step."""
-        try:
-            if isinstance(self.device, Gpu):
-                return self._run_on_gpu(self.device, *arguments)
-            if record is None and stop is None:
-                return self.function(*arguments)
-            spans, function = self._variant(record is not None, stop is not None)
-            if stop is not None:
-                arguments = (stop.check, *arguments)
-            if record is None:
-                return function(*arguments)
-            clock, sizes = list[float](), list[int]()
-            record.laps.append((spans, clock, sizes))
-            return function(clock, sizes.append, *arguments)
-        except Exception as error:
-            self.raise_for_node(error)
-
-    def raise_for_node(self, error: Exception) -> NoReturn:
-        """The traceback's line tells which node failed, so a healthy step keeps no count."""
-        for frame, line in traceback.walk_tb(error.__traceback__):
-            owners = self._owners.get(frame.f_code.co_filename)
-            if owners is not None and (node := owners[line - 1]) is not None:
-                names, scope = self.program.identifiers, frame.f_globals | frame.f_locals
-                inputs = {t: scope.get(names.get(t, "")) for t in node.data_inputs}
-                raise blame(node, error, inputs)
-        raise error
-
-    def _run_on_gpu(self, gpu: Gpu, step: Step) -> None:
-        try:
-            with gpu.activate():
-                self.function(step)
-        finally:
-            gpu.compute.record().synchronize()  # it waits for every upload too
-
-    def _variant(self, traced: bool, stoppable: bool) -> tuple[Any, Callable[..., Any]]:
-        """Compiled on first use, so that a plain step pays for neither clocks nor checks."""
-        if (variant := self._variants.get((traced, stoppable))) is None:
-            with collector_paused(len(self.program.statements)):
-                spans = self.program.spans() if traced else None
-                variant = spans, self._compile(*self.program.render(spans, stoppable))
-            self._variants[traced, stoppable] = variant
-        return variant
-
-    def _compile(self, source: str, owners: Sequence[Node | None]) -> Callable[..., Any]:
-        filename = f"<plan {next(_serial)} for {self.device.info.label}>"
-        linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
-        weakref.finalize(self, linecache.cache.pop, filename, None)
-        self._owners[filename] = owners
-        defined: dict[str, Callable[..., Any]] = {}
-        exec(compile(source, filename, "exec"), self._globals, defined)
-        return defined[self.program.name]
-
-
 class Plan:
-    """A partition for each device that has work, and what passes between them."""
+    """With `interpreted`, no code is written. That is for a plan that runs once, untraced."""
 
-    def __init__(self, nodes: Nodes, lowering: Lowering, resources: Resources, edits: int) -> None:
-        self.edits = edits
-        """The graph's edit count that this plan is good for."""
+    def __init__(
+        self,
+        nodes: Mapping[str, Node],
+        lowering: Lowering,
+        resources: Resources,
+        interpreted: bool = False,
+    ) -> None:
         self.request, self.cold = lowering.request, True
-        devices: Mapping[str, Device] = resources.devices
-        programs = write_programs(nodes, lowering)
-        self._host, *others = (Partition(program, lowering, resources) for program in programs)
-        calls = [call for part in (self._host, *others) for call in part.program.calls]
-        read = [call.node.name for call in calls if call.node.op in VARIABLES and call.name]
-        check = partial(resources.while_held, resources.state.require_values, read)
-        self._check_variables = check if read else None
-        transfers = {
-            n.attrs["index"]: Transfer(n, devices.get(n.attrs["_source"]), devices.get(n.device))
-            for n in nodes.values()
-            if n.op == "_Recv"
-        }
-        self._clusters = [
-            (node, resources.compiled(node.attrs["_cluster"]))
-            for node in nodes.values()
-            if node.op == "_Cluster"
-        ]
-        workspaces = {node.name: compiled.workspaces for node, compiled in self._clusters}
-        self._ledger = Ledger(nodes, programs, lowering, workspaces)
-        self._alone = self._host.program.alone
-        self._writes, self._endings = any(map(is_write, nodes.values())), resources.state.endings
+        self.requested_ns = 0
+        """When the latest call that needed it began. Its first trace shows planning from then."""
+        self._nodes, self._resources = nodes, resources
+        self._users_names = lowering.log.users_names
+        self._programs, transfers, _ = write_programs(nodes, lowering)
+        kind = BoundProgram if interpreted else CompiledProgram
+        self._host, *others = (kind(each, lowering, resources) for each in self._programs)
+        self._clusters = [pair for each in (self._host, *others) for pair in each.clusters]
+        self._variables = [name for each in (self._host, *others) for name in each.variables_read]
+        self._writes = any(OPS[node.op].changes_variable for node in nodes.values())
         self._across = partial(_run_across, resources, transfers, self._host, others)
-        quickest = self._host.function if self._alone else partial(self._across, None, None, None)
-        self.function = self._with_journal(quickest, None, None)
-        """The quickest step. Call it through `quiet`, and give errors to `raise_for_node`."""
-        self.raise_for_node = self._host.raise_for_node
 
     def run(
         self,
@@ -198,33 +85,47 @@ class Plan:
         journal: Journal | None = None,
         network: Network | None = None,
     ) -> tuple[list[Any], StepRecord | None]:
-        """For a plan that is only part of a step, the caller has the `journal`, and ends it.
+        """The fetched values, and for a traced step its record.
 
+        For a plan that is only part of a step, the caller has the `journal`, and ends it.
         `network` is for a plan that is one task's share of a step.
         """
         if stop is not None:
             stop.check()
-        if self.cold and self._check_variables is not None:
-            self._check_variables()
+        if self.cold and self._variables:
+            self._resources.while_held(self._resources.state.require_values, self._variables)
         record = StepRecord(self.cold, self._ledger.for_step(values)) if traced else None
-        if self._alone:
+        if self._host.program.is_alone:
             step = partial(self._host.run, record, stop)
         else:
             step = partial(self._across, record, stop, network)
         start = perf_counter_ns()
-        results = quiet().run(self._with_journal(step, stop, journal), *values)
+        results = ignoring_float_errors().run(self._with_journal(step, stop, journal), *values)
         self.cold = False
         if record is not None:
             self._note_compilations(record, start)
         return results, record
+
+    def shortcut(self) -> tuple[Callable[..., Any], Callable[[Exception], NoReturn]]:
+        """For the warm path: an untraced step as a function of the feeds, and what names the node
+        behind an error of that function."""
+        host = self._host
+        assert isinstance(host, CompiledProgram)
+        step = host.function if host.program.is_alone else partial(self._across, None, None, None)
+        return self._with_journal(step, None, None), host.raise_for_node
 
     def _with_journal(
         self, step: Callable[..., Any], stop: Stop | None, journal: Journal | None
     ) -> Callable[..., Any]:
         """`step` as a function of the feeds alone."""
         if self._writes and journal is None:
-            return partial(all_or_none, self._endings, stop, step)
-        return partial(step, journal) if self._writes or not self._alone else step
+            return partial(all_or_none, self._resources.state.endings, stop, step)
+        return partial(step, journal) if self._writes or not self._host.program.is_alone else step
+
+    @cached_property
+    def _ledger(self) -> Ledger:
+        workspaces = {node.name: compiled.workspaces for node, compiled in self._clusters}
+        return Ledger(self._nodes, self._programs, self._users_names, workspaces)
 
     def _note_compilations(self, record: StepRecord, since_ns: int) -> None:
         for node, compiled in self._clusters:
@@ -234,18 +135,151 @@ class Plan:
                     record.cold = True
 
 
+class BoundProgram:
+    """A program with its kernels and constants, which the interpreter can run."""
+
+    def __init__(self, program: Program, lowering: Lowering, resources: Resources) -> None:
+        self.program, self.device = program, resources.devices[program.device]
+        self.bound: dict[Hashable, Any] = {}
+        self.clusters: list[tuple[Node, Any]] = []
+        self.variables_read: list[str] = []
+        self._users_name = partial(users_name, lowering.log.users_names)
+        self._uploads = Uploads(self.device)
+        with self.device.activate():
+            self._bind(resources)
+
+    def _bind(self, resources: Resources) -> None:
+        bound, device, instructions = self.bound, self.device, self.program.instructions
+        try:
+            for node in self.program.unread_variables:
+                resources.state.kernel(node, (), device)
+            for each in as_traced(instructions):
+                match each:
+                    case Feed(node=node):
+                        bound[node.name] = feed_reader(node.origins[0], node.outputs[0])
+                    case Constant(node=node):
+                        bound[node.name] = self._uploads.constant(node.attrs["value"])
+                    case Call(node=node) if each.kernel not in bound:
+                        bound[each.kernel] = self._kernel(each, resources)
+        except Exception as error:
+            raise blame(node, error, {}) from error
+        if isinstance(device, Gpu):
+            self._wrap_for_launch(device)
+
+    def _kernel(self, call: Call, resources: Resources) -> Callable[..., Any]:
+        node = call.node
+        if node.op == "_Cluster":
+            self.clusters.append((node, compiled := resources.compiled(node.attrs["_cluster"])))
+            return compiled.run
+        if OPS[node.op].is_variable:
+            self.variables_read.append(node.name)
+        kernel = resources.state.kernel(node, call.specs, self.device)
+        return self._uploads.bind(kernel, call.operands)
+
+    def _wrap_for_launch(self, gpu: Gpu) -> None:
+        """A kernel runs after its launch has returned, so it carries what errors and spans need."""
+        plain, instructions = dict(self.bound), self.program.instructions
+        replays = [each for each in instructions if isinstance(each, Replay)]
+        for each in (*as_traced(instructions), *replays):
+            if isinstance(each, Replay):
+                from workbench.runtime.cuda_graphs import CapturedSegment
+
+                compute = CapturedSegment(each, plain, gpu)
+            elif isinstance(each, Call):
+                compute = plain[each.kernel]
+            else:
+                continue
+            span = op_span(each.node, self._users_name)
+            self.bound[each.node.name] = GpuKernel(each.node, gpu, compute, each.inputs, span)
+
+    def run(self, record: StepRecord | None, stop: Stop | None, *arguments: Any) -> Any:
+        """`arguments` are a `Step` or a `Journal`, if the program needs one, and then the feeds.
+
+        `stop` is for a program that runs alone. The others ask their step.
+        """
+        if not isinstance(self.device, Gpu):
+            return self._run(record, stop, *arguments)
+        try:
+            with self.device.activate():
+                return self._run(None, None, *arguments)  # launches time themselves
+        finally:
+            self.device.compute.record().synchronize()  # it waits for every upload too
+
+    def _run(self, record: StepRecord | None, stop: Stop | None, *arguments: Any) -> Any:
+        match arguments:
+            case (Step() as step, *feeds):
+                interpreter = Interpreter(self.bound, feeds, step, step.journal)
+            case (Journal() as journal, *feeds):
+                interpreter = Interpreter(self.bound, feeds, None, journal)
+            case _:
+                interpreter = Interpreter(self.bound, arguments)
+        interpreter.run(self.program.instructions)
+        return [interpreter.results.get(index) for index in range(self.program.result_count)]
+
+
+class CompiledProgram(BoundProgram):
+    """The same, run by generated code."""
+
+    def __init__(self, program: Program, lowering: Lowering, resources: Resources) -> None:
+        super().__init__(program, lowering, resources)
+        self._sources: dict[str, Source] = {}  # by file name
+        self._versions: dict[tuple[bool, bool], tuple[Source, Callable[..., Any]]] = {}
+        self.function = self._version(traced=False, stoppable=False)[1]
+
+    def _run(self, record: StepRecord | None, stop: Stop | None, *arguments: Any) -> Any:
+        source, function = self._version(record is not None, stop is not None)
+        if stop is not None:
+            arguments = (stop.check, *arguments)
+        if record is not None:
+            clock, sizes = list[float](), list[int]()
+            record.laps.append((source.spans, clock, sizes))
+            arguments = (clock, sizes.append, *arguments)
+        try:
+            return function(*arguments)
+        except Exception as error:
+            self.raise_for_node(error)
+
+    def raise_for_node(self, error: Exception) -> NoReturn:
+        """The traceback's line tells which node failed, so a healthy step keeps no count."""
+        for frame, line in traceback.walk_tb(error.__traceback__):
+            source = self._sources.get(frame.f_code.co_filename)
+            if source is not None and (node := source.owners[line - 1]) is not None:
+                names, scope = source.variables, frame.f_globals | frame.f_locals
+                raise blame(node, error, {t: scope.get(names.get(t, "")) for t in node.data_inputs})
+        raise error
+
+    def _version(self, traced: bool, stoppable: bool) -> tuple[Source, Callable[..., Any]]:
+        """Compiled on first use, so that a plain step pays for neither clocks nor checks."""
+        if (version := self._versions.get((traced, stoppable))) is None:
+            describe = partial(host_span, users_name=self._users_name) if traced else None
+            with collector_paused(len(self.program.instructions)):
+                source = Source(self.program, self._users_name, describe, stoppable)
+                version = self._versions[traced, stoppable] = source, self._compile(source)
+        return version
+
+    def _compile(self, source: Source) -> Callable[..., Any]:
+        """Tracebacks show its lines, as they do a file's."""
+        text, filename = source.text, f"<plan {next(_serial)} for {self.device.info.label}>"
+        linecache.cache[filename] = (len(text), None, text.splitlines(True), filename)
+        weakref.finalize(self, linecache.cache.pop, filename, None)
+        self._sources[filename] = source
+        defined: dict[str, Callable[..., Any]] = {}
+        exec(compile(text, filename, "exec"), source.namespace(self.bound), defined)
+        return defined[source.name]
+
+
 def _run_across(
     resources: Resources,
     transfers: Mapping[int, Transfer],
-    host: Partition,
-    others: Sequence[Partition],
+    host: BoundProgram,
+    others: Sequence[BoundProgram],
     record: StepRecord | None,
     stop: Stop | None,
     network: Network | None,
     journal: Journal | None,
     *values: Any,
 ) -> Any:
-    runs = [partial(partition.run, record, None) for partition in others]
-    step = Step(transfers, runs, resources.pool, journal, record, stop, network)
+    runs = [partial(other.run, record, None) for other in others]
+    step = Step(transfers, resources.devices, runs, resources.pool, journal, record, stop, network)
     # Closing the session must not stop the threads under this step.
     return resources.while_held(step.run, lambda step: host.run(record, None, step, *values))

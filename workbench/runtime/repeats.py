@@ -32,6 +32,8 @@ class Repeats:
         self, record: StepRecord, feeds: Sequence[str], values: Sequence[Any], again: bool
     ) -> None:
         """Mark the repeats' feed spans. `again` vouches that the values are the last step's."""
+        if not record.intervals:  # where copies are
+            return
         copied = {
             span.name
             for span, _, _, nbytes in record.intervals

@@ -1,13 +1,31 @@
 """How each kind of work appears in a trace: spans with everything filled in but the times."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from workbench.ir.device_names import info_of
 from workbench.ir.node import Node, tensor_name
+from workbench.runtime.instructions import DOWNLOAD, NETWORK, Feed, Fetch, Instruction
 from workbench.trace.record import SIZE_UNKNOWN
 from workbench.trace.span import Span
 
 _INPUTS_SHOWN = 8
+
+
+def users_name(renamed: Mapping[str, str], tensor: str) -> str:
+    """What a tensor was called before the passes renamed it."""
+    while tensor in renamed:
+        tensor = renamed[tensor]
+    return tensor
+
+
+def host_span(instruction: Instruction, users_name: Callable[[str], str]) -> Span:
+    """For a feed, a call or a fetch on a CPU. Copies and launches time themselves."""
+    match instruction:
+        case Feed(node=node, tensor=tensor):
+            return _edge_span(node, "feed", tensor, node.outputs[0].nbytes)
+        case Fetch(node=node, tensor=tensor, spec=spec):
+            return _edge_span(node, "fetch", tensor, spec.nbytes)
+    return op_span(instruction.node, users_name)
 
 
 def op_span(node: Node, users_name: Callable[[str], str]) -> Span:
@@ -29,7 +47,7 @@ def compile_span(node: Node, reason: str) -> Span:
     return span._replace(detail=f"compile {node.name}: {reason}")
 
 
-def edge_span(node: Node, kind: str, tensor: str, nbytes: int | None) -> Span:
+def _edge_span(node: Node, kind: str, tensor: str, nbytes: int | None) -> Span:
     """A feed or a fetch."""
     name, size = tensor_name(tensor), SIZE_UNKNOWN if nbytes is None else nbytes
     return _span(node, node.device, name, kind, "", nbytes=size, detail=f"{kind} {name}")
@@ -38,7 +56,7 @@ def edge_span(node: Node, kind: str, tensor: str, nbytes: int | None) -> Span:
 def copy_span(recv: Node, device: str, direction: str) -> Span:
     tensor, source = recv.attrs["_tensor"], recv.attrs["_source"]
     detail = f"copy {tensor} from {source.label} to {info_of(recv.device).label}"
-    lane = "copies out" if direction == "device to host" else "copies in"
+    lane = "copies out" if direction == DOWNLOAD else "copies in"
     return _span(recv, device, tensor, "copy", lane, detail=detail, direction=direction)
 
 
@@ -50,7 +68,7 @@ def staging_span(recv: Node) -> Span:
 
 
 def network_span(recv: Node) -> Span:
-    span = copy_span(recv, recv.device, "network")
+    span = copy_span(recv, recv.device, NETWORK)
     return span._replace(lane="network", timing="measured")  # it ends in host memory
 
 
@@ -80,7 +98,7 @@ def _span(
         name,
         kind,
         info,
-        gpu_lane if info.type == "GPU" else "ops",
+        gpu_lane if info.type != "CPU" else "ops",
         nbytes=nbytes,
         nodes=node.origins,
         timing="emulated" if info.emulated else "measured",

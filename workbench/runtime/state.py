@@ -1,7 +1,15 @@
-"""What a session remembers between steps: its stateful kernels, and where its variables live."""
+"""What a session remembers between steps: variables' values, and places in random streams.
+
+Each is the `state` of a node's kernel. Every plan binds kernels of its own, and gets the same state
+objects from here, so all plans see one variable. State belongs to a node's id and not to its name.
+After an edit, `follow` finds each node again:
+
+    renamed    keeps its state
+    moved      its value is copied to the new device, when a plan next uses it
+    removed    its state waits while an undo could bring the node back, and then goes
+"""
 
 import threading
-import uuid
 from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -13,20 +21,21 @@ from workbench.errors import FailedPreconditionError, WorkbenchError
 from workbench.ir.device_names import DeviceInfo
 from workbench.ir.dtypes import Array
 from workbench.ir.node import Node, Nodes, TensorSpec
-from workbench.ir.registry import OPS
-from workbench.ops.variables import VARIABLES, shared_name, value_spec
+from workbench.ir.registry import OPS, traits
+from workbench.ops.variables import shared_name, value_spec
 from workbench.runtime.containers import Containers
 from workbench.runtime.initial_values import InitialValues
 from workbench.runtime.kernel import Kernel
-from workbench.runtime.kernel_cache import KERNELS
 
 
 class SessionState:
     """Use it under the session's planning lock."""
 
     def __init__(self) -> None:
-        self.handle = uuid.uuid4().hex
+        self.kernels: dict[str, Kernel] = {}
+        """Those that have state, by node name. Read a copy of it without the lock."""
         self.homes: dict[str, DeviceInfo] = {}
+        """The device of each variable that a step has placed."""
         self._set_aside: list[Kernel] = []  # of nodes that an undo could bring back
         self._initial_values = InitialValues()
         self.containers: Containers | None = None
@@ -38,22 +47,24 @@ class SessionState:
         """A kernel for one plan, sharing its state with the session's other plans."""
         kernel, op = Kernel(node, inputs, device), OPS[node.op]
         if op.writes_variable:
-            kernel.state = KERNELS.find_or_create(self.handle, node.data_inputs[0], _never).state
+            kernel.state = self.kernels[node.data_inputs[0]].state
         elif self.containers is not None and shared_name(node) is not None:
             kernel.state = self.containers.cell(node, device.info)
-            KERNELS.replace(self.handle, node.name, kernel)
+            self.kernels[node.name] = kernel
             self.homes[node.name] = device.info
         elif op.state is not None:
-            kept = KERNELS.find_or_create(self.handle, node.name, lambda: kernel)
-            if kept.device is device or node.op not in VARIABLES:  # a stream serves any device
+            kept = self.kernels.setdefault(node.name, kernel)
+            if (
+                kept.device is device or not traits(node.op).is_variable
+            ):  # a stream serves any device
                 kernel.state = kept.state
             else:  # an edit moved the variable, and its value moves along
                 there = partial(_moved, kept.device, device)
                 back = partial(_moved, device, kept.device)
                 with uninterrupted():
                     kept.state.move_to(kernel.state, there, back)
-                    KERNELS.replace(self.handle, node.name, kernel)
-            if node.op in VARIABLES:
+                    self.kernels[node.name] = kernel
+            if traits(node.op).is_variable:
                 self.homes[node.name] = device.info
         return kernel
 
@@ -73,16 +84,16 @@ class SessionState:
         """
         self._initial_values.forget_all_but(graph)
         loose = self._set_aside
-        for name, kernel in KERNELS.kernels(self.handle).items():
+        for name, kernel in self.kernels.copy().items():
             if name not in graph or not _fits(kernel.node, graph[name]):
-                KERNELS.replace(self.handle, name, None)
+                del self.kernels[name]
                 loose = [kernel, *loose]
         by_id = {node.id: node for node in graph.values()} if loose else {}
         self._set_aside = []
         for kernel in loose:
             if (node := by_id.get(kernel.node.id)) is not None and _fits(kernel.node, node):
                 kernel.node = node
-                KERNELS.replace(self.handle, node.name, kernel)
+                self.kernels[node.name] = kernel
             elif kernel.node.id in restorable or (node is not None and node.obstacle):
                 self._set_aside.append(kernel)
 
@@ -92,7 +103,7 @@ class SessionState:
 
     def values(self) -> dict[str, Array]:
         """The variables that have a value, on the host. Steps under way are left out."""
-        kernels = [k for k in KERNELS.kernels(self.handle).values() if k.node.op in VARIABLES]
+        kernels = [k for k in self.kernels.copy().values() if traits(k.node.op).is_variable]
         with self.endings:
             values = {kernel: kernel.state.settled() for kernel in kernels}
         return {k.node.name: k.device.to_host(v) for k, v in values.items() if v is not None}
@@ -100,8 +111,8 @@ class SessionState:
     def memory(self) -> dict[DeviceInfo, int]:
         """The bytes that variables take, on each device that has any."""
         sizes: dict[DeviceInfo, int] = {}
-        for kernel in KERNELS.kernels(self.handle).values():
-            if kernel.node.op in VARIABLES and (value := kernel.state.value) is not None:
+        for kernel in self.kernels.copy().values():
+            if traits(kernel.node.op).is_variable and (value := kernel.state.value) is not None:
                 sizes[kernel.device.info] = sizes.get(kernel.device.info, 0) + value.nbytes
         return sizes
 
@@ -113,16 +124,14 @@ class SessionState:
     def _set_value(self, variable: Node, value: Array, host: Device) -> None:
         if self.containers is not None and variable.name not in self.homes:
             self.kernel(variable, (), host)  # but a shared variable never moves
-        kernel = KERNELS.find_or_create(
-            self.handle, variable.name, lambda: Kernel(variable, (), host)
-        )
+        kernel = self.kernels.setdefault(variable.name, Kernel(variable, (), host))
         with kernel.state.lock:
             kernel.state.value = kernel.device.from_host(value)
 
     def require_values(self, variables: Sequence[str]) -> None:
         """Name all the variables that a step would find unset, not just the first."""
-        kernels = KERNELS.kernels(self.handle)
-        unset = [kernels[name].node for name in self._unset(variables) if name in kernels]
+        kernels = self.kernels.copy()
+        unset = [kernels[name].node for name in self.unset(variables) if name in kernels]
         if unset:
             others = ", ".join(f"{node.name!r} ({node.outputs[0]})" for node in unset[1:20])
             raise FailedPreconditionError(
@@ -134,22 +143,22 @@ class SessionState:
 
     def initialisation(self, graph: Nodes, used: Sequence[str]) -> tuple[Nodes, tuple[str, ...]]:
         """A graph and targets that bring those of `used` that were never written up to date."""
-        unwritten = self._unwritten([n for n in used if "_initializer" in graph[n].attrs])
+        unwritten = self.unwritten([n for n in used if "_initializer" in graph[n].attrs])
         if self.containers is not None:  # a shared one keeps what the first session gave it
             unwritten = {n: o for n, o in unwritten.items() if not (o and shared_name(graph[n]))}
         return self._initial_values.step(graph, unwritten)
 
-    def _unwritten(self, variables: Sequence[str]) -> dict[str, int]:
+    def unwritten(self, variables: Sequence[str]) -> dict[str, int]:
         """The origins of those that hold an initial value, and 0 for those that hold none.
 
         It takes many at once, because on a cluster each call is a round trip.
         """
-        kernels = KERNELS.kernels(self.handle)
+        kernels = self.kernels.copy()
         origins = {n: kernels[n].state.origin if n in kernels else 0 for n in variables}
         return {name: origin for name, origin in origins.items() if origin is not None}
 
-    def _unset(self, variables: Sequence[str]) -> list[str]:
-        kernels = KERNELS.kernels(self.handle)
+    def unset(self, variables: Sequence[str]) -> list[str]:
+        kernels = self.kernels.copy()
         return [n for n in variables if n not in kernels or kernels[n].state.value is None]
 
 
@@ -160,10 +169,6 @@ def _moved(source: Device, destination: Device, value: Any) -> Any:
 def _fits(old: Node, new: Node) -> bool:
     if (old.id, old.op) != (new.id, new.op):
         return False
-    if old.op in VARIABLES:
+    if traits(old.op).is_variable:
         return value_spec(old) == value_spec(new)
     return all(old.attrs.get(seed) == new.attrs.get(seed) for seed in ("seed", "seed2"))
-
-
-def _never() -> Kernel:
-    raise AssertionError("a variable comes before its writers, so its kernel exists")

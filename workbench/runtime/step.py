@@ -1,8 +1,15 @@
-"""One step across several devices: the partitions' threads, their copies, and how it ends.
+"""One step across several devices: their threads, the tensors between them, and how it ends.
 
-The calling thread runs the host's partition, and each other partition gets a thread. A `_Send`
-posts its value, with an event if a GPU is still at work on it, and does not wait (see `copies`).
-The first failure is kept, wakes every receiver, and stops each partition before its next op.
+The calling thread runs the host's program, and each other program gets a thread. A GPU's thread
+only queues work on its streams. For `y = gpu_op(x)`, with `x` fed and `y` fetched:
+
+    CPU:0    feed x, start, send x ··················· receive y (waits), fetch y
+    GPU:0                   receive x, launch, send y
+    streams                     upload x ─▶ kernel ─▶ download y
+
+A send posts its value in the receiver's mailbox, with an event if a GPU is still at work on it, and
+never waits. `copies.py` orders the copies. The first failure is kept, wakes every receiver, and
+stops each program before its next op.
 
 On a cluster, each task has a `Step` for its own devices, and reaches the others by a `Network`.
 """
@@ -19,13 +26,12 @@ from workbench.devices.threads import Pool
 from workbench.errors import WorkbenchError
 from workbench.ir.dtypes import Array
 from workbench.ir.node import Node
-from workbench.ir.registry import Compute
+from workbench.ir.registry import OPS, Compute
 from workbench.ops.scoped import Container, needs_container
-from workbench.ops.variables import is_write
 from workbench.runtime.copies import Copies, GpuTimes
 from workbench.runtime.failures import blame
+from workbench.runtime.instructions import DOWNLOAD, HOST_COPY, PEER_COPY, UPLOAD, Transfer
 from workbench.runtime.journal import Journal
-from workbench.runtime.mailbox import Mailbox
 from workbench.runtime.spans import launch_span, wait_span
 from workbench.runtime.stop import Stop
 from workbench.trace.record import StepRecord
@@ -33,15 +39,36 @@ from workbench.trace.span import Span
 
 
 class Stopped(BaseException):
-    """Unwinds a partition after another has failed."""
+    """Unwinds a program after another has failed."""
 
 
-class Transfer(NamedTuple):
-    """A `_Send` and its `_Recv`. An end that is on another task is None."""
+class Mailbox:
+    """Any thread may post, in any order. One thread takes, in the order that it needs.
 
-    recv: Node
-    source: Device | None
-    destination: Device | None
+    A queue for each value would be simpler. But a step that makes thousands of queues sets off full
+    garbage collections, each of which walks the whole graph.
+    """
+
+    def __init__(self) -> None:
+        self._bell: SimpleQueue[bool] = SimpleQueue()  # True for a post, False for `wake`
+        self._values: dict[int, Any] = {}
+        self._events: dict[int, Event] = {}
+
+    def post(self, index: int, value: Any, ready: Event | None) -> None:
+        if ready is not None:
+            self._events[index] = ready
+        self._values[index] = value  # last, since the taker may see it at once
+        self._bell.put(True)
+
+    def take(self, index: int) -> tuple[Any, Event | None]:
+        """Waits for the value, or for `wake`, which gives `(None, None)`."""
+        while index not in self._values:
+            if not self._bell.get():
+                return None, None
+        return self._values.pop(index), self._events.pop(index, None)
+
+    def wake(self) -> None:
+        self._bell.put(False)
 
 
 class Network(Protocol):
@@ -66,11 +93,12 @@ class GpuKernel(NamedTuple):
 
 
 class Step:
-    """What the partitions share in one run. Generated code knows it as `step`."""
+    """What the programs share in one run. Generated code knows it as `step`."""
 
     def __init__(
         self,
         transfers: Mapping[int, Transfer],
+        devices: Mapping[str, Device],
         others: Sequence[Callable[["Step"], object]],
         pool: Pool,
         journal: Journal | None,
@@ -81,9 +109,9 @@ class Step:
         self.error: BaseException | None = None
         self.journal, self.record = journal, record
         self._transfers, self._others, self._pool = transfers, others, pool
-        self._stop, self._network = stop, network
+        self._devices, self._stop, self._network = devices, stop, network
         receivers = {transfer.destination for transfer in transfers.values()}
-        self._mail = {device: Mailbox() for device in receivers if device is not None}
+        self._mail = {device: Mailbox() for device in receivers if device in devices}
         self._started: set[int] = set()
         self._finished: set[int] = set()
         self._scoped: set[Device] = set()
@@ -106,7 +134,7 @@ class Step:
         except BaseException as error:
             self._fail(error)
         if self.error is not None:
-            # Nothing of the step may run once the caller has the error. A partition that has
+            # Nothing of the step may run once the caller has the error. A program that has
             # not started will see the failure first, so only the others are waited for.
             while self._started - self._finished:
                 self._progress.get()
@@ -116,10 +144,10 @@ class Step:
             self._times.read()
         return results
 
-    # What generated code calls.
+    # What instructions call.
 
     def start(self) -> None:
-        """Start the other partitions. The feeds have been accepted by now."""
+        """Start the other programs. The feeds have been accepted by now."""
         for index in range(len(self._others)):
             self._pool.submit(partial(self._run_other, index), partial(self._finish, index))
 
@@ -127,62 +155,60 @@ class Step:
         if self._has_ended():
             raise Stopped
 
-    def scopes(self, device: Device) -> Container:
-        self._scoped.add(device)
+    def scopes(self, name: str) -> Container:
+        self._scoped.add(device := self._devices[name])
         return device.scoped_allocators.container(self)
 
-    def send(self, index: int, value: Any = None) -> None:
-        recv, source, destination = self._transfers[index]
+    def send(self, number: int, value: Any = None) -> None:
+        transfer = self._transfers[number]
+        recv, source = transfer.node, self._devices[transfer.source]
         ready: Event | None = None
         if isinstance(source, Gpu):
             self.check()  # a kernel that failed has left no value
-            if not recv.outputs or "_handed_over" in recv.attrs:
-                ready = source.compute.record()
-            elif source.is_peer(destination):
-                value, ready = source.offer(value), source.compute.record()
-            else:
+            if DOWNLOAD in transfer.copies:
                 value = self._copies.start_download(recv, source, value, self._failing(recv))
                 ready = value.done
-        if destination is not None:
-            self._mail[destination].post(index, value, ready)
-            return
-        # A receiver on another task cannot reach this memory, so here the sender waits.
-        assert self._network is not None
-        self._network.send(recv, self._on_host(recv, source, value, ready))
+            else:
+                value = source.offer(value) if PEER_COPY in transfer.copies else value
+                ready = source.compute.record()
+        if transfer.destination in self._mail:
+            self._mail[transfer.destination].post(number, value, ready)
+        else:  # a receiver on another task cannot reach this memory, so here the sender waits
+            assert self._network is not None
+            self._network.send(recv, self._on_host(recv, source, value, ready))
 
-    def recv(self, index: int) -> Any:
-        recv, source, destination = self._transfers[index]
-        start = now()
+    def recv(self, number: int) -> Any:
+        transfer, start = self._transfers[number], now()
+        recv, source = transfer.node, self._devices.get(transfer.source)
+        destination = self._devices[transfer.destination]
         if source is None:
             assert self._network is not None
             value, ready = self._network.receive(recv), None
         else:
-            assert destination is not None
-            value, ready = self._mail[destination].take(index)
+            value, ready = self._mail[transfer.destination].take(number)
         self.check()
-        is_direct = isinstance(source, Gpu) and source.is_peer(destination)
-        if not is_direct:
+        if not transfer.is_direct:
             value = self._on_host(recv, source, value, ready)
         if self.record is not None:
             self.record.intervals.append((wait_span(recv), start, now(), 0))
-        if isinstance(destination, Gpu) and ready is not None and is_direct:
-            if not recv.outputs:
+
+        if transfer.is_handed_over:
+            return hand_over(value, source, destination)
+        if not isinstance(destination, Gpu):
+            return self._copies.on_host(recv, value) if HOST_COPY in transfer.copies else value
+        if UPLOAD in transfer.copies:
+            return self._copies.upload(recv, destination, value)
+        if transfer.is_direct and ready is not None:
+            if PEER_COPY not in transfer.copies:
                 return self._copies.hold_back(recv, destination, ready)
             return self._copies.between_gpus(recv, destination, value, ready, self._failing(recv))
-        if not recv.outputs:
-            return None
-        if "_handed_over" in recv.attrs:
-            return hand_over(value, source, destination)
-        if isinstance(destination, Gpu):
-            return self._copies.upload(recv, destination, value)
-        is_copy = source is None or isinstance(source, Gpu)
-        return value if is_copy else self._copies.on_host(recv, value)
+        return None
 
     def launch(self, kernel: GpuKernel, *inputs: Any) -> Any:
         node, gpu, compute, names, span = kernel
         if needs_container(node):
-            compute = partial(compute, self.scopes(gpu))
-        elif is_write(node):
+            compute = partial(compute, self.scopes(gpu.info))
+        elif OPS[node.op].changes_variable:
             compute = partial(compute, journal=self.journal)
         size = [0]
 

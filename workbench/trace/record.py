@@ -12,6 +12,7 @@ from typing import TypeAlias
 from workbench.graph.graph import Graph
 from workbench.trace.span import Buffer, Span
 
+MAX_TRACED_STEPS = 1_000_000
 SIZE_UNKNOWN = -1
 """A template's `nbytes` when the step has to report the size."""
 

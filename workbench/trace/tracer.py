@@ -2,10 +2,10 @@
 
 import copy
 import threading
-import warnings
 import weakref
 from typing import Self
 
+from workbench.base.checks import warn_the_caller
 from workbench.errors import FailedPreconditionError, UnavailableError
 from workbench.graph.graph import Graph
 from workbench.trace.record import StepRecord
@@ -57,10 +57,10 @@ class DeviceTracer:
         if _running_tracer() is self:
             raise FailedPreconditionError("The tracer is running. Call stop() before collect().")
         if self._steps_dropped:
-            warnings.warn(
+            warn_the_caller(
+                UserWarning,
                 f"The tracer reached its cap of {MAX_SPANS:,} spans, so the last "
                 f"{self._steps_dropped:,} steps are not in this trace.",
-                stacklevel=2,
             )
         context = Context(ran_here=all(record.ran_here for record in self._records))
         return Trace(RecordedSpans(tuple(self._records)), graph=self._graph, context=context)
@@ -86,10 +86,10 @@ def report_step(record: StepRecord, graph: Graph) -> None:
         tracer._steps_dropped += 1
         is_first = tracer._steps_dropped == 1
     if is_first:  # warn now, since nobody calls `collect` on a tracer that was left on by mistake
-        warnings.warn(
+        warn_the_caller(
+            UserWarning,
             f"A DeviceTracer has reached its cap of {MAX_SPANS:,} spans, and records no more "
             "steps. Call its stop().",
-            stacklevel=4,  # the caller of Session.run
         )
 
 

@@ -38,11 +38,11 @@ def shown_tensors(frame: "Frame") -> dict[str, Array]:
 
 def _marks(frame: "Frame", shown: dict[str, Array]) -> list[tuple[str, int]]:
     """The elements that went into the first NaN, each by its position in its flattened tensor."""
-    if frame._index is None or not frame._element_wise:
+    if frame.flaw is None or not frame.flaw.broadcasts:
         return []
     marks = []
     for name, value in shown.items():
-        index = frame._index[len(frame._index) - value.ndim :]
+        index = frame.flaw.position[len(frame.flaw.position) - value.ndim :]
         broadcast = [min(i, size - 1) for i, size in zip(index, value.shape, strict=True)]
         marks.append((name, int(np.ravel_multi_index(broadcast, value.shape)) if index else 0))
     return marks

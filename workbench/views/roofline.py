@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from math import ceil, floor, log10
 from typing import Any
 
-from workbench.analysis.ceilings import Ceilings
 from workbench.analysis.roofline import (
     NEEDS_GRAPH,
+    Ceilings,
     Roofline,
     RooflinePoint,
     points_of,

@@ -22,8 +22,9 @@ from workbench.analysis.prediction.simulation import simulate
 from workbench.analysis.prediction.trial_runs import extent_ns, trial_plan, warm_steps
 from workbench.frontend.builders import op, placeholder
 from workbench.graph.graph import Graph
+from workbench.graph.tensor import edge_of
 from workbench.ir.device_names import DeviceInfo
-from workbench.ir.node import Node, Nodes
+from workbench.ir.node import Node
 from workbench.passes.lowering import Lowering, Options, Request
 from workbench.passes.pipeline import lower
 from workbench.trace.span import Span
@@ -95,7 +96,7 @@ class _Probe(NamedTuple):
     """Chains of one op, each with a feed and a fetch of its own, and their measured steps."""
 
     lowering: Lowering
-    nodes: Nodes
+    nodes: Mapping[str, Node]
     steps: list[list[Span]]
 
     @classmethod
@@ -104,10 +105,10 @@ class _Probe(NamedTuple):
         with Graph() as graph:
             for chain in chains:
                 x = placeholder("float32", (elements,))
-                feeds.append(x._edge)
+                feeds.append(edge_of(x))
                 for device in chain:
                     graph.place(x := op("Tanh", x), device)
-                fetches.append(x._edge)
+                fetches.append(edge_of(x))
         devices = list(dict.fromkeys([_HOST, *(device for chain in chains for device in chain)]))
         request = Request(tuple(feeds), tuple(fetches), ())
         with trial_plan(graph.store.snapshot(), request, devices, _PLAIN) as plan:

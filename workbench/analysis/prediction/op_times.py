@@ -16,17 +16,17 @@ from workbench.analysis.prediction.machine import FRESH_SECONDS, machine
 from workbench.analysis.prediction.trial_runs import trial_plan, warm_steps
 from workbench.ir.device_names import DeviceInfo
 from workbench.ir.dtypes import ANY, Array
+from workbench.ir.function import Function
 from workbench.ir.inference import make_node
 from workbench.ir.node import Node, Nodes, edge, placed_on, producer, spec_of, tensor_name
-from workbench.ir.registry import OPS
+from workbench.ir.registry import OPS, traits
 from workbench.ir.shapes import Shape, is_known
-from workbench.ops.variables import VARIABLES
 from workbench.passes.fed_shapes import with_shapes
-from workbench.passes.fold import fold
 from workbench.passes.lowering import Lowering, Options, Request
-from workbench.passes.order_state import order_state
+from workbench.passes.optimize import fold
 from workbench.passes.pipeline import lower
 from workbench.passes.prune import prune
+from workbench.passes.variables import order_state
 
 _BARE = Options(optimize=False)
 _CLUSTER_CALL_NS = 5_000  # checking shapes, allocating results, and entering compiled code
@@ -77,15 +77,15 @@ class OpTimes:
         self._forms = list(dict.fromkeys([like.options, self._unfused, _BARE]))
 
     @cached_property
-    def pruned(self) -> Nodes:
+    def pruned(self) -> Function:
         """The step's nodes, before any is rewritten."""
-        return prune(self._unplaced, self._lowering(self._unplaced, _BARE))
+        return prune.run(Function(self._unplaced.values()), self._lowering(self._unplaced, _BARE))
 
     @cached_property
     def folded(self) -> set[str]:
         """The nodes that become constants, unless somebody places them."""
         lowering = self._lowering(self._unplaced, self._options)
-        left = fold(order_state(self.pruned, lowering), lowering)
+        left = fold.run(order_state.run(self.pruned, lowering), lowering)
         return {name for name in self.pruned if name not in left or left[name].op == "Const"}
 
     @property
@@ -100,9 +100,9 @@ class OpTimes:
         """`pruned`, with those shapes."""
         return self.with_sizes(self.pruned, str)
 
-    def with_sizes(self, nodes: Nodes, users_name: Callable[[str], str]) -> Nodes:
+    def with_sizes(self, nodes: Mapping[str, Node], users_name: Callable[[str], str]) -> Nodes:
         """`nodes`, with the shapes that the passes did not know."""
-        sized = dict(nodes)
+        sized = dict(nodes.items())
         for name, node in nodes.items():
             if not all(is_known(spec.shape) for spec in node.outputs):
                 outputs = (
@@ -193,7 +193,9 @@ class OpTimes:
         """Most follow from the feeds' shapes. A step is run for those that depend on values."""
         args = (node for node in self.pruned.values() if node.op == "_Arg")
         fed = {node.name: self._values[node.attrs["index"]].shape for node in args}
-        if any(n.op in VARIABLES and n.outputs[0].nbytes is None for n in self.pruned.values()):
+        if any(
+            traits(n.op).is_variable and n.outputs[0].nbytes is None for n in self.pruned.values()
+        ):
             fed |= {name: value.shape for name, value in self._variables.items()}
         shapes = {
             edge(name, index): spec.shape
@@ -225,7 +227,7 @@ def _span_name(node: Node, request: Request) -> tuple[str, str]:
     return "op", node.name
 
 
-def _key(node: Node, nodes: Nodes, request: Request) -> Any:
+def _key(node: Node, nodes: Mapping[str, Node], request: Request) -> Any:
     """Equal for nodes of two placements that do the same work."""
     if node.op in ("_Arg", "_Retval"):
         return _span_name(node, request)

@@ -20,7 +20,7 @@ from workbench.ir.device_names import DeviceInfo
 from workbench.ir.node import Node, TensorSpec, spec_of
 from workbench.passes.lowering import Lowering
 from workbench.runtime.ledger import Ledger
-from workbench.runtime.plan import write_programs
+from workbench.runtime.programs import write_programs
 from workbench.trace.record import StepRecord
 from workbench.trace.span import Span
 from workbench.trace.trace import Context, Trace
@@ -47,10 +47,8 @@ class Prediction(Trace):
         step_ns: float,
         placement: Mapping[str, DeviceInfo],
         gpu: GpuSpec | None,
-        context: Context | None = None,  # TEMPORARY default
-        assumptions: Sequence[str] = (),  # TEMPORARY
+        context: Context,
     ) -> None:
-        context = context or Context(assumptions=tuple(assumptions))  # TEMPORARY
         super().__init__(spans, devices, graph=graph, context=context)
         self.step_ns = step_ns
         """From the start of a step's first span to the end of its last."""
@@ -120,8 +118,9 @@ class PredictedSpans:
         }
 
     def __iter__(self) -> Iterator[Span]:
-        lowering, nodes = self._lowering, dict(self._lowering.log.result.items())
-        ledger = Ledger(nodes, write_programs(nodes, lowering), lowering, self._no_workspaces)
+        lowering, nodes = self._lowering, self._lowering.log.result
+        programs = write_programs(nodes, lowering, replay=False).programs
+        ledger = Ledger(nodes, programs, lowering.log.users_names, self._no_workspaces)
         record = StepRecord(False, ledger.for_step(self._fed))
         for job, start, end in self._timed:
             if job.describe is not None:

@@ -1,35 +1,50 @@
-"""A step's partitions as threads of jobs. It follows runtime/step.py, call for call.
+"""A step's instructions as threads of jobs, which the simulation times.
 
-Each device has a thread that runs its partition. A GPU's only launches: its kernels and its copies
+Each device has a thread that runs its program. A GPU's only launches: its kernels and its copies
 each way run on three streams, which are threads if it is emulated, and hardware if it is a card.
+Each instruction becomes a job on that thread, and a job on each stream that it gives work to.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, Protocol
 
 from workbench.analysis.prediction.simulation import Job, Thread, Timed
+from workbench.devices.registry import kind_of
 from workbench.ir.device_names import DeviceInfo
-from workbench.ir.node import Node, Nodes, is_boundary
+from workbench.ir.node import Node
 from workbench.ir.registry import OPS
-from workbench.ops.variables import VARIABLES
 from workbench.passes.lowering import Lowering
 from workbench.runtime import spans
+from workbench.runtime.instructions import (
+    DOWNLOAD,
+    HOST_COPY,
+    PEER_COPY,
+    UPLOAD,
+    Call,
+    Feed,
+    Fetch,
+    Launch,
+    Program,
+    Receive,
+    Send,
+    Start,
+    Transfer,
+)
+from workbench.runtime.programs import write_programs
 from workbench.trace.span import Span
 
 _SHORT_NS = 20_000
 """NumPy lets go of the interpreter, but a call this short is over before another thread wakes."""
 _LEAST_NS = 2  # of a wait or a view: a span of no length would be drawn inside the next one
-_ON_ALL_CORES = {"MatMul", "BatchMatMul", "BatchMatMulV2", "_FusedMatMul", "Einsum", "_Cluster"}
-_ON_ALL_CORES |= {"Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"}
 
 
 class Overheads(NamedTuple):
     """What the executor itself costs on one kind of device, in nanoseconds of Python."""
 
     start: float = 0
-    """Of starting a partition."""
+    """Of starting a program."""
     wake: float = 0
     """Of one thread going on after it has slept."""
     transfer: float = 0
@@ -55,12 +70,16 @@ def device_of(node: Node) -> DeviceInfo:
 
 
 def is_card(device: DeviceInfo) -> bool:
-    return device.type == "GPU" and not device.emulated
+    return kind_of(device).has_stream and not device.emulated
 
 
-def threads_of(nodes: Nodes, lowering: Lowering, prices: Prices, cores: float) -> list[Thread]:
+def threads_of(
+    nodes: Mapping[str, Node], lowering: Lowering, prices: Prices, cores: float
+) -> list[Thread]:
     """`nodes` are what the passes made, with the shapes that their tensors really have."""
-    return _Scheduler(nodes, lowering, prices, cores).threads()
+    # A prediction is of a traced step, which replays nothing.
+    programs = write_programs(nodes, lowering, replay=False).programs
+    return _Scheduler(programs, lowering.log.users_name, prices, cores).threads()
 
 
 def step_ns(timed: Sequence[Timed]) -> float:
@@ -70,114 +89,107 @@ def step_ns(timed: Sequence[Timed]) -> float:
 
 
 class _Scheduler:
-    def __init__(self, nodes: Nodes, lowering: Lowering, prices: Prices, cores: float) -> None:
-        self.nodes, self.lowering, self.prices, self.cores = nodes, lowering, prices, cores
+    def __init__(
+        self,
+        programs: Sequence[Program],
+        users_name: Callable[[str], str],
+        prices: Prices,
+        cores: float,
+    ) -> None:
+        self.programs, self.users_name, self.prices, self.cores = (
+            programs,
+            users_name,
+            prices,
+            cores,
+        )
+        self.host = programs[0].device
         self.jobs: defaultdict[tuple[DeviceInfo, str], list[Job]] = defaultdict(list)
-        self.recvs = {node.attrs["index"]: node for node in nodes.values() if node.op == "_Recv"}
-        self.gpus = {device for device in lowering.devices if device.type == "GPU"}
 
     def threads(self) -> list[Thread]:
-        nodes, host, prices = self.nodes.values(), self.lowering.host, self.prices
-        for node in nodes:
-            if node.op == "_Arg":
-                self._edge(node)
-        used = {node.device for node in nodes}
-        others = [device for device in self.lowering.devices[1:] if device in used]
-        for device in others:
-            self.jobs[host, "partition"].append(Job(prices.overheads(device).start, posts=device))
-            self.jobs[device, "partition"].append(Job(awaits=(device,)))
-        read = {t for n in nodes for t in n.data_inputs[OPS[n.op].writes_variable :]}
-        special = {"_Retval": self._edge, "_Send": self._send, "_Recv": self._recv}
-        for node in nodes:
-            is_unread = node.op in VARIABLES and node.name not in read
-            if not (node.op in ("Const", "_Arg") or is_boundary(node) or is_unread):
-                special.get(node.op, self._compute)(node)
-        if not others:
-            return [Thread(self.jobs[host, "partition"])]
+        for program in self.programs:
+            device = program.device
+            for each in program.instructions:
+                match each:
+                    case Launch():
+                        self._launch(device, each.node)
+                    case Call() | Feed() | Fetch():
+                        describe = partial(spans.host_span, each, self.users_name)
+                        job = _on_host(
+                            self.prices.op_ns(each.node), describe, self._cores(each.node)
+                        )
+                        self.jobs[device, "program"].append(job)
+                    case Send(transfer=transfer):
+                        self._send(transfer)
+                    case Receive(transfer=transfer):
+                        self._receive(transfer)
+                    case Start():
+                        self._start()
+        if len(self.programs) == 1:
+            return [Thread(self.jobs[self.host, "program"])]
         return [
-            Thread(jobs, prices.overheads(device).wake, role != "partition" and is_card(device))
+            Thread(jobs, self.prices.overheads(device).wake, role != "program" and is_card(device))
             for (device, role), jobs in self.jobs.items()
         ]
 
-    def _edge(self, node: Node) -> None:
-        request, index = self.lowering.request, node.attrs["index"]
-        if node.op == "_Arg":
-            kind, tensor, nbytes = "feed", request.feeds[index], _nbytes(node)
-        else:
-            name, _, output = node.data_inputs[0].partition(":")
-            spec = self.nodes[name].outputs[int(output or 0)]
-            kind, tensor, nbytes = "fetch", request.fetches[index], spec.nbytes or 0
-        describe = partial(spans.edge_span, node, kind, tensor, nbytes)
-        self.jobs[device_of(node), "partition"].append(_on_host(self.prices.op_ns(node), describe))
+    def _start(self) -> None:
+        for device in (program.device for program in self.programs[1:]):
+            start = Job(self.prices.overheads(device).start, posts=device)
+            self.jobs[self.host, "program"].append(start)
+            self.jobs[device, "program"].append(Job(awaits=(device,)))
 
-    def _compute(self, node: Node) -> None:
-        device, ns = device_of(node), self.prices.op_ns(node)
-        describe = partial(spans.op_span, node, self.lowering.users_name)
-        cores = self.cores if node.op in _ON_ALL_CORES else 1
-        if device not in self.gpus:
-            self.jobs[device, "partition"].append(_on_host(ns, describe, cores))
-            return
+    def _launch(self, gpu: DeviceInfo, node: Node) -> None:
+        describe = partial(spans.op_span, node, self.users_name)
         launch = Job(
-            self.prices.overheads(device).launch * self.prices.launches(node),
+            self.prices.overheads(gpu).launch * self.prices.launches(node),
             posts=("launched", node.name),
             describe=lambda: spans.launch_span(describe())._replace(nbytes=0),
         )
-        self.jobs[device, "partition"].append(launch)
-        kernel = _on_stream(device, ns, describe, cores)
-        self.jobs[device, "compute"] += Job(awaits=(launch.posts,)), kernel
+        self.jobs[gpu, "program"].append(launch)
+        kernel = _on_stream(gpu, self.prices.op_ns(node), describe, self._cores(node))
+        self.jobs[gpu, "compute"] += Job(awaits=(launch.posts,)), kernel
 
-    def _send(self, node: Node) -> None:
-        source, index = device_of(node), node.attrs["index"]
-        recv, sent = self.recvs[index], ("sent", index)
-        self.jobs[source, "partition"].append(
-            Job(self.prices.overheads(source).transfer, posts=sent)
-        )
-        if source in self.gpus:
-            self.jobs[source, "compute"].append(Job(awaits=(sent,), posts=("computed", index)))
-            if recv.outputs and not self._are_peers(source, device_of(recv)):
-                after = sent, ("computed", index)
-                self._copy(recv, source, "device to host", after, ("downloaded", index))
+    def _send(self, transfer: Transfer) -> None:
+        source, number = transfer.source, transfer.number
+        sent, computed = ("sent", number), ("computed", number)
+        self.jobs[source, "program"].append(Job(self.prices.overheads(source).transfer, posts=sent))
+        if kind_of(source).has_stream:
+            self.jobs[source, "compute"].append(Job(awaits=(sent,), posts=computed))
+        if DOWNLOAD in transfer.copies:
+            self._copy(transfer.node, source, DOWNLOAD, (sent, computed), ("downloaded", number))
 
-    def _recv(self, node: Node) -> None:
-        device, source, index = device_of(node), node.attrs["_source"], node.attrs["index"]
-        jobs, is_direct = self.jobs[device, "partition"], self._are_peers(source, device)
-        awaits: tuple[Hashable, ...] = (("sent", index),)
-        if source in self.gpus and not is_direct:
-            awaits += (("downloaded" if node.outputs else "computed", index),)
-            # A card's download ends in pinned memory, and the wait includes the copy out of that.
-            collect = self._staging_ns(node) if node.outputs and is_card(source) else 0
-            wait = _on_host(collect, partial(spans.wait_span, node))._replace(awaits=awaits)
-        else:
-            wait = Job(_LEAST_NS, awaits=awaits, describe=partial(spans.wait_span, node))
-        jobs.append(wait)
-        transfer = self.prices.overheads(device).transfer
-        if "_handed_over" in node.attrs:  # a feed that lies on this GPU already
-            jobs.append(Job(transfer))
+    def _receive(self, transfer: Transfer) -> None:
+        number, node, _, source, device, copies, is_direct, _ = transfer
+        jobs, describe = self.jobs[device, "program"], partial(spans.wait_span, node)
+        awaits: tuple[Hashable, ...] = (("sent", number),)
+        if kind_of(source).has_stream and not is_direct:
+            awaits += (("downloaded" if DOWNLOAD in copies else "computed", number),)
+        # A card's download ends in pinned memory, and the wait includes the copy out of that.
+        collect = self._staging_ns(node, source) if DOWNLOAD in copies else 0
+        jobs.append(_on_host(collect, describe)._replace(awaits=awaits))
+        overhead = self.prices.overheads(device).transfer
+        if is_direct or UPLOAD in copies:
+            self._arrive(transfer, overhead)
             return
-        if device in self.gpus and (node.outputs or is_direct):
-            self._arrive(node, is_direct, transfer)
-            return
-        jobs.append(Job(transfer))
-        if node.outputs and source not in self.gpus:
-            ns = self.prices.copy_ns(_nbytes(node), "host to host", device)
-            jobs.append(_on_host(ns, partial(_copy_span, node, device, "host to host")))
+        jobs.append(Job(overhead))
+        if HOST_COPY in copies:
+            ns = self.prices.copy_ns(_nbytes(node), HOST_COPY, device)
+            jobs.append(_on_host(ns, partial(_copy_span, node, device, HOST_COPY)))
 
-    def _arrive(self, recv: Node, is_direct: bool, transfer_ns: float) -> None:
+    def _arrive(self, transfer: Transfer, overhead_ns: float) -> None:
         """Queue the copy to a GPU, and hold back its later kernels until the copy is done."""
-        gpu, index = device_of(recv), recv.attrs["index"]
-        queued, computed, arrived = ("queued", index), ("computed", index), ("arrived", index)
-        if is_direct:
-            self.jobs[gpu, "partition"].append(Job(transfer_ns, posts=queued))
-            if recv.outputs:
-                self._copy(recv, gpu, "device to device", (queued, computed), arrived)
+        gpu, recv, number = transfer.destination, transfer.node, transfer.number
+        queued, computed, arrived = ("queued", number), ("computed", number), ("arrived", number)
+        if UPLOAD in transfer.copies:
+            job = _on_host(self._staging_ns(recv, gpu), partial(spans.staging_span, recv))
+            job = job._replace(python_ns=job.python_ns + overhead_ns, posts=queued)
+            self.jobs[gpu, "program"].append(job)
+            self._copy(recv, gpu, UPLOAD, (queued,), arrived)
         else:
-            staging = self._staging_ns(recv) if is_card(gpu) else 0
-            job = _on_host(staging, partial(spans.staging_span, recv))
-            job = job._replace(python_ns=job.python_ns + transfer_ns, posts=queued)
-            self.jobs[gpu, "partition"].append(job)
-            self._copy(recv, gpu, "host to device", (queued,), arrived)
+            self.jobs[gpu, "program"].append(Job(overhead_ns, posts=queued))
+            if PEER_COPY in transfer.copies:
+                self._copy(recv, gpu, PEER_COPY, (queued, computed), arrived)
         describe = partial(spans.wait_span, recv, on_stream=True)
-        awaits = (arrived if recv.outputs else computed,)
+        awaits = (arrived if transfer.copies else computed,)
         held_back = Job(_LEAST_NS, awaits=awaits, describe=describe)
         self.jobs[gpu, "compute"] += Job(awaits=(queued,)), held_back
 
@@ -191,14 +203,15 @@ class _Scheduler:
     ) -> None:
         ns = self.prices.copy_ns(_nbytes(recv), direction, gpu)
         copy = _on_stream(gpu, ns, partial(_copy_span, recv, gpu, direction))
-        stream = "downloads" if direction == "device to host" else "uploads"
+        stream = "downloads" if direction == DOWNLOAD else "uploads"
         self.jobs[gpu, stream] += Job(awaits=after), copy._replace(posts=done)
 
-    def _staging_ns(self, recv: Node) -> float:
-        return self.prices.copy_ns(_nbytes(recv), "host to host", self.lowering.host)
+    def _staging_ns(self, recv: Node, gpu: DeviceInfo) -> float:
+        is_staged = kind_of(gpu).stages_copies
+        return self.prices.copy_ns(_nbytes(recv), HOST_COPY, self.host) if is_staged else 0
 
-    def _are_peers(self, one: DeviceInfo, other: DeviceInfo) -> bool:
-        return one in self.gpus and other in self.gpus and one.emulated == other.emulated
+    def _cores(self, node: Node) -> float:
+        return self.cores if OPS[node.op].uses_all_cores else 1
 
 
 def _on_host(ns: float, describe: Callable[[], Span], cores: float = 1) -> Job:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from workbench.analysis.prediction.model import Model
+from workbench.analysis.prediction.predictor import Predictor
 from workbench.analysis.prediction.result import Prediction
 from workbench.analysis.prediction.search import (
     HOST,
@@ -146,7 +146,7 @@ class Suggestion(Mapping[str, str]):
 
 
 def suggest(
-    model: Model, graph: Graph, progress: Callable[[float], None] = lambda share: None
+    model: Predictor, graph: Graph, progress: Callable[[float], None] = lambda share: None
 ) -> Suggestion:
     """`graph` is the one that the suggestion will edit, of which the model has a copy.
 
@@ -156,15 +156,15 @@ def suggest(
 
 
 class _Problem:
-    def __init__(self, model: Model, graph: Graph) -> None:
-        request, nodes = model._request, graph.store.snapshot()
+    def __init__(self, model: Predictor, graph: Graph) -> None:
+        request, nodes = model.request, graph.store.snapshot()
         roots = [name.removeprefix("^") for name in (*request.fetches, *request.targets)]
         needed = ancestors(nodes, roots, request.feeds)
         step = [node for name, node in nodes.items() if name in needed]
         affordable = _NODES_SIMULATED // max(len(step), 1)
         self.budget = min(max(affordable, _FEWEST_SIMULATIONS), _MAX_SIMULATIONS)
         self.model, self.graph, self.devices = model, graph, model.devices
-        self.launches = [model._prices({}).overheads(device).launch for device in self.devices]
+        self.launches = [model.launch_ns(device) for device in self.devices]
         self.units = [choice.nodes for choice in model.choices]
         number = {device: index for index, device in enumerate(self.devices)}
         unit_of = {name: unit for unit, names in enumerate(self.units) for name in names}

@@ -5,14 +5,14 @@ from contextlib import closing, contextmanager
 from time import perf_counter
 from typing import Any
 
-from workbench.devices.discovery import make_device
+from workbench.devices.registry import make_device
 from workbench.graph.graph import Graph
 from workbench.ir.device_names import DeviceInfo
 from workbench.ir.dtypes import Array
 from workbench.ir.node import Nodes
 from workbench.passes.lowering import Options, Request
+from workbench.runtime.executor import LocalExecutor
 from workbench.runtime.plan import Plan
-from workbench.runtime.planner import Planner
 from workbench.runtime.resources import Resources
 from workbench.trace.span import Span
 
@@ -35,10 +35,12 @@ def trial_plan(
     graph = Graph()
     graph.store.nodes = nodes
     resources = Resources(map(make_device, devices), threads)
-    with closing(Planner(graph, resources, options._replace(soft_placement=True))) as planner:
-        planner.warn = lambda message: None
-        planner.set_variables(variables or {})
-        yield planner.plan(request)
+    with closing(
+        LocalExecutor(graph, resources, options._replace(soft_placement=True))
+    ) as executor:
+        executor.warn = lambda message: None
+        executor.set_variables(variables or {})
+        yield executor.plan(request)
 
 
 def warm_steps(plan: Plan, values: Sequence[Any]) -> list[list[Span]]:

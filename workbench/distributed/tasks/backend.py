@@ -1,18 +1,14 @@
 """The backend whose tasks are the workers of a Dask cluster."""
 
-import threading
-import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from workbench.base.checks import check_count
 from workbench.devices.device import Device
-from workbench.devices.discovery import MAX_DEVICES, name_devices
-from workbench.distributed.backend import SessionOptions
-from workbench.distributed.local import LocalSession
+from workbench.devices.discovery import name_devices
+from workbench.distributed.backend import Backend, SessionOptions
 from workbench.distributed.tasks.exchange import task_of
-from workbench.distributed.tasks.planning import TaskPlanner
+from workbench.distributed.tasks.planning import TaskExecutor
 from workbench.distributed.tasks.roster import Crew, Roster
 from workbench.distributed.tasks.slots import Slot, StateOnTasks
 from workbench.errors import InvalidArgumentError, UnavailableError, WorkbenchError
@@ -31,8 +27,8 @@ class TaskInfo(NamedTuple):
     """Those of a session that does not say."""
 
 
-class DaskBackend:
-    """Each worker of `client` is a task. `gpus` and `emulate` are for sessions that do not say.
+class DaskBackend(Backend):
+    """Each worker of `client` is a task.
 
     Closing it leaves the client open, and the workers as they were. Whoever started the scheduler
     can tell of its end through `has_died`, sooner and more surely than the client can.
@@ -48,10 +44,7 @@ class DaskBackend:
     ) -> None:
         if client.asynchronous:
             raise InvalidArgumentError("Make the Dask client without asynchronous=True.")
-        self._gpus, self._emulate = gpus, emulate
-        self._sessions: weakref.WeakSet[LocalSession] = weakref.WeakSet()
-        self._lock = threading.Lock()
-        self._containers, self._closed = Containers(Slot), False
+        super().__init__(gpus, emulate, Containers(Slot))
         self._roster = Roster(client, has_died)
         try:
             self._devices(SessionOptions())  # so that GPUs that are not there are reported at once
@@ -80,35 +73,17 @@ class DaskBackend:
         return next((task.unavailable() for task in self._roster.tasks if task.lost), None)
 
     def _devices(self, options: SessionOptions) -> tuple[DeviceInfo, ...]:
-        gpus = self._gpus if options.gpus is None else options.gpus
-        emulate = options.emulate or (self._emulate and options.gpus != 0)
         return session_devices(
             device
             for task in self._roster.tasks
-            for device in name_devices(options.cpus, gpus, emulate, task.name, task.gpus)
+            for device in name_devices(*self.device_counts(options), task.name, task.gpus)
         )
 
-    def open(self, graph: Graph, options: SessionOptions) -> LocalSession:
-        if options.threads is not None:
-            check_count("threads", options.threads, 1, MAX_DEVICES)
-        devices = self.devices(options)
-        with self._lock:
-            if self._closed:
-                raise UnavailableError("The server is shutting down.")
-            crew = Crew(self._roster, devices, options.threads)
-            resources = Resources(map(Device, devices), options.threads, StateOnTasks(crew))
-            resources.state.containers = self._containers if options.share_variables else None
-            session = LocalSession(TaskPlanner(graph, resources, options.for_passes, crew))
-            self._sessions.add(session)
-            return session
+    def executor(self, graph: Graph, options: SessionOptions) -> TaskExecutor:
+        devices = self._devices(options)
+        crew = Crew(self._roster, devices, options.threads)
+        resources = Resources(map(Device, devices), options.threads, StateOnTasks(crew))
+        return TaskExecutor(graph, resources, options.for_passes, crew)
 
-    def wipe(self, containers: Sequence[str]) -> None:
-        self._containers.wipe(containers)
-
-    def close(self) -> None:
-        with self._lock:
-            self._closed, sessions = True, list(self._sessions)
-        self._roster.close()  # first, so that no session is left waiting for a task
-        for session in sessions:
-            session.close()
-        self._containers.wipe_all()
+    def release_tasks(self) -> None:
+        self._roster.close()

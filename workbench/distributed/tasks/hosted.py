@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from workbench.devices.device import Device
-from workbench.devices.discovery import make_device
+from workbench.devices.registry import make_device
 from workbench.distributed.tasks.constants import with_constants
 from workbench.distributed.tasks.exchange import Exchange
 from workbench.errors import FailedPreconditionError, UnimplementedError
@@ -21,7 +21,7 @@ from workbench.ir.registry import OPS
 from workbench.jit.cache import Shapes
 from workbench.ops.cells import Cell
 from workbench.ops.random import Position
-from workbench.passes.lowering import Cluster, Lowering, Options, Request
+from workbench.passes.lowering import Cluster, Lowering, Options, PassLog, Request
 from workbench.runtime.journal import Journal
 from workbench.runtime.kernel import Kernel
 from workbench.runtime.plan import Plan
@@ -82,14 +82,14 @@ class _Session:
             share.request,
             [device.info for device in self.resources.devices.values()],
             share.options,
-            users_names=share.users_names,
+            log=PassLog(users_names=share.users_names),
         )
         nodes = with_constants(share.nodes, lambda v: self.constants[v] if type(v) is int else v)
         with self._planning:
             self._state.numbers = share.slots
             known = {cluster.name: cluster for cluster in self.resources.clusters}
             named = {node.name: _with_known_cluster(node, known) for node in nodes}
-            return Plan(named, lowering, self.resources, edits=0)
+            return Plan(named, lowering, self.resources)
 
 
 def _with_known_cluster(node: Node, known: Mapping[str, Cluster]) -> Node:

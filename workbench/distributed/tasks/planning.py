@@ -14,22 +14,20 @@ from workbench.distributed.tasks.hosted import Share
 from workbench.distributed.tasks.slots import Slot, StateOnTasks
 from workbench.distributed.tasks.task import Task, ask, new_id
 from workbench.graph.graph import Graph
+from workbench.ir.function import Function
 from workbench.ir.node import Node, Nodes, is_boundary
-from workbench.ir.registry import OPS
-from workbench.ops.variables import IS_INITIALIZED, VARIABLES, is_write
+from workbench.ir.registry import OPS, traits
 from workbench.passes.lowering import Lowering, Options, Request
 from workbench.runtime.arguments import feed_reader
+from workbench.runtime.executor import LocalExecutor
 from workbench.runtime.explanation import Explanation, explain
 from workbench.runtime.journal import Journal, all_or_none
-from workbench.runtime.planner import Planner
 from workbench.runtime.resources import Resources
 from workbench.runtime.stop import Stop
 from workbench.trace.record import StepRecord
 
-_NEED_NO_VALUE = {"Assign", "AssignVariableOp", IS_INITIALIZED}
 
-
-class TaskPlanner(Planner):
+class TaskExecutor(LocalExecutor):
     """The devices of `resources` are only names here. The real ones are on the tasks."""
 
     def __init__(self, graph: Graph, resources: Resources, options: Options, crew: Crew) -> None:
@@ -39,57 +37,54 @@ class TaskPlanner(Planner):
 
     def plan(self, request: Request) -> Any:
         if self._era is not self._crew.roster.era:
-            with self._lock:
+            with self.lock:
                 self._follow_roster()
         return super().plan(request)
 
     def explain(self, request: Request) -> Explanation:
-        with self._lock:
-            self._resources.check_open()
-            lowering = self._lower(self._current_graph(request), request, self.options)[1]
-            tasks = self._crew.living() if lowering.clusters else []
+        with self.lock:
+            self.resources.check_open()
+            lowering = self.lower(self.current_graph(request), request, self.options)[1]
+            tasks = self._crew.living() if lowering.log.clusters else []
             answers = ask(dict.fromkeys(tasks, ("last_shapes", self._crew.session)))
             known = {name: shapes for found in answers.values() for name, shapes in found.items()}
-            for cluster in lowering.clusters:
-                self._resources.compiled(cluster).last_shapes = known.get(cluster.name)
-            return explain(lowering, self._resources)
+            for cluster in lowering.log.clusters:
+                self.resources.compiled(cluster).last_shapes = known.get(cluster.name)
+            return explain(lowering, self.resources)
 
     def close(self) -> None:
-        with self._lock:
+        with self.lock:
             super().close()
             self._crew.close()
 
-    def _current_graph(self, request: Request) -> Nodes:
+    def current_graph(self, request: Request) -> Nodes:
         self._follow_roster()
-        return super()._current_graph(request)
+        return super().current_graph(request)
 
     def _follow_roster(self) -> None:
         """Lost tasks go last, so that the host, and all that may run anywhere, is on a live one."""
         if self._era is not (era := self._crew.roster.era):
-            self._forget_plans()
+            self.forget_plans()
             devices = sorted(self._devices, key=lambda device: self._crew.is_lost(device.info))
-            self._resources.devices = {device.info: device for device in devices}
+            self.resources.devices = {device.info: device for device in devices}
             self._era = era
 
-    def _make_plan(self, nodes: Nodes, lowering: Lowering) -> Any:
-        return PlanOnTasks(nodes, lowering, self._resources, self._crew, self._edits)
+    def make_plan(self, nodes: Function, lowering: Lowering, interpreted: bool = False) -> Any:
+        return PlanOnTasks(nodes, lowering, self.resources, self._crew)
 
 
 class PlanOnTasks:
     """Runs like a `Plan`. The tasks drop their shares when it is collected."""
 
     def __init__(
-        self, nodes: Nodes, lowering: Lowering, resources: Resources, crew: Crew, edits: int
+        self, nodes: Function, lowering: Lowering, resources: Resources, crew: Crew
     ) -> None:
         state = resources.state
         assert isinstance(state, StateOnTasks)
-        self.edits, self.cold, self._state = edits, True, state
+        self.request, self.cold, self._state = lowering.request, True, state
         self._id = crew.session, new_id()
         self._resources, self._fetches = resources, len(lowering.request.fetches)
-        feeds = sorted(
-            (n for n in nodes.values() if n.op == "_Arg"), key=lambda n: n.attrs["index"]
-        )
-        self._readers = [feed_reader(node.origins[0], node.outputs[0]) for node in feeds]
+        self._readers = [feed_reader(node.origins[0], node.outputs[0]) for node in nodes.parameters]
         self._read, needed = _variables_used(nodes)
         state.require_not_lost(needed)
 
@@ -98,12 +93,14 @@ class PlanOnTasks:
         self._slots = state.settle(n for n in nodes.values() if OPS[n.op].state is not None)
         state.require_not_lost(needed)  # a task may have been lost and replaced meanwhile
         self._host = next((task for task in parts if task.number == task_of(lowering.host)), None)
-        self._writers = [task for task, own in parts.items() if any(map(is_write, own))]
+        self._writers = [
+            task for task, own in parts.items() if any(OPS[n.op].changes_variable for n in own)
+        ]
         self._peers: dict[Task, dict[int, str]] = {}
         self._streams: dict[Task, dict[int, Slot]] = {}
         questions = {}
         for task, own in parts.items():
-            random = [n.name for n in own if n.name in self._slots and n.op not in VARIABLES]
+            random = [n.name for n in own if n.name in self._slots and not traits(n.op).is_variable]
             self._streams[task] = {self._slots[name].number: self._slots[name] for name in random}
             theirs = _receivers_elsewhere(own, nodes)
             numbers = {task_of(recv.device) for recv in theirs}
@@ -111,7 +108,7 @@ class PlanOnTasks:
             share = Share(
                 with_constants(own, crew.constants[task].number_for) + theirs,
                 lowering.request if task is self._host else Request((), (), ()),
-                lowering.users_names,
+                lowering.log.users_names,
                 {
                     node.name: self._slots[node.name].number
                     for node in own
@@ -176,7 +173,7 @@ def _end_journals(tasks: Sequence[Task], number: int, journal: Journal) -> None:
         task.tell("end_journal", number, journal.kept)
 
 
-def _by_task(nodes: Nodes) -> list[list[Node]]:
+def _by_task(nodes: Function) -> list[list[Node]]:
     """The nodes of each task that has work."""
     parts: dict[int, list[Node]] = defaultdict(list)
     for node in nodes.values():
@@ -184,7 +181,7 @@ def _by_task(nodes: Nodes) -> list[list[Node]]:
     return [part for part in parts.values() if not all(map(is_boundary, part))]
 
 
-def _receivers_elsewhere(own: Sequence[Node], nodes: Nodes) -> list[Node]:
+def _receivers_elsewhere(own: Sequence[Node], nodes: Function) -> list[Node]:
     """The `_Recv`s on other tasks that one task's nodes send to."""
     task = task_of(own[0].device)
     return [
@@ -194,14 +191,14 @@ def _receivers_elsewhere(own: Sequence[Node], nodes: Nodes) -> list[Node]:
     ]
 
 
-def _variables_used(nodes: Nodes) -> tuple[list[str], list[str]]:
+def _variables_used(nodes: Function) -> tuple[list[str], list[str]]:
     """Those whose value the step reads, and those that it reads or updates."""
     read: set[str] = set()
     updated: set[str] = set()
     for node in nodes.values():
         writes = OPS[node.op].writes_variable
         read.update(node.data_inputs[writes:])
-        if writes and node.op not in _NEED_NO_VALUE:
+        if OPS[node.op].variable_access == "updates":
             updated.add(node.data_inputs[0])
-    variables = [name for name, node in nodes.items() if node.op in VARIABLES]
+    variables = [name for name, node in nodes.items() if traits(node.op).is_variable]
     return [v for v in variables if v in read], [v for v in variables if v in read or v in updated]

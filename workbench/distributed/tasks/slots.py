@@ -22,7 +22,6 @@ from workbench.ops.cells import Cell
 from workbench.ops.random import Position
 from workbench.ops.variables import shared_name
 from workbench.runtime.kernel import Kernel
-from workbench.runtime.kernel_cache import KERNELS
 from workbench.runtime.state import SessionState
 
 
@@ -86,8 +85,8 @@ class StateOnTasks(SessionState):
             kernel.state = self.containers.cell(node, device.info)
         else:
             kernel.state = Slot(node)
-            kernel.state = KERNELS.find_or_create(self.handle, node.name, lambda: kernel).state
-        KERNELS.replace(self.handle, node.name, kernel)
+            kernel.state = self.kernels.setdefault(node.name, kernel).state
+        self.kernels[node.name] = kernel
         if traits(node.op).is_variable:
             self.homes[node.name] = device.info
         return kernel
@@ -161,14 +160,14 @@ class StateOnTasks(SessionState):
         for slot in slots.values():
             slot.note_value(None)
 
-    def _unwritten(self, variables: Sequence[str]) -> dict[str, int]:
+    def unwritten(self, variables: Sequence[str]) -> dict[str, int]:
         """A lost variable does not count, so that it is never given its initial value again."""
         slots = self._slots(variables)
         self._survey(slot for slot in slots.values() if slot.seen_origin is not None)
         origins = {n: None if slot.lost_task else slot.seen_origin for n, slot in slots.items()}
         return {n: origin for n in variables if (origin := origins.get(n, 0)) is not None}
 
-    def _unset(self, variables: Sequence[str]) -> list[str]:
+    def unset(self, variables: Sequence[str]) -> list[str]:
         slots = self._slots(variables)
         self._survey(slot for slot in slots.values() if not slot.is_set)
         return [
@@ -177,7 +176,7 @@ class StateOnTasks(SessionState):
 
     def _slots(self, variables: Iterable[str] | None = None) -> dict[str, Slot]:
         """Of these variables, or of all. A step must not depend on tasks that it does not use."""
-        kernels = KERNELS.kernels(self.handle)
+        kernels = self.kernels.copy()
         names = kernels if variables is None else filter(kernels.__contains__, variables)
         return {
             name: kernels[name].state for name in names if traits(kernels[name].node.op).is_variable

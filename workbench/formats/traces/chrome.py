@@ -9,11 +9,11 @@ import copy
 import gzip
 import json
 import os
-import warnings
 from typing import Any, get_args
 
 from google.protobuf.message import DecodeError
 
+from workbench.base.checks import warn_the_caller
 from workbench.base.files import as_path, write_atomically
 from workbench.errors import InvalidArgumentError, UnimplementedError, WorkbenchError
 from workbench.formats.graphdef.reader import from_graph_def
@@ -185,7 +185,7 @@ def _embed_graph(graph: Graph) -> str | None:
     try:
         content = to_graph_def(_lightened(graph)).SerializeToString(deterministic=True)
     except WorkbenchError as error:
-        warnings.warn(f"The trace is saved without its graph. {error}", stacklevel=5)
+        warn_the_caller(UserWarning, f"The trace is saved without its graph. {error}")
         return None
     return base64.b64encode(content).decode()
 

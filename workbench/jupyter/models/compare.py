@@ -44,7 +44,7 @@ class ComparePanel(Panel):
         if run.setup is None:
             return
         devices = model.session.devices
-        options = model.session._options._replace(jit=run.setup.jit)._asdict()
+        options = model.session.executor.options._replace(jit=run.setup.jit)._asdict()
         past = PastRun(lambda: run.trace(devices), run.number, options, dict(model.history.latest))
         label = f"Run {run.number}: {run.done:,} step{'s' * (run.done != 1)}"
         label += ", JIT on" * run.setup.jit

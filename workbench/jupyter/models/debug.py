@@ -49,7 +49,7 @@ class _Visit:
     def is_at_an_earlier_steps_nan(self) -> bool:
         """Whether the search has stopped at something that a step of the session left behind."""
         frame, debugger = self.debugger.current, self.debugger
-        if frame is None or frame._index is None or frame.step or not self.first_step:
+        if frame is None or frame.flaw is None or frame.step or not self.first_step:
             return False
         fed_back = {debugger._request.feeds[index] for index in debugger._fed_back}
         return traits(frame.op).is_variable or not fed_back.isdisjoint(frame.outputs)

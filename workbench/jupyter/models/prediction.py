@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.analysis.prediction.gpus import GPUS
-from workbench.analysis.prediction.model import Model
+from workbench.analysis.prediction.predictor import Predictor
 from workbench.analysis.prediction.resizing import Axis, Resizer, Workload
 from workbench.analysis.prediction.suggestion import Suggestion, suggest
 from workbench.api.session import Session
@@ -199,8 +199,8 @@ class PredictionPanel(Panel):
         report(1, prediction=prediction, predicted=predicted_document(prediction))
 
     def _suggest(self, workload: Workload, report: _Report) -> None:
-        cost_model = Model(self.model.session, *workload[1:], self._gpu)
-        report(1, suggestion=suggest(cost_model, self.model.graph, report))
+        predictor = Predictor(self.model.session.executor, *workload[1:], self._gpu)
+        report(1, suggestion=suggest(predictor, self.model.graph, report))
 
     def _list_axes(self, workload: Workload, report: _Report) -> None:
         _options_of(self.model.session)  # a remote session says no before anything is chosen
@@ -264,4 +264,4 @@ def _options_of(session: Session) -> dict[str, Any]:
     kinds = [device.type for device in session.devices]
     emulate = any(device.emulated for device in session.devices)
     counts = {"cpus": kinds.count("CPU"), "gpus": kinds.count("GPU"), "emulate": emulate}
-    return counts | executor._planner.options._asdict()
+    return counts | executor.options._asdict()

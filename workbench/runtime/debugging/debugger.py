@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,19 +10,19 @@ from workbench.base.checks import check_count
 from workbench.base.units import listed
 from workbench.devices.handover import card_of, on_host
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
-from workbench.graph.graph import Graph
 from workbench.ir.device_names import info_of
 from workbench.ir.dtypes import Array
 from workbench.ir.node import Node, edge, output_edges, producer
+from workbench.ir.registry import OPS
 from workbench.passes.lowering import Request
 from workbench.runtime.arguments import feed_reader, own_copy, read_foreign, unflatten
-from workbench.runtime.debugging.diagnosis import Flaw, diagnose, flaws_of, is_element_wise
-from workbench.runtime.debugging.frame import Frame
-from workbench.runtime.debugging.interpreter import Interpreter, read_only
-from workbench.runtime.debugging.memory import Memory
+from workbench.runtime.debugging.diagnosis import Flaw, diagnose, flaws_of
+from workbench.runtime.debugging.frame import FlawedElement, Frame
+from workbench.runtime.debugging.sandbox import KeptValues, Sandbox, read_only
 from workbench.runtime.executor import Executor
 
 MAX_STEPS = 1_000_000
+_PLURALS = {"rule": "rules", "pass": "passes"}
 Condition = Callable[[Any], Any]
 
 
@@ -43,12 +43,12 @@ class Debugger:
     """
 
     def __init__(
-        self, graph: Graph, executor: Executor, request: Request, fetches: Any, fed: Sequence[Any]
+        self, executor: Executor, request: Request, fetches: Any, fed: Sequence[Any]
     ) -> None:
-        self._graph, self._request, self._fetches = graph, request, fetches
-        self._interpreter = Interpreter(executor, request)
-        self._is_remote, self._is_compiled = bool(executor.target), executor.jit
-        self._nodes = self._interpreter.nodes
+        self._graph, self._request, self._fetches = executor.graph, request, fetches
+        self._sandbox = Sandbox(executor, request)
+        self._is_remote, self._is_compiled = bool(executor.target), executor.options.jit
+        self._nodes = self._sandbox.nodes
         self._order = list(self._nodes.values())
         self._args = {n.attrs["index"]: n for n in self._order if n.op == "_Arg"}
         self._feeds = [_copy_of_feed(self._args[i], value) for i, value in enumerate(fed)]
@@ -60,9 +60,7 @@ class Debugger:
         self._note = ""
         self._reported: set[str] = set()  # a harmless NaN is made again in every step
         self._begin_step()
-        # For the Workbench.
         self._fed_back: Mapping[int, int] = {}
-        """For a feed's position, that of the fetch which it takes in the next step."""
         self._interrupted: Callable[[], bool] = lambda: False
 
     @property
@@ -86,7 +84,7 @@ class Debugger:
         while not self.done:
             self._run_next()
         count = len(self._request.fetches)
-        tensors = map(self._interpreter.fetched.get, range(count))
+        tensors = map(self._sandbox.fetched.get, range(count))
         return unflatten(self._fetches, (t and own_copy(self._memory[t]) for t in tensors))
 
     @property
@@ -192,26 +190,29 @@ class Debugger:
         return " ".join(filter(None, parts))
 
     def _caveat(self) -> str:
-        redrawn = self._interpreter.redrawn
+        redrawn = self._sandbox.redrawn
         notes = ["This is computed here, and not on the server."] if self._is_remote else []
         notes += [
             f"{name!r} draws other random numbers than the session's." for name in redrawn[:1]
         ]
         if self._is_compiled:
             notes.append("Nothing is compiled here, so the last bits can differ from the JIT's.")
-        if rewrites := self._interpreter.rewrites:
-            rules = listed([*dict.fromkeys(c.reason.split()[2].rstrip(":") for c in rewrites)])
+        if rewrites := self._sandbox.rewrites:
+            own = [" ".join(change.reason.split()[1:3]).rstrip(":") for change in rewrites]
+            rules = listed([*dict.fromkeys(words.split()[1] for words in own)])
+            kinds = " and ".join(sorted({_PLURALS[words.split()[0]] for words in own}))
             nodes = listed([*dict.fromkeys(repr(name) for c in rewrites for name in c.nodes)])
             notes.append(
-                f"Your rules ({rules}) rewrote {nodes}, so these are the nodes after the pass "
-                "'simplify'. A session with optimize=False runs them as you wrote them."
+                f"Your {kinds} ({rules}) rewrote {nodes}, so these are the nodes after the pass "
+                f"{rewrites[-1].stage!r}. A session with optimize=False runs them as you wrote "
+                "them."
             )
         return " ".join(notes)
 
     # Running.
 
     def _begin_step(self) -> None:
-        self._memory = Memory(self._order, self._interpreter.fetched.values())
+        self._memory = KeptValues(self._sandbox, self._feeds)
         self._flaws: dict[str, Flaw] = {}  # of each node that has run, in order
         self._current: Frame | None = None
 
@@ -221,7 +222,7 @@ class Debugger:
         for count in range(steps):
             if count:
                 for feed, fetch in self._fed_back.items():
-                    value = self._memory[self._interpreter.fetched[fetch]]
+                    value = self._memory[self._sandbox.fetched[fetch]]
                     self._feeds[feed] = _copy_of_feed(self._args[feed], value)
                 self._step += 1
                 self._begin_step()
@@ -236,18 +237,11 @@ class Debugger:
 
     def _run_next(self) -> Node:
         node = self._order[len(self._flaws)]
-        inputs = [self._memory[tensor] for tensor in node.data_inputs]
         try:
-            is_fed = node.op == "_Arg"
-            outputs = (
-                (self._feeds[node.attrs["index"]],)
-                if is_fed
-                else self._interpreter.run(node, inputs)
-            )
+            outputs = self._memory.run(node)
         except Exception as error:
             self._stop_at(replace(self._frame(node), reason=str(error).partition("\n")[0]))
             raise
-        self._memory.store(node, dict(zip(output_edges(node), outputs, strict=True)))
         self._flaws[node.name] = flaws_of(outputs)
         return node
 
@@ -270,7 +264,7 @@ class Debugger:
             if node := self._nodes.get(self._own_names.get(tensor, producer(tensor))):
                 return node
         name = self._graph.store.node_of(what).name
-        if name in self._interpreter.removed:
+        if name in self._sandbox.removed:
             raise FailedPreconditionError(
                 f"{name!r} does not run in this step. {self._caveat()}", node=name
             )
@@ -320,13 +314,35 @@ class Debugger:
             self._frame(node),
             reason=text,
             cause=shown_name(cause) if cause else None,
-            _index=index,
-            _element_wise=is_element_wise(node),
+            flaw=FlawedElement(index, OPS[node.op].broadcasts),
         )
 
     def _diagnose(self, node: Node, flaw: Flaw) -> tuple[str, tuple[int, ...], list[int]]:
         inputs = [self._memory[tensor] for tensor in node.data_inputs]
         return diagnose(node, inputs, [self._memory[t] for t in output_edges(node)], flaw)
+
+
+class Progress(NamedTuple):
+    """How far a debugger has come, for the Workbench to draw."""
+
+    order: list[str]
+    flaws: list[Flaw]
+    """One for each node that has run, in that order."""
+    step: int
+    note: str
+    caveat: str
+    is_diagnosed: bool
+
+
+def progress_of(debugger: Debugger) -> Progress:
+    order, flaws = [*map(shown_name, debugger._order)], [*debugger._flaws.values()]
+    is_diagnosed = debugger.current is not None and debugger.current.flaw is not None
+    return Progress(order, flaws, debugger._step, debugger._note, debugger._caveat(), is_diagnosed)
+
+
+def drive(debugger: Debugger, fed_back: Mapping[int, int], interrupted: Callable[[], bool]) -> None:
+    """`fed_back` has, for a feed's position, that of the fetch which it takes in the next step."""
+    debugger._fed_back, debugger._interrupted = fed_back, interrupted
 
 
 def shown_name(node: Node) -> str:

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from workbench.ir.dtypes import Array
+from workbench.ir.dtypes import Array, is_inexact
 from workbench.ir.node import Node
 from workbench.ir.registry import OPS
-from workbench.ops.variables import VARIABLES
 
 
 class Flaw(Flag):
@@ -36,15 +35,10 @@ def flaws_of(values: Sequence[Array]) -> Flaw:
     """
     found = Flaw.NONE
     for value in values:
-        if value.dtype.kind in "fc" and not np.isfinite(value).all():
+        if is_inexact(value.dtype) and not np.isfinite(value).all():
             found |= Flaw.NAN if np.isnan(value).any() else Flaw.NONE
             found |= Flaw.INFINITY if np.isinf(value).any() else Flaw.NONE
     return found
-
-
-def is_element_wise(node: Node) -> bool:
-    """Whether its inputs line up by NumPy's broadcasting. A bias may lie along another axis."""
-    return node.op == "Cast" or (OPS[node.op].takes_out and node.op != "BiasAdd")
 
 
 def diagnose(
@@ -62,7 +56,7 @@ def diagnose(
         return _of_a_source(node, f"{word}{extent}{where}", flaw), index, []
 
     text = f"{node.op} {node.name!r} made {word}{extent}{where}"
-    if is_element_wise(node):
+    if OPS[node.op].broadcasts:
         inputs = [np.broadcast_to(value, output.shape)[index] for value in inputs]
         operands = ", ".join(map(_exactly, inputs))
         text += f": {node.op}({operands}) is {output[index].item():.6g}"
@@ -84,7 +78,7 @@ def _exactly(number: Any) -> str:
 def _of_a_source(node: Node, what: str, flaw: Flaw) -> str:
     if node.op == "_Arg":
         return f"The feed for {node.origins[0]!r} already holds {what}. Check the data."
-    if node.op in VARIABLES:
+    if OPS[node.op].is_variable:
         too = ", for infinities too" if flaw is Flaw.INFINITY else ""
         return (
             f"The variable {node.name!r} already holds {what}. If an earlier step put it there, "

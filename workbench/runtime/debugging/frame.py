@@ -1,17 +1,25 @@
 """One node of a step, with what went in and what came out."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from workbench.base.units import digits_for
 from workbench.ir.device_names import DeviceInfo
-from workbench.ir.dtypes import Array
+from workbench.ir.dtypes import Array, is_complex
 from workbench.ir.shapes import format_shape
 
 _MAX_ELEMENTS_PRINTED = 24
 _MAX_TENSORS_PRINTED = 12
+
+
+class FlawedElement(NamedTuple):
+    """The first NaN or infinity in a node's output."""
+
+    position: tuple[int, ...]
+    broadcasts: bool
+    """Whether the inputs line up with the output, and so have elements at that position too."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +48,8 @@ class Frame:
     """Why the debugger stopped here, if there is more to say than that it was asked to."""
     cause: str | None = None
     """For a NaN that an infinity led to, the node that made the infinity."""
-    _index: tuple[int, ...] | None = field(default=None, repr=False)  # the element in question
-    _element_wise: bool = field(default=False, repr=False)
+    flaw: FlawedElement | None = field(default=None, repr=False)
+    """It is private, though it has no underscore."""
 
     @property
     def value(self) -> Array | None:
@@ -69,7 +77,7 @@ def _in_brief(value: Array) -> str:
         digits = max((digits_for(number, 4) for number in value.ravel().tolist()), default=4)
         text = np.array2string(value, precision=digits, separator=", ")
         return f"{kind} {' '.join(text.split())}"
-    real = np.abs(value) if value.dtype.kind == "c" else value
+    real = np.abs(value) if is_complex(value.dtype) else value
     finite = real[np.isfinite(real)]
     facts = []
     if finite.size:

@@ -16,7 +16,6 @@ from workbench.analysis.prediction.prices import StepPrices
 from workbench.analysis.prediction.result import PredictedSpans, Prediction
 from workbench.analysis.prediction.schedule import is_card, step_ns, threads_of
 from workbench.analysis.prediction.simulation import Timed, simulate
-from workbench.api.session import MAX_TRACED_STEPS, Feeds, Session, _as_dict
 from workbench.base.checks import check_count
 from workbench.devices.handover import card_of, on_host
 from workbench.errors import InvalidArgumentError, UnimplementedError
@@ -24,21 +23,22 @@ from workbench.graph.graph import Graph
 from workbench.ir.device_names import DeviceInfo, as_request, parse_device
 from workbench.ir.dtypes import Array
 from workbench.ir.node import Nodes, TensorSpec, placed_on, producer, spec_of
-from workbench.ir.registry import OPS
+from workbench.ir.registry import OPS, traits
 from workbench.ir.shapes import compatible
-from workbench.ops.variables import VARIABLES, value_spec
-from workbench.passes.colocation import colocation_groups
+from workbench.ops.variables import value_spec
 from workbench.passes.lowering import KnownClusters, Lowering
 from workbench.passes.pipeline import lower
-from workbench.passes.place import lacks_kernel
-from workbench.runtime.arguments import feed_reader, read_foreign
-from workbench.runtime.executor import LocalExecutor
+from workbench.passes.place import colocation_groups, lacks_kernel, place
+from workbench.runtime.arguments import Feeds, as_dict, feed_reader, read_foreign, request_for
+from workbench.runtime.executor import Executor, LocalExecutor
+from workbench.trace.record import MAX_TRACED_STEPS
+from workbench.trace.trace import Context
 
 Placement = Mapping[Any, str | None] | None
 _MAX_KEPT = 16  # steps whose measurements a session keeps
 
 
-_kept: WeakKeyDictionary[Session, dict[Hashable, Measurements]] = WeakKeyDictionary()
+_kept: WeakKeyDictionary[LocalExecutor, dict[Hashable, Measurements]] = WeakKeyDictionary()
 
 
 class Choice(NamedTuple):
@@ -48,7 +48,7 @@ class Choice(NamedTuple):
     devices: tuple[DeviceInfo, ...]
 
 
-class Model:
+class Predictor:
     """Answers for any placement of the graph as it is now. The same question gets the same answer.
 
     It measures what a question needs when that first comes up, and leaves the session as it was.
@@ -56,49 +56,48 @@ class Model:
 
     def __init__(
         self,
-        session: Session,
+        executor: Executor,
         fetches: Any,
         feeds: Feeds = None,
         targets: Any = (),
         gpu: Any = None,
     ) -> None:
-        executor = session.executor
         if not isinstance(executor, LocalExecutor):
             raise UnimplementedError(
                 f"A prediction needs the costs of ops and copies, and those of {executor.target} "
                 "cannot be measured from here. Use session.trace, which measures the server, or "
                 "predict with a local wb.Session(graph)."
             )
-        feeds, planner = _as_dict(feeds), executor._planner
+        executor.check_open()
+        feeds, graph = as_dict(feeds), executor.graph
         self.gpu: GpuSpec | None = None if gpu is None else gpus.as_gpu(gpu)
-        self.devices = _with_absent(session.devices, self.gpu) if self.gpu else session.devices
-        self._request, self._options = session._request(fetches, feeds, targets), planner.options
-        self._graph, self._clusters = copy.copy(session.graph), KnownClusters()
+        self.devices = _with_absent(executor.devices, self.gpu) if self.gpu else executor.devices
+        self.request, self._options = request_for(graph, fetches, feeds, targets), executor.options
+        self._graph, self._clusters = copy.copy(graph), KnownClusters()
         nodes, state = self._graph.store.nodes, executor.resources.state
         named = {device: device for device in self.devices}
-        is_current = planner._edits == session.graph.store.edits
+        is_current = executor.edits == graph.store.edits
         self._homes = {name: named[home] for name, home in state.homes.items() if is_current}
-        given = zip(self._request.feeds, feeds.values(), strict=True)
+        given = zip(self.request.feeds, feeds.values(), strict=True)
         fed = {tensor: _read(nodes, tensor, value) for tensor, value in given}
         self._fed = {tensor: TensorSpec(value.dtype, value.shape) for tensor, value in fed.items()}
         self._fed_shapes = {tensor: value.shape for tensor, value in fed.items()}
-        cards = [(card := card_of(value)) and executor._gpus.get(card) for value in feeds.values()]
+        cards = [(c := card_of(v)) and executor.resources.gpus.get(c) for v in feeds.values()]
         self.fed_on = {t: named[card.info] for t, card in zip(fed, cards, strict=True) if card}
         """The GPU of each feed that is in one's memory already, and is read where it lies."""
 
-        kept, variables = _kept.setdefault(session, {}), _variables(executor, nodes)
-        # A node's first four fields say what it computes, and leave out its device.
-        structure = tuple((*node[:4], id(node.attrs)) for node in nodes.values())
+        kept, variables = _kept.setdefault(executor, {}), _variables(executor, nodes)
+        structure = tuple((n.name, n.op, n.inputs, id(n.attrs)) for n in nodes.values())
         # Values matter too: they decide how long a sort takes, and how much a mask selects.
         values = tuple(map(_checksum, (*fed.values(), *variables.values())))
-        key = structure, self._request, values, OPS.revision
+        key = structure, self.request, values, OPS.revision
         if (measurements := kept.pop(key, None)) is None or measurements.is_stale:
             measurements = Measurements(nodes)
         kept[key] = measurements  # now the newest
         for oldest in list(kept)[:-_MAX_KEPT]:
             kept.pop(oldest, None)
         self._machine, threads = measurements.machine, executor.resources.threads
-        like = Lowering(nodes, self._request, self.devices, self._options)
+        like = Lowering(nodes, self.request, self.devices, self._options)
         self._times = OpTimes(like, [*fed.values()], threads, variables, measurements)
 
     @cached_property
@@ -134,18 +133,19 @@ class Model:
         timed, graph = self._simulate(nodes, lowering), Graph()
         graph.store.nodes, graph.store.file = dict(lowering.graph), self._graph.store.file
         used = {node.device for node in nodes.values() if node.op != "Const"}
-        prediction = Prediction(
+        assumptions = tuple(self._prices(nodes).assumptions(lowering))
+        return Prediction(
             PredictedSpans(timed, steps, nodes, lowering, list(self._fed.values())),
             [device for device in self.devices if device in used],
             graph,
             step_ns=step_ns(timed),
             placement=self._placement(lowering),
             gpu=self.gpu,
-            assumptions=list(self._prices(nodes).assumptions(lowering)),
+            context=Context(self.devices, assumptions, fed_shapes=self._fed_shapes),
         )
-        prediction.context = prediction.context._replace(fed_shapes=self._fed_shapes)
-        prediction.context = prediction.context._replace(session_devices=self.devices)
-        return prediction
+
+    def launch_ns(self, device: DeviceInfo) -> float:
+        return self._prices({}).overheads(device).launch
 
     def op_ns(self, name: str, device: DeviceInfo) -> float:
         """One of the user's nodes by itself, without its launch."""
@@ -178,13 +178,13 @@ class Model:
     def _lower(self, placement: Placement) -> tuple[Nodes, Lowering]:
         graph, moved = self._graph.store.nodes, self._moved(placement)
         homes = {} if moved else self._homes  # as after `Graph.place`, variables are placed anew
-        request = self._request
+        request = self.request
         if self.fed_on:
             request = request._replace(fed_on=tuple(map(self.fed_on.get, request.feeds)))
         lowering = Lowering(
             graph | moved, request, self.devices, self._options, homes, self._clusters
         )
-        return self._times.with_sizes(lower(lowering), lowering.users_name), lowering
+        return self._times.with_sizes(lower(lowering), lowering.log.users_name), lowering
 
     def _moved(self, placement: Placement) -> Nodes:
         if placement is not None and not isinstance(placement, Mapping):
@@ -219,19 +219,20 @@ class Model:
         return simulate(threads_of(nodes, lowering, self._prices(nodes), cores), cores)
 
     def _placement(self, lowering: Lowering) -> dict[str, DeviceInfo]:
-        placed = lowering.stages["place"]
+        placed = lowering.log.after(place)
         return {
             origin: decision.device
-            for name, decision in lowering.placement.items()
+            for name, decision in lowering.log.placement.items()
             if name in lowering.graph
             for origin in placed[name].origins
         }
 
 
 def _with_absent(devices: Sequence[DeviceInfo], gpu: GpuSpec) -> tuple[DeviceInfo, ...]:
-    cpus = [device for device in devices if device.type == "CPU"]
-    names: Sequence[str] = devices[len(cpus) :] or [devices[0].replace("CPU:0", "GPU:0")]
-    return (*cpus, *(AbsentGpu.named(name, gpu) for name in names))
+    """With `gpu` in place of each GPU, or as one more device."""
+    names: list[str] = [device for device in devices if device.type == "GPU"]
+    absent = (AbsentGpu.named(name, gpu) for name in names or [devices[0].replace("CPU", "GPU")])
+    return (*(device for device in devices if device.type != "GPU"), *absent)
 
 
 def _matching(devices: Sequence[DeviceInfo], request: str) -> DeviceInfo | None:
@@ -249,8 +250,7 @@ def _checksum(value: Array) -> Hashable:
 
 def _variables(executor: LocalExecutor, nodes: Nodes) -> dict[str, Array]:
     """The values that the session has for the variables among `nodes`. It initialises none."""
-    executor.check_open()
-    specs = {name: value_spec(node) for name, node in nodes.items() if node.op in VARIABLES}
+    specs = {name: value_spec(node) for name, node in nodes.items() if traits(node.op).is_variable}
     return {
         name: value
         for name, value in executor.resources.state.values().items()

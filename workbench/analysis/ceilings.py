@@ -1,3 +1,0 @@
-"""Temporary."""
-
-from workbench.analysis.roofline import *  # noqa: F403

@@ -1,0 +1,121 @@
+"""`register_device`: a user's function becomes a kind of device.
+
+The device is an emulated accelerator, with memory, streams and copies of its own. The function is
+its arithmetic: every op that is placed there runs through it.
+"""
+
+import re
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from workbench.base.checks import check_count
+from workbench.devices.discovery import MAX_DEVICES
+from workbench.devices.emulated import EmulatedGpu
+from workbench.devices.registry import KINDS, DeviceKind
+from workbench.edit.redefinition import redefining
+from workbench.errors import InvalidArgumentError
+from workbench.ir.node import Node
+from workbench.ir.registry import OPS, Compute, lookup
+from workbench.ir.shapes import compatible
+
+_PLUMBING = {"Const", "Identity", "IdentityN", "NoOp", "Placeholder", "_Arg"}
+_registered: dict[str, "CustomDevice"] = {}
+
+
+def register_device(
+    name: str, *, ops: Collection[str] | None = None, count: int = 1
+) -> Callable[[Callable[..., Any]], "CustomDevice"]:
+    """A decorator that adds `count` emulated devices of the type `name` to each new session.
+
+    The function is called as `function(node, kernel, *inputs)`, and returns the node's result.
+    `kernel(*inputs)` is what a CPU would give. With `ops`, the device has kernels only for those.
+
+    >>> @wb.register_device("NPU", ops=["Mul"])
+    ... def npu(node, kernel, *inputs):
+    ...     "It computes in float16."
+    ...     return kernel(*[x.astype("float16") for x in inputs]).astype(inputs[0].dtype)
+    >>> with wb.Graph() as g, wb.device("/device:NPU:0"):
+    ...     y = wb.placeholder("float32", name="x") * 1.5
+    >>> float(wb.Session(g).run(y, {"x": 2049}))
+    3072.0
+    >>> npu.remove()
+    """
+    if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9]{0,31}", name)):
+        raise InvalidArgumentError(
+            f'A device type is up to 32 letters and digits, as in @wb.register_device("NPU"), '
+            f"not {name!r}."
+        )
+    if name.upper() in ("CPU", "GPU", "CUDA"):
+        raise InvalidArgumentError(f"{name!r} is a built-in type of device. Choose another name.")
+    if isinstance(ops, str):
+        raise InvalidArgumentError(f"`ops` is a list of names. Write ops=[{ops!r}].")
+    check_count("count", count, 1, MAX_DEVICES)
+    known = None if ops is None else frozenset(lookup(op).name for op in ops)
+
+    def register(function: Callable[..., Any]) -> CustomDevice:
+        if not callable(function):
+            raise InvalidArgumentError(f"A device is made of a function, not of {function!r}.")
+        device = CustomDevice(name.upper(), function, known)
+        with redefining():
+            _registered[device.name] = device
+            KINDS[device.name, True] = DeviceKind(
+                _Accelerator, device.name, device._missing_kernel, in_each_session=count
+            )
+        return device
+
+    return register
+
+
+class CustomDevice:
+    """What `register_device` gives."""
+
+    def __init__(self, name: str, function: Callable[..., Any], ops: frozenset[str] | None) -> None:
+        self.name = name
+        self._function, self._ops = function, ops
+
+    def remove(self) -> None:
+        """New sessions no longer get the device. Those that have it keep it."""
+        if _registered[self.name] is self:
+            KINDS[self.name, True] = KINDS[self.name, True]._replace(in_each_session=0)
+
+    def __repr__(self) -> str:
+        return f"<CustomDevice {self.name}>"
+
+    def _missing_kernel(self, node: Node) -> str | None:
+        if self._ops is None or node.op in self._ops or not _computes(node):
+            return None
+        return f"{node.op} has no {self.name} kernel"
+
+    def _run(self, node: Node, kernel: Compute, *inputs: Any) -> Any:
+        """The function gets copies, and its result is copied, so it may write over or keep them."""
+        result = self._function(node, kernel, *map(np.array, inputs))
+        results = [np.array(x) for x in (result if isinstance(result, tuple) else [result])]
+        if len(results) != len(node.outputs) or not all(
+            value.dtype == spec.dtype and compatible(value.shape, spec.shape)
+            for value, spec in zip(results, node.outputs, strict=True)
+        ):
+            given = ", ".join(f"{value.dtype} {value.shape}" for value in results)
+            raise InvalidArgumentError(
+                f"the device's function gave {'None' if result is None else given}, and the node "
+                f"makes {', '.join(map(str, node.outputs))}. Return that, with .astype if need be"
+            )
+        return tuple(results) if results[1:] else results[0]
+
+
+class _Accelerator(EmulatedGpu):
+    adapts = True
+
+    def adapt(self, node: Node, kernel: Compute) -> Compute:
+        """The function is looked up for each plan, so running its cell again takes effect."""
+        return (
+            partial(_registered[self.info.type]._run, node, kernel) if _computes(node) else kernel
+        )
+
+
+def _computes(node: Node) -> bool:
+    """Every device can hold a tensor or a variable, and pass one on."""
+    op = OPS[node.op]
+    return bool(node.outputs) and not (node.op in _PLUMBING or op.is_variable or op.writes_variable)
