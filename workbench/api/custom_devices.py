@@ -5,7 +5,7 @@ its arithmetic: every op that is placed there runs through it.
 """
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,9 +17,10 @@ from workbench.devices.emulated import EmulatedGpu
 from workbench.devices.registry import KINDS, DeviceKind
 from workbench.edit.redefinition import redefining
 from workbench.errors import InvalidArgumentError
-from workbench.ir.node import Node
+from workbench.ir.dtypes import Array
+from workbench.ir.node import Node, TensorSpec
 from workbench.ir.registry import OPS, Compute, lookup
-from workbench.ir.shapes import compatible
+from workbench.ir.shapes import compatible, is_known
 
 _PLUMBING = {"Const", "Identity", "IdentityN", "NoOp", "Placeholder", "_Arg"}
 _registered: dict[str, "CustomDevice"] = {}
@@ -91,16 +92,18 @@ class CustomDevice:
 
     def _run(self, node: Node, kernel: Compute, *inputs: Any) -> Any:
         """The function gets copies, and its result is copied, so it may write over or keep them."""
-        result = self._function(node, kernel, *map(np.array, inputs))
-        results = [np.array(x) for x in (result if isinstance(result, tuple) else [result])]
-        if len(results) != len(node.outputs) or not all(
-            value.dtype == spec.dtype and compatible(value.shape, spec.shape)
-            for value, spec in zip(results, node.outputs, strict=True)
+        specs = node.outputs
+        if not (all(is_known(spec.shape) for spec in specs) or OPS[node.op].is_stateful):
+            specs = _specs_of(_arrays(kernel(*inputs)))  # only the op knows these shapes
+        results = _arrays(result := self._function(node, kernel, *map(np.array, inputs)))
+        given = _specs_of(results)
+        if len(given) != len(specs) or not all(
+            ours.dtype == spec.dtype and compatible(ours.shape, spec.shape)
+            for ours, spec in zip(given, specs, strict=True)
         ):
-            given = ", ".join(f"{value.dtype} {value.shape}" for value in results)
             raise InvalidArgumentError(
-                f"the device's function gave {'None' if result is None else given}, and the node "
-                f"makes {', '.join(map(str, node.outputs))}. Return that, with .astype if need be"
+                f"the device's function gave {'None' if result is None else _listed(given)}, and "
+                f"the node makes {_listed(specs)}. Return that, with .astype if need be"
             )
         return tuple(results) if results[1:] else results[0]
 
@@ -119,3 +122,15 @@ def _computes(node: Node) -> bool:
     """Every device can hold a tensor or a variable, and pass one on."""
     op = OPS[node.op]
     return bool(node.outputs) and not (node.op in _PLUMBING or op.is_variable or op.writes_variable)
+
+
+def _arrays(result: Any) -> list[Array]:
+    return [np.array(value) for value in (result if isinstance(result, tuple) else [result])]
+
+
+def _specs_of(arrays: Sequence[Array]) -> tuple[TensorSpec, ...]:
+    return tuple(TensorSpec(array.dtype, array.shape) for array in arrays)
+
+
+def _listed(specs: Sequence[TensorSpec]) -> str:
+    return ", ".join(map(str, specs))

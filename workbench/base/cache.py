@@ -1,5 +1,6 @@
 """A cache of bounded size, for plans, compiled code and the like."""
 
+from contextlib import suppress
 from typing import TypeVar
 
 _K = TypeVar("_K")
@@ -21,5 +22,6 @@ class BoundedCache(dict[_K, _V]):
 
     def __setitem__(self, key: _K, value: _V) -> None:
         super().__setitem__(key, value)
-        if len(self) > self.size:
-            self.pop(next(iter(self.copy())), None)  # another thread may have dropped it
+        while len(self) > self.size:
+            with suppress(RuntimeError, KeyError):  # another thread has changed it meanwhile
+                del self[next(iter(self))]
