@@ -553,7 +553,7 @@ export interface Activity {
   /** For a tensor that crossed the network: the lane that it left. */
   sender?: number;
 }
-export interface StepExtent {
+export interface TimelineStep {
   step: number;
   start: number;
   end: number;
@@ -610,7 +610,7 @@ export interface TimelineDocument extends Versioned {
   lanes: Lane[];
   activities: Activity[];
   names: string[];
-  steps: StepExtent[];
+  steps: TimelineStep[];
   /** The index in `steps` of the step that is shown first. */
   typical?: number;
   spans: Spans;

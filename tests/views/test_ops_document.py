@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 import workbench as wb
-from workbench.analysis.nesting import self_times
+from workbench.analysis.spans import self_times
 from workbench.views.ops import MAX_ROWS, ops_document
 from workbench.views.timeline import timeline_document
 

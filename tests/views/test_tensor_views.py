@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.views.debug import frame_document
-from workbench.views.tensors import tensor_document
+from workbench.views.debug import frame_document, tensor_document
 
 
 def test_a_small_tensor_shows_every_number():

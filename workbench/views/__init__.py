@@ -8,8 +8,8 @@ these modules makes the documents, and any figure or HTML, of one subject:
     ops, roofline, memory        where its time and memory went
     findings, comparison         what to change, and what a change did
     prediction, sweep            what would happen
-    values, tensors              fetched values
-    debug, debug_html            a debugger's frame
+    values                       fetched values
+    debug                        a debugger's frame, and its tensors
     cluster                      a cluster's tasks and sessions
 
 The rest serve them all:

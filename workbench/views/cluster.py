@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from workbench.distributed.cluster import Cluster
 
 MAX_SESSIONS = 12
-State = ClusterState
 
 
 def cluster_document(

@@ -32,7 +32,7 @@ def comparison_html(comparison: Comparison) -> str:
     )
 
 
-def describe_comparison(comparison: Comparison, before: int = 0, after: int = 0) -> Compared:
+def describe_comparison(comparison: Comparison, before: int, after: int) -> Compared:
     """`before` and `after` are the numbers of the two runs."""
     changes, rows = comparison.changes, comparison.rows
     return {

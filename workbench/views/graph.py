@@ -27,7 +27,7 @@ from workbench.passes.optimize import fold, merge_duplicates
 from workbench.passes.place import place
 from workbench.passes.scoped_allocator import scope_allocations
 from workbench.passes.variables import order_state
-from workbench.trace.foreign import ForeignDevice
+from workbench.trace.devices import ForeignDevice
 from workbench.trace.span import Span
 from workbench.views.documents import VERSION, describe_device, short_name
 from workbench.views.documents.graphs import GraphDocument, GraphEdge, GraphNode

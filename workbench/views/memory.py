@@ -22,7 +22,7 @@ def memory_record(trace: Trace, origin: int) -> MemoryRecord:
         first = min(spans[-MAX_SPANS].step + 1, spans[-1].step)
         steps = memory_of((span for span in spans if span.step >= first), trace.devices).steps
     else:
-        steps = trace._memory.steps
+        steps = trace.memory().steps if trace.peak_bytes else ()
     peaks: dict[object, tuple[int, StepMemory]] = {}
     curves: list[MemoryCurve] = []
     for usage in steps:

@@ -6,8 +6,20 @@ that is trimmed to be saved.
 
 from collections.abc import Sequence
 
-from workbench.analysis.grouping import BY_STEP, GROUPINGS, By, namer, where
-from workbench.analysis.summary import Row, Tally, grouped, row_of, tally, work_of
+from workbench.analysis.critical_path import verdict_of
+from workbench.analysis.summary import (
+    BY_STEP,
+    GROUPINGS,
+    By,
+    Row,
+    Tally,
+    grouped,
+    namer,
+    row_of,
+    tally,
+    where,
+    work_of,
+)
 from workbench.errors import FailedPreconditionError
 from workbench.trace.trace import Trace
 from workbench.views.documents import VERSION
@@ -71,7 +83,7 @@ def _path(trace: Trace, names: dict[str, int]) -> Path | Refusal:
     longest = sorted(path, key=lambda span: -span.duration_ns)[:MAX_NAMES]
     return {
         "step": path.step,
-        "verdict": path._verdict(),
+        "verdict": verdict_of(path),
         "spans": [
             (names.setdefault(span.name, len(names)), shown_kind(span), where(span.device))
             for span in longest

@@ -11,6 +11,7 @@ from collections import Counter
 from heapq import nlargest
 from typing import Any, Unpack
 
+from workbench.analysis.spans import StepExtent
 from workbench.graph.graph import Graph
 from workbench.trace.trace import Trace
 from workbench.views.documents import as_json
@@ -145,11 +146,8 @@ def _with_spans(timeline: TimelineDocument, kept: list[int]) -> TimelineDocument
     spans: Any = {name: [column[i] for i in kept] for name, column in columns.items()}
     numbers = set(spans["step"])
     steps = [step for step in timeline["steps"] if step["step"] in numbers]
-    part: TimelineDocument = timeline | {
-        "spans": spans,
-        "steps": steps,
-        "typical": typical_step(steps),
-    }
+    typical = typical_step([StepExtent(**step) for step in steps])
+    part: TimelineDocument = {**timeline, "spans": spans, "steps": steps, "typical": typical}
     spans["activity"], part["activities"] = _renumbered(spans["activity"], timeline["activities"])
     spans["name"], part["names"] = _renumbered(spans["name"], timeline["names"])
     if "memory" in timeline:

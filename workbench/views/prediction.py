@@ -2,10 +2,10 @@
 
 from html import escape
 
-from workbench.analysis.prediction.matching import mismatches, steps_of
-from workbench.analysis.prediction.result import Prediction, measured_step_ns
+from workbench.analysis.prediction.result import Prediction, matching_spans
 from workbench.analysis.prediction.suggestion import MAX_GROUPS, Suggestion
-from workbench.base.units import format_ns
+from workbench.analysis.spans import median_step_ns, step_extents
+from workbench.base.units import format_ns, listed
 from workbench.trace.trace import Trace
 from workbench.views.documents import colour_of, describe_device
 from workbench.views.documents.traces import Measured, Predicted, Suggested
@@ -32,12 +32,10 @@ def measured_document(prediction: Prediction, run: Trace) -> Measured | None:
     A prediction is of a warm step on its own devices, so only such a step gives it an error.
     """
     elsewhere = prediction.gpu is not None and _uses_gpu(prediction)
-    differences = mismatches(prediction, run, feeds_only=prediction.gpu is not None)
-    steps = [s for s, d in zip(steps_of(run), differences, strict=True) if d is None]
-    if not steps:
+    spans, _ = matching_spans(prediction, run, feeds_only=prediction.gpu is not None)
+    if not spans:
         return None
-    warm = sum(not spans[0].cold for spans in steps)
-    time = measured_step_ns(Trace(span for spans in steps for span in spans))
+    warm, time = sum(not step.cold for step in step_extents(spans)), median_step_ns(spans)
     return {
         "time": time,
         "warmSteps": warm,
@@ -56,7 +54,7 @@ def suggestion_document(suggestion: Suggestion) -> Suggested:
         "groups": [
             {
                 "nodes": list(group.nodes),
-                "names": group._names,
+                "names": listed(group.nodes),
                 "device": describe_device(group.device),
                 "reason": group.reason,
             }
@@ -78,7 +76,7 @@ def suggestion_html(suggestion: Suggestion) -> str:
         _row(
             f"<span style='color:{colour_of(group.device)}'>●</span>&nbsp;"
             + escape(group.device.label).replace(" ", "&nbsp;"),
-            f"<code>{escape(group._names)}</code>",
+            f"<code>{escape(listed(group.nodes))}</code>",
             escape(group.reason),
         )
         for group in suggestion.groups[:MAX_GROUPS]

@@ -4,7 +4,7 @@ import math
 import textwrap
 from typing import Any
 
-from workbench.analysis.prediction.curves import Sweep
+from workbench.analysis.prediction.curves import Sweep, curve_label, verdicts_of
 from workbench.base.units import format_ns
 from workbench.views.documents.traces import Figure, Swept
 from workbench.views.plots import (
@@ -33,14 +33,14 @@ def sweep_mimebundle(sweep: Sweep) -> dict[str, Any]:
 
 def sweep_document(sweep: Sweep) -> Swept:
     return {
-        "verdicts": sweep._verdicts(),
+        "verdicts": verdicts_of(sweep),
         "assumptions": list(sweep.assumptions),
         "figure": _figure(sweep),
     }
 
 
 def _titled(sweep: Sweep) -> Figure:
-    figure, verdicts = _figure(sweep), [*map(short_label, sweep._verdicts())]
+    figure, verdicts = _figure(sweep), [*map(short_label, verdicts_of(sweep))]
     top = 34 + 19 * len(verdicts)
     title = {"text": "<br>".join(verdicts), "font": {"size": 14}, "x": 0.01, "xanchor": "left"}
     assumed = [
@@ -66,7 +66,7 @@ def _figure(sweep: Sweep) -> Figure:
         {
             "type": "scatter",
             "mode": "lines+markers",
-            "name": short_label(sweep._label(name)),
+            "name": short_label(curve_label(sweep, name)),
             "x": list(sweep.sizes),
             "y": list(curve.times_ns),
             "text": [*map(format_ns, curve.times_ns)],

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, TypeAlias
 
-from workbench.analysis.nesting import rows_of
+from workbench.analysis.spans import StepExtent, median_step, rows_of, step_extents
 from workbench.ir.device_names import DeviceInfo
 from workbench.trace.span import Span
 from workbench.trace.trace import Trace
@@ -22,7 +22,6 @@ from workbench.views.documents.traces import (
     MERGED_PIXELS,
     NARROW_PIXELS,
     Activity,
-    StepExtent,
     TimelineDocument,
 )
 from workbench.views.memory import memory_record
@@ -56,7 +55,7 @@ def timeline_document(trace: Trace, *, with_memory: bool = True) -> TimelineDocu
     examples = dict(zip(indices, spans, strict=True)).values()
     names: dict[str, int] = {}
     named = [names.setdefault(span.name, len(names)) for span in spans]
-    steps = _steps(spans, origin)
+    steps = step_extents(spans, origin)
     timeline = TimelineDocument(
         version=VERSION,
         devices=[describe_device(device) for device in dict.fromkeys(d for d, _ in lanes)],
@@ -66,7 +65,7 @@ def timeline_document(trace: Trace, *, with_memory: bool = True) -> TimelineDocu
         ],
         activities=[_activity(span, lanes) for span in examples],
         names=list(names),
-        steps=steps,
+        steps=[{"step": s.step, "start": s.start, "end": s.end, "cold": s.cold} for s in steps],
         typical=typical_step(steps),
         spans={
             "activity": indices,
@@ -86,10 +85,9 @@ def timeline_document(trace: Trace, *, with_memory: bool = True) -> TimelineDocu
     return timeline
 
 
-def typical_step(steps: Sequence[StepExtent]) -> int:
-    """The index of the warm step of median length, or of the last step if none is warm."""
-    warm = {at: step["end"] - step["start"] for at, step in enumerate(steps) if not step["cold"]}
-    return sorted(warm, key=warm.__getitem__)[(len(warm) - 1) // 2] if warm else len(steps) - 1
+def typical_step(steps: list[StepExtent]) -> int:
+    """The index of the step to show first. The first is cold, and any other may be a fluke."""
+    return steps.index(median_step(steps)) if steps else -1
 
 
 def shown_kind(span: Span) -> str:
@@ -122,19 +120,6 @@ def _rank(lane: _Lane) -> tuple[object, ...]:
 def _natural(name: str) -> str:
     """A key that sorts "stream 7" before "stream 12"."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
-
-
-def _steps(spans: Iterable[Span], origin: int) -> list[StepExtent]:
-    """When each step began and ended, counted from `origin`. The spans are sorted by start."""
-    firsts: dict[int, Span] = {}
-    ends: dict[int, int] = {}
-    for span in spans:
-        firsts.setdefault(span.step, span)
-        ends[span.step] = max(ends.get(span.step, origin), span.start_ns + span.duration_ns)
-    return [
-        {"step": step, "start": s.start_ns - origin, "end": ends[step] - origin, "cold": s.cold}
-        for step, s in firsts.items()
-    ]
 
 
 def _activity_key(span: Span) -> tuple[object, ...]:

@@ -1,7 +1,7 @@
 /** The choice of what the cards' colours say, and its legend. */
 import { useMemo, useState } from "react";
 
-import type { GraphDocument, StepExtent, TimelineDocument } from "../documents";
+import type { GraphDocument, TimelineStep, TimelineDocument } from "../documents";
 import type { Links } from "../linked";
 import type { Drawing } from "./folding";
 import { amountsOf, FORMATS, heatOfCards, type Measure } from "./heat";
@@ -21,7 +21,7 @@ export function useHeat(graph: GraphDocument, { cardOf }: Drawing, links: Links 
   return { by, choose, step, most: 0, notes: [], cards: null, ...found };
 }
 
-function notesOn({ activities }: TimelineDocument, { cold }: StepExtent): string[] {
+function notesOn({ activities }: TimelineDocument, { cold }: TimelineStep): string[] {
   const timings = new Set(activities.filter(({ kind }) => kind === "op").map((op) => op.timing));
   const partly = timings.delete("measured") ? "partly " : "";
   return [...(cold ? ["cold"] : []), ...[...timings].map((timing) => partly + timing)];

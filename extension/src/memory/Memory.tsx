@@ -2,7 +2,7 @@
 import { useMemo, useState } from "react";
 
 import { Empty, painted, useSize } from "../controls";
-import type { Device, MemoryCurve, Peak, StepExtent, TimelineDocument } from "../documents";
+import type { Device, MemoryCurve, Peak, TimelineStep, TimelineDocument } from "../documents";
 import { count, formatBytes } from "../format";
 import { useLinks } from "../linked";
 import { afterClick, type Selecting } from "../selection";
@@ -98,7 +98,7 @@ export function Memory({ timeline, ...selecting }: Selecting & { timeline: Timel
 interface PlotProps {
   device: Device;
   curve: MemoryCurve;
-  step: StepExtent;
+  step: TimelineStep;
   /** The stretch of the step that the curve covers. */
   work: Range;
   peak: number;

@@ -3,7 +3,7 @@ import {
   type Activity,
   MERGED_PIXELS,
   NARROW_PIXELS,
-  type StepExtent,
+  type TimelineStep,
   type TimelineDocument,
 } from "../documents";
 import type { Highlight } from "../linked";
@@ -136,7 +136,7 @@ export function typicalStep({
 /** The part of a step that follows its planning, if it had any. */
 export function afterPlanning(
   timeline: TimelineDocument,
-  { step, start, end, cold }: StepExtent,
+  { step, start, end, cold }: TimelineStep,
 ): Range {
   const { spans, activities } = timeline;
   const isPlan = (at: number, span: number) =>

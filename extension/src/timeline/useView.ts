@@ -1,7 +1,7 @@
 /** Which step a timeline shows, and which range of time. */
 import { useMemo, useState } from "react";
 
-import type { StepExtent, TimelineDocument } from "../documents";
+import type { TimelineStep, TimelineDocument } from "../documents";
 import { useLinks } from "../linked";
 import { afterPlanning, type Range, typicalStep } from "./bars";
 import { padded, within } from "./range";
@@ -16,7 +16,7 @@ interface View {
 }
 
 /** Planning can take far longer than the work. Then only its end is in view, or no op would be. */
-function opening(timeline: TimelineDocument, step: StepExtent, leastLength: number): Range {
+function opening(timeline: TimelineDocument, step: TimelineStep, leastLength: number): Range {
   const { start, end } = afterPlanning(timeline, step);
   if (leastLength) return { start, end: Math.max(end, start + leastLength) };
   const isLong = start - step.start > end - start && end > start;
@@ -36,7 +36,7 @@ export function useView(timeline: TimelineDocument, leastLength = 0) {
   const resumed = linked ?? typical;
   const step = current ? current.step : resumed;
   const { whole, fit, origin } = useMemo(() => {
-    const endOf = (each: StepExtent) =>
+    const endOf = (each: TimelineStep) =>
       (leastLength ? opening(timeline, each, leastLength) : each).end;
     const end = timeline.steps.reduce((last, each) => Math.max(last, endOf(each)), 0);
     const chosen = step === null ? undefined : timeline.steps[step];

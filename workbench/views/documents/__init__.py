@@ -17,6 +17,7 @@ Run `make docs` after a change.
 import json
 from typing import NotRequired, TypedDict
 
+from workbench.analysis.spans import as_device
 from workbench.ir.device_names import DeviceInfo
 
 VERSION = 2  # Raise it with any change that the views of an earlier release would misread.
@@ -54,7 +55,7 @@ def short_name(device: str) -> str:
     >>> short_name("/job:localhost/replica:0/task:0/device:GPU:1")
     'GPU:1'
     """
-    return (device if isinstance(device, DeviceInfo) else DeviceInfo(device)).short_name
+    return as_device(device).short_name
 
 
 def colour_of(device: DeviceInfo) -> str:

@@ -33,7 +33,7 @@ class Activity(TypedDict):
     sender: NotRequired[int]  # For a tensor that crossed the network: the lane that it left.
 
 
-class StepExtent(TypedDict):
+class TimelineStep(TypedDict):
     step: int
     start: int
     end: int
@@ -92,7 +92,7 @@ class TimelineDocument(Versioned):
     lanes: list[Lane]
     activities: list[Activity]
     names: list[str]
-    steps: list[StepExtent]
+    steps: list[TimelineStep]
     typical: NotRequired[int]  # The index in `steps` of the step that is shown first.
     spans: Spans
     memory: NotRequired[MemoryRecord]  # Another program's trace does not know its buffers.

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from workbench.base.units import format_bytes, format_ns
-from workbench.views.documents.traces import Activity, StepExtent, TimelineDocument
+from workbench.views.documents.traces import Activity, TimelineDocument, TimelineStep
 from workbench.views.picture import svg
 from workbench.views.picture.svg import INK, MUTED, PAPER, Panel, mix, number, rect, tag, text
 from workbench.views.timeline import Bar, activity_of, bar_of, lane_devices, merged
@@ -27,7 +27,7 @@ _CAVEATS = {
 def timeline_panel(timeline: TimelineDocument) -> Panel:
     if not timeline["steps"]:
         return svg.remark("This trace has no spans.")
-    step, spans = timeline["steps"][timeline["typical"]], timeline["spans"]
+    step, spans = timeline["steps"][timeline.get("typical", -1)], timeline["spans"]
     chosen = [span for span, within in enumerate(spans["step"]) if within == step["step"]]
     activities = [timeline["activities"][at] for at in {spans["activity"][s] for s in chosen}]
     rows = _rows_shown(timeline, chosen)
@@ -70,7 +70,7 @@ def timeline_panel(timeline: TimelineDocument) -> Panel:
     return Panel("".join(marks), svg.WIDTH, height, f"A timeline. {heading}.")
 
 
-def _heading(steps: Sequence[StepExtent], step: StepExtent, timings: Sequence[str]) -> str:
+def _heading(steps: Sequence[TimelineStep], step: TimelineStep, timings: Sequence[str]) -> str:
     which = f"Step {step['step']}" if len(steps) > 1 or step["cold"] else "The trace"
     warm = sum(not other["cold"] for other in steps)
     if step["cold"]:
