@@ -3,7 +3,7 @@
 from workbench.ir import dtypes
 from workbench.ir.attrs import REQUIRED
 from workbench.ir.registry import OPS
-from workbench.jupyter.editor.palette import _ORDER, _family
+from workbench.jupyter.editor.palette import FAMILY_ORDER, family_of
 
 HEADING = """\
 # Ops
@@ -34,9 +34,9 @@ FAMILIES = {
 def page():
     ops = [op for name, op in sorted(OPS.items()) if name[0] != "_"]
     lines = [HEADING.format(count=len(ops))]
-    for family in sorted({*map(_family, ops)}, key=_ORDER.index):
+    for family in sorted({*map(family_of, ops)}, key=FAMILY_ORDER.index):
         lines += [f"## {family}\n", "| op | does | dtypes | gradient | JIT |", "| --- " * 5 + "|"]
-        lines += [_row(op) for op in ops if _family(op) == family]
+        lines += [_row(op) for op in ops if family_of(op) == family]
         lines.append("")
     lines += ["## Made by passes and by TensorFlow's optimiser\n", "| op | does |", "| --- | --- |"]
     lines += [f"| `{name}` | {_cell(op.summary)} |" for name, op in OPS.items() if name[0] == "_"]

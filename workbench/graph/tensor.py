@@ -15,12 +15,21 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from workbench.errors import InvalidArgumentError, NotFoundError, UnimplementedError
+from workbench.errors import NotFoundError, UnimplementedError
 from workbench.graph import rebinding as disguise
 from workbench.graph.graph import Graph
 from workbench.graph.rebinding import ArrayState, NoValueError, OpenShape, capturing
 from workbench.ir.dtypes import DType
-from workbench.ir.node import Node, OutputId, TensorSpec, edge, producer, tensor_name, with_producer
+from workbench.ir.node import (
+    Node,
+    OutputId,
+    TensorSpec,
+    edge,
+    output_index,
+    producer,
+    tensor_name,
+    with_producer,
+)
 from workbench.ir.shapes import Shape, element_count
 
 on_new_tensor: ContextVar[Callable[["Tensor"], object] | None] = ContextVar("on_new", default=None)
@@ -302,16 +311,9 @@ class Tensor:
 
 
 def find_tensor(graph: Graph, name: str) -> Tensor:
-    base, colon, digits = name.partition(":")
-    node = graph[base]
-    index = int(digits) if digits.isdecimal() and len(digits) < 10 else -1 if colon else 0
-    if not 0 <= index < len(node.outputs):
-        raise InvalidArgumentError(
-            f"{name!r} is not a tensor: {node.op} {base!r} has {len(node.outputs)} output(s), "
-            "numbered from 0.",
-            node=base,
-        )
-    return Tensor(graph, edge(base, index), *node.outputs[index])
+    node = graph[producer(name)]
+    index = output_index(node, name)
+    return Tensor(graph, edge(node.name, index), *node.outputs[index])
 
 
 def edge_of(tensor: Tensor) -> str:

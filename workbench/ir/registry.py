@@ -40,6 +40,8 @@ from workbench.ir.node import Node, TensorSpec, producer
 from workbench.ir.shapes import Dims, format_shape
 
 Compute: TypeAlias = Callable[..., Any]
+Traits: TypeAlias = dict[str, Any]
+"""Fields of `OpDef` that several ops have in common."""
 Layout: TypeAlias = Literal["dense", "permuted", "gapped"]
 """Whether a tensor's elements lie in C order, in another order, or among others."""
 _T = TypeVar("_T")

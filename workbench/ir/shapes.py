@@ -74,6 +74,14 @@ def broadcast(a: Shape, b: Shape) -> Shape:
     return tuple(reversed(dims))
 
 
+def stretches(shape: Shape, target: Shape) -> bool:
+    """Whether broadcasting could give an array of `shape` the shape `target`."""
+    try:
+        return compatible(broadcast(shape, target), target)
+    except ValueError:
+        return False
+
+
 def format_shape(shape: Shape) -> str:
     return "(unknown shape)" if shape is None else str(shape)
 

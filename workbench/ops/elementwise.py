@@ -130,10 +130,6 @@ def _floor_divide(at: Binding) -> Compute:
     return lambda x, y, out=None: xp.floor(xp.divide(x, y, out=out), out=out)
 
 
-def _floor_mod(at: Binding) -> Compute:
-    return _checked_division(at, cupy_formulas.remainder(at))
-
-
 def _divide_no_nan(at: Binding) -> Compute:
     xp, zero, one = at.xp, at.dtype.type(0), at.dtype.type(1)
 
@@ -234,7 +230,7 @@ binary("TruncateDiv", "x / y, rounded toward zero.", NUMBER, _truncate_divide,
        flow="flat", scratch=1, scratch_in_place=0, checks_integers=True, fusable=False)
 binary("FloorDiv", "x / y, rounded down.", REAL, _floor_divide,
        flow="flat", scratch=1, scratch_in_place=0, checks_integers=True)
-binary("FloorMod", "x % y.", REAL, _floor_mod,
+binary("FloorMod", "x % y.", REAL, lambda at: _checked_division(at, cupy_formulas.remainder(at)),
        lambda a, b, y, dy: (dy, -dy * (a // b)), checks_integers=True)
 binary("Pow", "x ** y.", NUMBER, _power, _power_gradient, checks_integers=True)
 binary("Maximum", "The larger of x and y. NaN wins.", REAL, "maximum",
@@ -382,8 +378,7 @@ def _add_n(at: Binding) -> Compute:
 
 
 define(
-    "AddN", "The sum of tensors of one shape.",
-    "inputs:N*T", _infer_add_n, _add_n,
+    "AddN", "The sum of tensors of one shape.", "inputs:N*T", _infer_add_n, _add_n,
     types={"T": NUMBER},
     gradient=lambda at, dy: [dy] * len(at.inputs), flow="moves",
     flops=lambda at: (len(at.inputs) - 1) * at.results,
@@ -405,13 +400,10 @@ def _select(at: Binding) -> Compute:
     return select
 
 
-def _select_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [None, *map(unbroadcast, _either(at.inputs[0], dy), at.inputs[1:])]
-
-
 define(
     "SelectV2", "t where the condition holds, and e elsewhere.",
     "condition:bool t:T e:T",
     lambda site: TensorSpec(site.inputs[1].dtype, _broadcast_inputs(site)), _select,
-    gradient=_select_gradient, flow="picks", flops=1, fusable=True,
+    gradient=lambda at, dy: [None, *map(unbroadcast, _either(at.inputs[0], dy), at.inputs[1:])],
+    flow="picks", flops=1, fusable=True,
 )  # fmt: skip

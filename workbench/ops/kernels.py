@@ -1,4 +1,7 @@
-"""What keeps a kernel plain: checks that it shares with its shape rule, and wider arithmetic.
+"""Simpler ways to write a kernel.
+
+A kernel is a factory: it is given a node once, and returns the function that each step calls.
+`per_call` makes one from a single function, and `widened` has it compute in a wider dtype.
 
 A graph may leave shapes, axes and sizes open until it runs, so a check is needed twice: on static
 shapes when a node is made, and on arrays when it runs. There are two ways to write it once.
@@ -10,7 +13,7 @@ shapes when a node is made, and on arrays when it runs. There are two ways to wr
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, NoReturn
 
 from workbench.errors import UnimplementedError, WorkbenchError
@@ -99,6 +102,11 @@ def agreed(shape: Shape, expected: Shape, what: str) -> Shape:
     if not compatible(shape, expected):
         raise ValueError(f"{what} must have shape {expected}, not {shape}")
     return merge(shape, expected)
+
+
+def per_call(function: Compute) -> Callable[..., Compute]:
+    """A kernel with nothing to prepare: `function(at, *host inputs as lists, *other inputs)`."""
+    return lambda at, *operands: partial(function, at, *[x.tolist() for x in operands])
 
 
 def widened(factory: Callable[..., Compute]) -> Callable[..., Compute]:

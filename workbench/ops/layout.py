@@ -11,20 +11,16 @@ from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
 from workbench.ir.dtypes import INDEX, Array
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Compute, Layout, Site, define
-from workbench.ir.shapes import Dims, Shape, along, broadcast, compatible, element_count, merge
+from workbench.ir.registry import Binding, Compute, Layout, Site, Traits, define
+from workbench.ir.shapes import Dims, Shape, along, compatible, element_count, merge, stretches
 from workbench.ops.backward import Forward, Gradients, shaped_like, unbroadcast
 from workbench.ops.sources import shape_input
 
-# What an op has that only looks at its input's elements in another way.
-_VIEW: dict[str, Any] = {"flow": "moves", "result": "view", "carries": "all", "fusable": True}
-# What one has that copies them, unless it has nothing to do.
-VIEW_IF_UNCHANGED: dict[str, Any] = {
-    "flops": 0,
-    "traffic": "all",
-    "result": "view",
-    "view_layout": lambda layout, before, after: layout if before == after else None,
-}
+_VIEW: Traits = {"flow": "moves", "result": "view", "carries": "all", "fusable": True}
+"""Of an op that only looks at its input's elements in another way."""
+VIEW_IF_UNCHANGED: Traits = {"flops": 0, "traffic": "all", "result": "view"}
+"""Of an op that copies them, unless it has nothing to do."""
+VIEW_IF_UNCHANGED["view_layout"] = lambda layout, before, after: layout if before == after else None
 
 
 def _missing_size(shape: Dims, sizes: list[int]) -> int:
@@ -130,12 +126,9 @@ define(
 
 def _infer_broadcast_to(site: Site) -> TensorSpec:
     (dtype, shape), target = site.inputs[0], shape_input(site, 1)
-    try:
-        if compatible(broadcast(shape, target), target):
-            return TensorSpec(dtype, target)
-    except ValueError:
-        pass
-    site.fail(f"cannot stretch {site.describe(0)} to {target}: only sizes of 1 can grow.")
+    if not stretches(shape, target):
+        site.fail(f"cannot stretch {site.describe(0)} to {target}: only sizes of 1 can grow.")
+    return TensorSpec(dtype, target)
 
 
 define(
@@ -161,8 +154,7 @@ def _infer_squeeze(site: Site) -> TensorSpec:
 define(
     "Squeeze", "Drops the chosen axes of size 1, or all of them.",
     "input:T", _infer_squeeze, lambda at: lambda x: x.squeeze(at.attrs["squeeze_dims"] or None),
-    attrs={"squeeze_dims": attrs.integers(())},
-    gradient=_reshape_gradient, **_VIEW,
+    attrs={"squeeze_dims": attrs.integers(())}, gradient=_reshape_gradient, **_VIEW,
 )  # fmt: skip
 
 
@@ -217,15 +209,12 @@ def _infer_pack(site: Site) -> TensorSpec:
     return TensorSpec(site.inputs[0].dtype, stacked)
 
 
-def _pack_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [dy[along(at.attrs["axis"], index)] for index in range(len(at.inputs))]
-
-
 define(
     "Pack", "Stacks tensors along a new axis.",
     "values:N*T", _infer_pack, lambda at: lambda *parts: at.xp.stack(parts, at.attrs["axis"]),
     attrs={"axis": attrs.integer(0)},
-    gradient=_pack_gradient, flow="moves", flops=0,
+    gradient=lambda at, dy: [dy[along(at.attrs["axis"], index)] for index in range(len(at.inputs))],
+    flow="moves", flops=0,
 )  # fmt: skip
 
 
@@ -245,6 +234,5 @@ define(
     "For two shapes, the axes along which each is stretched when they broadcast.",
     "s0:T@host s1:T@host", lambda site: (TensorSpec(site.inputs[0].dtype, (None,)),) * 2,
     _broadcast_axes,
-    types={"T": INDEX},
-    flops=0,
+    types={"T": INDEX}, flops=0,
 )  # fmt: skip

@@ -9,7 +9,7 @@ from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
 from workbench.ir.dtypes import INEXACT, NUMBER, Array, dtype_info
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Compute, Site, Sizes, define
+from workbench.ir.registry import Binding, Compute, Site, Sizes, Traits, define
 from workbench.ir.shapes import Dims, Shape, broadcast, compatible
 from workbench.ops.backward import Forward, Gradients, unbroadcast
 from workbench.ops.plumbing import identity
@@ -17,7 +17,7 @@ from workbench.ops.sources import shape_input
 
 _SMALL_MATRIX = 4096
 # The traits of a dense product, which BLAS or cuBLAS computes.
-PRODUCT: dict[str, Any] = {"is_matrix_product": True, "uses_all_cores": True, "fusable": True}
+PRODUCT: Traits = {"is_matrix_product": True, "uses_all_cores": True, "fusable": True}
 
 
 def _product_shape(site: Site, a: Shape, b: Shape, flips: tuple[str, str], names: str) -> Dims:
@@ -78,8 +78,7 @@ def _matmul_gradient(at: Forward, dy: Tensor) -> Gradients:
 
 # The last two only tell a compiler that an input is a gradient. They change no result.
 define(
-    "MatMul", "The product of two matrices.",
-    "a:T b:T", _infer_matmul, _matmul,
+    "MatMul", "The product of two matrices.", "a:T b:T", _infer_matmul, _matmul,
     types={"T": NUMBER},
     attrs=dict.fromkeys(["transpose_a", "transpose_b", "grad_a", "grad_b"], attrs.flag()),
     gradient=_matmul_gradient, flops=product_flops, fills_out=True, **PRODUCT,

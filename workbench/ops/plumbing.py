@@ -12,6 +12,7 @@ from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Compute, Site, define, like_input
 from workbench.ir.shapes import compatible
 from workbench.ops.backward import Forward, Gradients
+from workbench.ops.kernels import per_call
 
 SOURCE, SINK = "_SOURCE", "_SINK"
 RUNTIME_OPS = ("_Arg", "_Retval", "_Send", "_Recv", "_Cluster")
@@ -35,13 +36,11 @@ def _carried(site: Site) -> TensorSpec:
 
 
 define(
-    "NoOp", "Does nothing, after its control inputs.",
-    "", _no_outputs, lambda _: lambda: None,
+    "NoOp", "Does nothing, after its control inputs.", "", _no_outputs, lambda _: lambda: None,
     traffic="none",
 )  # fmt: skip
 define(
-    "Identity", "Its input.",
-    "input:T", like_input, lambda _: identity,
+    "Identity", "Its input.", "input:T", like_input, lambda _: identity,
     gradient=pass_on, flow="moves", result="view", fusable=True,
 )  # fmt: skip
 define(
@@ -57,13 +56,11 @@ def _infer_default(site: Site) -> TensorSpec:
     return TensorSpec(site.inputs[0].dtype, shape)
 
 
-def _default(at: Binding) -> Compute:
-    def default(value: Any) -> Any:
-        if not compatible(value.shape, at.attrs["shape"]):
-            raise ValueError(f"its default must have the shape {at.attrs['shape']}")
-        return value
-
-    return default
+@per_call
+def _default(at: Binding, value: Any) -> Any:
+    if not compatible(value.shape, at.attrs["shape"]):
+        raise ValueError(f"its default must have the shape {at.attrs['shape']}")
+    return value
 
 
 define(
@@ -86,27 +83,22 @@ define(
     f"input:{EACH_ITS_OWN}", lambda site: tuple(site.inputs), _identity_n,
     gradient=pass_on, flow="moves", traffic="none", launches_only=True,
 )  # fmt: skip
-_CARRIED = {"T": attrs.dtype(), "shape": attrs.shape(None)}
-_INDEX = {"index": attrs.integer()}
-_RUNTIME: dict[str, Any] = {
-    "is_runtime": True,
-    "traffic": "none",
-}  # a copy is timed apart from the ops
+
+
+def _runtime_op(name: str, summary: str, signature: str, **given: Any) -> None:
+    """One end of a tensor's way into or out of a device. A copy is timed apart from the ops."""
+    carried = {} if signature else {"T": attrs.dtype(), "shape": attrs.shape(None)}
+    define(
+        name, summary, signature, _no_outputs if signature else _carried,
+        attrs=carried | {"index": attrs.integer()}, traffic="none", is_runtime=True, **given,
+    )  # fmt: skip
+
+
+_runtime_op("_Arg", "A step's feed.", "", result="borrowed")
 define(
-    "_Arg", "A step's feed.", "", _carried, attrs=_CARRIED | _INDEX, result="borrowed", **_RUNTIME
-)
-define(
-    "_Cluster", "Nodes that the JIT compiles together.",
-    "", _no_outputs,
+    "_Cluster", "Nodes that the JIT compiles together.", "", _no_outputs,
     flops=0, launches_only=True, uses_all_cores=True, is_runtime=True,
 )  # fmt: skip
-define("_Retval", "A step's fetch.", "input:T", _no_outputs, attrs=_INDEX, **_RUNTIME)
-define(
-    "_Send", "Offers a tensor to another device.", "tensor:T", _no_outputs, attrs=_INDEX, **_RUNTIME
-)
-define(
-    "_Recv", "Copies a tensor from another device.",
-    "", _carried,
-    attrs=_CARRIED | _INDEX,
-    **_RUNTIME,
-)  # fmt: skip
+_runtime_op("_Retval", "A step's fetch.", "input:T")
+_runtime_op("_Send", "Offers a tensor to another device.", "tensor:T")
+_runtime_op("_Recv", "Copies a tensor from another device.", "")

@@ -133,46 +133,31 @@ def _extreme_gradient(at: Forward, dy: Tensor) -> Gradients:
     """Elements that tie share it equally."""
     chosen = at.inputs[0] == _with_kept_axes(at, at.output)
     wide = chosen.astype(dtypes.dtype_info(dy.dtype).compute)  # float16 cannot count far
-    return [
-        (wide * (_with_kept_axes(at, dy) / _along("Sum", at, wide))).astype(dy.dtype, copy=False)
-    ]
+    share = _with_kept_axes(at, dy) / _along("Sum", at, wide)
+    return [(wide * share).astype(dy.dtype, copy=False)]
 
 
 def reduction(name: str, summary: str, types: frozenset[DType], kernel: Any, **more: Any) -> None:
+    signature = f"input:{'bool' if types == BOOL else 'T'} reduction_indices:Tidx@host"
     define(
-        name, summary,
-        f"input:{'bool' if types == BOOL else 'T'} reduction_indices:Tidx@host", _infer_reduction,
-        kernel,
+        name, summary, signature, _infer_reduction, kernel,
         types={"T": types}, attrs={"keep_dims": attrs.flag()},
         flops=_one_per_input, fusable=True, **more,
     )  # fmt: skip
 
 
+_SPREADS = {"gradient": _sum_gradient, "flow": "moves"}
+_PICKS = {"gradient": _extreme_gradient, "flow": "picks"}
+reduction("Sum", "The sum along some axes.", NUMBER, _accumulating("sum"), **_SPREADS)
 reduction(
-    "Sum", "The sum along some axes.",
-    NUMBER, _accumulating("sum"),
-    gradient=_sum_gradient, flow="moves",
-)  # fmt: skip
-reduction(
-    "Prod", "The product along some axes.",
-    NUMBER, _accumulating("prod"),
+    "Prod", "The product along some axes.", NUMBER, _accumulating("prod"),
     gradient=_product_gradient,
 )  # fmt: skip
 reduction(
-    "Mean", "The mean along some axes. Integers round toward zero.",
-    NUMBER, _mean,
-    gradient=_sum_gradient, flow="moves",
-)  # fmt: skip
-reduction(
-    "Max", "The largest value along some axes.",
-    REAL, _extreme("max"),
-    gradient=_extreme_gradient, flow="picks",
-)  # fmt: skip
-reduction(
-    "Min", "The smallest value along some axes.",
-    REAL, _extreme("min"),
-    gradient=_extreme_gradient, flow="picks",
-)  # fmt: skip
+    "Mean", "The mean along some axes. Integers round toward zero.", NUMBER, _mean, **_SPREADS
+)
+reduction("Max", "The largest value along some axes.", REAL, _extreme("max"), **_PICKS)
+reduction("Min", "The smallest value along some axes.", REAL, _extreme("min"), **_PICKS)
 reduction("All", "Whether all are true.", BOOL, lambda at, axes: _reducer(at, "all", axes))
 reduction("Any", "Whether any is true.", BOOL, lambda at, axes: _reducer(at, "any", axes))
 

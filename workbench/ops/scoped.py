@@ -233,6 +233,5 @@ define(
 define(
     "_ScopedAllocatorSplit", "The fields of a backing buffer.",
     "concat:T split:N*T", _infer_split, _split,
-    attrs=_NAMED | {"shapes": attrs.shapes()},
-    result="borrowed", uses_scoped_buffer=True,
+    attrs=_NAMED | {"shapes": attrs.shapes()}, result="borrowed", uses_scoped_buffer=True,
 )  # fmt: skip

@@ -1,5 +1,6 @@
 """Slices. StridedSlice is Python's subscript, encoded as three vectors and five bit masks."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from workbench.ir import attrs
 from workbench.ir.dtypes import INDEX, Array, as_dtype
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Compute, Layout, Site, define
-from workbench.ir.shapes import Dims, broadcast, compatible
+from workbench.ir.shapes import Dims, stretches
 from workbench.ops.backward import Forward, Gradients, shape_of, unbroadcast
 from workbench.ops.sources import shape_input
 
@@ -95,9 +96,13 @@ def _infer_strided_slice(site: Site) -> TensorSpec:
         site.fail(f"cannot slice {site.describe(0)}: {error}.")
 
 
-def _strided_slice(at: Binding, begin: Array, end: Array, strides: Array) -> Compute:
-    key = decode_subscript(begin.tolist(), end.tolist(), strides.tolist(), at.attrs)
-    return lambda x: x[key]
+def _key(at: Binding, *subscript: Array) -> tuple[Any, ...]:
+    begin, end, strides = (vector.tolist() for vector in subscript)
+    return decode_subscript(begin, end, strides, at.attrs)
+
+
+def _strided_slice(at: Binding, *subscript: Array) -> Compute:
+    return operator.itemgetter(_key(at, *subscript))
 
 
 def _same_slice(op: str, at: Forward, first: Any, *last: Any) -> Any:
@@ -123,16 +128,13 @@ define(
 
 def _infer_slice_update(site: Site) -> TensorSpec:
     hole, value = _infer_strided_slice(site).shape, site.inputs[4].shape
-    try:
-        if compatible(broadcast(value, hole), hole):
-            return site.inputs[0]
-    except ValueError:
-        pass
-    site.fail(f"cannot put {site.describe(4)} into a slice of shape {hole}.")
+    if not stretches(value, hole):
+        site.fail(f"cannot put {site.describe(4)} into a slice of shape {hole}.")
+    return site.inputs[0]
 
 
-def _slice_update(at: Binding, begin: Array, end: Array, strides: Array) -> Compute:
-    key = decode_subscript(begin.tolist(), end.tolist(), strides.tolist(), at.attrs)
+def _slice_update(at: Binding, *subscript: Array) -> Compute:
+    key = _key(at, *subscript)
 
     def update(x: Any, value: Any) -> Any:
         result = at.xp.array(x)
@@ -142,10 +144,8 @@ def _slice_update(at: Binding, begin: Array, end: Array, strides: Array) -> Comp
     return update
 
 
-def _slice_into_zeros(
-    at: Binding, shape: Array, begin: Array, end: Array, strides: Array
-) -> Compute:
-    key = decode_subscript(begin.tolist(), end.tolist(), strides.tolist(), at.attrs)
+def _slice_into_zeros(at: Binding, shape: Array, *subscript: Array) -> Compute:
+    key = _key(at, *subscript)
 
     def spread(dy: Any) -> Any:
         result = at.xp.zeros(tuple(shape.tolist()), at.dtype)
@@ -160,23 +160,19 @@ def _slice_update_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [_same_slice(at.node.op, at, dy, 0), None, None, None, inside]
 
 
-def _spread_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [None, None, None, None, _same_slice("StridedSlice", at, dy)]
-
-
 define(
     "TensorStridedSliceUpdate", "A copy of x, after x[begin:end:stride, ...] = value.",
     "input:T begin:Index@host end:Index@host strides:Index@host value:T", _infer_slice_update,
     _slice_update,
-    attrs=_MASK_ATTRS,
-    gradient=_slice_update_gradient, flow="picks", flops=0,
+    attrs=_MASK_ATTRS, gradient=_slice_update_gradient, flow="picks", flops=0,
 )  # fmt: skip
 define(
     "StridedSliceGrad", "Zeros of a shape, with dy at [begin:end:stride, ...].",
     "shape:Index@host begin:Index@host end:Index@host strides:Index@host dy:T",
     lambda site: TensorSpec(site.inputs[4].dtype, shape_input(site, 0)), _slice_into_zeros,
     attrs=_MASK_ATTRS,
-    gradient=_spread_gradient, flow="moves", flops=0,
+    gradient=lambda at, dy: [None, None, None, None, _same_slice("StridedSlice", at, dy)],
+    flow="moves", flops=0,
 )  # fmt: skip
 
 

@@ -3,10 +3,11 @@
 from typing import Any
 
 from workbench.ir import attrs
-from workbench.ir.dtypes import INDEX, Array, as_dtype
+from workbench.ir.dtypes import INDEX, as_dtype
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Compute, Site, define, like_input
+from workbench.ir.registry import Binding, Compute, Site, Traits, define, like_input
 from workbench.ir.shapes import MAX_RANK, Shape
+from workbench.ops.kernels import per_call
 
 
 def shape_input(site: Site, index: int) -> Shape:
@@ -32,16 +33,12 @@ def declared(site: Site) -> TensorSpec:
 
 
 define(
-    "Const", "A fixed value.",
-    "", _infer_const,
-    attrs={"value": attrs.tensor(), "dtype": attrs.dtype()},
-    result="borrowed",
+    "Const", "A fixed value.", "", _infer_const,
+    attrs={"value": attrs.tensor(), "dtype": attrs.dtype()}, result="borrowed",
 )  # fmt: skip
 define(
-    "Placeholder", "A value that each step is fed.",
-    "", declared,
-    attrs={"dtype": attrs.dtype(), "shape": attrs.shape(None)},
-    traffic="none",
+    "Placeholder", "A value that each step is fed.", "", declared,
+    attrs={"dtype": attrs.dtype(), "shape": attrs.shape(None)}, traffic="none",
 )  # fmt: skip
 
 
@@ -50,36 +47,29 @@ def _infer_fill(site: Site) -> TensorSpec:
     return TensorSpec(site.inputs[1].dtype, shape_input(site, 0))
 
 
-def _fill(at: Binding, dims: Array) -> Compute:
-    shape = tuple(dims.tolist())
-
-    def fill(value: Any) -> Any:
-        result = at.xp.empty(shape, at.dtype)
-        result[...] = value
-        return result
-
-    return fill
+@per_call
+def _fill(at: Binding, dims: list[int], value: Any) -> Any:
+    result = at.xp.empty(tuple(dims), at.dtype)
+    result[...] = value
+    return result
 
 
 define(
     "Fill", "A tensor of the given shape, with one value everywhere.",
     "dims:index_type@host value:T", _infer_fill, _fill,
-    types={"index_type": INDEX},
-    gradient=lambda at, dy: [None, dy.sum()], flops=0,
+    types={"index_type": INDEX}, gradient=lambda at, dy: [None, dy.sum()], flops=0,
 )  # fmt: skip
-_LIKE: dict[str, Any] = {
-    "flow": "flat",
-    "flops": 0,
-    "traffic": "result",
-    "ignores_values": True,
-    "fusable": True,
-}
-define(
-    "ZerosLike", "Zeros in the shape of x.", "x:T", like_input, lambda at: at.xp.zeros_like, **_LIKE
-)
-define(
-    "OnesLike", "Ones in the shape of x.", "x:T", like_input, lambda at: at.xp.ones_like, **_LIKE
-)
+
+
+def _filled_like(name: str, summary: str, function: str) -> None:
+    define(
+        name, summary, "x:T", like_input, lambda at: getattr(at.xp, function),
+        flow="flat", flops=0, traffic="result", ignores_values=True, fusable=True,
+    )  # fmt: skip
+
+
+_filled_like("ZerosLike", "Zeros in the shape of x.", "zeros_like")
+_filled_like("OnesLike", "Ones in the shape of x.", "ones_like")
 
 
 def _infer_shape(site: Site, index: int = 0) -> TensorSpec:
@@ -87,11 +77,7 @@ def _infer_shape(site: Site, index: int = 0) -> TensorSpec:
     return TensorSpec(site.attrs["out_type"], (None if shape is None else len(shape),))
 
 
-_MEASURES: dict[str, Any] = {
-    "types": {"out_type": INDEX},
-    "traffic": "none",
-    "ignores_values": True,
-}
+_MEASURES: Traits = {"types": {"out_type": INDEX}, "traffic": "none", "ignores_values": True}
 
 
 def _measure(name: str, summary: str, infer: Any, attribute: str, **options: Any) -> None:
@@ -104,25 +90,21 @@ def _measure(name: str, summary: str, infer: Any, attribute: str, **options: Any
 _OUT_TYPE = {"out_type": attrs.dtype("int32")}
 _measure("Shape", "The size of each axis.", _infer_shape, "shape", attrs=_OUT_TYPE)
 _measure(
-    "Size", "The number of elements.",
-    lambda site: TensorSpec(site.attrs["out_type"], ()), "size",
+    "Size", "The number of elements.", lambda site: TensorSpec(site.attrs["out_type"], ()), "size",
     attrs=_OUT_TYPE,
 )  # fmt: skip
 _measure("Rank", "The number of axes.", lambda _: TensorSpec(as_dtype("int32"), ()), "ndim")
 
 
-def _shapes(at: Binding) -> Compute:
-    def shapes(*inputs: Any) -> Any:
-        found = tuple(at.xp.array(x.shape, at.dtype) for x in inputs)
-        return found if len(found) > 1 else found[0]
-
-    return shapes
+@per_call
+def _shapes(at: Binding, *inputs: Any) -> Any:
+    found = tuple(at.xp.array(x.shape, at.dtype) for x in inputs)
+    return found if len(found) > 1 else found[0]
 
 
 define(
     "ShapeN", "The shape of each input.",
     "input:N*T", lambda site: tuple(_infer_shape(site, index) for index in range(len(site.inputs))),
     _shapes,
-    attrs=_OUT_TYPE,
-    **_MEASURES,
+    attrs=_OUT_TYPE, **_MEASURES,
 )  # fmt: skip

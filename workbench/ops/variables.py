@@ -215,8 +215,7 @@ for _name, _kind in (("ApplyGradientDescent", "T"), ("ResourceApplyGradientDesce
 define(
     "ReadVariableOp", "A resource variable's value.",
     "resource:resource", _target, lambda _: lambda value: value,
-    attrs={"dtype": attrs.dtype()},
-    gradient=pass_on, flow="moves", result="view",
+    attrs={"dtype": attrs.dtype()}, gradient=pass_on, flow="moves", result="view",
 )  # fmt: skip
 
 

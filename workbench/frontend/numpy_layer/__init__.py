@@ -11,7 +11,6 @@ from workbench.frontend.numpy_layer import (  # noqa: F401
     calls,
     elements,
     indexing,
-    joining,
     products,
     reductions,
     shapes,

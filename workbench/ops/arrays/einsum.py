@@ -20,7 +20,6 @@ from workbench.ir.registry import Binding, Site, Sizes
 from workbench.ir.shapes import Dims, broadcast
 from workbench.ops.backward import (
     Forward,
-    Gradients,
     shaped_like,
     sizes,
     unbroadcast,
@@ -188,13 +187,10 @@ def _einsum_flops(at: Sizes) -> int:
     return (len(terms) - 1 + (len(found) > len(output))) * math.prod(found.values())
 
 
-def _einsum_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [_input_gradient(at, dy, index) for index in range(len(at.inputs))]
-
-
 define_checked(
     "Einsum", "Sums of products of one or two tensors, by an equation such as 'ij,jk->ik'.",
     "inputs:N*T", _infer_einsum, _einsum,
     types={"T": NUMBER}, attrs={"equation": attrs.text()},
-    gradient=_einsum_gradient, flops=_einsum_flops, uses_all_cores=True,
+    gradient=lambda at, dy: [_input_gradient(at, dy, index) for index in range(len(at.inputs))],
+    flops=_einsum_flops, uses_all_cores=True,
 )  # fmt: skip

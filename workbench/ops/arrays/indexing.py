@@ -262,10 +262,6 @@ def _scatter_nd(at: Binding, indices: Any, updates: Any, shape: list[int]) -> An
     return _scatter(at, _add_rows, at.xp.zeros(tuple(shape), at.dtype), indices, updates)
 
 
-def _scatter_nd_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [None, emit("GatherNd", dy, at.inputs[0], **at.same_attrs(_POLICY))]
-
-
 def _scatter_add_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [dy, None, emit("GatherNd", dy, at.inputs[1], **at.same_attrs(_POLICY))]
 
@@ -289,15 +285,15 @@ define_checked(
     "indices:Tindices updates:T shape:Tindices@host",
     lambda site: _infer_scatter(site, shape_input(site, 2), 0), _scatter_nd,
     types={"Tindices": SHORT_INDEX}, attrs=_POLICY,
-    gradient=_scatter_nd_gradient, flow="moves", flops=lambda at: at.count(1),
+    gradient=lambda at, dy: [None, emit("GatherNd", dy, at.inputs[0], **at.same_attrs(_POLICY))],
+    flow="moves", flops=lambda at: at.count(1),
 )  # fmt: skip
 define_checked(
     "TensorScatterAdd", "A tensor, with updates added at these coordinates.",
     "tensor:T indices:Tindices updates:T",
     lambda site: _infer_scatter(site, site.inputs[0].shape, 1),
     lambda at, *inputs: _scatter(at, _add_rows, *inputs),
-    attrs=_POLICY,
-    gradient=_scatter_add_gradient, flow="moves", flops=lambda at: at.count(2),
+    attrs=_POLICY, gradient=_scatter_add_gradient, flow="moves", flops=lambda at: at.count(2),
 )  # fmt: skip
 define_checked(
     "TensorScatterUpdate",

@@ -99,21 +99,18 @@ def _mirror_pad_gradient(at: Forward, dy: Tensor) -> Gradients:
 
 _INPUTS = "input:T paddings:Tpaddings@host"
 define_checked(
-    "Pad", "Adds zeros around each axis.",
-    _INPUTS, _infer_pad, _pad,
+    "Pad", "Adds zeros around each axis.", _INPUTS, _infer_pad, _pad,
     gradient=_pad_gradient, flow="moves", flops=0,
 )  # fmt: skip
 define_checked(
-    "PadV2", "Adds one value around each axis.",
-    f"{_INPUTS} constant_values:T", _infer_pad, _pad,
+    "PadV2", "Adds one value around each axis.", f"{_INPUTS} constant_values:T", _infer_pad, _pad,
     gradient=_pad_gradient, flow="moves", flops=0,
 )  # fmt: skip
 define_checked(
     "MirrorPad",
     "Extends each axis with its mirror image. Mode SYMMETRIC repeats the edge; REFLECT does not.",
     _INPUTS, _infer_mirror_pad, _mirror_pad,
-    attrs={"mode": attrs.text()},
-    gradient=_mirror_pad_gradient, flow="moves", **VIEW_IF_UNCHANGED,
+    attrs={"mode": attrs.text()}, gradient=_mirror_pad_gradient, flow="moves", **VIEW_IF_UNCHANGED,
 )  # fmt: skip
 
 

@@ -99,15 +99,11 @@ def _reverse(at: Binding, x: Any, axes: list[int]) -> Any:
     return x
 
 
-def _reverse_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [emit("ReverseV2", dy, at.inputs[1])]
-
-
 define_checked(
     "ReverseV2", "Reverses the order along some axes.",
     "tensor:T axis:Tidx@host", _infer_reverse, _reverse,
-    gradient=_reverse_gradient, flow="moves", result="view", fusable=True, carries="all",
-    view_layout=lambda *_: "gapped",
+    gradient=lambda at, dy: [emit("ReverseV2", dy, at.inputs[1])], flow="moves", result="view",
+    fusable=True, carries="all", view_layout=lambda *_: "gapped",
 )  # fmt: skip
 
 
@@ -125,14 +121,11 @@ def _roll(at: Binding, x: Any, shifts: Any, axes: Any) -> Any:
     return at.xp.roll(x, shifts, tuple(_listed(axes))) if axes != [] else x.copy()
 
 
-def _roll_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [emit("Roll", dy, emit("Neg", at.inputs[1]), at.inputs[2])]
-
-
 define_checked(
     "Roll", "Shifts elements along some axes. Those that leave at one end come back at the other.",
     "input:T shift:Tshift@host axis:Taxis@host", _infer_roll, _roll,
-    gradient=_roll_gradient, flow="moves", flops=0,
+    gradient=lambda at, dy: [emit("Roll", dy, emit("Neg", at.inputs[1]), at.inputs[2])],
+    flow="moves", flops=0,
 )  # fmt: skip
 
 
@@ -172,8 +165,7 @@ def _range_gradient(at: Forward, dy: Tensor) -> Gradients:
 define_checked(
     "Range", "Numbers from start up to, but not including, limit, in steps of delta.",
     "start:Tidx@host limit:Tidx@host delta:Tidx@host", _infer_range, _range,
-    types={"Tidx": REAL - {as_dtype("uint8")}},
-    gradient=_range_gradient, flops=1,
+    types={"Tidx": REAL - {as_dtype("uint8")}}, gradient=_range_gradient, flops=1,
 )  # fmt: skip
 
 
@@ -201,6 +193,5 @@ def _linspace_gradient(at: Forward, dy: Tensor) -> Gradients:
 define_checked(
     "LinSpace", "So many evenly spaced numbers from start to stop, both included.",
     "start:T stop:T num:Tidx@host", _infer_linspace, _linspace,
-    types={"T": FLOAT},
-    gradient=_linspace_gradient, flops=1,
+    types={"T": FLOAT}, gradient=_linspace_gradient, flops=1,
 )  # fmt: skip

@@ -9,7 +9,7 @@ from workbench.ir.dtypes import INDEX, as_dtype
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Site
 from workbench.ir.shapes import along, compatible, merge
-from workbench.ops.backward import Forward, Gradients, shaped_like
+from workbench.ops.backward import shaped_like
 from workbench.ops.kernels import define_checked
 from workbench.ops.slicing import cut_layout
 
@@ -109,16 +109,13 @@ def _infer_unpack(site: Site) -> tuple[TensorSpec, ...]:
     return (TensorSpec(dtype, shape),) * count
 
 
-def _unpack_gradient(at: Forward, *dys: Tensor) -> Gradients:
-    return [emit("Pack", *dys, axis=at.attrs["axis"])]
-
-
 define_checked(
     "Unpack", "The slices along an axis, each as an output of its own.",
     "value:T", _infer_unpack,
     lambda at, x: [x[along(at.attrs["axis"], i)] for i in range(at.attrs["num"])],
     attrs={"num": attrs.integer(), "axis": attrs.integer(0)},
-    gradient=_unpack_gradient, flow="picks", result="view", view_layout=cut_layout,
+    gradient=lambda at, *dys: [emit("Pack", *dys, axis=at.attrs["axis"])], flow="picks",
+    result="view", view_layout=cut_layout,
 )  # fmt: skip
 
 
@@ -136,13 +133,10 @@ def _infer_parallel_concat(site: Site) -> TensorSpec:
     return TensorSpec(site.inputs[0].dtype, (count, *row[1:]))
 
 
-def _parallel_concat_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [emit("GatherV2", dy, [row], 0) for row in range(len(at.inputs))]
-
-
 define_checked(
     "ParallelConcat", "Joins tensors of one row each.",
     "values:N*T", _infer_parallel_concat, lambda at, *rows: at.xp.concatenate(rows),
     attrs={"shape": attrs.shape()},
-    gradient=_parallel_concat_gradient, flops=0,
+    gradient=lambda at, dy: [emit("GatherV2", dy, [row], 0) for row in range(len(at.inputs))],
+    flops=0,
 )  # fmt: skip

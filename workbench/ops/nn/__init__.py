@@ -3,8 +3,6 @@
 from workbench.ops.nn import (  # noqa: F401
     activations,
     batch_norm,
-    bias,
-    blocks,
     convolution,
     pooling,
     resize,

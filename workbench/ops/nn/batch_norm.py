@@ -12,10 +12,10 @@ from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
 from workbench.ir.dtypes import as_dtype
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Compute, Site, define
+from workbench.ir.registry import Binding, Site, define
 from workbench.ir.shapes import Shape
 from workbench.ops.backward import Forward, Gradients
-from workbench.ops.kernels import agreed, blaming, widened
+from workbench.ops.kernels import agreed, blaming, per_call, widened
 from workbench.ops.nn.images import channel_axis, other_axes, per_channel
 
 _FLOAT16, _FLOAT32 = as_dtype("float16"), as_dtype("float32")
@@ -43,7 +43,10 @@ def _infer_batch_norm(site: Site) -> tuple[TensorSpec, ...]:
 
 
 @widened
-def _batch_norm(at: Binding) -> Compute:
+@per_call
+def _batch_norm(
+    at: Binding, x: Any, scale: Any, offset: Any, mean: Any, variance: Any
+) -> tuple[Any, ...]:
     xp, layout = at.xp, at.attrs["data_format"]
     axes, spread = other_axes(len(layout), layout), per_channel(len(layout), layout)
     epsilon, weight = at.attrs["epsilon"], at.attrs["exponential_avg_factor"]
@@ -51,24 +54,21 @@ def _batch_norm(at: Binding) -> Compute:
     def running(old: Any, new: Any) -> Any:
         return new.copy() if weight == 1 else old * (1 - weight) + new * weight
 
-    def batch_norm(x: Any, scale: Any, offset: Any, mean: Any, variance: Any) -> tuple[Any, ...]:
-        _channels(at.attrs, x.shape, [v.shape for v in (scale, offset, mean, variance)])
-        if at.attrs["is_training"]:
-            count = math.prod(x.shape[axis] for axis in axes)
-            used_mean = _channel_sums(xp, x, axes) / count
-            centred = x - used_mean.reshape(spread)
-            used_variance = _channel_sums(xp, centred * centred, axes) / count
-            unbiased = used_variance * (count / max(count - 1, 1))
-            statistics = running(mean, used_mean), running(variance, unbiased)
-        else:
-            used_mean, used_variance = mean.copy(), variance.copy()
-            centred, statistics = x - mean.reshape(spread), (mean.copy(), variance.copy())
-        gain = scale / xp.sqrt(used_variance + epsilon)
-        y = centred * gain.reshape(spread) + offset.reshape(spread)
-        scratch = [xp.asarray(0, _FLOAT32) for _ in at.node.outputs[5:]]  # only cuDNN needs any
-        return y, *statistics, used_mean, used_variance, *scratch
-
-    return batch_norm
+    _channels(at.attrs, x.shape, [v.shape for v in (scale, offset, mean, variance)])
+    if at.attrs["is_training"]:
+        count = math.prod(x.shape[axis] for axis in axes)
+        used_mean = _channel_sums(xp, x, axes) / count
+        centred = x - used_mean.reshape(spread)
+        used_variance = _channel_sums(xp, centred * centred, axes) / count
+        unbiased = used_variance * (count / max(count - 1, 1))
+        statistics = running(mean, used_mean), running(variance, unbiased)
+    else:
+        used_mean, used_variance = mean.copy(), variance.copy()
+        centred, statistics = x - mean.reshape(spread), (mean.copy(), variance.copy())
+    gain = scale / xp.sqrt(used_variance + epsilon)
+    y = centred * gain.reshape(spread) + offset.reshape(spread)
+    scratch = [xp.asarray(0, _FLOAT32) for _ in at.node.outputs[5:]]  # only cuDNN needs any
+    return y, *statistics, used_mean, used_variance, *scratch
 
 
 def _channel_sums(xp: Any, x: Any, axes: tuple[int, ...]) -> Any:

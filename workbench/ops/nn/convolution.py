@@ -15,19 +15,14 @@ from typing import Any, NamedTuple
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
-from workbench.ir.dtypes import FLOAT, Array, DType, as_dtype
+from workbench.ir.dtypes import FLOAT, DType, as_dtype
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import OPS, Binding, Compute, Site, Sizes, define
+from workbench.ir.registry import OPS, Binding, Site, Sizes, define
 from workbench.ir.shapes import Dims, Shape
 from workbench.ops.backward import Forward, Gradients, shape_of
-from workbench.ops.kernels import agreed, blaming, of_rank, widened
+from workbench.ops.kernels import agreed, blaming, of_rank, per_call, widened
 from workbench.ops.nn import images
-from workbench.ops.nn.images import (
-    channels_last,
-    in_format,
-    to_channels_last,
-    to_format,
-)
+from workbench.ops.nn.images import channels_last, in_format, to_channels_last, to_format
 from workbench.ops.nn.patches import Convolution
 from workbench.ops.sources import shape_input
 
@@ -91,34 +86,19 @@ class Family(NamedTuple):
             agreed(dy.shape, self.output_shape(site.attrs, x.shape, filter), "the gradient")
         return TensorSpec(dy.dtype, filter)
 
-    def forward_kernel(self, at: Binding) -> Compute:
-        layout = at.attrs["data_format"]
+    def convolve(self, at: Binding, x: Any, filter: Any) -> Any:
+        layout, plan = at.attrs["data_format"], self.plan(at, x.shape, filter.shape)
+        return to_format(plan.forward(to_channels_last(x, layout), filter), layout)
 
-        def convolve(x: Any, filter: Any) -> Any:
-            plan = self.plan(at, x.shape, filter.shape)
-            return to_format(plan.forward(to_channels_last(x, layout), filter), layout)
+    def for_image(self, at: Binding, sizes: list[int], filter: Any, dy: Any) -> Any:
+        image = _image_shape(at.attrs, tuple(sizes), filter.shape, dy.shape)
+        layout, plan = at.attrs["data_format"], self.plan(at, image, filter.shape, dy.shape)
+        return to_format(plan.input_gradient(filter, to_channels_last(dy, layout)), layout)
 
-        return convolve
-
-    def input_kernel(self, at: Binding, input_sizes: Array) -> Compute:
-        layout, sizes = at.attrs["data_format"], tuple(input_sizes.tolist())
-
-        def backprop_input(filter: Any, dy: Any) -> Any:
-            image = _image_shape(at.attrs, sizes, filter.shape, dy.shape)
-            plan = self.plan(at, image, filter.shape, dy.shape)
-            return to_format(plan.input_gradient(filter, to_channels_last(dy, layout)), layout)
-
-        return backprop_input
-
-    def filter_kernel(self, at: Binding, filter_sizes: Array) -> Compute:
-        layout, sizes = at.attrs["data_format"], tuple(filter_sizes.tolist())
-
-        def backprop_filter(x: Any, dy: Any) -> Any:
-            plan = self.plan(at, x.shape, sizes, dy.shape)
-            found = plan.filter_gradient(to_channels_last(x, layout), to_channels_last(dy, layout))
-            return found.reshape(sizes)
-
-        return backprop_filter
+    def for_filter(self, at: Binding, sizes: list[int], x: Any, dy: Any) -> Any:
+        layout, plan = at.attrs["data_format"], self.plan(at, x.shape, tuple(sizes), dy.shape)
+        found = plan.filter_gradient(to_channels_last(x, layout), to_channels_last(dy, layout))
+        return found.reshape(tuple(sizes))
 
     def _shapes(self, op: str, at: Sizes) -> list[tuple[int, ...]]:
         """Those of the image, the filter and the features. One of the three is `op`'s result."""
@@ -178,7 +158,7 @@ def _convolution(
 ) -> None:
     def add(name: str, summary: str, inputs: str, infer: Any, kernel: Any, types: Any) -> None:
         define(
-            name, summary, inputs, infer, widened(kernel),
+            name, summary, inputs, infer, widened(per_call(kernel)),
             types={"T": types},
             gradient=family.gradients, flops=partial(family.flops, name),
             scratch=partial(family.scratch, name), **more,
@@ -186,13 +166,13 @@ def _convolution(
 
     forward, for_image, for_filter, _ = family
     # fmt: off
-    add(forward, summary, "input:T filter:T", family.infer_forward, family.forward_kernel, types)
+    add(forward, summary, "input:T filter:T", family.infer_forward, family.convolve, types)
     add(for_image, f"The gradient of {forward} for its image: a transposed convolution.",
         f"input_sizes:{size_type}@host filter:T out_backprop:T",
-        family.infer_input, family.input_kernel, types)
+        family.infer_input, family.for_image, types)
     add(for_filter, f"The gradient of {forward} for its filter.",
         "input:T filter_sizes:int32@host out_backprop:T",
-        family.infer_filter, family.filter_kernel, FLOAT)
+        family.infer_filter, family.for_filter, FLOAT)
     # fmt: on
 
 
@@ -211,22 +191,13 @@ _IN_3D = {
 }
 _DEPTHWISE = "DepthwiseConv2dNative"
 
-_convolution(
-    Family("Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"),
-    "Slides a filter over a batch of images.",
-    attrs=_IN_2D
-    | {"use_cudnn_on_gpu": attrs.flag(True)},  # chooses a library, and changes no result
-    types=FLOAT | {as_dtype("int32")},
-    uses_all_cores=True,
-)
-_convolution(
-    Family("Conv3D", "Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"),
-    "Slides a filter over a batch of volumes.",
-    attrs=_IN_3D,
-    size_type="Tshape",
-)
-_convolution(
-    Family(_DEPTHWISE, f"{_DEPTHWISE}BackpropInput", f"{_DEPTHWISE}BackpropFilter", depthwise=True),
-    "Slides separate filters over each channel of a batch of images.",
-    attrs=_IN_2D,
-)
+# fmt: off
+_convolution(Family("Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"),
+             "Slides a filter over a batch of images.", FLOAT | {as_dtype("int32")},
+             attrs=_IN_2D | {"use_cudnn_on_gpu": attrs.flag(True)},  # it changes no result
+             uses_all_cores=True)
+_convolution(Family("Conv3D", "Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"),
+             "Slides a filter over a batch of volumes.", size_type="Tshape", attrs=_IN_3D)
+_convolution(Family(_DEPTHWISE, f"{_DEPTHWISE}BackpropInput", f"{_DEPTHWISE}BackpropFilter", True),
+             "Slides separate filters over each channel of a batch of images.", attrs=_IN_2D)
+# fmt: on

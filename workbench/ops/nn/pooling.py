@@ -9,12 +9,12 @@ from typing import Any
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
-from workbench.ir.dtypes import FLOAT, REAL, Array
+from workbench.ir.dtypes import FLOAT, REAL
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import OPS, Binding, Compute, Site, Sizes, define
 from workbench.ir.shapes import Dims, Shape
 from workbench.ops.backward import Forward, Gradients, shape_of
-from workbench.ops.kernels import agreed, blaming, of_rank, widened
+from workbench.ops.kernels import agreed, blaming, of_rank, per_call, widened
 from workbench.ops.nn import images
 from workbench.ops.nn.images import Slides, add_to_windows, interior, pad, per_axis, windows
 from workbench.ops.reductions import extreme_value
@@ -73,11 +73,10 @@ def _lowest_padded_windows(xp: Any, x: Any, slides: Slides) -> Any:
     return windows(xp, pad(xp, x, slides, extreme_value(x.dtype, largest=False)), slides)
 
 
-def _max_pool(at: Binding) -> Compute:
-    xp = at.xp
-    return lambda x: _over_taps(
-        _lowest_padded_windows(xp, x, _slides(at, x.shape)), xp.maximum, xp.max
-    )
+@per_call
+def _max_pool(at: Binding, x: Any) -> Any:
+    view = _lowest_padded_windows(at.xp, x, _slides(at, x.shape))
+    return _over_taps(view, at.xp.maximum, at.xp.max)
 
 
 def _winners(xp: Any, x: Any, slides: Slides) -> Iterator[tuple[tuple[Any, ...], Any]]:
@@ -95,59 +94,46 @@ def _winners(xp: Any, x: Any, slides: Slides) -> Iterator[tuple[tuple[Any, ...],
 
 
 @widened
-def _max_pool_grad(at: Binding) -> Compute:
+@per_call
+def _max_pool_grad(at: Binding, x: Any, y: Any, dy: Any) -> Any:
     xp, zero = at.xp, at.dtype.type(0)
-
-    def max_pool_grad(x: Any, y: Any, dy: Any) -> Any:
-        slides = _slides(at, x.shape, y.shape, dy.shape)
-        dx = xp.zeros(images.padded_shape(x.shape, slides), dy.dtype)
-        view = windows(xp, dx, slides)
-        for block, won in _winners(xp, x, slides):
-            add_to_windows(view[block], xp.where(won, dy[block], zero), slides)
-        return interior(dx, slides)
-
-    return max_pool_grad
+    slides = _slides(at, x.shape, y.shape, dy.shape)
+    dx = xp.zeros(images.padded_shape(x.shape, slides), dy.dtype)
+    view = windows(xp, dx, slides)
+    for block, won in _winners(xp, x, slides):
+        add_to_windows(view[block], xp.where(won, dy[block], zero), slides)
+    return interior(dx, slides)
 
 
-def _max_pool_grad_grad(at: Binding) -> Compute:
+@per_call
+def _max_pool_grad_grad(at: Binding, x: Any, y: Any, d_dx: Any) -> Any:
     xp, zero = at.xp, at.dtype.type(0)
-
-    def max_pool_grad_grad(x: Any, y: Any, d_dx: Any) -> Any:
-        agreed(d_dx.shape, x.shape, "the gradient")
-        slides, picked = _slides(at, x.shape, y.shape), xp.empty(y.shape, y.dtype)
-        view = windows(xp, pad(xp, d_dx, slides), slides)
-        for block, won in _winners(xp, x, slides):
-            picked[block] = _over_taps(xp.where(won, view[block], zero), xp.add, xp.sum)
-        return picked
-
-    return max_pool_grad_grad
+    agreed(d_dx.shape, x.shape, "the gradient")
+    slides, picked = _slides(at, x.shape, y.shape), xp.empty(y.shape, y.dtype)
+    view = windows(xp, pad(xp, d_dx, slides), slides)
+    for block, won in _winners(xp, x, slides):
+        picked[block] = _over_taps(xp.where(won, view[block], zero), xp.add, xp.sum)
+    return picked
 
 
 @widened
-def _avg_pool(at: Binding) -> Compute:
-    xp = at.xp
-
-    def avg_pool(x: Any) -> Any:
-        slides = _slides(at, x.shape)
-        totals = _over_taps(windows(xp, pad(xp, x, slides), slides), xp.add, xp.sum)
-        return totals / _over_taps(_coverage(xp, slides, x.dtype), xp.add, xp.sum)
-
-    return avg_pool
+@per_call
+def _avg_pool(at: Binding, x: Any) -> Any:
+    xp, slides = at.xp, _slides(at, x.shape)
+    totals = _over_taps(windows(xp, pad(xp, x, slides), slides), xp.add, xp.sum)
+    return totals / _over_taps(_coverage(xp, slides, x.dtype), xp.add, xp.sum)
 
 
 @widened
-def _avg_pool_grad(at: Binding, orig_input_shape: Array) -> Compute:
-    xp, image = at.xp, tuple(orig_input_shape.tolist())
-
-    def avg_pool_grad(dy: Any) -> Any:
-        slides = _slides(at, image, dy.shape)
-        dx = xp.zeros(images.padded_shape(image, slides), dy.dtype)
-        view = windows(xp, dx, slides)
-        shares = dy / _over_taps(_coverage(xp, slides, dy.dtype), xp.add, xp.sum)
-        add_to_windows(view, xp.broadcast_to(shares, view.shape), slides)
-        return interior(dx, slides)
-
-    return avg_pool_grad
+@per_call
+def _avg_pool_grad(at: Binding, orig_input_shape: Any, dy: Any) -> Any:
+    xp, image = at.xp, tuple(orig_input_shape)
+    slides = _slides(at, image, dy.shape)
+    dx = xp.zeros(images.padded_shape(image, slides), dy.dtype)
+    view = windows(xp, dx, slides)
+    shares = dy / _over_taps(_coverage(xp, slides, dy.dtype), xp.add, xp.sum)
+    add_to_windows(view, xp.broadcast_to(shares, view.shape), slides)
+    return interior(dx, slides)
 
 
 def _infer_pool(site: Site) -> TensorSpec:
@@ -202,23 +188,11 @@ def _with_same_window(at: Forward, op: str, *inputs: Any) -> Any:
     return emit(op, *inputs, **at.same_attrs(OPS[op].attrs))
 
 
-def _max_pool_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [_with_same_window(at, "MaxPoolGrad", at.inputs[0], at.output, dy)]
-
-
 def _max_pool_grad_gradient(at: Forward, dy: Tensor) -> Gradients:
     if at.attrs["padding"] == "EXPLICIT":
         at.refuse("MaxPoolGradGrad has no explicit padding. Use SAME or VALID")
     other = "MaxPoolGradGrad" if at.node.op == "MaxPoolGrad" else "MaxPoolGrad"
     return [None, None, _with_same_window(at, other, *at.inputs[:2], dy)]
-
-
-def _avg_pool_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [_with_same_window(at, "AvgPoolGrad", shape_of(at.inputs[0]), dy)]
-
-
-def _avg_pool_grad_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [None, _with_same_window(at, "AvgPool", dy)]
 
 
 _PLAIN = {
@@ -233,11 +207,11 @@ _EXPLICIT = _PLAIN | {
 }
 
 define(
-    "MaxPool", "The largest value in each window.",
-    "input:T", _infer_pool, _max_pool,
+    "MaxPool", "The largest value in each window.", "input:T", _infer_pool, _max_pool,
     types={"T": REAL},
     attrs=_EXPLICIT | {"data_format": attrs.data_format("NHWC", "NCHW", "NCHW_VECT_C")},
-    gradient=_max_pool_gradient, flops=_pool_flops, scratch=_pool_scratch,
+    gradient=lambda at, dy: [_with_same_window(at, "MaxPoolGrad", at.inputs[0], at.output, dy)],
+    flops=_pool_flops, scratch=_pool_scratch,
 )  # fmt: skip
 define(
     "MaxPoolGrad", "The gradient of MaxPool: each window's goes to its first largest value.",
@@ -249,18 +223,18 @@ define(
     "MaxPoolGradGrad",
     "The gradient of MaxPoolGrad: picks from `grad` what MaxPool picked from its input.",
     "orig_input:T orig_output:T grad:T", _infer_pool_grad_grad, _max_pool_grad_grad,
-    types={"T": REAL}, attrs=_PLAIN,
-    gradient=_max_pool_grad_gradient, flops=_pool_flops,
+    types={"T": REAL}, attrs=_PLAIN, gradient=_max_pool_grad_gradient, flops=_pool_flops,
 )  # fmt: skip
 define(
-    "AvgPool", "The mean of each window, not counting padding.",
-    "value:T", _infer_pool, _avg_pool,
+    "AvgPool", "The mean of each window, not counting padding.", "value:T", _infer_pool, _avg_pool,
     types={"T": FLOAT}, attrs=_PLAIN,
-    gradient=_avg_pool_gradient, flops=_pool_flops, scratch=_pool_scratch,
+    gradient=lambda at, dy: [_with_same_window(at, "AvgPoolGrad", shape_of(at.inputs[0]), dy)],
+    flops=_pool_flops, scratch=_pool_scratch,
 )  # fmt: skip
 define(
     "AvgPoolGrad", "The gradient of AvgPool: each window's is shared evenly.",
     "orig_input_shape:int32@host grad:T", _infer_pool_grad, _avg_pool_grad,
     types={"T": FLOAT}, attrs=_PLAIN,
-    gradient=_avg_pool_grad_gradient, flops=_pool_grad_flops, scratch=_avg_pool_grad_scratch,
+    gradient=lambda at, dy: [None, _with_same_window(at, "AvgPool", dy)], flops=_pool_grad_flops,
+    scratch=_avg_pool_grad_scratch,
 )  # fmt: skip

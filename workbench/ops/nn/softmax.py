@@ -9,10 +9,10 @@ from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
 from workbench.ir.dtypes import FLOAT
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Compute, Site, define
+from workbench.ir.registry import Binding, Site, Traits, define
 from workbench.ir.shapes import Shape, broadcast, compatible, merge
 from workbench.ops.backward import Forward, Gradients, unbroadcast
-from workbench.ops.kernels import widened
+from workbench.ops.kernels import per_call, widened
 
 
 def _exponentials(xp: Any, logits: Any) -> tuple[Any, Any, Any]:
@@ -31,21 +31,17 @@ def _infer_softmax(site: Site) -> TensorSpec:
 
 
 @widened
-def _softmax(at: Binding) -> Compute:
-    def softmax(logits: Any) -> Any:
-        _, powers, total = _exponentials(at.xp, logits)
-        return powers / total
-
-    return softmax
+@per_call
+def _softmax(at: Binding, logits: Any) -> Any:
+    _, powers, total = _exponentials(at.xp, logits)
+    return powers / total
 
 
 @widened
-def _log_softmax(at: Binding) -> Compute:
-    def log_softmax(logits: Any) -> Any:
-        shifted, _, total = _exponentials(at.xp, logits)
-        return shifted - at.xp.log(total)
-
-    return log_softmax
+@per_call
+def _log_softmax(at: Binding, logits: Any) -> Any:
+    shifted, _, total = _exponentials(at.xp, logits)
+    return shifted - at.xp.log(total)
 
 
 def _row_sums(x: Tensor) -> Any:
@@ -56,25 +52,16 @@ def _through_softmax(probabilities: Tensor, dy: Tensor) -> Any:
     return (dy - _row_sums(dy * probabilities)) * probabilities
 
 
-def _softmax_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [_through_softmax(at.output, dy)]
-
-
-def _log_softmax_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [dy - _row_sums(dy) * emit("Exp", at.output)]
-
-
 # Five flops for each element: max, subtract, exp, sum and divide.
-_SOFTMAX: dict[str, Any] = {"types": {"T": FLOAT}, "flops": 5, "scratch": 2, "fusable": True}
+_SOFTMAX: Traits = {"types": {"T": FLOAT}, "flops": 5, "scratch": 2, "fusable": True}
 define(
-    "Softmax", "exp(x) / sum(exp(x)), along the last axis.",
-    "logits:T", _infer_softmax, _softmax,
-    gradient=_softmax_gradient, **_SOFTMAX,
+    "Softmax", "exp(x) / sum(exp(x)), along the last axis.", "logits:T", _infer_softmax, _softmax,
+    gradient=lambda at, dy: [_through_softmax(at.output, dy)], **_SOFTMAX,
 )  # fmt: skip
 define(
     "LogSoftmax", "The logarithm of Softmax, accurate where that is near 0.",
     "logits:T", _infer_softmax, _log_softmax,
-    gradient=_log_softmax_gradient, **_SOFTMAX,
+    gradient=lambda at, dy: [dy - _row_sums(dy) * emit("Exp", at.output)], **_SOFTMAX,
 )  # fmt: skip
 
 
@@ -95,17 +82,14 @@ def _infer_cross_entropy(site: Site) -> tuple[TensorSpec, ...]:
 
 
 @widened
-def _cross_entropy(at: Binding) -> Compute:
+@per_call
+def _cross_entropy(at: Binding, logits: Any, labels: Any) -> tuple[Any, Any]:
     xp = at.xp
-
-    def cross_entropy(logits: Any, labels: Any) -> tuple[Any, Any]:
-        shape = broadcast(logits.shape, labels.shape)
-        if shape is None or len(shape) != 2:
-            raise ValueError("the logits and labels must broadcast to (rows, classes)")
-        shifted, powers, total = _exponentials(xp, xp.broadcast_to(logits, shape))
-        return xp.sum(labels * (xp.log(total) - shifted), axis=-1), powers / total - labels
-
-    return cross_entropy
+    shape = broadcast(logits.shape, labels.shape)
+    if shape is None or len(shape) != 2:
+        raise ValueError("the logits and labels must broadcast to (rows, classes)")
+    shifted, powers, total = _exponentials(xp, xp.broadcast_to(logits, shape))
+    return xp.sum(labels * (xp.log(total) - shifted), axis=-1), powers / total - labels
 
 
 def _is_zeros(dy: Tensor) -> bool:
@@ -147,24 +131,21 @@ def _infer_sparse_cross_entropy(site: Site) -> tuple[TensorSpec, ...]:
 
 
 @widened
-def _sparse_cross_entropy(at: Binding) -> Compute:
+@per_call
+def _sparse_cross_entropy(at: Binding, logits: Any, labels: Any) -> tuple[Any, Any]:
     xp = at.xp
-
-    def sparse_cross_entropy(logits: Any, labels: Any) -> tuple[Any, Any]:
-        if logits.ndim != 2 or labels.shape != logits.shape[:1] or not logits.shape[1]:
-            raise ValueError("it needs logits of shape (rows, classes), and one label per row")
-        rows, classes = logits.shape
-        outside = xp.logical_or(xp.less(labels, 0), xp.greater_equal(labels, classes))
-        if outside.any():
-            label = int(labels[outside][0])
-            raise IndexError(f"the label {label} is not among the classes, 0 to {classes - 1}")
-        shifted, backprop, total = _exponentials(xp, logits)
-        chosen = xp.arange(rows), labels
-        xp.divide(backprop, total, out=backprop)
-        backprop[chosen] = backprop[chosen] - 1
-        return xp.log(total[:, 0]) - shifted[chosen], backprop
-
-    return sparse_cross_entropy
+    if logits.ndim != 2 or labels.shape != logits.shape[:1] or not logits.shape[1]:
+        raise ValueError("it needs logits of shape (rows, classes), and one label per row")
+    rows, classes = logits.shape
+    outside = xp.logical_or(xp.less(labels, 0), xp.greater_equal(labels, classes))
+    if outside.any():
+        label = int(labels[outside][0])
+        raise IndexError(f"the label {label} is not among the classes, 0 to {classes - 1}")
+    shifted, backprop, total = _exponentials(xp, logits)
+    chosen = xp.arange(rows), labels
+    xp.divide(backprop, total, out=backprop)
+    backprop[chosen] = backprop[chosen] - 1
+    return xp.log(total[:, 0]) - shifted[chosen], backprop
 
 
 def _sparse_cross_entropy_gradient(at: Forward, d_loss: Tensor, d_backprop: Tensor) -> Gradients:
