@@ -102,3 +102,17 @@ def test_what_cannot_start_says_why(bench, do):
     do("fetch_nothing")
     do("debug_step")
     assert "Nothing is fetched" in bench._progress_document["problem"]["message"]
+
+
+def test_looking_at_a_node_whose_second_output_is_fed_runs_nothing(press):
+    with wb.Graph() as g:
+        _, second = wb.op("Unpack", wb.constant([1.0, 2.0]), num=2, name="both")
+        wb.op("Neg", wb.op("Neg", second), name="y")
+    bench = wb.Workbench(g, feeds={second: 5})
+    press(bench, "debug_step")
+    bench._model.debug.background.wait()
+    before = bench._debug_document
+    press(bench, "debug_frame", node="both")
+    assert bench._debug_document == before
+    assert bench._snapshot()["documents"]["debug"]["ran"] == before["ran"]
+    bench.close()

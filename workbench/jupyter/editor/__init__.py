@@ -194,7 +194,7 @@ class Editor:
             self._enter({**waiting.edit, "node": name}, _VALUE)
 
     def _standing(self) -> list[tuple[Node, str, _RefusedEntry]]:
-        """Those that have ended are forgotten."""
+        """The refused entries that a form still shows. The others are forgotten."""
         standing = []
         for (key, attr), entry in list(self._entries.items()):
             if (node := self._store.with_id(key)) and entry.stands(node, self._store.nodes):

@@ -117,7 +117,7 @@ class WorkbenchMagics(Magics):
                 print("No step ran in this cell, so there is no timeline.", file=sys.stderr)
 
     def before_cell(self, info: Any) -> None:
-        """A cell that calls the magic from code may do so many times, so its id says nothing."""
+        """Note the cell's id, unless it calls the magic from code, perhaps many times."""
         is_magic = (info.raw_cell or "").lstrip().startswith("%%")
         self._cell_id = getattr(info, "cell_id", None) if is_magic else None
         self._deleted.update((getattr(info, "cell_meta", None) or {}).get("deletedCells") or ())

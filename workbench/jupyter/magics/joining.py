@@ -148,7 +148,7 @@ def _variables(nodes: Nodes, run: Run) -> dict[tuple[Any, ...], str]:
 
 
 def _trouble(node: Node) -> str:
-    """All the nodes of a line are outdated together, so the line stands for them."""
+    """Why a node cannot run. An outdated one goes by its line, to list each line once."""
     reason = node.obstacle.reason if node.obstacle else ""
     if node.source and reason.startswith(OUTDATED) and (line := linecache.getline(*node.source)):
         return f"`{line.strip()}` {reason}"

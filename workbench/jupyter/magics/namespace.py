@@ -73,7 +73,7 @@ def contents(
 
 
 def _read_by(words: set[str], value: Any, steps: Iterable[Item | str]) -> Iterable[Item | str]:
-    """Code that we cannot see, as in `optimiser.minimize(loss)`, may read any attribute."""
+    """The parts that code with these words can read: all, if the class is a library's."""
     if any(base.__module__ != "__main__" for base in type(value).__mro__[:-1]):
         return steps
     return [s for s in steps if isinstance(s, Item) or s in words or s.startswith("__")]
@@ -108,7 +108,7 @@ def _closure(function: Any) -> dict[str, CellType]:
 
 
 def _methods(kind: type) -> dict[str, Any]:
-    """Only a class that the notebook defines can change while it runs."""
+    """The members that a class has from the notebook's code. Others cannot change."""
     bases = [base for base in reversed(kind.__mro__) if base.__module__ == "__main__"]
     found = {name: value for base in bases for name, value in vars(base).items()}
     unwrapped = {k: getattr(v, "fget", getattr(v, "__func__", v)) for k, v in found.items()}
@@ -163,7 +163,7 @@ def digest(value: Any) -> Hashable:
 
 
 def _pickled(value: Any) -> Hashable:
-    """For what is written in C, such as `math.sin` or a random generator. Nothing is unpickled."""
+    """A checksum of a value written in C, such as a random generator. Nothing is unpickled."""
     try:
         return zlib.crc32(pickle.dumps(value))
     except Exception:  # whatever its class raises: a session, a file or a tensor cannot be pickled

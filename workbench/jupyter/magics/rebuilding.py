@@ -112,7 +112,7 @@ class Rebuilding:
     # What the graph asks of its open cell.
 
     def holding(self, nodes: Nodes) -> Nodes:
-        """The consumers are put back as they were, so an edit of one would be lost."""
+        """Take an edit's nodes. An edit of a consumer is refused, as it would be lost."""
         now = self._store.nodes
         for name in self._aside.keys() & now.keys():
             if name not in nodes or _input_ids(nodes, name) != _input_ids(now, name):
@@ -122,7 +122,7 @@ class Rebuilding:
         return _Meanwhile(nodes, self._aside, self._bring_back)
 
     def settle_state(self) -> None:
-        """Another thread may look in the middle of a statement, before its nodes have names."""
+        """Fix the ids of stateful nodes. Another thread fixes only finished statements'."""
         is_ours = threading.current_thread() is self._thread
         stateful = [
             node.id
@@ -140,7 +140,7 @@ class Rebuilding:
             self._settle({i: old for i, old in self._matching().old_ids.items() if old == old_id})
 
     def _bring_back(self, name: str) -> None:
-        """With the consumers that it needs, connected as they would be if the cell ended here."""
+        """Restore a consumer and those that it needs, connected as if the cell ended here."""
         needed, back = {name}, list[Node]()
         for node in reversed(self._joined(self._matching()).nodes.values()):
             if node.name in needed and node.name in self._aside:

@@ -33,7 +33,8 @@ from workbench.base.checks import wrong_type
 from workbench.base.interrupts import uninterrupted
 from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.graph.graph import Graph
-from workbench.views.documents.snapshots import Kind
+from workbench.views.documents.graphs import GraphDocument
+from workbench.views.documents.snapshots import Kind, Snapshot
 from workbench.views.graph import graph_document
 from workbench.views.outputs import snapshot
 
@@ -82,7 +83,7 @@ class Model:
         """A subclass shows the outcome, since nobody sees what a message's callback raises."""
         command()
 
-    def snapshot(self) -> Any:
+    def snapshot(self) -> Snapshot:
         """What a saved output holds, to be drawn with no kernel."""
         self.catch_up()
         with self.lock:
@@ -143,7 +144,7 @@ class GraphModel(Model):
         if (kept := [n.name for n in map(self.graph.store.with_id, ids) if n]) != selection:
             self.select(kept)
 
-    def describe_graph(self) -> Any:
+    def describe_graph(self) -> GraphDocument:
         return graph_document(self.graph)
 
 

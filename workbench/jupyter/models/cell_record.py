@@ -118,7 +118,7 @@ class CellRecord:
         return bool(self._revision) and not self.unreadable
 
     def keep(self, slot: Slot, layers: list[Json]) -> None:
-        """A Workbench from an earlier run of the cell has lost its place, but not its work."""
+        """Store a Workbench's layers: in its slot, or aside if the cell has been run again."""
         if slot.run == self._run:
             self._benches[slot.number] = list(layers)
         else:
@@ -127,7 +127,7 @@ class CellRecord:
             self.aside = others + [layer | {"id": name} for layer in layers[-1:]]
 
     def set_aside(self, layers: list[Json]) -> None:
-        """Each layer holds a whole graph, so the last one has all the work."""
+        """Keep these layers' work to offer later. The last one with a graph has all of it."""
         graphs = [layer for layer in layers if layer["graph"]]
         if graphs:
             self.aside.append(graphs[-1] | {"choices": layers[-1]["choices"]})
@@ -147,13 +147,13 @@ class CellRecord:
         return stored
 
     def _follows(self, stored: Any) -> bool:
-        """The page may send a cell before it has heard of the last edit."""
+        """Whether this is at least as new as `stored`, which may lack the latest edits."""
         if stored is None or _why_unreadable(stored):
             return stored is None and not self.unreadable
         return bool(stored["id"] == self._id and stored["revision"] <= self._revision)
 
     def _begin(self, cell: Cell) -> None:
-        """Order tells several Workbenches apart only for as long as the code stays the same."""
+        """Start a run. Several Workbenches go by order, so new code sets their work aside."""
         code = hashlib.sha256(cell.code.encode(errors="replace")).hexdigest()[:16]
         if code != self._code and max(len(self._benches), cell.code.count("Workbench(")) > 1:
             for layers in self._benches:
@@ -271,7 +271,7 @@ def _is_large(node: Node) -> bool:
 
 
 def _too_large(constants: list[Node]) -> list[str]:
-    """The smallest are kept first. A sample tells how well each compresses."""
+    """The constants that do not fit, the smallest going first. Sizes come from a sample."""
     names, raw, total = [], 0, 0.0
     for node in sorted(constants, key=lambda node: node.attrs["value"].nbytes):
         value = node.attrs["value"]

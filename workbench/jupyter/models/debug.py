@@ -17,7 +17,7 @@ from workbench.ir.registry import traits
 from workbench.jupyter.models.base import Background, describe_error
 from workbench.jupyter.models.panels import Panel
 from workbench.jupyter.models.run import Setup
-from workbench.runtime.debugging.debugger import Debugger, shown_name
+from workbench.runtime.debugging.debugger import Debugger, drive, progress_of
 from workbench.runtime.debugging.diagnosis import Flaw
 from workbench.runtime.debugging.frame import Frame
 from workbench.views.debug import frame_document, shown_tensors
@@ -42,17 +42,34 @@ class _Visit:
     debugger: Debugger
     setup: Setup
     feeds: list[Array]
+    fed_back: set[str]
     first_step: int
     tensors: dict[tuple[int, str], TensorSummary] = field(default_factory=dict)
     """Those that have been summarised, by step and name."""
 
-    def is_at_an_earlier_steps_nan(self) -> bool:
+    def position(self) -> DebugDocument:
+        progress, current = progress_of(self.debugger), self.debugger.current
+        flaws = list(zip(progress.order, progress.flaws, strict=False))
+        return {
+            "order": progress.order,
+            "ran": len(flaws),
+            "at": current.node if current else None,
+            "step": self.first_step + progress.step,
+            "ahead": progress.step,
+            "nan": [name for name, flaw in flaws if Flaw.NAN in flaw],
+            "infinite": [name for name, flaw in flaws if flaw is Flaw.INFINITY],
+            "note": progress.note,
+            "caveat": progress.caveat,
+            "inherited": self._is_at_an_earlier_steps_nan(),
+            **self.describe([current] if current else []),
+        }
+
+    def _is_at_an_earlier_steps_nan(self) -> bool:
         """Whether the search has stopped at something that a step of the session left behind."""
-        frame, debugger = self.debugger.current, self.debugger
+        frame = self.debugger.current
         if frame is None or frame.flaw is None or frame.step or not self.first_step:
             return False
-        fed_back = {debugger._request.feeds[index] for index in debugger._fed_back}
-        return traits(frame.op).is_variable or not fed_back.isdisjoint(frame.outputs)
+        return traits(frame.op).is_variable or not self.fed_back.isdisjoint(frame.outputs)
 
     def describe(self, frames: list[Frame]) -> DebugDocument:
         shown = {(f.step, name): value for f in frames for name, value in shown_tensors(f).items()}
@@ -126,7 +143,7 @@ class DebugPanel(Panel):
         self._start_again()
 
     def save(self, snapshot: Snapshot) -> None:
-        """The latest nodes are kept, since a fault's cause is mostly just before it."""
+        """Save the frames of the nodes that ran last, where a fault's cause mostly is."""
         with self.model.lock:
             shown, visit = self.model.documents[self.name] | {"busy": False}, self._visit
             if visit is None or self._busy or shown.get("at") is None:
@@ -170,7 +187,7 @@ class DebugPanel(Panel):
             self._active = self._busy = True
             ended = threading.Event()
             self.background.start(lambda: self._carry_out(visit, move, ended))
-        # Most moves are over at once. Waiting for those loses no quick click, and nothing flickers.
+        # Show "busy" only for a slow move: buttons that flicker off would lose a quick click.
         if not ended.wait(_MOMENT):
             with self.model.lock:
                 self._draw()
@@ -184,13 +201,9 @@ class DebugPanel(Panel):
         except Exception as error:
             raise model.signature.in_own_words(error) from None
         follows = model.signature.fed_back
-        debugger._fed_back = {
-            index: fetches.index(follows[tensor])
-            for index, tensor in enumerate(feeds)
-            if tensor in follows
-        }
-        debugger._interrupted = self.background.stopping.is_set
-        return _Visit(debugger, model.setup(), [*feeds.values()], model.steps)
+        loops = {i: fetches.index(follows[name]) for i, name in enumerate(feeds) if name in follows}
+        drive(debugger, loops, self.background.stopping.is_set)
+        return _Visit(debugger, model.setup(), [*feeds.values()], set(follows), model.steps)
 
     def _carry_out(
         self, visit: _Visit, move: Callable[[Debugger], object], ended: threading.Event
@@ -201,7 +214,7 @@ class DebugPanel(Panel):
                 move(visit.debugger)
             except Exception as error:
                 problem = describe_error(error)
-            position = self._position_of(visit)
+            position = visit.position()
         finally:
             with self.model.lock, self.model.page.hold():
                 self._busy = False
@@ -215,32 +228,14 @@ class DebugPanel(Panel):
 
     # Drawing.
 
-    def _position_of(self, visit: _Visit) -> DebugDocument:
-        debugger = visit.debugger
-        names = [*map(shown_name, debugger._order)]
-        flaws = list(zip(names, debugger._flaws.values(), strict=False))
-        current = debugger.current
-        return {
-            "order": names,
-            "ran": len(flaws),
-            "at": current.node if current else None,
-            "step": visit.first_step + debugger._step,
-            "ahead": debugger._step,
-            "nan": [name for name, flaw in flaws if Flaw.NAN in flaw],
-            "infinite": [name for name, flaw in flaws if flaw is Flaw.INFINITY],
-            "note": debugger._note,
-            "caveat": debugger._caveat(),
-            "inherited": visit.is_at_an_earlier_steps_nan(),
-            **visit.describe([current] if current else []),
-        }
-
     def _frames(self, names: list[str]) -> list[Frame]:
         """Where the debugger is, and then those of `names` that have run and are still kept."""
         assert self._visit is not None
         debugger = self._visit.debugger
         frames = {debugger.current.node: debugger.current} if debugger.current else {}
+        ran = set(debugger.nodes[: len(progress_of(debugger).flaws)])
         for name in names:
-            if name in debugger._flaws and name not in frames:
+            if name in ran and name not in frames:
                 with suppress(ResourceExhaustedError):
                     frames[name] = debugger.frame(name)
         return [*frames.values()]

@@ -81,7 +81,7 @@ class HandWorkPanel(Panel):
     # Bringing work back.
 
     def catch_up(self) -> bool:
-        """Code has run, and may have built the graph that a layer waits for. Says if it has."""
+        """Lay the layers whose graph the code has now built, and say whether there were any."""
         with self.model.lock:
             self._lay_waiting()
             if self._choices is None:
@@ -169,7 +169,7 @@ class HandWorkPanel(Panel):
         _laid.setdefault(self.model.graph, set()).add(turn.id)
 
     def _write(self) -> None:
-        """If the record is too large, earlier layers make room: the last has the whole graph."""
+        """Send the record, without earlier layers if it is too large. The last has all work."""
         assert self._record is not None
         self._record.changed()
         while True:
@@ -187,7 +187,7 @@ class HandWorkPanel(Panel):
         self.model.page.send({"type": "keep", "cell": record.cell, "value": record.metadata()})
 
     def send_again(self) -> None:
-        """A page that was reloaded has the notebook as it was last saved."""
+        """Send the record to a reloaded page, which has only what was last saved."""
         with self.model.lock:
             if self._record is not None and self._record.is_written and not self._problem:
                 self._send(self._record)
@@ -241,5 +241,5 @@ class HandWorkPanel(Panel):
 
 
 def _has_work(layer: Json) -> bool:
-    """Ticks alone are not worth a question."""
+    """Whether to ask the user about this layer. Ticks alone are not worth a question."""
     return bool(layer["graph"] or layer["choices"].get("feeds"))

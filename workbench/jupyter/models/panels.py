@@ -171,7 +171,7 @@ class FindingsPanel(Panel):
         return set(self.model.signature.fed_back)
 
     def _is_outdated(self) -> bool:
-        """By the nodes and not by the count of edits, so that an undo makes it current again."""
+        """Whether the step differs from the run's. Nodes are compared, so Undo mends it."""
         then, now = self.model.run.setup, self.model.setup()
         nodes = self.model.graph.store.snapshot()
         if then is None or then == now:

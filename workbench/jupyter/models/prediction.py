@@ -184,7 +184,7 @@ class PredictionPanel(Panel):
     def _report(
         self, job: _Job, asked: _Question, redraw: Throttle, share: float, **found: object
     ) -> None:
-        """An edit in Python is announced only after a pause, so the graph is looked at too."""
+        """Take a job's findings, or end it if the question or the graph has changed since."""
         with self.model.lock:
             is_edited = asked.setup.edits != self.model.graph.store.edits
             if self._question != asked or is_edited or job not in (self._job, self._predict):

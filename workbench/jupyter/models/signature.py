@@ -119,7 +119,7 @@ class Signature:
         self._ends = [n for n in self._fetches if n not in ticks] if follows_ends else []
 
     def start_again(self, feeds: Mapping[str, Any], fed_back: Mapping[str, str]) -> None:
-        """For a graph whose nodes are all new."""
+        """Take the feeds and loops of a gallery's graph, which has replaced all the nodes."""
         self._wanted, self._cleared = None, False
         for tensor, value in feeds.items():
             self.feed(tensor, repr(value))
@@ -200,7 +200,7 @@ class Signature:
 
     @property
     def refusal(self) -> WorkbenchError | None:
-        """While there is one, no run starts: it would use another value than the one shown."""
+        """Why some feed's text was refused. No run starts until that is mended."""
         return next((feed.refused[1] for feed in self._feeds.values() if feed.refused), None)
 
     def unfeed(self, tensor: str) -> None:
@@ -322,7 +322,7 @@ class Signature:
 
 
 def _ends(nodes: list[Node]) -> list[str]:
-    """The nodes that nothing finished uses. An initialiser is one, but must not run again."""
+    """What is fetched by default: the nodes that nothing finished uses, except initialisers."""
     used: set[str] = set()
     blocked: set[str] = set()
     for node in nodes:

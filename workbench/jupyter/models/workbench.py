@@ -45,7 +45,8 @@ from workbench.views.answers import with_answers
 from workbench.views.code import code_document
 from workbench.views.documents import VERSION
 from workbench.views.documents.controls import ProgressDocument
-from workbench.views.documents.graphs import Form
+from workbench.views.documents.graphs import Form, GraphDocument
+from workbench.views.documents.snapshots import Snapshot
 from workbench.views.graph import graph_document
 from workbench.views.ops import ops_document
 from workbench.views.passes import passes_document
@@ -316,7 +317,7 @@ class WorkbenchModel(GraphModel):
     def page_loaded(self) -> None:
         self._hand_work.send_again()
 
-    def snapshot(self) -> Any:
+    def snapshot(self) -> Snapshot:
         drawn, taken = super().snapshot(), self.page.names_in_use()
         saved = with_answers(drawn, self.graph, self.session.devices, self.explanation, taken)
         for panel in self._panels:
@@ -348,7 +349,7 @@ class WorkbenchModel(GraphModel):
             for panel in self._panels:
                 panel.graph_changed()
 
-    def describe_graph(self) -> Any:
+    def describe_graph(self) -> GraphDocument:
         """The next step is planned first, for the canvas to show its devices and copies."""
         self.signature.follow_graph()
         fetches, _, targets = self.signature.request()

@@ -77,7 +77,7 @@ class _ClusterModel(Model):
         self._watching.start(partial(_watch, weakref.ref(self), self._watching.stopping))
 
     def _others(self) -> list[Parts]:
-        """A cell that is run again leaves its old cluster running, with no button to stop it."""
+        """The kernel's other clusters, such as one from an earlier run of this widget's cell."""
         ours = self.cluster and parts_of(self.cluster)
         return [parts for parts in local_clusters() if parts is not ours]
 
@@ -127,7 +127,7 @@ class _ClusterModel(Model):
 
 
 def _watch(reference: weakref.ref[_ClusterModel], stopping: threading.Event) -> None:
-    """Sessions come from any client, and a count of steps changes too often to announce."""
+    """Redraw twice a second, since a cluster does not announce its sessions or their steps."""
     over = False
     while not (over or stopping.wait(_SECONDS_BETWEEN_LOOKS)) and (model := reference()):
         over = not model._startable and model.running() is None

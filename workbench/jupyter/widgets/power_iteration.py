@@ -130,8 +130,8 @@ class _IterationModel(Model):
             "maxSteps": str(max_steps),
         }
         self.commands = {
-            "step": self._on_step,
-            "play": self._on_play,
+            "step": self._step_once,
+            "play": self._start_playing,
             "pause": self.background.stop_and_wait,
             "reset": self._reset,
             "type": self._fill_in,
@@ -151,7 +151,7 @@ class _IterationModel(Model):
         self._iteration.close()
 
     def _begin(self, matrix: _Matrix, limits: _Limits, device: str) -> None:
-        """What is refused changes nothing."""
+        """Make a new iteration. If its arguments are refused, the old one stays."""
         try:
             self._iteration = PowerIteration(
                 matrix.values, device=device, emulate=True, **limits._asdict()
@@ -224,17 +224,17 @@ class _IterationModel(Model):
         self._draw_matrix()
         self._draw_iteration()
 
-    def _on_step(self) -> None:
+    def _step_once(self) -> None:
         if self._may_start():
             self._step()
 
-    def _on_play(self) -> None:
+    def _start_playing(self) -> None:
         if self._may_start():
             self._playing = True
             self.background.start(self._play)
 
     def _may_start(self) -> bool:
-        """Never iterate on another matrix than the one in the box. After the end, begin again."""
+        """False while it plays or the form is refused. An iteration that has ended is reset."""
         if self._playing or self._form_problem:
             return False
         if self._iteration.done:
@@ -254,7 +254,7 @@ class _IterationModel(Model):
     # Documents for the page.
 
     def snapshot(self) -> Snapshot:
-        whole: Snapshot = super().snapshot()
+        whole = super().snapshot()
         if (iteration := whole["documents"]["iteration"])["state"] == "playing":
             whole["documents"]["iteration"] = iteration | {"state": "paused"}
         return whole
@@ -304,7 +304,7 @@ class _IterationModel(Model):
 
 
 def _read_limits(form: dict[str, str]) -> _Limits:
-    """What is no number is passed on as it is, for the iteration to refuse in its own words.
+    """The limits in the form. Text that is no number is passed on, for the iteration to refuse.
 
     >>> _read_limits({"tol": " ", "maxSteps": "1e5"})
     _Limits(tol=None, max_steps=100000)

@@ -163,7 +163,7 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
             shell.events.register("post_run_cell", _after_cell)
 
     def __del__(self) -> None:
-        """It may be on any thread, and the widget's session may still be in use: so no `close`."""
+        """Leave the page, but close nothing else: the user may still hold the session."""
         self._leave_the_page()
 
     def __repr__(self) -> str:
@@ -251,8 +251,7 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
     # The cell's output, which outlives the kernel.
 
     def _snapshot(self) -> Snapshot:
-        saved: Snapshot = self._model.snapshot()
-        return saved
+        return self._model.snapshot()
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         live, metadata = super()._repr_mimebundle_(**options)
@@ -350,7 +349,7 @@ def _after_cell(result: Any) -> None:
 
 
 def _on_signal(*_: object) -> None:
-    """On a thread of its own, since a signal handler must not wait for a lock."""
+    """Halt every view from a new thread, since a signal handler must not wait for a lock."""
     threading.Thread(target=_halt_all, name="workbench stop", daemon=True).start()
 
 
@@ -360,7 +359,7 @@ def _halt_all() -> None:
 
 
 def _collect_soon(views: "list[weakref.ref[View]]", seconds: float) -> None:
-    """Threads may hold a view while they end a step or a drawing. So try again, ever later."""
+    """Collect garbage after ever longer pauses, until no thread holds these views any more."""
     held = {*map(id, _user_variables().values())}
     views = [each for each in views if each() is not None and id(each()) not in held]
 
@@ -375,7 +374,7 @@ def _collect_soon(views: "list[weakref.ref[View]]", seconds: float) -> None:
 
 
 def _is_working(reference: "weakref.ref[View]") -> bool:
-    """On the last step of a run that was stopped."""
+    """Whether its run was stopped, but has yet to finish the last step."""
     view = reference()
     return view is not None and view._background.is_busy and view._background.stopping.is_set()
 
