@@ -8,7 +8,7 @@ import workbench as wb
 from tests.support.outputs import unpack
 from tests.support.steady import use_steady_costs
 from workbench.analysis.prediction import resizing
-from workbench.analysis.prediction.predictor import Model
+from workbench.analysis.prediction.predictor import Predictor
 from workbench.examples.mlp import mlp_training
 
 
@@ -34,14 +34,14 @@ def ask(press, until):
 @pytest.fixture
 def held(monkeypatch):
     """The search stops in its first simulation, until `go` is set."""
-    reached, go, simulate = threading.Event(), threading.Event(), Model.step_ns
+    reached, go, simulate = threading.Event(), threading.Event(), Predictor.step_ns
 
     def step_ns(model, placement):
         reached.set()
         assert go.wait(60)
         return simulate(model, placement)
 
-    monkeypatch.setattr(Model, "step_ns", step_ns)
+    monkeypatch.setattr(Predictor, "step_ns", step_ns)
     yield reached, go
     go.set()
 
