@@ -12,12 +12,7 @@ from workbench.graph.emit import add_attrs, emit, graph_of
 from workbench.graph.graph import Graph
 from workbench.graph.scope import changed_scope, current_scope
 from workbench.graph.tensor import Tensor, edge_of
-from workbench.ir.dtypes import (
-    as_array,
-    as_dtype,
-    convert,
-    is_complex,
-)
+from workbench.ir.dtypes import as_array, as_dtype, convert, is_complex
 from workbench.ir.node import Node
 from workbench.ir.registry import traits
 from workbench.ops.variables import VARIABLE
@@ -37,8 +32,9 @@ def op(op_type: str, *inputs: Any, name: str | None = None, **attrs: Any) -> Any
     return graph_of(inputs).store.build(emit, op_type, *inputs, name=name, **attrs)
 
 
-def _tensor(op_type: str, *inputs: Any, **options: Any) -> Tensor:
-    tensor: Tensor = op(op_type, *inputs, **options)
+def first_output(op_type: str, *inputs: Any, **options: Any) -> Tensor:
+    made = op(op_type, *inputs, **options)
+    tensor: Tensor = made[0] if type(made) is tuple else made
     return tensor
 
 
@@ -56,7 +52,7 @@ def constant(value: Any, dtype: DTypeLike | None = None, *, name: str | None = N
     array = convert(
         array, as_dtype(array.dtype if dtype is None else dtype), what, allow_exact=True
     )
-    return _tensor("Const", name=name, value=array, dtype=array.dtype)
+    return first_output("Const", name=name, value=array, dtype=array.dtype)
 
 
 def placeholder(dtype: DTypeLike, shape: Any = None, *, name: str | None = None) -> Tensor:
@@ -66,7 +62,7 @@ def placeholder(dtype: DTypeLike, shape: Any = None, *, name: str | None = None)
     ...     wb.placeholder("float32", (None, 784), name="images")
     <Tensor 'images:0' float32 (None, 784)>
     """
-    return _tensor("Placeholder", name=name, dtype=dtype, shape=shape)
+    return first_output("Placeholder", name=name, dtype=dtype, shape=shape)
 
 
 def variable(initial: Any, *, name: str | None = None) -> Tensor:
@@ -101,12 +97,12 @@ def assign(variable: Tensor, value: Any, *, name: str | None = None) -> Tensor:
     """Set a variable whenever this node runs. The tensor is the new value."""
     if isinstance(variable, Tensor) and issubclass(type(value), np.ndarray | np.generic):
         value = convert(np.asarray(value), variable.dtype, f"The value for {variable.name!r}")
-    return _tensor("Assign", variable, value, name=name)
+    return first_output("Assign", variable, value, name=name)
 
 
 def identity(x: Any, *, name: str | None = None) -> Tensor:
     """`x` again: a place to hang a name, a device or control inputs."""
-    return _tensor("Identity", x, name=name)
+    return first_output("Identity", x, name=name)
 
 
 class SparseMatrix(NamedTuple):
@@ -152,15 +148,17 @@ def matmul(
             a = sparse_constant(a)
     ranks = [getattr(x, "ndim", None) or 0 for x in (a, b)]
     if not isinstance(a, SparseMatrix) and max(ranks) <= 2:
-        return _tensor("MatMul", a, b, name=name, transpose_a=transpose_a, transpose_b=transpose_b)
+        return first_output(
+            "MatMul", a, b, name=name, transpose_a=transpose_a, transpose_b=transpose_b
+        )
     if any(flip and _is_complex(x) for x, flip in ((a, transpose_a), (b, transpose_b))):
         raise InvalidArgumentError(
             "A sparse or batched product would conjugate what it transposes. Transpose first."
         )
     if isinstance(a, SparseMatrix):
         flips = {"adjoint_a": transpose_a, "adjoint_b": transpose_b}
-        return _tensor("SparseTensorDenseMatMul", *a, b, name=name, **flips)
-    return _tensor("BatchMatMulV2", a, b, name=name, adj_x=transpose_a, adj_y=transpose_b)
+        return first_output("SparseTensorDenseMatMul", *a, b, name=name, **flips)
+    return first_output("BatchMatMulV2", a, b, name=name, adj_x=transpose_a, adj_y=transpose_b)
 
 
 def random_uniform(
@@ -186,7 +184,7 @@ def random_normal(
 def _random(op_type: str, shape: Any, dtype: Any, seed: int | None, name: str | None) -> Tensor:
     seeds = {} if seed is None else {"seed": seed, "seed2": 1}  # two zeros would mean no seed
     sizes = [shape] if isinstance(shape, int | np.integer) else shape
-    return _tensor(op_type, sizes, name=name, dtype=dtype, **seeds)
+    return first_output(op_type, sizes, name=name, dtype=dtype, **seeds)
 
 
 def all_reduce(tensors: Sequence[Tensor], *, name: str | None = None) -> list[Tensor]:

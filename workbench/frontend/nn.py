@@ -4,16 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from workbench.errors import InvalidArgumentError
-from workbench.frontend.builders import op
+from workbench.frontend.builders import first_output
 from workbench.graph.tensor import Tensor
 
 Pair: TypeAlias = int | Sequence[int]
-
-
-def _first(op_type: str, *inputs: Any, **options: Any) -> Tensor:
-    made = op(op_type, *inputs, **options)
-    tensor: Tensor = made[0] if isinstance(made, tuple) else made
-    return tensor
 
 
 def relu(x: Any, *, name: str | None = None) -> Tensor:
@@ -24,7 +18,7 @@ def relu(x: Any, *, name: str | None = None) -> Tensor:
     >>> wb.Session(g).run(y)
     array([0., 2.])
     """
-    return _first("Relu", x, name=name)
+    return first_output("Relu", x, name=name)
 
 
 def sigmoid(x: Any, *, name: str | None = None) -> Tensor:
@@ -35,7 +29,7 @@ def sigmoid(x: Any, *, name: str | None = None) -> Tensor:
     >>> wb.Session(g).run(y)
     array([0. , 0.5, 1. ])
     """
-    return _first("Sigmoid", x, name=name)
+    return first_output("Sigmoid", x, name=name)
 
 
 def softmax(logits: Any, *, name: str | None = None) -> Tensor:
@@ -46,7 +40,7 @@ def softmax(logits: Any, *, name: str | None = None) -> Tensor:
     >>> wb.Session(g).run(y)
     array([0.25, 0.75])
     """
-    return _first("Softmax", logits, name=name)
+    return first_output("Softmax", logits, name=name)
 
 
 def cross_entropy(logits: Any, labels: Any, *, name: str | None = None) -> Tensor:
@@ -59,7 +53,7 @@ def cross_entropy(logits: Any, labels: Any, *, name: str | None = None) -> Tenso
     >>> wb.Session(g).run(loss).round(3)
     array([0.693, 0.   ])
     """
-    return _first("SparseSoftmaxCrossEntropyWithLogits", logits, labels, name=name)
+    return first_output("SparseSoftmaxCrossEntropyWithLogits", logits, labels, name=name)
 
 
 def conv2d(
@@ -85,7 +79,7 @@ def conv2d(
         "strides": _per_axis(strides, "strides"),
         "dilations": _per_axis(dilations, "dilations"),
     }
-    return _first("Conv2D", images, filters, name=name, padding=padding, **steps)
+    return first_output("Conv2D", images, filters, name=name, padding=padding, **steps)
 
 
 def max_pool(
@@ -103,7 +97,7 @@ def max_pool(
     >>> wb.Session(g).run(y).ravel()
     array([5., 7.])
     """
-    return _first("MaxPool", images, name=name, padding=padding, **_window(size, strides))
+    return first_output("MaxPool", images, name=name, padding=padding, **_window(size, strides))
 
 
 def avg_pool(
@@ -121,7 +115,7 @@ def avg_pool(
     >>> wb.Session(g).run(y).ravel()
     array([2.5, 4.5])
     """
-    return _first("AvgPool", images, name=name, padding=padding, **_window(size, strides))
+    return first_output("AvgPool", images, name=name, padding=padding, **_window(size, strides))
 
 
 def _window(size: Pair, strides: Pair | None) -> dict[str, Any]:

@@ -130,10 +130,6 @@ class Tensor:
         return True
 
     @property
-    def _edge(self) -> str:
-        return edge_of(self)
-
-    @property
     def dtype(self) -> DType:
         if self._edits != self.graph.store.edits:
             self._follow_edits()
@@ -187,12 +183,6 @@ class Tensor:
     @property
     def itemsize(self) -> int:
         return self.dtype.itemsize
-
-    def _alias(self) -> "Tensor":
-        return alias(self)
-
-    def _for_no_node(self, name: str, missing_id: int) -> "Tensor":
-        return dangling(self, name, missing_id)
 
     def _as_first_fed(self) -> "Tensor | None":
         """The placeholder that this is, or was before it was written to."""

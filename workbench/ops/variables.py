@@ -16,18 +16,13 @@ from workbench.errors import UnimplementedError
 from workbench.ir import attrs
 from workbench.ir.dtypes import ANY, INEXACT, NUMBER, RESOURCE, DType, as_dtype
 from workbench.ir.node import Node, TensorSpec, producer
-from workbench.ir.registry import OPS, Binding, Compute, Site, define, traits
+from workbench.ir.registry import Binding, Compute, Site, define, traits
 from workbench.ir.shapes import compatible, merge
 from workbench.ops.cells import Cell, Writer
 from workbench.ops.plumbing import identity, pass_on
 from workbench.ops.sources import declared
 
 VARIABLE, HANDLE = "VariableV2", "VarHandleOp"
-VARIABLES = frozenset({VARIABLE, "Variable", HANDLE})
-REFERENCE_WRITES = frozenset({"Assign", "AssignAdd", "AssignSub", "ApplyGradientDescent"})
-"""Their output is the variable again, so it can be the target of another write."""
-IS_INITIALIZED = "VarIsInitializedOp"
-"""It is ordered like a write, and gets the variable's state like one, but changes nothing."""
 ORIGIN = "_origin"
 """The attr of an Assign that gives a variable its initial value. See `runtime.initial_values`."""
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # TensorFlow's shared_name for "share nothing"
@@ -52,10 +47,6 @@ def shared_name(node: Node) -> SharedName | None:
         return None
     name = node.attrs["shared_name"] or node.name
     return SharedName(node.attrs["container"], name, node.op == HANDLE)
-
-
-def is_write(node: Node) -> bool:
-    return OPS[node.op].writes_variable and node.op != IS_INITIALIZED
 
 
 def value_spec(variable: Node) -> TensorSpec:

@@ -17,13 +17,7 @@ from workbench.frontend.numpy_layer.translation import (
 )
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor, peek_spec
-from workbench.ir.dtypes import (
-    COMPLEX,
-    INEXACT,
-    DType,
-    as_dtype,
-    is_bool,
-)
+from workbench.ir.dtypes import COMPLEX, INEXACT, DType, as_dtype, is_bool
 from workbench.ir.shapes import along
 
 

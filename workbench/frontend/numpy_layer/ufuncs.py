@@ -16,15 +16,7 @@ from workbench.errors import InvalidArgumentError
 from workbench.frontend.numpy_layer.translation import TRANSLATIONS, array_like
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor, is_python_number
-from workbench.ir.dtypes import (
-    DTYPES,
-    INTEGER,
-    DType,
-    as_dtype,
-    is_bool,
-    is_complex,
-    is_signed,
-)
+from workbench.ir.dtypes import DTYPES, INTEGER, DType, as_dtype, is_bool, is_complex, is_signed
 
 
 def operand(value: Any) -> Any:

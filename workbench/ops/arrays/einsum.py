@@ -18,13 +18,7 @@ from workbench.ir.dtypes import NUMBER, dtype_info
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Site, Sizes
 from workbench.ir.shapes import Dims, broadcast
-from workbench.ops.backward import (
-    Forward,
-    shaped_like,
-    sizes,
-    unbroadcast,
-    vector,
-)
+from workbench.ops.backward import Forward, shaped_like, sizes, unbroadcast, vector
 from workbench.ops.kernels import define_checked
 
 Labels: TypeAlias = Sequence[str | int]
