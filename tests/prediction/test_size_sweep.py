@@ -9,7 +9,7 @@ import pytest
 import workbench as wb
 from tests.support.steady import use_steady_costs
 from workbench.analysis.prediction import resizing
-from workbench.analysis.prediction.curves import Curve, Sweep
+from workbench.analysis.prediction.curves import Curve, Sweep, verdicts_of
 from workbench.analysis.prediction.resizing import Axis, Resizer, Workload
 from workbench.api.sweep import Line, sweep_axis
 from workbench.examples.gallery import GALLERY
@@ -61,7 +61,7 @@ def test_the_sentence_agrees_with_the_plot_at_every_point(rng):
     for _ in range(300):
         cpu, gpu = (tuple(rng.choice([10, 30, 31, 900], len(sizes))) for _ in range(2))
         curves = {"CPU": Curve(cpu, "measured"), "GPU": Curve(gpu, "measured")}
-        (said,) = Sweep(sizes, curves)._verdicts()
+        (said,) = verdicts_of(Sweep(sizes, curves))
         below = [size for size, a, b in zip(sizes, cpu, gpu, strict=True) if b < a]
         if "within 10%" in said:
             np.testing.assert_allclose(gpu, cpu, rtol=0.1)

@@ -58,9 +58,6 @@ class CriticalPath(tuple[Span, ...]):
         shortest = self.duration_ns
         return max(min(self.step_ns, self.work_ns) / shortest, 1) if shortest else 1
 
-    def _verdict(self) -> str:  # TEMPORARY
-        return verdict_of(self)
-
     def _cells(self) -> list[list[str]]:
         """The table's rows. Of a long path only the longest spans are shown."""
         longest = sorted(range(len(self)), key=lambda at: -self[at].duration_ns)[:_SPANS_SHOWN]

@@ -285,6 +285,3 @@ def _checked(sizes: Any) -> list[float]:
             f"sizes must be from 1 to {MAX_SIZES:,} positive numbers, such as [16, 64, 256]."
         )
     return sorted({int(size) if size == int(size) else float(size) for size in given})
-
-
-Step = Workload  # TEMPORARY

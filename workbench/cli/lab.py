@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from workbench.base.files import write_atomically
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
-from workbench.jupyter.server.lessons import find_lessons
+from workbench.jupyter.server.installation import find_lessons
 
 
 def run(arguments: argparse.Namespace, jupyter_options: list[str]) -> int:

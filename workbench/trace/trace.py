@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from workbench.base.collector import collector_paused
 from workbench.errors import FailedPreconditionError
@@ -68,7 +68,7 @@ class Trace:
         """What the last step fetched, for a trace from `Session.trace`."""
         self._graph = graph
         self._devices = tuple(devices)
-        self.context = context
+        self.context: Final = context
         """How the steps were run. It is private, though it has no underscore."""
 
     @cached_property

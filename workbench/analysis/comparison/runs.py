@@ -55,14 +55,6 @@ class PastRun:
         """The device on which each node ran. A node that had no work of its own is left out."""
         return self._record.placement
 
-    @property  # TEMPORARY
-    def _values(self) -> Mapping[str, Array] | None:
-        return self._record.values
-
-    @_values.setter
-    def _values(self, values: Mapping[str, Array] | None) -> None:
-        self._record.values = values
-
     def __repr__(self) -> str:
         jit = ", JIT on" if self.options.get("jit") else ""
         return f"<Run {self.number}: {repr(self.trace).removeprefix('<Trace of ')[:-1]}{jit}>"

@@ -1,6 +1,6 @@
 """What would happen if: a step simulated from measured costs, on other devices or absent ones.
 
-model, result          `Session.predict`, and the trace that it gives
+predictor, result      `Session.predict`, and the trace that it gives
 schedule, simulation   a step as threads of jobs, and when each would run
 prices                 what a job costs, which comes from the next three rows
 op_times, trial_runs   this step's ops, measured here

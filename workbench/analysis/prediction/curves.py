@@ -60,9 +60,6 @@ class Sweep:
             raise NotFoundError(f"There is no curve {name!r}. There are: {', '.join(self.curves)}.")
         return self.curves[name].times_ns
 
-    def _label(self, name: str) -> str:  # TEMPORARY
-        return curve_label(self, name)
-
     def _leads(self, challenger: str, baseline: str) -> list[float]:
         """At each size, the logarithm of how many times as fast the challenger is."""
         pairs = zip(self._times(baseline), self._times(challenger), strict=True)
@@ -79,9 +76,6 @@ class Sweep:
                     _Range(crossing, None) if after > 0 else wins.pop()._replace(end=crossing)
                 )
         return wins
-
-    def _verdicts(self) -> list[str]:  # TEMPORARY
-        return verdicts_of(self)
 
     def _outcome(self, name: str, first: str) -> str:
         leads, wins = self._leads(name, first), self._wins(name, first)

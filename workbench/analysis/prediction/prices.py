@@ -19,7 +19,7 @@ from workbench.analysis.prediction.schedule import Overheads, device_of, is_card
 from workbench.base.units import format_bytes
 from workbench.ir.device_names import DeviceInfo
 from workbench.ir.dtypes import DType, as_dtype, is_inexact
-from workbench.ir.node import Node, spec_of
+from workbench.ir.node import Node, Nodes, spec_of
 from workbench.ir.registry import traits
 from workbench.ir.shapes import is_known
 from workbench.jit.cache import Shapes
@@ -46,7 +46,7 @@ _lowered: WeakKeyDictionary[Cluster, dict[Shapes, list[_Work] | None]] = WeakKey
 class StepPrices(NamedTuple):
     """Measured on this machine's devices, and estimated for an absent GPU."""
 
-    nodes: Any  # TEMPORARY: Mapping[str, Node]
+    nodes: Nodes
     times: OpTimes
     machine: Machine
     gpu: GpuSpec | None

@@ -220,9 +220,3 @@ def _operands(nodes: Mapping[str, Node]) -> Iterator[tuple[str, tuple[str, str]]
             op, count = OPS[node.op], len(node.data_inputs)
             for position in op.host_positions(count):
                 yield node.data_inputs[position], (node.name, op.parameters(count)[position].name)
-
-
-def sweep_axis(*arguments: Any) -> Any:  # TEMPORARY
-    from workbench.api import sweep
-
-    return sweep.sweep_axis(*arguments)

@@ -45,10 +45,6 @@ class Group(NamedTuple):
     device: DeviceInfo
     reason: str
 
-    @property  # TEMPORARY
-    def _names(self) -> str:
-        return listed(self.nodes)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Suggestion(Mapping[str, str]):

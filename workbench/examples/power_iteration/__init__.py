@@ -245,9 +245,6 @@ class PowerIteration:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _estimate_text(self) -> str:  # TEMPORARY
-        return estimate_text(self)
-
     def _run(self) -> Any:
         if len(self.history) >= _TRACED_STEPS:
             return self.session.run(_FETCHES, targets=["update"])

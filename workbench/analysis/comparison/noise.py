@@ -1,3 +1,0 @@
-"""Temporary."""
-
-from workbench.analysis.comparison import *  # noqa: F403

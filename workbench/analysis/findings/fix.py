@@ -1,3 +1,0 @@
-"""Temporary."""
-
-from workbench.analysis.findings.finding import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Temporary."""
-
-from workbench.analysis.summary import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Temporary."""
-
-from workbench.analysis.comparison.runs import *  # noqa: F403

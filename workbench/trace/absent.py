@@ -1,3 +1,0 @@
-"""Temporary."""
-
-from workbench.trace.devices import *  # noqa: F403
