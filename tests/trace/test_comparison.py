@@ -204,6 +204,7 @@ def test_a_saved_trace_compares_as_it_did(tmp_path):
     before.save(tmp_path / "before.json")
     comparison = wb.compare(wb.load_trace(tmp_path / "before.json"), after)
     assert "k changed from float32 (2,) to float64 (2,)" in told(comparison)
+    before.result = None  # a file keeps no fetched values
     assert repr(comparison) == repr(wb.compare(before, after))
 
 

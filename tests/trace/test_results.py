@@ -83,3 +83,11 @@ def test_a_feed_of_another_shape_with_as_many_bytes_is_a_change():
         y = wb.placeholder("float32", name="x").sum()
     wide, tall = (wb.Session(g).trace(y, {"x": np.ones(shape)}) for shape in [(1, 6), (6, 1)])
     assert wb.compare(wide, tall).changes[0].text == "x went from the shape (1, 6) to (6, 1)"
+
+
+@pytest.mark.parametrize("fetches", ["y", ["y"], {"answer": ("y",)}])
+def test_a_sessions_results_are_compared_by_tensor_however_they_are_nested(fetches):
+    with wb.Graph() as g:
+        wb.op("Neg", wb.placeholder("float32", name="x"), name="y")
+    before, after = (wb.Session(g).trace(fetches, {"x": x}) for x in (1, 2))
+    assert wb.compare(before, after).values == "y differs: it went from -1 to -2."
