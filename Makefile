@@ -54,6 +54,7 @@ bench: $(PEERS)
 # The list of public names only grows.
 docs: $(PACKAGES)
 	$(BIN)/python -m tests.support.ops_page > docs/ops.md
+	$(BIN)/python extension/generate.py > extension/src/documents.ts
 	$(BIN)/python -m tests.support.public_api | LC_ALL=C sort -u -o tests/public_api.txt - tests/public_api.txt
 
 wheel: $(PACKAGES) $(NODE_PACKAGES)

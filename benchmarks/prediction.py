@@ -17,7 +17,7 @@ from benchmarks import workloads
 from benchmarks.timing import print_table, seconds
 from benchmarks.workloads import OTHER_WORKLOADS, WORKLOADS, Workload
 from workbench.analysis.prediction.predictor import Predictor
-from workbench.analysis.prediction.result import measured_step_ns
+from workbench.analysis.spans import median_step_ns
 from workbench.examples.mlp import mlp_training
 
 _STEPS = 20
@@ -85,7 +85,7 @@ def errors(case: Case, rng: random.Random) -> Iterator[tuple[float, float, float
         for placement in placements * 2:
             for name, device in placement.items():
                 graph.place(name, device)
-            measured.append(measured_step_ns(session.trace(fetches, feeds, steps=_STEPS)))
+            measured.append(median_step_ns(session.trace(fetches, feeds, steps=_STEPS).spans))
     predicted = [prediction.step_ns for prediction in predictions]
     return zip(predicted, measured[: len(predicted)], measured[len(predicted) :], strict=True)
 

@@ -154,7 +154,7 @@ def test_doctor_lists_devices(capsys, monkeypatch, gpus, expected):
 
 
 def test_doctor_says_when_the_views_are_missing(capsys, monkeypatch, tmp_path):
-    monkeypatch.setattr("workbench.cli._PACKAGE", tmp_path)
+    monkeypatch.setattr("workbench.cli.doctor._PACKAGE", tmp_path)
     main(["doctor"])
     assert "not built" in capsys.readouterr().out
 

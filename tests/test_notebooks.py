@@ -18,7 +18,7 @@ from nbclient.exceptions import CellExecutionError
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from benchmarks.lessons import LESSONS, ROOT, prose, read, run, solutions, sources
-from workbench.jupyter.server.lessons import find_lessons
+from workbench.jupyter.server.installation import find_lessons
 from workbench.views.outputs import MIME_TYPE
 
 CLAIMS = Path(__file__).parent / "lesson_claims"

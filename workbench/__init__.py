@@ -16,6 +16,7 @@ from workbench.api.custom_devices import register_device
 from workbench.api.custom_ops import register_op
 from workbench.api.session import Session
 from workbench.frontend.builders import (
+    all_reduce,
     assign,
     constant,
     control_dependencies,
@@ -28,7 +29,6 @@ from workbench.frontend.builders import (
     sparse_constant,
     variable,
 )
-from workbench.frontend.collectives import all_reduce
 from workbench.frontend.gradients import gradients
 from workbench.frontend.nn import (
     avg_pool,

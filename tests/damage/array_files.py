@@ -9,7 +9,7 @@ import numpy as np
 import workbench as wb
 from tests.damage import mutations
 from tests.damage.matrix_files import damage_npy_header
-from workbench.cli.feed_files import read_feeds
+from workbench.cli.profile import read_feeds
 
 STAGES = {"restore", "feed"}
 

@@ -277,7 +277,7 @@ def test_a_frozen_worker_is_unavailable_but_keeps_its_variables(bench):
 
 
 def test_steps_and_new_sessions_need_no_scheduler(bench, monkeypatch):
-    monkeypatch.setattr("workbench.distributed.tasks.roster._REFRESH_SECONDS", 0.2)
+    monkeypatch.setattr("workbench.distributed.tasks.membership._REFRESH_SECONDS", 0.2)
     session, scheduler = bench.counter(1), bench.worker(1).parent()
     scheduler.suspend()
     try:

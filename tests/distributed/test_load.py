@@ -11,7 +11,7 @@ from workbench import errors
 from workbench.distributed.tasks import task
 from workbench.distributed.tasks.exchange import Exchange
 from workbench.distributed.tasks.planning import PlanOnTasks
-from workbench.distributed.tasks.slots import Slot
+from workbench.distributed.tasks.remote_refs import RemoteRef
 from workbench.ops.cells import Cell
 from workbench.runtime.plan import Plan
 from workbench.runtime.resources import Resources
@@ -37,7 +37,7 @@ def count(target, by):
 
 
 def test_twenty_clients_get_their_own_sums_and_leave_nothing_behind(cluster):
-    kinds = {Exchange, Plan, PlanOnTasks, Resources, Cell, Slot, Stop, task._Waiter}
+    kinds = {Exchange, Plan, PlanOnTasks, Resources, Cell, RemoteRef, Stop, task._Waiter}
 
     def left_over():
         gc.collect()

@@ -167,7 +167,7 @@ def held(handler, dask_worker):
         "sessions": len(sessions),
         "plans": sum(len(session.plans) for session in sessions),
         "constants": sum(len(session.constants) for session in sessions),
-        "slots": len(hosted._slots),
+        "refs": len(hosted._refs),
     }
 
 
@@ -179,7 +179,7 @@ def test_a_task_holds_one_copy_of_a_large_constant_and_lets_everything_go(cluste
     def holds(**counts):
         def agrees():
             gc.collect(1)
-            found = cluster.dask.client.run(held, backend._roster._handler, workers=[address])
+            found = cluster.dask.client.run(held, backend._membership._handler, workers=[address])
             return found[address] == (counts or None)
 
         wait_until(agrees, 20)
@@ -190,12 +190,12 @@ def test_a_task_holds_one_copy_of_a_large_constant_and_lets_everything_go(cluste
             fetches = [np.max(abs(big * v + i) - v) for i in (1, 2, 3)]
         session = OnTasks(backend, g, jit=jit)
         assert [session.run(fetch) for fetch in fetches * 2] == [19_997, 19_998, 19_999] * 2
-        holds(sessions=1, plans=3, constants=1, slots=1)
+        holds(sessions=1, plans=3, constants=1, refs=1)
         session.backend.reset()
-        holds(sessions=1, plans=0, constants=1, slots=0)
+        holds(sessions=1, plans=0, constants=1, refs=0)
         session.run(fetches)
         session.backend.close()
-        holds(sessions=0, plans=0, constants=0, slots=0)
+        holds(sessions=0, plans=0, constants=0, refs=0)
     finally:
         backend.close()
     holds()
@@ -239,7 +239,7 @@ def test_a_step_on_one_task_asks_no_other(on_tasks, cluster, monkeypatch):
         set_there = wb.assign(there, 2)
     session, told = on_tasks(g), []
     session.run(set_there)
-    other = cluster.backend._roster.tasks[1]
+    other = cluster.backend._membership.tasks[1]
     tell = other.tell
     monkeypatch.setattr(other, "tell", lambda *message: told.append(message) or tell(*message))
 

@@ -7,9 +7,9 @@ import pytest
 
 import workbench as wb
 from workbench import errors
-from workbench.edit import history
 from workbench.edit.unfinished import ports
-from workbench.formats.graph_files import parse_graph_def
+from workbench.formats.graph_files import parse_graph_file
+from workbench.graph import history
 from workbench.jupyter.editor import Editor
 from workbench.jupyter.editor.palette import palette_document
 
@@ -366,7 +366,7 @@ def test_editing_a_foreign_graph_keeps_what_was_not_understood(tmp_path):
     hand.do("group", nodes=["x", "again"], scope="s")
     hand.do("disconnect", target="loop", port=0)
     hand.graph.save(path)
-    y = parse_graph_def(path.read_bytes()).node[0].attr
+    y = parse_graph_file(path.read_bytes())[0].node[0].attr
     assert (y["_note"].func.name, y["_class"].list.s) == ("f", [b"loc:@s/x"])
     loaded = wb.load_graph(path)
     assert (loaded.tensor("s/x").shape, loaded["s/x"].position) == ((), (1, 2))

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import workbench as wb
 from workbench import errors
-from workbench.distributed import exact_nodes
+from workbench.distributed import mirror
 from workbench.ir.registry import OPS
 
 X = np.linspace(-3, 3, 8, dtype="float32")
@@ -207,7 +207,7 @@ def test_a_file_has_the_nodes_and_no_code(tmp_path, suffix):
 
 
 def test_a_server_without_it_fails_only_the_steps_that_need_it(server, monkeypatch):
-    monkeypatch.setattr(exact_nodes, "OPS", dict(OPS))  # the server's own, as in another process
+    monkeypatch.setattr(mirror, "OPS", dict(OPS))  # the server's own, as in another process
     scaling(2)
     with wb.Session(graph_of("Scale"), server.target) as session:
         with pytest.raises(errors.UnimplementedError, match="in the process that runs the step"):

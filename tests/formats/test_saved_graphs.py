@@ -21,7 +21,6 @@ from workbench.formats.wire import graph_pb2, saved_model_pb2, step_stats_pb2, t
 from workbench.ir.attrs import as_shapes
 from workbench.ir.registry import OPS
 from workbench.ir.shapes import as_shape
-from workbench.ops.plumbing import RUNTIME_OPS
 
 FIXTURE = Path(__file__).parent / "fixtures" / "fields_version_1.pbtxt"
 
@@ -204,7 +203,7 @@ def test_tensorflow_knows_every_op_attr_and_dtype_that_we_can_save():
 
     other_attrs, lacking = {}, set()
     for name, op in OPS.items():
-        if name in RUNTIME_OPS or name == "IdentityN" or not op.kernel:
+        if op.is_runtime or name == "IdentityN" or not op.kernel:
             continue
         theirs = {attr.name for attr in op_def_registry.get(name).attr}
         ours = {*op.attrs, *(p.type for p in op.parameters(3) if p.type in op.types)}
@@ -230,7 +229,7 @@ def test_attrs_are_written_as_the_kinds_and_defaults_that_tensorflow_declares():
     from tensorflow.python.framework import op_def_registry
 
     differing = []
-    for name in OPS.keys() - RUNTIME_OPS:
+    for name in [name for name, op in OPS.items() if not op.is_runtime]:
         for theirs in op_def_registry.get(name).attr:
             if (ours := OPS[name].attrs.get(theirs.name)) is None:
                 continue

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from workbench.analysis.span_costs import span_costs
+from workbench.analysis.spans import span_costs
 from workbench.ir.registry import OPS
 from workbench.ops.costs import node_cost
 

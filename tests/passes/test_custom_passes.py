@@ -4,16 +4,10 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from tests.support.serve_command import serving
 from workbench import errors
-from workbench.passes import custom_passes
 from workbench.passes.pipeline import ADDED
 from workbench.views.passes import passes_document
-
-wb.register_pass, wb.rewrite, wb.Function = (
-    custom_passes.register_pass,
-    custom_passes.rewrite,
-    custom_passes.Function,
-)  # TEMP
 
 X = {"x": [0.5, 1.0]}
 
@@ -170,3 +164,23 @@ def test_the_passes_tab_draws_it_with_its_reason(g):
     assert [note["reason"] for note in shown["notes"]] == [
         "Your pass linearise: Near 0, a sine is a line."
     ]
+
+
+def test_the_debugger_applies_it(g):
+    scaling(3, after="merge duplicates")
+    debugger = wb.Session(g).debug("y", X)
+    assert debugger.find_nan() is None and debugger.result.tolist() == [3, 6]
+    assert "linearise" in repr(debugger)
+
+
+def test_a_server_in_another_process_is_refused_while_it_is_registered(g):
+    with serving() as process, wb.Session(g, process.target) as session:
+        plain = session.run("y", X)
+        linearise = scaling(3)
+        for ask in (session.run, session.explain):
+            with pytest.raises(errors.UnimplementedError, match="Your pass linearise cannot run"):
+                ask("y", X)
+        with wb.Session(g, process.target, optimize=False) as unoptimised:
+            assert np.array_equal(unoptimised.run("y", X), plain)
+        linearise.remove()
+        assert np.array_equal(session.run("y", X), plain)

@@ -8,7 +8,7 @@ import pytest
 import workbench as wb
 from tests.support.steady import use_steady_costs
 from workbench.analysis.prediction import suggestion as suggesting
-from workbench.edit.history import history_of
+from workbench.graph.history import history_of
 
 # Its arithmetic costs next to nothing, and its link is very slow.
 FAR_AWAY = wb.GpuSpec(

@@ -12,8 +12,8 @@ import pytest
 
 import workbench as wb
 from workbench.edit import naming
-from workbench.edit.history import history_of
 from workbench.errors import FailedPreconditionError, NotFoundError
+from workbench.graph.history import history_of
 
 CELLS, TRAINED = 4, 1000
 PRELUDE = """

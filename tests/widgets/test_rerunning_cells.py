@@ -10,8 +10,8 @@ import workbench as wb
 from workbench.distributed.backend import LocalBackend
 from workbench.distributed.server import Server
 from workbench.edit import naming
-from workbench.edit.history import history_of
 from workbench.errors import FailedPreconditionError, NotFoundError
+from workbench.graph.history import history_of
 
 X = "x = wb.constant(3.0)\n"
 LAYER = "def layer(t, start):\n    return t * wb.variable(start{})\n"

@@ -21,8 +21,8 @@ from workbench.base.cache import BoundedCache
 from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.frontend.builders import constant, placeholder
 from workbench.frontend.numpy_layer.translation import array_like
+from workbench.graph.disguise import NoValueError, capturing, numpy_makes_tensors
 from workbench.graph.graph import Graph
-from workbench.graph.rebinding import NoValueError, capturing, numpy_makes_tensors
 from workbench.graph.tensor import Tensor, alias, array_state, edge_of, is_in_graph
 from workbench.ir.walks import ancestors
 from workbench.runtime.arguments import MAX_NESTING

@@ -15,8 +15,8 @@ from workbench.base.checks import check_count
 from workbench.devices.discovery import MAX_DEVICES
 from workbench.devices.emulated import EmulatedGpu
 from workbench.devices.registry import KINDS, DeviceKind
-from workbench.edit.redefinition import redefining
 from workbench.errors import InvalidArgumentError
+from workbench.graph.redefinition import redefining
 from workbench.ir.dtypes import Array
 from workbench.ir.node import Node, TensorSpec
 from workbench.ir.registry import OPS, Compute, lookup

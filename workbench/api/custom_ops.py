@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from workbench.edit.redefinition import redefining
 from workbench.errors import AlreadyExistsError, InvalidArgumentError
 from workbench.frontend.builders import op
+from workbench.graph.redefinition import redefining
 from workbench.graph.tensor import Tensor, alias
 from workbench.ir import attrs as kinds
 from workbench.ir.dtypes import ANY, as_dtype

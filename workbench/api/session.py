@@ -282,13 +282,13 @@ class Session:
 
     def save_variables(self, path: str | os.PathLike[str]) -> None:
         """Write every variable's value to an .npz file, under the variable's name."""
-        from workbench.formats.variables import save_variables
+        from workbench.formats.npy import save_variables
 
         save_variables(self.executor.variable_values(), path)
 
     def restore_variables(self, path: str | os.PathLike[str]) -> None:
         """Set variables from an .npz file. If any value does not fit, none is set."""
-        from workbench.formats.variables import load_variables
+        from workbench.formats.npy import load_variables
 
         self.executor.set_variables(load_variables(self.graph, path))
 

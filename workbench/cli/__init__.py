@@ -10,14 +10,12 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 from workbench.distributed.limits import Limits
 from workbench.errors import WorkbenchError
 
 NO_ANSWER, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
-_PACKAGE = Path(__file__).parents[1]
 
 
 def main(argv: Sequence[str] | None = None) -> int:

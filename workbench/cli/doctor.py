@@ -4,11 +4,13 @@ import argparse
 import os
 import platform
 import sys
+from pathlib import Path
 
-from workbench import cli  # TEMPORARY
 from workbench.cli import version_of
 from workbench.devices import discovery
 from workbench.jupyter.server import installation
+
+_PACKAGE = Path(__file__).parents[1]
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -27,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"  No GPU. {gpus.problem}")
         print("  An emulated GPU needs no hardware: wb.Session(graph, emulate=True).")
 
-    if (cli._PACKAGE / "static" / "views.js").is_file():
+    if (_PACKAGE / "static" / "views.js").is_file():
         print("Views\n  built")
     else:
         print("Views\n  not built, so widgets cannot be shown. In the checkout, run: make setup")

@@ -14,11 +14,16 @@ from typing import Any, NamedTuple, NoReturn
 from workbench.base.cache import BoundedCache
 from workbench.base.checks import check_count, warn_the_caller
 from workbench.devices.discovery import MAX_DEVICES
-from workbench.distributed.channels import PATIENCE_SECONDS
-from workbench.distributed.connection import Connection, checked
+from workbench.distributed.connection import PATIENCE_SECONDS, Connection, checked
 from workbench.distributed.mirror import Mirror
-from workbench.distributed.packing import read_array, unpack, write_array
-from workbench.distributed.protocol import ACTIVITY, EXPLANATION, PROTOCOL
+from workbench.distributed.protocol import (
+    ACTIVITY,
+    EXPLANATION,
+    PROTOCOL,
+    read_array,
+    unpack,
+    write_array,
+)
 from workbench.errors import PlacementWarning, UnimplementedError, WorkbenchError
 from workbench.formats.wire import workbench_pb2 as wire
 from workbench.graph.graph import Graph

@@ -1,8 +1,7 @@
 """An edit in progress. The graph sees nothing of it until it is whole."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import count
-from typing import Any
 
 from workbench.edit.settling import operands, settled
 from workbench.ir.device_names import as_request
@@ -11,8 +10,6 @@ from workbench.ir.premises import gradients_in, reviewed
 
 
 class Draft:
-    graph: Any = None  # transitional
-
     def __init__(self, nodes: Nodes) -> None:
         self.nodes = nodes
         self.basis = nodes.copy()
@@ -64,7 +61,3 @@ class Draft:
     def settle(self) -> None:
         self.nodes = settled(self.nodes, self.basis)
         self.basis = self.nodes.copy()
-
-
-def edit(graph: Any, change: Callable[[Draft], object]) -> Any:  # transitional
-    return graph.store.edit(change)

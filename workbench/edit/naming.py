@@ -1,17 +1,13 @@
 """Edits that change which names there are: rename, group, duplicate and remove."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from workbench.edit.draft import Draft
 from workbench.edit.unfinished import is_unfinished, with_attrs
 from workbench.errors import AlreadyExistsError, InvalidArgumentError
 from workbench.ir.node import Node, check_name, new_id, predecessors, producer, with_producer
-
-
-def remove_nodes(graph: Any, names: Collection[str]) -> None:  # transitional
-    graph.store.edit(lambda draft: [draft.nodes.pop(name) for name in names])
 
 
 def rename(draft: Draft, old: str, new: str) -> None:

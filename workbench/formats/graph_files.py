@@ -98,10 +98,6 @@ def graph_file_content(graph: Graph, *, text: bool, name: str = "this graph") ->
     return content
 
 
-def parse_graph_def(content: bytes) -> GraphDef:
-    return parse_graph_file(content)[0]
-
-
 def parse_graph_file(content: bytes) -> tuple[GraphDef, str, bool]:
     """The graph, the name of the kind of message that held it, and whether that was text."""
     text = content.removeprefix(b"\xef\xbb\xbf")

@@ -2,7 +2,7 @@
 
 A variable takes several values in a step: the one that it starts with, and one after each write.
 Each is a *version*, and is named after the variable or the write. `Dataflow` is the graph with each
-read of a variable pointed at the version that it sees, by the rule of `passes.order_state`:
+read of a variable pointed at the version that it sees, by the rule of `passes.variables`:
 
     y = v * x                                        y = Mul(v, x)
     with wb.control_dependencies([assign(v, 5)]):    Assign = Assign(5)

@@ -12,12 +12,12 @@ import numpy as np
 
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
 from workbench.graph.graph import Graph
-from workbench.graph.scope import check_name, current_scope
+from workbench.graph.scope import current_scope
 from workbench.graph.tensor import Tensor, checked_edge
 from workbench.ir.attrs import frozen_copy
 from workbench.ir.dtypes import INDEX, INTEGER, Array, DType, as_array, as_dtype, convert
 from workbench.ir.inference import infer
-from workbench.ir.node import NO_ATTRS, Node, TensorSpec, edge, new_id
+from workbench.ir.node import NO_ATTRS, Node, TensorSpec, check_name, edge, new_id
 from workbench.ir.registry import OpDef, lookup
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.ir.device_names import as_request, parse_device
-from workbench.ir.node import check_name as check_name
+from workbench.ir.node import check_name
 
 if TYPE_CHECKING:
     from workbench.graph.graph import Graph

@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from workbench.errors import NotFoundError, UnimplementedError
-from workbench.graph import rebinding as disguise
+from workbench.graph import disguise
+from workbench.graph.disguise import ArrayState, NoValueError, OpenShape, capturing
 from workbench.graph.graph import Graph
-from workbench.graph.rebinding import ArrayState, NoValueError, OpenShape, capturing
 from workbench.ir.dtypes import DType
 from workbench.ir.node import (
     Node,

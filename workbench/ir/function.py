@@ -63,19 +63,6 @@ class Function(Mapping[str, Node]):
         """A function in which each of `nodes` has replaced the one of its name, or been added."""
         return Function([*self.values(), *nodes], self.name)
 
-    # Transitional: the next three.
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        return tuple(node.name for node in self.parameters)
-
-    @property
-    def input_specs(self) -> tuple[TensorSpec, ...]:
-        return tuple(node.outputs[0] for node in self.parameters)
-
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        return self.results
-
     def _by_index(self, op: str) -> tuple[Node, ...]:
         found = (node for node in self.values() if node.op == op)
         return tuple(sorted(found, key=lambda node: node.attrs["index"]))

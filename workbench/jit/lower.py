@@ -11,7 +11,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Generic, NamedTuple
+from typing import Generic, NamedTuple
 
 from workbench.ir.dtypes import is_float
 from workbench.ir.function import Function
@@ -48,14 +48,6 @@ class Target(NamedTuple, Generic[Nest]):
         """Raises CannotCompile, or what NumPy would raise if the shapes do not fit together."""
         inputs, outputs, stages = _traced(cluster, shapes, LazyModule(self.generates_product))
         return LoopProgram(inputs, outputs, tuple(self.fuse(stages)))
-
-
-def lower_for_cuda(
-    cluster: Function, shapes: Sequence[tuple[int, ...]]
-) -> LoopProgram[Any]:  # transitional
-    from workbench.jit.cuda.fusion import CUDA
-
-    return CUDA.lower(cluster, shapes)
 
 
 def _traced(

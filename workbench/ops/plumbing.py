@@ -15,7 +15,6 @@ from workbench.ops.backward import Forward, Gradients
 from workbench.ops.kernels import per_call
 
 SOURCE, SINK = "_SOURCE", "_SINK"
-RUNTIME_OPS = ("_Arg", "_Retval", "_Send", "_Recv", "_Cluster")
 
 
 def identity(x: Any) -> Any:

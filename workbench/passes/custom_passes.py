@@ -15,9 +15,9 @@ from functools import partial
 from typing import Any, NoReturn
 
 from workbench.edit.naming import renamed
-from workbench.edit.redefinition import redefining
 from workbench.edit.unfinished import chosen_attrs
 from workbench.errors import InvalidArgumentError, UnimplementedError, WorkbenchError
+from workbench.graph.redefinition import redefining
 from workbench.ir.device_names import as_request
 from workbench.ir.function import Function, verify_node
 from workbench.ir.inference import infer, reinferred

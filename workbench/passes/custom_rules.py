@@ -11,9 +11,9 @@ from contextvars import Context
 from functools import partial
 from typing import Any
 
-from workbench.edit.redefinition import redefining
 from workbench.errors import InvalidArgumentError
 from workbench.graph.graph import graph_of
+from workbench.graph.redefinition import redefining
 from workbench.graph.tensor import Tensor, edge_of
 from workbench.ir.function import Function
 from workbench.ir.node import Node, TensorSpec, producer, with_producer

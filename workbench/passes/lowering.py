@@ -12,7 +12,7 @@ A `Pass` takes a `Function` and gives another. Beside it, each pass gets the `Lo
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from workbench.base.cache import BoundedCache
 from workbench.errors import NotFoundError
@@ -109,9 +109,6 @@ class ScopedBuffer(NamedTuple):
     """Each tensor, and where it lies."""
 
 
-Cluster = Function  # transitional
-
-
 class KnownClusters:
     """A session's clusters. Two plans that have one in common share its function, and its code."""
 
@@ -178,15 +175,6 @@ class Lowering:
     known_clusters: KnownClusters = field(default_factory=KnownClusters)
     log: PassLog = field(default_factory=PassLog)
     _suffixes: dict[str, int] = field(default_factory=dict)
-    # Transitional: from here to the end of `__getattr__`.
-    users_names: dict[str, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.log.users_names |= self.users_names
-        object.__setattr__(self, "users_names", self.log.users_names)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.log, name)
 
     @property
     def host(self) -> DeviceInfo:
@@ -213,9 +201,6 @@ class Pass:
     name: str
     purpose: str
     run: Callable[[Function, Lowering], Function]
-
-    def __call__(self, function: Any, lowering: Lowering) -> dict[str, Node]:  # transitional
-        return dict(self.run(Function(function.values()), lowering))
 
 
 def compiler_pass(name: str) -> Callable[[Callable[[Function, Lowering], Function]], Pass]:

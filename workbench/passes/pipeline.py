@@ -10,8 +10,6 @@ step(x: float32 (2,)):
     return Exp
 """
 
-from typing import Any
-
 from workbench.ir.function import Function
 from workbench.passes.cluster import cluster
 from workbench.passes.lowering import Lowering, Pass
@@ -44,7 +42,7 @@ def passes(with_added: bool = True) -> list[Pass]:
     return [p for own in PIPELINE for p in (own, *(new for new, after in added if after is own))]
 
 
-def lower(lowering: Lowering) -> Any:
+def lower(lowering: Lowering) -> Function:
     """Run every pass, and log what each one gives."""
     function = Function(lowering.graph.values())
     for stage in passes(with_added=lowering.options.optimize):

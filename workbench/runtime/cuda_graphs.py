@@ -19,14 +19,15 @@ from weakref import WeakKeyDictionary
 from workbench.base.units import format_bytes
 from workbench.devices.device import Gpu
 from workbench.ir.dtypes import INTEGER, DType
+from workbench.ir.function import Function
 from workbench.ir.node import Node, TensorSpec, is_boundary, output_specs, predecessors, producer
 from workbench.ir.registry import OPS
+from workbench.jit.cuda.fusion import CUDA
 from workbench.jit.cuda.render import render
 from workbench.jit.lazy import CannotCompile
 from workbench.jit.loops import Product
-from workbench.jit.lower import lower_for_cuda
 from workbench.ops.scoped import is_scoped
-from workbench.passes.lowering import Change, Cluster
+from workbench.passes.lowering import Change
 from workbench.runtime.instructions import Bound, Call, Instruction, Launch, Replay, with_frees
 from workbench.runtime.interpreter import Interpreter
 
@@ -39,7 +40,7 @@ _LIBRARY = "It calls cuBLAS or cuSPARSE, which CuPy cannot capture."
 _CHECKED = "The host has to wait for it, to check its integers."
 _TOO_FEW = "Too few kernels are together here: copying their inputs and results would cost as much."
 _GAIN = "With fixed shapes and planned buffers, one launch of a CUDA graph replaces all of theirs."
-_cluster_facts: WeakKeyDictionary[Cluster, int | str] = WeakKeyDictionary()
+_cluster_facts: WeakKeyDictionary[Function, int | str] = WeakKeyDictionary()
 
 
 def with_replays(
@@ -140,11 +141,11 @@ def _launches(node: Node, nodes: Mapping[str, Node], specs: Mapping[str, TensorS
     return _cluster_facts[cluster]
 
 
-def _cluster_launches(cluster: Cluster) -> int | str:
+def _cluster_launches(cluster: Function) -> int | str:
     """It goes by the CUDA code on the emulated GPU too, which thus shows what a card would do."""
     shapes = [tuple(size or 0 for size in p.outputs[0].shape or ()) for p in cluster.parameters]
     try:
-        rendered = render(lower_for_cuda(cluster, shapes))
+        rendered = render(CUDA.lower(cluster, shapes))
     except (CannotCompile, ValueError, IndexError):
         return "Its cluster has no code for these shapes, and runs unfused."
     if rendered.may_doubt:

@@ -6,10 +6,11 @@ from typing import Any
 from workbench.base.units import format_bytes
 from workbench.graph.graph import Graph, graph_of
 from workbench.ir.device_names import DeviceInfo
+from workbench.ir.function import Function
 from workbench.ir.node import predecessors
 from workbench.ir.shapes import is_known
 from workbench.jit.inspection import ClusterCode
-from workbench.passes.lowering import Change, Cluster, Copy, Lowering, Placement, ScopedBuffer
+from workbench.passes.lowering import Change, Copy, Lowering, Placement, ScopedBuffer
 from workbench.passes.variables import order_state
 from workbench.runtime.codegen import Source
 from workbench.runtime.instructions import listing
@@ -87,7 +88,7 @@ def _placement(lowering: Lowering) -> dict[str, Placement]:
     return {name: placement[name] for name in (*needed, *placement) if name in placement}
 
 
-def _code(cluster: Cluster, resources: Resources) -> ClusterCode:
+def _code(cluster: Function, resources: Resources) -> ClusterCode:
     shapes: Any = tuple(node.outputs[0].shape for node in cluster.parameters)
     if not all(map(is_known, shapes)):
         shapes = resources.clusters[cluster].last_shapes if cluster in resources.clusters else None

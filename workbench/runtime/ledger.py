@@ -31,7 +31,7 @@ from workbench.ir.node import (
 from workbench.ir.registry import OPS, Layout
 from workbench.ir.shapes import Shape, is_known
 from workbench.jit.cache import Shapes
-from workbench.ops.scratch import scratch_bytes
+from workbench.ops.costs import scratch_bytes
 from workbench.ops.variables import value_spec
 from workbench.runtime.instructions import (
     DOWNLOAD,

@@ -13,9 +13,10 @@ from workbench.devices.threads import Pool
 from workbench.errors import FailedPreconditionError
 from workbench.ir.device_names import DeviceInfo
 from workbench.ir.dtypes import Array
+from workbench.ir.function import Function
 from workbench.ir.node import output_specs
 from workbench.jit.cache import CompiledCluster, CudaCluster
-from workbench.passes.lowering import Cluster, KnownClusters
+from workbench.passes.lowering import KnownClusters
 from workbench.runtime.instructions import AnyInstruction, Bound, Call, with_frees
 from workbench.runtime.interpreter import Interpreter
 from workbench.runtime.kernel import Kernel
@@ -34,7 +35,7 @@ class Resources:
     ) -> None:
         keep_freed_memory()
         self.threads = threads
-        self.clusters = BoundedCache[Cluster, CompiledCluster](KnownClusters.LIMIT)
+        self.clusters = BoundedCache[Function, CompiledCluster](KnownClusters.LIMIT)
         self.devices: dict[str, Device] = {device.info: device for device in devices}
         self.gpus: dict[Card, Gpu] = {
             (device.info.type, device.info.number, device.info.emulated): device
@@ -47,13 +48,13 @@ class Resources:
         self._holders: set[object] = set()
         self._freed = threading.Lock()  # taken for good by whoever frees them
 
-    def compiled(self, cluster: Cluster) -> CompiledCluster:
+    def compiled(self, cluster: Function) -> CompiledCluster:
         """Use it under the planning lock."""
         if cluster not in self.clusters:
             self.clusters[cluster] = self._new_cache(cluster)
         return self.clusters[cluster]
 
-    def _new_cache(self, cluster: Cluster) -> CompiledCluster:
+    def _new_cache(self, cluster: Function) -> CompiledCluster:
         device = self.devices.get(cluster.nodes[-1].device)  # None, if it is another task's
         if device is None or kind_of(device.info).compiler != "cuda":
             return CompiledCluster(cluster, Unfused(cluster, _HOST), self.threads)
@@ -89,7 +90,7 @@ class Resources:
 class Unfused:
     """Interprets a cluster's nodes: for when it has no code, or that code's result is in doubt."""
 
-    def __init__(self, cluster: Cluster, device: Device) -> None:
+    def __init__(self, cluster: Function, device: Device) -> None:
         self._cluster, self._device = cluster, device
         self._program: tuple[list[AnyInstruction], Bound] | None = None
 

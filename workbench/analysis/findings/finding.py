@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 from workbench.analysis.spans import timing_of
 from workbench.base.units import format_ns, format_share, listed
 from workbench.edit.draft import Draft
-from workbench.edit.history import history_of
 from workbench.errors import FailedPreconditionError, InvalidArgumentError
+from workbench.graph.history import history_of
 from workbench.trace.span import Span, Timing
 
 if TYPE_CHECKING:

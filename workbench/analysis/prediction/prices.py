@@ -19,16 +19,16 @@ from workbench.analysis.prediction.schedule import Overheads, device_of, is_card
 from workbench.base.units import format_bytes
 from workbench.ir.device_names import DeviceInfo
 from workbench.ir.dtypes import DType, as_dtype, is_inexact
+from workbench.ir.function import Function
 from workbench.ir.node import Node, Nodes, spec_of
 from workbench.ir.registry import traits
 from workbench.ir.shapes import is_known
 from workbench.jit.cache import Shapes
-from workbench.jit.cuda.fusion import CudaProgram, Fused
+from workbench.jit.cuda.fusion import CUDA, CudaProgram, Fused
 from workbench.jit.lazy import CannotCompile
 from workbench.jit.loops import Buffer, Product
-from workbench.jit.lower import lower_for_cuda
 from workbench.ops.costs import Cost, node_cost
-from workbench.passes.lowering import Cluster, Lowering
+from workbench.passes.lowering import Lowering
 
 
 class _Work(NamedTuple):
@@ -40,7 +40,7 @@ class _Work(NamedTuple):
 
 
 # A search meets the same clusters again and again.
-_lowered: WeakKeyDictionary[Cluster, dict[Shapes, list[_Work] | None]] = WeakKeyDictionary()
+_lowered: WeakKeyDictionary[Function, dict[Shapes, list[_Work] | None]] = WeakKeyDictionary()
 
 
 class StepPrices(NamedTuple):
@@ -150,7 +150,7 @@ def _cluster_work(node: Node, nodes: Mapping[str, Node]) -> list[_Work] | None:
     known = _lowered.setdefault(cluster, {})
     if shapes not in known:
         try:
-            known[shapes] = list(_program_work(lower_for_cuda(cluster, shapes)))
+            known[shapes] = list(_program_work(CUDA.lower(cluster, shapes)))
         except CannotCompile:
             known[shapes] = None
     return known[shapes]

@@ -239,7 +239,3 @@ def _types(node: Node, nodes: dict[str, Node]) -> object:
 
 def _names(names: Iterable[str]) -> str:
     return listed([repr(name) for name in sorted(names)] or ["nothing"])
-
-
-def measured_step_ns(trace: Trace) -> float:  # TEMPORARY
-    return median_step_ns(trace.spans)

@@ -23,9 +23,9 @@ from workbench.analysis.prediction.search import (
 )
 from workbench.base.units import format_bytes, format_factor, format_ns, listed
 from workbench.edit.draft import Draft
-from workbench.edit.history import history_of
 from workbench.errors import FailedPreconditionError
 from workbench.graph.graph import Graph
+from workbench.graph.history import history_of
 from workbench.ir.device_names import DeviceInfo
 from workbench.ir.node import producer
 from workbench.ir.walks import ancestors

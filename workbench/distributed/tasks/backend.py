@@ -8,9 +8,9 @@ from workbench.devices.device import Device
 from workbench.devices.discovery import name_devices
 from workbench.distributed.backend import Backend, SessionOptions
 from workbench.distributed.tasks.exchange import task_of
+from workbench.distributed.tasks.membership import Membership, TaskSet
 from workbench.distributed.tasks.planning import TaskExecutor
-from workbench.distributed.tasks.roster import Crew, Roster
-from workbench.distributed.tasks.slots import Slot, StateOnTasks
+from workbench.distributed.tasks.remote_refs import RemoteRef, StateOnTasks
 from workbench.errors import InvalidArgumentError, UnavailableError, WorkbenchError
 from workbench.graph.graph import Graph
 from workbench.ir.device_names import DeviceInfo, session_devices
@@ -44,22 +44,22 @@ class DaskBackend(Backend):
     ) -> None:
         if client.asynchronous:
             raise InvalidArgumentError("Make the Dask client without asynchronous=True.")
-        super().__init__(gpus, emulate, Containers(Slot))
-        self._roster = Roster(client, has_died)
+        super().__init__(gpus, emulate, Containers(RemoteRef))
+        self._membership = Membership(client, has_died)
         try:
             self._devices(SessionOptions())  # so that GPUs that are not there are reported at once
         except BaseException:
-            self._roster.close()
+            self._membership.close()
             raise
 
     def devices(self, options: SessionOptions) -> tuple[DeviceInfo, ...]:
         """A lost task keeps its devices, since Dask is expected to replace its worker."""
-        self._roster.refresh()
+        self._membership.refresh()
         return self._devices(options)
 
     def tasks(self) -> list[TaskInfo]:
         """As last seen. It asks nobody."""
-        tasks, devices = self._roster.tasks, tuple[DeviceInfo, ...]()
+        tasks, devices = self._membership.tasks, tuple[DeviceInfo, ...]()
         with suppress(WorkbenchError):  # a newcomer may lack the GPUs that were asked for
             devices = self._devices(SessionOptions())
         return [
@@ -69,21 +69,21 @@ class DaskBackend(Backend):
 
     def missing(self) -> UnavailableError | None:
         """After catching up with Dask: what a step on the first lost task would be told."""
-        self._roster.refresh()
-        return next((task.unavailable() for task in self._roster.tasks if task.lost), None)
+        self._membership.refresh()
+        return next((task.unavailable() for task in self._membership.tasks if task.lost), None)
 
     def _devices(self, options: SessionOptions) -> tuple[DeviceInfo, ...]:
         return session_devices(
             device
-            for task in self._roster.tasks
+            for task in self._membership.tasks
             for device in name_devices(*self.device_counts(options), task.name, task.gpus)
         )
 
     def executor(self, graph: Graph, options: SessionOptions) -> TaskExecutor:
         devices = self._devices(options)
-        crew = Crew(self._roster, devices, options.threads)
-        resources = Resources(map(Device, devices), options.threads, StateOnTasks(crew))
-        return TaskExecutor(graph, resources, options.for_passes, crew)
+        task_set = TaskSet(self._membership, devices, options.threads)
+        resources = Resources(map(Device, devices), options.threads, StateOnTasks(task_set))
+        return TaskExecutor(graph, resources, options.for_passes, task_set)
 
     def release_tasks(self) -> None:
-        self._roster.close()
+        self._membership.close()

@@ -1,4 +1,4 @@
-"""What a worker holds for the master: sessions' devices, their shares of plans, and slots.
+"""What a worker holds for the master: sessions' devices, their shares of plans, and refs.
 
 It knows no graph. The master gives each of these a number, and says when to let it go.
 """
@@ -16,12 +16,13 @@ from workbench.distributed.tasks.exchange import Exchange
 from workbench.errors import FailedPreconditionError, UnimplementedError
 from workbench.ir.device_names import DeviceInfo
 from workbench.ir.dtypes import Array
+from workbench.ir.function import Function
 from workbench.ir.node import Node, TensorSpec
 from workbench.ir.registry import OPS
 from workbench.jit.cache import Shapes
 from workbench.ops.cells import Cell
 from workbench.ops.random import Position
-from workbench.passes.lowering import Cluster, Lowering, Options, PassLog, Request
+from workbench.passes.lowering import Lowering, Options, PassLog, Request
 from workbench.runtime.journal import Journal
 from workbench.runtime.kernel import Kernel
 from workbench.runtime.plan import Plan
@@ -37,23 +38,23 @@ class Share(NamedTuple):
     """Its own, in order, and the other tasks' `_Recv`s that it sends to."""
     request: Request
     users_names: dict[str, str]
-    slots: dict[str, int]
-    """For each stateful node, the slot of its state."""
+    refs: dict[str, int]
+    """For each stateful node, the ref of its state."""
     options: Options
 
 
-class _StateInSlots(SessionState):
-    def __init__(self, slots: dict[int, Any]) -> None:
+class _HostedState(SessionState):
+    def __init__(self, refs: dict[int, Any]) -> None:
         super().__init__()
         self.numbers: Mapping[str, int] = {}
-        """The slots of the plan that is being made."""
-        self._slots = slots
+        """The refs of the plan that is being made."""
+        self._refs = refs
 
     def kernel(self, node: Node, inputs: Sequence[TensorSpec], device: Device) -> Kernel:
         kernel = Kernel(node, inputs, device)
         owner = node.data_inputs[0] if OPS[node.op].writes_variable else node.name
         if owner in self.numbers:
-            kernel.state = self._slots.setdefault(self.numbers[owner], kernel.state)
+            kernel.state = self._refs.setdefault(self.numbers[owner], kernel.state)
         return kernel
 
     def require_values(self, variables: Sequence[str]) -> None:
@@ -62,11 +63,11 @@ class _StateInSlots(SessionState):
 
 class _Session:
     def __init__(
-        self, devices: Sequence[DeviceInfo], threads: int | None, slots: dict[int, Any]
+        self, devices: Sequence[DeviceInfo], threads: int | None, refs: dict[int, Any]
     ) -> None:
         self.plans: dict[int, Plan] = {}
         self.constants: dict[int, Array] = {}
-        self._state, self._planning = _StateInSlots(slots), threading.Lock()
+        self._state, self._planning = _HostedState(refs), threading.Lock()
         self.resources = Resources(map(make_device, devices), threads, self._state)
 
     def make_plan(self, share: Share) -> Plan:
@@ -86,13 +87,13 @@ class _Session:
         )
         nodes = with_constants(share.nodes, lambda v: self.constants[v] if type(v) is int else v)
         with self._planning:
-            self._state.numbers = share.slots
+            self._state.numbers = share.refs
             known = {cluster.name: cluster for cluster in self.resources.clusters}
             named = {node.name: _with_known_cluster(node, known) for node in nodes}
             return Plan(named, lowering, self.resources)
 
 
-def _with_known_cluster(node: Node, known: Mapping[str, Cluster]) -> Node:
+def _with_known_cluster(node: Node, known: Mapping[str, Function]) -> Node:
     """A cluster that came with an earlier plan keeps its compiled code."""
     if node.op == "_Cluster" and (cluster := known.get(node.attrs["_cluster"].name)):
         return node._replace(attrs=MappingProxyType({**node.attrs, "_cluster": cluster}))
@@ -104,7 +105,7 @@ class Hosted:
 
     def __init__(self) -> None:
         self._sessions: dict[int, _Session] = {}
-        self._slots: dict[int, Any] = {}  # not by session, since a shared variable outlives those
+        self._refs: dict[int, Any] = {}  # not by session, since a shared variable outlives those
         self._journals: dict[int, Journal] = {}
 
     def open_journal(self, number: int | None) -> Journal | None:
@@ -114,7 +115,7 @@ class Hosted:
     # Questions. Each runs on a thread, and is answered.
 
     def open(self, session: int, devices: Sequence[DeviceInfo], threads: int | None) -> None:
-        self._sessions[session] = _Session(devices, threads, self._slots)
+        self._sessions[session] = _Session(devices, threads, self._refs)
 
     def keep_constant(self, session: int, number: int, value: Array) -> None:
         value.flags.writeable = False
@@ -135,13 +136,13 @@ class Hosted:
     ) -> tuple[list[Any], list[Span], dict[int, Position]]:
         """The fetched values, a traced step's spans on the master's clock, and the new `positions`.
 
-        Those are of the step's random streams, by slot. The master keeps them, so that a stream
+        Those are of the step's random streams, by ref. The master keeps them, so that a stream
         goes on when its node moves or its task is lost.
         """
         found = self._session(session).plans[plan]
-        streams = {slot: self._slots[slot] for slot in positions if slot in self._slots}
-        for slot, stream in streams.items():
-            if (position := positions[slot]) is not None:
+        streams = {ref: self._refs[ref] for ref in positions if ref in self._refs}
+        for ref, stream in streams.items():
+            if (position := positions[ref]) is not None:
                 stream.catch_up(position)
         ahead = exchange.ahead
         results, record = found.run(values, ahead is not None, exchange.stop, journal, exchange)
@@ -149,22 +150,22 @@ class Hosted:
         if record is not None and ahead is not None:
             record.intervals += exchange.transfers()
             spans = [span._replace(start_ns=span.start_ns - ahead) for span in record.spans(0)]
-        return results, spans, {slot: stream.position for slot, stream in streams.items()}
+        return results, spans, {ref: stream.position for ref, stream in streams.items()}
 
-    def sizes(self, slots: Sequence[int]) -> dict[int, tuple[int, int | None]]:
+    def sizes(self, refs: Sequence[int]) -> dict[int, tuple[int, int | None]]:
         """The bytes and the origins of those of the variables that have a value."""
-        found = {s: (cell.value, cell.origin) for s in slots if (cell := self._slots.get(s))}
+        found = {s: (cell.value, cell.origin) for s in refs if (cell := self._refs.get(s))}
         return {s: (value.nbytes, o) for s, (value, o) in found.items() if value is not None}
 
-    def read(self, session: int, slots: Mapping[int, str]) -> dict[int, Array]:
+    def read(self, session: int, refs: Mapping[int, str]) -> dict[int, Array]:
         devices = self._session(session).resources.devices
-        values = {slot: cell.settled() for slot in slots if (cell := self._slots.get(slot))}
-        return {s: devices[slots[s]].to_host(v) for s, v in values.items() if v is not None}
+        values = {ref: cell.settled() for ref in refs if (cell := self._refs.get(ref))}
+        return {s: devices[refs[s]].to_host(v) for s, v in values.items() if v is not None}
 
     def write(self, session: int, values: Sequence[tuple[int, Node, int | None, Array]]) -> None:
         devices = self._session(session).resources.devices
-        for slot, variable, origin, value in values:
-            cell = self._slots.setdefault(slot, Cell(variable))
+        for ref, variable, origin, value in values:
+            cell = self._refs.setdefault(ref, Cell(variable))
             stored = devices[variable.device].from_host(value)
             if origin is not None:  # an initial value that has moved
                 cell.start(stored, origin)
@@ -190,11 +191,11 @@ class Hosted:
         if hosted := self._sessions.get(session):
             hosted.constants.pop(number, None)
 
-    def drop_slot(self, slot: int) -> None:
-        self._slots.pop(slot, None)
+    def drop_ref(self, ref: int) -> None:
+        self._refs.pop(ref, None)
 
-    def wipe_slot(self, slot: int) -> None:
-        if cell := self._slots.get(slot):
+    def wipe_ref(self, ref: int) -> None:
+        if cell := self._refs.get(ref):
             cell.wipe()
 
     def close(self, session: int) -> None:
@@ -204,7 +205,7 @@ class Hosted:
     def close_all(self) -> None:
         for session in list(self._sessions):
             self.close(session)
-        self._slots.clear()
+        self._refs.clear()
         self._journals.clear()
 
     def _session(self, session: int) -> _Session:

@@ -8,10 +8,10 @@ from typing import Any
 
 from workbench.devices.device import Device
 from workbench.distributed.tasks.constants import with_constants
-from workbench.distributed.tasks.crew import Crew
 from workbench.distributed.tasks.exchange import task_of
 from workbench.distributed.tasks.hosted import Share
-from workbench.distributed.tasks.slots import Slot, StateOnTasks
+from workbench.distributed.tasks.membership import TaskSet
+from workbench.distributed.tasks.remote_refs import RemoteRef, StateOnTasks
 from workbench.distributed.tasks.task import Task, ask, new_id
 from workbench.graph.graph import Graph
 from workbench.ir.function import Function
@@ -30,23 +30,25 @@ from workbench.trace.record import StepRecord
 class TaskExecutor(LocalExecutor):
     """The devices of `resources` are only names here. The real ones are on the tasks."""
 
-    def __init__(self, graph: Graph, resources: Resources, options: Options, crew: Crew) -> None:
+    def __init__(
+        self, graph: Graph, resources: Resources, options: Options, task_set: TaskSet
+    ) -> None:
         super().__init__(graph, resources, options)
-        self._crew, self._era = crew, object()
+        self._task_set, self._epoch = task_set, object()
         self._devices: list[Device] = list(resources.devices.values())
 
     def plan(self, request: Request) -> Any:
-        if self._era is not self._crew.roster.era:
+        if self._epoch is not self._task_set.membership.epoch:
             with self.lock:
-                self._follow_roster()
+                self._follow_membership()
         return super().plan(request)
 
     def explain(self, request: Request) -> Explanation:
         with self.lock:
             self.resources.check_open()
             lowering = self.lower(self.current_graph(request), request, self.options)[1]
-            tasks = self._crew.living() if lowering.log.clusters else []
-            answers = ask(dict.fromkeys(tasks, ("last_shapes", self._crew.session)))
+            tasks = self._task_set.living() if lowering.log.clusters else []
+            answers = ask(dict.fromkeys(tasks, ("last_shapes", self._task_set.session)))
             known = {name: shapes for found in answers.values() for name, shapes in found.items()}
             for cluster in lowering.log.clusters:
                 self.resources.compiled(cluster).last_shapes = known.get(cluster.name)
@@ -55,64 +57,64 @@ class TaskExecutor(LocalExecutor):
     def close(self) -> None:
         with self.lock:
             super().close()
-            self._crew.close()
+            self._task_set.close()
 
     def current_graph(self, request: Request) -> Nodes:
-        self._follow_roster()
+        self._follow_membership()
         return super().current_graph(request)
 
-    def _follow_roster(self) -> None:
+    def _follow_membership(self) -> None:
         """Lost tasks go last, so that the host, and all that may run anywhere, is on a live one."""
-        if self._era is not (era := self._crew.roster.era):
+        if self._epoch is not (epoch := self._task_set.membership.epoch):
             self.forget_plans()
-            devices = sorted(self._devices, key=lambda device: self._crew.is_lost(device.info))
+            devices = sorted(self._devices, key=lambda device: self._task_set.is_lost(device.info))
             self.resources.devices = {device.info: device for device in devices}
-            self._era = era
+            self._epoch = epoch
 
     def make_plan(self, nodes: Function, lowering: Lowering, interpreted: bool = False) -> Any:
-        return PlanOnTasks(nodes, lowering, self.resources, self._crew)
+        return PlanOnTasks(nodes, lowering, self.resources, self._task_set)
 
 
 class PlanOnTasks:
     """Runs like a `Plan`. The tasks drop their shares when it is collected."""
 
     def __init__(
-        self, nodes: Function, lowering: Lowering, resources: Resources, crew: Crew
+        self, nodes: Function, lowering: Lowering, resources: Resources, task_set: TaskSet
     ) -> None:
         state = resources.state
         assert isinstance(state, StateOnTasks)
         self.request, self.cold, self._state = lowering.request, True, state
-        self._id = crew.session, new_id()
+        self._id = task_set.session, new_id()
         self._resources, self._fetches = resources, len(lowering.request.fetches)
         self._readers = [feed_reader(node.origins[0], node.outputs[0]) for node in nodes.parameters]
         self._read, needed = _variables_used(nodes)
         state.require_not_lost(needed)
 
-        parts = {crew.task_for(part[0].device): part for part in _by_task(nodes)}
+        parts = {task_set.task_for(part[0].device): part for part in _by_task(nodes)}
         # They are held, so that no value goes while a step of this plan may run.
-        self._slots = state.settle(n for n in nodes.values() if OPS[n.op].state is not None)
+        self._refs = state.settle(n for n in nodes.values() if OPS[n.op].state is not None)
         state.require_not_lost(needed)  # a task may have been lost and replaced meanwhile
         self._host = next((task for task in parts if task.number == task_of(lowering.host)), None)
         self._writers = [
             task for task, own in parts.items() if any(OPS[n.op].changes_variable for n in own)
         ]
         self._peers: dict[Task, dict[int, str]] = {}
-        self._streams: dict[Task, dict[int, Slot]] = {}
+        self._streams: dict[Task, dict[int, RemoteRef]] = {}
         questions = {}
         for task, own in parts.items():
-            random = [n.name for n in own if n.name in self._slots and not traits(n.op).is_variable]
-            self._streams[task] = {self._slots[name].number: self._slots[name] for name in random}
+            random = [n.name for n in own if n.name in self._refs and not traits(n.op).is_variable]
+            self._streams[task] = {self._refs[name].number: self._refs[name] for name in random}
             theirs = _receivers_elsewhere(own, nodes)
             numbers = {task_of(recv.device) for recv in theirs}
             self._peers[task] = {t.number: t.address for t in parts if t.number in numbers}
             share = Share(
-                with_constants(own, crew.constants[task].number_for) + theirs,
+                with_constants(own, task_set.constants[task].number_for) + theirs,
                 lowering.request if task is self._host else Request((), (), ()),
                 lowering.log.users_names,
                 {
-                    node.name: self._slots[node.name].number
+                    node.name: self._refs[node.name].number
                     for node in own
-                    if node.name in self._slots
+                    if node.name in self._refs
                 },
                 lowering.options,
             )
@@ -159,7 +161,7 @@ class PlanOnTasks:
             ahead = task.clock_ahead(stop) if traced else None
             feeds = fed if task is self._host else ()
             own = number if task in self._writers else None
-            positions = {n: slot.position for n, slot in self._streams[task].items()}
+            positions = {n: ref.position for n, ref in self._streams[task].items()}
             questions[task] = ("run", peers, ahead, own, *self._id, feeds, positions)
         try:
             return ask(questions, stop)

@@ -14,7 +14,7 @@ from workbench.errors import UnavailableError, WorkbenchError
 from workbench.runtime.stop import Stop
 
 new_id = itertools.count(1).__next__
-"""Names a session, a plan, a slot or a question, for the master and its workers alike."""
+"""Names a session, a plan, a ref or a question, for the master and its workers alike."""
 
 _SECONDS_TO_ABORT = 2
 _CLOCK_SECONDS, _CLOCK_PROBES = 2, 8  # two machines' clocks drift some 20 µs apart in a second

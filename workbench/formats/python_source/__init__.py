@@ -22,11 +22,10 @@ from workbench.formats.python_source.literals import is_packed, literal
 from workbench.formats.python_source.statements import Identifiers, Statements
 from workbench.formats.reading import out_of_memory_explained
 from workbench.graph.graph import Graph
-from workbench.graph.scope import check_name
 from workbench.ir.device_names import as_request
 from workbench.ir.dtypes import ANY
 from workbench.ir.inference import make_node
-from workbench.ir.node import Node, edge, producer, spec_of
+from workbench.ir.node import Node, check_name, edge, producer, spec_of
 from workbench.ir.registry import OPS
 
 MAX_PACKED_BYTES = 16 * 2**20

@@ -26,9 +26,9 @@ from workbench.frontend.numpy_layer.translation import (
     shape_operand,
 )
 from workbench.frontend.numpy_layer.ufuncs import SPECIAL_FUNCTIONS, cast, in_loop_dtypes, operand
+from workbench.graph.disguise import NoValueError, capturing
 from workbench.graph.emit import emit
 from workbench.graph.graph import Graph
-from workbench.graph.rebinding import NoValueError, capturing
 from workbench.graph.tensor import (
     Tensor,
     alias,

@@ -18,8 +18,8 @@ from workbench.frontend.numpy_layer.translation import (
 )
 from workbench.frontend.numpy_layer.ufuncs import cast, operand, promoted
 from workbench.frontend.numpy_layer.views import snapshot
+from workbench.graph.disguise import capturing
 from workbench.graph.emit import emit
-from workbench.graph.rebinding import capturing
 from workbench.graph.tensor import Tensor
 from workbench.ir.dtypes import COMPLEX, INEXACT, as_dtype, is_integer
 

@@ -21,8 +21,8 @@ from workbench.frontend.numpy_layer.translation import (
     translates,
 )
 from workbench.frontend.numpy_layer.views import View, as_view
+from workbench.graph.disguise import capturing
 from workbench.graph.emit import emit
-from workbench.graph.rebinding import capturing
 from workbench.graph.tensor import Tensor, alias, array_state
 from workbench.ir.dtypes import COMPLEX
 from workbench.ir.node import producer

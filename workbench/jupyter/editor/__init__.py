@@ -11,11 +11,11 @@ palette    the ops that can be added
 from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
-from workbench.edit.history import history_of
 from workbench.edit.values import value_holder
 from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.examples.gallery import GALLERY
 from workbench.graph.graph import Graph
+from workbench.graph.history import history_of
 from workbench.ir.node import Node
 from workbench.jupyter.editor.commands import Edit, change_for, check_edit
 from workbench.jupyter.editor.forms import CellError, is_grid, node_form

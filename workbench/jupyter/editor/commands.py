@@ -4,14 +4,14 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from workbench.edit import adding, connecting, naming, values
+from workbench.edit import connecting, naming, values
 from workbench.edit.draft import Draft
 from workbench.edit.unfinished import ports
 from workbench.errors import InvalidArgumentError, NotFoundError
 from workbench.examples.gallery import GALLERY
 from workbench.ir.dtypes import Array
 from workbench.ir.node import is_position, new_id, producer
-from workbench.jupyter.editor import forms
+from workbench.jupyter.editor import adding, forms
 
 Change = Callable[[Draft], str | None]
 """It may return a note for the user."""

@@ -90,6 +90,3 @@ def family_of(op: OpDef) -> str:
         for part in (getattr(getattr(rule, "func", rule), "__module__", None) or "").split(".")
     }
     return next((name for name, homes in _FAMILIES.items() if modules & {*homes}), "Other")
-
-
-_ORDER, _family = FAMILY_ORDER, family_of

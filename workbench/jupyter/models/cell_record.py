@@ -13,7 +13,6 @@ built, what hands made of it or null, and what was ticked and typed (see `Signat
 holds the whole edited graph as a GraphDef, so that it can be opened whatever becomes of the code.
 Only the code's large constants stay out, and are borrowed from the code's graph again.
 
->>> from workbench.edit.draft import edit
 >>> with wb.Graph() as g:
 ...     _ = wb.constant(1, name="one")
 >>> before = g.store.snapshot()
@@ -23,7 +22,7 @@ Only the code's large constants stay out, and are borrowed from the code's graph
 ...     one = wb.constant(1, name="one")
 >>> digest(again.store.snapshot()) == digest(before)
 True
->>> _ = edit(again, lambda draft: lay(draft, packed, exact=True))
+>>> _ = again.store.edit(lambda draft: lay(draft, packed, exact=True))
 >>> one.name
 'unit:0'
 
@@ -45,7 +44,7 @@ from workbench.edit.draft import Draft
 from workbench.edit.settling import settled
 from workbench.edit.unfinished import is_unfinished
 from workbench.errors import FailedPreconditionError, InvalidArgumentError, ResourceExhaustedError
-from workbench.formats.graphdef.premises import premise_records, with_premises
+from workbench.formats.graphdef.marks import premise_records, with_premises
 from workbench.formats.graphdef.reader import from_graph_def
 from workbench.formats.graphdef.writer import to_graph_def
 from workbench.formats.protobuf import check_records

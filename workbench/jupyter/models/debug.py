@@ -20,11 +20,10 @@ from workbench.jupyter.models.run import Setup
 from workbench.runtime.debugging.debugger import Debugger, drive, progress_of
 from workbench.runtime.debugging.diagnosis import Flaw
 from workbench.runtime.debugging.frame import Frame
-from workbench.views.debug import frame_document, shown_tensors
+from workbench.views.debug import frame_document, shown_tensors, tensor_document
 from workbench.views.documents import VERSION
 from workbench.views.documents.controls import DebugDocument, TensorSummary
 from workbench.views.documents.snapshots import Snapshot
-from workbench.views.tensors import tensor_document
 
 if TYPE_CHECKING:
     from workbench.jupyter.models.workbench import WorkbenchModel

@@ -14,10 +14,10 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
-from workbench.edit.draft import Draft, edit
-from workbench.edit.history import history_of
+from workbench.edit.draft import Draft
 from workbench.errors import FailedPreconditionError, ResourceExhaustedError, WorkbenchError
 from workbench.graph.graph import Graph
+from workbench.graph.history import history_of
 from workbench.ir.node import Nodes
 from workbench.jupyter.models.cell_record import Cell, CellRecord, Json, digest, lay, pack
 from workbench.jupyter.models.panels import Panel
@@ -96,7 +96,7 @@ class HandWorkPanel(Panel):
             layer, before = self._waiting[0], store.snapshot()
             try:
                 if digest(before) == layer["before"]:
-                    edit(graph, partial(self._lay, layer, True))
+                    graph.store.edit(partial(self._lay, layer, True))
                     self._turn = _Turn(layer["id"], layer["before"], before, store.snapshot())
                     self._restored = bool(before)  # on an empty canvas, it goes without saying
                 elif layer["id"] not in laid:

@@ -179,7 +179,7 @@ class Debugger:
         return "\n".join([self._status(), *([repr(self._current)] if self._current else [])])
 
     def _repr_html_(self) -> Any:
-        from workbench.views.debug_html import frame_html
+        from workbench.views.debug import frame_html
 
         return frame_html(self._current, self._status())
 

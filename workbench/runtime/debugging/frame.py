@@ -66,7 +66,7 @@ class Frame:
         return "\n".join(lines)
 
     def _repr_html_(self) -> Any:
-        from workbench.views.debug_html import frame_html
+        from workbench.views.debug import frame_html
 
         return frame_html(self)
 

@@ -7,7 +7,7 @@ worker, so that a graph's devices keep their names:
     A dies                 task 0 is lost, and steps that need it fail
     C joins                task 0 is C
 
-The `era` changes at each such event, which tells a session to plan again.
+The `epoch` changes at each such event, which tells a session to plan again.
 """
 
 import asyncio
@@ -35,12 +35,12 @@ _INSTALL_SECONDS = 120  # a worker imports the workbench, perhaps from a slow sh
 _log = logging.getLogger(__name__)
 
 
-class Roster:
+class Membership:
     """A new worker takes the lowest number whose task is lost, or else the next one."""
 
     def __init__(self, client: Any, has_died: Callable[[], bool]) -> None:
         self.tasks: tuple[Task, ...] = ()
-        self.era = object()
+        self.epoch = object()
         """Replaced by a new object whenever a task is lost or joins."""
         self._client, self._handler = client, f"workbench-{uuid.uuid4().hex}"
         self._has_died = has_died
@@ -63,7 +63,7 @@ class Roster:
         except BaseException:
             self.close()
             raise
-        threading.Thread(target=self._watch, name="workbench roster", daemon=True).start()
+        threading.Thread(target=self._watch, name="workbench membership", daemon=True).start()
 
     def refresh(self) -> None:
         """Catch up with Dask now. If Dask is slow to answer, leave the tasks as last seen."""
@@ -149,13 +149,13 @@ class Roster:
                 failures.append(error)
                 continue
             self.tasks = (*self.tasks[:number], task, *self.tasks[number + 1 :])
-            self.era = object()
+            self.epoch = object()
         if failures:
             raise _explained(failures[0])
 
     async def _connect(self, number: int, address: str, gpus: Any) -> Task:
         def on_loss() -> None:
-            self._lost_at[address], self.era = monotonic(), object()
+            self._lost_at[address], self.epoch = monotonic(), object()
 
         async def serve() -> None:
             beating = asyncio.create_task(heartbeat(address, arguments, task.note_silence))
@@ -210,11 +210,13 @@ def _explained(error: Exception) -> Exception:
     return error
 
 
-class Crew:
+class TaskSet:
     """The tasks that one session uses. Each joins when first needed, under the planning lock."""
 
-    def __init__(self, roster: Roster, devices: Sequence[DeviceInfo], threads: int | None) -> None:
-        self.roster, self.session = roster, new_id()
+    def __init__(
+        self, membership: Membership, devices: Sequence[DeviceInfo], threads: int | None
+    ) -> None:
+        self.membership, self.session = membership, new_id()
         self._devices, self._threads = devices, threads
         self.constants: dict[Task, SentConstants] = {}
         self._joined: dict[int, Task] = {}
@@ -223,11 +225,11 @@ class Crew:
         return [task for task in self._joined.values() if not task.lost]
 
     def is_lost(self, device: str) -> bool:
-        return self.roster.tasks[task_of(device)].lost is not None
+        return self.membership.tasks[task_of(device)].lost is not None
 
     def task_for(self, device: str) -> Task:
         """The task that has `device` now, which may be a lost one's replacement."""
-        task = self.roster.tasks[task_of(device)]
+        task = self.membership.tasks[task_of(device)]
         if task.lost:
             raise task.unavailable()
         if self._joined.get(task.number) is not task:

@@ -1,6 +1,6 @@
 """A session's state as the master sees it: where each variable and random stream is.
 
-The values stay on the workers, each in a numbered slot. So renaming, removing and sharing are the
+The values stay on the workers, and each `RemoteRef` names one. So renaming and sharing are the
 master's bookkeeping alone, done by the same code as in a local session.
 """
 
@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from workbench.devices.device import Device
-from workbench.distributed.tasks.roster import Crew
+from workbench.distributed.tasks.membership import TaskSet
 from workbench.distributed.tasks.task import Task, ask, new_id
 from workbench.errors import AbortedError
 from workbench.ir.device_names import DeviceInfo
@@ -25,7 +25,7 @@ from workbench.runtime.kernel import Kernel
 from workbench.runtime.state import SessionState
 
 
-class Slot(Cell):
+class RemoteRef(Cell):
     """A cell whose value is on a task. The task lets the value go when this is collected."""
 
     def __init__(self, node: Node) -> None:
@@ -49,7 +49,7 @@ class Slot(Cell):
         self._release()
         self.lost_with, self.is_set, self.seen_origin = self.lost_task, False, 0
         self.task, self.device, self.number = task, device, number
-        self._release = weakref.finalize(self, task.tell, "drop_slot", number)
+        self._release = weakref.finalize(self, task.tell, "drop_ref", number)
         self._release.atexit = False
 
     def note_value(self, origin: int | None) -> None:
@@ -62,7 +62,7 @@ class Slot(Cell):
 
     def wipe(self) -> None:
         if self.task is not None:
-            self.task.tell("wipe_slot", self.number)
+            self.task.tell("wipe_ref", self.number)
         self.task, self.lost_with, self.is_set, self.seen_origin = None, None, False, 0
 
 
@@ -74,53 +74,53 @@ class _Place(NamedTuple):
 
 
 class StateOnTasks(SessionState):
-    def __init__(self, crew: Crew) -> None:
+    def __init__(self, task_set: TaskSet) -> None:
         super().__init__()
-        self._crew = crew
+        self._task_set = task_set
 
     def kernel(self, node: Node, inputs: Sequence[TensorSpec], device: Device) -> Kernel:
-        """For a stateful node. It is never run: it ties the node to its slot."""
+        """For a stateful node. It is never run: it ties the node to its ref."""
         kernel = Kernel(node, inputs, device)
         if self.containers is not None and shared_name(node) is not None:
             kernel.state = self.containers.cell(node, device.info)
         else:
-            kernel.state = Slot(node)
+            kernel.state = RemoteRef(node)
             kernel.state = self.kernels.setdefault(node.name, kernel).state
         self.kernels[node.name] = kernel
         if traits(node.op).is_variable:
             self.homes[node.name] = device.info
         return kernel
 
-    def settle(self, nodes: Iterable[Node]) -> dict[str, Slot]:
-        """Each placed node's slot. A value moves along."""
-        slots: dict[str, Slot] = {}
-        wanted: dict[Slot, tuple[Task, Node]] = {}
+    def settle(self, nodes: Iterable[Node]) -> dict[str, RemoteRef]:
+        """Each placed node's ref. A value moves along."""
+        refs: dict[str, RemoteRef] = {}
+        wanted: dict[RemoteRef, tuple[Task, Node]] = {}
         for node in nodes:
             assert isinstance(node.device, DeviceInfo)
-            task = self._crew.task_for(node.device)
-            slots[node.name] = self.kernel(node, (), Device(node.device)).state
-            wanted[slots[node.name]] = task, node
+            task = self._task_set.task_for(node.device)
+            refs[node.name] = self.kernel(node, (), Device(node.device)).state
+            wanted[refs[node.name]] = task, node
         with ExitStack() as locks:
-            for slot in sorted(wanted, key=id):  # other sessions may settle the shared ones
-                locks.enter_context(slot.lock)
+            for ref in sorted(wanted, key=id):  # other sessions may settle the shared ones
+                locks.enter_context(ref.lock)
             moving = {
-                slot: _Place(task, new_id(), node)
-                for slot, (task, node) in wanted.items()
-                if (slot.task, slot.device) != (task, node.device)
+                ref: _Place(task, new_id(), node)
+                for ref, (task, node) in wanted.items()
+                if (ref.task, ref.device) != (task, node.device)
             }
-            variables = [slot for slot in moving if traits(moving[slot].node.op).is_variable]
+            variables = [ref for ref in moving if traits(moving[ref].node.op).is_variable]
             values = self._read(variables)
-            self._survey(slot for slot in values if slot.seen_origin is not None)
+            self._survey(ref for ref in values if ref.seen_origin is not None)
             # The old places are given up only when the new ones are filled.
             self._write({moving[s]._replace(origin=s.seen_origin): v for s, v in values.items()})
-            for slot, (task, number, node, _) in moving.items():
-                slot.start_on(task, node.device, number)
-        return slots
+            for ref, (task, number, node, _) in moving.items():
+                ref.start_on(task, node.device, number)
+        return refs
 
     def require_not_lost(self, variables: Iterable[str]) -> None:
-        slots = self._slots(variables)
-        self._survey(slot for slot in slots.values() if slot.lost_with)
-        lost = {name: task for name, slot in slots.items() if (task := slot.lost_task) is not None}
+        refs = self._refs(variables)
+        self._survey(ref for ref in refs.values() if ref.lost_with)
+        lost = {name: task for name, ref in refs.items() if (task := ref.lost_task) is not None}
         if lost:
             (name, task), *others = lost.items()
             also = f", as were those of {', '.join(repr(n) for n, _ in others[:20])}"
@@ -132,49 +132,49 @@ class StateOnTasks(SessionState):
             )
 
     def values(self) -> dict[str, Array]:
-        self.require_not_lost(slots := self._slots())
+        self.require_not_lost(refs := self._refs())
         with self.endings:
-            found = self._read(slots.values())
-        return {name: found[slot] for name, slot in slots.items() if slot in found}
+            found = self._read(refs.values())
+        return {name: found[ref] for name, ref in refs.items() if ref in found}
 
     def memory(self) -> dict[DeviceInfo, int]:
         sizes: dict[DeviceInfo, int] = {}
-        for slot, nbytes in self._survey(self._slots().values()).items():
-            assert isinstance(slot.device, DeviceInfo)
-            sizes[slot.device] = sizes.get(slot.device, 0) + nbytes
+        for ref, nbytes in self._survey(self._refs().values()).items():
+            assert isinstance(ref.device, DeviceInfo)
+            sizes[ref.device] = sizes.get(ref.device, 0) + nbytes
         return sizes
 
     def set_values(self, values: Mapping[Node, Array], host: Device) -> None:
         homes = dict(self.homes)
         nodes = {node: placed_on(node, homes.get(node.name, host.info)) for node in values}
-        slots = self.settle(nodes.values())
+        refs = self.settle(nodes.values())
         if self.containers is None:  # one that no step has placed only waits on the host
-            for name in slots.keys() - homes.keys():
+            for name in refs.keys() - homes.keys():
                 del self.homes[name]
         self._write(
             {
-                _Place(self._crew.task_for(node.device), slots[node.name].number, node): values[key]
+                _Place(self._task_set.task_for(node.device), refs[node.name].number, node): values[
+                    key
+                ]
                 for key, node in nodes.items()
             }
         )
-        for slot in slots.values():
-            slot.note_value(None)
+        for ref in refs.values():
+            ref.note_value(None)
 
     def unwritten(self, variables: Sequence[str]) -> dict[str, int]:
         """A lost variable does not count, so that it is never given its initial value again."""
-        slots = self._slots(variables)
-        self._survey(slot for slot in slots.values() if slot.seen_origin is not None)
-        origins = {n: None if slot.lost_task else slot.seen_origin for n, slot in slots.items()}
+        refs = self._refs(variables)
+        self._survey(ref for ref in refs.values() if ref.seen_origin is not None)
+        origins = {n: None if ref.lost_task else ref.seen_origin for n, ref in refs.items()}
         return {n: origin for n in variables if (origin := origins.get(n, 0)) is not None}
 
     def unset(self, variables: Sequence[str]) -> list[str]:
-        slots = self._slots(variables)
-        self._survey(slot for slot in slots.values() if not slot.is_set)
-        return [
-            n for n in variables if n not in slots or not (slots[n].is_set or slots[n].lost_task)
-        ]
+        refs = self._refs(variables)
+        self._survey(ref for ref in refs.values() if not ref.is_set)
+        return [n for n in variables if n not in refs or not (refs[n].is_set or refs[n].lost_task)]
 
-    def _slots(self, variables: Iterable[str] | None = None) -> dict[str, Slot]:
+    def _refs(self, variables: Iterable[str] | None = None) -> dict[str, RemoteRef]:
         """Of these variables, or of all. A step must not depend on tasks that it does not use."""
         kernels = self.kernels.copy()
         names = kernels if variables is None else filter(kernels.__contains__, variables)
@@ -182,21 +182,21 @@ class StateOnTasks(SessionState):
             name: kernels[name].state for name in names if traits(kernels[name].node.op).is_variable
         }
 
-    def _survey(self, slots: Iterable[Slot]) -> dict[Slot, int]:
+    def _survey(self, refs: Iterable[RemoteRef]) -> dict[RemoteRef, int]:
         """The bytes of those that have a value."""
-        groups = _by_task(slots)
+        groups = _by_task(refs)
         answers = ask({task: ("sizes", [*group]) for task, group in groups.items()})
         found = {groups[task][n]: each for task in groups for n, each in answers[task].items()}
-        for slot, (_, origin) in found.items():
-            slot.note_value(origin)
-        return {slot: size for slot, (size, _) in found.items()}
+        for ref, (_, origin) in found.items():
+            ref.note_value(origin)
+        return {ref: size for ref, (size, _) in found.items()}
 
-    def _read(self, slots: Iterable[Slot]) -> dict[Slot, Array]:
-        groups, questions = _by_task(slots), {}
+    def _read(self, refs: Iterable[RemoteRef]) -> dict[RemoteRef, Array]:
+        groups, questions = _by_task(refs), {}
         for group in groups.values():
-            devices = {number: slot.device for number, slot in group.items()}
-            task = self._crew.task_for(next(iter(devices.values())))
-            questions[task] = ("read", self._crew.session, devices)
+            devices = {number: ref.device for number, ref in group.items()}
+            task = self._task_set.task_for(next(iter(devices.values())))
+            questions[task] = ("read", self._task_set.session, devices)
         answers = ask(questions)
         return {groups[task][n]: value for task in answers for n, value in answers[task].items()}
 
@@ -204,12 +204,12 @@ class StateOnTasks(SessionState):
         groups = defaultdict(list)
         for (task, *place), value in values.items():
             groups[task].append((*place, value))
-        ask({task: ("write", self._crew.session, group) for task, group in groups.items()})
+        ask({task: ("write", self._task_set.session, group) for task, group in groups.items()})
 
 
-def _by_task(slots: Iterable[Slot]) -> dict[Task, dict[int, Slot]]:
-    groups: dict[Task, dict[int, Slot]] = defaultdict(dict)
-    for slot in slots:
-        if slot.task is not None and not slot.task.lost:
-            groups[slot.task][slot.number] = slot
+def _by_task(refs: Iterable[RemoteRef]) -> dict[Task, dict[int, RemoteRef]]:
+    groups: dict[Task, dict[int, RemoteRef]] = defaultdict(dict)
+    for ref in refs:
+        if ref.task is not None and not ref.task.lost:
+            groups[ref.task][ref.number] = ref
     return groups

@@ -57,7 +57,7 @@ class History:
     def edit(self, graph: Graph, label: str, change: Callable[[Draft], object]) -> Draft:
         def recorded() -> Draft:
             self._record(graph, IN_PYTHON)
-            draft = graph.store.edit(lambda d: (vars(d).update(graph=graph), change(d)))
+            draft = graph.store.edit(change)
             self._record(graph, label)
             return draft
 

@@ -1,3 +1,0 @@
-"""Temporary."""
-
-from workbench.analysis.spans import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Temporary."""
-
-from workbench.cli.profile import *  # noqa: F403

@@ -1,7 +1,0 @@
-"""Moved to distributed.mirror."""
-
-import sys
-
-from workbench.distributed import mirror
-
-sys.modules[__name__] = mirror

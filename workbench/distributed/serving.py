@@ -1,3 +1,0 @@
-"""Moved to distributed.server."""
-
-from workbench.distributed.server import serve as serve

@@ -1,3 +1,0 @@
-"""Moved to distributed.tasks.roster."""
-
-from workbench.distributed.tasks.roster import Crew as Crew

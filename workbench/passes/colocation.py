@@ -1,5 +1,0 @@
-"""Transitional."""
-
-from workbench.passes.place import colocation_groups
-
-__all__ = ["colocation_groups"]

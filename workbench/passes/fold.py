@@ -1,5 +1,0 @@
-"""Transitional."""
-
-from workbench.passes.optimize import fold
-
-__all__ = ["fold"]

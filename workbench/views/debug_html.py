@@ -1,3 +1,0 @@
-"""Moved to debug.py."""
-
-from workbench.views.debug import frame_html as frame_html

@@ -1,3 +1,0 @@
-"""Moved to debug.py."""
-
-from workbench.views.debug import tensor_document as tensor_document
