@@ -5,8 +5,8 @@ connection               its calls, over gRPC
 server, access, limits   the port, who may call it, and with how much
 master, own_service      TensorFlow's RPCs, and ours, which `rpc` serves
 sessions, partial_run    what the master keeps for each client
-backend                  what it asks of whoever runs the steps, which is either
-local, tasks/            its own process, or the workers of a Dask cluster
+backend                  what runs the steps: the master's own process, or
+tasks/                   the workers of a Dask cluster
 
 protocol                 our own client's messages
 tensorflow_messages      a TensorFlow client's graph, options, feeds and traces

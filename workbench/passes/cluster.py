@@ -38,11 +38,9 @@ _MAX_CUDA_CONSTANT = 1 << 20  # bytes. Each compilation uploads its own; plans s
 FUSED_DTYPES = frozenset(dtype for dtype, info in DTYPES.items() if info.llvm)
 
 
-@compiler_pass("cluster")
+@compiler_pass("cluster", option="jit")
 def cluster(function: Function, lowering: Lowering) -> Function:
     """Gathers connected nodes into clusters, each compiled to one native call."""
-    if not lowering.options.jit:
-        return function
     nodes = dict(function.items())
     constants = {name for name, node in nodes.items() if _is_free_constant(node)}
     fusable: dict[str, str] = {}  # to its device

@@ -155,9 +155,14 @@ class PassLog:
         return self.stages[stage.name]
 
     def users_name(self, tensor: str) -> str:
-        while tensor in self.users_names:
-            tensor = self.users_names[tensor]
-        return tensor
+        return users_name(self.users_names, tensor)
+
+
+def users_name(renamed: Mapping[str, str], tensor: str) -> str:
+    """What a tensor was called before the passes renamed it."""
+    while tensor in renamed:
+        tensor = renamed[tensor]
+    return tensor
 
 
 @dataclass(frozen=True)
@@ -201,8 +206,12 @@ class Pass:
     name: str
     purpose: str
     run: Callable[[Function, Lowering], Function]
+    option: str | None = None
+    """The field of `Options` that switches it on, if it can be off."""
 
 
-def compiler_pass(name: str) -> Callable[[Callable[[Function, Lowering], Function]], Pass]:
+def compiler_pass(
+    name: str, option: str | None = None
+) -> Callable[[Callable[[Function, Lowering], Function]], Pass]:
     """Make a `Pass` of a function, whose docstring is its purpose."""
-    return lambda run: Pass(name, run.__doc__ or "", run)
+    return lambda run: Pass(name, run.__doc__ or "", run, option)

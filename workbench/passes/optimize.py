@@ -73,11 +73,9 @@ def _folding_rules(node: Node) -> tuple[Rule, ...]:
     return (use_known_shape if OPS[node.op].reads_shape_only else compute_now,)
 
 
-@compiler_pass("fold")
+@compiler_pass("fold", option="optimize")
 def fold(function: Function, lowering: Lowering) -> Function:
     """Computes once, while planning, whatever depends only on constants."""
-    if not lowering.options.optimize:
-        return function
     return rewrite(fold.name, function, lowering, _folding_rules)
 
 
@@ -187,7 +185,7 @@ def read_transposed(node: Node, graph: GraphView) -> Node | None:
     return graph.remade(node, "MatMul", *inputs, attrs=attrs)
 
 
-@compiler_pass("simplify")
+@compiler_pass("simplify")  # the JIT expands users' fusable ops here, even without `optimize`
 def simplify(function: Function, lowering: Lowering) -> Function:
     """Replaces arithmetic by something cheaper that gives the same result."""
     function = apply_custom_rules(simplify.name, function, lowering)
@@ -220,11 +218,9 @@ def _hashable(value: object) -> Hashable:
     return value
 
 
-@compiler_pass("merge duplicates")
+@compiler_pass("merge duplicates", option="optimize")
 def merge_duplicates(function: Function, lowering: Lowering) -> Function:
     """Keeps one of several nodes that compute the same value."""
-    if not lowering.options.optimize:
-        return function
     # A constant follows its consumers. Merging two that are bound for different devices would
     # add a copy to every step.
     bound_for: defaultdict[str, frozenset[str]] = defaultdict(frozenset)

@@ -43,8 +43,10 @@ def passes(with_added: bool = True) -> list[Pass]:
 
 
 def lower(lowering: Lowering) -> Function:
-    """Run every pass, and log what each one gives."""
+    """Run every pass that is switched on, and log what each one gives."""
     function = Function(lowering.graph.values())
     for stage in passes(with_added=lowering.options.optimize):
-        function = lowering.log.stages[stage.name] = stage.run(function, lowering)
+        if stage.option is None or getattr(lowering.options, stage.option):
+            function = stage.run(function, lowering)
+        lowering.log.stages[stage.name] = function
     return function

@@ -27,11 +27,9 @@ Instance = list[Node]
 """One unary node, or the nodes of one all-reduce."""
 
 
-@compiler_pass("scoped allocator")
+@compiler_pass("scoped allocator", option="scoped_allocator")
 def scope_allocations(function: Function, lowering: Lowering) -> Function:
     """Lays many small tensors out in one buffer, so that one op does for all."""
-    if not lowering.options.scoped_allocator:
-        return function
     groups = [group for group in _groups(function, lowering) if len(group) > 1]
     if not groups:
         return function

@@ -90,7 +90,8 @@ class LocalExecutor:
                 nodes, lowering = self.lower(graph, request, self.options)
                 plan = self.make_plan(nodes, lowering)
                 report_clustering(lowering)
-                self._initialise(graph, [n for n in nodes if traits(nodes[n].op).is_variable])
+                if variables := [name for name in nodes if traits(nodes[name].op).is_variable]:
+                    self._initialise(graph, variables)
             self._plans[request] = plan
         return plan
 
@@ -243,13 +244,16 @@ class LocalExecutor:
             restorable, request = self.graph.store.restorable, request.renamed(graph)
             for name in (*request.feeds, *request.fetches, *request.targets):
                 self.graph.store.node_of(name.removeprefix("^"))  # an edit may have removed it
-        with uninterrupted():  # state is not left between two names
-            if edits != self.edits:
-                self.forget_plans()
-                self.resources.state.homes.clear()  # variables may be placed anew
-                self.edits = edits
-            self.resources.state.follow(graph, restorable)
-        self.resources.state.find_shared(graph, self.resources.devices)
+        state = self.resources.state
+        if edits != self.edits or state.kernels or state.set_aside:
+            with uninterrupted():  # state is not left between two names
+                if edits != self.edits:
+                    self.forget_plans()
+                    state.homes.clear()  # variables may be placed anew
+                    self.edits = edits
+                state.follow(graph, restorable)
+        if state.containers is not None:
+            state.find_shared(state.containers.homes(graph.values()), graph, self.resources.devices)
         return graph
 
     def _initialise(self, graph: Nodes, variables: list[str]) -> None:

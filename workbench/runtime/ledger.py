@@ -33,6 +33,7 @@ from workbench.ir.shapes import Shape, is_known
 from workbench.jit.cache import Shapes
 from workbench.ops.costs import scratch_bytes
 from workbench.ops.variables import value_spec
+from workbench.passes.lowering import users_name
 from workbench.runtime.instructions import (
     DOWNLOAD,
     NETWORK,
@@ -50,7 +51,6 @@ from workbench.runtime.instructions import (
     Transfer,
     as_traced,
 )
-from workbench.runtime.spans import users_name
 from workbench.trace.record import Buffers, SpanKey
 from workbench.trace.span import Buffer
 

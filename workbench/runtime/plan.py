@@ -22,7 +22,7 @@ from workbench.base.collector import collector_paused
 from workbench.devices.device import Gpu
 from workbench.ir.node import Node
 from workbench.ir.registry import OPS
-from workbench.passes.lowering import Lowering
+from workbench.passes.lowering import Lowering, users_name
 from workbench.runtime.arguments import feed_reader
 from workbench.runtime.codegen import Source
 from workbench.runtime.failures import blame
@@ -37,11 +37,11 @@ from workbench.runtime.instructions import (
 )
 from workbench.runtime.interpreter import Interpreter
 from workbench.runtime.journal import Journal, all_or_none
-from workbench.runtime.kernel import Uploads
+from workbench.runtime.kernel import Kernel, Uploads
 from workbench.runtime.ledger import Ledger
 from workbench.runtime.programs import write_programs
 from workbench.runtime.resources import Resources
-from workbench.runtime.spans import compile_span, host_span, op_span, users_name
+from workbench.runtime.spans import compile_span, host_span, op_span
 from workbench.runtime.step import GpuKernel, Network, Step
 from workbench.runtime.stop import Stop
 from workbench.trace.record import StepRecord
@@ -173,8 +173,8 @@ class BoundProgram:
             return compiled.run
         if OPS[node.op].is_variable:
             self.variables_read.append(node.name)
-        kernel = resources.state.kernel(node, call.specs, self.device)
-        return self._uploads.bind(kernel, call.operands)
+        make = resources.state.kernel if OPS[node.op].is_stateful else Kernel
+        return self._uploads.bind(make(node, call.specs, self.device), call.operands)
 
     def _wrap_for_launch(self, gpu: Gpu) -> None:
         """A kernel runs after its launch has returned, so it carries what errors and spans need."""

@@ -1,6 +1,6 @@
 """How each kind of work appears in a trace: spans with everything filled in but the times."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from workbench.ir.device_names import info_of
 from workbench.ir.node import Node, tensor_name
@@ -9,13 +9,6 @@ from workbench.trace.record import SIZE_UNKNOWN
 from workbench.trace.span import Span
 
 _INPUTS_SHOWN = 8
-
-
-def users_name(renamed: Mapping[str, str], tensor: str) -> str:
-    """What a tensor was called before the passes renamed it."""
-    while tensor in renamed:
-        tensor = renamed[tensor]
-    return tensor
 
 
 def host_span(instruction: Instruction, users_name: Callable[[str], str]) -> Span:

@@ -36,7 +36,7 @@ class SessionState:
         """Those that have state, by node name. Read a copy of it without the lock."""
         self.homes: dict[str, DeviceInfo] = {}
         """The device of each variable that a step has placed."""
-        self._set_aside: list[Kernel] = []  # of nodes that an undo could bring back
+        self.set_aside: list[Kernel] = []  # of nodes that an undo could bring back
         self._initial_values = InitialValues()
         self.containers: Containers | None = None
         """Set it before the first plan, for a session that shares its variables with others."""
@@ -54,9 +54,7 @@ class SessionState:
             self.homes[node.name] = device.info
         elif op.state is not None:
             kept = self.kernels.setdefault(node.name, kernel)
-            if (
-                kept.device is device or not traits(node.op).is_variable
-            ):  # a stream serves any device
+            if kept.device is device or not op.is_variable:  # a stream serves any device
                 kernel.state = kept.state
             else:  # an edit moved the variable, and its value moves along
                 there = partial(_moved, kept.device, device)
@@ -64,17 +62,18 @@ class SessionState:
                 with uninterrupted():
                     kept.state.move_to(kernel.state, there, back)
                     self.kernels[node.name] = kernel
-            if traits(node.op).is_variable:
+            if op.is_variable:
                 self.homes[node.name] = device.info
         return kernel
 
-    def find_shared(self, graph: Nodes, devices: Mapping[str, Device]) -> None:
+    def find_shared(
+        self, homes: Mapping[str, DeviceInfo], graph: Nodes, devices: Mapping[str, Device]
+    ) -> None:
         """Take up the graph's variables that other sessions have made, on the devices they have."""
-        if self.containers is not None:
-            for name, home in self.containers.homes(graph.values()).items():
-                if home in devices:
-                    with suppress(WorkbenchError):  # a clash troubles only the steps that meet it
-                        self.kernel(graph[name], (), devices[home])
+        for name, home in homes.items():
+            if home in devices:
+                with suppress(WorkbenchError):  # a clash troubles only the steps that meet it
+                    self.kernel(graph[name], (), devices[home])
 
     def follow(self, graph: Nodes, restorable: Container[int]) -> None:
         """Give each kernel to the node with its id, under that node's present name.
@@ -83,19 +82,19 @@ class SessionState:
         `restorable`. It also waits for a node that is unfinished.
         """
         self._initial_values.forget_all_but(graph)
-        loose = self._set_aside
+        loose = self.set_aside
         for name, kernel in self.kernels.copy().items():
             if name not in graph or not _fits(kernel.node, graph[name]):
                 del self.kernels[name]
                 loose = [kernel, *loose]
         by_id = {node.id: node for node in graph.values()} if loose else {}
-        self._set_aside = []
+        self.set_aside = []
         for kernel in loose:
             if (node := by_id.get(kernel.node.id)) is not None and _fits(kernel.node, node):
                 kernel.node = node
                 self.kernels[node.name] = kernel
             elif kernel.node.id in restorable or (node is not None and node.obstacle):
-                self._set_aside.append(kernel)
+                self.set_aside.append(kernel)
 
     def clear(self) -> None:
         self.homes.clear()

@@ -85,7 +85,8 @@ class OpTimes:
     def folded(self) -> set[str]:
         """The nodes that become constants, unless somebody places them."""
         lowering = self._lowering(self._unplaced, self._options)
-        left = fold.run(order_state.run(self.pruned, lowering), lowering)
+        left = order_state.run(self.pruned, lowering)
+        left = fold.run(left, lowering) if self._options.optimize else left
         return {name for name in self.pruned if name not in left or left[name].op == "Const"}
 
     @property

@@ -331,13 +331,11 @@ class Progress(NamedTuple):
     step: int
     note: str
     caveat: str
-    is_diagnosed: bool
 
 
 def progress_of(debugger: Debugger) -> Progress:
     order, flaws = [*map(shown_name, debugger._order)], [*debugger._flaws.values()]
-    is_diagnosed = debugger.current is not None and debugger.current.flaw is not None
-    return Progress(order, flaws, debugger._step, debugger._note, debugger._caveat(), is_diagnosed)
+    return Progress(order, flaws, debugger._step, debugger._note, debugger._caveat())
 
 
 def drive(debugger: Debugger, fed_back: Mapping[int, int], interrupted: Callable[[], bool]) -> None:
