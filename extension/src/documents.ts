@@ -279,7 +279,7 @@ export interface GraphNode {
   reason: string;
   /** The step does not need it. */
   pruned: boolean;
-  /** Why it has no work of its own left: "folded", "simplified" or "merged". */
+  /** Why it has no work left: "folded", "simplified", "merged" or "replaced". */
   fate: string | null;
   changes: NodeChange[];
   /** The cluster inside whose outline it is drawn. */

@@ -57,6 +57,27 @@ def test_the_canvas_says_what_became_of_each_node(graph):
     assert field(plain, "fate") == field(plain, "cluster") == field(plain, "fusion") == {}
 
 
+@pytest.mark.parametrize("after", ["order state", "fold", "simplify", "merge duplicates"])
+def test_a_users_pass_has_its_own_purpose_and_fate(graph, after):
+    @wb.register_pass(after=after)
+    def linearise(function):
+        """Near 0, tanh(x) is x."""
+        return wb.rewrite(function, lambda node, *xs: xs[0] if node.op == "Tanh" else None)
+
+    with graph:
+        wb.op("Neg", graph.tensor("y"), name="out")
+    try:
+        devices, explanation = explain(graph, "out")
+        stage = passes_document(graph, devices, explanation, "linearise")["shown"]
+    finally:
+        linearise.remove()
+    assert stage["purpose"] == "Near 0, tanh(x) is x."
+    document = graph_document(graph, devices, explanation)
+    fates = field(document, "fate")
+    assert (fates["y"], fates["same"], fates["twin"]) == ("replaced", "simplified", "merged")
+    assert [change["stage"] for change in field(document, "changes")["y"]] == ["linearise"]
+
+
 def test_a_copy_is_drawn_even_if_its_source_was_simplified_away(graph):
     for name in ("z", "e", "twin", "sum", "y"):
         graph.place(name, "cpu:1")

@@ -23,7 +23,7 @@ from workbench.ir.node import Node, edge, producer, spec_of
 from workbench.ir.shapes import Shape
 from workbench.ops.costs import is_view
 from workbench.passes.cluster import cluster
-from workbench.passes.optimize import fold, merge_duplicates
+from workbench.passes.optimize import fold, merge_duplicates, simplify
 from workbench.passes.place import place
 from workbench.passes.scoped_allocator import scope_allocations
 from workbench.passes.variables import order_state
@@ -41,7 +41,7 @@ Described: TypeAlias = Mapping[str, GraphNode]
 _LONGEST_ATTR = 160
 _LONGEST_LITERAL = 12
 _MAX_NODES_WITH_PORTS = 1000
-_FATES = {fold.name: "folded", merge_duplicates.name: "merged"}  # any other pass has "simplified"
+_FATES = {fold.name: "folded", simplify.name: "simplified", merge_duplicates.name: "merged"}
 
 
 def graph_document(
@@ -217,7 +217,7 @@ def _fate(node: Node, stages: Mapping[str, Mapping[str, str]]) -> str | None:
     """Why a node has no work of its own left: a pass removed it, or made a constant of it."""
     for stage, ops in stages.items():
         if node.name not in ops or ops[node.name] == "Const" != node.op:
-            return _FATES.get(stage, "simplified")
+            return _FATES.get(stage, "replaced")  # by a user's pass
     return None
 
 

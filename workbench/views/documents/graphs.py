@@ -44,7 +44,7 @@ class GraphNode(TypedDict):
     device: str | None
     reason: str  # Why it is on that device.
     pruned: bool  # The step does not need it.
-    fate: str | None  # Why it has no work of its own left: "folded", "simplified" or "merged".
+    fate: str | None  # Why it has no work left: "folded", "simplified", "merged" or "replaced".
     changes: list[NodeChange]
     cluster: str | None  # The cluster inside whose outline it is drawn.
     fusion: str  # With the JIT on, why it is not one of a cluster's ops.
