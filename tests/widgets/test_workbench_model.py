@@ -68,6 +68,17 @@ def test_a_failed_command_is_shown_and_an_unknown_one_is_refused():
             model.receive("close")
 
 
+def test_a_runs_trace_knows_that_it_ran_on_this_machine():
+    with wb.Graph() as g:
+        _ = -wb.placeholder("float32", (2,), name="x")
+    with closing(wb.Workbench(g)) as bench:
+        assert not bench.trace.spans
+        bench.run(2, wait=True)
+        for trace in bench.trace, bench.runs[-1].trace:
+            assert trace.context.ran_here  # or its roofline would be said to be another machine's
+            assert trace.context.session_devices == bench.session.devices
+
+
 def test_the_widget_has_a_trait_for_each_document_and_no_other():
     with closing(wb.Workbench()) as bench:
         state = bench.get_state()

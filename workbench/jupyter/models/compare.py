@@ -43,9 +43,8 @@ class ComparePanel(Panel):
         run = model.run.since_last_change()
         if run.setup is None:
             return
-        devices = model.session.devices
         options = model.session.executor.options._replace(jit=run.setup.jit)._asdict()
-        past = PastRun(lambda: run.trace(devices), run.number, options, dict(model.history.latest))
+        past = PastRun(run.trace, run.number, options, dict(model.history.latest))
         label = f"Run {run.number}: {run.done:,} step{'s' * (run.done != 1)}"
         label += ", JIT on" * run.setup.jit
         if self.history and self.history[-1].setup.edits != run.setup.edits:

@@ -91,7 +91,7 @@ class ReportPanel(Panel):
             run, made = self.model.run, self._made
             if run.active or run.number == made["run"]:
                 return made
-            trace = run.trace(self.model.session.devices)
+            trace = run.trace()
         self._made = made = self._make(trace) | {"run": run.number}
         return made
 
@@ -127,7 +127,7 @@ class FindingsPanel(Panel):
         self._draw()
 
     def run_ended(self) -> None:
-        trace = self.model.run.trace(self.model.session.devices)
+        trace = self.model.run.trace()
         if trace.graph is not None:
             self._findings, self._nodes = trace.findings(), trace.graph.store.snapshot()
             self._document = findings_document(self._findings, trace)

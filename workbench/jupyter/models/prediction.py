@@ -225,8 +225,7 @@ class PredictionPanel(Panel):
     def _compare(self) -> None:
         run, prediction = self.model.run, self._found.get("prediction")
         if prediction is not None and not run.active and run.setup == self.model.explained:
-            trace = run.since_last_change().trace(self.model.session.devices)
-            self._found["measured"] = measured_document(prediction, trace)
+            self._found["measured"] = measured_document(prediction, run.since_last_change().trace())
 
     def _drop(self, *names: str, **instead: object) -> None:
         self._found = {name: kept for name, kept in self._found.items() if name not in names}

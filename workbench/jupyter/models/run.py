@@ -1,12 +1,10 @@
 """The record of one press of Run: how far it has come, and the spans of its latest steps."""
 
 from collections import deque
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from workbench.graph.graph import Graph
-from workbench.ir.device_names import DeviceInfo
-from workbench.trace.trace import Context, Trace
+from workbench.trace.trace import Trace
 
 _STEPS_KEPT = 200
 _SPANS_KEPT = 20_000
@@ -65,16 +63,14 @@ class Run:
         tail._graph, tail._steps = self._graph, deque(self._steps, maxlen=self._alike)
         return tail
 
-    def trace(
-        self, devices: Sequence[DeviceInfo], result: object = None, *, brief: bool = False
-    ) -> Trace:
+    def trace(self, result: object = None, *, brief: bool = False) -> Trace:
         """With `brief`, only the latest tenth of the steps that there is room for."""
-        steps = list(self._steps)
+        if not (steps := list(self._steps)):
+            return Trace(result=result)
         if brief:
             steps = steps[-1 - (self._steps.maxlen or 0) // 10 :]
         spans = [span._replace(step=step) for step, trace in steps for span in trace.spans]
         used = {span.device for span in spans}
-        shapes = steps[-1][1].context.fed_shapes if steps else {}
-        context = Context(session_devices=tuple(devices), fed_shapes=shapes)
-        lanes = [device for device in devices if device in used]
+        context = steps[-1][1].context._replace(fetches=())  # `result` is a dict by tensor
+        lanes = [device for device in context.session_devices if device in used]
         return Trace(spans, lanes, result, graph=self._graph, context=context)

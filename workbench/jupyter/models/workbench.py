@@ -84,9 +84,8 @@ class WorkbenchModel(GraphModel):
 
         self.compare, self.debug = compare, debug = ComparePanel(self), DebugPanel(self)
         findings, prediction = FindingsPanel(self), PredictionPanel(self)
-        ran_here = self.session.executor.target is None
         ops = ReportPanel(self, "ops", ops_document)
-        roofline = ReportPanel(self, "roofline", partial(roofline_document, ran_here=ran_here))
+        roofline = ReportPanel(self, "roofline", lambda t: roofline_document(t, t.context.ran_here))
         self._panels: list[Panel] = [compare, findings, ops, roofline, debug, prediction, hand_work]
         self.commands = {
             "run": self.take_steps,
@@ -367,7 +366,7 @@ class WorkbenchModel(GraphModel):
     def _draw_results(self) -> None:
         with self.lock, self.page.hold():
             # A whole timeline is slow to draw, and during a run it would hold the curves back.
-            trace = self.run.trace(self.session.devices, brief=self.run.active)
+            trace = self.run.trace(brief=self.run.active)
             self.show("timeline", timeline_document(trace))
             self.show("values", self.history.document(brief=self.run.active))
             self.show("signature", self.signature.document())

@@ -80,7 +80,7 @@ class Workbench(SelectingView):
     def trace(self) -> Trace:
         """The latest run, as the Timeline tab shows it: its last 200 steps at most."""
         with self._model.lock:
-            return self._model.run.trace(self.session.devices, self.values)
+            return self._model.run.trace(self.values)
 
     @property
     def runs(self) -> tuple[PastRun, ...]:
