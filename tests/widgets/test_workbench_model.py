@@ -84,3 +84,4 @@ def test_the_widget_has_a_trait_for_each_document_and_no_other():
         state = bench.get_state()
         traits = {name for name in state if name.endswith("_document")}
         assert traits == {f"_{name}_document" for name in state["_document_names"]}
+        assert all(bench.keys.count(name) == 1 for name in traits)  # so it is serialised once

@@ -9,7 +9,7 @@ from IPython.display import display
 
 from workbench.distributed.cluster import Cluster, Parts, local_clusters, parts_of
 from workbench.jupyter.models.base import Background, Model, describe_error, require
-from workbench.jupyter.widgets.view import View, synced_document
+from workbench.jupyter.widgets.view import View
 from workbench.views.cluster import cluster_document
 from workbench.views.documents.controls import ClusterState
 
@@ -27,7 +27,6 @@ class ClusterWidget(View):
     >>> widget.close()
     """
 
-    _cluster_document = synced_document()
     _model: "_ClusterModel"
 
     def __init__(self, cluster: Cluster | None = None) -> None:

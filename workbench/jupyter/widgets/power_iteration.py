@@ -18,7 +18,7 @@ from workbench.examples.import_graph import google_matrix, import_graph
 from workbench.examples.power_iteration import PowerIteration, PowerIterationResult, estimate_text
 from workbench.formats.matrices import read_file, read_typed, read_upload
 from workbench.jupyter.models.base import Model, Throttle, describe_error
-from workbench.jupyter.widgets.view import View, synced_document
+from workbench.jupyter.widgets.view import View
 from workbench.views.documents import VERSION, describe_device
 from workbench.views.documents.controls import IterationDocument, IterationState, MatrixDocument
 from workbench.views.documents.snapshots import Snapshot
@@ -55,8 +55,6 @@ class PowerIterationWidget(View):
     >>> widget.close()
     """
 
-    _matrix_document = synced_document()
-    _iteration_document = synced_document()
     _model: "_IterationModel"
 
     def __init__(

@@ -1,6 +1,6 @@
 """`View`: the widget that puts a model on a page, and keeps its cell's output up to date.
 
-Each of the model's documents is a trait, and the page's messages go to the model's commands.
+Each of the model's documents is a trait, `_NAME_document`, and the page's messages go to the model.
 
 anywidget sends a widget's script with every instance, and saves it with the notebook. So that
 script is only a small loader, which asks for the real views once for each page.
@@ -70,12 +70,9 @@ def _bundle(folder: Path) -> _Bundle:
     return _Bundle(loader, gzip.compress(views, 5), hashlib.sha256(views).hexdigest()[:16])
 
 
-def synced_document() -> Any:
-    """A trait for a document. Name it `_NAME_document`, and the view receives it as NAME.
-
-    It travels as one string, since ipywidgets would search every list and dict in it for buffers.
-    """
-    return traitlets.Dict().tag(sync=True, to_json=lambda value, _: as_json(value), document=True)
+def _synced_document() -> Any:
+    """A trait that travels as one string, or ipywidgets would search all its lists for buffers."""
+    return traitlets.Dict().tag(sync=True, to_json=lambda value, _: as_json(value), saved=True)
 
 
 class _Follower:
@@ -142,9 +139,11 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
             self._esm, bundle_hash = _NOT_BUILT, ""
         layout = traits.pop("layout", {"width": "100%", "min_width": "0"})
         with model.lock:  # so that no document is missed
-            traits |= {f"_{name}_document": shown for name, shown in model.documents.items()}
+            documents = {f"_{name}_document": shown for name, shown in model.documents.items()}
+            # Widget's own `add_traits` would list each twice, and so serialise it twice.
+            traitlets.HasTraits.add_traits(self, **{name: _synced_document() for name in documents})
             traits |= {"_kind": model.kind, "_document_names": sorted(model.documents)}
-            super().__init__(_bundle_hash=bundle_hash, layout=layout, **traits)
+            super().__init__(_bundle_hash=bundle_hash, layout=layout, **traits, **documents)
             model.page = Page(
                 show=lambda name, shown: self.set_trait(f"_{name}_document", shown),
                 select=partial(self.set_trait, "selection"),
@@ -277,8 +276,7 @@ class View(anywidget.AnyWidget):  # type: ignore[misc]
                 lambda: {"text/plain": repr(self)} | saved_forms(self._snapshot(), model_id),
                 self._deliver,
             )
-            shown = [*self.trait_names(document=True), *self.trait_names(saved=True)]
-            self.observe(self._follow, shown)
+            self.observe(self._follow, self.trait_names(saved=True))
         self._model.catch_up()
         return self._follower.forms()
 

@@ -1,6 +1,6 @@
 """The Workbench, and its canvas and timeline as widgets of their own.
 
-Each only declares a trait for every document of its model, and offers that model to Python.
+Each only makes its model, and offers that model to Python.
 """
 
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from workbench.graph.graph import Graph
 from workbench.ir.dtypes import Array
 from workbench.jupyter.models.base import GraphModel, Model, require
 from workbench.jupyter.models.workbench import WorkbenchModel
-from workbench.jupyter.widgets.view import SelectingView, running_cell, synced_document
+from workbench.jupyter.widgets.view import SelectingView, running_cell
 from workbench.trace.trace import Trace
 from workbench.views.timeline import timeline_document
 
@@ -36,21 +36,6 @@ class Workbench(SelectingView):
     >>> bench.close()
     """
 
-    _graph_document = synced_document()
-    _editor_document = synced_document()
-    _signature_document = synced_document()
-    _progress_document = synced_document()
-    _timeline_document = synced_document()
-    _values_document = synced_document()
-    _roofline_document = synced_document()
-    _ops_document = synced_document()
-    _findings_document = synced_document()
-    _passes_document = synced_document()
-    _code_document = synced_document()
-    _prediction_document = synced_document()
-    _debug_document = synced_document()
-    _compare_document = synced_document()
-    _hand_work_document = synced_document()
     _model: WorkbenchModel
 
     def __init__(
@@ -116,7 +101,6 @@ class GraphCanvas(SelectingView):
     ['y']
     """
 
-    _graph_document = synced_document()
     _model: GraphModel
 
     def __init__(self, graph: Graph, **traits: Any) -> None:
@@ -141,7 +125,6 @@ class Timeline(SelectingView):
     """
 
     trace = traitlets.Any(None, allow_none=True, help="The trace shown, or None.")
-    _timeline_document = synced_document()
     _model: Model
 
     def __init__(self, trace: Trace | None = None, **traits: Any) -> None:
