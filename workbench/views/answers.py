@@ -1,17 +1,14 @@
 """What a Workbench draws only when asked, drawn ahead for a snapshot, where nobody can answer."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from workbench.graph.graph import Graph
 from workbench.ir.device_names import DeviceInfo
+from workbench.runtime.explanation import Explanation
 from workbench.views.code import code_document
 from workbench.views.documents.graphs import Form
 from workbench.views.documents.snapshots import Answer, Snapshot
 from workbench.views.passes import passes_document
-
-if TYPE_CHECKING:
-    from workbench.runtime.explanation import Explanation
 
 MAX_NODES = 300  # every pass has a drawing of its own, and each change draws them all again
 MAX_CLUSTERS = 8
@@ -22,7 +19,7 @@ def with_answers(
     snapshot: Snapshot,
     graph: Graph,
     devices: Sequence[DeviceInfo],
-    explanation: "Explanation | None",
+    explanation: Explanation | None,
     taken: Collection[str],
 ) -> Snapshot:
     """A Workbench's snapshot, at rest, with its Passes and Code tabs filled in."""
@@ -45,7 +42,7 @@ def with_answers(
 
 
 def _listings(
-    graph: Graph, explanation: "Explanation | None", taken: Collection[str]
+    graph: Graph, explanation: Explanation | None, taken: Collection[str]
 ) -> Iterator[Answer]:
     """LLVM IR, assembly and CUDA are left out, since making them means compiling."""
     wanted: list[tuple[str | None, Form]] = [(None, "graph")]

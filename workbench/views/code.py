@@ -1,17 +1,14 @@
 """One listing as a document: the graph's own Python, the plan's, or a form of one cluster."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 from workbench.errors import ResourceExhaustedError
 from workbench.formats.python_source import to_python
 from workbench.graph.graph import Graph
+from workbench.runtime.explanation import Explanation
 from workbench.views.documents import VERSION
 from workbench.views.documents.graphs import CodeDocument, Form, Listing
 from workbench.views.graph import shape_text
-
-if TYPE_CHECKING:
-    from workbench.runtime.explanation import Explanation
 
 _MAX_LINES = 5000
 _MAX_NODES = 5000
@@ -19,7 +16,7 @@ _MAX_PACKED_BYTES = 2**19
 
 
 def code_document(
-    explanation: "Explanation | None" = None,
+    explanation: Explanation | None = None,
     cluster: str | None = None,
     form: Form = "loops",
     *,

@@ -7,12 +7,12 @@ these documents in the browser. For a cell's output, `frame_html` draws them wit
 import base64
 import math
 from html import escape
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from workbench.base.units import digits_for
 from workbench.ir.dtypes import Array, is_complex
+from workbench.runtime.debugging.frame import Frame
 from workbench.views.documents.controls import (
     INFINITE,
     LEVELS,
@@ -26,9 +26,6 @@ from workbench.views.documents.controls import (
 from workbench.views.graph import shape_text, source_text
 from workbench.views.values import number_text
 
-if TYPE_CHECKING:
-    from workbench.runtime.debugging.frame import Frame
-
 MAX_TENSORS = 8  # of a node's inputs, and of its outputs
 GRID = (12, 8)  # the most rows and columns that are shown as numbers
 HEAT = (32, 48)  # the most cells of a heat map
@@ -40,7 +37,7 @@ _CELL = "padding:1px 7px;text-align:right;font-family:monospace"
 _MUTED = "color:#858585"
 
 
-def frame_document(frame: "Frame") -> DebugFrame:
+def frame_document(frame: Frame) -> DebugFrame:
     """It only names its tensors, since most of them belong to two frames or more."""
     shown = shown_tensors(frame)
     return {
@@ -57,11 +54,11 @@ def frame_document(frame: "Frame") -> DebugFrame:
     }
 
 
-def shown_tensors(frame: "Frame") -> dict[str, Array]:
+def shown_tensors(frame: Frame) -> dict[str, Array]:
     return dict([*frame.inputs.items()][:MAX_TENSORS] + [*frame.outputs.items()][:MAX_TENSORS])
 
 
-def _marks(frame: "Frame", shown: dict[str, Array]) -> list[tuple[str, int]]:
+def _marks(frame: Frame, shown: dict[str, Array]) -> list[tuple[str, int]]:
     """The elements that went into the first NaN, each by its position in its flattened tensor."""
     if frame.flaw is None or not frame.flaw.broadcasts:
         return []
@@ -168,7 +165,7 @@ def _distribution(finite: Array) -> tuple[list[int], list[tuple[str, str]]]:
     return counts.tolist(), list(statistics.items())
 
 
-def frame_html(frame: "Frame | None", status: str = "") -> str:
+def frame_html(frame: Frame | None, status: str = "") -> str:
     """It has no script, so that it shows in any notebook, trusted or not."""
     parts = [f'<div style="{_MUTED}">{escape(status)}</div>'] if status else []
     if frame is not None:

@@ -9,17 +9,16 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from workbench.edit.connecting import grows
 from workbench.edit.unfinished import OPEN, is_unfinished, is_waiting, port_names, ports
-from workbench.errors import NotFoundError
 from workbench.graph.graph import Graph
-from workbench.ir import registry
 from workbench.ir.device_names import DeviceInfo, DeviceSpec, parse_device
-from workbench.ir.node import Node, edge, producer, spec_of
+from workbench.ir.node import Node, TensorSpec, edge, producer, spec_of
+from workbench.ir.registry import OPS
 from workbench.ir.shapes import Shape
 from workbench.ops.costs import is_view
 from workbench.passes.cluster import cluster
@@ -27,13 +26,11 @@ from workbench.passes.optimize import fold, merge_duplicates, simplify
 from workbench.passes.place import place
 from workbench.passes.scoped_allocator import scope_allocations
 from workbench.passes.variables import order_state
+from workbench.runtime.explanation import Explanation
 from workbench.trace.devices import ForeignDevice
 from workbench.trace.span import Span
 from workbench.views.documents import VERSION, describe_device, short_name
 from workbench.views.documents.graphs import GraphDocument, GraphEdge, GraphNode
-
-if TYPE_CHECKING:
-    from workbench.runtime.explanation import Explanation
 
 Nodes: TypeAlias = Mapping[str, Node]
 Described: TypeAlias = Mapping[str, GraphNode]
@@ -41,13 +38,14 @@ Described: TypeAlias = Mapping[str, GraphNode]
 _LONGEST_ATTR = 160
 _LONGEST_LITERAL = 12
 _MAX_NODES_WITH_PORTS = 1000
+_NOT_REGISTERED = "This op is not registered, so it can be drawn but not run."
 _FATES = {fold.name: "folded", simplify.name: "simplified", merge_duplicates.name: "merged"}
 
 
 def graph_document(
     graph: Graph,
     devices: Sequence[DeviceInfo] = (),
-    explanation: "Explanation | None" = None,
+    explanation: Explanation | None = None,
     spans: Iterable[Span] = (),
 ) -> GraphDocument:
     """Nodes show where an `explanation` runs them, where `spans` did, or else what they ask for."""
@@ -71,7 +69,7 @@ def graph_document(
         devices=[describe_device(device) for device in devices or asked],
         nodes=list(described.values()),
         edges=list(_edges(nodes, described, explanation)),
-        help={op: _help(op) for op in ops},
+        help={op: OPS[op].summary if op in OPS else _NOT_REGISTERED for op in ops},
         views=sorted(filter(is_view, ops)),
     )
 
@@ -164,7 +162,7 @@ def _predicate(reason: str) -> str:
     return sentence(f"it {reason}") if reason[:1].islower() else reason
 
 
-def _add_places(described: Described, nodes: Nodes, explanation: "Explanation") -> None:
+def _add_places(described: Described, nodes: Nodes, explanation: Explanation) -> None:
     for name, shown in described.items():
         if placed := explanation.placement.get(name):
             shown["device"], shown["reason"] = short_name(placed.device), sentence(placed.reason)
@@ -186,7 +184,7 @@ def _add_places(described: Described, nodes: Nodes, explanation: "Explanation") 
                 described[part]["reason"] = f"It runs only once, to give {name!r} its first value."
 
 
-def _add_fates(described: Described, nodes: Nodes, explanation: "Explanation") -> None:
+def _add_fates(described: Described, nodes: Nodes, explanation: Explanation) -> None:
     """What the passes made of each node that the step needs."""
     needed = {name: node for name, node in nodes.items() if name in explanation.placement}
     for change in explanation.changes:
@@ -238,7 +236,7 @@ def _outlines(
 
 
 def _edges(
-    nodes: Nodes, described: Described, explanation: "Explanation | None"
+    nodes: Nodes, described: Described, explanation: Explanation | None
 ) -> Iterator[GraphEdge]:
     """One for each tensor that a node reads, however often it reads it, and each control input."""
     planned = explanation.copies if explanation is not None else ()
@@ -252,31 +250,31 @@ def _edges(
             explanation is not None and node.name not in explanation.stages[scope_allocations.name]
         )
         for tensor in dict.fromkeys(node.data_inputs):
-            source, spec = producer(tensor), spec_of(nodes, tensor)
-            arrival = (reads.get(tensor, tensor), here)
+            source, arrival = producer(tensor), (reads.get(tensor, tensor), here)
             if explanation is None or (batched and reads):
                 crosses = len({described[source]["device"], here} - {None}) == 2
             else:
                 crosses = tensor in reads and arrival in copied
-            yield {
-                "source": source,
-                "target": node.name,
-                "shape": shape_text(spec.shape),
-                "nbytes": spec.nbytes,
-                "crosses": crosses,
-                "copies": crosses and not batched and arrival not in seen,
-            }
+            copies = crosses and not batched and arrival not in seen
+            yield describe_edge(source, node.name, spec_of(nodes, tensor), crosses, copies)
             if crosses:
                 seen.add(arrival)
         for source in node.control_inputs:
-            yield GraphEdge(
-                source=source,
-                target=node.name,
-                shape=None,
-                nbytes=None,
-                crosses=False,
-                copies=False,
-            )
+            yield describe_edge(source, node.name, None, crosses=False, copies=False)
+
+
+def describe_edge(
+    source: str, target: str, spec: TensorSpec | None, crosses: bool, copies: bool
+) -> GraphEdge:
+    """A control edge has no `spec`."""
+    return {
+        "source": source,
+        "target": target,
+        "shape": shape_text(spec.shape) if spec else None,
+        "nbytes": spec.nbytes if spec else None,
+        "crosses": crosses,
+        "copies": copies,
+    }
 
 
 def _reads(node: Node, placed: Graph) -> dict[str, str]:
@@ -304,10 +302,3 @@ def source_text(file: str, line: int) -> str:
     path = PurePath(file)
     in_cell = path.parent.name.startswith("ipykernel_")  # the kernel names a cell by its hash
     return f"line {line} of {'its cell' if in_cell else path.name}"
-
-
-def _help(op: str) -> str:
-    try:
-        return registry.lookup(op).summary
-    except NotFoundError:
-        return "This op is not registered, so it can be drawn but not run."

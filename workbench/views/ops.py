@@ -6,20 +6,9 @@ that is trimmed to be saved.
 
 from collections.abc import Sequence
 
+from workbench.analysis import summary
 from workbench.analysis.critical_path import verdict_of
-from workbench.analysis.summary import (
-    BY_STEP,
-    GROUPINGS,
-    By,
-    Row,
-    Tally,
-    grouped,
-    namer,
-    row_of,
-    tally,
-    where,
-    work_of,
-)
+from workbench.analysis.summary import By, Row, Tally
 from workbench.errors import FailedPreconditionError
 from workbench.trace.trace import Trace
 from workbench.views.documents import VERSION
@@ -33,8 +22,8 @@ MAX_NAMES = 5000  # that one row selects, or that a path lights up
 def ops_document(trace: Trace) -> OpsDocument:
     if not trace.spans:
         return OpsDocument(version=VERSION)
-    parts, names = tally(trace), dict[str, int]()
-    tables = {by: _table(trace, by, parts, names) for by in GROUPINGS}
+    parts, names = summary.tally(trace), dict[str, int]()
+    tables = {by: _table(trace, by, parts, names) for by in summary.GROUPINGS}
     return OpsDocument(version=VERSION, tables=tables, path=_path(trace, names), names=list(names))
 
 
@@ -42,17 +31,20 @@ def _table(
     trace: Trace, by: By, parts: Sequence[list[Tally]], names: dict[str, int]
 ) -> Table | Refusal:
     try:
-        name_of = namer(trace, by)
+        name_of = summary.namer(trace, by)
     except FailedPreconditionError as error:
         return {"refusal": str(error)}
 
     def rows_of(tallies: list[Tally]) -> OpsRows:
-        groups, work_ns = grouped(tallies, name_of), work_of(tallies)
-        rows = [_row(row_of(name, g, work_ns, by), g, by, names) for name, g in groups[:MAX_ROWS]]
+        groups, work_ns = summary.grouped(tallies, name_of), summary.work_of(tallies)
+        rows = [
+            _row(summary.row_of(name, group, work_ns, by), group, by, names)
+            for name, group in groups[:MAX_ROWS]
+        ]
         return {"rows": rows, "more": len(groups) - len(rows)}
 
     warm, cold = map(rows_of, parts)
-    return {"byStep": by in BY_STEP, "warm": warm, "cold": cold}
+    return {"byStep": by in summary.BY_STEP, "warm": warm, "cold": cold}
 
 
 def _row(row: Row, group: Sequence[Tally], by: By, names: dict[str, int]) -> OpsRow:
@@ -60,7 +52,7 @@ def _row(row: Row, group: Sequence[Tally], by: By, names: dict[str, int]) -> Ops
     return {
         "name": row.name,
         "kind": shown_kind(group[0].spans[0]),
-        "device": where(row.device),
+        "device": summary.where(row.device),
         "timing": row.timing,
         "calls": row.calls,
         "total": row.total_ns,
@@ -85,7 +77,7 @@ def _path(trace: Trace, names: dict[str, int]) -> Path | Refusal:
         "step": path.step,
         "verdict": verdict_of(path),
         "spans": [
-            (names.setdefault(span.name, len(names)), shown_kind(span), where(span.device))
+            (names.setdefault(span.name, len(names)), shown_kind(span), summary.where(span.device))
             for span in longest
         ],
     }

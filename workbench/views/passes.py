@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from workbench.base.units import format_bytes
 from workbench.ir.device_names import DeviceInfo
@@ -21,6 +20,7 @@ from workbench.passes.place import place
 from workbench.passes.prune import prune
 from workbench.passes.scoped_allocator import scope_allocations
 from workbench.passes.variables import order_state
+from workbench.runtime.explanation import Explanation
 from workbench.views.documents import VERSION, describe_device, short_name
 from workbench.views.documents.graphs import (
     BufferLayout,
@@ -31,10 +31,7 @@ from workbench.views.documents.graphs import (
     Note,
     PassesDocument,
 )
-from workbench.views.graph import Nodes, describe_node, sentence, shape_text
-
-if TYPE_CHECKING:
-    from workbench.runtime.explanation import Explanation
+from workbench.views.graph import Nodes, describe_edge, describe_node, sentence
 
 _REUSE = "reuse buffers"  # decided while the code is written, so it has no graph of its own
 _REPLAY = "replay"  # likewise, and listed only for a GPU with the JIT on
@@ -56,13 +53,14 @@ _NEXT_STEPS = {
 def passes_document(
     graph: Iterable[Node] = (),
     devices: Sequence[DeviceInfo] = (),
-    explanation: "Explanation | None" = None,
+    explanation: Explanation | None = None,
     stage: str | None = None,
 ) -> PassesDocument:
     """Without a `stage`, it shows the first that recorded a change."""
     if explanation is None:
         return PassesDocument(version=VERSION, stages=[], shown=None)
-    graphs = [_drawn(nodes) for nodes in (graph, *explanation.stages.values())]
+    stages = (graph, *explanation.stages.values())
+    graphs = [{node.name: node for node in nodes if not is_boundary(node)} for nodes in stages]
     pairs = dict(zip(explanation.stages, pairwise(graphs), strict=True))
     recorded = {change.stage for change in explanation.changes}
     pairs |= dict.fromkeys([_REUSE, *recorded & {_REPLAY}], (graphs[-1], graphs[-1]))
@@ -92,10 +90,6 @@ def passes_document(
             "moreBuffers": len(buffers[_MAX_BUFFERS:]),
         },
     )
-
-
-def _drawn(nodes: Iterable[Node]) -> Nodes:
-    return {node.name: node for node in nodes if not is_boundary(node)}
 
 
 def _marks(before: Nodes, after: Nodes) -> dict[str, Mark]:
@@ -148,17 +142,10 @@ def _edges(nodes: Nodes) -> Iterator[GraphEdge]:
         crosses = node.op == "_Recv"
         for source in filter(nodes.__contains__, predecessors(node)):
             spec = next(iter(node.outputs), None) if crosses else specs.get(source)
-            yield {
-                "source": source,
-                "target": name,
-                "shape": shape_text(spec.shape) if spec else None,
-                "nbytes": spec.nbytes if spec else None,
-                "crosses": crosses,
-                "copies": crosses and spec is not None,
-            }
+            yield describe_edge(source, name, spec, crosses, copies=crosses and spec is not None)
 
 
-def _notes(stage: str, before: Nodes, after: Nodes, explanation: "Explanation") -> Iterator[Note]:
+def _notes(stage: str, before: Nodes, after: Nodes, explanation: Explanation) -> Iterator[Note]:
     for change in explanation.changes:
         if change.stage == stage:
             yield Note(nodes=list(change.nodes), result=change.result, reason=change.reason)
@@ -170,7 +157,7 @@ def _notes(stage: str, before: Nodes, after: Nodes, explanation: "Explanation") 
 
 
 def _decisions(
-    stage: str, before: Nodes, after: Nodes, explanation: "Explanation"
+    stage: str, before: Nodes, after: Nodes, explanation: Explanation
 ) -> Iterator[tuple[str, str, str]]:
     """What some passes decide for each node, and keep elsewhere than in `changes`."""
     if stage == prune.name:

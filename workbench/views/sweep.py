@@ -6,15 +6,8 @@ from typing import Any
 
 from workbench.analysis.prediction.curves import Sweep, curve_label, verdicts_of
 from workbench.base.units import format_ns
+from workbench.views import plots
 from workbench.views.documents.traces import Figure, Swept
-from workbench.views.plots import (
-    AXIS,
-    plain_figure,
-    plain_text,
-    plotly_output,
-    short_label,
-    widget_layout,
-)
 
 _COLOURS = ("#2f8fdc", "#e69500", "#12a984", "#e0602b", "#8a6fdf", "#d9667f", "#b0794a")
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "star", "cross")
@@ -24,11 +17,11 @@ _LINE = 120  # letters; plotly wraps no text
 
 
 def sweep_figure(sweep: Sweep) -> Any:
-    return plain_figure(_titled(sweep))
+    return plots.plain_figure(_titled(sweep))
 
 
 def sweep_mimebundle(sweep: Sweep) -> dict[str, Any]:
-    return plotly_output(_titled(sweep)) | {"text/plain": repr(sweep)}
+    return plots.plotly_output(_titled(sweep)) | {"text/plain": repr(sweep)}
 
 
 def sweep_document(sweep: Sweep) -> Swept:
@@ -40,11 +33,11 @@ def sweep_document(sweep: Sweep) -> Swept:
 
 
 def _titled(sweep: Sweep) -> Figure:
-    figure, verdicts = _figure(sweep), [*map(short_label, verdicts_of(sweep))]
+    figure, verdicts = _figure(sweep), [*map(plots.short_label, verdicts_of(sweep))]
     top = 34 + 19 * len(verdicts)
     title = {"text": "<br>".join(verdicts), "font": {"size": 14}, "x": 0.01, "xanchor": "left"}
     assumed = [
-        plain_text(line)
+        plots.plain_text(line)
         for sentence in sweep.assumptions
         for line in textwrap.wrap(sentence, _LINE)
     ]
@@ -66,7 +59,7 @@ def _figure(sweep: Sweep) -> Figure:
         {
             "type": "scatter",
             "mode": "lines+markers",
-            "name": short_label(curve_label(sweep, name)),
+            "name": plots.short_label(curve_label(sweep, name)),
             "x": list(sweep.sizes),
             "y": list(curve.times_ns),
             "text": [*map(format_ns, curve.times_ns)],
@@ -79,10 +72,10 @@ def _figure(sweep: Sweep) -> Figure:
         }
         for index, (name, curve) in enumerate(sweep.curves.items())
     ]
-    axis = AXIS | {"type": "log"}
+    axis = plots.AXIS | {"type": "log"}
     sizes = sweep.sizes[:: math.ceil(len(sweep.sizes) / _MAX_TICKS)]
     times = _round_times([ns for curve in sweep.curves.values() for ns in curve.times_ns])
-    layout = widget_layout({"namelength": -1}) | {
+    layout = plots.widget_layout({"namelength": -1}) | {
         "margin": {"l": 10, "r": 10, "t": 8, "b": 10},
         "hovermode": "x unified",
         "xaxis": axis | _ticks("size", sizes, [f"{size:,}" for size in sizes]),

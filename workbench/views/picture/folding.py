@@ -20,6 +20,7 @@ from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
+from workbench.ir.shapes import ceil_div
 from workbench.views.documents.graphs import (
     DEEPEST_SCOPE,
     MAX_TUCKED,
@@ -168,7 +169,7 @@ def _sliced(cards: list[Card], depths: dict[str, int]) -> list[Card]:
     }
     nodes = [node for card in cards for node in card.nodes]
     first, *middle, last = sorted(nodes, key=lambda node: depths[node["name"]])
-    length = -(-len(middle) // _SLICES)
+    length = ceil_div(len(middle), _SLICES)
     parts = (middle[at : at + length] for at in range(0, len(middle), length))
     slices = []
     for nodes in ([first], *parts, [last]):

@@ -5,8 +5,9 @@ from itertools import accumulate, pairwise
 from math import tanh
 from typing import NamedTuple
 
+from workbench.ir.shapes import ceil_div
 from workbench.views.picture.layers import Layering, Link, layered
-from workbench.views.picture.svg import WIDTH, number
+from workbench.views.picture.svg import WIDTH, coordinates
 
 RIGHT, DOWN = 1 + 0j, 1j
 
@@ -85,7 +86,7 @@ def in_layers(sizes: Sequence[complex], links: Mapping[Link, Hashable], flow: co
 def _column_length(layering: Layering) -> int:
     layers = max(layering.layer) + 1
     room = int((WIDTH + _GUTTER) / (layering.breadth + _GUTTER))
-    return -(-layers // max(min(room, round(layers / _TALLEST)), 1))
+    return ceil_div(layers, max(min(room, round(layers / _TALLEST)), 1))
 
 
 def flow_of(corners: Sequence[complex | None], links: Sequence[Link]) -> complex:
@@ -120,7 +121,7 @@ def _route(
     path, spots, extent = "", [], []
     for at, (here, there) in enumerate(pairwise(boxes)):
         start, end = _port(here, there.centre, flow, 1), _port(there, here.centre, flow, -1)
-        path += ("L" if at else "M") + _text(start)
+        path += ("L" if at else "M") + coordinates(start)
         if at in turns:
             x, track = turns[at]
             low, high = start.imag + 16 + track, end.imag - 18 - track
@@ -131,7 +132,7 @@ def _route(
         else:
             pull = max(abs(_along(end - start, flow)) / 2, 16) * flow
             points = [start, start + pull, end - pull, end]
-            path += f"C{_text(*points[1:])}"
+            path += f"C{coordinates(*points[1:])}"
             spots += [_on_curve(points, t) - 2 * flow for t in (0.65, 0.35, 0.5)]
         extent += points
     tip, heading = (extent[0], -flow) if backwards else (extent[-1], flow)
@@ -151,8 +152,8 @@ def _rounded(points: Sequence[complex]) -> str:
         return bend + (other - bend) * min(8 / (abs(other - bend) or 1), 0.5)
 
     bends = zip(points, points[1:], points[2:], strict=False)
-    curves = (f"L{_text(near(b, a))}Q{_text(b, near(b, c))}" for a, b, c in bends)
-    return f"{''.join(curves)}L{_text(points[-1])}"
+    curves = (f"L{coordinates(near(b, a))}Q{coordinates(b, near(b, c))}" for a, b, c in bends)
+    return f"{''.join(curves)}L{coordinates(points[-1])}"
 
 
 def _on_curve(points: Sequence[complex], t: float) -> complex:
@@ -166,7 +167,3 @@ def _side(flow: complex) -> complex:
 
 def _along(vector: complex, direction: complex) -> float:
     return (vector / direction).real
-
-
-def _text(*points: complex) -> str:
-    return " ".join(f"{number(point.real)} {number(point.imag)}" for point in points)

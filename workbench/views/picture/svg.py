@@ -49,6 +49,10 @@ def number(value: float) -> str:
     return f"{value:.1f}".removesuffix(".0")
 
 
+def coordinates(*points: complex) -> str:
+    return " ".join(f"{number(point.real)} {number(point.imag)}" for point in points)
+
+
 def legal(words: str) -> str:
     """XML has no way to write most control characters, not even escaped."""
     return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", words)
@@ -65,8 +69,7 @@ def rect(x: float, y: float, width: float, height: float, **attributes: object) 
 
 def arrowhead(tip: complex, heading: complex) -> str:
     """A part of a path. `heading` has length 1."""
-    corners = [tip, tip + heading * (-6 + 3.5j), tip + heading * (-6 - 3.5j)]
-    return f"M{' '.join(f'{number(at.real)} {number(at.imag)}' for at in corners)}z"
+    return f"M{coordinates(tip, tip + heading * (-6 + 3.5j), tip + heading * (-6 - 3.5j))}z"
 
 
 def moved(markup: Iterable[str], x: float, y: float, scale: float = 1) -> str:

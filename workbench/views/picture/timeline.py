@@ -29,8 +29,12 @@ def timeline_panel(timeline: TimelineDocument) -> Panel:
         return svg.remark("This trace has no spans.")
     step, spans = timeline["steps"][timeline.get("typical", -1)], timeline["spans"]
     chosen = [span for span, within in enumerate(spans["step"]) if within == step["step"]]
-    activities = [timeline["activities"][at] for at in {spans["activity"][s] for s in chosen}]
-    rows = _rows_shown(timeline, chosen)
+    activities = [timeline["activities"][spans["activity"][span]] for span in chosen]
+    bars = defaultdict(list)  # by lane and row
+    for span, activity in zip(chosen, activities, strict=True):
+        bars[activity["lane"], spans["row"][span]].append(bar_of(timeline, span))
+    rows = _rows_shown(bars)
+    shown = {(lane, row): each for (lane, row), each in bars.items() if row < rows.get(lane, 0)}
     heights = [count * _ROW + 2 * _PADDING for count in rows.values()]
     *lane_tops, bottom = accumulate(heights, initial=_TOP)
     tops = dict(zip(rows, lane_tops, strict=True))
@@ -45,12 +49,7 @@ def timeline_panel(timeline: TimelineDocument) -> Panel:
         label = format_ns(time) if time else "0"
         marks.append(tag("path", d=f"M{number(x)} {_TOP}V{bottom + 4}", stroke=svg.LINE))
         marks.append(text(label, x, bottom + 16, font_size=11, fill=MUTED, text_anchor=anchor))
-    bars = defaultdict(list)
-    for span in chosen:
-        if (row := spans["row"][span]) < rows.get(lane := _lane(timeline, span), 0):
-            bars[lane, row].append(bar_of(timeline, span))
-    hidden = len(chosen) - sum(map(len, bars.values()))
-    marks.append(svg.moved(_drawn(timeline, bars, tops, step["start"], scale), left, 0))
+    marks.append(svg.moved(_drawn(timeline, shown, tops, step["start"], scale), left, 0))
 
     timings = sorted({activity["timing"] for activity in activities})
     heading = _heading(timeline["steps"], step, timings)
@@ -61,7 +60,7 @@ def timeline_panel(timeline: TimelineDocument) -> Panel:
     marks += [text(heading, 0, 10, font_weight=600), legend]
 
     notes = [_CAVEATS[timing] for timing in timings if timing in _CAVEATS]
-    if hidden:
+    if hidden := len(chosen) - sum(map(len, shown.values())):
         notes.append(f"Left out: {svg.count(hidden, 'span')} in further lanes and deeper rows.")
     notes += textwrap.wrap(" ".join(timeline.get("assumptions", ())), _NOTE_LETTERS, max_lines=12)
     for line, note in enumerate(notes):
@@ -82,17 +81,13 @@ def _heading(steps: Sequence[TimelineStep], step: TimelineStep, timings: Sequenc
     return f"{which}: {format_ns(step['end'] - step['start'])} ({label or 'measured'})"
 
 
-def _lane(timeline: TimelineDocument, span: int) -> int:
-    return timeline["activities"][timeline["spans"]["activity"][span]]["lane"]
-
-
-def _rows_shown(timeline: TimelineDocument, spans: Sequence[int]) -> dict[int, int]:
+def _rows_shown(bars: dict[tuple[int, int], list[Bar]]) -> dict[int, int]:
     """The lanes with the most spans, in their own order, and how many rows each is given."""
     counts: Counter[int] = Counter()
     needed: Counter[int] = Counter()
-    for span in spans:
-        counts[lane := _lane(timeline, span)] += 1
-        needed[lane] = max(needed[lane], timeline["spans"]["row"][span] + 1)
+    for (lane, row), in_row in bars.items():
+        counts[lane] += len(in_row)
+        needed[lane] = max(needed[lane], row + 1)
     lanes = sorted(lane for lane, _ in counts.most_common(_MAX_LANES))
     deepest = _MAX_ROWS
     while sum(min(needed[lane], deepest) for lane in lanes) > _MAX_ROWS:
