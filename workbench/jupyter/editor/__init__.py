@@ -4,6 +4,7 @@
 notebook's Workbench and the server's file editor share all of it.
 
 commands   an edit from the page becomes a change of a draft
+adding     a new node, with its attrs and operands guessed
 forms      a node's attrs and value as text, and back
 palette    the ops that can be added
 """

@@ -73,7 +73,9 @@ def add(draft: Draft, op_type: str, name: str | None = None) -> str:
     if op_type == "Const":
         draft.put(const_node(name, frozen_copy(_MATRIX)))
     elif op_type == VARIABLE:
-        for node in _variable(name):
+        with Graph() as scratch:
+            variable(_VECTOR, name=name)
+        for node in scratch:
             draft.put(node._replace(source=None))
     else:
         outputs = () if _gives_nothing(op) else (NOT_KNOWN,)
@@ -81,12 +83,6 @@ def add(draft: Draft, op_type: str, name: str | None = None) -> str:
         draft.put(with_ports(node, _first_inputs(draft, op, name)))
     draft.made.append(name)
     return name
-
-
-def _variable(name: str) -> Graph:
-    with Graph() as scratch:
-        variable(_VECTOR, name=name)
-    return scratch
 
 
 def _gives_nothing(op: OpDef) -> bool:

@@ -15,19 +15,9 @@ import numpy as np
 
 from workbench.edit.values import value_holder
 from workbench.errors import InvalidArgumentError, ResourceExhaustedError
+from workbench.ir import dtypes
 from workbench.ir.attrs import INTEGERS, REQUIRED, TEXT, Attr
-from workbench.ir.dtypes import (
-    ANY,
-    Array,
-    DType,
-    as_array,
-    as_dtype,
-    convert,
-    describe_family,
-    is_bool,
-    is_inexact,
-    is_integer,
-)
+from workbench.ir.dtypes import Array, DType, as_dtype
 from workbench.ir.node import Node, producer
 from workbench.ir.registry import traits
 from workbench.ir.shapes import Shape, as_shape, element_count
@@ -37,6 +27,7 @@ from workbench.views.documents.graphs import Field, NodeForm, ValueForm
 _UNSHOWN = {"grad_a", "grad_b", "grad_x", "grad_y", "use_cudnn_on_gpu", "use_locking", "Truncate"}
 _UNSHOWN |= {"container", "shared_name", "debug_name", "allowed_devices", "validate_indices"}
 _LONGEST_TEXT = 1000
+_UNREADABLE = (SyntaxError, ValueError, TypeError, MemoryError, RecursionError)  # by literal_eval
 _UNKNOWN_SHAPE = "unknown"
 GENERATORS = ("random", "identity", "range", "zeros", "ones")
 MAX_GRID_SIDE = 8
@@ -76,7 +67,7 @@ def _field(node: Node, key: str, attr: Attr) -> Field:
     else:
         text = "" if value is REQUIRED else str(value)
     if attr.read is as_dtype:
-        choices = describe_family(traits(node.op).types.get(key, ANY)).split(", ")
+        choices = dtypes.describe_family(traits(node.op).types.get(key, dtypes.ANY)).split(", ")
     elif attr.read is as_shape:
         hint = "sizes, such as ?, 784; none for a scalar"
     kind = "choice" if choices else kind
@@ -93,11 +84,9 @@ def read_field(node: Node, key: str, text: str) -> Any:
         return read_shape(node.name, text)
     if isinstance(attr.default, bool):
         return {"true": True, "false": False}.get(text.lower(), text)
-    try:
+    with suppress(*_UNREADABLE):
         if len(text) <= _LONGEST_TEXT:
             return _sizes(text) if attr.hint == INTEGERS else ast.literal_eval(text)
-    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
-        pass
     raise InvalidArgumentError(
         f"Cannot read {text[:40]!r} as the {key} of {node.name!r}. Type {attr.hint or 'a value'}.",
         node=node.name,
@@ -210,13 +199,13 @@ def _plain_cells(name: str, text: str) -> list[list[Any]] | None:
 def _matrix(name: str, text: str, old: Array) -> tuple[Array, str]:
     from workbench.formats.matrices import read_typed  # it brings in SciPy
 
-    if is_bool(old.dtype):
+    if dtypes.is_bool(old.dtype):
         text = re.sub(r"(?i)\b(?:(true)|false)\b", lambda word: "1" if word[1] else "0", text)
     try:
         matrix, note = read_typed(text)
     except InvalidArgumentError as error:
         raise InvalidArgumentError(f"Cannot paste into {name!r}. {error}", node=name) from None
-    if is_integer(old.dtype) and (abs(matrix) >= 2**53).any():
+    if dtypes.is_integer(old.dtype) and (abs(matrix) >= 2**53).any():
         raise InvalidArgumentError(
             f"Pasting would round these integers. Give {name!r} its value as a list.", node=name
         )
@@ -264,17 +253,17 @@ def generated(
         return np.eye(*sizes, dtype=dtype)
     if generator == "range":
         return _in_dtype(name, np.arange(count).reshape(sizes), dtype)
-    if generator == "random":
-        return random_value(sizes, dtype, seed if seed is None else abs(seed))
-    return np.full(sizes, generator == "ones", dtype)
+    return filled(generator, sizes, dtype, seed if seed is None else abs(seed))
 
 
-def random_value(shape: Any, dtype: DType, seed: int | None = None) -> Array:
-    """Standard normal numbers, or else digits."""
+def filled(generator: str, shape: Any, dtype: DType, seed: int | None = None) -> Array:
+    """With "zeros", "ones" or "random", which gives standard normal numbers, or else digits."""
+    if generator != "random":
+        return np.full(shape, generator == "ones", dtype)
     random = np.random.default_rng(seed)
-    if is_inexact(dtype):
+    if dtypes.is_inexact(dtype):
         return np.asarray(random.standard_normal(shape), dtype)
-    return np.asarray(random.integers(2 if is_bool(dtype) else 10, size=shape), dtype)
+    return np.asarray(random.integers(2 if dtypes.is_bool(dtype) else 10, size=shape), dtype)
 
 
 def _cell(number: Any) -> str:
@@ -291,7 +280,7 @@ def _number(name: str, text: str) -> Any:
 
 
 def literal(name: str, text: str, wanted: str, kinds: Any = object) -> Any:
-    with suppress(SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+    with suppress(*_UNREADABLE):
         if isinstance(value := ast.literal_eval(text.strip()), kinds):
             return value
     raise InvalidArgumentError(
@@ -302,7 +291,7 @@ def literal(name: str, text: str, wanted: str, kinds: Any = object) -> Any:
 def _in_dtype(name: str, value: Any, dtype: DType) -> Array:
     what = f"The value for {name!r}"
     try:
-        return convert(as_array(value, what), dtype, what, allow_exact=True)
+        return dtypes.convert(dtypes.as_array(value, what), dtype, what, allow_exact=True)
     except InvalidArgumentError as error:
         problem = error.message.partition(" If that is meant")[0]
         fix = " Change its dtype first." if problem != error.message else ""

@@ -48,7 +48,7 @@ _ALIASES = {
 _FAMILIES = {
     "Element-wise": ("elementwise", "conversions"),
     "Reductions": ("reductions",),
-    "Matrices": ("linalg", "solvers", "diagonals", "einsum"),
+    "Matrices": ("linalg", "solvers", "einsum"),
     "Shapes and slices": ("layout", "slicing", "sources", "arrays"),
     "Neural networks": ("nn",),
     "Random": ("random",),

@@ -118,10 +118,22 @@ class GraphModel(Model):
         self.graph = graph
         self._drawn: int | None = None  # the graph's count of changes, when it was last drawn
         self._ids: dict[str, int] = {}  # of its nodes by name, at that time
+        self._redraw_pending = threading.Lock()
 
     def watch(self) -> None:
-        self._debounce = _Debounce(self.catch_up)
-        self._stop_watching = self.graph.watch(self._debounce.changed)
+        """The graph holds a method weakly, so it keeps neither this nor its widget alive."""
+        self._stop_watching = self.graph.watch(self._redraw_soon)
+
+    def _redraw_soon(self) -> None:
+        """Once, shortly after a burst of changes: a loop may add a thousand nodes."""
+        if not self._redraw_pending.locked():
+            with uninterrupted():  # or a redraw might be pending for ever
+                if self._redraw_pending.acquire(blocking=False):
+                    later(_SHORTEST_PAUSE, self._redraw)
+
+    def _redraw(self) -> None:
+        self._redraw_pending.release()  # first, so that a change meanwhile gets a redraw of its own
+        self.catch_up()
 
     def close(self) -> None:
         self._stop_watching()
@@ -202,27 +214,6 @@ class Throttle:
             self._redraw()
             end = time.monotonic()
             self._due = end + max(_SHORTEST_PAUSE, 4 * (end - start))
-
-
-class _Debounce:
-    """Calls `redraw` once, shortly after a burst of changes: a loop may add a thousand nodes.
-
-    A graph that watches with `changed` keeps neither this nor its widget alive.
-    """
-
-    def __init__(self, redraw: Callable[[], None]) -> None:
-        self._redraw = redraw
-        self._pending = threading.Lock()
-
-    def changed(self) -> None:
-        if not self._pending.locked():
-            with uninterrupted():  # or a redraw might be pending for ever
-                if self._pending.acquire(blocking=False):
-                    later(_SHORTEST_PAUSE, self._fire)
-
-    def _fire(self) -> None:
-        self._pending.release()  # first, so that a change during the redraw gets one of its own
-        self._redraw()
 
 
 def later(seconds: float, action: Callable[[], None]) -> None:

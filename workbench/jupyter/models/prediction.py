@@ -6,6 +6,7 @@ run does: each would spoil the other's times.
 
 import copy
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -42,7 +43,7 @@ class _Question(NamedTuple):
 
 
 class _Abandoned(Exception):
-    pass
+    """Ends a job whose answer nobody wants any more."""
 
 
 _Report = Callable[..., None]
@@ -168,13 +169,11 @@ class PredictionPanel(Panel):
                 assert self._question is not None, "a graph that can run has been asked about"
                 workload = Workload(copy.copy(self.model.graph), *self.model.signature.request())
                 report = partial(self._report, job, self._question, Throttle(self._draw))
-            try:
+            with suppress(_Abandoned):
                 try:
                     job(workload, report)
                 except Exception as error:
                     report(1, problem=describe_error(self.model.signature.in_own_words(error)))
-            except _Abandoned:
-                pass
             with self.model.lock:
                 if self._job is job or "problem" in self._found:
                     self._job = None

@@ -9,15 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from workbench.edit.unfinished import is_unfinished
 from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.graph.graph import Graph
 from workbench.ir.dtypes import ANY, Array, as_array, convert
 from workbench.ir.node import Node, OutputId, TensorSpec, edge, output_specs, predecessors, producer
 from workbench.ir.shapes import compatible, element_count
-from workbench.jupyter.editor.forms import as_text, literal, random_value
+from workbench.jupyter.editor.forms import as_text, filled, literal
 from workbench.runtime.arguments import flatten
 from workbench.views.documents import VERSION
 from workbench.views.documents.controls import Feed, SignatureDocument
@@ -218,11 +216,8 @@ class Signature:
         source = None if output is None else self._name_of(output)
         spec = feed.spec if source is None else self._spec(source)
         if not _fits(spec, feed.spec):
-            raise InvalidArgumentError(
-                f"{source!r} is {spec}, so it cannot be fed back into {tensor!r}, which is "
-                f"{feed.spec}. Cast or reshape it first.",
-                node=producer(tensor),
-            )
+            problem = f"{source!r} is {spec}, so it cannot be fed back into {tensor!r}"
+            raise _refusal(tensor, f"{problem}, which is {feed.spec}. Cast or reshape it first.")
         feed.source = None if source is None else self._reference(source)
         feed.source_by_hand = by_hand
 
@@ -398,10 +393,7 @@ def _generate(tensor: str, spec: TensorSpec, name: str) -> Array:
             f"Cannot make {name} for {tensor!r}: {problem}. Type a list, or pass an array "
             "in Workbench(feeds=...).",
         )
-    shape: Any = spec.shape
-    if name != "random":
-        return np.full(shape, name == "ones", spec.dtype)
-    return random_value(shape, spec.dtype)
+    return filled(name, spec.shape, spec.dtype)
 
 
 def _check_feedable(tensor: str, spec: TensorSpec) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import binascii
 import itertools
 import json
 import posixpath
@@ -116,7 +115,7 @@ class _Handler(APIHandler):
     async def content(self) -> bytes:
         try:
             return await self.aside(base64.b64decode, self.field("content", str))
-        except (binascii.Error, ValueError):
+        except ValueError:
             raise errors.InvalidArgumentError("The content is not base64.") from None
 
     def write_error(self, status_code: int, **details: Any) -> None:
