@@ -148,3 +148,34 @@ def test_names_stay_text():
     )
     html = trace_of(graph, detour(graph, names)).findings()._repr_html_()
     assert "&lt;img src=x&gt;" in html and "<img" not in html
+
+
+NPU = DeviceInfo("/job:localhost/replica:0/task:0/device:FINDINGS:0", emulated=True)
+
+
+def on_npu(step, ops=None):
+    """The step's spans, with a registered device in the place of the GPU."""
+    wb.register_device(NPU.type, ops=ops)(lambda node, kernel, *inputs: kernel(*inputs)).remove()
+    return [each._replace(device=NPU) if each.device == GPU else each for each in step]
+
+
+@pytest.mark.parametrize("ops", [["Exp", "Neg"], ["Exp"]])
+def test_a_scalar_stalls_a_registered_device_and_moves_only_to_a_kernel(ops):
+    graph = line("Exp", "Neg", "Exp")
+    step = [each._replace(nbytes=4) for each in detour(graph)]
+    (finding,) = trace_of(graph, on_npu(step, ops)).findings()
+    assert "on FINDINGS:0 has to wait" in finding.advice
+    assert (finding.fix is not None) == ("Neg" in ops)
+
+
+def test_the_jit_is_not_advised_for_a_device_that_it_leaves_alone():
+    graph = line("Neg", "Exp", "Abs", "Sqrt", "Neg")
+    step = [op(graph, name, GPU, 100) for name in "abcde"]
+    assert [finding.kind for finding in trace_of(graph, step).findings()] == ["fuse"]
+    assert trace_of(graph, on_npu(step)).findings() == ()
+
+
+def test_a_trace_may_name_a_type_of_device_that_is_not_registered_here():
+    graph, unknown = line("Exp", "Neg", "Exp"), DeviceInfo("/device:ELSEWHERE:0", emulated=True)
+    step = [s._replace(device=unknown) if s.device == GPU else s for s in detour(graph)]
+    assert [finding.kind for finding in trace_of(graph, step).findings()] == ["bounce"]

@@ -258,3 +258,24 @@ def test_with_no_axis_to_vary_it_says_why():
         wb.op("Reshape", wb.placeholder("float32", (9,), name="x"), [3, 3], name="y")
     with pytest.raises(wb.errors.FailedPreconditionError, match="With 16 in place of 9, 'y'"):
         Resizer(Workload(g, ["y"], {"x": np.ones(9, "float32")})).axes()
+
+
+@pytest.mark.parametrize("gpu", [None, "T4"])
+def test_a_registered_device_has_a_curve_and_gets_the_ops_that_it_has_kernels_for(gpu):
+    ran = set()
+
+    @wb.register_device("SWEPT", ops=["MatMul"])
+    def device(node, kernel, *inputs):
+        ran.add(node.op)
+        return kernel(*inputs)
+
+    try:
+        times = wb.sweep(square, [2, 4], gpu=gpu, gpus=0, progress=False)
+    finally:
+        device.remove()
+    assert times.curves["SWEPT:0 (emulated)"].timing == "emulated" and ran == {"MatMul"}
+
+
+def test_a_placement_on_an_unknown_type_of_device_is_refused():
+    with pytest.raises(wb.errors.InvalidArgumentError, match="There is no /device:TPU:0"):
+        wb.sweep(square, [2], placements={"TPU": "/device:TPU:0"}, progress=False)

@@ -196,7 +196,7 @@ def points_of(trace: Trace) -> list[RooflinePoint]:
 
 def _ceilings(device: DeviceInfo) -> Ceilings:
     """An emulated GPU has the CPU's. The first call measures for about a third of a second."""
-    card = device.number if device.type == "GPU" and not device.emulated else None
+    card = None if device.type == "CPU" or device.emulated else device.number
     with _measuring:
         if card not in _known:
             _known[card] = _of_host() if card is None else _of_card(make_device(device))

@@ -135,7 +135,7 @@ def lines_for(placements: Any, gpu: Any, devices: Iterable[DeviceInfo]) -> dict[
     if len(gpus := {spec.name: spec for spec in specs}) < len(specs):
         raise InvalidArgumentError("Two of the GPUs have one name. Give each a name of its own.")
     if placements is None:
-        here = {d.label: Line(d.short_name) for d in devices if not gpus or d.type == "CPU"}
+        here = {d.label: Line(d.name) for d in devices if not gpus or d.type != "GPU"}
         return here | {name: Line("GPU:0", spec) for name, spec in gpus.items()}
     if not (isinstance(placements, Mapping) and placements):
         raise InvalidArgumentError(

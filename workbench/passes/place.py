@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NoReturn
 
 from workbench.base.unions import Unions
-from workbench.devices.registry import kind_of
+from workbench.devices.registry import KINDS, DeviceKind, kind_of
 from workbench.errors import InvalidArgumentError
 from workbench.ir.device_names import DeviceInfo, DeviceSpec, parse_device
 from workbench.ir.function import Function
@@ -72,8 +72,13 @@ def _consumers(function: Function, wanted: set[str]) -> defaultdict[str, list[st
     return found
 
 
+def known_kind(device: DeviceInfo) -> DeviceKind | None:
+    """For a request or a file's device, which may be of any type, and not say if it is emulated."""
+    return KINDS.get((device.type, device.emulated)) or KINDS.get((device.type, True))
+
+
 def lacks_kernel(node: Node, device: DeviceInfo) -> bool:
-    return kind_of(device).missing_kernel(node) is not None
+    return (kind := known_kind(device)) is not None and kind.missing_kernel(node) is not None
 
 
 class _Placer:

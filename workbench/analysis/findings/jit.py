@@ -10,6 +10,7 @@ from workbench.base.units import format_bytes
 from workbench.ir.node import spec_of
 from workbench.ir.registry import traits
 from workbench.passes.cluster import FUSED_DTYPES, MIN_CLUSTER
+from workbench.passes.place import known_kind
 from workbench.trace.span import Span
 
 _LEAST_RECOMPILES = 3
@@ -91,7 +92,8 @@ def _chains(profile: Profile) -> Iterator[list[Work]]:
 
 def _is_fusable(work: Work, profile: Profile) -> bool:
     op, members = traits(work.last.op), profile.members(work)
-    if not (members and op.fusable and (op.takes_out or op.name == "Cast")):
+    has_jit = (kind := known_kind(work.device)) is not None and kind.compiler is not None
+    if not (has_jit and members and op.fusable and (op.takes_out or op.name == "Cast")):
         return False
     specs = [*members[0].outputs, *(spec_of(profile.nodes, t) for t in members[0].data_inputs)]
     is_steady = len({span.nbytes for span in work.spans}) == 1  # or it would keep recompiling

@@ -37,7 +37,7 @@ class _Trip(NamedTuple):
     @property
     def stalls_a_gpu(self) -> bool:
         """Then even a scalar's trip matters: the GPU drains, and waits for the host."""
-        return self.home.type == "GPU" and self.island[0].device.type == "CPU"
+        return self.home.type != "CPU" and self.island[0].device.type == "CPU"
 
 
 def bouncing(profile: Profile) -> Iterator[Finding]:

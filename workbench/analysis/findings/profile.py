@@ -14,11 +14,10 @@ from workbench.analysis.findings.finding import Finding, Fix, Kind
 from workbench.analysis.spans import as_device, by_step
 from workbench.graph.graph import Graph
 from workbench.ir.device_names import DeviceInfo
-from workbench.ir.dtypes import ANY
 from workbench.ir.node import Node, producer, spec_of, tensor_name
 from workbench.ir.registry import OPS
 from workbench.ir.walks import ancestors
-from workbench.passes.place import colocation_groups
+from workbench.passes.place import colocation_groups, lacks_kernel
 from workbench.trace.span import Span
 
 LEAST_SHARE = 0.1
@@ -113,10 +112,10 @@ class Profile:
     def can_move(self, work: Work, device: DeviceInfo) -> bool:
         """A variable stays where it is, and so do the ops that write it."""
         for node in self.members(work):
-            op, dtype = OPS.get(node.op), node.attrs.get("T")
+            op = OPS.get(node.op)
             if op is None or op.writes_variable or op.is_variable or node.name in self._tied:
                 return False
-            if device.type == "GPU" and dtype in ANY and dtype not in op.gpu_types:
+            if lacks_kernel(node, device):
                 return False
         return True
 
