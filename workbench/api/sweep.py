@@ -9,7 +9,7 @@ import itertools
 import math
 import numbers
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -26,7 +26,7 @@ from workbench.ir.dtypes import is_inexact
 from workbench.ir.node import Node
 from workbench.ir.registry import traits
 from workbench.ir.shapes import is_known
-from workbench.passes.place import colocation_groups, lacks_kernel
+from workbench.passes.place import colocation_groups, first_match, lacks_kernel
 from workbench.trace.span import Timing
 from workbench.trace.trace import Trace
 
@@ -226,11 +226,10 @@ def _off_the_host(trace: Trace) -> frozenset[tuple[str, str]]:
     return frozenset((name, labels[span.device]) for span in moved for name in span.nodes)
 
 
-def _require_devices(graph: Graph, devices: Iterable[DeviceInfo]) -> None:
+def _require_devices(graph: Graph, devices: Sequence[DeviceInfo]) -> None:
     """Soft placement would time the CPU under a GPU's name."""
-    present = [parse_device(device) for device in devices]
     for request in {node.device for node in graph}:
-        if not any(map(parse_device(request).agrees_with, present)):
+        if first_match(devices, parse_device(request)) is None:
             raise InvalidArgumentError(
                 f"There is no {request} to run on. Pass gpu='T4', 'A100' or 'H100' to predict "
                 "for one, or emulate=True."

@@ -12,7 +12,7 @@ anything that later passes could not rely on. Comparing before and after gives t
 from collections.abc import Callable, Container, Iterator
 from contextvars import Context
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 from workbench.edit.naming import renamed
 from workbench.edit.unfinished import chosen_attrs
@@ -40,7 +40,9 @@ _POSITIONS = {p.name: p for p in PIPELINE[PIPELINE.index(order_state) : PIPELINE
 _TAKEN = {*(p.name for p in PIPELINE), "replay"}  # the runtime logs its CUDA graphs as "replay"
 
 
-def register_pass(fn: Callable[[Function], Function] | None = None, *, after: str = "fold") -> Any:
+def register_pass(
+    fn: Callable[[Function], Function] | None = None, *, after: str = "fold"
+) -> "CustomPass | Callable[..., Any]":
     """Have sessions run a function as a pass: it takes a step's `Function`, and returns one.
 
     `after` is "order state", "fold", "simplify" or "merge duplicates". The function's docstring is
@@ -73,10 +75,10 @@ def register_pass(fn: Callable[[Function], Function] | None = None, *, after: st
         )
     if name in _TAKEN:
         raise InvalidArgumentError(f"{name!r} is a built-in pass. Give your function another name.")
-    purpose = " ".join((fn.__doc__ or "It has no docstring to say why.").split())
+    added = CustomPass(fn, after)
     with redefining():
-        ADDED[name] = Pass(name, purpose, partial(_run, fn, name, purpose)), _POSITIONS[after]
-    return CustomPass(fn, after)
+        ADDED[name] = Pass(name, added._purpose, added._run), _POSITIONS[after]
+    return added
 
 
 class CustomPass:
@@ -84,7 +86,8 @@ class CustomPass:
 
     def __init__(self, fn: Callable[[Function], Function], after: str) -> None:
         self.name: str = fn.__name__
-        self.after, self.__doc__ = after, fn.__doc__
+        self.after, self.__doc__, self._fn = after, fn.__doc__, fn
+        self._purpose = " ".join((fn.__doc__ or "It has no docstring to say why.").split())
 
     def remove(self) -> None:
         """Unregister the pass of this name."""
@@ -94,6 +97,34 @@ class CustomPass:
 
     def __repr__(self) -> str:
         return f"<{'' if self.name in ADDED else 'removed '}pass {self.name}, after {self.after}>"
+
+    def _run(self, before: Function, lowering: Lowering) -> Function:
+        try:
+            given = Context().run(self._fn, before)  # outside the caller's `with` blocks
+        except _Fault as fault:
+            raise self._failure(fault.message, fault.node) from fault.__cause__
+        except Exception as error:
+            raise self._failure(f"it raised {describe_failure(error, self._fn)}") from error
+        if not isinstance(given, Function):
+            problem = f"it returned {given!r:.60}, and must return a Function, changed or not"
+            raise self._failure(problem)
+        if given is before:
+            return before
+        try:
+            after = _accepted(given, before, lowering)
+        except WorkbenchError as error:
+            raise self._failure(f"in what it returned, {error.message}", error.node) from None
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            problem = f"it returned a node whose fields make no sense ({error!r})"
+            raise self._failure(problem) from error
+        reason = f"Your pass {self.name}: {self._purpose}"
+        for node, result in _differences(before, after):
+            lowering.log.changes.append(Change(self.name, node.origins, result, reason))
+        return after
+
+    def _failure(self, problem: str, node: str | None = None) -> InvalidArgumentError:
+        message = f"The pass {self.name} failed: {problem.rstrip('.')}."
+        return InvalidArgumentError(f"{message} Correct it, or call its remove().", node=node)
 
 
 def rewrite(function: Function, fn: Callable[..., Any]) -> Function:
@@ -140,43 +171,7 @@ def refuse_custom_passes(target: str) -> None:
 
 
 class _Fault(InvalidArgumentError):
-    """What a pass did wrong. `_run` adds which pass it was."""
-
-
-def _run(
-    fn: Callable[[Function], Function],
-    name: str,
-    purpose: str,
-    before: Function,
-    lowering: Lowering,
-) -> Function:
-    def fail(problem: str, node: str | None, cause: BaseException | None) -> NoReturn:
-        message = (
-            f"The pass {name} failed: {problem.rstrip('.')}. Correct it, or call its remove()."
-        )
-        raise InvalidArgumentError(message, node=node) from cause
-
-    try:
-        given = Context().run(fn, before)  # outside whichever `with` blocks the step was asked in
-    except _Fault as fault:
-        fail(fault.message, fault.node, fault.__cause__)
-    except Exception as error:
-        fail(f"it raised {describe_failure(error, fn)}", None, error)
-    if not isinstance(given, Function):
-        fail(f"it returned {given!r:.60}, and must return a Function, changed or not", None, None)
-    if given is before:
-        return before
-    try:
-        after = _accepted(given, before, lowering)
-    except WorkbenchError as error:
-        fail(f"in what it returned, {error.message}", error.node, None)
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        fail(f"it returned a node whose fields make no sense ({error!r})", None, error)
-    for node, result in _differences(before, after):
-        lowering.log.changes.append(
-            Change(name, node.origins, result, f"Your pass {name}: {purpose}")
-        )
-    return after
+    """What a pass did wrong. `CustomPass._run` adds which pass it was."""
 
 
 def _accepted(given: Function, before: Function, lowering: Lowering) -> Function:

@@ -73,6 +73,8 @@ class CustomRule:
         self.name: str = function.__name__
         self.pattern, self.__doc__ = pattern, function.__doc__
         self._pattern, self._function = read_pattern(pattern)[0], function
+        why = " ".join((function.__doc__ or f"It fits {pattern}.").split())
+        self._reason = f"Your rule {self.name}: {why}"
 
     def remove(self) -> None:
         """Unregister the rule of this name."""
@@ -82,6 +84,14 @@ class CustomRule:
 
     def __repr__(self) -> str:
         return f"<{'' if self.name in _registered else 'removed '}rule {self.name}: {self.pattern}>"
+
+    def _apply(self, node: Node, graph: GraphView) -> str | Node | None:
+        for match in matches(self._pattern, node, graph):
+            refuse = partial(_refusal, f"The rule {self.name}", "call its remove()", node)
+            function = partial(self._function, **match.attrs)
+            if (outcome := replacement(function, self._function, match, graph, refuse)) is not None:
+                return outcome
+        return None
 
 
 def apply_custom_rules(stage: str, function: Function, lowering: Lowering) -> Function:
@@ -102,24 +112,17 @@ def apply_custom_rules(stage: str, function: Function, lowering: Lowering) -> Fu
         apply.__doc__ = reason
         return apply
 
-    rules = [counted(partial(_apply, rule), rule.name, _reason(rule)) for rule in own]
+    def settled(function: Function, rules: Sequence[Rule]) -> Function:
+        before = None
+        while rules and function is not before:
+            before = function
+            function = rewrite(stage, function, lowering, lambda node: rules, even_fetched=True)
+        return function
+
+    rules = [counted(rule._apply, rule.name, rule._reason) for rule in own]
     fusing = [counted(_fuse, "fusable=True", _FUSED)] if fused else []
     # Rules come first, since their patterns may name the very ops that fusing takes apart.
-    for group in (rules, fusing):
-        before = None
-        while group and function is not before:
-            before = function
-            function = rewrite(stage, function, lowering, partial(_same, group), even_fetched=True)
-    return function
-
-
-def _same(rules: Sequence[Rule], node: Node) -> Sequence[Rule]:
-    return rules
-
-
-def _reason(rule: CustomRule) -> str:
-    why = " ".join((rule.__doc__ or f"It fits {rule.pattern}.").split())
-    return f"Your rule {rule.name}: {why}"
+    return settled(settled(function, rules), fusing)
 
 
 def _unsettled(node: Node, used: Counter[str]) -> InvalidArgumentError:
@@ -132,15 +135,6 @@ def _unsettled(node: Node, used: Counter[str]) -> InvalidArgumentError:
     )
 
 
-def _apply(rule: CustomRule, node: Node, graph: GraphView) -> str | Node | None:
-    for match in matches(rule._pattern, node, graph):
-        refuse = partial(_refusal, f"The rule {rule.name}", "call its remove()", node)
-        function = partial(rule._function, **match.attrs)
-        if (outcome := replacement(function, rule._function, match, graph, refuse)) is not None:
-            return outcome
-    return None
-
-
 def _fuse(node: Node, graph: GraphView) -> str | Node | None:
     if (fused_form := (op := OPS[node.op]).fused_form) is None:
         return None
@@ -148,10 +142,10 @@ def _fuse(node: Node, graph: GraphView) -> str | Node | None:
     match = Match(dict(zip(names, node.data_inputs, strict=True)), {}, (node,))
     refuse = partial(_refusal, "On tensors, the kernel", "leave out fusable=True", node)
     kernel = fused_form(node.attrs)
-    result = _built(lambda **inputs: kernel(*inputs.values()), kernel, match, graph, refuse)
-    if result is None:
+    outcome = replacement(lambda **inputs: kernel(*inputs.values()), kernel, match, graph, refuse)
+    if outcome is None:
         raise refuse("returned None")
-    return _grafted(result, match, graph)
+    return outcome
 
 
 def _refusal(who: str, other_way: str, node: Node, problem: str) -> InvalidArgumentError:
@@ -167,22 +161,10 @@ def replacement(
     graph: GraphView,
     refuse: Callable[[str], Exception],
 ) -> str | Node | None:
-    """A rule's outcome, from what `function` builds of the matched tensors, given by name.
+    """A rule's outcome, from what `function` builds of stand-ins for the matched tensors, by name.
 
     `culprit` is the user's own function, whose line an error shows. `refuse` makes that error.
     """
-    result = _built(function, culprit, match, graph, refuse)
-    return None if result is None else _grafted(result, match, graph)
-
-
-def _built(
-    function: Callable[..., Any],
-    culprit: Callable[..., Any],
-    match: Match,
-    graph: GraphView,
-    refuse: Callable[[str], Exception],
-) -> Tensor | None:
-    """What `function` makes of stand-ins for the matched tensors, if that can take their place."""
     scratch = graph_of(_stand_ins(match.tensors, graph))
 
     def call() -> Any:
@@ -203,7 +185,7 @@ def _built(
     for name in ancestors(scratch.store.nodes, [edge_of(result)]) - match.tensors.keys():
         if (op := scratch[name].op) == "Placeholder" or OPS[op].is_stateful:
             raise refuse(f"made a {op}, and may make only nodes that have no state and no feed")
-    return result
+    return _grafted(result, match, graph)
 
 
 def _stand_ins(tensors: Mapping[str, str], graph: GraphView) -> Iterator[Node]:

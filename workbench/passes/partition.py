@@ -9,10 +9,12 @@ Its pair hands the array over, and copies nothing.
 """
 
 from collections import ChainMap
+from itertools import count
 from types import MappingProxyType
+from typing import Any
 
 from workbench.devices.registry import kind_of
-from workbench.ir.device_names import DeviceInfo
+from workbench.ir.device_names import info_of
 from workbench.ir.function import Function
 from workbench.ir.inference import make_node
 from workbench.ir.node import (
@@ -101,7 +103,7 @@ class _Cutter:
         self.sends: dict[str, list[Node]] = {}
         self._local: dict[tuple[str, str], str] = {}
         self._names = set(nodes)
-        self._pairs = 0
+        self._pair_numbers = count()
 
     def with_local_inputs(self, node: Node, before: list[Node]) -> Node:
         """`node`, reading only from its own device. The nodes that this takes join `before`."""
@@ -147,31 +149,26 @@ class _Cutter:
 
     def _connect(self, edge: str, source: Node, device: str, copies: bool = True) -> Node:
         """Record the `_Send` and give the `_Recv`. For a control edge they carry no value."""
-        assert isinstance(source.device, DeviceInfo) and isinstance(device, DeviceInfo)
-        attrs: dict[str, object] = {"index": self._pairs, "_source": source.device}
-        self._pairs += 1
+        log = self.lowering.log
+        attrs: dict[str, object] = {"index": next(self._pair_numbers), "_source": source.device}
         send = Node(self._name(f"{source.name}/_send", device), "_Send", device=source.device)
         recv = Node(self._name(f"{source.name}/_recv", device), "_Recv", (), (send.name,), device)
         if edge.startswith("^"):
             attrs["_tensor"] = source.origins[0]
             send = send._replace(control_inputs=(source.name,))
         else:
-            spec = spec_of(self.nodes, edge)
-            shown = tensor_name(self.lowering.log.users_name(edge))
+            spec, shown = spec_of(self.nodes, edge), tensor_name(log.users_name(edge))
             attrs |= {"T": spec.dtype, "shape": spec.shape, "_tensor": shown}
             send, recv = send._replace(data_inputs=(edge,)), recv._replace(outputs=(spec,))
             if copies:
-                self.lowering.log.copies.append(Copy(shown, source.device, device, spec.nbytes))
+                log.copies.append(Copy(shown, info_of(source.device), info_of(device), spec.nbytes))
             else:
                 attrs["_handed_over"] = True
-        renamed = self.lowering.log.users_names.get(edge)
-        origins = (
-            source.origins if renamed is None else (producer(self.lowering.log.users_name(edge)),)
-        )
-        self.lowering.log.users_names[recv.name] = edge.removeprefix("^")
-        shared = {"attrs": MappingProxyType(attrs), "made_from": origins}
-        self.sends.setdefault(source.name, []).append(send._replace(**shared))  # type: ignore[arg-type]
-        return recv._replace(**shared)  # type: ignore[arg-type]
+        origins = (producer(log.users_name(edge)),) if edge in log.users_names else source.origins
+        log.users_names[recv.name] = edge.removeprefix("^")
+        shared: dict[str, Any] = {"attrs": MappingProxyType(attrs), "made_from": origins}
+        self.sends.setdefault(source.name, []).append(send._replace(**shared))
+        return recv._replace(**shared)
 
     def _name(self, stem: str, device: str) -> str:
         where = device.rpartition("/device:")[2].replace(":", "")
@@ -206,7 +203,7 @@ def _hand_overs(nodes: Nodes, lowering: Lowering) -> tuple[Nodes, set[str]]:
         elif node.op == "_Retval" and lowering.request.on_device:
             (tensor,) = node.data_inputs
             device = result[producer(tensor)].device
-            if isinstance(device, DeviceInfo) and kind_of(device).has_stream:
+            if kind_of(info_of(device)).has_stream:
                 takers.add(name)
                 buffer = _own_buffer(result, tensor)
                 if buffer is None or buffer in given:

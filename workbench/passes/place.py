@@ -9,7 +9,8 @@ Such a colocation group is placed as a whole.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from typing import NoReturn
 
 from workbench.base.unions import Unions
@@ -72,6 +73,10 @@ def _consumers(function: Function, wanted: set[str]) -> defaultdict[str, list[st
     return found
 
 
+def first_match(devices: Iterable[DeviceInfo], request: DeviceSpec) -> DeviceInfo | None:
+    return next((device for device in devices if request.agrees_with(parse_device(device))), None)
+
+
 def known_kind(device: DeviceInfo) -> DeviceKind | None:
     """For a request or a file's device, which may be of any type, and not say if it is emulated."""
     return KINDS.get((device.type, device.emulated)) or KINDS.get((device.type, True))
@@ -87,7 +92,7 @@ class _Placer:
     def __init__(self, lowering: Lowering) -> None:
         self.lowering = lowering
         self.chosen: dict[str, Placement] = {}
-        self._matches: dict[DeviceSpec, DeviceInfo | None] = {}
+        self._match = cache(partial(first_match, lowering.devices))
 
     def by_request(self, group: Sequence[Node]) -> bool:
         """Place the group if anything constrains it."""
@@ -149,23 +154,13 @@ class _Placer:
         self.lowering.log.unmet.setdefault(node.device, node.name)
         return f"{node.device} was requested, but {problem}; soft placement chose {device.label}"
 
-    def _match(self, request: DeviceSpec) -> DeviceInfo | None:
-        if request not in self._matches:
-            able = (d for d in self.lowering.devices if request.agrees_with(parse_device(d)))
-            self._matches[request] = next(able, None)
-        return self._matches[request]
-
     def _refuse(self, node: Node, problem: str) -> NoReturn:
         is_soft = self.lowering.options.soft_placement
+        ending = ". Soft placement never changes a job or task" if is_soft else " or soft placement"
         raise InvalidArgumentError(
             f"{node.op} {node.name!r} cannot run on {node.device}: {problem}. The devices are "
             f"{', '.join(self.lowering.devices)}. Move the node with graph.place, or make the "
-            "session with more devices"
-            + (
-                ". Soft placement never changes a job or task."
-                if is_soft
-                else " or soft placement."
-            ),
+            f"session with more devices{ending}.",
             node=node.name,
         )
 

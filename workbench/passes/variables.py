@@ -18,12 +18,7 @@ from workbench.ir.function import Function
 from workbench.ir.inference import make_node, reinferred
 from workbench.ir.node import Node, Nodes, predecessors
 from workbench.ir.registry import traits
-from workbench.ops.variables import (
-    HANDLE,
-    SharedName,
-    shared_name,
-    value_spec,
-)
+from workbench.ops.variables import HANDLE, SharedName, shared_name, value_spec
 from workbench.passes.lowering import Lowering, compiler_pass
 
 
