@@ -44,6 +44,8 @@ class Compilation(NamedTuple):
 class CompiledCluster:
     """Its `run` is the kernel of a `_Cluster` node."""
 
+    _on_host = True
+
     def __init__(self, cluster: Function, unfused: Callable[..., Any], threads: int | None) -> None:
         self.cluster, self.threads = cluster, threads
         self.compilations: deque[Compilation] = deque(maxlen=4)
@@ -58,7 +60,7 @@ class CompiledCluster:
         self._lock = threading.Lock()
 
     def run(self, *values: Any) -> Any:
-        inputs = [asarray(value, None, "C") for value in values]
+        inputs = [asarray(value, None, "C") for value in values] if self._on_host else values
         shapes = tuple([array.shape for array in inputs])
         self._runs += 1
         executable = self._executables.get(shapes) or self._miss(shapes)
@@ -67,11 +69,8 @@ class CompiledCluster:
             outputs = self._unfused(*inputs)
         return outputs[0] if self._single else tuple(outputs)
 
-    def executable(self, shapes: Shapes) -> Executable | None:
-        """The code for these shapes, compiled if need be. None if the cluster runs unfused."""
-        return self._executables.get(shapes) or self._miss(shapes)
-
     def _miss(self, shapes: Shapes) -> Executable | None:
+        """The code for these shapes, compiled if need be. None if the cluster runs unfused."""
         news: Activity | None = None
         with self._lock:
             if shapes not in self._executables and not self._megamorphic:
@@ -130,17 +129,11 @@ class CompiledCluster:
 class CudaCluster(CompiledCluster):
     """The same, for one card. Use it with that card and its stream current."""
 
+    _on_host = False
+
     def __init__(self, cluster: Function, unfused: Callable[..., Any], xp: Any) -> None:
         super().__init__(cluster, unfused, None)
         self._xp = xp
-
-    def run(self, *inputs: Any) -> Any:
-        self._runs += 1
-        executable = self.executable(tuple([array.shape for array in inputs]))
-        outputs = None if executable is None else executable.run(inputs)
-        if outputs is None:
-            outputs = self._unfused(*inputs)
-        return outputs[0] if self._single else tuple(outputs)
 
     def _lower(self, shapes: Shapes) -> Any:
         from workbench.jit.cuda.fusion import CUDA

@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.ir.function import Function
 from workbench.jit.cache import Shapes
-from workbench.jit.loops import Access, LoopProgram, Nest, Tile, TiledLoop
+from workbench.jit.loops import Access, LoopProgram, Nest, Tile, TiledLoop, count_users
 
 if TYPE_CHECKING:
     from workbench.jit.lower import Target
@@ -78,8 +78,7 @@ class ClusterCode:
 
 
 def _listing(program: LoopProgram[TiledLoop]) -> str:
-    used = dict.fromkeys(access.buffer for step in program.steps for access in step.accesses)
-    lines = [f"{b.kind} {b.name}: {b.dtype}{list(b.shape)}" for b in used]
+    lines = [f"{b.kind} {b.name}: {b.dtype}{list(b.shape)}" for b in count_users(program.steps)]
     for step in program.steps:
         lines.append("")
         if isinstance(step, TiledLoop):

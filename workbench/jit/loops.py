@@ -11,8 +11,8 @@ Every size is a known number. Offsets and strides count elements.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
@@ -142,6 +142,11 @@ class LoopProgram(NamedTuple, Generic[Nest]):
     inputs: tuple[Buffer, ...]
     outputs: tuple[Buffer, ...]
     steps: tuple[Nest | Product, ...]
+
+
+def count_users(steps: Iterable[Any]) -> Counter[Buffer]:
+    """For each buffer, in order of first use, how many of the steps have it in their `accesses`."""
+    return Counter(b for step in steps for b in dict.fromkeys(a.buffer for a in step.accesses))
 
 
 def collapsed(stage: Stage) -> Stage:

@@ -206,31 +206,26 @@ def in_pieces(
     `piece_length` says how many turns of a stage's first reduced loop make a piece.
     """
     for stage in stages:
-        yield from _in_pieces(stage, piece_length) if isinstance(stage, Stage) else [stage]
-
-
-def _in_pieces(stage: Stage, piece_length: Callable[[Stage], int]) -> Iterator[Stage]:
-    while stage.loads and (whole := collapsed(stage)).reduced:
-        kept, length, piece = whole.kept, whole.dims[len(whole.kept)], piece_length(whole)
-        if length < 2 * piece:
-            break
-        count, rest = divmod(length, piece)
-        target, row = whole.store.buffer, math.prod(kept)
-        partial = Buffer(
-            f"{target.name}_of{count}", target.dtype, (count + bool(rest), row), "temporary"
-        )
-        yield _pieces(whole, partial, 0, 0, count, piece)
-        if rest:
-            yield collapsed(_pieces(whole, partial, count, count * piece, 1, rest))
-        strides = contiguous_strides(kept)
-        stage = whole._replace(
-            dims=(*kept, partial.shape[0]),
-            body=(Instruction("load", target.dtype, value=0),),
-            loads=(Access(partial, 0, (*strides, row)),),
-            store=Access(target, 0, (*strides, 0)),
-            reduced=1,
-        )
-    yield stage
+        while isinstance(stage, Stage) and stage.loads and (whole := collapsed(stage)).reduced:
+            kept, length, piece = whole.kept, whole.dims[len(whole.kept)], piece_length(whole)
+            if length < 2 * piece:
+                break
+            count, rest = divmod(length, piece)
+            target, row = whole.store.buffer, math.prod(kept)
+            shape = count + bool(rest), row
+            partial = Buffer(f"{target.name}_of{count}", target.dtype, shape, "temporary")
+            yield _pieces(whole, partial, 0, 0, count, piece)
+            if rest:
+                yield collapsed(_pieces(whole, partial, count, count * piece, 1, rest))
+            strides = contiguous_strides(kept)
+            stage = whole._replace(
+                dims=(*kept, partial.shape[0]),
+                body=(Instruction("load", target.dtype, value=0),),
+                loads=(Access(partial, 0, (*strides, row)),),
+                store=Access(target, 0, (*strides, 0)),
+                reduced=1,
+            )
+        yield stage
 
 
 def _pieces(whole: Stage, partial: Buffer, row: int, start: int, count: int, length: int) -> Stage:

@@ -10,7 +10,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from workbench.ir.shapes import even_part
-from workbench.jit.loops import Access, Buffer, Product, Stage, Tile, TiledLoop, collapsed
+from workbench.jit.loops import (
+    Access,
+    Buffer,
+    Product,
+    Stage,
+    Tile,
+    TiledLoop,
+    collapsed,
+    count_users,
+)
 from workbench.jit.lower import Target, in_pieces
 
 BLOCK_ELEMENTS = 1024
@@ -29,6 +38,10 @@ class _Group:
     """The leading loops that all its stages share."""
     stages: dict[Buffer, Stage]
 
+    @property
+    def accesses(self) -> list[Access]:
+        return [access for stage in self.stages.values() for access in stage.accesses]
+
 
 def _generates_product(batch: int, rows: int, inner: int, columns: int) -> bool:
     """NumPy calls BLAS once for each matrix of a batch, so the batch's size does not count."""
@@ -37,15 +50,7 @@ def _generates_product(batch: int, rows: int, inner: int, columns: int) -> bool:
 
 def _fuse(stages: Iterable[Stage | Product]) -> list[TiledLoop | Product]:
     steps = _grouped(in_pieces(stages, _piece_length))
-    users = Counter(
-        buffer
-        for step in steps
-        for buffer in {
-            access.buffer
-            for part in (step.stages.values() if isinstance(step, _Group) else [step])
-            for access in part.accesses
-        }
-    )
+    users = count_users(steps)
     return [_nest(step, users) if isinstance(step, _Group) else step for step in steps]
 
 

@@ -6,28 +6,17 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from workbench.jit.cuda import expressions
-from workbench.jit.cuda.expressions import c_type, expression, literal, may_doubt
+from workbench.jit.cuda.expressions import c_type, expression, guarded_divisor, literal, may_doubt
 from workbench.jit.cuda.fusion import Fused
 from workbench.jit.cuda.layout import Layout, Sweep, is_aligned, sweeps, varies
 from workbench.jit.loops import Access, Buffer, Stage, starting_value
 
 
-def kernel_body(
-    kernel: Fused, layout: Layout, pointers: Mapping[Buffer, str], wide_indices: bool
-) -> list[str]:
-    """`pointers` names the buffers that are in memory."""
-    writer = _Writer(kernel, layout, pointers, wide_indices)
-    writer.find_row()
-    for sweep in sweeps(kernel):
-        writer.sweep(sweep)
-    return writer.lines
-
-
-class _Writer:
+class KernelWriter:
     def __init__(
         self, kernel: Fused, layout: Layout, pointers: Mapping[Buffer, str], wide_indices: bool
     ) -> None:
+        """`pointers` names the buffers that are in memory."""
         self.kernel, self.layout, self.pointers = kernel, layout, pointers
         self.index = "unsigned long long" if wide_indices else "unsigned"
         self.length = math.prod(kernel.columns)
@@ -39,7 +28,13 @@ class _Writer:
         self.packs: dict[Access, str] = {}
         self.depth, self.count = 1, 0
 
-    def find_row(self) -> None:
+    def body(self) -> list[str]:
+        self._find_row()
+        for sweep in sweeps(self.kernel):
+            self._sweep(sweep)
+        return self.lines
+
+    def _find_row(self) -> None:
         layout, rows = self.layout, math.prod(self.kernel.rows)
         team, spacing = layout.team, layout.spacing
         self._index("thread", f"({self.index})blockIdx.x * {layout.block} + threadIdx.x")
@@ -56,10 +51,10 @@ class _Writer:
             self._index("row", row)
             self._unravel("row", self.kernel.rows)
 
-    def sweep(self, sweep: Sweep) -> None:
+    def _sweep(self, sweep: Sweep) -> None:
         for stage in sweep.per_row:
             self._load_scalars(stage)
-            self.scalars[stage.store] = self._body(stage)
+            self.scalars[stage.store] = self._compute(stage)
             self._store_scalar(stage.store)
         if not sweep.stages:
             return
@@ -147,18 +142,18 @@ class _Writer:
             self._line(f"{self.packs[load]} = {call};")
 
     def _element(self, stage: Stage) -> None:
-        value, target = self._body(stage), self._held(stage.store)
+        value, target = self._compute(stage), self._held(stage.store)
         if stage.reduced:
             value = expression(stage.reduction, stage.store.buffer.dtype, target, value)
         self._line(f"{target} = {value};")
 
-    def _body(self, stage: Stage) -> str:
+    def _compute(self, stage: Stage) -> str:
         values: list[str] = []
         for instruction in stage.body:
             op, dtype, positions, value = instruction
             arguments = [values[position] for position in positions]
             if may_doubt(instruction, stage.body):
-                arguments[1] = expressions.guarded_divisor(arguments[0], arguments[1], dtype)
+                arguments[1] = guarded_divisor(arguments[0], arguments[1], dtype)
             if op == "load":
                 values.append(self._held(stage.loads[value]))
             elif op == "const":
@@ -183,10 +178,8 @@ class _Writer:
             head, pack = f"for ({self.index} column = lane{times_width}; {bounds})", ""
         elif turns > 1:
             self._line("#pragma unroll")
-            head, pack = (
-                f"for ({self.index} turn = 0; turn < {turns}; turn++)",
-                f"(turn * {team} + lane)",
-            )
+            head = f"for ({self.index} turn = 0; turn < {turns}; turn++)"
+            pack = f"(turn * {team} + lane)"
         else:
             head, pack = "", "lane"
         with self._braces(head):

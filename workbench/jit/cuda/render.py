@@ -1,7 +1,6 @@
 """A program as one CUDA module, and the launches that run it. No name of a user's is in it."""
 
 import math
-from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,9 +8,9 @@ import numpy as np
 
 from workbench.jit.cuda.expressions import c_type, may_doubt
 from workbench.jit.cuda.fusion import CudaProgram, Fused
-from workbench.jit.cuda.kernel import kernel_body
+from workbench.jit.cuda.kernel import KernelWriter
 from workbench.jit.cuda.layout import Layout, lay_out
-from workbench.jit.loops import Buffer, Product, pack
+from workbench.jit.loops import Buffer, Product, count_users, pack
 
 # With contraction, `x * s - max(x * s)` would not be 0 at the maximum, and its exp could overflow.
 OPTIONS = ("--std=c++17", "--fmad=false")
@@ -44,7 +43,7 @@ class Rendered(NamedTuple):
 
 def render(program: CudaProgram) -> Rendered:
     arrays, slots = _place(program)
-    names = {buffer: _name(arrays, slot) for buffer, slot in slots.items()}
+    names = {buffer: f"{_PREFIXES[buffer.kind]}{slot}" for buffer, slot in slots.items()}
     doubt = Buffer("doubt", np.dtype(np.int32), (), "temporary")
     texts: list[str] = []
     steps: list[Launch | Product] = []
@@ -69,7 +68,7 @@ def render(program: CudaProgram) -> Rendered:
             f'extern "C" __global__ void __launch_bounds__({layout.block}) {name}(',
             *_parameters(pointers, written | {doubt}),
             ") {",
-            *kernel_body(step, layout, pointers, _is_huge(step, layout)),
+            *KernelWriter(step, layout, pointers, _is_huge(step, layout)).body(),
             "}\n",
         ]
         texts.append("\n".join(lines))
@@ -79,8 +78,7 @@ def render(program: CudaProgram) -> Rendered:
 
 def _place(program: CudaProgram) -> tuple[list[Buffer], dict[Buffer, int]]:
     """A temporary that only one kernel uses gets no place: it never leaves the registers."""
-    used = [list(dict.fromkeys(a.buffer for a in step.accesses)) for step in program.steps]
-    users = Counter(buffer for buffers in used for buffer in buffers)
+    users = count_users(program.steps)
     stored = [[a for a in step.accesses if users[a.buffer] > 1] for step in program.steps]
     arrays = [*program.inputs, *program.outputs, *(b for b in users if b.kind == "constant")]
     slots = {buffer: slot for slot, buffer in enumerate(arrays)}
@@ -90,10 +88,6 @@ def _place(program: CudaProgram) -> tuple[list[Buffer], dict[Buffer, int]]:
         if slots[buffer] == len(arrays):
             arrays.append(buffer)
     return arrays, slots
-
-
-def _name(arrays: list[Buffer], slot: int) -> str:
-    return f"{_PREFIXES[arrays[slot].kind]}{slot}"
 
 
 def _is_huge(kernel: Fused, layout: Layout) -> bool:

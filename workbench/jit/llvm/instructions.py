@@ -71,10 +71,6 @@ def cast(x: Vector, dtype: DType) -> Vector:
     return x.convert("trunc" if target.itemsize < source.itemsize else "bitcast", target)
 
 
-def _intrinsic(name: str) -> Callable[..., Vector]:
-    return lambda x, *others: x.intrinsic(name, *others)
-
-
 _INSTRUCTIONS: dict[str, Callable[..., Vector]] = {
     "copy": lambda x: x,
     "add": operator.add,
@@ -97,8 +93,9 @@ _INSTRUCTIONS: dict[str, Callable[..., Vector]] = {
     "greater": operator.gt,
     "greater_equal": operator.ge,
     "where": Vector.select,
-    "power": _intrinsic("pow"),
-    **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "rint", "copysign")},
+    "power": lambda x, y: x.intrinsic("pow", y),
+    "copysign": lambda x, y: x.intrinsic("copysign", y),
+    **{op: operator.methodcaller("intrinsic", op) for op in ("sqrt", "floor", "ceil", "rint")},
 }
 
 

@@ -12,7 +12,7 @@ from workbench.ir.shapes import ceil_div
 from workbench.jit.llvm.instructions import FUNCTIONS
 from workbench.jit.llvm.ir import FunctionBuilder, Module
 from workbench.jit.llvm.stage import stage_function
-from workbench.jit.loops import Buffer, LoopProgram, Product, TiledLoop, pack
+from workbench.jit.loops import Buffer, LoopProgram, Product, TiledLoop, count_users, pack
 
 PARALLEL_WORK = 1 << 20  # about 30 µs, which is what it takes to wake a thread
 _CHUNKS_PER_THREAD = 16
@@ -38,14 +38,18 @@ class Rendered(NamedTuple):
 
 
 def render(program: LoopProgram[TiledLoop], vector_bytes: int, threads: int) -> Rendered:
-    return _Renderer(program, vector_bytes, threads).render()
+    renderer, steps = _Renderer(program, vector_bytes, threads), list[Any]()
+    for kind, run in itertools.groupby(program.steps, type):
+        alike: list[Any] = list(run)
+        steps += [renderer.entry(alike)] if kind is TiledLoop else alike
+    source, workspace = str(renderer.module), 0 if renderer.on_stack else renderer.workspace
+    return Rendered(source, renderer.arrays, workspace, renderer.offsets, tuple(steps))
 
 
 class _Renderer:
     def __init__(self, program: LoopProgram[TiledLoop], vector_bytes: int, threads: int) -> None:
-        self.program, self.vector_bytes, self.threads = program, vector_bytes, threads
-        used = dict.fromkeys(access.buffer for step in program.steps for access in step.accesses)
-        constants = [buffer for buffer in used if buffer.kind == "constant"]
+        self.vector_bytes, self.threads = vector_bytes, threads
+        constants = [buffer for buffer in count_users(program.steps) if buffer.kind == "constant"]
         self.arrays = (*program.inputs, *program.outputs, *constants)
         self.slots = {buffer: slot for slot, buffer in enumerate(self.arrays)}
         self.offsets, self.workspace = pack([step.accesses for step in program.steps], "temporary")
@@ -56,15 +60,7 @@ class _Renderer:
         calls = sum(instruction.op in FUNCTIONS for body in bodies for instruction in body)
         self.module.shares_math = calls > _MAX_WRITTEN_OUT_CALLS
 
-    def render(self) -> Rendered:
-        steps: list[Any] = []
-        for kind, run in itertools.groupby(self.program.steps, type):
-            alike: list[Any] = list(run)
-            steps += [self._entry(alike)] if kind is TiledLoop else alike
-        workspace = 0 if self.on_stack else self.workspace
-        return Rendered(str(self.module), self.arrays, workspace, self.offsets, tuple(steps))
-
-    def _entry(self, nests: Sequence[TiledLoop]) -> Entry:
+    def entry(self, nests: Sequence[TiledLoop]) -> Entry:
         """The frame holds each array's address, then the workspace's, then the doubt flag."""
         name, count = f"run{len(self.module.functions)}", len(self.arrays)
         function = FunctionBuilder(self.module, name, name, "i32", "ptr %arrays")
