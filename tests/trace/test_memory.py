@@ -81,7 +81,7 @@ def test_names_stay_text():
     memory = wb.Trace([span("<b>", 0, 1, Buffer(0, CPU, "<i>", 8))]).memory()
     page = memory._repr_html_()
     assert "during &lt;b&gt;" in page
-    assert "<td>&lt;i&gt;</td>" in page
+    assert 'pre-wrap">&lt;i&gt;</td>' in page
 
 
 def test_the_document_thins_a_long_curve_and_keeps_its_peak(monkeypatch):

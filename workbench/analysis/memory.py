@@ -10,6 +10,7 @@ from html import escape
 from typing import Any, NamedTuple
 
 from workbench.analysis.spans import by_step
+from workbench.base.tables import html_table
 from workbench.base.units import format_bytes
 from workbench.ir.device_names import DeviceInfo
 from workbench.trace.span import Buffer, Span
@@ -75,9 +76,8 @@ class Memory(Mapping[str, StepMemory]):
     def _repr_html_(self) -> str:
         parts = []
         for usage in self.values():
-            table = _html_row("th", ("tensor", "size", "what it is"))
-            table += "".join(_html_row("td", row) for row in _rows(usage))
-            parts.append(f"<p>{escape(_headline(usage))}</p><table>{table}</table>")
+            table = html_table([("tensor", "size", "what it is"), *_rows(usage)])
+            parts.append(f"<p>{escape(_headline(usage))}</p>{table}")
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts) or repr(self)}</div>'
 
 
@@ -94,10 +94,6 @@ def _rows(usage: StepMemory) -> list[tuple[str, str, str]]:
     if rest := usage.alive[_ROWS_SHOWN:]:
         rows.append((f"{len(rest):,} more", format_bytes(sum(b.nbytes for b in rest)), "smaller"))
     return rows
-
-
-def _html_row(tag: str, cells: Iterable[str]) -> str:
-    return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
 
 
 def memory_of(spans: Iterable[Span], devices: Sequence[DeviceInfo]) -> Memory:

@@ -11,6 +11,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from itertools import groupby
 from time import monotonic
 from typing import NamedTuple
 
@@ -111,9 +112,9 @@ class _Probe(NamedTuple):
                 fetches.append(edge_of(x))
         devices = list(dict.fromkeys([_HOST, *(device for chain in chains for device in chain)]))
         request = Request(tuple(feeds), tuple(fetches), ())
-        with trial_plan(graph.store.snapshot(), request, devices, _PLAIN) as plan:
-            steps = warm_steps(plan, [np.ones(elements, "float32") for _ in feeds])
         lowering = Lowering(graph.store.snapshot(), request, devices, _PLAIN)
+        with trial_plan(lowering) as plan:
+            steps = warm_steps(plan, [np.ones(elements, "float32") for _ in feeds])
         return cls(lowering, lower(lowering), steps)
 
     def median_ns(self) -> float:
@@ -121,16 +122,11 @@ class _Probe(NamedTuple):
 
     def medians(self, key: Callable[[Span], str]) -> dict[str, float]:
         """For each key, the mean time of its spans in the median step."""
-        times: defaultdict[str, defaultdict[int, list[int]]] = defaultdict(
-            lambda: defaultdict(list)
-        )
+        means = defaultdict(list)
         for spans in self.steps:
-            for span in spans:
-                times[key(span)][span.step].append(span.duration_ns)
-        return {
-            name: statistics.median(map(statistics.fmean, steps.values()))
-            for name, steps in times.items()
-        }
+            for name, alike in groupby(sorted(spans, key=key), key):
+                means[name].append(statistics.fmean(span.duration_ns for span in alike))
+        return {name: statistics.median(each_step) for name, each_step in means.items()}
 
 
 class _Guess(NamedTuple):

@@ -7,7 +7,7 @@ nodes, though. Those are looked up in plainer forms of the step, which run when 
 
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from time import monotonic
 from typing import Any, NamedTuple
@@ -74,7 +74,6 @@ class OpTimes:
         self._request, self.host, self._options = like.request, like.host, like.options
         self._values, self._threads, self._variables, self._kept = values, threads, variables, kept
         self._unfused = like.options._replace(jit=False, scoped_allocator=False)
-        self._forms = list(dict.fromkeys([like.options, self._unfused, _BARE]))
 
     @cached_property
     def pruned(self) -> Function:
@@ -124,7 +123,8 @@ class OpTimes:
         if node.op == "_Cluster":
             return self._part_of_clusters(node, device)
         if node.name in self._unplaced:
-            for table in self._tables(device):
+            for options in dict.fromkeys([self._options, self._unfused, _BARE]):
+                table = self._table(device, options)
                 if key in table.by_key:
                     return table.by_key[key]
             return table.by_origin.get(node.name, table.least_ns)
@@ -152,9 +152,6 @@ class OpTimes:
                 members -= common
         return _CLUSTER_CALL_NS + total + sum(self.unfused_ns(n, device) for n in sorted(members))
 
-    def _tables(self, device: DeviceInfo) -> Iterator[Table]:
-        return (self._table(device, options) for options in self._forms)
-
     def _table(self, device: DeviceInfo, options: Options) -> Table:
         key = (device.type, device.emulated, options)
         if key not in self._kept.tables:
@@ -171,9 +168,7 @@ class OpTimes:
         }
         lowering = self._lowering(graph, options._replace(soft_placement=True), device)
         nodes = lower(lowering)
-        with trial_plan(
-            graph, self._request, lowering.devices, options, self._threads, self._variables
-        ) as plan:
+        with trial_plan(lowering, self._threads, self._variables) as plan:
             steps = warm_steps(plan, self._values)
         times = defaultdict(list)
         for span in (span for spans in steps for span in spans):
@@ -192,8 +187,7 @@ class OpTimes:
 
     def _find_shapes(self) -> dict[str, Shape]:
         """Most follow from the feeds' shapes. A step is run for those that depend on values."""
-        args = (node for node in self.pruned.values() if node.op == "_Arg")
-        fed = {node.name: self._values[node.attrs["index"]].shape for node in args}
+        fed = {arg.name: self._values[arg.attrs["index"]].shape for arg in self.pruned.parameters}
         if any(
             traits(n.op).is_variable and n.outputs[0].nbytes is None for n in self.pruned.values()
         ):
@@ -211,7 +205,8 @@ class OpTimes:
                 graph[name] = make_node(graph, name, "Shape", tensor)
         if asked:
             request = Request(self._request.feeds, tuple(asked.values()), ())
-            with trial_plan(graph, request, [self.host], _BARE, None, self._variables) as plan:
+            asking = Lowering(graph, request, [self.host], _BARE)
+            with trial_plan(asking, variables=self._variables) as plan:
                 found = plan.run(self._values, traced=False)[0]
             shapes |= {t: tuple(shape.tolist()) for t, shape in zip(asked, found, strict=True)}
         return shapes

@@ -16,6 +16,7 @@ from workbench.analysis.prediction.prices import StepPrices
 from workbench.analysis.prediction.result import PredictedSpans, Prediction
 from workbench.analysis.prediction.schedule import is_card, step_ns, threads_of
 from workbench.analysis.prediction.simulation import Timed, simulate
+from workbench.base.cache import BoundedCache
 from workbench.base.checks import check_count
 from workbench.devices.handover import card_of, on_host
 from workbench.errors import InvalidArgumentError, UnimplementedError
@@ -28,7 +29,7 @@ from workbench.ir.shapes import compatible
 from workbench.ops.variables import value_spec
 from workbench.passes.lowering import KnownClusters, Lowering
 from workbench.passes.pipeline import lower
-from workbench.passes.place import colocation_groups, lacks_kernel, place
+from workbench.passes.place import colocation_groups, first_match, lacks_kernel, place
 from workbench.runtime.arguments import Feeds, as_dict, feed_reader, read_foreign, request_for
 from workbench.runtime.executor import Executor, LocalExecutor
 from workbench.trace.record import MAX_TRACED_STEPS
@@ -86,7 +87,8 @@ class Predictor:
         self.fed_on = {t: named[card.info] for t, card in zip(fed, cards, strict=True) if card}
         """The GPU of each feed that is in one's memory already, and is read where it lies."""
 
-        kept, variables = _kept.setdefault(executor, {}), _variables(executor, nodes)
+        kept = _kept.setdefault(executor, BoundedCache(_MAX_KEPT))
+        variables = _variables(executor, nodes)
         structure = tuple((n.name, n.op, n.inputs, id(n.attrs)) for n in nodes.values())
         # Values matter too: they decide how long a sort takes, and how much a mask selects.
         values = tuple(map(_checksum, (*fed.values(), *variables.values())))
@@ -94,8 +96,6 @@ class Predictor:
         if (measurements := kept.pop(key, None)) is None or measurements.is_stale:
             measurements = Measurements(nodes)
         kept[key] = measurements  # now the newest
-        for oldest in list(kept)[:-_MAX_KEPT]:
-            kept.pop(oldest, None)
         self._machine, threads = measurements.machine, executor.resources.threads
         like = Lowering(nodes, self.request, self.devices, self._options)
         self._times = OpTimes(like, [*fed.values()], threads, variables, measurements)
@@ -120,7 +120,7 @@ class Predictor:
         placed, graph = self._placement(self._lower(None)[1]), self._graph.store.nodes
         current: dict[str, DeviceInfo] = {}
         for nodes, devices in self.choices:  # a node that was simplified away has only its request
-            wanted = _matching(devices, graph[nodes[0]].device) or devices[0]
+            wanted = first_match(devices, parse_device(graph[nodes[0]].device)) or devices[0]
             current |= dict.fromkeys(nodes, next((placed[n] for n in nodes if n in placed), wanted))
         return current
 
@@ -151,10 +151,9 @@ class Predictor:
         """One of the user's nodes by itself, without its launch."""
         if not isinstance(device, AbsentGpu):
             return self._times.unfused_ns(name, device)
-        node = (nodes := self._times.sized).get(name)
-        return (
-            self._prices(nodes).op_ns(placed_on(node, device)) if node and node.op != "_Arg" else 0
-        )
+        if (node := self._times.sized.get(name)) is None or node.op == "_Arg":
+            return 0
+        return self._prices(self._times.sized).op_ns(placed_on(node, device))
 
     def copy_ns(self, nbytes: int, source: DeviceInfo, destination: DeviceInfo) -> float:
         """One copy by itself, with what both ends spend on it."""
@@ -199,7 +198,7 @@ class Predictor:
             )
             if not isinstance(device, str) or device not in requests:
                 request = requests[device] = str(as_request(device))
-                if _matching(self.devices, request) is None:
+                if first_match(self.devices, parse_device(request)) is None:
                     raise InvalidArgumentError(
                         f"{node.name!r} cannot be placed on {device}: the devices are "
                         f"{', '.join(d.label for d in self.devices)}. Give gpu='T4' to estimate a "
@@ -233,10 +232,6 @@ def _with_absent(devices: Sequence[DeviceInfo], gpu: GpuSpec) -> tuple[DeviceInf
     names: list[str] = [device for device in devices if device.type == "GPU"]
     absent = (AbsentGpu.named(name, gpu) for name in names or [devices[0].replace("CPU", "GPU")])
     return (*(device for device in devices if device.type != "GPU"), *absent)
-
-
-def _matching(devices: Sequence[DeviceInfo], request: str) -> DeviceInfo | None:
-    return next((d for d in devices if parse_device(request).agrees_with(parse_device(d))), None)
 
 
 def _read(nodes: Nodes, tensor: str, value: Any) -> Any:

@@ -15,9 +15,9 @@ from workbench.analysis.prediction import gpus
 from workbench.analysis.prediction.gpus import AbsentGpu, GpuSpec
 from workbench.analysis.prediction.machine import Machine
 from workbench.analysis.prediction.op_times import OpTimes
-from workbench.analysis.prediction.schedule import Overheads, device_of, is_card
+from workbench.analysis.prediction.schedule import Overheads, is_card
 from workbench.base.units import format_bytes
-from workbench.ir.device_names import DeviceInfo
+from workbench.ir.device_names import DeviceInfo, info_of
 from workbench.ir.dtypes import DType, as_dtype, is_inexact
 from workbench.ir.function import Function
 from workbench.ir.node import Node, Nodes, spec_of
@@ -26,7 +26,7 @@ from workbench.ir.shapes import is_known
 from workbench.jit.cache import Shapes
 from workbench.jit.cuda.fusion import CUDA, CudaProgram, Fused
 from workbench.jit.lazy import CannotCompile
-from workbench.jit.loops import Buffer, Product
+from workbench.jit.loops import Buffer, Product, count_users
 from workbench.ops.costs import Cost, node_cost
 from workbench.passes.lowering import Lowering
 
@@ -59,11 +59,11 @@ class StepPrices(NamedTuple):
 
     def op_ns(self, node: Node) -> float:
         if not isinstance(node.device, AbsentGpu):
-            return self.times.ns(node, self.nodes, device_of(node))
+            return self.times.ns(node, self.nodes, info_of(node.device))
         return sum(gpus.kernel_ns(node.device.spec, *work) for work in self._work_of(node))
 
     def launches(self, node: Node) -> int:
-        is_fused = node.op == "_Cluster" and is_card(device_of(node))
+        is_fused = node.op == "_Cluster" and is_card(info_of(node.device))
         return max(len(self._work_of(node)), 1) if is_fused else 1
 
     def copy_ns(self, nbytes: int, direction: str, device: DeviceInfo) -> float:
@@ -120,7 +120,7 @@ class StepPrices(NamedTuple):
 
 
 def _misfits(gpu: GpuSpec, there: list[Node]) -> Iterator[str]:
-    for device in sorted({device_of(node) for node in there}):
+    for device in sorted({info_of(node.device) for node in there}):
         own = [node for node in there if node.device == device and node.outputs]
         kept = (n for n in own if n.op == "Const" or traits(n.op).is_variable)
         least = max(
@@ -157,12 +157,11 @@ def _cluster_work(node: Node, nodes: Mapping[str, Node]) -> list[_Work] | None:
 
 
 def _program_work(program: CudaProgram) -> Iterator[_Work]:
-    buffers = [{access.buffer for access in step.accesses} for step in program.steps]
-    users = Counter(buffer for used in buffers for buffer in used)
+    users = count_users(program.steps)
     in_registers = {b for b, count in users.items() if b.kind == "temporary" and count == 1}
-    for step, used in zip(program.steps, buffers, strict=True):
+    for step in program.steps:
         cost = _product_cost(step) if isinstance(step, Product) else _loop_cost(step, in_registers)
-        yield _Work(cost, _widest(buffer.dtype for buffer in used))
+        yield _Work(cost, _widest(access.buffer.dtype for access in step.accesses))
 
 
 def _product_cost(product: Product) -> Cost:

@@ -26,7 +26,6 @@ from workbench.runtime.instructions import (
     Feed,
     Fetch,
     Launch,
-    Program,
     Receive,
     Send,
     Start,
@@ -35,6 +34,7 @@ from workbench.runtime.instructions import (
 from workbench.runtime.programs import write_programs
 from workbench.trace.span import Span
 
+_Signals = tuple[Hashable, ...]
 _SHORT_NS = 20_000
 """NumPy lets go of the interpreter, but a call this short is over before another thread wakes."""
 _LEAST_NS = 2  # of a wait or a view: a span of no length would be drawn inside the next one
@@ -64,11 +64,6 @@ class Prices(Protocol):
         """`device` is the one whose lane shows the copy."""
 
 
-def device_of(node: Node) -> DeviceInfo:
-    assert isinstance(node.device, DeviceInfo), "the placer gives every node a device"
-    return node.device
-
-
 def is_card(device: DeviceInfo) -> bool:
     return kind_of(device).has_stream and not device.emulated
 
@@ -77,9 +72,7 @@ def threads_of(
     nodes: Mapping[str, Node], lowering: Lowering, prices: Prices, cores: float
 ) -> list[Thread]:
     """`nodes` are what the passes made, with the shapes that their tensors really have."""
-    # A prediction is of a traced step, which replays nothing.
-    programs = write_programs(nodes, lowering, replay=False).programs
-    return _Scheduler(programs, lowering.log.users_name, prices, cores).threads()
+    return _Scheduler(nodes, lowering, prices, cores).threads()
 
 
 def step_ns(timed: Sequence[Timed]) -> float:
@@ -90,19 +83,12 @@ def step_ns(timed: Sequence[Timed]) -> float:
 
 class _Scheduler:
     def __init__(
-        self,
-        programs: Sequence[Program],
-        users_name: Callable[[str], str],
-        prices: Prices,
-        cores: float,
+        self, nodes: Mapping[str, Node], lowering: Lowering, prices: Prices, cores: float
     ) -> None:
-        self.programs, self.users_name, self.prices, self.cores = (
-            programs,
-            users_name,
-            prices,
-            cores,
-        )
-        self.host = programs[0].device
+        # A prediction is of a traced step, which replays nothing.
+        self.programs = write_programs(nodes, lowering, replay=False).programs
+        self.host, self.users_name = self.programs[0].device, lowering.log.users_name
+        self.prices, self.cores = prices, cores
         self.jobs: defaultdict[tuple[DeviceInfo, str], list[Job]] = defaultdict(list)
 
     def threads(self) -> list[Thread]:
@@ -113,11 +99,7 @@ class _Scheduler:
                     case Launch():
                         self._launch(device, each.node)
                     case Call() | Feed() | Fetch():
-                        describe = partial(spans.host_span, each, self.users_name)
-                        job = _on_host(
-                            self.prices.op_ns(each.node), describe, self._cores(each.node)
-                        )
-                        self.jobs[device, "program"].append(job)
+                        self._call(device, each)
                     case Send(transfer=transfer):
                         self._send(transfer)
                     case Receive(transfer=transfer):
@@ -136,6 +118,11 @@ class _Scheduler:
             start = Job(self.prices.overheads(device).start, posts=device)
             self.jobs[self.host, "program"].append(start)
             self.jobs[device, "program"].append(Job(awaits=(device,)))
+
+    def _call(self, cpu: DeviceInfo, call: Call | Feed | Fetch) -> None:
+        describe = partial(spans.host_span, call, self.users_name)
+        job = _on_host(self.prices.op_ns(call.node), describe, self._cores(call.node))
+        self.jobs[cpu, "program"].append(job)
 
     def _launch(self, gpu: DeviceInfo, node: Node) -> None:
         describe = partial(spans.op_span, node, self.users_name)
@@ -160,7 +147,7 @@ class _Scheduler:
     def _receive(self, transfer: Transfer) -> None:
         number, node, _, source, device, copies, is_direct, _ = transfer
         jobs, describe = self.jobs[device, "program"], partial(spans.wait_span, node)
-        awaits: tuple[Hashable, ...] = (("sent", number),)
+        awaits: _Signals = (("sent", number),)
         if kind_of(source).has_stream and not is_direct:
             awaits += (("downloaded" if DOWNLOAD in copies else "computed", number),)
         # A card's download ends in pinned memory, and the wait includes the copy out of that.
@@ -194,12 +181,7 @@ class _Scheduler:
         self.jobs[gpu, "compute"] += Job(awaits=(queued,)), held_back
 
     def _copy(
-        self,
-        recv: Node,
-        gpu: DeviceInfo,
-        direction: str,
-        after: tuple[Hashable, ...],
-        done: Hashable,
+        self, recv: Node, gpu: DeviceInfo, direction: str, after: _Signals, done: Hashable
     ) -> None:
         ns = self.prices.copy_ns(_nbytes(recv), direction, gpu)
         copy = _on_stream(gpu, ns, partial(_copy_span, recv, gpu, direction))

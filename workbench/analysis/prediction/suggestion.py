@@ -165,6 +165,7 @@ class _Problem:
         number = {device: index for index, device in enumerate(self.devices)}
         unit_of = {name: unit for unit, names in enumerate(self.units) for name in names}
         self.current = tuple(number[model.current[names[0]]] for names in self.units)
+        self.now = self.placement(self.current)
 
         # Unplaced nodes that would not stay put if others moved, such as variables.
         self.followers = {
@@ -236,12 +237,7 @@ class _Problem:
         return {n: names[at] for nodes, at in zip(self.units, layout, strict=True) for n in nodes}
 
     def moves(self, layout: Layout) -> dict[str, str]:
-        return {
-            name: self.devices[at].short_name
-            for nodes, at, now in zip(self.units, layout, self.current, strict=True)
-            if at != now
-            for name in nodes
-        }
+        return {n: device for n, device in self.placement(layout).items() if device != self.now[n]}
 
     def requests(self, layout: Layout) -> dict[str, str]:
         """The fewest device requests that give `layout`: a request keeps passes off its node."""

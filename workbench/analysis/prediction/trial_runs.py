@@ -7,10 +7,8 @@ from typing import Any
 
 from workbench.devices.registry import make_device
 from workbench.graph.graph import Graph
-from workbench.ir.device_names import DeviceInfo
 from workbench.ir.dtypes import Array
-from workbench.ir.node import Nodes
-from workbench.passes.lowering import Options, Request
+from workbench.passes.lowering import Lowering
 from workbench.runtime.executor import LocalExecutor
 from workbench.runtime.plan import Plan
 from workbench.runtime.resources import Resources
@@ -24,23 +22,16 @@ _SETTLING_STEPS = 2
 
 @contextmanager
 def trial_plan(
-    nodes: Nodes,
-    request: Request,
-    devices: Sequence[DeviceInfo],
-    options: Options,
-    threads: int | None = None,
-    variables: Mapping[str, Array] | None = None,
+    step: Lowering, threads: int | None = None, variables: Mapping[str, Array] | None = None
 ) -> Iterator[Plan]:
     """A write replaces a variable's array, so the plan can start from a session's own arrays."""
-    graph = Graph()
-    graph.store.nodes = nodes
-    resources = Resources(map(make_device, devices), threads)
-    with closing(
-        LocalExecutor(graph, resources, options._replace(soft_placement=True))
-    ) as executor:
+    graph, options = Graph(), step.options._replace(soft_placement=True)
+    graph.store.nodes = dict(step.graph)
+    resources = Resources(map(make_device, step.devices), threads)
+    with closing(LocalExecutor(graph, resources, options)) as executor:
         executor.warn = lambda message: None
         executor.set_variables(variables or {})
-        yield executor.plan(request)
+        yield executor.plan(step.request)
 
 
 def warm_steps(plan: Plan, values: Sequence[Any]) -> list[list[Span]]:
