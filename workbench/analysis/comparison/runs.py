@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.analysis.spans import self_times, step_extents
+from workbench.devices.handover import on_host
 from workbench.graph.graph import Graph
 from workbench.ir.device_names import DeviceInfo
 from workbench.ir.dtypes import Array
@@ -123,7 +124,7 @@ def record_of(run: Trace | PastRun) -> RunRecord:
     if run.context.fetches and result is not None:
         result = dict(zip(run.context.fetches, _leaves(result), strict=True))
     if isinstance(result, Mapping):
-        values = {name: _on_host(value) for name, value in result.items() if value is not None}
+        values = {t: np.asarray(on_host(value)) for t, value in result.items() if value is not None}
     return RunRecord(lambda: run, None, {}, values)
 
 
@@ -133,8 +134,3 @@ def _leaves(result: Any) -> Iterator[Any]:
         return
     for item in result.values() if isinstance(result, Mapping) else result:
         yield from _leaves(item)
-
-
-def _on_host(value: Any) -> Array:
-    """A result that stayed on its GPU has `get`."""
-    return np.asarray(value.get() if hasattr(value, "get") else value)

@@ -169,8 +169,7 @@ def unchanging_feeds(profile: Profile) -> Iterator[Finding]:
         if not copies or not all(map(is_repeat, feed.spans[1:] or feed.spans)):
             continue
         readers = {flow.reader.device for flow in feed.outputs}
-        cost = sum(copy.ns for copy in copies)
-        if cost < LEAST_SHARE * profile.work_ns:
+        if (cost := _ns(copies)) < LEAST_SHARE * profile.work_ns:
             continue
         name, fix = producer(feed.last.name), None
         if len(readers) == 1 and name in profile.nodes and profile.nodes[name].op == "Placeholder":

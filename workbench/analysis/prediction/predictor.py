@@ -81,7 +81,7 @@ class Predictor:
         self._homes = {name: named[home] for name, home in state.homes.items() if is_current}
         given = zip(self.request.feeds, feeds.values(), strict=True)
         fed = {tensor: _read(nodes, tensor, value) for tensor, value in given}
-        self._fed = {tensor: TensorSpec(value.dtype, value.shape) for tensor, value in fed.items()}
+        self._fed = [TensorSpec(value.dtype, value.shape) for value in fed.values()]
         self._fed_shapes = {tensor: value.shape for tensor, value in fed.items()}
         cards = [(c := card_of(v)) and executor.resources.gpus.get(c) for v in feeds.values()]
         self.fed_on = {t: named[card.info] for t, card in zip(fed, cards, strict=True) if card}
@@ -135,7 +135,7 @@ class Predictor:
         used = {node.device for node in nodes.values() if node.op != "Const"}
         assumptions = tuple(self._prices(nodes).assumptions(lowering))
         return Prediction(
-            PredictedSpans(timed, steps, nodes, lowering, list(self._fed.values())),
+            PredictedSpans(timed, steps, nodes, lowering, self._fed),
             [device for device in self.devices if device in used],
             graph,
             step_ns=step_ns(timed),
