@@ -8,7 +8,7 @@ import distributed
 import pytest
 
 from tests.support.long_steps import wait_until
-from workbench.distributed import server
+from workbench.cli import serve
 from workbench.distributed.local_dask import LocalDask
 from workbench.errors import InvalidArgumentError, UnavailableError
 
@@ -36,7 +36,7 @@ def left_behind(monkeypatch):
 )
 def test_a_client_that_cannot_connect(left_behind, nobody, scheme, error):
     with pytest.raises(error):
-        server._connect(f"{scheme}://{nobody}")
+        serve._connect(f"{scheme}://{nobody}")
     assert left_behind() == (set(), ["closed"])
 
 
@@ -47,10 +47,10 @@ def test_collecting_a_failed_client_does_not_stall_the_next(nobody, monkeypatch)
     gc.disable()
     try:
         with pytest.raises(InvalidArgumentError):
-            server._connect(f"nonsense://{nobody}")
+            serve._connect(f"nonsense://{nobody}")
         monkeypatch.setattr("distributed.utils.get_loop_factory", collect_on_the_new_thread)
         with pytest.raises(UnavailableError):
-            server._connect(nobody)
+            serve._connect(nobody)
     finally:
         gc.enable()
 

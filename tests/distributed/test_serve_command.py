@@ -12,8 +12,7 @@ import pytest
 
 from tests.support.raw_client import Code, RawClient, const, math, status
 from tests.support.serve_command import assert_stops_cleanly, serving
-from workbench.cli import main
-from workbench.distributed import server as server_module
+from workbench.cli import main, serve
 from workbench.distributed.access import Tls, listening_address, target_of
 from workbench.distributed.backend import LocalBackend
 from workbench.distributed.server import Server
@@ -88,7 +87,7 @@ def test_another_address_needs_tls_or_a_flag(host):
 @pytest.fixture
 def refused(capsys, monkeypatch):
     """The message of a command line that must fail before a server is made."""
-    monkeypatch.setattr(server_module, "Server", lambda *_, **__: pytest.fail("It would listen."))
+    monkeypatch.setattr(serve, "Server", lambda *_, **__: pytest.fail("It would listen."))
 
     def refused(*options):
         handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]

@@ -1,32 +1,27 @@
-"""The gRPC server, which puts a master on a port, and `workbench serve`, which runs one."""
+"""The gRPC server, which puts a master on a port."""
 
-import signal
-import time
-from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
-from typing import Any, Self
+from typing import Self
 
 import grpc
 
 from workbench.distributed.access import LOOPBACK, Tls, listening_address, target_of
-from workbench.distributed.backend import Backend, LocalBackend, SessionOptions
+from workbench.distributed.backend import Backend
 from workbench.distributed.limits import Limits
-from workbench.distributed.local_dask import require_dask, start_tasks
 from workbench.distributed.master import Master
 from workbench.distributed.own_service import OwnService
 from workbench.distributed.sessions import MasterSession
-from workbench.errors import InvalidArgumentError, UnavailableError
+from workbench.errors import UnavailableError
 
 MAX_CALLS_AT_ONCE = 256
 """Each call has a thread, which is started when first needed. Further calls wait."""
 _GRACE_SECONDS = 2
-_SECONDS_TO_CONNECT = 10
 
 
 class Server:
     """Serves `backend` until it is closed. Closing the backend is left to whoever made it.
 
+    >>> from workbench.distributed.backend import LocalBackend
     >>> with Server(LocalBackend()) as server:
     ...     server.target.startswith("grpc://127.0.0.1:")
     True
@@ -83,66 +78,3 @@ class Server:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def serve(
-    on_ready: Callable[[str, Sequence[str]], None],
-    *,
-    tasks: int,
-    scheduler: str | None,
-    gpus: int | None,
-    emulate: bool,
-    host: str,
-    port: int,
-    tls: Tls | None,
-    insecure: bool,
-    limits: Limits,
-) -> None:
-    """Return after Ctrl+C or SIGTERM, once all that was started has ended.
-
-    `on_ready` is given the target, and the devices' labels.
-    """
-    listening_address(host, port, tls, insecure)  # a mistake should not wait for the workers
-    if tls:
-        tls.server_credentials()
-    with ExitStack() as stack:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            stack.callback(signal.signal, number, signal.signal(number, _interrupt))
-        backend: Backend
-        if scheduler is None and tasks == 1:
-            backend = LocalBackend(gpus=gpus, emulate=emulate)
-            stack.callback(backend.close)
-        else:
-            require_dask()
-            client = None if scheduler is None else _connect(scheduler)
-            if client is not None:
-                stack.callback(client.end)
-            _, backend = start_tasks(stack, client, tasks, gpus, emulate)
-        server = Server(backend, host, port, tls=tls, insecure=insecure, limits=limits)
-        with server, suppress(KeyboardInterrupt):
-            on_ready(server.target, [device.label for device in backend.devices(SessionOptions())])
-            while True:  # a signal that lands on another thread waits for this one to wake
-                time.sleep(0.5)
-
-
-def _interrupt(*_: object) -> None:
-    """The first signal unwinds `serve`. A second one ends the process at once."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_DFL)
-    raise KeyboardInterrupt
-
-
-def _connect(address: str) -> Any:
-    from workbench.distributed.dask_patches import TidyClient
-
-    try:
-        return TidyClient(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
-    except OSError:
-        raise UnavailableError(
-            f"No Dask scheduler answers at {address}. Check the address, and that it is running."
-        ) from None
-    except (RuntimeError, TypeError, ValueError) as error:
-        raise InvalidArgumentError(
-            f"Dask cannot connect to {address!r}: {error}. Give an address such as "
-            "tcp://HOST:8786. For tls://, name the certificates in Dask's own configuration."
-        ) from None
