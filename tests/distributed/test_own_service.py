@@ -1,6 +1,7 @@
 """/workbench.Master, given what our client would never send."""
 
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,11 +11,9 @@ from tests.support.long_steps import PATIENCE, in_background
 from workbench import errors
 from workbench.distributed.connection import checked
 from workbench.distributed.mirror import edit_request, node_packer
-from workbench.distributed.own_service import Steps
 from workbench.distributed.protocol import pack, unpack
 from workbench.formats.wire import workbench_pb2 as wire
 from workbench.ir.node import Node, TensorSpec
-from workbench.runtime.stop import Stop
 
 
 @pytest.fixture
@@ -144,13 +143,14 @@ def test_plain_data_keeps_its_types():
     assert repr(unpack(pack(value))) == repr(value)
 
 
-def test_a_cancel_waits_for_its_step_or_turns_it_away():
-    steps, stop, told = Steps(), Stop(), threading.Event()
-    stop.on_cancel(told.set)
-    with steps.running(1, stop):
-        cancelling = in_background(steps.cancel, 1)
+def test_a_cancel_waits_for_its_step_or_turns_it_away(session, server):
+    held, told = server.sessions()[-1], threading.Event()
+    context = SimpleNamespace(time_remaining=lambda: None, add_callback=lambda callback: True)
+    with held.stepping(context, step_id=101) as stop:
+        stop.on_cancel(told.set)
+        cancelling = in_background(held.cancel, 101)
         assert told.wait(PATIENCE) and not cancelling.done()
     cancelling.result(PATIENCE)
-    steps.cancel(2)
-    with pytest.raises(errors.CancelledError), steps.running(2, Stop()):
+    held.cancel(102)
+    with pytest.raises(errors.CancelledError), held.stepping(context, step_id=102):
         pass

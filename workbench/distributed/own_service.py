@@ -4,7 +4,7 @@ They work on the master's own sessions, under its limits. workbench.proto lists 
 """
 
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from time import perf_counter_ns
@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.base.cache import BoundedCache
 from workbench.distributed import rpc
 from workbench.distributed.backend import SessionOptions
 from workbench.distributed.master import Master
@@ -21,7 +20,6 @@ from workbench.distributed.protocol import PROTOCOL, pack, read_array, this_proc
 from workbench.distributed.rpc import Context
 from workbench.distributed.sessions import MasterSession
 from workbench.errors import (
-    CancelledError,
     FailedPreconditionError,
     InvalidArgumentError,
     WorkbenchError,
@@ -34,11 +32,8 @@ from workbench.jit.activity import Activity, add_activity_listener
 from workbench.ops.variables import value_spec
 from workbench.passes.lowering import Request
 from workbench.runtime.arguments import resolve
-from workbench.runtime.stop import Stop
 
 SERVICE = "workbench.Master"
-_REMEMBERED_CANCELS = 1000
-_LONGEST_CANCEL_SECONDS = 60
 
 
 class _Call(NamedTuple):
@@ -53,7 +48,6 @@ class OwnService:
 
     def __init__(self, master: Master) -> None:
         self._sessions, self._limits = master.sessions, master.limits
-        self._steps = Steps()
 
     def service(self) -> Any:
         methods: dict[str, tuple[Any, Callable[[_Call], wire.Packed | None]]] = {
@@ -61,7 +55,7 @@ class OwnService:
             "Extend": (wire.EditRequest, partial(_edit, verb="extend")),
             "Prepare": (wire.StepRequest, _prepare),
             "Step": (wire.StepRequest, self._step),
-            "Cancel": (wire.StepRequest, lambda call: self._steps.cancel(_step_id(call))),
+            "Cancel": (wire.StepRequest, lambda call: call.session.cancel(call.request.step_id)),
             "Explain": (wire.StepRequest, _explain),
             "SetJit": (wire.SessionRequest, lambda c: c.session.runner.set_jit(c.request.jit)),
             "GetVariables": (wire.SessionRequest, self._get_variables),
@@ -119,8 +113,7 @@ class OwnService:
         step, values = _resolved(call), [read_array(value) for value in request.value]
         with (
             _reporting(call, request.listening),
-            session.stepping(context) as stop,
-            self._steps.running(_step_id(call), stop),
+            session.stepping(context, step_id=request.step_id) as stop,
         ):
             result = session.runner.run(step, values, traced=request.traced, stop=stop)
         left = perf_counter_ns()
@@ -175,43 +168,6 @@ def _set_variables(call: _Call) -> None:
                 f"{name!r} is not a variable that holds {value.dtype} {value.shape}.", node=name
             )
     call.session.runner.set_variables(values)
-
-
-def _step_id(call: _Call) -> Hashable:
-    return call.session.handle, call.request.step_id
-
-
-class Steps:
-    """The steps under way, by session and id, so that a client can end one and know it has ended.
-
-    Hanging up stops a step too, but at a moment that the client never learns.
-    """
-
-    def __init__(self) -> None:
-        self._running: dict[Hashable, Stop] = {}
-        self._cancelled = BoundedCache[Hashable, None](_REMEMBERED_CANCELS)  # these may yet arrive
-        self._changed = threading.Condition()
-
-    @contextmanager
-    def running(self, step: Hashable, stop: Stop) -> Iterator[None]:
-        with self._changed:
-            if step in self._cancelled:
-                raise CancelledError("The step was cancelled.")
-            self._running[step] = stop
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._running.pop(step, None)
-                self._changed.notify_all()
-
-    def cancel(self, step: Hashable) -> None:
-        with self._changed:
-            self._cancelled[step], stop = None, self._running.get(step)
-        if stop is not None:
-            stop.cancel()
-        with self._changed:
-            self._changed.wait_for(lambda: step not in self._running, _LONGEST_CANCEL_SECONDS)
 
 
 def _resolved(call: _Call) -> Request:

@@ -35,6 +35,8 @@ from workbench.runtime.arguments import resolve
 from workbench.runtime.stop import Stop
 
 _MAX_REMEMBERED = 256
+_REMEMBERED_CANCELS = 1000
+_LONGEST_CANCEL_SECONDS = 60
 _FOR_EVER = 1e8  # seconds: gRPC gives a call without a deadline one that no lock can wait for
 
 _Reason: TypeAlias = tuple[type[WorkbenchError], str]
@@ -65,7 +67,9 @@ class MasterSession:
         self.callable_numbers = itertools.count()
         self.partial_runs = PartialRuns(runner)
         self.steps, self.calls, self.last_used, self.closed = 0, 0, monotonic(), False
-        self._running: set[Stop] = set()
+        self._running: dict[Stop, int | None] = {}  # with the id that its client gave the step
+        self._cancelled = BoundedCache[int, None](_REMEMBERED_CANCELS)  # these may yet arrive
+        self._changed = threading.Condition()
         self._resolved = BoundedCache[tuple[int, Request], Resolved](_MAX_REMEMBERED)
 
     @contextmanager
@@ -100,22 +104,37 @@ class MasterSession:
         return Resolved(request, dtypes)
 
     @contextmanager
-    def stepping(self, context: Context, timeout_ms: int = 0) -> Iterator[Stop]:
-        """The signal for one step: its call's deadline, a timeout, a hang-up or a close stop it."""
+    def stepping(
+        self, context: Context, timeout_ms: int = 0, step_id: int | None = None
+    ) -> Iterator[Stop]:
+        """One step's signal. A deadline, a timeout, a hang-up, a cancel or a close stops it."""
         remaining, asked = context.time_remaining(), timeout_ms or self.timeout_ms
         timeout = _FOR_EVER if remaining is None else remaining
         if asked > 0:
             timeout = min(timeout, asked / 1000)
         stop = Stop(timeout if timeout < _FOR_EVER else None)
-        self._running.add(stop)
+        self._running[stop] = step_id  # before the checks, so that no cancel or close misses it
         try:
-            if not context.add_callback(stop.cancel) or self.closed:
+            if not context.add_callback(stop.cancel) or self.closed or step_id in self._cancelled:
                 stop.cancel()
             stop.check()
             yield stop
             self.steps += 1
         finally:
-            self._running.discard(stop)
+            with self._changed:
+                del self._running[stop]
+                self._changed.notify_all()
+
+    def cancel(self, step_id: int) -> None:
+        """Return once the step has ended. A hang-up ends it too, but nobody learns when."""
+        self._cancelled[step_id] = None
+        stops = {stop for stop, its_id in self._running.copy().items() if its_id == step_id}
+        for stop in stops:
+            stop.cancel()
+        with self._changed:
+            self._changed.wait_for(
+                lambda: stops.isdisjoint(self._running.copy()), _LONGEST_CANCEL_SECONDS
+            )
 
     @property
     def idle_seconds(self) -> float:
