@@ -9,7 +9,6 @@ choose what code runs.
 
 import dataclasses
 import json
-import math
 import os
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,14 +19,13 @@ import numpy as np
 
 from workbench import errors
 from workbench.errors import InvalidArgumentError, UnknownError, WorkbenchError
-from workbench.formats.graphdef.values import Unread, raw_bytes
+from workbench.formats.graphdef.values import Unread, from_raw_bytes, raw_bytes
 from workbench.formats.wire.workbench_pb2 import ExactArray, Packed
 from workbench.graph.graph import Graph, graph_of
 from workbench.ir.device_names import DeviceInfo, is_only_task
-from workbench.ir.dtypes import ANY, Array, ForeignDType, is_bool
+from workbench.ir.dtypes import ANY, Array, ForeignDType
 from workbench.ir.function import Function
 from workbench.ir.node import Node, Obstacle, TensorSpec
-from workbench.ir.shapes import MAX_RANK
 from workbench.jit import activity
 from workbench.jit.inspection import ClusterCode
 from workbench.ops.scoped import Field
@@ -84,15 +82,9 @@ def write_array(value: Any, message: ExactArray) -> None:
 def read_array(message: ExactArray) -> Array:
     """A read-only array, which takes no more memory than its message."""
     try:
-        dtype, shape, content = _DTYPES[message.dtype], tuple(message.shape), message.content
-        if len(shape) > MAX_RANK or math.prod(shape) * dtype.itemsize != len(content):
-            raise ValueError(f"{len(content)} bytes do not make {dtype} {shape[:MAX_RANK]}")
-        if is_bool(dtype) and np.frombuffer(content, np.uint8).max(initial=0) > 1:
-            raise ValueError("a bool is stored as a byte of 0 or 1")
-        stored = np.ndarray(shape, dtype.newbyteorder("<"), content)
+        return from_raw_bytes(message.content, _DTYPES[message.dtype], tuple(message.shape))
     except (KeyError, TypeError, ValueError) as error:
         raise InvalidArgumentError(f"An array in this message is damaged: {error}.") from None
-    return stored.view(dtype) if stored.dtype.isnative else stored.astype(dtype)
 
 
 def pack(value: Any, held: Callable[[Array], Sequence[str] | None] = lambda _: None) -> Packed:

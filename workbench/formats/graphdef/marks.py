@@ -14,6 +14,7 @@ from workbench.formats.wire.graph_pb2 import NodeDef
 from workbench.ir.dtypes import as_dtype, is_float
 from workbench.ir.node import Node, Premise, TensorSpec, edges_of, output_specs
 from workbench.ir.premises import BuiltFor, GradientOf, Outdated, gradient_of, outdated_reason
+from workbench.ir.shapes import as_shape
 
 MARK = "_workbench"
 VERSION = 1
@@ -124,5 +125,4 @@ def _spec(stored: Any) -> TensorSpec | None:
     if stored is None:
         return None
     dtype, shape = stored
-    sizes = None if shape is None else tuple(None if n is None else int(n) for n in shape)
-    return TensorSpec(as_dtype(str(dtype)), sizes)
+    return TensorSpec(as_dtype(str(dtype)), as_shape(shape))

@@ -50,6 +50,7 @@ from workbench.ir.node import (
 )
 from workbench.ir.registry import OPS, OpDef
 from workbench.ir.shapes import MAX_RANK
+from workbench.ir.walks import in_dependency_order
 
 MAX_CONSTANT_BYTES = 2**31
 """For all of a graph's constants together, once expanded: as much as a file can hold outright."""
@@ -143,7 +144,8 @@ def _read_node(
             del attrs["_class"]
     mark = marks.read_mark(definition)
     old = producer < portable.FIRST_WITH_SCALAR_PLACEHOLDERS and "shape" not in mark
-    if definition.op == "Placeholder" and old and _is_empty(attrs.get("shape")):
+    shape = attrs.get("shape")
+    if definition.op == "Placeholder" and old and isinstance(shape, tuple) and not shape:
         attrs["shape"] = None
     node = Node(
         definition.name,
@@ -293,10 +295,6 @@ def _is_size(value: Any) -> bool:
     return value is None or (isinstance(value, int) and value >= 0)
 
 
-def _is_empty(value: Any) -> bool:
-    return isinstance(value, tuple) and not value
-
-
 def read_edges(reader: str, inputs: Iterable[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The data inputs and the control inputs of the node `reader`, as nodes store them."""
     data, controls = [], []
@@ -366,22 +364,9 @@ def _inputs_first(nodes: Mapping[str, Node]) -> list[str]:
 
     A loop is cut at its own back edge. Any other cycle is cut where the walk closes it.
     """
-    order: list[str] = []
-    entered: set[str] = set()
-    for first in nodes:
-        pending = [(first, False)]
-        while pending:
-            name, ready = pending.pop()
-            if ready:
-                order.append(name)
-            elif name not in entered:
-                entered.add(name)
-                pending.append((name, True))
-                pending += [
-                    (earlier, False)
-                    for earlier in reversed(predecessors(nodes[name]))
-                    if earlier in nodes
-                    and earlier not in entered
-                    and nodes[earlier].op not in _CLOSES_A_LOOP
-                ]
-    return order
+    back = {name for name, node in nodes.items() if node.op in _CLOSES_A_LOOP}
+    cut = dict(nodes)
+    for name, node in nodes.items() if back else ():
+        earlier = tuple(p for p in predecessors(node) if p not in back)
+        cut[name] = node._replace(data_inputs=(), control_inputs=earlier)
+    return list(in_dependency_order(cut))

@@ -1,7 +1,7 @@
 """Dtypes, shapes, arrays and attrs, to and from their messages."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from workbench.ir.shapes import MAX_RANK, Shape, as_shape
 _REF = 100  # added to a dtype's number, it marks a reference to a variable
 _LONGEST_TEXT = 60
 _MAX_LISTED = 16  # larger arrays are written as raw bytes
+_BITS = "half_val"  # the field that lists a 16-bit float's bits as an integer
 
 _NUMBERS = {dtype: DataType.Value(info.proto) for dtype, info in DTYPES.items()}
 _DTYPES: dict[int, Any] = {
@@ -60,28 +61,22 @@ def read_tensor(message: TensorProto) -> Array:
     dtype, shape = read_dtype(message.dtype), [dim.size for dim in message.tensor_shape.dim]
     if len(shape) > MAX_RANK or min(shape, default=0) < 0:
         raise ValueError(f"a tensor cannot have the shape {shape[: MAX_RANK + 1]}")
-    count = math.prod(shape)
     if content := message.tensor_content:
-        if len(content) != count * dtype.itemsize:
-            raise ValueError(
-                f"{count} values of {dtype} take {count * dtype.itemsize} bytes, but it has "
-                f"{len(content)}"
-            )
-        if is_bool(dtype) and np.frombuffer(content, np.uint8).max() > 1:
-            raise ValueError("a bool is stored as a byte of 0 or 1")
-        flat = np.frombuffer(content, dtype.newbyteorder("<")).astype(dtype, copy=False)
-    else:  # a short list is completed by repeating its last value, and an empty one means zeros
-        listed, flat = _listed_values(message, dtype)[:count], np.zeros(count, dtype)
-        flat[: len(listed)] = listed
-        if any(listed[-1:].tobytes()):
-            flat[len(listed) :] = listed[-1]
+        return from_raw_bytes(content, dtype, shape)
+    # A short list is completed by repeating its last value, and an empty one means zeros.
+    flat = np.zeros(math.prod(shape), dtype)
+    listed = _listed_values(message, dtype)[: flat.size]
+    flat[: len(listed)] = listed
+    if any(listed[-1:].tobytes()):
+        flat[len(listed) :] = listed[-1]
     flat.setflags(write=False)
     return flat.reshape(shape)
 
 
 def _listed_values(message: TensorProto, dtype: DType) -> Array:
-    values = list(getattr(message, DTYPES[dtype].proto_field))
-    if _is_listed_as_bits(dtype):
+    field = DTYPES[dtype].proto_field
+    values = list(getattr(message, field))
+    if field == _BITS:
         return np.array(values, np.int32).astype(DTYPES[dtype].storage).view(dtype)
     if is_complex(dtype):
         return np.array(values[: len(values) // 2 * 2], np.finfo(dtype).dtype).view(dtype)
@@ -90,17 +85,12 @@ def _listed_values(message: TensorProto, dtype: DType) -> Array:
     return np.array(values, dtype)
 
 
-def _is_listed_as_bits(dtype: DType) -> bool:
-    return DTYPES[dtype].proto_field == "half_val"
-
-
 def write_tensor(array: Array, message: TensorProto) -> None:
     message.dtype = dtype_number(array.dtype)
     write_shape(array.shape, message.tensor_shape)
-    if array.size <= _MAX_LISTED and not (
-        _is_listed_as_bits(array.dtype) or is_complex(array.dtype)
-    ):
-        getattr(message, DTYPES[array.dtype].proto_field).extend(array.ravel().tolist())
+    field = DTYPES[array.dtype].proto_field
+    if array.size <= _MAX_LISTED and field != _BITS and not is_complex(array.dtype):
+        getattr(message, field).extend(array.ravel().tolist())
     else:
         message.tensor_content = raw_bytes(array)
 
@@ -114,6 +104,16 @@ def write_raw_tensor(value: Array, message: TensorProto) -> None:
 def raw_bytes(value: Array) -> bytes:
     """Row-major and little-endian."""
     return np.asarray(value, value.dtype.newbyteorder("<")).tobytes()
+
+
+def from_raw_bytes(content: bytes, dtype: DType, shape: Sequence[int]) -> Array:
+    """A read-only array that shares `content`'s memory. Raises ValueError if it does not fit."""
+    if len(shape) > MAX_RANK or math.prod(shape) * dtype.itemsize != len(content):
+        raise ValueError(f"{len(content)} bytes do not make {dtype} {tuple(shape[:MAX_RANK])}")
+    if is_bool(dtype) and np.frombuffer(content, np.uint8).max(initial=0) > 1:
+        raise ValueError("a bool is stored as a byte of 0 or 1")
+    stored = np.ndarray(shape, dtype.newbyteorder("<"), content)
+    return stored.view(dtype) if stored.dtype.isnative else stored.astype(dtype)
 
 
 @dataclass(frozen=True)
