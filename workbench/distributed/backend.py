@@ -170,13 +170,9 @@ class Backend(ABC):
         """Close every session, and drop every variable. Safe twice."""
         with self._lock:
             self._closed, sessions = True, list(self._sessions)
-        self.release_tasks()  # first, so that no session is left waiting for one
         for session in sessions:
             session.close()
         self._containers.wipe_all()
-
-    def release_tasks(self) -> None:  # noqa: B027 (a local backend has none)
-        pass
 
 
 class LocalBackend(Backend):

@@ -34,7 +34,7 @@ PATIENCE_SECONDS = 5.0
 """How long a server may take to accept a connection, or to answer a ping."""
 
 _PREAMBLE = re.compile(r"^failed to connect to all addresses; last error: \w+: \S+ ")
-_interrupted: list["_Channel"] = []
+_interrupted: list[Any] = []
 
 
 class Connection:
@@ -162,23 +162,6 @@ def checked(reply: wire.Reply) -> wire.Reply:
     raise error
 
 
-class _Channel:
-    """It connects when it is first used."""
-
-    def __init__(self, address: str, credentials: Any) -> None:
-        self._grpc = _dial(address, credentials)
-        self._methods: dict[str, Any] = {}
-
-    def call(self, method: str, request: bytes, timeout: float | None) -> Any:
-        if method not in self._methods:
-            path = f"/workbench.Master/{method}"
-            self._methods[method] = self._grpc.unary_unary(path, None, wire.Reply.FromString)
-        return self._methods[method](request, timeout)
-
-    def close(self) -> None:
-        self._grpc.close()
-
-
 class Channels:
     """One for the main thread, and one for all the others.
 
@@ -189,14 +172,14 @@ class Channels:
 
     def __init__(self, target: str) -> None:
         address, secure = _parse_target(target)
-        self._new = partial(_Channel, address, _credentials(target) if secure else None)
+        self._new = partial(_dial, address, _credentials(target) if secure else None)
         self._main, self._others = self._new(), self._new()
 
     def call(self, method: str, request: bytes, timeout: float | None) -> Any:
         if threading.current_thread() is not threading.main_thread():
-            return self._others.call(method, request, timeout)
+            return _call_on(self._others, method, request, timeout)
         try:
-            return self._main.call(method, request, timeout)
+            return _call_on(self._main, method, request, timeout)
         except grpc.RpcError:
             raise
         except BaseException:
@@ -208,6 +191,11 @@ class Channels:
     def close(self) -> None:
         self._main.close()
         self._others.close()
+
+
+def _call_on(channel: Any, method: str, request: bytes, timeout: float | None) -> Any:
+    stub = channel.unary_unary(f"/workbench.Master/{method}", None, wire.Reply.FromString)
+    return stub(request, timeout)
 
 
 def _parse_target(target: object) -> tuple[str, bool]:
@@ -229,6 +217,7 @@ def _parse_target(target: object) -> tuple[str, bool]:
 
 
 def _dial(address: str, credentials: Any) -> Any:
+    """A channel, which connects when it is first used."""
     patience = round(PATIENCE_SECONDS * 1000)
     options = {
         "grpc.max_receive_message_length": -1,

@@ -13,11 +13,11 @@ running are the backend's business.
 
 import secrets
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from workbench.base.cache import BoundedCache
 from workbench.distributed import rpc
 from workbench.distributed.backend import Backend, SessionOptions, StepResult
 from workbench.distributed.limits import Limits
@@ -52,7 +52,7 @@ class Master:
     def __init__(self, backend: Backend, limits: Limits) -> None:
         self.backend, self.limits = backend, limits
         self.sessions = Sessions(backend, limits)
-        self._request_ids: OrderedDict[int, None] = OrderedDict()
+        self._request_ids = BoundedCache[int, None](REMEMBERED_REQUESTS)
         self._lock = threading.Lock()
         self._incarnation = secrets.randbits(64)  # tells a client that this is another server
 
@@ -221,8 +221,6 @@ class Master:
             if request_id in self._request_ids:
                 raise AbortedError(f"Request {request_id} came before, and is not run again.")
             self._request_ids[request_id] = None
-            if len(self._request_ids) > REMEMBERED_REQUESTS:
-                self._request_ids.popitem(last=False)
 
     def _describe(self, device: DeviceInfo) -> wire.DeviceAttributes:
         return wire.DeviceAttributes(

@@ -21,8 +21,7 @@ from workbench.ir.node import producer, spec_of
 from workbench.ir.registry import traits
 from workbench.passes.lowering import Request
 from workbench.passes.variables import with_plain_variables
-from workbench.runtime.arguments import feed_reader
-from workbench.runtime.stop import Stop
+from workbench.runtime.arguments import check_feed_count, feed_reader
 
 MAX_UNFINISHED = 100
 """Per session. One more drops the run that has been left alone the longest."""
@@ -31,8 +30,7 @@ MAX_UNFINISHED = 100
 class PartialRuns:
     """One session's unfinished partial runs, by handle.
 
-    >>> from workbench.distributed.backend import SessionOptions
-    >>> from workbench.distributed.backend import LocalBackend
+    >>> from workbench.distributed.backend import LocalBackend, SessionOptions
     >>> with wb.Graph() as g:
     ...     a, b = wb.placeholder("int32", name="a"), wb.placeholder("int32", name="b")
     ...     _ = wb.op("Mul", wb.op("Neg", a, name="first"), b, name="second")
@@ -68,18 +66,12 @@ class PartialRuns:
             run.abandon()
 
     def run(
-        self,
-        handle: str,
-        request: Request,
-        values: Sequence[Any],
-        *,
-        traced: bool = False,
-        partitions: bool = False,
-        stop: Stop | None = None,
+        self, handle: str, request: Request, values: Sequence[Any], **options: Any
     ) -> StepResult:
         """The piece that uses up the feeds and fetches also runs the targets, and ends the run.
 
         A piece that is refused changes nothing. One that fails while it runs undoes the run.
+        The `options` are those of `BackendSession.run`.
         """
         with self._lock:
             if (run := self._runs.pop(handle, None)) is None:
@@ -89,7 +81,7 @@ class PartialRuns:
             if run.over:
                 raise _unknown(handle)
             try:
-                return run.piece(request, values, traced=traced, partitions=partitions, stop=stop)
+                return run.piece(request, values, **options)
             finally:
                 if run.over:
                     run.journal.undo()
@@ -176,10 +168,7 @@ class _PartialRun:
         if self._session.graph.store.edits != self._edits:
             self.over = True
             raise AbortedError("The graph was edited during this partial run. Set up a new one.")
-        if len(values) != len(request.feeds):
-            raise InvalidArgumentError(
-                f"This step takes a value for each of {list(request.feeds)}, but got {len(values)}."
-            )
+        check_feed_count(request, values)
         for verb, names, declared, left in (
             ("fed", request.feeds, self._whole.feeds, self._unfed),
             ("fetched", request.fetches, self._whole.fetches, self._unfetched),

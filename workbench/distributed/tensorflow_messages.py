@@ -27,6 +27,7 @@ from workbench.graph.graph import Graph
 from workbench.ir.device_names import DeviceInfo, as_request, parse_device
 from workbench.ir.dtypes import ANY, UNKNOWN, Array, ForeignDType
 from workbench.ir.node import UNKNOWN_OP, Node, TensorSpec, producer
+from workbench.runtime.arguments import check_feed_count
 from workbench.trace.span import Span
 
 _STREAMS = {"stream": "/stream:0", "copies in": "/memcpy", "copies out": "/memcpy"}
@@ -121,11 +122,8 @@ def _gpus(most: int | None, backend: Backend) -> int | None:
 
 def read_feeds(messages: Sequence[TensorProto], step: Resolved, limits: Limits) -> list[Array]:
     """Nothing is converted: that is for the client, which knows what its user meant."""
-    if len(messages) != len(feeds := step.request.feeds):
-        raise InvalidArgumentError(
-            f"This step takes a value for each of {list(feeds)}, but got {len(messages)}."
-        )
-    for message, name, wanted in zip(messages, feeds, step.dtypes, strict=True):
+    check_feed_count(step.request, messages)
+    for message, name, wanted in zip(messages, step.request.feeds, step.dtypes, strict=True):
         if (dtype := values.read_dtype(message.dtype)) != wanted and wanted is not UNKNOWN:
             raise InvalidArgumentError(
                 f"The feed for {name!r} is {dtype}, but must be {wanted}. Convert it first.",

@@ -85,5 +85,6 @@ class DaskBackend(Backend):
         resources = Resources(map(Device, devices), options.threads, StateOnTasks(task_set))
         return TaskExecutor(graph, resources, options.for_passes, task_set)
 
-    def release_tasks(self) -> None:
-        self._membership.close()
+    def close(self) -> None:
+        self._membership.close()  # first, so that no session is left waiting for a task
+        super().close()

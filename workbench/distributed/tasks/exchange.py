@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator, Mapping
 from time import perf_counter_ns as now
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,13 +15,6 @@ from workbench.runtime.stop import Stop
 from workbench.trace.span import Span
 
 
-class _Arrival(NamedTuple):
-    value: Array | None
-    sent_ns: int
-    """On the master's clock."""
-    arrived_ns: int
-
-
 class Exchange:
     """The `Network` of one step. A quick sender's tensor may come before the step itself does."""
 
@@ -30,22 +22,20 @@ class Exchange:
         self.stop = Stop()
         self.ahead: int | None = None
         """For a traced step, this task's clock less the master's."""
+        self.links: Mapping[int, Link] = {}
         self._step, self._is_over = step, False
-        self._links: Mapping[int, Link] = {}
-        self._arrivals: dict[int, _Arrival] = {}
+        self._arrivals: dict[int, tuple[Array | None, int, int]] = {}
         self._received: list[tuple[int, int, int, Node]] = []
         self._changed = threading.Condition()
 
-    def begin(self, links: Mapping[int, Link], ahead: int | None) -> None:
-        self._links, self.ahead = links, ahead
-
     def deliver(self, index: int, value: Array | None, sent_ns: int) -> None:
+        """`sent_ns` is on the master's clock."""
         with self._changed:
-            self._arrivals[index] = _Arrival(value, sent_ns, now())
+            self._arrivals[index] = value, sent_ns, now()
             self._changed.notify_all()
 
     def send(self, recv: Node, value: Array | None) -> None:
-        link, sent_ns = self._links[task_of(recv.device)], now() - (self.ahead or 0)
+        link, sent_ns = self.links[task_of(recv.device)], now() - (self.ahead or 0)
         value = None if value is None else np.asarray(value)
         link.send(self._step, recv.attrs["index"], value, sent_ns)
 
@@ -53,10 +43,10 @@ class Exchange:
         index = recv.attrs["index"]
         with self._changed:
             self._changed.wait_for(lambda: index in self._arrivals or self._is_over)
-            arrival = self._arrivals.pop(index, None)
-        if arrival is None or (value := arrival.value) is None:
+            value, sent_ns, arrived_ns = self._arrivals.pop(index, (None, 0, 0))
+        if value is None:
             return None
-        self._received.append((arrival.arrived_ns, arrival.sent_ns, value.nbytes, recv))
+        self._received.append((arrived_ns, sent_ns, value.nbytes, recv))
         return value if value.flags.writeable else value.copy()
 
     def wake(self) -> None:

@@ -219,10 +219,10 @@ class TaskSet:
         self.membership, self.session = membership, new_id()
         self._devices, self._threads = devices, threads
         self.constants: dict[Task, SentConstants] = {}
-        self._joined: dict[int, Task] = {}
+        """For each task that has joined."""
 
     def living(self) -> list[Task]:
-        return [task for task in self._joined.values() if not task.lost]
+        return [task for task in self.constants if not task.lost]
 
     def is_lost(self, device: str) -> bool:
         return self.membership.tasks[task_of(device)].lost is not None
@@ -232,10 +232,9 @@ class TaskSet:
         task = self.membership.tasks[task_of(device)]
         if task.lost:
             raise task.unavailable()
-        if self._joined.get(task.number) is not task:
+        if task not in self.constants:
             own = [device for device in self._devices if task_of(device) == task.number]
             task.ask("open", self.session, own, self._threads)
-            self._joined[task.number] = task
             self.constants[task] = SentConstants(task, self.session)
         return task
 

@@ -102,8 +102,9 @@ class PlanOnTasks:
         self._streams: dict[Task, dict[int, RemoteRef]] = {}
         questions = {}
         for task, own in parts.items():
-            random = [n.name for n in own if n.name in self._refs and not traits(n.op).is_variable]
-            self._streams[task] = {self._refs[name].number: self._refs[name] for name in random}
+            refs = {node.name: self._refs[node.name] for node in own if node.name in self._refs}
+            random = [ref for name, ref in refs.items() if not traits(nodes[name].op).is_variable]
+            self._streams[task] = {ref.number: ref for ref in random}
             theirs = _receivers_elsewhere(own, nodes)
             numbers = {task_of(recv.device) for recv in theirs}
             self._peers[task] = {t.number: t.address for t in parts if t.number in numbers}
@@ -111,11 +112,7 @@ class PlanOnTasks:
                 with_constants(own, task_set.constants[task].number_for) + theirs,
                 lowering.request if task is self._host else Request((), (), ()),
                 lowering.log.users_names,
-                {
-                    node.name: self._refs[node.name].number
-                    for node in own
-                    if node.name in self._refs
-                },
+                {name: ref.number for name, ref in refs.items()},
                 lowering.options,
             )
             questions[task] = ("register", *self._id, share)

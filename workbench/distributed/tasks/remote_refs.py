@@ -8,7 +8,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import Any
 
 from workbench.devices.device import Device
 from workbench.distributed.tasks.membership import TaskSet
@@ -66,13 +66,6 @@ class RemoteRef(Cell):
         self.task, self.lost_with, self.is_set, self.seen_origin = None, None, False, 0
 
 
-class _Place(NamedTuple):
-    task: Task
-    number: int
-    node: Node
-    origin: int | None = None
-
-
 class StateOnTasks(SessionState):
     def __init__(self, task_set: TaskSet) -> None:
         super().__init__()
@@ -104,16 +97,16 @@ class StateOnTasks(SessionState):
             for ref in sorted(wanted, key=id):  # other sessions may settle the shared ones
                 locks.enter_context(ref.lock)
             moving = {
-                ref: _Place(task, new_id(), node)
+                ref: (task, new_id(), node)
                 for ref, (task, node) in wanted.items()
                 if (ref.task, ref.device) != (task, node.device)
             }
-            variables = [ref for ref in moving if traits(moving[ref].node.op).is_variable]
+            variables = [ref for ref, (_, _, node) in moving.items() if traits(node.op).is_variable]
             values = self._read(variables)
             self._survey(ref for ref in values if ref.seen_origin is not None)
             # The old places are given up only when the new ones are filled.
-            self._write({moving[s]._replace(origin=s.seen_origin): v for s, v in values.items()})
-            for ref, (task, number, node, _) in moving.items():
+            self._write((*moving[ref], ref.seen_origin, value) for ref, value in values.items())
+            for ref, (task, number, node) in moving.items():
                 ref.start_on(task, node.device, number)
         return refs
 
@@ -146,18 +139,14 @@ class StateOnTasks(SessionState):
 
     def set_values(self, values: Mapping[Node, Array], host: Device) -> None:
         homes = dict(self.homes)
-        nodes = {node: placed_on(node, homes.get(node.name, host.info)) for node in values}
-        refs = self.settle(nodes.values())
+        nodes = [placed_on(node, homes.get(node.name, host.info)) for node in values]
+        refs = self.settle(nodes)
         if self.containers is None:  # one that no step has placed only waits on the host
             for name in refs.keys() - homes.keys():
                 del self.homes[name]
         self._write(
-            {
-                _Place(self._task_set.task_for(node.device), refs[node.name].number, node): values[
-                    key
-                ]
-                for key, node in nodes.items()
-            }
+            (self._task_set.task_for(node.device), refs[node.name].number, node, None, value)
+            for node, value in zip(nodes, values.values(), strict=True)
         )
         for ref in refs.values():
             ref.note_value(None)
@@ -200,10 +189,11 @@ class StateOnTasks(SessionState):
         answers = ask(questions)
         return {groups[task][n]: value for task in answers for n, value in answers[task].items()}
 
-    def _write(self, values: Mapping[_Place, Array]) -> None:
+    def _write(self, writes: Iterable[tuple[Task, int, Node, int | None, Array]]) -> None:
+        """Each is a task, a ref's number there, its variable, the value's origin and the value."""
         groups = defaultdict(list)
-        for (task, *place), value in values.items():
-            groups[task].append((*place, value))
+        for task, *write in writes:
+            groups[task].append(write)
         ask({task: ("write", self._task_set.session, group) for task, group in groups.items()})
 
 

@@ -5,7 +5,7 @@ there are as many threads as jobs, because a step may wait for another task.
 """
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib import metadata
@@ -84,8 +84,10 @@ class _Service:
             self._master.send("answer", number, perf_counter_ns())
             return
         if question == "run":
-            peers, ahead, journal, *rest = parts
-            parts = (self._begin(number, peers, ahead), self._hosted.open_journal(journal), *rest)
+            exchange = self._exchange(number)
+            peers, exchange.ahead, journal, *rest = parts
+            exchange.links = {task: self._link_to(address) for task, address in peers.items()}
+            parts = (exchange, self._hosted.open_journal(journal), *rest)
         answer: list[Any] = []
 
         def reply() -> None:
@@ -94,11 +96,6 @@ class _Service:
 
         work = partial(getattr(self._hosted, question), *parts)
         self._pool.submit(lambda: answer.append(_outcome(work)), reply)
-
-    def _begin(self, step: int, peers: Mapping[int, str], ahead: int | None) -> Exchange:
-        exchange = self._exchange(step)
-        exchange.begin({task: self._link_to(address) for task, address in peers.items()}, ahead)
-        return exchange
 
     def _exchange(self, step: int) -> Exchange:
         return self._steps.get(step) or self._steps.setdefault(step, Exchange(step))
