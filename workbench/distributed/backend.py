@@ -69,18 +69,18 @@ class StepResult(NamedTuple):
 class BackendSession:
     """Runs steps of a graph that the master goes on extending or editing.
 
-    Once it is closed, every call but `close` is FailedPrecondition.
+    Once it is closed, every call but `close` is FailedPrecondition. `close` is safe twice, and
+    during a step, which finishes or fails but never hangs.
     """
 
     def __init__(self, executor: LocalExecutor) -> None:
         self.executor, self.graph, self.devices = executor, executor.graph, executor.devices
         self.prepare, self.explain, self.reset = executor.prepare, executor.explain, executor.reset
         self.variable_values, self.set_variables = executor.variable_values, executor.set_variables
+        self.close = executor.close
         self._warnings: list[str] = []
         self._lock = threading.Lock()
         executor.warn = self._warnings.append
-        self._close = weakref.finalize(self, executor.close)
-        self._close.atexit = False
 
     def run(
         self,
@@ -124,17 +124,13 @@ class BackendSession:
         """For each device, the bytes that the session's variables take there."""
         return dict.fromkeys(self.devices, 0) | self.executor.memory()
 
-    def close(self) -> None:
-        """Safe twice, and during a step, which finishes or fails but never hangs."""
-        self._close()
-
 
 class Backend(ABC):
     """`gpus` and `emulate` are for sessions that do not say."""
 
     def __init__(self, gpus: int | None, emulate: bool, containers: Containers) -> None:
         self._gpus, self._emulate, self._containers = gpus, emulate, containers
-        self._sessions: weakref.WeakSet[BackendSession] = weakref.WeakSet()
+        self._executors: weakref.WeakSet[LocalExecutor] = weakref.WeakSet()
         self._lock, self._closed = threading.Lock(), False
 
     @abstractmethod
@@ -159,8 +155,8 @@ class Backend(ABC):
             executor = self.executor(graph, options)
             if options.share_variables:
                 executor.resources.state.containers = self._containers
-            self._sessions.add(session := BackendSession(executor))
-            return session
+            self._executors.add(executor)
+            return BackendSession(executor)
 
     def wipe(self, containers: Sequence[str]) -> None:
         """Drop the shared variables of these containers. With none named, the default one's."""
@@ -169,9 +165,9 @@ class Backend(ABC):
     def close(self) -> None:
         """Close every session, and drop every variable. Safe twice."""
         with self._lock:
-            self._closed, sessions = True, list(self._sessions)
-        for session in sessions:
-            session.close()
+            self._closed, executors = True, list(self._executors)
+        for executor in executors:
+            executor.close()
         self._containers.wipe_all()
 
 
