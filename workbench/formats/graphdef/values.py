@@ -59,10 +59,9 @@ def declared_bytes(message: TensorProto) -> int:
 def read_tensor(message: TensorProto) -> Array:
     """A read-only array. Check `declared_bytes` first. Raises ValueError for a damaged one."""
     dtype, shape = read_dtype(message.dtype), [dim.size for dim in message.tensor_shape.dim]
-    if len(shape) > MAX_RANK or min(shape, default=0) < 0:
-        raise ValueError(f"a tensor cannot have the shape {shape[: MAX_RANK + 1]}")
     if content := message.tensor_content:
         return from_raw_bytes(content, dtype, shape)
+    _check_shape(shape)
     # A short list is completed by repeating its last value, and an empty one means zeros.
     flat = np.zeros(math.prod(shape), dtype)
     listed = _listed_values(message, dtype)[: flat.size]
@@ -108,12 +107,18 @@ def raw_bytes(value: Array) -> bytes:
 
 def from_raw_bytes(content: bytes, dtype: DType, shape: Sequence[int]) -> Array:
     """A read-only array that shares `content`'s memory. Raises ValueError if it does not fit."""
-    if len(shape) > MAX_RANK or math.prod(shape) * dtype.itemsize != len(content):
-        raise ValueError(f"{len(content)} bytes do not make {dtype} {tuple(shape[:MAX_RANK])}")
+    _check_shape(shape)
+    if (size := math.prod(shape) * dtype.itemsize) != len(content):
+        raise ValueError(f"{dtype} {tuple(shape)} takes {size} bytes, but it has {len(content)}")
     if is_bool(dtype) and np.frombuffer(content, np.uint8).max(initial=0) > 1:
         raise ValueError("a bool is stored as a byte of 0 or 1")
     stored = np.ndarray(shape, dtype.newbyteorder("<"), content)
     return stored.view(dtype) if stored.dtype.isnative else stored.astype(dtype)
+
+
+def _check_shape(shape: Sequence[int]) -> None:
+    if len(shape) > MAX_RANK or min(shape, default=0) < 0:
+        raise ValueError(f"a tensor cannot have the shape {shape[: MAX_RANK + 1]}")
 
 
 @dataclass(frozen=True)
