@@ -58,7 +58,7 @@ def declared_bytes(message: TensorProto) -> int:
 
 def read_tensor(message: TensorProto) -> Array:
     """A read-only array. Check `declared_bytes` first. Raises ValueError for a damaged one."""
-    dtype, shape = read_dtype(message.dtype), [dim.size for dim in message.tensor_shape.dim]
+    dtype, shape = read_dtype(message.dtype), tuple([dim.size for dim in message.tensor_shape.dim])
     if content := message.tensor_content:
         return from_raw_bytes(content, dtype, shape)
     _check_shape(shape)
@@ -109,7 +109,9 @@ def from_raw_bytes(content: bytes, dtype: DType, shape: Sequence[int]) -> Array:
     """A read-only array that shares `content`'s memory. Raises ValueError if it does not fit."""
     _check_shape(shape)
     if (size := math.prod(shape) * dtype.itemsize) != len(content):
-        raise ValueError(f"{dtype} {tuple(shape)} takes {size} bytes, but it has {len(content)}")
+        raise ValueError(
+            f"{len(content)} bytes do not make {dtype} {shape}: that takes {size} bytes"
+        )
     if is_bool(dtype) and np.frombuffer(content, np.uint8).max(initial=0) > 1:
         raise ValueError("a bool is stored as a byte of 0 or 1")
     stored = np.ndarray(shape, dtype.newbyteorder("<"), content)
