@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from workbench.errors import InvalidArgumentError
+from workbench.errors import InvalidArgumentError, UnimplementedError
 from workbench.ir.attrs import REQUIRED, read_private
 from workbench.ir.dtypes import describe_family
 from workbench.ir.node import NO_ATTRS, Node, TensorSpec, spec_of
@@ -39,8 +39,7 @@ def infer(
             site = Site(op.name, name, edges, inputs, {}, nodes)
             shared = _plain_attrs[key] = _complete_attrs(op, site)
         attrs = shared
-    outputs = op.infer(Site(op.name, name, edges, inputs, attrs, nodes))
-    return attrs, (outputs,) if isinstance(outputs, TensorSpec) else outputs
+    return attrs, _outputs(op, Site(op.name, name, edges, inputs, attrs, nodes))
 
 
 def make_node(
@@ -59,11 +58,22 @@ def make_node(
 def reinferred(node: Node, nodes: Mapping[str, Node]) -> Node:
     """`node`, with the shapes that follow from its inputs as they are in `nodes`."""
     inputs = [spec_of(nodes, tensor) for tensor in node.data_inputs]
-    found = lookup(node.op).infer(
-        Site(node.op, node.name, node.data_inputs, inputs, node.attrs, nodes)
-    )
-    outputs = (found,) if isinstance(found, TensorSpec) else found
+    site = Site(node.op, node.name, node.data_inputs, inputs, node.attrs, nodes)
+    outputs = _outputs(lookup(node.op), site)
     return node if outputs == node.outputs else node._replace(outputs=outputs)
+
+
+def _outputs(op: OpDef, site: Site) -> tuple[TensorSpec, ...]:
+    """A shape rule may raise Python's plain errors, as a kernel does. They get the node's name."""
+    try:
+        found = op.infer(site)
+    except ValueError as error:
+        inputs = ", ".join(map(site.describe, range(len(site.inputs))))
+        site.fail(f"cannot work on {inputs}: {error}.")
+    except NotImplementedError as error:
+        message = f"{site.op} {site.name!r} does not support {error}."
+        raise UnimplementedError(message, node=site.name) from None
+    return (found,) if isinstance(found, TensorSpec) else found
 
 
 def _complete_attrs(op: OpDef, site: Site) -> Mapping[str, Any]:

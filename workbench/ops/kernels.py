@@ -1,25 +1,21 @@
 """Simpler ways to write a kernel.
 
 A kernel is a factory: it is given a node once, and returns the function that each step calls.
-`per_call` makes one from a single function, and `widened` has it compute in a wider dtype.
+`per_call` and `checked` make one from a single function, and `widened` has it compute in a wider
+dtype.
 
 A graph may leave shapes, axes and sizes open until it runs, so a check is needed twice: on static
-shapes when a node is made, and on arrays when it runs. There are two ways to write it once.
-
-`define_checked`   runs the whole shape rule again whenever the kernel meets new shapes.
-`blaming`          lets a shape rule call the kernel's own checks, which raise plain ValueError and
-                   let unknown sizes pass.
+shapes when a node is made, and on arrays when it runs. It is written once, in the shape rule, which
+`checked` runs again whenever the kernel meets new shapes.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, wraps
 from typing import Any, NoReturn
 
-from workbench.errors import UnimplementedError, WorkbenchError
 from workbench.ir.dtypes import Array, dtype_info
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import OPS, Binding, Compute, Site, define
+from workbench.ir.registry import OPS, Binding, Compute, Site
 from workbench.ir.shapes import Dims, Shape, compatible, merge
 
 
@@ -42,18 +38,15 @@ def _merged(others: Sequence[Any], operands: Mapping[int, Any]) -> list[Any]:
     return inputs
 
 
-def define_checked(
-    name: str, summary: str, signature: str, infer: Any, function: Compute, **options: Any
-) -> None:
-    """`define`, for a kernel that is a plain function of inputs that are known to fit.
+def checked(function: Compute) -> Callable[..., Compute]:
+    """A kernel from `function(at, *inputs)`, whose inputs are known to fit the op's shape rule.
 
-    `function(at, *inputs)` gets the host inputs as Python numbers and lists. It gives an array, or
-    a list of them.
+    It gets the host inputs as Python numbers and lists, and gives an array or a list of them.
     """
 
     def kernel(at: Binding, *host_arrays: Array) -> Compute:
-        node = at.node
-        on_host = dict(zip(OPS[name].host_positions(len(at.inputs)), host_arrays, strict=True))
+        node, op = at.node, OPS[at.node.op]
+        on_host = dict(zip(op.host_positions(len(at.inputs)), host_arrays, strict=True))
         operands = {position: array.tolist() for position, array in on_host.items()}
         accepted = None
 
@@ -61,9 +54,9 @@ def define_checked(
             nonlocal accepted
             if (shapes := [x.shape for x in arrays]) != accepted:
                 specs = [TensorSpec(x.dtype, x.shape) for x in _merged(arrays, on_host)]
-                site = _Running(name, node.name, node.data_inputs, specs, node.attrs, {})
+                site = _Running(node.op, node.name, node.data_inputs, specs, node.attrs, {})
                 site.operands = operands
-                infer(site)
+                op.infer(site)
                 accepted = shapes
             result = function(at, *_merged(arrays, operands))
             if type(result) is list:
@@ -72,21 +65,7 @@ def define_checked(
 
         return compute
 
-    define(name, summary, signature, infer, kernel, **options)
-
-
-@contextmanager
-def blaming(site: Site) -> Iterator[None]:
-    try:
-        yield
-    except WorkbenchError:
-        raise
-    except ValueError as error:
-        inputs = ", ".join(map(site.describe, range(len(site.inputs))))
-        site.fail(f"cannot work on {inputs}: {error}.")
-    except NotImplementedError as error:
-        message = f"{site.op} {site.name!r} does not support {error}."
-        raise UnimplementedError(message, node=site.name) from None
+    return kernel
 
 
 def of_rank(shape: Shape, rank: int, what: str) -> Dims:

@@ -12,7 +12,7 @@ from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Compute, Site, define, like_input
 from workbench.ir.shapes import compatible
 from workbench.ops.backward import Forward, Gradients
-from workbench.ops.kernels import per_call
+from workbench.ops.kernels import checked
 
 SOURCE, SINK = "_SOURCE", "_SINK"
 
@@ -55,16 +55,9 @@ def _infer_default(site: Site) -> TensorSpec:
     return TensorSpec(site.inputs[0].dtype, shape)
 
 
-@per_call
-def _default(at: Binding, value: Any) -> Any:
-    if not compatible(value.shape, at.attrs["shape"]):
-        raise ValueError(f"its default must have the shape {at.attrs['shape']}")
-    return value
-
-
 define(
     "PlaceholderWithDefault", "A value that a step may be fed, or else its input.",
-    "input:dtype", _infer_default, _default,
+    "input:dtype", _infer_default, checked(lambda at, x: x),
     types={"dtype": ANY}, attrs={"shape": attrs.shape()},
     gradient=pass_on, flow="moves", result="view",
 )  # fmt: skip

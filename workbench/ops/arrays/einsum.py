@@ -16,10 +16,10 @@ from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
 from workbench.ir.dtypes import NUMBER, dtype_info
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Site, Sizes
+from workbench.ir.registry import Binding, Site, Sizes, define
 from workbench.ir.shapes import Dims, broadcast
 from workbench.ops.backward import Forward, shaped_like, sizes, unbroadcast, vector
-from workbench.ops.kernels import define_checked
+from workbench.ops.kernels import checked
 
 Labels: TypeAlias = Sequence[str | int]
 """A letter per axis. The axes under "..." are numbered from the end, as they broadcast: -2, -1."""
@@ -181,9 +181,9 @@ def _einsum_flops(at: Sizes) -> int:
     return (len(terms) - 1 + (len(found) > len(output))) * math.prod(found.values())
 
 
-define_checked(
+define(
     "Einsum", "Sums of products of one or two tensors, by an equation such as 'ij,jk->ik'.",
-    "inputs:N*T", _infer_einsum, _einsum,
+    "inputs:N*T", _infer_einsum, checked(_einsum),
     types={"T": NUMBER}, attrs={"equation": attrs.text()},
     gradient=lambda at, dy: [_input_gradient(at, dy, index) for index in range(len(at.inputs))],
     flops=_einsum_flops, uses_all_cores=True,

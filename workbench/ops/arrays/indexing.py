@@ -16,10 +16,10 @@ from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
 from workbench.ir.dtypes import ANY, COMPLEX, FLOAT, INDEX, NUMBER, as_dtype
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Site
+from workbench.ir.registry import Binding, Site, define
 from workbench.ir.shapes import Shape, compatible, merge
 from workbench.ops.backward import Forward, Gradients, as_int64, numbered, sizes, vector
-from workbench.ops.kernels import define_checked
+from workbench.ops.kernels import agreed, checked
 from workbench.ops.sources import shape_input
 
 SHORT_INDEX = INDEX | {as_dtype("int16")}
@@ -154,16 +154,16 @@ def _gather_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [ungathered(dy, at.inputs[1], rank, sizes(at, 0), axis, _batch_dims(at.attrs, rank))]
 
 
-define_checked(
+define(
     "GatherV2", "The slices at these indices along an axis.",
-    "params:Tparams indices:Tindices axis:Taxis@host", _infer_gather, _gather,
+    "params:Tparams indices:Tindices axis:Taxis@host", _infer_gather, checked(_gather),
     types={"Tparams": ANY, "Tindices": SHORT_INDEX}, attrs={"batch_dims": attrs.integer(0)},
     gradient=_gather_gradient, flow="picks", flops=0, traffic="picked", carries="some",
 )  # fmt: skip
 # as in TensorFlow, they are checked either way
-define_checked(
+define(
     "Gather", "The rows at these indices.",
-    "params:Tparams indices:Tindices", _infer_gather, _gather,
+    "params:Tparams indices:Tindices", _infer_gather, checked(_gather),
     types={"Tparams": ANY}, attrs={"validate_indices": attrs.flag(True)},
     gradient=_gather_gradient, flow="picks", flops=0, traffic="picked", carries="some",
 )  # fmt: skip
@@ -225,11 +225,11 @@ def _gather_nd_gradient(at: Forward, dy: Tensor) -> Gradients:
     ]
 
 
-define_checked(
+define(
     "GatherNd", "The elements or slices at these coordinates.",
     "params:Tparams indices:Tindices",
     lambda site: TensorSpec(site.inputs[0].dtype, _shape_at_points(site, site.inputs[0].shape, 1)),
-    _gather_nd,
+    checked(_gather_nd),
     types={"Tparams": ANY, "Tindices": SHORT_INDEX}, attrs=_POLICY,
     gradient=_gather_nd_gradient, flow="picks", flops=0, traffic="picked", carries="some",
 )  # fmt: skip
@@ -239,11 +239,7 @@ def _infer_scatter(site: Site, shape: Shape, indices: int) -> TensorSpec:
     if (points := site.inputs[indices].shape) is not None and (len(points) < 2 or points[-1] == 0):
         site.fail(f"needs a row of coordinates per point, not {site.describe(indices)}.")
     wanted, (dtype, given) = _shape_at_points(site, shape, indices), site.inputs[indices + 1]
-    if not compatible(wanted, given):
-        site.fail(
-            f"needs updates of shape {wanted} for the points {site.describe(indices)} in a tensor "
-            f"of shape {shape}, not {site.describe(indices + 1)}."
-        )
+    agreed(given, wanted, f"the updates, for these points in a tensor of shape {shape},")
     return TensorSpec(dtype, shape)
 
 
@@ -280,27 +276,27 @@ def _scatter_update_gradient(at: Forward, dy: Tensor) -> Gradients:
     ]
 
 
-define_checked(
+define(
     "ScatterNd", "Zeros of a shape, with updates added at these coordinates.",
     "indices:Tindices updates:T shape:Tindices@host",
-    lambda site: _infer_scatter(site, shape_input(site, 2), 0), _scatter_nd,
+    lambda site: _infer_scatter(site, shape_input(site, 2), 0), checked(_scatter_nd),
     types={"Tindices": SHORT_INDEX}, attrs=_POLICY,
     gradient=lambda at, dy: [None, emit("GatherNd", dy, at.inputs[0], **at.same_attrs(_POLICY))],
     flow="moves", flops=lambda at: at.count(1),
 )  # fmt: skip
-define_checked(
+define(
     "TensorScatterAdd", "A tensor, with updates added at these coordinates.",
     "tensor:T indices:Tindices updates:T",
     lambda site: _infer_scatter(site, site.inputs[0].shape, 1),
-    lambda at, *inputs: _scatter(at, _add_rows, *inputs),
+    checked(lambda at, *inputs: _scatter(at, _add_rows, *inputs)),
     attrs=_POLICY, gradient=_scatter_add_gradient, flow="moves", flops=lambda at: at.count(2),
 )  # fmt: skip
-define_checked(
+define(
     "TensorScatterUpdate",
     "A tensor, with new values at these coordinates. Of several for one place, the last wins.",
     "tensor:T indices:Tindices updates:T",
     lambda site: _infer_scatter(site, site.inputs[0].shape, 1),
-    lambda at, *inputs: _scatter(at, set_rows, *inputs),
+    checked(lambda at, *inputs: _scatter(at, set_rows, *inputs)),
     types={"Tindices": SHORT_INDEX | {as_dtype("uint16")}}, attrs=_POLICY,
     gradient=_scatter_update_gradient, flow="picks", flops=0,
 )  # fmt: skip
@@ -343,10 +339,11 @@ def _segment_sum_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [emit("GatherV2", zeros_first, emit("Maximum", as_int64(at.inputs[1]) + 1, 0), 0)]
 
 
-define_checked(
+define(
     "UnsortedSegmentSum",
     "For each id, the sum of the slices that have it. Slices with a negative id are dropped.",
-    "data:T segment_ids:Tindices num_segments:Tnumsegments@host", _infer_segment_sum, _segment_sum,
+    "data:T segment_ids:Tindices num_segments:Tnumsegments@host", _infer_segment_sum,
+    checked(_segment_sum),
     types={"T": NUMBER, "Tindices": SHORT_INDEX},
     gradient=_segment_sum_gradient, flow="picks", flops=lambda at: at.count(0),
 )  # fmt: skip

@@ -8,11 +8,11 @@ from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Site
-from workbench.ir.shapes import Shape, compatible
+from workbench.ir.registry import Binding, Site, define
+from workbench.ir.shapes import Shape
 from workbench.ops.arrays.indexing import ungathered
 from workbench.ops.backward import Forward, Gradients, entries, shaped_like, sizes, vector
-from workbench.ops.kernels import define_checked
+from workbench.ops.kernels import agreed, checked
 from workbench.ops.layout import VIEW_IF_UNCHANGED
 
 _EDGE_SKIPPED = {"REFLECT": 1, "SYMMETRIC": 0}
@@ -22,11 +22,7 @@ def _axes_for(site: Site, each: tuple[int, ...]) -> Shape:
     """The first input's shape, given that the second has an entry of shape `each` per axis."""
     shape, operand = site.inputs[0].shape, site.inputs[1].shape
     wanted = (None if shape is None else len(shape), *each)
-    if not compatible(operand, wanted):
-        site.fail(
-            f"needs one entry per axis of {site.describe(0)}, in the shape {wanted}, not "
-            f"{site.describe(1)}."
-        )
+    agreed(operand, wanted, "the second input, with one entry per axis of the first,")
     if (amounts := site.value(1)) is not None and np.min(amounts, initial=0) < 0:
         site.fail(f"cannot grow by {amounts}: none may be negative. To shrink, take a slice.")
     if shape is None and operand is not None and operand[0] is not None:
@@ -98,18 +94,19 @@ def _mirror_pad_gradient(at: Forward, dy: Tensor) -> Gradients:
 
 
 _INPUTS = "input:T paddings:Tpaddings@host"
-define_checked(
-    "Pad", "Adds zeros around each axis.", _INPUTS, _infer_pad, _pad,
+define(
+    "Pad", "Adds zeros around each axis.", _INPUTS, _infer_pad, checked(_pad),
     gradient=_pad_gradient, flow="moves", flops=0,
 )  # fmt: skip
-define_checked(
-    "PadV2", "Adds one value around each axis.", f"{_INPUTS} constant_values:T", _infer_pad, _pad,
+define(
+    "PadV2", "Adds one value around each axis.",
+    f"{_INPUTS} constant_values:T", _infer_pad, checked(_pad),
     gradient=_pad_gradient, flow="moves", flops=0,
 )  # fmt: skip
-define_checked(
+define(
     "MirrorPad",
     "Extends each axis with its mirror image. Mode SYMMETRIC repeats the edge; REFLECT does not.",
-    _INPUTS, _infer_mirror_pad, _mirror_pad,
+    _INPUTS, _infer_mirror_pad, checked(_mirror_pad),
     attrs={"mode": attrs.text()}, gradient=_mirror_pad_gradient, flow="moves", **VIEW_IF_UNCHANGED,
 )  # fmt: skip
 
@@ -138,8 +135,8 @@ def _tile_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [shaped_like(emit("Sum", copies, list(range(0, 2 * rank, 2))), at.inputs[0])]
 
 
-define_checked(
+define(
     "Tile", "Repeats a tensor so many times along each axis.",
-    "input:T multiples:Tmultiples@host", _infer_tile, _tile,
+    "input:T multiples:Tmultiples@host", _infer_tile, checked(_tile),
     gradient=_tile_gradient, flow="moves", flops=0, fusable=True,
 )  # fmt: skip

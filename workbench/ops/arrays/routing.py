@@ -13,7 +13,7 @@ from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
 from workbench.ir.dtypes import INDEX, REAL, as_dtype
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Site
+from workbench.ir.registry import Binding, Site, define
 from workbench.ir.shapes import Shape, compatible, merge
 from workbench.ops.arrays.indexing import (
     SHORT_INDEX,
@@ -26,7 +26,7 @@ from workbench.ops.arrays.indexing import (
 )
 from workbench.ops.arrays.splitting import output_count
 from workbench.ops.backward import Forward, Gradients, numbered, shaped_like, sizes
-from workbench.ops.kernels import define_checked
+from workbench.ops.kernels import agreed, checked
 
 
 def _infer_partition(site: Site) -> tuple[TensorSpec, ...]:
@@ -51,9 +51,9 @@ def _partition_gradient(at: Forward, *dys: Tensor) -> Gradients:
     return [shaped_like(emit("DynamicStitch", *origins, *dys), data)]
 
 
-define_checked(
+define(
     "DynamicPartition", "Deals the slices of a tensor out to the outputs that their labels name.",
-    "data:T partitions:int32", _infer_partition, _partition,
+    "data:T partitions:int32", _infer_partition, checked(_partition),
     attrs={"num_partitions": attrs.integer()}, gradient=_partition_gradient, flow="picks", flops=0,
 )  # fmt: skip
 
@@ -62,12 +62,8 @@ def _infer_stitch(site: Site) -> TensorSpec:
     count = site.attrs["N"]
     rest: Shape = None
     for index in range(count):
-        if not compatible(rest, found := labelled_shape(site, count + index, index)):
-            site.fail(
-                f"needs slices of one shape, but those of {site.describe(count + index)} are "
-                f"{found} and earlier ones are {rest}."
-            )
-        rest = merge(rest, found)
+        found = labelled_shape(site, count + index, index)
+        rest = agreed(found, rest, f"to match the rest, slices of {site.edges[count + index]!r}")
     size, constants = None, [site.value(index) for index in range(count)]
     if None not in constants:
         rows = np.concatenate([np.ravel(each) for each in constants])
@@ -104,8 +100,8 @@ for _name, _summary in {
     "DynamicStitch": "Puts slices in the rows that their indices name. For a row, the last wins.",
     "ParallelDynamicStitch": "DynamicStitch, with no promise of which slice for a row wins.",
 }.items():
-    define_checked(
-        _name, _summary, "indices:N*int32 data:N*T", _infer_stitch, _stitch,
+    define(
+        _name, _summary, "indices:N*int32 data:N*T", _infer_stitch, checked(_stitch),
         gradient=_stitch_gradient, flow="picks", flops=0,
     )  # fmt: skip
 
@@ -135,9 +131,9 @@ def _one_hot_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [None, None, (dy * hot).sum(), (dy * (1 - hot)).sum()]
 
 
-define_checked(
+define(
     "OneHot", "A new axis of classes: on_value at each index, and off_value elsewhere.",
-    "indices:TI depth:int32@host on_value:T off_value:T", _infer_one_hot, _one_hot,
+    "indices:TI depth:int32@host on_value:T off_value:T", _infer_one_hot, checked(_one_hot),
     types={"TI": INDEX | {as_dtype("uint8"), as_dtype("int8")}}, attrs={"axis": attrs.integer(-1)},
     gradient=_one_hot_gradient, flops=0,
 )  # fmt: skip
@@ -170,10 +166,10 @@ def _select_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [None, emit("Select", condition, dy, zeros), emit("Select", condition, zeros, dy)]
 
 
-define_checked(
+define(
     "Select",
     "t where the condition holds, and e elsewhere. A vector of conditions chooses whole rows.",
-    "condition:bool t:T e:T", _infer_select, _select,
+    "condition:bool t:T e:T", _infer_select, checked(_select),
     gradient=_select_gradient, flow="picks", flops=1, fusable=True,
 )  # fmt: skip
 
@@ -205,9 +201,9 @@ def _top_k_gradient(at: Forward, dy: Tensor, _: Tensor) -> Gradients:
 
 
 # sorted=False allows any order, and so this one too.
-define_checked(
+define(
     "TopKV2", "The k largest values along the last axis, largest first, and their indices.",
-    "input:T k:Tk@host", _infer_top_k, _top_k,
+    "input:T k:Tk@host", _infer_top_k, checked(_top_k),
     types={"T": REAL, "Tk": SHORT_INDEX, "index_type": SHORT_INDEX},
     attrs={"sorted": attrs.flag(True), "index_type": attrs.dtype("int32")},
     gradient=_top_k_gradient, flow="picks", flops=lambda at: at.count(0), scratch=2,
@@ -219,9 +215,9 @@ def _infer_where(site: Site) -> TensorSpec:
     return TensorSpec(as_dtype("int64"), (None, None if shape is None else len(shape)))
 
 
-define_checked(
+define(
     "Where", "The coordinates of the elements that are not zero, one row each.",
-    "input:T", _infer_where, lambda at, x: at.xp.argwhere(x).astype(np.int64, copy=False),
+    "input:T", _infer_where, checked(lambda at, x: at.xp.argwhere(x).astype(np.int64, copy=False)),
     flops=0,
 )  # fmt: skip
 
@@ -237,9 +233,9 @@ def _list_diff(at: Binding, x: Any, y: Any) -> list[Any]:
     return [x[kept], kept.astype(at.attrs["out_idx"])]
 
 
-define_checked(
+define(
     "ListDiff", "The values of x that are not in y, in their order, and their indices.",
-    "x:T y:T", _infer_list_diff, _list_diff,
+    "x:T y:T", _infer_list_diff, checked(_list_diff),
     types={"out_idx": INDEX}, attrs={"out_idx": attrs.dtype("int32")},
     gradient=lambda at, dy, _: [ungathered(dy, at.outputs[1], 1, sizes(at, 0), axis=0)],
     flow="picks", flops=0,
@@ -266,8 +262,8 @@ def _invert_permutation(at: Binding, order: Any) -> Any:
     return inverse
 
 
-define_checked(
+define(
     "InvertPermutation", "The order that undoes this one: y[x[i]] is i.",
-    "x:T", _infer_inverse, _invert_permutation,
+    "x:T", _infer_inverse, checked(_invert_permutation),
     types={"T": INDEX}, flops=0,
 )  # fmt: skip

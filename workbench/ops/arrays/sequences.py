@@ -9,10 +9,10 @@ from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
 from workbench.ir.dtypes import FLOAT, NUMBER, REAL, as_dtype, dtype_info
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Site
+from workbench.ir.registry import Binding, Site, define
 from workbench.ir.shapes import along, compatible
 from workbench.ops.backward import Forward, Gradients, numbered
-from workbench.ops.kernels import define_checked
+from workbench.ops.kernels import checked
 
 _LONGEST_AXIS = 2**31  # sizes are int32
 
@@ -75,8 +75,8 @@ def _scan(name: str, summary: str, of_nothing: int, **more: Any) -> None:
             result[along(axis, slice(1, None))] = inclusive[along(axis, slice(-1))]
         return result[order].astype(at.dtype, copy=False)
 
-    define_checked(
-        name, summary, "x:T axis:Tidx@host", _infer_scan, scan,
+    define(
+        name, summary, "x:T axis:Tidx@host", _infer_scan, checked(scan),
         types={"T": NUMBER}, attrs={"exclusive": attrs.flag(), "reverse": attrs.flag()},
         flops=lambda at: at.count(0), **more,
     )  # fmt: skip
@@ -99,9 +99,9 @@ def _reverse(at: Binding, x: Any, axes: list[int]) -> Any:
     return x
 
 
-define_checked(
+define(
     "ReverseV2", "Reverses the order along some axes.",
-    "tensor:T axis:Tidx@host", _infer_reverse, _reverse,
+    "tensor:T axis:Tidx@host", _infer_reverse, checked(_reverse),
     gradient=lambda at, dy: [emit("ReverseV2", dy, at.inputs[1])], flow="moves", result="view",
     fusable=True, carries="all", view_layout=lambda *_: "gapped",
 )  # fmt: skip
@@ -121,9 +121,9 @@ def _roll(at: Binding, x: Any, shifts: Any, axes: Any) -> Any:
     return at.xp.roll(x, shifts, tuple(_listed(axes))) if axes != [] else x.copy()
 
 
-define_checked(
+define(
     "Roll", "Shifts elements along some axes. Those that leave at one end come back at the other.",
-    "input:T shift:Tshift@host axis:Taxis@host", _infer_roll, _roll,
+    "input:T shift:Tshift@host axis:Taxis@host", _infer_roll, checked(_roll),
     gradient=lambda at, dy: [emit("Roll", dy, emit("Neg", at.inputs[1]), at.inputs[2])],
     flow="moves", flops=0,
 )  # fmt: skip
@@ -162,9 +162,9 @@ def _range_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [emit("Sum", dy, 0), None, emit("Sum", dy * steps, 0)]
 
 
-define_checked(
+define(
     "Range", "Numbers from start up to, but not including, limit, in steps of delta.",
-    "start:Tidx@host limit:Tidx@host delta:Tidx@host", _infer_range, _range,
+    "start:Tidx@host limit:Tidx@host delta:Tidx@host", _infer_range, checked(_range),
     types={"Tidx": REAL - {as_dtype("uint8")}}, gradient=_range_gradient, flops=1,
 )  # fmt: skip
 
@@ -190,8 +190,8 @@ def _linspace_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [emit("Sum", dy * (1 - share), 0), emit("Sum", dy * share, 0)]
 
 
-define_checked(
+define(
     "LinSpace", "So many evenly spaced numbers from start to stop, both included.",
-    "start:T stop:T num:Tidx@host", _infer_linspace, _linspace,
+    "start:T stop:T num:Tidx@host", _infer_linspace, checked(_linspace),
     types={"T": FLOAT}, gradient=_linspace_gradient, flops=1,
 )  # fmt: skip

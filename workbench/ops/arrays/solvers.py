@@ -16,11 +16,11 @@ from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
 from workbench.ir.dtypes import INEXACT, NUMBER, REAL, dtype_info
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Site, Sizes
+from workbench.ir.registry import Binding, Site, Sizes, define
 from workbench.ir.shapes import Shape, compatible, merge
 from workbench.ops.arrays.indexing import as_rows
 from workbench.ops.backward import Forward, Gradients, shaped_like, sizes, vector
-from workbench.ops.kernels import define_checked
+from workbench.ops.kernels import agreed, checked
 
 
 def matrices(site: Site, index: int) -> Shape:
@@ -69,23 +69,17 @@ def _inverse_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [-_times(y, _times(dy, y, adjoint, not adjoint), not adjoint)]
 
 
-define_checked(
-    "MatrixInverse", "The inverse of a matrix, or of its adjoint.",
-    "input:T", lambda site: TensorSpec(site.inputs[0].dtype, _square_matrices(site)), _inverse,
+define(
+    "MatrixInverse", "The inverse of a matrix, or of its adjoint.", "input:T",
+    lambda site: TensorSpec(site.inputs[0].dtype, _square_matrices(site)), checked(_inverse),
     types={"T": INEXACT}, attrs={"adjoint": attrs.flag()},
     gradient=_inverse_gradient, flops=lambda at: 2 * at.results * at.output[-1], scratch=3,
 )  # fmt: skip
 
 
 def _infer_solve(site: Site) -> TensorSpec:
-    dtype, a, b = site.inputs[0].dtype, _square_matrices(site), matrices(site, 1)
-    wanted = None if a is None else (*a[:-1], None)
-    if not compatible(wanted, b):
-        site.fail(
-            f"cannot solve {site.describe(0)} for {site.describe(1)}: their shapes may differ "
-            "only in the last axis."
-        )
-    return TensorSpec(dtype, merge(wanted, b))
+    a, b = _square_matrices(site), matrices(site, 1)
+    return TensorSpec(site.attrs["T"], agreed(b, a and (*a[:-1], None), "the right-hand side"))
 
 
 def _solve(at: Binding, matrix: Any, rhs: Any) -> Any:
@@ -108,8 +102,9 @@ def _solve_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [-_times(left, right, flip_b=True), d_rhs]
 
 
-define_checked(
-    "MatrixSolve", "The x for which matrix @ x is rhs.", "matrix:T rhs:T", _infer_solve, _solve,
+define(
+    "MatrixSolve", "The x for which matrix @ x is rhs.",
+    "matrix:T rhs:T", _infer_solve, checked(_solve),
     types={"T": INEXACT}, attrs={"adjoint": attrs.flag()},
     gradient=_solve_gradient, flops=_solve_flops, scratch=5,
 )  # fmt: skip
@@ -162,9 +157,9 @@ def _qr_gradient(at: Forward, dq: Tensor, dr: Tensor) -> Gradients:
     return [shaped_like(emit("ConcatV2", square, _times(q, dr_rest), -1), x)]
 
 
-define_checked(
+define(
     "Qr", "A matrix as Q @ R, where Q has orthonormal columns and R is upper triangular.",
-    "input:T", _infer_qr, _qr,
+    "input:T", _infer_qr, checked(_qr),
     types={"T": INEXACT}, attrs={"full_matrices": attrs.flag()},
     gradient=_qr_gradient, flops=_qr_flops, scratch=5,
 )  # fmt: skip
@@ -186,10 +181,10 @@ def _band(at: Binding, x: Any, below: int, above: int) -> Any:
     return xp.where((offset >= low) & (offset <= high), x, at.dtype.type(0))
 
 
-define_checked(
+define(
     "MatrixBandPart",
     "Keeps so many diagonals below and above the main one, and zeroes the rest. -1 keeps all.",
-    "input:T num_lower:Tindex@host num_upper:Tindex@host", _infer_band, _band,
+    "input:T num_lower:Tindex@host num_upper:Tindex@host", _infer_band, checked(_band),
     gradient=lambda at, dy: [emit("MatrixBandPart", dy, *at.inputs[1:])], flow="picks", flops=0,
     scratch=2.25,
 )  # fmt: skip
@@ -224,22 +219,20 @@ def _diag_part(at: Binding, x: Any) -> Any:
     return x.reshape((side, side)).diagonal().copy().reshape(x.shape[:half])
 
 
-define_checked(
-    "Diag", "Zeros, with these values on the diagonal.", "diagonal:T", _infer_diag, _diag,
+define(
+    "Diag", "Zeros, with these values on the diagonal.", "diagonal:T", _infer_diag, checked(_diag),
     types={"T": NUMBER}, gradient=lambda at, dy: [emit("DiagPart", dy)], flow="moves", flops=0,
 )  # fmt: skip
-define_checked(
-    "DiagPart", "The diagonal.", "input:T", _infer_diag_part, _diag_part,
+define(
+    "DiagPart", "The diagonal.", "input:T", _infer_diag_part, checked(_diag_part),
     types={"T": NUMBER}, gradient=lambda at, dy: [emit("Diag", dy)], flow="picks", flops=0,
 )  # fmt: skip
 
 
 def _infer_cross(site: Site) -> TensorSpec:
     (dtype, a), (_, b) = site.inputs
-    if not compatible(a, b) or (
-        (shape := merge(a, b)) is not None and not compatible(shape[-1:], (3,))
-    ):
-        site.fail(f"needs one shape that ends in 3, not {site.describe(0)} and {site.describe(1)}.")
+    if (shape := agreed(b, a, "the second input")) is not None:
+        agreed(shape[-1:], (3,), "each vector")
     return TensorSpec(dtype, shape)
 
 
@@ -256,7 +249,7 @@ def _cross_gradient(at: Forward, dy: Tensor) -> Gradients:
     return [emit("Cross", b, dy), emit("Cross", dy, a)]
 
 
-define_checked(
-    "Cross", "The cross products of 3-vectors.", "a:T b:T", _infer_cross, _cross,
+define(
+    "Cross", "The cross products of 3-vectors.", "a:T b:T", _infer_cross, checked(_cross),
     types={"T": REAL}, gradient=_cross_gradient, flops=3,
 )  # fmt: skip

@@ -7,10 +7,10 @@ from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
 from workbench.ir.dtypes import INDEX, as_dtype
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Site
-from workbench.ir.shapes import along, compatible, merge
+from workbench.ir.registry import Binding, Site, define
+from workbench.ir.shapes import along, compatible
 from workbench.ops.backward import shaped_like
-from workbench.ops.kernels import define_checked
+from workbench.ops.kernels import agreed, checked
 from workbench.ops.slicing import cut_layout
 
 MAX_OUTPUTS = 1 << 20
@@ -82,17 +82,17 @@ def _joined(pieces: tuple[Tensor, ...], axis: Tensor, like: Tensor) -> Tensor:
     return shaped_like(emit("ConcatV2", *pieces, axis), like)
 
 
-define_checked(
+define(
     "Split", "Cuts a tensor into equal pieces along an axis.",
-    "split_dim:int32@host value:T", _infer_split, _split,
+    "split_dim:int32@host value:T", _infer_split, checked(_split),
     attrs={"num_split": attrs.integer()},
     gradient=lambda at, *dys: [None, _joined(dys, at.inputs[0], at.inputs[1])], flow="picks",
     flops=0,
 )  # fmt: skip
-define_checked(
+define(
     "SplitV",
     "Cuts a tensor into pieces of these sizes along an axis. A size of -1 takes the rest.",
-    "value:T size_splits:Tlen@host split_dim:int32@host", _infer_split, _pieces,
+    "value:T size_splits:Tlen@host split_dim:int32@host", _infer_split, checked(_pieces),
     types={"Tlen": INDEX | {as_dtype("int8")}}, attrs={"num_split": attrs.integer()},
     gradient=lambda at, *dys: [_joined(dys, at.inputs[2], at.inputs[0])], flow="picks",
     result="view", view_layout=cut_layout,
@@ -109,10 +109,10 @@ def _infer_unpack(site: Site) -> tuple[TensorSpec, ...]:
     return (TensorSpec(dtype, shape),) * count
 
 
-define_checked(
+define(
     "Unpack", "The slices along an axis, each as an output of its own.",
     "value:T", _infer_unpack,
-    lambda at, x: [x[along(at.attrs["axis"], i)] for i in range(at.attrs["num"])],
+    checked(lambda at, x: [x[along(at.attrs["axis"], i)] for i in range(at.attrs["num"])]),
     attrs={"num": attrs.integer(), "axis": attrs.integer(0)},
     gradient=lambda at, *dys: [emit("Pack", *dys, axis=at.attrs["axis"])], flow="picks",
     result="view", view_layout=cut_layout,
@@ -126,16 +126,14 @@ def _infer_parallel_concat(site: Site) -> TensorSpec:
             f"joins {count} rows, so its shape must start with {count}, and {shape} does not."
         )
     row = (1, *shape[1:])
-    for index, spec in enumerate(site.inputs):
-        if not compatible(spec.shape, row):
-            site.fail(f"needs each input to have the shape {row}, not {site.describe(index)}.")
-        row = merge(row, spec.shape) or ()
+    for tensor, spec in zip(site.edges, site.inputs, strict=True):
+        row = agreed(spec.shape, row, repr(tensor)) or ()
     return TensorSpec(site.inputs[0].dtype, (count, *row[1:]))
 
 
-define_checked(
+define(
     "ParallelConcat", "Joins tensors of one row each.",
-    "values:N*T", _infer_parallel_concat, lambda at, *rows: at.xp.concatenate(rows),
+    "values:N*T", _infer_parallel_concat, checked(lambda at, *rows: at.xp.concatenate(rows)),
     attrs={"shape": attrs.shape()},
     gradient=lambda at, dy: [emit("GatherV2", dy, [row], 0) for row in range(len(at.inputs))],
     flops=0,

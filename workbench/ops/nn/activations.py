@@ -17,7 +17,7 @@ from workbench.ir.node import TensorSpec
 from workbench.ir.registry import OPS, Binding, Compute, Site, define, like_input
 from workbench.ir.shapes import Shape
 from workbench.ops.backward import Forward, Gradients, shape_of
-from workbench.ops.kernels import agreed, blaming, per_call, widened
+from workbench.ops.kernels import agreed, per_call, widened
 from workbench.ops.linalg import PRODUCT, product_flops
 from workbench.ops.nn.images import channel_axis, other_axes, per_channel
 
@@ -67,8 +67,7 @@ _activation("Softsign", "x / (1 + |x|).",
 
 def _infer_backprop(site: Site) -> TensorSpec:
     first, second = site.inputs
-    with blaming(site):
-        return TensorSpec(first.dtype, agreed(second.shape, first.shape, "the second input"))
+    return TensorSpec(first.dtype, agreed(second.shape, first.shape, "the second input"))
 
 
 def _backprop(
@@ -115,8 +114,7 @@ def _bias_shape(value: Shape, layout: str) -> Shape:
 
 def _infer_bias_add(site: Site) -> TensorSpec:
     value, bias = site.inputs
-    with blaming(site):
-        agreed(bias.shape, _bias_shape(value.shape, site.attrs["data_format"]), "the bias")
+    agreed(bias.shape, _bias_shape(value.shape, site.attrs["data_format"]), "the bias")
     return value
 
 
@@ -132,8 +130,7 @@ def _bias_add(at: Binding, value: Any, bias: Any, out: Any = None) -> Any:
 
 def _infer_bias_add_grad(site: Site) -> TensorSpec:
     dtype, shape = site.inputs[0]
-    with blaming(site):
-        return TensorSpec(dtype, _bias_shape(shape, site.attrs["data_format"]))
+    return TensorSpec(dtype, _bias_shape(shape, site.attrs["data_format"]))
 
 
 @widened
@@ -184,13 +181,12 @@ def _parts(given: Any) -> list[tuple[str, dict[str, Any]]]:
 
 
 def _infer_fused_matmul(site: Site) -> TensorSpec:
-    with blaming(site):
-        _parts(site.attrs)
-        if site.attrs["num_args"] != 1:
-            raise ValueError("num_args must be 1, for the bias")
-        operands = site._replace(edges=site.edges[:2], inputs=site.inputs[:2])
-        product: Any = OPS["MatMul"].infer(operands)
-        agreed(site.inputs[2].shape, product.shape[1:], "the bias")
+    _parts(site.attrs)
+    if site.attrs["num_args"] != 1:
+        raise ValueError("num_args must be 1, for the bias")
+    operands = site._replace(edges=site.edges[:2], inputs=site.inputs[:2])
+    product: Any = OPS["MatMul"].infer(operands)
+    agreed(site.inputs[2].shape, product.shape[1:], "the bias")
     return TensorSpec(*product)
 
 

@@ -4,7 +4,7 @@ In training the statistics are the batch's own. Otherwise they are given as inpu
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from workbench.graph.emit import emit
@@ -15,35 +15,26 @@ from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Site, define
 from workbench.ir.shapes import Shape
 from workbench.ops.backward import Forward, Gradients
-from workbench.ops.kernels import agreed, blaming, per_call, widened
+from workbench.ops.kernels import agreed, checked, of_rank, widened
 from workbench.ops.nn.images import channel_axis, other_axes, per_channel
 
 _FLOAT16, _FLOAT32 = as_dtype("float16"), as_dtype("float32")
 
 
-def _channels(given: Mapping[str, Any], x: Shape, vectors: Sequence[Shape]) -> Shape:
-    """The shape that the scale, the offset and the statistics share."""
-    layout = given["data_format"]
-    if x is not None and len(x) != len(layout):
-        raise ValueError(f"an image in {layout} must have rank {len(layout)}, not {len(x)}")
-    shape: Shape = (None if x is None else x[channel_axis(len(x), layout)],)
-    replaced = given["is_training"] and given["exponential_avg_factor"] == 1
+def _infer_batch_norm(site: Site) -> tuple[TensorSpec, ...]:
+    (x, *vectors), layout = site.inputs, site.attrs["data_format"]
+    dims = of_rank(x.shape, len(layout), f"an image in {layout}")
+    shape: Shape = (dims[channel_axis(len(dims), layout)],)
+    replaced = site.attrs["is_training"] and site.attrs["exponential_avg_factor"] == 1
     labels = ("the scale", "the offset") + (() if replaced else ("the mean", "the variance"))
     for name, vector in zip(labels, vectors, strict=False):
-        shape = agreed(vector, shape, name)
-    return shape
-
-
-def _infer_batch_norm(site: Site) -> tuple[TensorSpec, ...]:
-    x, *vectors = site.inputs
-    with blaming(site):
-        vector = TensorSpec(_FLOAT32, _channels(site.attrs, x.shape, [v.shape for v in vectors]))
+        shape = agreed(vector.shape, shape, name)
     scratch = [TensorSpec(_FLOAT32, ())] if site.op == "FusedBatchNormV3" else []
-    return x, vector, vector, vector, vector, *scratch
+    return x, *[TensorSpec(_FLOAT32, shape)] * 4, *scratch
 
 
 @widened
-@per_call
+@checked
 def _batch_norm(
     at: Binding, x: Any, scale: Any, offset: Any, mean: Any, variance: Any
 ) -> tuple[Any, ...]:
@@ -54,7 +45,6 @@ def _batch_norm(
     def running(old: Any, new: Any) -> Any:
         return new.copy() if weight == 1 else old * (1 - weight) + new * weight
 
-    _channels(at.attrs, x.shape, [v.shape for v in (scale, offset, mean, variance)])
     if at.attrs["is_training"]:
         count = math.prod(x.shape[axis] for axis in axes)
         used_mean = _channel_sums(xp, x, axes) / count

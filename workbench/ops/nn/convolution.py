@@ -20,7 +20,7 @@ from workbench.ir.node import TensorSpec
 from workbench.ir.registry import OPS, Binding, Site, Sizes, define
 from workbench.ir.shapes import Dims, Shape
 from workbench.ops.backward import Forward, Gradients, shape_of
-from workbench.ops.kernels import agreed, blaming, of_rank, per_call, widened
+from workbench.ops.kernels import agreed, checked, of_rank, widened
 from workbench.ops.nn import images
 from workbench.ops.nn.images import channels_last, in_format, to_channels_last, to_format
 from workbench.ops.nn.patches import Convolution
@@ -57,8 +57,7 @@ class Family(NamedTuple):
             (batch, *images.count_stops(given, tuple(space), tuple(taps)), outs), layout
         )
 
-    def plan(self, at: Binding, image: Any, filter: Any, dy: Shape = None) -> Convolution:
-        agreed(dy, self.output_shape(at.attrs, image, filter), "the gradient")
+    def plan(self, at: Binding, image: Any, filter: Any) -> Convolution:
         batch, *space, channels = channels_last(image, at.attrs["data_format"])
         *taps, ins, outs = filter
         slides = tuple(images.slide(at.attrs, i + 1, space[i], taps[i]) for i in range(len(space)))
@@ -67,24 +66,19 @@ class Family(NamedTuple):
         groups = channels // ins if ins else 1
         return Convolution(at.xp, batch, slides, groups, ins, outs // groups)
 
-    def infer_forward(self, site: Site) -> TensorSpec:
-        x, filter = site.inputs
-        with blaming(site):
-            return TensorSpec(x.dtype, self.output_shape(site.attrs, x.shape, filter.shape))
-
-    def infer_input(self, site: Site) -> TensorSpec:
-        _, filter, dy = site.inputs
-        with blaming(site):
-            image = _image_shape(site.attrs, shape_input(site, 0), filter.shape, dy.shape)
-            agreed(dy.shape, self.output_shape(site.attrs, image, filter.shape), "the gradient")
-        return TensorSpec(dy.dtype, image)
-
-    def infer_filter(self, site: Site) -> TensorSpec:
-        x, _, dy = site.inputs
-        with blaming(site):
-            filter = of_rank(shape_input(site, 1), len(site.attrs["data_format"]), "the filter")
-            agreed(dy.shape, self.output_shape(site.attrs, x.shape, filter), "the gradient")
-        return TensorSpec(dy.dtype, filter)
+    def infer(self, site: Site) -> TensorSpec:
+        """A gradient's op is given the sizes of its result, in place of that image or filter."""
+        shapes = [spec.shape for spec in site.inputs]
+        if site.op == self.forward:
+            return TensorSpec(site.attrs["T"], self.output_shape(site.attrs, *shapes))
+        image, filter, dy = shapes
+        if site.op == self.backprop_input:
+            result = image = _image_shape(site.attrs, shape_input(site, 0), filter, dy)
+        else:
+            rank = len(site.attrs["data_format"])
+            result = filter = of_rank(shape_input(site, 1), rank, "the filter")
+        agreed(dy, self.output_shape(site.attrs, image, filter), "the gradient")
+        return TensorSpec(site.attrs["T"], result)
 
     def convolve(self, at: Binding, x: Any, filter: Any) -> Any:
         layout, plan = at.attrs["data_format"], self.plan(at, x.shape, filter.shape)
@@ -92,11 +86,11 @@ class Family(NamedTuple):
 
     def for_image(self, at: Binding, sizes: list[int], filter: Any, dy: Any) -> Any:
         image = _image_shape(at.attrs, tuple(sizes), filter.shape, dy.shape)
-        layout, plan = at.attrs["data_format"], self.plan(at, image, filter.shape, dy.shape)
+        layout, plan = at.attrs["data_format"], self.plan(at, image, filter.shape)
         return to_format(plan.input_gradient(filter, to_channels_last(dy, layout)), layout)
 
-    def for_filter(self, at: Binding, sizes: list[int], x: Any, dy: Any) -> Any:
-        layout, plan = at.attrs["data_format"], self.plan(at, x.shape, tuple(sizes), dy.shape)
+    def for_filter(self, at: Binding, x: Any, sizes: list[int], dy: Any) -> Any:
+        layout, plan = at.attrs["data_format"], self.plan(at, x.shape, sizes)
         found = plan.filter_gradient(to_channels_last(x, layout), to_channels_last(dy, layout))
         return found.reshape(tuple(sizes))
 
@@ -156,9 +150,9 @@ def _convolution(
     size_type: str = "int32",
     **more: Any,
 ) -> None:
-    def add(name: str, summary: str, inputs: str, infer: Any, kernel: Any, types: Any) -> None:
+    def add(name: str, summary: str, inputs: str, kernel: Any, types: Any) -> None:
         define(
-            name, summary, inputs, infer, widened(per_call(kernel)),
+            name, summary, inputs, family.infer, widened(checked(kernel)),
             types={"T": types},
             gradient=family.gradients, flops=partial(family.flops, name),
             scratch=partial(family.scratch, name), **more,
@@ -166,13 +160,11 @@ def _convolution(
 
     forward, for_image, for_filter, _ = family
     # fmt: off
-    add(forward, summary, "input:T filter:T", family.infer_forward, family.convolve, types)
+    add(forward, summary, "input:T filter:T", family.convolve, types)
     add(for_image, f"The gradient of {forward} for its image: a transposed convolution.",
-        f"input_sizes:{size_type}@host filter:T out_backprop:T",
-        family.infer_input, family.for_image, types)
+        f"input_sizes:{size_type}@host filter:T out_backprop:T", family.for_image, types)
     add(for_filter, f"The gradient of {forward} for its filter.",
-        "input:T filter_sizes:int32@host out_backprop:T",
-        family.infer_filter, family.for_filter, FLOAT)
+        "input:T filter_sizes:int32@host out_backprop:T", family.for_filter, FLOAT)
     # fmt: on
 
 

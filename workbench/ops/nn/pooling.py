@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from workbench.graph.emit import emit
@@ -14,7 +14,7 @@ from workbench.ir.node import TensorSpec
 from workbench.ir.registry import OPS, Binding, Compute, Site, Sizes, define
 from workbench.ir.shapes import Dims, Shape
 from workbench.ops.backward import Forward, Gradients, shape_of
-from workbench.ops.kernels import agreed, blaming, of_rank, per_call, widened
+from workbench.ops.kernels import agreed, checked, of_rank, widened
 from workbench.ops.nn import images
 from workbench.ops.nn.images import Slides, add_to_windows, interior, pad, per_axis, windows
 from workbench.ops.reductions import extreme_value
@@ -23,15 +23,15 @@ from workbench.ops.sources import shape_input
 _FEW_TAPS = 32  # up to here, one ufunc call per tap is quicker than a reduction over short axes
 
 
-def _pooled_shape(op: str, given: Mapping[str, Any], image: Shape) -> Dims:
-    layout = given["data_format"]
+def _pooled_shape(site: Site, image: Shape) -> Dims:
+    given, layout = site.attrs, site.attrs["data_format"]
     images.channels_are_first(layout)
     batch, *rest = images.channels_last(of_rank(image, 4, "the image"), layout)
     taps, strides = per_axis(given, "ksize"), per_axis(given, "strides")
     if taps[0] != 1 or strides[0] != 1:
         raise NotImplementedError("pooling across the batch: its ksize and stride must be 1")
     tiles_channels = taps == strides == (1, 1, 1, taps[3]) and not (rest[2] or 0) % taps[3]
-    if (taps[3], strides[3]) != (1, 1) and not (op == "MaxPool" and tiles_channels):
+    if (taps[3], strides[3]) != (1, 1) and not (site.op == "MaxPool" and tiles_channels):
         raise NotImplementedError(
             "this pooling across channels. Only MaxPool has it, with a ksize that is 1 in space, "
             "divides the channels and equals the strides"
@@ -41,11 +41,9 @@ def _pooled_shape(op: str, given: Mapping[str, Any], image: Shape) -> Dims:
     return images.in_format((batch, *images.count_stops(given, tuple(rest), taps[1:])), layout)
 
 
-def _slides(at: Binding, image: tuple[int, ...], *pooled: Shape) -> Slides:
+def _slides(at: Binding, image: Sequence[int]) -> Slides:
     """One for each of the image's axes, so that no layout needs a transpose."""
-    expected, layout = _pooled_shape(at.node.op, at.attrs, image), at.attrs["data_format"]
-    for shape in pooled:
-        agreed(shape, expected, "the pooled image")
+    layout = at.attrs["data_format"]
     pairs = zip(images.channels_last(image, layout), per_axis(at.attrs, "ksize"), strict=True)
     slides = [
         images.slide(at.attrs, axis, length, taps) for axis, (length, taps) in enumerate(pairs)
@@ -73,7 +71,7 @@ def _lowest_padded_windows(xp: Any, x: Any, slides: Slides) -> Any:
     return windows(xp, pad(xp, x, slides, extreme_value(x.dtype, largest=False)), slides)
 
 
-@per_call
+@checked
 def _max_pool(at: Binding, x: Any) -> Any:
     view = _lowest_padded_windows(at.xp, x, _slides(at, x.shape))
     return _over_taps(view, at.xp.maximum, at.xp.max)
@@ -94,10 +92,10 @@ def _winners(xp: Any, x: Any, slides: Slides) -> Iterator[tuple[tuple[Any, ...],
 
 
 @widened
-@per_call
+@checked
 def _max_pool_grad(at: Binding, x: Any, y: Any, dy: Any) -> Any:
     xp, zero = at.xp, at.dtype.type(0)
-    slides = _slides(at, x.shape, y.shape, dy.shape)
+    slides = _slides(at, x.shape)
     dx = xp.zeros(images.padded_shape(x.shape, slides), dy.dtype)
     view = windows(xp, dx, slides)
     for block, won in _winners(xp, x, slides):
@@ -105,11 +103,10 @@ def _max_pool_grad(at: Binding, x: Any, y: Any, dy: Any) -> Any:
     return interior(dx, slides)
 
 
-@per_call
+@checked
 def _max_pool_grad_grad(at: Binding, x: Any, y: Any, d_dx: Any) -> Any:
     xp, zero = at.xp, at.dtype.type(0)
-    agreed(d_dx.shape, x.shape, "the gradient")
-    slides, picked = _slides(at, x.shape, y.shape), xp.empty(y.shape, y.dtype)
+    slides, picked = _slides(at, x.shape), xp.empty(y.shape, y.dtype)
     view = windows(xp, pad(xp, d_dx, slides), slides)
     for block, won in _winners(xp, x, slides):
         picked[block] = _over_taps(xp.where(won, view[block], zero), xp.add, xp.sum)
@@ -117,7 +114,7 @@ def _max_pool_grad_grad(at: Binding, x: Any, y: Any, d_dx: Any) -> Any:
 
 
 @widened
-@per_call
+@checked
 def _avg_pool(at: Binding, x: Any) -> Any:
     xp, slides = at.xp, _slides(at, x.shape)
     totals = _over_taps(windows(xp, pad(xp, x, slides), slides), xp.add, xp.sum)
@@ -125,10 +122,9 @@ def _avg_pool(at: Binding, x: Any) -> Any:
 
 
 @widened
-@per_call
-def _avg_pool_grad(at: Binding, orig_input_shape: Any, dy: Any) -> Any:
-    xp, image = at.xp, tuple(orig_input_shape)
-    slides = _slides(at, image, dy.shape)
+@checked
+def _avg_pool_grad(at: Binding, image: list[int], dy: Any) -> Any:
+    xp, slides = at.xp, _slides(at, image)
     dx = xp.zeros(images.padded_shape(image, slides), dy.dtype)
     view = windows(xp, dx, slides)
     shares = dy / _over_taps(_coverage(xp, slides, dy.dtype), xp.add, xp.sum)
@@ -138,23 +134,20 @@ def _avg_pool_grad(at: Binding, orig_input_shape: Any, dy: Any) -> Any:
 
 def _infer_pool(site: Site) -> TensorSpec:
     dtype, image = site.inputs[0]
-    with blaming(site):
-        return TensorSpec(dtype, _pooled_shape(site.op, site.attrs, image))
+    return TensorSpec(dtype, _pooled_shape(site, image))
 
 
 def _infer_pool_grad(site: Site) -> TensorSpec:
     image = shape_input(site, 0) if site.op == "AvgPoolGrad" else site.inputs[0].shape
-    with blaming(site):
-        for pooled in site.inputs[1:]:
-            agreed(pooled.shape, _pooled_shape(site.op, site.attrs, image), "the pooled image")
+    for pooled in site.inputs[1:]:
+        agreed(pooled.shape, _pooled_shape(site, image), "the pooled image")
     return TensorSpec(site.inputs[1].dtype, image or (None,) * 4)
 
 
 def _infer_pool_grad_grad(site: Site) -> TensorSpec:
     x, y, d_dx = site.inputs
-    with blaming(site):
-        pooled = _pooled_shape(site.op, site.attrs, agreed(d_dx.shape, x.shape, "the gradient"))
-        return TensorSpec(x.dtype, agreed(y.shape, pooled, "the pooled image"))
+    pooled = _pooled_shape(site, agreed(d_dx.shape, x.shape, "the gradient"))
+    return TensorSpec(x.dtype, agreed(y.shape, pooled, "the pooled image"))
 
 
 def _pool_flops(at: Sizes) -> int:

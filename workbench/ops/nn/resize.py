@@ -19,7 +19,7 @@ from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Site, define
 from workbench.ir.shapes import Dims, Shape
 from workbench.ops.backward import Forward, Gradients, shape_of
-from workbench.ops.kernels import agreed, blaming, of_rank, per_call
+from workbench.ops.kernels import agreed, checked, of_rank, per_call
 from workbench.ops.layout import VIEW_IF_UNCHANGED
 from workbench.ops.nn.images import (
     Slide,
@@ -60,8 +60,7 @@ def _depth_shape(op: str, given: Mapping[str, Any], image: Shape) -> Dims:
 
 def _infer_depth(site: Site) -> TensorSpec:
     dtype, image = site.inputs[0]
-    with blaming(site):
-        shape = _depth_shape(site.op, site.attrs, image)
+    shape = _depth_shape(site.op, site.attrs, image)
     return TensorSpec(dtype, in_format(shape, site.attrs["data_format"]))
 
 
@@ -116,8 +115,7 @@ def _infer_batch(site: Site) -> TensorSpec:
     (dtype, shape), block, margins = site.inputs[0], site.value(1), site.value(2)
     if shape is None or block is None or margins is None:
         return TensorSpec(dtype, None if shape is None else (None,) * len(shape))
-    with blaming(site):
-        return TensorSpec(dtype, _batch_shape(site.op, shape, block, margins))
+    return TensorSpec(dtype, _batch_shape(site.op, shape, block, margins))
 
 
 def _to_batch_order(count: int, rank: int) -> tuple[int, ...]:
@@ -199,17 +197,15 @@ def _neighbours(given: Mapping[str, Any], old: int, new: int) -> tuple[Array, Ar
 
 
 def _infer_resize(site: Site) -> TensorSpec:
-    with blaming(site):
-        shape = _resized_shape(site.attrs, site.inputs[0].shape, shape_input(site, 1))
+    shape = _resized_shape(site.attrs, site.inputs[0].shape, shape_input(site, 1))
     return TensorSpec(_FLOAT32, shape)
 
 
-@per_call
-def _resize(at: Binding, size: Any, images: Any) -> Any:
+@checked
+def _resize(at: Binding, images: Any, size: list[int]) -> Any:
     xp = at.xp
-    shape: Any = _resized_shape(at.attrs, images.shape, tuple(size))
     for axis in (2, 1):
-        below, above, fraction = _neighbours(at.attrs, images.shape[axis], shape[axis])
+        below, above, fraction = _neighbours(at.attrs, images.shape[axis], size[axis - 1])
         first, second = (
             xp.take(images, xp.asarray(pixels), axis=axis).astype(_FLOAT32, copy=False)
             for pixels in (below, above)
@@ -218,19 +214,14 @@ def _resize(at: Binding, size: Any, images: Any) -> Any:
     return images
 
 
-def _check_gradient(given: Mapping[str, Any], dy: Shape, images: Shape) -> None:
-    size = of_rank(dy, 4, "the gradient")[1:3]
-    agreed(dy, _resized_shape(given, images, size), "the gradient")
-
-
 def _infer_resize_grad(site: Site) -> TensorSpec:
     dy, images = site.inputs
-    with blaming(site):
-        _check_gradient(site.attrs, dy.shape, images.shape)
+    size = of_rank(dy.shape, 4, "the gradient")[1:3]
+    agreed(dy.shape, _resized_shape(site.attrs, images.shape, size), "the gradient")
     return images
 
 
-@per_call
+@checked
 def _resize_grad(at: Binding, dy: Any, images: Any) -> Any:
     """Along one axis, resizing is a product with a matrix. Its gradient uses the transpose."""
     xp, wide = at.xp, dtype_info(at.dtype).compute
@@ -242,7 +233,6 @@ def _resize_grad(at: Binding, dy: Any, images: Any) -> Any:
         weights[above, np.arange(new)] += fraction
         return xp.asarray(weights)
 
-    _check_gradient(at.attrs, dy.shape, images.shape)
     (batch, height, width, channels), (rows, columns) = images.shape, dy.shape[1:3]
     by_row = dy.astype(wide, copy=False).reshape((batch, rows, columns * channels))
     by_row = xp.matmul(transposed_weights(height, rows), by_row)

@@ -10,9 +10,9 @@ from workbench.graph.tensor import Tensor
 from workbench.ir.dtypes import FLOAT
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Site, Traits, define
-from workbench.ir.shapes import Shape, broadcast, compatible, merge
+from workbench.ir.shapes import Dims, Shape, broadcast, compatible, merge
 from workbench.ops.backward import Forward, Gradients, unbroadcast
-from workbench.ops.kernels import per_call, widened
+from workbench.ops.kernels import of_rank, per_call, widened
 
 
 def _exponentials(xp: Any, logits: Any) -> tuple[Any, Any, Any]:
@@ -65,29 +65,22 @@ define(
 )  # fmt: skip
 
 
-def _loss_and_backprop(site: Site, shape: Shape) -> tuple[TensorSpec, ...]:
-    dtype, dims = site.inputs[0].dtype, shape or (None, None)
-    return TensorSpec(dtype, dims[:1]), TensorSpec(dtype, dims)
+def _loss_and_backprop(site: Site, dims: Dims) -> tuple[TensorSpec, ...]:
+    return TensorSpec(site.attrs["T"], dims[:1]), TensorSpec(site.attrs["T"], dims)
+
+
+def _rows_and_classes(logits: Shape, labels: Shape) -> Dims:
+    return of_rank(broadcast(logits, labels), 2, "logits and labels, as (rows, classes),")
 
 
 def _infer_cross_entropy(site: Site) -> tuple[TensorSpec, ...]:
-    both = f"{site.describe(0)} and {site.describe(1)}"
-    try:
-        shape = broadcast(site.inputs[0].shape, site.inputs[1].shape)
-    except ValueError as error:
-        site.fail(f"cannot broadcast {both}: {error}.")
-    if shape is not None and len(shape) != 2:
-        site.fail(f"needs {both} to broadcast to (rows, classes). Reshape them first.")
-    return _loss_and_backprop(site, shape)
+    return _loss_and_backprop(site, _rows_and_classes(*(spec.shape for spec in site.inputs)))
 
 
 @widened
 @per_call
 def _cross_entropy(at: Binding, logits: Any, labels: Any) -> tuple[Any, Any]:
-    xp = at.xp
-    shape = broadcast(logits.shape, labels.shape)
-    if shape is None or len(shape) != 2:
-        raise ValueError("the logits and labels must broadcast to (rows, classes)")
+    xp, shape = at.xp, _rows_and_classes(logits.shape, labels.shape)
     shifted, powers, total = _exponentials(xp, xp.broadcast_to(logits, shape))
     return xp.sum(labels * (xp.log(total) - shifted), axis=-1), powers / total - labels
 
