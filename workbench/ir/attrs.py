@@ -40,7 +40,7 @@ def text(default: str = REQUIRED) -> Attr:
 
 def choice(*allowed: str, default: str = REQUIRED) -> Attr:
     def read(value: Any) -> str:
-        if (name := text().read(value)) not in allowed:
+        if (name := _read_text(value)) not in allowed:
             raise ValueError(f"it is one of {', '.join(allowed)}, not {name!r}")
         return str(name)
 
@@ -61,7 +61,7 @@ def number(default: float) -> Attr:
 
 
 def names() -> Attr:
-    return Attr(lambda values: tuple(map(text().read, values)), ())
+    return Attr(lambda values: tuple(map(_read_text, values)), ())
 
 
 def dtype(default: str = REQUIRED) -> Attr:
@@ -70,14 +70,6 @@ def dtype(default: str = REQUIRED) -> Attr:
 
 def shape(default: None = REQUIRED) -> Attr:
     return Attr(as_shape, default)
-
-
-def shapes() -> Attr:
-    return Attr(as_shapes)
-
-
-def tensor() -> Attr:
-    return Attr(frozen_copy)
 
 
 def as_shapes(values: Any) -> tuple[Shape, ...]:

@@ -11,7 +11,8 @@ An op is defined once, by a call of `define` in its family's module under `ops/`
 
 Its rules are functions, and each sees a node at another moment of its life:
 
-    infer            a `Site`, while the node is made, and gives its outputs' dtypes and shapes
+    infer            a `Site`, while the node is made, and gives its outputs' dtypes and shapes.
+                     It refuses with `site.fail`, or by raising ValueError.
     kernel           a `Binding`, when a plan is made, and gives the function that each step calls
     gradient         a `Forward` (see `ops.backward`), and builds its inputs' gradients
     flops, scratch   its `Sizes`, when a step is analysed or predicted

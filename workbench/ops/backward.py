@@ -8,13 +8,14 @@ as axes that have none. Nodes that nobody turns out to need are removed.
         return [None, dy.sum()]
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from workbench.errors import UnimplementedError
 from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
 from workbench.ir.node import Node
+from workbench.ir.registry import OPS
 from workbench.ir.shapes import is_known
 
 Gradients: TypeAlias = Sequence[Tensor | None]
@@ -29,7 +30,7 @@ class Forward(NamedTuple):
     used: Tensor | None = None
     """Which elements of the output reach the result. None stands for all."""
     side: int = 0
-    """At a kink, whether the first input counts as above (1) or below (-1). See `kinks`."""
+    """At a kink, whether the first input counts as above (1) or below (-1). See `dependence`."""
 
     @property
     def attrs(self) -> Mapping[str, Any]:
@@ -50,9 +51,10 @@ class Forward(NamedTuple):
             self.refuse(f"{node.name!r} is not a constant")
         return node.attrs["value"].tolist()
 
-    def same_attrs(self, names: Iterable[str]) -> dict[str, Any]:
-        """Those of the node's attrs that another op takes too."""
-        return {name: self.attrs[name] for name in names if name in self.attrs}
+    def emit(self, op: str, *inputs: Any) -> Any:
+        """Add a node of a related op, with those of this node's attrs that it takes too."""
+        shared = {key: self.attrs[key] for key in OPS[op].attrs if key in self.attrs}
+        return emit(op, *inputs, **shared)
 
     def rank(self, index: int) -> int:
         if (shape := self.inputs[index].shape) is None:

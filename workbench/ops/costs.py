@@ -7,11 +7,11 @@ on integers or complex numbers. Each input is read once, and a view moves nothin
 Each op's own rules are on its definition: `flops`, `traffic` and `scratch`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from workbench.ir.node import Node, TensorSpec, producer, spec_of
+from workbench.ir.node import Node, TensorSpec, output_specs, spec_of
 from workbench.ir.registry import OPS, Sizes, traits
 from workbench.ir.shapes import is_known
 
@@ -63,22 +63,19 @@ def _cost_given(node: Node, specs: Mapping[str, TensorSpec]) -> Cost | None:
         read[node.data_inputs[0]] = outputs[0]
     elif op.traffic == "result" or (op.writes_variable and not count):
         read.pop(node.data_inputs[0], None)
-    return Cost(count, (_total(list(read.values())) or 0) + (_total(outputs) or 0))
+    return Cost(count, (_total(read.values()) or 0) + (_total(outputs) or 0))
 
 
 def fused_cost(
     members: Sequence[Node], outer: Mapping[str, TensorSpec], written: int | None
 ) -> Cost | None:
     """Of `members` as one kernel. `outer` describes the tensors that come from outside them."""
-    inner, total = {member.name: member for member in members}, 0
+    specs, total = {**outer, **output_specs(members)}, 0
     for member in members:
-        specs = {
-            t: spec_of(inner, t) if producer(t) in inner else outer[t] for t in member.data_inputs
-        }
         if (cost := _cost_given(member, specs)) is None:
             return None
         total += cost.flops
-    read = _total(list(outer.values()))
+    read = _total(outer.values())
     return None if read is None or written is None else Cost(total, read + written)
 
 
@@ -103,6 +100,6 @@ def scratch_bytes(node: Node, inputs: Sequence[TensorSpec], in_place: bool = Fal
     return 0
 
 
-def _total(specs: Sequence[TensorSpec]) -> int | None:
+def _total(specs: Iterable[TensorSpec]) -> int | None:
     sizes = [spec.nbytes for spec in specs]
     return None if None in sizes else sum(filter(None, sizes))

@@ -7,6 +7,7 @@ use, so a kernel's result must be nobody else's, and its inputs must be left as 
 import sys
 import traceback
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,24 +27,20 @@ def describe_failure(error: Exception, function: Callable[..., Any]) -> str:
     return f"{text} (line {lines[-1]} of {function.__name__})" if lines else text
 
 
+@dataclass(eq=False)
 class CheckedKernel:
     """Its errors name no node. The plan that runs it adds that, and the node's inputs."""
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        attrs: dict[str, Any],
-        xp: Any,
-        expect: Callable[[Sequence[TensorSpec]], TensorSpec],
-        declared: TensorSpec,
-    ) -> None:
-        self._function, self._attrs, self._xp = function, attrs, xp
-        self._expect, self._declared = expect, declared
-        self._last: tuple[object, TensorSpec] = None, declared
-        self._is_first_call = True
+    function: Callable[..., Any]
+    attrs: dict[str, Any]
+    xp: Any
+    expect: Callable[[Sequence[TensorSpec]], TensorSpec]
+    declared: TensorSpec
+    _last: tuple[object, Any] = None, None
+    _is_first_call: bool = True
 
     def __call__(self, *values: Any) -> Any:
-        xp = self._xp
+        xp = self.xp
         # CuPy has no read-only arrays, and `np.add.at` writes to NumPy's. So the first call gets
         # copies, which are compared afterwards.
         on_trial = self._is_first_call
@@ -67,31 +64,31 @@ class CheckedKernel:
 
     def _call(self, inputs: Sequence[Any]) -> Any:
         try:
-            return self._function(*inputs, **self._attrs)
+            return self.function(*inputs, **self.attrs)
         except MemoryError:
             raise
         except Exception as error:
             if isinstance(error, ValueError) and "read-only" in str(error):
                 raise InvalidArgumentError(_WRITES) from error
-            other_way = "" if self._xp is np else ", or with gpu=False if it cannot use CuPy"
+            other_way = "" if self.xp is np else ", or with gpu=False if it cannot use CuPy"
             raise InvalidArgumentError(
-                f"its kernel raised {describe_failure(error, self._function)}. Correct the inputs, "
+                f"its kernel raised {describe_failure(error, self.function)}. Correct the inputs, "
                 f"or register a corrected kernel{other_way}."
             ) from error
 
     def _as_array(self, result: Any) -> Any:
-        if type(result) is self._xp.ndarray:
+        if type(result) is self.xp.ndarray:
             return result
         if isinstance(result, np.generic | int | float | complex):
-            return self._xp.asarray(result)
+            return self.xp.asarray(result)
         kind = "None" if result is None else f"a {type(result).__module__}.{type(result).__name__}"
         raise InvalidArgumentError(
             f"its kernel returned {kind.replace('builtins.', '')}. Return one "
-            f"{self._xp.__name__}.ndarray."
+            f"{self.xp.__name__}.ndarray."
         )
 
     def _is_unchanged(self, copy: Any, original: Any) -> bool:
-        xp = self._xp
+        xp = self.xp
         both_nan = xp.logical_and(xp.not_equal(copy, copy), xp.not_equal(original, original))
         return bool(xp.all(xp.logical_or(xp.equal(copy, original), both_nan)))
 
@@ -99,9 +96,9 @@ class CheckedKernel:
         """The graph may leave sizes open, so the rule is asked again about these very inputs."""
         shapes, (last_shapes, expected) = [x.shape for x in inputs], self._last
         if shapes != last_shapes:
-            expected = self._expect([TensorSpec(x.dtype, x.shape) for x in inputs])
+            expected = self.expect([TensorSpec(x.dtype, x.shape) for x in inputs])
             self._last = shapes, expected
-        for wanted in (expected, self._declared):
+        for wanted in (expected, self.declared):
             if found.dtype != wanted.dtype:
                 fix = f"End the kernel with .astype({wanted.dtype.name!r})"
             elif not compatible(found.shape, wanted.shape):

@@ -23,9 +23,10 @@ from workbench.ir import attrs, dtypes
 from workbench.ir.dtypes import BOOL, COMPLEX, FLOAT, INEXACT, INTEGER, NUMBER, REAL, DType
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Compute, Site, define
-from workbench.ir.shapes import Shape, broadcast, compatible, merge
+from workbench.ir.shapes import Shape, broadcast
 from workbench.ops import cupy_formulas
 from workbench.ops.backward import Forward, Gradients, unbroadcast
+from workbench.ops.kernels import agreed
 
 Kernel: TypeAlias = str | Callable[[Binding], Compute]
 _FEW = 2048  # elements: up to here, `np.where` is as quick as anything
@@ -359,10 +360,8 @@ unary("LogicalNot", "not x.", BOOL, "logical_not")
 
 def _infer_add_n(site: Site) -> TensorSpec:
     dtype, shape = site.inputs[0]
-    for index, spec in enumerate(site.inputs):
-        if not compatible(shape, spec.shape):
-            site.fail(f"needs one shape, but got {site.describe(0)} and {site.describe(index)}.")
-        shape = merge(shape, spec.shape)
+    for tensor, spec in zip(site.edges, site.inputs, strict=True):
+        shape = agreed(spec.shape, shape, repr(tensor))
     return TensorSpec(dtype, shape)
 
 

@@ -10,9 +10,8 @@ from workbench.ir.dtypes import ANY
 from workbench.ir.inference import EACH_ITS_OWN
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Compute, Site, define, like_input
-from workbench.ir.shapes import compatible
 from workbench.ops.backward import Forward, Gradients
-from workbench.ops.kernels import checked
+from workbench.ops.kernels import agreed, checked
 
 SOURCE, SINK = "_SOURCE", "_SINK"
 
@@ -50,9 +49,8 @@ define(
 
 
 def _infer_default(site: Site) -> TensorSpec:
-    if not compatible(site.inputs[0].shape, shape := site.attrs["shape"]):
-        site.fail(f"has the shape {shape}, so {site.describe(0)} cannot be its default.")
-    return TensorSpec(site.inputs[0].dtype, shape)
+    agreed(site.inputs[0].shape, site.attrs["shape"], "its default")
+    return TensorSpec(site.inputs[0].dtype, site.attrs["shape"])
 
 
 define(

@@ -12,7 +12,7 @@ from workbench.graph.tensor import Tensor
 from workbench.ir import attrs, dtypes
 from workbench.ir.dtypes import BOOL, FLOAT, INDEX, INTEGER, NUMBER, REAL, Array, DType
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import Binding, Compute, Site, Sizes, define
+from workbench.ir.registry import Binding, Compute, Site, define
 from workbench.ops.backward import Forward, Gradients, shape_of
 from workbench.ops.cupy_formulas import integer_fmod
 
@@ -87,10 +87,6 @@ def _extreme(name: str) -> Callable[[Binding, Array], Compute]:
     return kernel
 
 
-def _one_per_input(at: Sizes) -> int:
-    return at.count(0)
-
-
 def _with_kept_axes(at: Forward, reduced: Tensor) -> Any:
     """A tensor of the output's shape, ready to broadcast against the input."""
     if at.attrs["keep_dims"] or reduced.shape == ():
@@ -142,7 +138,7 @@ def reduction(name: str, summary: str, types: frozenset[DType], kernel: Any, **m
     define(
         name, summary, signature, _infer_reduction, kernel,
         types={"T": types}, attrs={"keep_dims": attrs.flag()},
-        flops=_one_per_input, fusable=True, **more,
+        flops=lambda at: at.count(0), fusable=True, **more,
     )  # fmt: skip
 
 
@@ -182,7 +178,7 @@ def position(name: str, summary: str, indices: frozenset[DType]) -> None:
         name, summary, "input:T dimension:Tidx@host", _infer_position, kernel,
         types={"T": REAL | BOOL, "Tidx": indices, "output_type": indices},
         attrs={"output_type": attrs.dtype("int64")},
-        flops=_one_per_input, launches_only=True,
+        flops=lambda at: at.count(0), launches_only=True,
     )  # fmt: skip
 
 

@@ -72,22 +72,16 @@ class Container:
         return backing[field.offset // size : (field.offset + nbytes) // size]
 
 
-class Manager:
+class Manager(dict[object, Container]):
     """A device's containers, by step."""
 
-    def __init__(self) -> None:
-        self._containers: dict[object, Container] = {}
-
-    def __len__(self) -> int:
-        return len(self._containers)
-
     def container(self, step: object) -> Container:
-        if step not in self._containers:
-            self._containers[step] = Container()
-        return self._containers[step]
+        if step not in self:
+            self[step] = Container()
+        return self[step]
 
     def end_step(self, step: object) -> None:
-        self._containers.pop(step, None)
+        self.pop(step, None)
 
 
 def is_scoped(node: Node) -> bool:
@@ -142,11 +136,10 @@ _NAMED = {"sa_name": attrs.text(""), "id": attrs.integer()}
 define(
     "_ScopedAllocator", "A buffer whose fields later nodes write their outputs into.",
     "", lambda site: TensorSpec(site.attrs["T"], (_backing_length(site),)), _allocator,
-    attrs=_NAMED
-    | {
+    attrs=_NAMED | {
         "T": attrs.dtype(),
         "shape": attrs.shape(None),
-        "shapes": attrs.shapes(),
+        "shapes": attrs.Attr(attrs.as_shapes),
         "expected_call_count": attrs.integer(),
     },
     result="borrowed", uses_scoped_buffer=True,
@@ -233,5 +226,6 @@ define(
 define(
     "_ScopedAllocatorSplit", "The fields of a backing buffer.",
     "concat:T split:N*T", _infer_split, _split,
-    attrs=_NAMED | {"shapes": attrs.shapes()}, result="borrowed", uses_scoped_buffer=True,
+    attrs=_NAMED | {"shapes": attrs.Attr(attrs.as_shapes)},
+    result="borrowed", uses_scoped_buffer=True,
 )  # fmt: skip

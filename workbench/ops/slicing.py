@@ -101,13 +101,9 @@ def _key(at: Binding, *subscript: Array) -> tuple[Any, ...]:
     return decode_subscript(begin, end, strides, at.attrs)
 
 
-def _strided_slice(at: Binding, *subscript: Array) -> Compute:
-    return operator.itemgetter(_key(at, *subscript))
-
-
 def _same_slice(op: str, at: Forward, first: Any, *last: Any) -> Any:
     """Another of the three ops, on the forward node's subscript."""
-    return emit(op, first, *at.inputs[1:4], *last, **at.same_attrs(MASKS))
+    return at.emit(op, first, *at.inputs[1:4], *last)
 
 
 def _strided_slice_gradient(at: Forward, dy: Tensor) -> Gradients:
@@ -119,7 +115,7 @@ def _strided_slice_gradient(at: Forward, dy: Tensor) -> Gradients:
 define(
     "StridedSlice", "x[begin:end:stride, ...].",
     "input:T begin:Index@host end:Index@host strides:Index@host", _infer_strided_slice,
-    _strided_slice,
+    lambda at, *subscript: operator.itemgetter(_key(at, *subscript)),
     types={"Index": INDEX | {as_dtype("int16")}}, attrs=_MASK_ATTRS,
     gradient=_strided_slice_gradient, flow="picks", result="view", fusable=True, carries="some",
     view_layout=_strided_layout,

@@ -34,7 +34,7 @@ def declared(site: Site) -> TensorSpec:
 
 define(
     "Const", "A fixed value.", "", _infer_const,
-    attrs={"value": attrs.tensor(), "dtype": attrs.dtype()}, result="borrowed",
+    attrs={"value": attrs.Attr(attrs.frozen_copy), "dtype": attrs.dtype()}, result="borrowed",
 )  # fmt: skip
 define(
     "Placeholder", "A value that each step is fed.", "", declared,

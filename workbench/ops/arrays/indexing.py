@@ -160,7 +160,7 @@ define(
     types={"Tparams": ANY, "Tindices": SHORT_INDEX}, attrs={"batch_dims": attrs.integer(0)},
     gradient=_gather_gradient, flow="picks", flops=0, traffic="picked", carries="some",
 )  # fmt: skip
-# as in TensorFlow, they are checked either way
+# As in TensorFlow, the indices are checked whatever `validate_indices` says.
 define(
     "Gather", "The rows at these indices.",
     "params:Tparams indices:Tindices", _infer_gather, checked(_gather),
@@ -214,15 +214,7 @@ def _gather_nd_gradient(at: Forward, dy: Tensor) -> Gradients:
     params, indices = at.inputs
     if at.rank(1) == 1:
         indices, dy = emit("ExpandDims", indices, 0), emit("ExpandDims", dy, 0)
-    return [
-        emit(
-            "TensorScatterAdd",
-            emit("ZerosLike", params),
-            as_int64(indices),
-            dy,
-            **at.same_attrs(_POLICY),
-        )
-    ]
+    return [at.emit("TensorScatterAdd", emit("ZerosLike", params), as_int64(indices), dy)]
 
 
 define(
@@ -239,7 +231,11 @@ def _infer_scatter(site: Site, shape: Shape, indices: int) -> TensorSpec:
     if (points := site.inputs[indices].shape) is not None and (len(points) < 2 or points[-1] == 0):
         site.fail(f"needs a row of coordinates per point, not {site.describe(indices)}.")
     wanted, (dtype, given) = _shape_at_points(site, shape, indices), site.inputs[indices + 1]
-    agreed(given, wanted, f"the updates, for these points in a tensor of shape {shape},")
+    if not compatible(wanted, given):
+        site.fail(
+            f"needs updates of shape {wanted} for the points {site.describe(indices)} in a tensor "
+            f"of shape {shape}, not {site.describe(indices + 1)}."
+        )
     return TensorSpec(dtype, shape)
 
 
@@ -258,22 +254,15 @@ def _scatter_nd(at: Binding, indices: Any, updates: Any, shape: list[int]) -> An
     return _scatter(at, _add_rows, at.xp.zeros(tuple(shape), at.dtype), indices, updates)
 
 
-def _scatter_add_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [dy, None, emit("GatherNd", dy, at.inputs[1], **at.same_attrs(_POLICY))]
-
-
 def _scatter_update_gradient(at: Forward, dy: Tensor) -> Gradients:
     """An update that a later one overwrote has no effect. Scattering their numbers shows which."""
-    indices, updates, policy = as_int64(at.inputs[1]), at.inputs[2], at.same_attrs(_POLICY)
+    indices, updates = as_int64(at.inputs[1]), at.inputs[2]
     numbers, blank = numbered(updates), as_int64(emit("ZerosLike", dy))
-    written = emit("TensorScatterUpdate", blank, indices, numbers, **policy)
-    survives = emit("Equal", emit("GatherNd", written, indices, **policy), numbers)
-    reaching = emit("GatherNd", dy, indices, **policy)
-    return [
-        emit("TensorScatterUpdate", dy, indices, emit("ZerosLike", updates), **policy),
-        None,
-        emit("SelectV2", survives, reaching, 0),
-    ]
+    written = at.emit("TensorScatterUpdate", blank, indices, numbers)
+    survives = emit("Equal", at.emit("GatherNd", written, indices), numbers)
+    reaching = at.emit("GatherNd", dy, indices)
+    d_tensor = at.emit("TensorScatterUpdate", dy, indices, emit("ZerosLike", updates))
+    return [d_tensor, None, emit("SelectV2", survives, reaching, 0)]
 
 
 define(
@@ -281,7 +270,7 @@ define(
     "indices:Tindices updates:T shape:Tindices@host",
     lambda site: _infer_scatter(site, shape_input(site, 2), 0), checked(_scatter_nd),
     types={"Tindices": SHORT_INDEX}, attrs=_POLICY,
-    gradient=lambda at, dy: [None, emit("GatherNd", dy, at.inputs[0], **at.same_attrs(_POLICY))],
+    gradient=lambda at, dy: [None, at.emit("GatherNd", dy, at.inputs[0])],
     flow="moves", flops=lambda at: at.count(1),
 )  # fmt: skip
 define(
@@ -289,7 +278,8 @@ define(
     "tensor:T indices:Tindices updates:T",
     lambda site: _infer_scatter(site, site.inputs[0].shape, 1),
     checked(lambda at, *inputs: _scatter(at, _add_rows, *inputs)),
-    attrs=_POLICY, gradient=_scatter_add_gradient, flow="moves", flops=lambda at: at.count(2),
+    attrs=_POLICY, gradient=lambda at, dy: [dy, None, at.emit("GatherNd", dy, at.inputs[1])],
+    flow="moves", flops=lambda at: at.count(2),
 )  # fmt: skip
 define(
     "TensorScatterUpdate",
@@ -307,11 +297,8 @@ def labelled_shape(site: Site, data: int, labels: int) -> Shape:
     shape, leading = site.inputs[data].shape, site.inputs[labels].shape
     if shape is None or leading is None:
         return None
-    if not compatible(shape[: len(leading)], leading):
-        site.fail(
-            f"needs one entry of {site.describe(labels)} per slice of {site.describe(data)}: "
-            "the second shape must start with the first."
-        )
+    what = f"{site.edges[labels]!r}, with one entry per slice of {site.edges[data]!r},"
+    agreed(leading, shape[: len(leading)], what)
     return shape[len(leading) :]
 
 

@@ -49,15 +49,11 @@ def _pad(at: Binding, x: Any, paddings: list[list[int]], value: Any = None) -> A
     return result
 
 
-def _total(x: Tensor) -> Any:
-    return emit("Sum", emit("Reshape", x, [-1]), 0)
-
-
 def _pad_gradient(at: Forward, dy: Tensor) -> Gradients:
     corner = entries(at, 1, 2 * at.rank(0))[::2]
     dx = emit("Slice", dy, vector(corner), vector(sizes(at, 0)))
     border = emit("PadV2", emit("ZerosLike", dx), at.inputs[1], 1)
-    return [shaped_like(dx, at.inputs[0]), None, _total(dy * border)]
+    return [shaped_like(dx, at.inputs[0]), None, emit("Sum", emit("Reshape", dy * border, [-1]), 0)]
 
 
 def _infer_mirror_pad(site: Site) -> TensorSpec:
@@ -88,7 +84,7 @@ def _mirror_pad_gradient(at: Forward, dy: Tensor) -> Gradients:
         pair = vector(amounts[2 * axis : 2 * axis + 2])
         if type(pair) is Tensor or any(pair):
             paddings = emit("Reshape", pair, [1, 2]) if type(pair) is Tensor else [pair]
-            sources = emit("MirrorPad", emit("Range", 0, size, 1), paddings, mode=at.attrs["mode"])
+            sources = at.emit("MirrorPad", emit("Range", 0, size, 1), paddings)
             dy = ungathered(dy, sources, 1, shape, axis)
     return [shaped_like(dy, at.inputs[0])]
 

@@ -26,7 +26,7 @@ from workbench.ops.arrays.indexing import (
 )
 from workbench.ops.arrays.splitting import output_count
 from workbench.ops.backward import Forward, Gradients, numbered, shaped_like, sizes
-from workbench.ops.kernels import agreed, checked
+from workbench.ops.kernels import checked
 
 
 def _infer_partition(site: Site) -> tuple[TensorSpec, ...]:
@@ -46,7 +46,7 @@ def _partition_gradient(at: Forward, *dys: Tensor) -> Gradients:
     """Partitioning the slices' numbers the same way tells where each came from."""
     data, partitions = at.inputs
     numbers = emit("Cast", numbered(partitions), DstT="int32")
-    origins = emit("DynamicPartition", numbers, partitions, num_partitions=len(dys))
+    origins = at.emit("DynamicPartition", numbers, partitions)
     origins = origins if len(dys) > 1 else [origins]
     return [shaped_like(emit("DynamicStitch", *origins, *dys), data)]
 
@@ -62,8 +62,12 @@ def _infer_stitch(site: Site) -> TensorSpec:
     count = site.attrs["N"]
     rest: Shape = None
     for index in range(count):
-        found = labelled_shape(site, count + index, index)
-        rest = agreed(found, rest, f"to match the rest, slices of {site.edges[count + index]!r}")
+        if not compatible(rest, found := labelled_shape(site, count + index, index)):
+            site.fail(
+                f"needs slices of one shape, but those of {site.describe(count + index)} are "
+                f"{found} and earlier ones are {rest}."
+            )
+        rest = merge(rest, found)
     size, constants = None, [site.value(index) for index in range(count)]
     if None not in constants:
         rows = np.concatenate([np.ravel(each) for each in constants])
@@ -127,7 +131,7 @@ def _one_hot(at: Binding, indices: Any, depth: int, on: Any, off: Any) -> Any:
 
 
 def _one_hot_gradient(at: Forward, dy: Tensor) -> Gradients:
-    hot = emit("OneHot", *at.inputs[:2], dy.dtype.type(1), 0, axis=at.attrs["axis"])
+    hot = at.emit("OneHot", *at.inputs[:2], dy.dtype.type(1), 0)
     return [None, None, (dy * hot).sum(), (dy * (1 - hot)).sum()]
 
 

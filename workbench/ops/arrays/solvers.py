@@ -20,7 +20,7 @@ from workbench.ir.registry import Binding, Site, Sizes, define
 from workbench.ir.shapes import Shape, compatible, merge
 from workbench.ops.arrays.indexing import as_rows
 from workbench.ops.backward import Forward, Gradients, shaped_like, sizes, vector
-from workbench.ops.kernels import agreed, checked
+from workbench.ops.kernels import checked
 
 
 def matrices(site: Site, index: int) -> Shape:
@@ -78,8 +78,14 @@ define(
 
 
 def _infer_solve(site: Site) -> TensorSpec:
-    a, b = _square_matrices(site), matrices(site, 1)
-    return TensorSpec(site.attrs["T"], agreed(b, a and (*a[:-1], None), "the right-hand side"))
+    dtype, a, b = site.inputs[0].dtype, _square_matrices(site), matrices(site, 1)
+    wanted = None if a is None else (*a[:-1], None)
+    if not compatible(wanted, b):
+        site.fail(
+            f"cannot solve {site.describe(0)} for {site.describe(1)}: their shapes may differ "
+            "only in the last axis."
+        )
+    return TensorSpec(dtype, merge(wanted, b))
 
 
 def _solve(at: Binding, matrix: Any, rhs: Any) -> Any:
@@ -231,8 +237,10 @@ define(
 
 def _infer_cross(site: Site) -> TensorSpec:
     (dtype, a), (_, b) = site.inputs
-    if (shape := agreed(b, a, "the second input")) is not None:
-        agreed(shape[-1:], (3,), "each vector")
+    if not compatible(a, b) or (
+        (shape := merge(a, b)) is not None and not compatible(shape[-1:], (3,))
+    ):
+        site.fail(f"needs one shape that ends in 3, not {site.describe(0)} and {site.describe(1)}.")
     return TensorSpec(dtype, shape)
 
 
@@ -244,12 +252,8 @@ def _cross(at: Binding, a: Any, b: Any) -> Any:
     return turned(a * turned(b) - turned(a) * b)
 
 
-def _cross_gradient(at: Forward, dy: Tensor) -> Gradients:
-    a, b = at.inputs
-    return [emit("Cross", b, dy), emit("Cross", dy, a)]
-
-
 define(
     "Cross", "The cross products of 3-vectors.", "a:T b:T", _infer_cross, checked(_cross),
-    types={"T": REAL}, gradient=_cross_gradient, flops=3,
+    types={"T": REAL}, flops=3,
+    gradient=lambda at, dy: [emit("Cross", at.inputs[1], dy), emit("Cross", dy, at.inputs[0])],
 )  # fmt: skip

@@ -8,9 +8,9 @@ from workbench.ir import attrs
 from workbench.ir.dtypes import INDEX, as_dtype
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Site, define
-from workbench.ir.shapes import along, compatible
+from workbench.ir.shapes import along, compatible, merge
 from workbench.ops.backward import shaped_like
-from workbench.ops.kernels import agreed, checked
+from workbench.ops.kernels import checked
 from workbench.ops.slicing import cut_layout
 
 MAX_OUTPUTS = 1 << 20
@@ -114,7 +114,7 @@ define(
     "value:T", _infer_unpack,
     checked(lambda at, x: [x[along(at.attrs["axis"], i)] for i in range(at.attrs["num"])]),
     attrs={"num": attrs.integer(), "axis": attrs.integer(0)},
-    gradient=lambda at, *dys: [emit("Pack", *dys, axis=at.attrs["axis"])], flow="picks",
+    gradient=lambda at, *dys: [at.emit("Pack", *dys)], flow="picks",
     result="view", view_layout=cut_layout,
 )  # fmt: skip
 
@@ -126,8 +126,10 @@ def _infer_parallel_concat(site: Site) -> TensorSpec:
             f"joins {count} rows, so its shape must start with {count}, and {shape} does not."
         )
     row = (1, *shape[1:])
-    for tensor, spec in zip(site.edges, site.inputs, strict=True):
-        row = agreed(spec.shape, row, repr(tensor)) or ()
+    for index, spec in enumerate(site.inputs):
+        if not compatible(spec.shape, row):
+            site.fail(f"needs each input to have the shape {row}, not {site.describe(index)}.")
+        row = merge(row, spec.shape) or ()
     return TensorSpec(site.inputs[0].dtype, (count, *row[1:]))
 
 

@@ -27,14 +27,16 @@ _SELU_SCALE, _SELU_DEPTH = 1.0507009873554805, 1.7580993408473768
 
 def _activation(name: str, summary: str, formula: Any, grad: Any, **given: Any) -> None:
     """`formula` takes xp and x, and `grad` takes x, y and dy. Both then take the attrs."""
-    settings = given.get("attrs", {})
+
+    def own(at: Binding | Forward) -> dict[str, Any]:
+        return {key: at.attrs[key] for key in given.get("attrs", ())}
 
     @widened
     def kernel(at: Binding) -> Compute:
-        return partial(formula, at.xp, **{key: at.attrs[key] for key in settings})
+        return partial(formula, at.xp, **own(at))
 
     def rule(at: Forward, dy: Tensor) -> Gradients:
-        return [at.where_used(grad(at.inputs[0], at.output, dy, **at.same_attrs(settings)))]
+        return [at.where_used(grad(at.inputs[0], at.output, dy, **own(at)))]
 
     usual = {"types": {"T": FLOAT}, "gradient": rule, "flow": "scales", "fusable": True}
     define(name, summary, "features:T", like_input, kernel, **usual | given)
@@ -150,7 +152,7 @@ def _bias_add_grad_gradient(at: Forward, dy: Tensor) -> Gradients:
 define(
     "BiasAdd", "Adds one number to each channel.", "value:T bias:T", _infer_bias_add, _bias_add,
     types={"T": NUMBER}, attrs=_LAYOUT,
-    gradient=lambda at, dy: [dy, emit("BiasAddGrad", dy, data_format=at.attrs["data_format"])],
+    gradient=lambda at, dy: [dy, at.emit("BiasAddGrad", dy)],
     flow="moves", flops=1, takes_out=True, fusable=True, broadcasts=False,
 )  # fmt: skip
 define(

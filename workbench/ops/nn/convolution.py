@@ -12,12 +12,11 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
 from workbench.ir.dtypes import FLOAT, DType, as_dtype
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import OPS, Binding, Site, Sizes, define
+from workbench.ir.registry import Binding, Site, Sizes, define
 from workbench.ir.shapes import Dims, Shape
 from workbench.ops.backward import Forward, Gradients, shape_of
 from workbench.ops.kernels import agreed, checked, of_rank, widened
@@ -123,13 +122,12 @@ class Family(NamedTuple):
 
         So the gradient of each is the other two, with `d_result` standing in for its own result.
         """
-        settings = at.same_attrs(OPS[at.node.op].attrs)
         own = (self.backprop_input, self.backprop_filter, self.forward).index(at.node.op)
         x, filter, dy = (d_result if index == own else at.inputs[index] for index in range(3))
         found = [
-            emit(self.backprop_input, shape_of(x), filter, dy, **settings),
-            emit(self.backprop_filter, x, shape_of(filter), dy, **settings),
-            emit(self.forward, x, filter, **settings),
+            at.emit(self.backprop_input, shape_of(x), filter, dy),
+            at.emit(self.backprop_filter, x, shape_of(filter), dy),
+            at.emit(self.forward, x, filter),
         ]
         return [None if index == own else term for index, term in enumerate(found)]
 

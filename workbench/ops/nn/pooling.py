@@ -6,12 +6,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from workbench.graph.emit import emit
 from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
 from workbench.ir.dtypes import FLOAT, REAL
 from workbench.ir.node import TensorSpec
-from workbench.ir.registry import OPS, Binding, Compute, Site, Sizes, define
+from workbench.ir.registry import Binding, Compute, Site, Sizes, define
 from workbench.ir.shapes import Dims, Shape
 from workbench.ops.backward import Forward, Gradients, shape_of
 from workbench.ops.kernels import agreed, checked, of_rank, widened
@@ -177,15 +176,11 @@ def _avg_pool_grad_scratch(at: Sizes) -> int:
     return max(_padded(at, at.output) - at.results, 0) + at.count(1)
 
 
-def _with_same_window(at: Forward, op: str, *inputs: Any) -> Any:
-    return emit(op, *inputs, **at.same_attrs(OPS[op].attrs))
-
-
 def _max_pool_grad_gradient(at: Forward, dy: Tensor) -> Gradients:
     if at.attrs["padding"] == "EXPLICIT":
         at.refuse("MaxPoolGradGrad has no explicit padding. Use SAME or VALID")
     other = "MaxPoolGradGrad" if at.node.op == "MaxPoolGrad" else "MaxPoolGrad"
-    return [None, None, _with_same_window(at, other, *at.inputs[:2], dy)]
+    return [None, None, at.emit(other, *at.inputs[:2], dy)]
 
 
 _PLAIN = {
@@ -203,7 +198,7 @@ define(
     "MaxPool", "The largest value in each window.", "input:T", _infer_pool, _max_pool,
     types={"T": REAL},
     attrs=_EXPLICIT | {"data_format": attrs.data_format("NHWC", "NCHW", "NCHW_VECT_C")},
-    gradient=lambda at, dy: [_with_same_window(at, "MaxPoolGrad", at.inputs[0], at.output, dy)],
+    gradient=lambda at, dy: [at.emit("MaxPoolGrad", at.inputs[0], at.output, dy)],
     flops=_pool_flops, scratch=_pool_scratch,
 )  # fmt: skip
 define(
@@ -221,13 +216,13 @@ define(
 define(
     "AvgPool", "The mean of each window, not counting padding.", "value:T", _infer_pool, _avg_pool,
     types={"T": FLOAT}, attrs=_PLAIN,
-    gradient=lambda at, dy: [_with_same_window(at, "AvgPoolGrad", shape_of(at.inputs[0]), dy)],
+    gradient=lambda at, dy: [at.emit("AvgPoolGrad", shape_of(at.inputs[0]), dy)],
     flops=_pool_flops, scratch=_pool_scratch,
 )  # fmt: skip
 define(
     "AvgPoolGrad", "The gradient of AvgPool: each window's is shared evenly.",
     "orig_input_shape:int32@host grad:T", _infer_pool_grad, _avg_pool_grad,
     types={"T": FLOAT}, attrs=_PLAIN,
-    gradient=lambda at, dy: [None, _with_same_window(at, "AvgPool", dy)], flops=_pool_grad_flops,
+    gradient=lambda at, dy: [None, at.emit("AvgPool", dy)], flops=_pool_grad_flops,
     scratch=_avg_pool_grad_scratch,
 )  # fmt: skip

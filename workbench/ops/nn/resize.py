@@ -12,13 +12,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from workbench.graph.emit import emit
-from workbench.graph.tensor import Tensor
 from workbench.ir import attrs
 from workbench.ir.dtypes import FLOAT, REAL, Array, as_dtype, dtype_info
 from workbench.ir.node import TensorSpec
 from workbench.ir.registry import Binding, Site, define
 from workbench.ir.shapes import Dims, Shape
-from workbench.ops.backward import Forward, Gradients, shape_of
+from workbench.ops.backward import shape_of
 from workbench.ops.kernels import agreed, checked, of_rank, per_call
 from workbench.ops.layout import VIEW_IF_UNCHANGED
 from workbench.ops.nn.images import (
@@ -76,15 +75,12 @@ def _depth_kernel(at: Binding, image: Any) -> Any:
 
 
 def _depth_op(name: str, summary: str, inverse: str) -> None:
-    settings = {
-        "block_size": attrs.integer(),
-        "data_format": attrs.data_format("NHWC", "NCHW", "NCHW_VECT_C"),
-    }
+    layouts = attrs.data_format("NHWC", "NCHW", "NCHW_VECT_C")
     define(
         name, summary, "input:T", _infer_depth, _depth_kernel,
-        attrs=settings,
-        gradient=lambda at, dy: [emit(inverse, dy, **at.same_attrs(settings))], flops=0,
-        traffic="all", result="view", fusable=True,
+        attrs={"block_size": attrs.integer(), "data_format": layouts},
+        gradient=lambda at, dy: [at.emit(inverse, dy)], flops=0, traffic="all", result="view",
+        fusable=True,
     )  # fmt: skip
 
 
@@ -240,22 +236,16 @@ def _resize_grad(at: Binding, dy: Any, images: Any) -> Any:
     return xp.matmul(transposed_weights(width, columns), by_pixel).astype(at.dtype, copy=False)
 
 
-def _resize_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [emit("ResizeBilinearGrad", dy, at.inputs[0], **at.same_attrs(_SETTINGS))]
-
-
-def _resize_grad_gradient(at: Forward, dy: Tensor) -> Gradients:
-    return [emit("ResizeBilinear", dy, shape_of(at.inputs[0])[1:3], **at.same_attrs(_SETTINGS))]
-
-
 define(
     "ResizeBilinear", "Images at another height and width, as float32.",
     "images:T size:int32@host", _infer_resize, _resize,
-    types={"T": REAL}, attrs=_SETTINGS, gradient=_resize_gradient, flops=9,
+    types={"T": REAL}, attrs=_SETTINGS,
+    gradient=lambda at, dy: [at.emit("ResizeBilinearGrad", dy, at.inputs[0])], flops=9,
 )  # fmt: skip
 define(
     "ResizeBilinearGrad", "The gradient of ResizeBilinear.",
     "grads:float32 original_image:T", _infer_resize_grad, _resize_grad,
     types={"T": FLOAT}, attrs=_SETTINGS,
-    gradient=_resize_grad_gradient, flops=lambda at: 9 * at.count(0),
+    gradient=lambda at, dy: [at.emit("ResizeBilinear", dy, shape_of(at.inputs[0])[1:3])],
+    flops=lambda at: 9 * at.count(0),
 )  # fmt: skip
