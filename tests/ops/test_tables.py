@@ -10,7 +10,6 @@ from workbench.ir.registry import OPS, traits
 KINDS = {
     dtypes.is_bool: "b",
     dtypes.is_signed: "i",
-    dtypes.is_unsigned: "u",
     dtypes.is_integer: "iu",
     dtypes.is_float: "f",
     dtypes.is_complex: "c",

@@ -97,21 +97,20 @@ class Captured:
         return f"<{getattr(self._fn, '__name__', 'function')}, captured as {len(self.graph)} nodes>"
 
     def _variant(self, args: Any, kwargs: Any) -> tuple[_Variant, list[Any]]:
-        last_error: NoValueError | None = None
-        mode: _Mode | None = self._mode
-        while mode is not None:
+        mode = self._mode
+        while True:
             key, values = _signature((args, kwargs), mode)
             if (variant := self._variants.get(key)) is not None:
                 return variant, values
             try:
                 variant = self._trace(args, kwargs, mode)
             except NoValueError as error:
-                last_error, mode = error, mode.after(error, values)
-                continue
-            self._mode, self._variants[key] = mode, variant
-            return variant, values
-        assert last_error is not None
-        raise last_error
+                if (next_mode := mode.after(error, values)) is None:
+                    raise
+                mode = next_mode
+            else:
+                self._mode, self._variants[key] = mode, variant
+                return variant, values
 
     def _trace(self, args: Any, kwargs: Any, mode: _Mode) -> _Variant:
         inputs: list[Tensor] = []
@@ -160,9 +159,8 @@ def _signature(arguments: Any, mode: _Mode) -> tuple[Hashable, list[Any]]:
     values: list[Any] = []
 
     def describe(value: Any, _: str) -> None:
-        if isinstance(value, np.matrix) or (
-            isinstance(value, np.ndarray) and hasattr(value, "mask")
-        ):
+        is_masked = isinstance(value, np.ndarray) and hasattr(value, "mask")
+        if is_masked or isinstance(value, np.matrix):
             raise InvalidArgumentError(
                 f"A {type(value).__name__} has rules that tensors lack. Pass plain arrays."
             )

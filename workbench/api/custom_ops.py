@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial, reduce
 from numbers import Real
 from typing import Any
@@ -110,24 +111,22 @@ class CustomOp:
         return f"<{'' if self.name in OPS else 'removed '}op {self.name}>"
 
 
+@dataclass(eq=False)
 class _Definition:
     """The user's functions, in the forms that the registry calls, with their results checked."""
 
-    def __init__(
-        self,
-        name: str,
-        kernel: Function,
-        output: Function | None,
-        gradient: Function | None,
-        flops: float | Function,
-    ) -> None:
-        self.name, self.kernel, self.output = name, kernel, output
-        self.gradient, self.flops = gradient, flops
-        self.inputs, self.attrs = _read_parameters(name, kernel)
-        self._check_parameters("output", output, self.inputs)
-        self._check_parameters("gradient", gradient, ["dy", *self.inputs])
-        if not _is_count(flops):
-            self._check_parameters("flops", flops, self.inputs)
+    name: str
+    kernel: Function
+    output: Function | None
+    gradient: Function | None
+    flops: float | Function
+
+    def __post_init__(self) -> None:
+        self.inputs, self.attrs = _read_parameters(self.name, self.kernel)
+        self._check_parameters("output", self.output, self.inputs)
+        self._check_parameters("gradient", self.gradient, ["dy", *self.inputs])
+        if not _is_count(self.flops):
+            self._check_parameters("flops", self.flops, self.inputs)
 
     def _check_parameters(self, role: str, function: Any, positional: list[str]) -> None:
         try:

@@ -2,12 +2,19 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from workbench.edit.draft import Draft
 from workbench.edit.unfinished import is_unfinished, with_attrs
 from workbench.errors import AlreadyExistsError, InvalidArgumentError
-from workbench.ir.node import Node, check_name, new_id, predecessors, producer, with_producer
+from workbench.ir.node import (
+    Node,
+    check_name,
+    new_id,
+    predecessors,
+    renamed_edge,
+)
 
 
 def rename(draft: Draft, old: str, new: str) -> None:
@@ -121,10 +128,7 @@ def _apply(draft: Draft, names: Mapping[str, str]) -> None:
 
 def renamed(node: Node, names: Mapping[str, str]) -> Node:
     """`node`, with `names` changed wherever it mentions them."""
-
-    def new(tensor: str) -> str:
-        return with_producer(tensor, names.get(name := producer(tensor), name))
-
+    new = partial(renamed_edge, names=names)
     if not names.keys().isdisjoint([node.name, *predecessors(node)]):
         node = node._replace(
             name=new(node.name),

@@ -205,20 +205,14 @@ def all_reduce(tensors: Sequence[Tensor], *, name: str | None = None) -> list[Te
     if not isinstance(tensors, list | tuple) or {*map(type, tensors)} != {Tensor}:
         raise InvalidArgumentError("all_reduce takes a list of tensors: one from each device.")
 
-    def build() -> list[Tensor]:
-        with changed_scope(device=""):
-            return [
-                emit(
-                    "AddN",
-                    *tensors,
-                    name="AllReduce" if name is None else name,
-                    _collective=rank,
-                    _class=[f"loc:@{tensor.node.name}"],
-                )
-                for rank, tensor in enumerate(tensors)
-            ]
+    label = "AllReduce" if name is None else name
 
-    return graph_of(tensors).store.build(build)  # type: ignore[no-any-return]
+    def beside(tensor: Tensor, rank: int) -> Any:
+        colocation = [f"loc:@{tensor.node.name}"]
+        with changed_scope(device=""):
+            return emit("AddN", *tensors, name=label, _collective=rank, _class=colocation)
+
+    return graph_of(tensors).store.build(lambda: [beside(x, i) for i, x in enumerate(tensors)])  # type: ignore[no-any-return]
 
 
 @contextmanager

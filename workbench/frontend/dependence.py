@@ -17,8 +17,15 @@ from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Se
 
 from workbench.errors import InvalidArgumentError, UnimplementedError
 from workbench.ir.dtypes import BOOL, FLOAT, INTEGER
-from workbench.ir.node import Node, output_edges, predecessors, producer, with_producer
+from workbench.ir.node import (
+    Node,
+    output_edges,
+    predecessors,
+    producer,
+    renamed_edge,
+)
 from workbench.ir.registry import traits
+from workbench.ir.walks import upstream
 from workbench.ops.variables import shared_name, value_spec
 
 TRAINS = "_trains"
@@ -30,10 +37,6 @@ _MAX_COMPARED = 1024  # elements of a constant
 
 def _is_write(node: Node) -> bool:
     return traits(node.op).changes_variable and bool(node.data_inputs)
-
-
-def _renamed(tensor: str, names: Mapping[str, str]) -> str:
-    return with_producer(tensor, names.get(producer(tensor), producer(tensor)))
 
 
 class Dataflow:
@@ -79,22 +82,15 @@ class Dataflow:
             self.writes_before[name] = seen
 
     def behind(self, tensor: str, follow: Callable[[Node], Iterable[str]]) -> set[str]:
-        """The nodes that lead to `tensor`, its own included, by the inputs that `follow` gives."""
-        found, waiting = {producer(tensor)}, [producer(tensor)]
-        while waiting:
-            new = {*map(producer, follow(self.nodes[waiting.pop()]))} - found
-            found |= new
-            waiting += new
-        return found
+        return set(upstream(self.nodes, tensor, follow))
 
     def value_inputs(self, node: Node) -> Sequence[str]:
         return () if traits(node.op).ignores_values else self.inputs[node.name]
 
     def _differentiable_inputs(self, node: Node) -> Sequence[str]:
         stops = traits(node.op).flow == "flat" or node.name in self.variable_of
-        return (
-            () if stops or all(s.dtype in _EXACT for s in node.outputs) else self.inputs[node.name]
-        )
+        is_exact = all(spec.dtype in _EXACT for spec in node.outputs)
+        return () if stops or is_exact else self.inputs[node.name]
 
     def sources(self, y: str, xs: Sequence[str]) -> dict[str, list[str]]:
         """For each x, the tensors that stand for it: of a variable, the versions that y reads."""
@@ -161,7 +157,7 @@ class Dataflow:
                 if (value := node.attrs["value"]).size <= _MAX_COMPARED:
                     key = (value.dtype, value.shape, value.tobytes())
             elif node.data_inputs and traits(node.op).gradient:
-                inputs = [_renamed(tensor, twins) for tensor in self.inputs[name]]
+                inputs = [renamed_edge(tensor, twins) for tensor in self.inputs[name]]
                 key = name if node.op == "Identity" else (node.op, *inputs, str(node.attrs))
             twins[name] = first.setdefault(key, name)
         return twins
@@ -247,7 +243,7 @@ def sides(flow: Dataflow, y: str, varying: Container[str]) -> dict[str, int]:
             tensor = flow.inputs[node.name][0]
         is_fixed = node.op == "Const" and not node.obstacle and tensor not in varying
         is_zero = node.op == "ZerosLike" or (is_fixed and not node.attrs["value"].any())
-        return _ZERO if is_zero else _renamed(tensor, twins)
+        return _ZERO if is_zero else renamed_edge(tensor, twins)
 
     def tie(node: Node) -> tuple[tuple[str, str], int]:
         """The two tensors that tie, in sorted order, and -1 if the node has them the other way."""

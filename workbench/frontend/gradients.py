@@ -186,11 +186,8 @@ class _Walk:
     def _masks(self, at: Forward, totals: Sequence[_Term]) -> Gradients:
         """Which elements of each input are used: those that a gradient of ones would reach."""
         kind, rule, marks = traits(at.node.op).flow, traits(at.node.op).gradient, []
-        if (
-            kind is None
-            or rule is None
-            or (kind != "picks" and all(total.used is None for total in totals))
-        ):
+        all_are_used = kind != "picks" and all(total.used is None for total in totals)
+        if kind is None or rule is None or all_are_used:
             return []
         for output, (value, used) in zip(at.outputs, totals, strict=True):
             is_read = bool(self.terms[edge_of(output)])

@@ -51,25 +51,16 @@ def emit(op_type: str, /, *inputs: Any, name: str | None = None, **attrs: Any) -
     op, graph, scope = lookup(op_type), graph_of(inputs), current_scope.get()
     nodes, source = graph.store.nodes, _users_line()
     name = graph.store.free_name(scope.prefix + (op_type if name is None else check_name(name)))
-    edges = []
+    found = []
     for index, value in enumerate(inputs):
-        if type(value) is not Tensor:
-            edges.append(_add_operand(graph, op, name, inputs, index, source))
+        if type(value) is Tensor:
+            found.append(checked_edge(value))
         else:
-            edges.append(checked_edge(value))
-    full_attrs, outputs = infer(op, name, tuple(edges), attrs or NO_ATTRS, nodes)
-    controls = _control_inputs(graph, scope.controls) if scope.controls else ()
-    node = Node(
-        name,
-        op_type,
-        tuple(edges),
-        controls,
-        scope.device,
-        full_attrs,
-        outputs,
-        source,
-        id=new_id(),
-    )
+            found.append(_add_operand(graph, op, name, inputs, index, source))
+    edges = tuple(found)
+    complete, outputs = infer(op, name, edges, attrs or NO_ATTRS, nodes)
+    waits = _control_inputs(graph, scope.controls) if scope.controls else ()
+    node = Node(name, op_type, edges, waits, scope.device, complete, outputs, source, id=new_id())
     nodes[name] = node
     if len(outputs) == 1:
         dtype, shape = outputs[0]

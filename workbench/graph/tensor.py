@@ -27,8 +27,8 @@ from workbench.ir.node import (
     edge,
     output_index,
     producer,
+    renamed_edge,
     tensor_name,
-    with_producer,
 )
 from workbench.ir.shapes import Shape, element_count
 
@@ -49,8 +49,7 @@ class Dispatch:
     unary: Callable[..., "Tensor"]  # -x
     augmented: Callable[..., "Tensor"]  # x += y
     copy: Callable[..., "Tensor"]
-    flatten: Callable[..., "Tensor"]
-    row: Callable[..., "Tensor"]
+    several: Callable[..., "Tensor"]  # calls that count as one
 
 
 dispatch = Dispatch()
@@ -258,7 +257,9 @@ class Tensor:
         return repr(self)  # so that a `print` in captured code does no harm
 
     def flatten(self) -> "Tensor":
-        return dispatch.flatten(self)
+        flat = dispatch.several(self.graph, np.ravel, lambda: self.ravel().copy())
+        array_state(flat).is_row_major = True
+        return flat
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -276,7 +277,10 @@ class Tensor:
         return self.shape[0]
 
     def __iter__(self) -> Iterator["Tensor"]:
-        return (dispatch.row(self, index) for index in range(len(self)))
+        def row(index: int) -> Any:
+            return self[index % len(self)]  # it asks for the length again, so as to rest on it
+
+        return (dispatch.several(self.graph, operator.getitem, row, i) for i in range(len(self)))
 
     def _no_value(self, use: str, advice: str) -> NoValueError:
         return NoValueError(
@@ -377,8 +381,7 @@ def dangling(like: Tensor, name: str, missing_id: int) -> Tensor:
 
 def follow_names(tensor: Tensor, new_names: Mapping[str, str]) -> None:
     """For when nodes have been renamed in place, with no edit that the handle could notice."""
-    if (name := producer(tensor._output)) in new_names:
-        tensor._output = with_producer(tensor._output, new_names[name])
+    tensor._output = renamed_edge(tensor._output, new_names)
 
 
 def follow_ids(tensor: Tensor, new_ids: Mapping[int, int]) -> None:

@@ -78,10 +78,6 @@ def is_signed(dtype: DType) -> bool:
     return category(dtype) == "signed"
 
 
-def is_unsigned(dtype: DType) -> bool:
-    return category(dtype) == "unsigned"
-
-
 def is_integer(dtype: DType) -> bool:
     return category(dtype) in ("signed", "unsigned")
 

@@ -218,6 +218,11 @@ def with_producer(tensor: str, name: str) -> str:
     return name + colon + index
 
 
+def renamed_edge(tensor: str, names: Mapping[str, str]) -> str:
+    """`tensor`, after some nodes have been given these new names."""
+    return with_producer(tensor, names.get(name := producer(tensor), name))
+
+
 def tensor_name(tensor: str) -> str:
     """The name that people see, which always has an index."""
     return tensor if ":" in tensor else f"{tensor}:0"

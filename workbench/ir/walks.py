@@ -1,6 +1,6 @@
 """Walks over a graph that several passes need. None of them recurses."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 
 from workbench.ir.node import Node, Nodes, is_boundary, predecessors, producer
 
@@ -18,6 +18,18 @@ def ancestors(
             pending += nodes[name].data_inputs
             pending += nodes[name].control_inputs
     return needed
+
+
+def upstream(
+    nodes: Mapping[str, Node], tensor: str, follow: Callable[[Node], Iterable[str]]
+) -> Iterator[str]:
+    """The nodes that lead to `tensor`, its own included, by the inputs that `follow` gives."""
+    found, pending = {producer(tensor)}, [producer(tensor)]
+    while pending:
+        yield (name := pending.pop())
+        new = {*map(producer, follow(nodes[name]))} - found
+        found |= new
+        pending += new
 
 
 def without_dead_nodes(nodes: Mapping[str, Node]) -> Nodes:

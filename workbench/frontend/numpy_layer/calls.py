@@ -122,17 +122,6 @@ def _copy(x: Tensor, order: str) -> Any:
     return copy
 
 
-def _flatten(x: Tensor) -> Any:
-    flat = _build(x.graph, np.ravel, lambda: x.ravel().copy())
-    array_state(flat).is_row_major = True
-    return flat
-
-
-def _row(x: Tensor, index: int) -> Any:
-    """It asks for the length again, so that the row rests on it."""
-    return _build(x.graph, operator.getitem, lambda: x[index % len(x)])
-
-
 def _ufunc(
     ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any], rebinds: bool
 ) -> Any:
@@ -215,9 +204,4 @@ def _augmented(ufunc: np.ufunc, target: Tensor, other: Any) -> Any:
 
 dispatch.function, dispatch.binary, dispatch.unary = _function, _binary, _unary
 dispatch.ufunc = lambda graph, ufunc, *call: _build(graph, ufunc, _ufunc, ufunc, *call)
-dispatch.augmented, dispatch.copy, dispatch.flatten, dispatch.row = (
-    _augmented,
-    _copy,
-    _flatten,
-    _row,
-)
+dispatch.augmented, dispatch.copy, dispatch.several = _augmented, _copy, _build

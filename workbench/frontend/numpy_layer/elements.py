@@ -43,13 +43,9 @@ def where(condition: Any, *choices: Any) -> Any:
 
 @translates(np.clip)
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    for bound, limit in (
-        (a_min, np.maximum),
-        (min, np.maximum),
-        (a_max, np.minimum),
-        (max, np.minimum),
-    ):
-        a = a if bound is None else limit(a, bound)
+    for limit, bounds in ((np.maximum, (a_min, min)), (np.minimum, (a_max, max))):
+        for bound in bounds:
+            a = a if bound is None else limit(a, bound)
     return a
 
 

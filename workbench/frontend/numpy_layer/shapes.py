@@ -27,6 +27,8 @@ from workbench.graph.tensor import Tensor, alias, array_state
 from workbench.ir.dtypes import COMPLEX
 from workbench.ir.node import producer
 from workbench.ir.shapes import along, broadcast
+from workbench.ir.walks import upstream
+from workbench.ops.backward import shape_of
 
 _REORDERING = {"Transpose", "Einsum", "GatherV2", "GatherNd", "BroadcastTo", "Qr"}
 
@@ -37,30 +39,20 @@ def view_of(*functions: Any) -> Callable[[Builder], Builder]:
 
 
 def _in_shape_of(base: Tensor, new: Tensor) -> Any:
-    return emit(
-        "Reshape", new, emit("Shape", base) if base.size is None else list(base.shape or ())
-    )
+    return emit("Reshape", new, shape_of(base))
 
 
 def _is_row_major(x: Tensor) -> bool:
     """Whether NumPy is sure to have x's elements side by side, in order."""
     if (known := array_state(x).is_row_major) is not None:
         return known
-    nodes, seen = x.graph.store.nodes, set[str]()
-    node = x.node
+    nodes, node = x.graph.store.nodes, x.node
     while node.op in ("Reshape", "ExpandDims", "Squeeze"):
         node = nodes[producer(node.data_inputs[0])]
     if node.op in ("StridedSlice", "Real", "Imag"):
         return False
-    pending = [node.name]
-    while pending:  # a result's layout follows its operands'
-        node = nodes[pending.pop()]
-        if node.op in _REORDERING:
-            return False
-        fresh = set(map(producer, node.data_inputs)) - seen
-        seen |= fresh
-        pending += fresh
-    return True
+    operands = upstream(nodes, node.name, lambda each: each.data_inputs)  # it has their layout
+    return not any(nodes[name].op in _REORDERING for name in operands)
 
 
 @view_of(np.reshape)
