@@ -184,3 +184,19 @@ def test_a_server_in_another_process_is_refused_while_it_is_registered(g):
             assert np.array_equal(unoptimised.run("y", X), plain)
         linearise.remove()
         assert np.array_equal(session.run("y", X), plain)
+
+
+def test_on_a_cluster_a_pass_may_build_with_numpy_and_give_inputs_as_a_list(cluster):
+    @wb.register_pass
+    def cosines(function):
+        function = wb.rewrite(function, lambda n, *xs: np.cos(xs[0]) if n.op == "Sin" else None)
+        return function.with_nodes([wb.Node("y", "Abs", ["sine"])])
+
+    with wb.Graph() as g:
+        sine = wb.op("Sin", wb.placeholder("float32", name="x"), name="sine")
+        y = wb.op("Neg", sine, name="y")
+    try:
+        with wb.Session(g, cluster.target) as session:
+            assert session.run(y, {"x": 0}) == session.debug(y, {"x": 0}).result == 1
+    finally:
+        cosines.remove()

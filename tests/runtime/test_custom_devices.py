@@ -131,7 +131,10 @@ def test_the_function_may_write_over_its_inputs(register):
         (lambda node, kernel, *x: kernel(*x).astype("float16"), r"gave float16 \(2,\), and the"),
         (lambda node, kernel, *x: kernel(*x)[:1], r"gave float32 \(1,\), and the"),
         (lambda node, kernel, *x: None, "gave None"),
-        (lambda node, kernel, *x: 1 / 0, "division by zero"),
+        (
+            lambda node, kernel, *x: 1 / 0,
+            r"raised Zero.*by zero \(line",
+        ),
     ],
 )
 def test_a_wrong_result_is_refused(register, function, message):
@@ -156,6 +159,8 @@ def test_a_wrong_size_is_refused_where_the_graph_leaves_it_open(register):
         ({"name": "my npu"}, "letters and digits"),
         ({"name": in_float16}, "as in @wb.register_device"),
         ({"ops": "Mul"}, r"ops=\['Mul'\]"),
+        ({"ops": 5}, "list of names"),
+        ({"name": "task"}, "built-in"),
         ({"ops": ["Matmul"]}, "Did you mean 'MatMul'"),
         ({"count": 0}, "count must be"),
     ],
@@ -170,3 +175,28 @@ def test_a_server_does_not_have_it(register, server):
     g, x, y = chain()
     with pytest.raises(errors.InvalidArgumentError, match="no such device"):
         wb.Session(g, server.target, soft_placement=False).run(y, {x: FEED})
+
+
+def test_add_and_plus_are_one_op(register):
+    register(ops=["Add"])
+    with wb.Graph() as g, wb.device("npu:0"):
+        y = wb.placeholder("float32", name="x") + 0.25
+    assert wb.Session(g, soft_placement=False).run(y, {"x": 2049}) == 2048
+
+
+def test_it_can_be_suggested_and_swept(register):
+    register()
+    g, x, y = chain()
+    suggestion = wb.Session(g, gpus=0).suggest_placement(y, {x: FEED})
+    assert {device.type for device in suggestion.prediction.devices} <= {"CPU", "NPU"}
+    suggestion.apply()
+
+    def square(n):
+        x = wb.placeholder("float32", (n, n))
+        return x @ x
+
+    assert list(wb.sweep(square, [2, 4], gpus=0, progress=False).curves) == [
+        "CPU:0",
+        "NPU:0 (emulated)",
+    ]
+    assert list(wb.sweep(square, [2], placements={"mine": NPU}, progress=False).curves) == ["mine"]

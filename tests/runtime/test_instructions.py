@@ -1,5 +1,6 @@
 """A plan's instructions: what the interpreter and the generated code both do, and what they say."""
 
+import gc
 import os
 import weakref
 
@@ -75,4 +76,32 @@ def test_a_session_that_has_run_is_collected_at_once():
     assert [session.run(y, {"x": n}) for n in range(3)] == [1, 2, 3]
     alive = weakref.ref(session)
     del session
+    assert alive() is None
+
+
+def test_a_step_that_succeeds_gives_its_result_whatever_is_edited_meanwhile(monkeypatch):
+    with wb.Graph() as g:
+        wb.op("AssignAdd", wb.variable(0), 1, name="count")
+    session = wb.Session(g)
+    execute = session.executor.execute
+
+    def execute_and_remove(*arguments):
+        results = execute(*arguments)
+        g.remove("count")
+        return results
+
+    monkeypatch.setattr(session.executor, "execute", execute_and_remove)
+    assert session.run("count") == 1
+    with pytest.raises(errors.NotFoundError):
+        session.run("count")
+
+
+def test_a_refused_step_keeps_nothing_of_another_graph():
+    with wb.Graph() as other:
+        stray = wb.constant(1)
+    session, alive = wb.Session(wb.Graph()), weakref.ref(other)
+    with pytest.raises(errors.InvalidArgumentError, match="another graph"):
+        session.run(stray)
+    del other, stray
+    gc.collect()
     assert alive() is None

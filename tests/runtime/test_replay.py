@@ -248,3 +248,34 @@ def test_plans_share_a_constant_until_the_last_is_gone(gpu, calls, monkeypatch):
     del session
     gc.collect()
     assert device() is None
+
+
+def small_kernels(y):
+    for _ in range(5):
+        y = np.tanh(y) + wb.op("ArgMax", y, wb.constant(0)).astype("float32")
+    return y
+
+
+@pytest.mark.parametrize("op", ["Cumsum", "Const"])
+def test_a_node_may_have_a_segments_name(gpu, op):
+    with gpu.graph() as g:
+        y = small_kernels(x := wb.placeholder("float32", (4, 4)))
+        if op == "Const":
+            y = y @ wb.constant(np.eye(4), "float32", name="segment_0")
+        else:
+            y = wb.op("Cumsum", y, wb.constant(0), name="segment_0")
+    feeds, session = {x: np.arange(16).reshape(4, 4) / 9}, gpu.session(g, jit=True)
+    assert "replay" in session.explain(y, feeds).instructions
+    for _ in range(2):
+        np.testing.assert_allclose(session.run(y, feeds), gpu.session(g).run(y, feeds), 1e-5)
+
+
+def test_a_traced_segment_frees_its_input_at_the_last_use(gpu):
+    with gpu.graph() as g:
+        x = wb.placeholder("float32", (200, 200))
+        y = small_kernels(wb.op("Cumsum", x, wb.constant(0)))
+    session, feeds = gpu.session(g, jit=True), {x: np.ones(x.shape, "float32")}
+    assert "replay" in session.explain(y, feeds).instructions
+    tensors = session.trace(y, feeds).peak_bytes[session.devices[1]] / feeds[x].nbytes
+    assert int(tensors) == 3  # the feed, and an op's input and result
+    np.testing.assert_allclose(session.run(y, feeds), gpu.session(g).run(y, feeds), 1e-5)

@@ -29,7 +29,14 @@ RECORDS = {"Node", "Span", "Tensor", "Trace", "PowerIterationResult", "Step", "T
 RECORDS |= {"ClusteringActivity", "CompilationActivity", "OptimizationRemark"}
 # Private, though a named tuple's field can have no underscore. docs/api.md names them.
 INTERNAL = {"Node.made_from", "Node.obstacle", "Node.outdated", "Node.premises", "Node.record"}
-INTERNAL |= {"Graph.store", "Trace.context", "Prediction.context", "Session.executor", "Frame.flaw"}
+INTERNAL |= {
+    "Graph.store",
+    "Trace.context",
+    "Prediction.context",
+    "Session.executor",
+    "Session.kept",
+    "Frame.flaw",
+}
 _PROTOCOL = re.compile(r"__(array_\w+|call|contains|enter|[gs]etitem|iter|len)__")
 
 

@@ -15,12 +15,15 @@ from workbench.base.checks import check_count
 from workbench.devices.discovery import MAX_DEVICES
 from workbench.devices.emulated import EmulatedGpu
 from workbench.devices.registry import KINDS, DeviceKind
-from workbench.errors import InvalidArgumentError
+from workbench.errors import InvalidArgumentError, WorkbenchError
 from workbench.graph.redefinition import redefining
+from workbench.ir.device_names import allow_short_name
 from workbench.ir.dtypes import Array
 from workbench.ir.node import Node, TensorSpec
 from workbench.ir.registry import OPS, Compute, lookup
 from workbench.ir.shapes import compatible, is_known
+from workbench.ops.custom_kernel import describe_failure
+from workbench.passes.patterns import spellings
 
 _PLUMBING = {"Const", "Identity", "IdentityN", "NoOp", "Placeholder", "_Arg"}
 _registered: dict[str, "CustomDevice"] = {}
@@ -38,7 +41,7 @@ def register_device(
     ... def npu(node, kernel, *inputs):
     ...     "It computes in float16."
     ...     return kernel(*[x.astype("float16") for x in inputs]).astype(inputs[0].dtype)
-    >>> with wb.Graph() as g, wb.device("/device:NPU:0"):
+    >>> with wb.Graph() as g, wb.device("npu:0"):
     ...     y = wb.placeholder("float32", name="x") * 1.5
     >>> float(wb.Session(g).run(y, {"x": 2049}))
     3072.0
@@ -49,12 +52,13 @@ def register_device(
             f'A device type is up to 32 letters and digits, as in @wb.register_device("NPU"), '
             f"not {name!r}."
         )
-    if name.upper() in ("CPU", "GPU", "CUDA"):
-        raise InvalidArgumentError(f"{name!r} is a built-in type of device. Choose another name.")
-    if isinstance(ops, str):
-        raise InvalidArgumentError(f"`ops` is a list of names. Write ops=[{ops!r}].")
+    if name.upper() in ("CPU", "GPU", "CUDA", "DEVICE", "JOB", "REPLICA", "TASK"):
+        raise InvalidArgumentError(f"{name!r} is a built-in word in device names. Choose another.")
+    if isinstance(ops, str) or not isinstance(ops, Collection | None):
+        example = ops if isinstance(ops, str) else "MatMul"
+        raise InvalidArgumentError(f"`ops` is a list of names, such as ops=[{example!r}].")
     check_count("count", count, 1, MAX_DEVICES)
-    known = None if ops is None else frozenset(lookup(op).name for op in ops)
+    known = None if ops is None else frozenset(n for op in ops for n in spellings(lookup(op).name))
 
     def register(function: Callable[..., Any]) -> CustomDevice:
         if not callable(function):
@@ -62,6 +66,7 @@ def register_device(
         device = CustomDevice(name.upper(), function, known)
         with redefining():
             _registered[device.name] = device
+            allow_short_name(device.name)
             KINDS[device.name, True] = DeviceKind(
                 _Accelerator, device.name, device._missing_kernel, in_each_session=count
             )
@@ -95,7 +100,13 @@ class CustomDevice:
         specs = node.outputs
         if not (all(is_known(spec.shape) for spec in specs) or OPS[node.op].is_stateful):
             specs = _specs_of(_arrays(kernel(*inputs)))  # only the op knows these shapes
-        results = _arrays(result := self._function(node, kernel, *map(np.array, inputs)))
+        try:
+            results = _arrays(result := self._function(node, kernel, *map(np.array, inputs)))
+        except (MemoryError, WorkbenchError):
+            raise
+        except Exception as error:
+            problem = describe_failure(error, self._function)
+            raise InvalidArgumentError(f"the device's function raised {problem}") from error
         given = _specs_of(results)
         if len(given) != len(specs) or not all(
             ours.dtype == spec.dtype and compatible(ours.shape, spec.shape)

@@ -22,13 +22,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from workbench.api.warm import warm_path, warm_step
+from workbench.api.warm import Kept, known_request, warm_path, warm_step
 from workbench.base.checks import check_count, wrong_type
 from workbench.devices.discovery import MAX_DEVICES, make_devices
 from workbench.graph.graph import Graph
 from workbench.ir.device_names import DeviceInfo
 from workbench.passes.lowering import Options, Request
-from workbench.runtime.arguments import Feeds, as_dict, flatten, request_for, unflatten
+from workbench.runtime.arguments import Feeds, as_dict, flatten, unflatten
 from workbench.runtime.debugging.debugger import Debugger
 from workbench.runtime.executor import Executor, LocalExecutor
 from workbench.runtime.explanation import Explanation
@@ -96,6 +96,8 @@ class Session:
             from workbench.distributed.client import RemoteExecutor  # gRPC is slow to import
 
             self.executor = RemoteExecutor(graph, target, options, cpus, gpus, emulate, threads)
+        self.kept = Kept()
+        """So is this."""
         self._traced: tuple[tuple[int, int], Graph] | None = None  # the graph, as last traced
         self._repeats = Repeats()
         weakref.finalize(self, self.executor.abandon).atexit = False
@@ -129,17 +131,13 @@ class Session:
         self, fetches: Any, feeds: Feeds, targets: Any, on_device: bool
     ) -> tuple[Request, list[Any]]:
         feeds = as_dict(feeds)
-        request = self._request(fetches, feeds, targets)._replace(on_device=bool(on_device))
+        request = known_request(self, fetches, feeds, targets)._replace(on_device=bool(on_device))
         return self.executor.locate_feeds(request, [*feeds.values()])
-
-    def _request(self, fetches: Any, feeds: Any, targets: Any) -> Request:
-        self.executor.check_open()
-        return request_for(self.graph, fetches, feeds, targets)
 
     def _execute(
         self, plan: Any, values: Sequence[Any], traced: bool = False, again: bool = False
     ) -> tuple[list[Any], StepRecord | None]:
-        """A step is also traced while a `DeviceTracer` runs. `again` is for `Repeats.note`."""
+        """`again` says that the values are the last step's. A `DeviceTracer` traces every step."""
         results, record = self.executor.execute(plan, values, traced or bool(tracer.running))
         if record is not None:
             self._repeats.note(record, plan.request.feeds, values, again)
@@ -175,7 +173,7 @@ class Session:
         42
         """
         feeds = _names(feeds)
-        request = self._request(fetches, feeds, targets)._replace(on_device=bool(on_device))
+        request = known_request(self, fetches, feeds, targets)._replace(on_device=bool(on_device))
         self.executor.prepare(request)
         return warm_step(inspect.unwrap(Session.run), self, fetches, feeds, targets, on_device)
 
@@ -265,7 +263,7 @@ class Session:
         >>> wb.Session(g, emulate=True).explain(y, ["x"]).placement["y"].reason
         'as requested'
         """
-        return self.executor.explain(self._request(fetches, _names(feeds), targets))
+        return self.executor.explain(known_request(self, fetches, _names(feeds), targets))
 
     def debug(self, fetches: Any, feeds: Feeds = None, *, targets: Any = ()) -> Debugger:
         """The next step, to go through node by node. The session's variables are not changed.
@@ -276,7 +274,7 @@ class Session:
         'y'
         """
         feeds = as_dict(feeds)
-        request = self._request(fetches, feeds, targets)
+        request = known_request(self, fetches, feeds, targets)
         fetches = unflatten(fetches, iter(flatten(fetches)))
         return Debugger(self.executor, request, fetches, [*feeds.values()])
 

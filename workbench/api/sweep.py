@@ -19,6 +19,7 @@ from workbench.analysis.prediction.gpus import as_gpu
 from workbench.analysis.prediction.resizing import Axis, Resizer, Workload
 from workbench.analysis.spans import median_step_ns
 from workbench.api.session import Session
+from workbench.devices.registry import KINDS
 from workbench.errors import InvalidArgumentError
 from workbench.graph.graph import Graph
 from workbench.ir.device_names import DeviceInfo, as_request, parse_device
@@ -26,7 +27,7 @@ from workbench.ir.dtypes import is_inexact
 from workbench.ir.node import Node
 from workbench.ir.registry import traits
 from workbench.ir.shapes import is_known
-from workbench.passes.place import colocation_groups, first_match, lacks_kernel
+from workbench.passes.place import colocation_groups, first_match
 from workbench.trace.span import Timing
 from workbench.trace.trace import Trace
 
@@ -239,11 +240,12 @@ def _require_devices(graph: Graph, devices: Sequence[DeviceInfo]) -> None:
 def _everything_on(device: str, graph: Graph) -> dict[str, str]:
     """But for what has no kernel there. Feeds and constants follow the nodes that read them."""
     nodes = graph.store.snapshot()
-    groups, there = colocation_groups(nodes), DeviceInfo(str(as_request(device)))
+    groups, request = colocation_groups(nodes), as_request(device)
+    kind = KINDS.get((request.type or "", True), KINDS["CPU", False])  # a real GPU lacks the same
 
     def goes(node: Node) -> bool:
         follows = not (node.data_inputs or traits(node.op).is_variable)
-        return not (follows or any(lacks_kernel(n, there) for n in groups.get(node.name, [node])))
+        return not (follows or any(map(kind.missing_kernel, groups.get(node.name, [node]))))
 
     return {name: device if goes(node) else "" for name, node in nodes.items()}
 

@@ -8,11 +8,12 @@ Nothing here changes what a step does. Whenever the shortcut may not be right, t
 
 import functools
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar, cast
 
 from workbench.base.cache import BoundedCache
 from workbench.devices.handover import card_of
+from workbench.passes.lowering import Request
 from workbench.runtime.arguments import (
     LEAVES,
     as_dict,
@@ -28,6 +29,27 @@ from workbench.trace.tracer import running as tracers
 _Run = TypeVar("_Run", bound=Callable[..., Any])
 
 
+class Kept:
+    """What a session keeps under the caller's own tensors and names."""
+
+    def __init__(self) -> None:
+        self.steps = BoundedCache[Hashable, Callable[..., Any]](MAX_PLANS)
+        self.requests = BoundedCache[Hashable, tuple[int, Request]](MAX_PLANS)
+        """With the graph's edit count. These are for steps that cannot take the shortcut."""
+
+
+def known_request(session: Any, fetches: Any, feeds: Iterable[Any], targets: Any) -> Request:
+    """`request_for`, worked out again only after an edit."""
+    session.executor.check_open()
+    graph, key = session.graph, (tuple(flatten(fetches)), tuple(feeds), tuple(flatten(targets)))
+    known: tuple[int, Request] | None = session.kept.requests.get(key)
+    if known is None or known[0] != graph.store.edits:
+        with graph.store.lock:
+            request = request_for(graph, fetches, feeds, targets)
+            known = session.kept.requests[key] = graph.store.edits, request
+    return known[1]
+
+
 def warm_step(
     run: Callable[..., Any],
     session: Any,
@@ -38,10 +60,9 @@ def warm_step(
 ) -> Callable[..., Any]:
     """One kind of step, as a function of the fed values. `run` is the plain `Session.run`."""
     executor = session.executor
-    graph, store, find = executor.graph, executor.graph.store, executor.warm.get
+    store, find = executor.graph.store, executor.warm.get
     key, count, is_single = object(), len(feeds), isinstance(fetches, LEAVES)
     fetches, targets = unflatten(fetches, iter(flatten(fetches))), flatten(targets)  # copies
-    request = functools.partial(request_for, graph, fetches, feeds, targets)
 
     def step(*values: Any) -> Any:
         shortcut = find(key)
@@ -59,9 +80,9 @@ def warm_step(
         return plain_step(values)
 
     def plain_step(values: Sequence[Any]) -> Any:
-        if len(values) != count:
-            check_feed_count(request(), values)
-        edits, fed = store.edits, dict(zip(feeds, values, strict=True))
+        edits, request = store.edits, known_request(session, fetches, feeds, targets)
+        check_feed_count(request, values)
+        fed = dict(zip(feeds, values, strict=True))
         result = run(session, fetches, fed, targets=targets, on_device=on_device)
         if not (on_device or tracers):
             executor.keep_warm(key, request, edits)
@@ -84,13 +105,13 @@ def warm_path(run: _Run) -> _Run:
         leaves = fetches if is_single else tuple(flatten(fetches))
         no_targets = type(targets) is tuple and not targets
         key: Hashable = (is_single, leaves, () if no_targets else (*flatten(targets),), *feeds)
-        try:
-            step = self._warm_steps[key]
-        except (AttributeError, KeyError):
-            steps = vars(self).setdefault("_warm_steps", BoundedCache(MAX_PLANS))
+        if (step := self.kept.steps.get(key)) is not None:
+            results = step(*feeds.values())
+        else:
             # A proxy, or its own steps would keep the session alive.
-            step = steps[key] = warm_step(run, weakref.proxy(self), leaves, [*feeds], targets)
-        results = step(*feeds.values())
+            step = warm_step(run, weakref.proxy(self), leaves, [*feeds], targets)
+            results = step(*feeds.values())
+            self.kept.steps[key] = step
         return results if is_single else unflatten(fetches, iter(results))
 
     return cast(_Run, run_warm)

@@ -6,7 +6,7 @@ of or told listeners of comes back in the reply, and is raised, warned of or tol
 """
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from time import perf_counter_ns
 from typing import Any, NamedTuple, NoReturn
@@ -100,14 +100,9 @@ class RemoteExecutor:
         self._refuse_staying(request)
         return borrow_feeds(request, values, {})
 
-    def keep_warm(self, key: Hashable, request: Callable[[], Request], edits: int) -> None:
-        with self.graph.store.lock:
-            if edits != self.graph.store.edits or self.closed:
-                return
-            known = request()
-
+    def keep_warm(self, key: Hashable, request: Request, edits: int) -> None:
         def step(*values: Any) -> list[Any]:
-            return self.execute(self.plan(known), values, traced=False)[0]
+            return self.execute(self.plan(request), values, traced=False)[0]
 
         def fail(error: Exception, values: Sequence[Any]) -> NoReturn:
             raise error

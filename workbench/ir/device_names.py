@@ -11,9 +11,11 @@ _PART = re.compile(
     r"job:(?P<job>[a-z]\w*|\*)"
     r"|replica:(?P<replica>\d{1,9}|\*)"
     r"|task:(?P<task>\d{1,9}|\*)"
-    r"|(?:device:|(?=(?:cpu|gpu|cuda)\b))(?P<type>[a-z]\w*|\*)(?::(?P<number>\d{1,9}|\*))?",
+    r"|(?P<full>device:)?(?P<type>[a-z]\w*|\*)(?::(?P<number>\d{1,9}|\*))?",
     re.IGNORECASE | re.ASCII,
 )
+_SHORT = {"CPU", "GPU", "CUDA"}
+"""The types that need no "device:" before them. Another bare word is more likely a slip."""
 
 
 class DeviceSpec(NamedTuple):
@@ -69,6 +71,8 @@ def _parse(name: str) -> DeviceSpec | None:
     for text in filter(None, name.strip().split("/")):
         match = _PART.fullmatch(text)
         found = {key: value for key, value in match.groupdict().items() if value} if match else {}
+        if "type" in found and not (found.pop("full", "") or found["type"].upper() in _SHORT):
+            return None
         if not found or found.keys() & parts.keys():
             return None
         parts |= found
@@ -78,6 +82,13 @@ def _parse(name: str) -> DeviceSpec | None:
     )
     kind = given["type"].upper() if "type" in given else None
     return DeviceSpec(given.get("job"), replica, task, "GPU" if kind == "CUDA" else kind, number)
+
+
+def allow_short_name(kind: str) -> None:
+    """From now on "npu:0" is a name too, for the type "NPU"."""
+    _SHORT.add(kind)
+    _parse.cache_clear()
+    parse_device.cache_clear()
 
 
 def as_request(device: str | None) -> DeviceSpec:

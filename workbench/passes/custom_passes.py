@@ -176,6 +176,11 @@ class _Fault(InvalidArgumentError):
 
 def _accepted(given: Function, before: Function, lowering: Lowering) -> Function:
     """`given`, as the next pass needs it. Raises if it cannot take the place of `before`."""
+    given = given.with_nodes(
+        node._replace(data_inputs=(*node.data_inputs,), control_inputs=(*node.control_inputs,))
+        for node in given.values()
+        if {type(node.data_inputs), type(node.control_inputs)} != {tuple}
+    )
     for name, old in before.items():
         if _is_frame(old) and (name not in given or given[name].op != old.op):
             raise _Fault(f"the {old.op} {name!r} is gone, and the step needs it")

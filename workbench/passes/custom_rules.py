@@ -221,6 +221,7 @@ def _grafted(result: Tensor, match: Match, graph: GraphView) -> str | Node | Non
             device="" if is_operand else old.device,
             source=old.source,
             made_from=origins,
+            premises=(),  # those are for edits, which a step's nodes never have
         )
         if is_last:
             return node

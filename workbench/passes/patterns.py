@@ -18,6 +18,15 @@ _MAX_LENGTH = 1000
 _TWINS = {"Add": "AddV2"}
 
 
+def spellings(op: str) -> set[str]:
+    """The ops that users count as the one that they name.
+
+    >>> sorted(spellings("Add"))
+    ['Add', 'AddV2']
+    """
+    return {op}.union(*(pair for pair in _TWINS.items() if op in pair))
+
+
 class Variable(NamedTuple):
     name: str
 

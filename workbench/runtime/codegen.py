@@ -186,6 +186,7 @@ class Source:
         arguments += [self.variables[tensor] for tensor in replay.inputs]
         self._line(node, "if step.record is None:")
         self._line(node, self._assignment(results, f"step.launch({', '.join(arguments)})"), 2)
+        self._write([Free(replay.consumed)] if replay.consumed else [], 2)
         self._line(node, "else:  # traced")
         self._write(replay.body, 2)
 

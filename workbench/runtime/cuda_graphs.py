@@ -12,7 +12,7 @@ others cannot. `CapturedSegment` is a segment's kernel.
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -27,7 +27,7 @@ from workbench.jit.cuda.render import render
 from workbench.jit.lazy import CannotCompile
 from workbench.jit.loops import Product
 from workbench.ops.scoped import is_scoped
-from workbench.passes.lowering import Change
+from workbench.passes.lowering import Change, Lowering
 from workbench.runtime.instructions import Bound, Call, Instruction, Launch, Replay, with_frees
 from workbench.runtime.interpreter import Interpreter
 
@@ -46,10 +46,14 @@ _cluster_facts: WeakKeyDictionary[Function, int | str] = WeakKeyDictionary()
 def with_replays(
     instructions: Sequence[Instruction],
     nodes: Sequence[Node],
-    droppable: Container[str],
+    lowering: Lowering,
+    droppable: set[str],
     changes: list[Change],
 ) -> list[Instruction]:
-    """One GPU's `instructions`, made from `nodes`, with a `Replay` in place of each segment."""
+    """One GPU's `instructions`, made from `nodes`, with a `Replay` in place of each segment.
+
+    A segment frees the tensors that it is the last to use, and takes those out of `droppable`.
+    """
     by_name, specs = {node.name: node for node in nodes}, output_specs(nodes)
     own = {each.node.name: each for each in instructions}
     readers = defaultdict(set)
@@ -64,7 +68,7 @@ def with_replays(
         return [own[node.name] for node in part if node.name in own]
 
     result: list[Instruction] = []
-    segments = 0
+    segments, done = 0, set[str]()
     for run, before, members, after in _runs(nodes, launches):
         body, inside = instructions_of(members), {node.name for node in members}
         inputs = {t: None for each in body for t in each.inputs if producer(t) not in inside}
@@ -74,14 +78,20 @@ def with_replays(
         copies = len(inputs) - len(constants) + len({spec.dtype for spec in outputs.values()})
         if sum(launches[name] for name in inside) <= copies + 1:
             result += instructions_of(run)
+            done |= {each.name for each in run}
             verdicts |= dict.fromkeys(inside, _TOO_FEW)
             continue
         # It stands for the segment in errors that are none of its nodes' own.
-        node = Node(f"segment_{segments}", "_Cluster", (*inputs,), device=members[0].device)
+        name = lowering.free_name(f"segment_{segments}", by_name)
+        node = Node(name, "_Cluster", (*inputs,), device=members[0].device)
         node = node._replace(outputs=(*outputs.values(),), made_from=_origins(members))
-        temporaries = {tensor for tensor in made if tensor in droppable and tensor not in outputs}
+        done |= {each.name for each in (*before, *members)}
+        consumed = [t for t in inputs if t in droppable and readers[t] <= done]
+        freed = {*consumed, *(t for t in made if t in droppable and t not in outputs)}
+        droppable -= freed
+        done |= {each.name for each in after}
         copied = {index: specs[t] for index, t in enumerate(inputs) if t not in constants}
-        replay = Replay(node, [*inputs], [*outputs], with_frees(body, temporaries), copied)
+        replay = Replay(node, [*inputs], [*outputs], with_frees(body, freed), copied, consumed)
         result += [*instructions_of(before), replay, *instructions_of(after)]
         changes.append(Change(STAGE, node.origins, f"replayed as {node.name}", _GAIN))
         segments += 1

@@ -33,7 +33,7 @@ from workbench.devices.device import Gpu
 from workbench.devices.handover import card_of, follow_the_caller
 from workbench.errors import PlacementWarning, ResourceExhaustedError, WorkbenchError
 from workbench.graph.graph import Graph
-from workbench.ir.device_names import DeviceInfo
+from workbench.ir.device_names import DeviceInfo, parse_device
 from workbench.ir.dtypes import Array
 from workbench.ir.function import Function
 from workbench.ir.node import Node, Nodes
@@ -44,11 +44,17 @@ from workbench.passes.pipeline import lower
 from workbench.runtime.arguments import borrow_feeds
 from workbench.runtime.exhaustion import describe_memory
 from workbench.runtime.explanation import Explanation, explain
+from workbench.runtime.journal import Journal
 from workbench.runtime.plan import Plan
 from workbench.runtime.resources import Resources
+from workbench.runtime.stop import Stop
 from workbench.trace.record import StepRecord
 
 MAX_PLANS = 256
+_NO_GPU = (
+    ", and Session(graph, emulate=True) adds an emulated GPU. If a card is missing, the command "
+    "`workbench doctor` says why"
+)
 _NOTHING = Request((), (), ())
 
 
@@ -68,7 +74,7 @@ class LocalExecutor:
         self._known_clusters = KnownClusters()
         self._warned: set[str] = set()
         self._shared_gpus: list[Gpu] = []
-        """Once GPU arrays have passed to or from the caller, each step waits for its stream."""
+        """Once GPU arrays have passed to or from the caller, steps wait for the caller's stream."""
 
     def plan(self, request: Request) -> Plan:
         """The plan for `request`. The variables that it uses have their initial values."""
@@ -103,26 +109,29 @@ class LocalExecutor:
         for requested, name in lowering.log.unmet.items():
             if requested not in self._warned and name in lowering.log.placement:
                 self._warned.add(requested)
-                message = (
-                    f"For {name!r}, {lowering.log.placement[name].reason}. session.explain shows "
-                    "where every node runs, and Session(graph, emulate=True) adds an emulated GPU. "
-                    "If a card is missing, the command `workbench doctor` says why."
-                )
-                self.warn(message)
+                advice = _NO_GPU if parse_device(requested).type == "GPU" else ""
+                reason = lowering.log.placement[name].reason
+                where = f"session.explain shows where every node runs{advice}."
+                self.warn(f"For {name!r}, {reason}. {where}")
         return nodes, lowering
 
     def make_plan(self, nodes: Function, lowering: Lowering, interpreted: bool = False) -> Plan:
         return Plan(nodes, lowering, self.resources, interpreted)
 
     def execute(
-        self, plan: Plan, values: Sequence[Any], traced: bool, *ending: Any
+        self,
+        plan: Plan,
+        values: Sequence[Any],
+        traced: bool,
+        stop: Stop | None = None,
+        journal: Journal | None = None,
     ) -> tuple[list[Any], StepRecord | None]:
-        """Run one step. A server passes a `Stop` and a `Journal` as its `ending`."""
+        """Run one step. Only a server passes a `stop` and a `journal`: see `Plan.run`."""
         is_first, began = plan.cold, plan.requested_ns
         if self._shared_gpus:
             follow_the_caller(self._shared_gpus)
         try:
-            results, record = plan.run(values, traced, *ending)
+            results, record = plan.run(values, traced, stop, journal)
         except ResourceExhaustedError as error:
             self._describe_memory(error, plan.request, values)
             raise
@@ -150,11 +159,12 @@ class LocalExecutor:
             self.warm.clear()
         return request, values
 
-    def keep_warm(self, key: Hashable, request: Callable[[], Request], edits: int) -> None:
+    def keep_warm(self, key: Hashable, request: Request, edits: int) -> None:
+        if self._shared_gpus:
+            return
         with self.lock:
-            if self._shared_gpus or edits != self.edits:
-                return
-            if (plan := self._plans.get(request())) is not None and not plan.cold:
+            plan = self._plans.get(request) if edits == self.edits else None
+            if plan is not None and not plan.cold and not self._shared_gpus:
                 function, raise_for_node = plan.shortcut()
 
                 def fail(error: Exception, values: Sequence[Any]) -> NoReturn:
@@ -306,8 +316,8 @@ class Executor(Protocol):
     def locate_feeds(self, request: Request, values: list[Any]) -> tuple[Request, list[Any]]:
         """The request and values to use, given that some values may be in a GPU's memory."""
 
-    def keep_warm(self, key: Hashable, request: Callable[[], Request], edits: int) -> None:
-        """After a step that began at that edit count: put it in `warm`, if it may go there."""
+    def keep_warm(self, key: Hashable, request: Request, edits: int) -> None:
+        """Put a step that has run in `warm`, if it may go there. It was resolved at `edits`."""
 
     @property
     def closed(self) -> bool: ...

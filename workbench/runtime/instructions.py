@@ -2,7 +2,7 @@
 
 The passes leave a graph in which every node has a device. `programs.py` turns each device's nodes
 into instructions, and decides there all that can be decided before a step: which kernel to call,
-which buffer to write over, when to drop a tensor, and which way a copy takes.
+which buffer to write over, when to drop a tensor, and which route a copy takes.
 
 >>> with wb.Graph() as g:
 ...     x = wb.placeholder("float32", (100, 100), name="x")
@@ -16,7 +16,7 @@ CPU:0
   send      x to GPU:0...
   free      x
   receive   y from GPU:0...: device to host
-  call      z = Neg(y), over y
+  call      z = Neg(y), written over y
   free      y
   fetch     z
   free      z
@@ -114,6 +114,8 @@ class Replay(Instruction):
     body: Sequence["AnyInstruction"]
     copied: Mapping[int, TensorSpec]
     """By position, the inputs that are no constants. They are copied into the graph's buffers."""
+    consumed: Sequence[str]
+    """The inputs to free afterwards. `body` frees each as soon as it can."""
 
 
 @dataclass(slots=True)
@@ -202,7 +204,7 @@ def listing(programs: Sequence[Program], users_name: Callable[[str], str]) -> st
             case Feed() | Constant():
                 return names(each.outputs)
             case Call(node=node, out=out):
-                over = f", over {users_name(out)}" if out else ""
+                over = f", written over {users_name(out)}" if out else ""
                 return f"{node.name} = {node.op}({names(each.inputs)}){over}"
             case Replay():
                 return f"{names(each.outputs)} = {each.node.name}({names(each.inputs)})"

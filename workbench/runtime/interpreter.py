@@ -76,8 +76,10 @@ class Interpreter:
             result = self._work(instruction, inputs)
         except Exception as error:
             raise blame(instruction.node, error, self.values)  # noqa: B904 (it sets the cause)
-        if outputs := instruction.outputs:
-            self.values.update(zip(outputs, result if outputs[1:] else [result], strict=True))
+        if len(outputs := instruction.outputs) == 1:
+            self.values[outputs[0]] = result
+        elif outputs:
+            self.values.update(zip(outputs, result, strict=True))
 
     def _work(self, instruction: Instruction, inputs: list[Any]) -> Any:
         match instruction:
@@ -94,7 +96,8 @@ class Interpreter:
                 if needs_container(node):
                     inputs.insert(0, self.step.scopes(node.device))
                 return self.bound[kernel](*inputs, **options)
-            case Replay(node=node):
+            case Replay(node=node, consumed=consumed):
+                self.run([Free(consumed)])
                 return self.step.launch(self.bound[node.name], *inputs)
             case Send(transfer=transfer):
                 self.step.send(transfer.number, *inputs)

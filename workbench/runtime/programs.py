@@ -80,7 +80,7 @@ def write_programs(nodes: Mapping[str, Node], lowering: Lowering, replay: bool =
         if replay and lowering.options.jit and kind.replays:
             from workbench.runtime.cuda_graphs import with_replays
 
-            work = with_replays(work, partition, large, written.replay_changes)
+            work = with_replays(work, partition, lowering, large, written.replay_changes)
         start = [Start()] if is_host and not is_alone else []
         instructions: list[AnyInstruction] = with_frees([*feeds, *start, *work], large)
         results = len(lowering.request.fetches) if is_host else 0

@@ -160,13 +160,14 @@ class Step:
         return device.scoped_allocators.container(self)
 
     def send(self, number: int, value: Any = None) -> None:
+        """Post a value for its receiver. A GPU first queues the download, if there is one."""
         transfer = self._transfers[number]
-        recv, source = transfer.node, self._devices[transfer.source]
+        node, source = transfer.node, self._devices[transfer.source]
         ready: Event | None = None
         if isinstance(source, Gpu):
             self.check()  # a kernel that failed has left no value
             if DOWNLOAD in transfer.copies:
-                value = self._copies.start_download(recv, source, value, self._failing(recv))
+                value = self._copies.start_download(node, source, value, self._failing(node))
                 ready = value.done
             else:
                 value = source.offer(value) if PEER_COPY in transfer.copies else value
@@ -175,36 +176,38 @@ class Step:
             self._mail[transfer.destination].post(number, value, ready)
         else:  # a receiver on another task cannot reach this memory, so here the sender waits
             assert self._network is not None
-            self._network.send(recv, self._on_host(recv, source, value, ready))
+            self._network.send(node, self._on_host(node, source, value, ready))
 
     def recv(self, number: int) -> Any:
+        """Wait for a value, and give it in the receiver's memory. An upload is only queued."""
         transfer, start = self._transfers[number], now()
-        recv, source = transfer.node, self._devices.get(transfer.source)
+        node, source = transfer.node, self._devices.get(transfer.source)
         destination = self._devices[transfer.destination]
         if source is None:
             assert self._network is not None
-            value, ready = self._network.receive(recv), None
+            value, ready = self._network.receive(node), None
         else:
             value, ready = self._mail[transfer.destination].take(number)
         self.check()
         if not transfer.is_direct:
-            value = self._on_host(recv, source, value, ready)
+            value = self._on_host(node, source, value, ready)
         if self.record is not None:
-            self.record.intervals.append((wait_span(recv), start, now(), 0))
+            self.record.intervals.append((wait_span(node), start, now(), 0))
 
         if transfer.is_handed_over:
             return hand_over(value, source, destination)
         if not isinstance(destination, Gpu):
-            return self._copies.on_host(recv, value) if HOST_COPY in transfer.copies else value
-        if UPLOAD in transfer.copies:
-            return self._copies.upload(recv, destination, value)
+            return self._copies.on_host(node, value) if HOST_COPY in transfer.copies else value
+        if UPLOAD in transfer.copies:  # the usual way to a GPU
+            return self._copies.upload(node, destination, value)
         if transfer.is_direct and ready is not None:
             if PEER_COPY not in transfer.copies:
-                return self._copies.hold_back(recv, destination, ready)
-            return self._copies.between_gpus(recv, destination, value, ready, self._failing(recv))
+                return self._copies.hold_back(node, destination, ready)
+            return self._copies.between_gpus(node, destination, value, ready, self._failing(node))
         return None
 
     def launch(self, kernel: GpuKernel, *inputs: Any) -> Any:
+        """Queue a kernel. It may run later, so its error ends the step and is not raised here."""
         node, gpu, compute, names, span = kernel
         if needs_container(node):
             compute = partial(compute, self.scopes(gpu.info))

@@ -260,6 +260,6 @@ def _options_of(session: Session) -> dict[str, Any]:
             f"call wb.sweep(build, sizes, target={target!r})."
         )
     kinds = [device.type for device in session.devices]
-    emulate = any(device.emulated for device in session.devices)
+    emulate = any(device.emulated for device in session.devices if device.type == "GPU")
     counts = {"cpus": kinds.count("CPU"), "gpus": kinds.count("GPU"), "emulate": emulate}
     return counts | executor.options._asdict()
