@@ -9,6 +9,7 @@ import pytest
 
 import workbench as wb
 from workbench import errors
+from workbench.ir import device_names
 from workbench.ir.device_names import parse_device
 
 
@@ -145,6 +146,15 @@ def test_device_names(typed, stored):
 @pytest.mark.parametrize("name", ["gpu0", "/gpu:x", "/gpu:-1", "/cpu:0/gpu:0", "tpu", "/task:"])
 def test_bad_device_names(name):
     with pytest.raises(errors.InvalidArgumentError, match="not a device name"), wb.device(name):
+        pass
+
+
+def test_the_short_name_of_a_registered_type_is_a_request(monkeypatch):
+    monkeypatch.setattr(device_names, "CUSTOM_TYPES", {"NPU"})
+    npu = device_names.DeviceInfo("/job:worker/replica:0/task:1/device:NPU:0")
+    with wb.Graph(), wb.device(npu.short_name):
+        assert wb.constant(1).node.device == "/task:1/device:NPU:0"
+    with pytest.raises(errors.InvalidArgumentError, match="not a device name"), wb.device("NUP:0"):
         pass
 
 
