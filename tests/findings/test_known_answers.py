@@ -166,6 +166,9 @@ def test_a_scalar_stalls_a_registered_device_and_moves_only_to_a_kernel(ops):
     (finding,) = trace_of(graph, on_npu(step, ops)).findings()
     assert "on FINDINGS:0 has to wait" in finding.advice
     assert (finding.fix is not None) == ("Neg" in ops)
+    if finding.fix is not None:
+        finding.fix.apply(wb.Session(graph))
+        assert graph["b"].device == "/device:FINDINGS:0"
 
 
 def test_the_jit_is_not_advised_for_a_device_that_it_leaves_alone():
