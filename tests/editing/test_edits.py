@@ -1,5 +1,6 @@
 """Each kind of edit, as the page sends it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,10 @@ from workbench import errors
 from workbench.edit.unfinished import ports
 from workbench.formats.graph_files import parse_graph_file
 from workbench.graph import history
+from workbench.ir.registry import OPS, like_input
 from workbench.jupyter.editor import Editor
-from workbench.jupyter.editor.palette import palette_document
+from workbench.jupyter.editor.palette import family_of, palette_document
+from workbench.ops.kernels import per_call
 
 FIXTURE = Path(__file__).parent.parent / "formats/fixtures/half_built_version_1.pbtxt"
 
@@ -118,6 +121,19 @@ def test_every_op_in_the_palette_can_be_added_and_its_form_sent_back():
             if field["attr"] in hand.graph["n"].attrs:
                 hand.do("set_attr", node="n", attr=field["attr"], text=field["text"])
         assert hand.document()["form"] == form
+
+
+def test_only_the_ops_that_compute_nothing_have_no_family():
+    others = {entry["op"] for entry in palette_document()["entries"] if entry["family"] == "Other"}
+    assert others == {"IdentityN", "NoOp", "PlaceholderWithDefault", "StopGradient"}
+
+
+def test_an_op_with_shared_rules_goes_by_what_is_its_own():
+    own = OPS["Softmax"]
+    shared = replace(own, infer=like_input, kernel=per_call(np.negative), gradient=None)
+    assert family_of(shared) == "Other"
+    assert family_of(replace(shared, kernel=per_call(own.infer))) == "Neural networks"
+    assert family_of(replace(shared, gradient=own.gradient)) == "Neural networks"
 
 
 def test_grids_keep_a_values_rank_and_dtype(hand):

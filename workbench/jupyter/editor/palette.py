@@ -1,5 +1,7 @@
 """The palette: every op that a person may add, with the words that they may look for it by."""
 
+from typing import Any
+
 from workbench.ir.registry import OPS, OpDef
 from workbench.views.documents import VERSION
 from workbench.views.documents.graphs import PaletteDocument, PaletteEntry
@@ -44,7 +46,7 @@ _ALIASES = {
     "Greater": ">",
     "Equal": "==",
 }
-# By the module that holds an op's shape rule, in the order shown.
+# By the module that holds an op's own rules, in the order shown.
 _FAMILIES = {
     "Element-wise": ("elementwise", "conversions"),
     "Reductions": ("reductions",),
@@ -84,9 +86,12 @@ def family_of(op: OpDef) -> str:
         return "Your own"
     if op.name in _COMMON:
         return "Common"
-    modules = {
-        part
-        for rule in (op.infer, op.kernel)
-        for part in (getattr(getattr(rule, "func", rule), "__module__", None) or "").split(".")
-    }
-    return next((name for name, homes in _FAMILIES.items() if modules & {*homes}), "Other")
+    rules: list[Any] = [op.infer, op.kernel, op.gradient]
+    for rule in rules:  # a shared one, such as `like_input`, tells nothing, so the next is asked
+        module = getattr(getattr(rule, "func", rule), "__module__", None) or ""
+        for family, homes in _FAMILIES.items():
+            if not {*homes}.isdisjoint(module.split(".")):
+                return family
+        wrapped = (cell.cell_contents for cell in getattr(rule, "__closure__", None) or ())
+        rules += [each for each in wrapped if callable(each) and each not in rules]  # by `per_call`
+    return "Other"
