@@ -46,9 +46,10 @@ def write(lab):
 
 
 def close(lab):
-    # The page holds the promise, since Chromium may collect one that only a test is waiting for.
-    shutdown = "it.sessionContext.shutdown().then(() => it.dispose())"
-    lab.page.evaluate(f"() => {{ const it = {NOTEBOOK}; return window.closing = {shutdown} }}")
+    # Disposing sets off a collection, which can take the promise that `evaluate` waits for.
+    lab.page.evaluate(f"() => {{ window.closing = {NOTEBOOK} }}")
+    lab.page.evaluate("void closing.sessionContext.shutdown().then(() => closing.dispose())")
+    lab.page.wait_for_function("closing.isDisposed")
 
 
 def open_without_kernel(lab, name):

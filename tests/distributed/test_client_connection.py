@@ -20,7 +20,7 @@ from workbench.distributed import client, connection
 from workbench.distributed.backend import LocalBackend, SessionOptions
 from workbench.distributed.limits import Limits
 from workbench.distributed.server import Server
-from workbench.jupyter.widgets.status import status_document
+from workbench.jupyter.status import status_document
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from tests.support.random_graphs import assert_agree, outcome, random_graph
 from workbench import errors
 from workbench.distributed import client
 from workbench.ir.dtypes import ANY
-from workbench.jupyter.widgets.status import status_document
+from workbench.jupyter.status import status_document
 
 
 @pytest.fixture

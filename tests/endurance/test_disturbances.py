@@ -114,7 +114,7 @@ def test_a_workbench_runs_again_whenever_its_run_is_interrupted():
         bench.run(2, wait=True)
         assert bench.values["count"] == 2
 
-    each_moment(scene, ("background.py",))
+    each_moment(scene, (os.path.join("models", "base.py"),))
     bench.close()
 
 

@@ -149,8 +149,8 @@ def test_bad_device_names(name):
         pass
 
 
-def test_the_short_name_of_a_registered_type_is_a_request(monkeypatch):
-    monkeypatch.setattr(device_names, "CUSTOM_TYPES", {"NPU"})
+def test_the_short_name_of_a_registered_type_is_a_request():
+    wb.register_device("NPU")(lambda node, kernel, *inputs: kernel(*inputs)).remove()
     npu = device_names.DeviceInfo("/job:worker/replica:0/task:1/device:NPU:0")
     with wb.Graph(), wb.device(npu.short_name):
         assert wb.constant(1).node.device == "/task:1/device:NPU:0"

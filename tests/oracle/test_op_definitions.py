@@ -15,7 +15,9 @@ def definition(name):
     tensorflow()
     from tensorflow.python.framework import op_def_registry
 
-    return op_def_registry.get(name)
+    found = op_def_registry.get(name)
+    assert found, f"TensorFlow has no op {name!r}"
+    return found
 
 
 def plain(value):

@@ -7,7 +7,7 @@ import numpy as np
 
 import workbench as wb
 from workbench.api.session import open_sessions
-from workbench.jupyter.widgets.status import status_document
+from workbench.jupyter.status import status_document
 
 
 def test_variables_are_counted_on_their_device():

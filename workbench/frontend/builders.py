@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from workbench.errors import InvalidArgumentError
-from workbench.graph.emit import add_attrs, emit, graph_of
+from workbench.graph.emit import add_attrs, common_graph, emit
 from workbench.graph.graph import Graph
 from workbench.graph.scope import changed_scope, current_scope
 from workbench.graph.tensor import Tensor, edge_of
@@ -29,7 +29,7 @@ def op(op_type: str, *inputs: Any, name: str | None = None, **attrs: Any) -> Any
         raise InvalidArgumentError(f"Only a session adds {op_type} nodes, when it plans a step.")
     if inputs and isinstance(inputs[0], list | tuple) and Tensor in map(type, inputs[0]):
         inputs = (*inputs[0], *inputs[1:])  # a list input, given as a list
-    return graph_of(inputs).store.build(emit, op_type, *inputs, name=name, **attrs)
+    return common_graph(inputs).store.build(emit, op_type, *inputs, name=name, **attrs)
 
 
 def first_output(op_type: str, *inputs: Any, **options: Any) -> Tensor:
@@ -77,7 +77,7 @@ def variable(initial: Any, *, name: str | None = None) -> Tensor:
     >>> [int(session.run(tick)) for _ in range(3)]
     [1, 2, 3]
     """
-    graph = graph_of([initial])
+    graph = common_graph([initial])
 
     def build() -> Tensor:
         start = initial if isinstance(initial, Tensor) else as_array(initial, "The initial value")
@@ -144,7 +144,7 @@ def matmul(
     <Tensor 'y:0' float32 (5, 1)>
     """
     if _is_sparse(a):
-        with graph_of([b]):
+        with common_graph([b]):
             a = sparse_constant(a)
     ranks = [getattr(x, "ndim", None) or 0 for x in (a, b)]
     if not isinstance(a, SparseMatrix) and max(ranks) <= 2:
@@ -212,7 +212,7 @@ def all_reduce(tensors: Sequence[Tensor], *, name: str | None = None) -> list[Te
         with changed_scope(device=""):
             return emit("AddN", *tensors, name=label, _collective=rank, _class=colocation)
 
-    return graph_of(tensors).store.build(lambda: [beside(x, i) for i, x in enumerate(tensors)])  # type: ignore[no-any-return]
+    return common_graph(tensors).store.build(lambda: [beside(x, i) for i, x in enumerate(tensors)])  # type: ignore[no-any-return]
 
 
 @contextmanager
@@ -229,7 +229,7 @@ def control_dependencies(nodes: Iterable[Any] | None) -> Iterator[None]:
     controls: tuple[tuple[Graph, str], ...] = ()
     if nodes is not None:
         items = [nodes] if isinstance(nodes, Tensor | Node | str) else list(nodes)
-        graph = graph_of(items) if items else Graph()
+        graph = common_graph(items) if items else Graph()
         added = [(graph, graph.store.node_of(item).name) for item in items]
         controls = (*current_scope.get().controls, *added)
     with changed_scope(controls=controls):

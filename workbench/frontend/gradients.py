@@ -18,7 +18,7 @@ from workbench.base.collector import collector_paused
 from workbench.errors import InvalidArgumentError, UnimplementedError
 from workbench.frontend.dependence import Dataflow, sides
 from workbench.frontend.numpy_layer.views import is_variable
-from workbench.graph.emit import emit, graph_of
+from workbench.graph.emit import common_graph, emit
 from workbench.graph.graph import Graph
 from workbench.graph.scope import changed_scope, current_scope
 from workbench.graph.tensor import Tensor, alias, as_fed, edge_of
@@ -54,7 +54,7 @@ def differentiate(y: Tensor, xs: Sequence[Tensor], is_training: bool) -> list[Te
             raise InvalidArgumentError(
                 f"Gradients are of and for tensors of floats, and {tensor!r} is none."
             )
-    graph = graph_of([y, *xs])
+    graph = common_graph([y, *xs])
     sources = [*map(as_fed, xs)]
     with collector_paused(len(graph)):
         return graph.store.build(lambda: _Walk(graph, y, sources, is_training).run())  # type: ignore[no-any-return]

@@ -12,7 +12,7 @@ from workbench.frontend.builders import assign, control_dependencies, op, variab
 from workbench.frontend.dependence import TRAINS, Dataflow
 from workbench.frontend.gradients import differentiate
 from workbench.frontend.numpy_layer.translation import known_shape
-from workbench.graph.emit import graph_of
+from workbench.graph.emit import common_graph
 from workbench.graph.scope import changed_scope, current_scope
 from workbench.graph.tensor import Tensor, edge_of
 from workbench.ir.dtypes import INEXACT
@@ -23,7 +23,7 @@ from workbench.ops.variables import HANDLE, value_spec
 class Optimizer(ABC):
     def minimize(self, loss: Tensor, variables: Sequence[Tensor] | None = None) -> Node:
         """A node to run as a step's target. By default it trains every variable behind `loss`."""
-        graph = graph_of([loss])
+        graph = common_graph([loss])
 
         def build() -> Node:
             given = [variables] if isinstance(variables, Tensor) else variables
@@ -40,7 +40,10 @@ class Optimizer(ABC):
                 f"There are {len(gradients)} gradients for {len(variables)} variables. Give one "
                 "for each, and make what is to be trained with wb.variable."
             )
-        graph, scope = graph_of(variables), f"{current_scope.get().prefix}{type(self).__name__}/"
+        graph, scope = (
+            common_graph(variables),
+            f"{current_scope.get().prefix}{type(self).__name__}/",
+        )
 
         def build() -> Any:
             updates = []

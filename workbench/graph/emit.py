@@ -28,7 +28,7 @@ _LONGEST_SCAN = 4096  # bytes of bytecode
 _line_tables: dict[int, list[tuple[int, int]]] = {}
 
 
-def graph_of(values: Sequence[Any]) -> Graph:
+def common_graph(values: Sequence[Any]) -> Graph:
     """The graph to add to: that of the open block and of the tensors among `values`."""
     graph = current_scope.get().graph
     for value in values:
@@ -47,8 +47,11 @@ def graph_of(values: Sequence[Any]) -> Graph:
 
 
 def emit(op_type: str, /, *inputs: Any, name: str | None = None, **attrs: Any) -> Any:
-    """Add a node, inside `store.build`. Gives its tensor, its tensors, or with none, itself."""
-    op, graph, scope = lookup(op_type), graph_of(inputs), current_scope.get()
+    """Add a node. Returns its tensor, a tuple of them, or the node if it has no outputs.
+
+    Call it inside `Store.build`, which locks the graph and takes the node out again on an error.
+    """
+    op, graph, scope = lookup(op_type), common_graph(inputs), current_scope.get()
     nodes, source = graph.store.nodes, _users_line()
     name = graph.store.free_name(scope.prefix + (op_type if name is None else check_name(name)))
     found = []

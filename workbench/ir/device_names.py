@@ -17,9 +17,6 @@ _PART = re.compile(
 _SHORT = {"CPU", "GPU", "CUDA"}
 """The types that need no "device:" before them. Another bare word is more likely a slip."""
 
-CUSTOM_TYPES: set[str] = set()
-"""Those that users have registered. A request may name one as it does a GPU, as in "NPU:0"."""
-
 
 class DeviceSpec(NamedTuple):
     """The parts of `/job:NAME/replica:N/task:N/device:TYPE:N`. None leaves a part open."""
@@ -97,10 +94,7 @@ def allow_short_name(kind: str) -> None:
 def as_request(device: str | None) -> DeviceSpec:
     if device is not None and not isinstance(device, str):
         raise InvalidArgumentError(f"A device is named by a string like 'gpu:0', not {device!r}.")
-    parts = str(device or "").split("/")
-    if parts[-1].partition(":")[0].upper() in CUSTOM_TYPES:
-        parts[-1] = f"device:{parts[-1]}"
-    if (spec := _parse(str(device or "")) or _parse("/".join(parts))) is None:
+    if (spec := _parse(str(device or ""))) is None:
         raise InvalidArgumentError(
             f"{device!r} is not a device name. Write 'cpu:0', 'gpu:0', or parts of "
             "'/job:NAME/replica:N/task:N/device:TYPE:N'."

@@ -1,6 +1,6 @@
 """A node: immutable, so graphs, passes and threads can share it freely.
 
-An edge is a string, as in a GraphDef: "x" is output 0 of node x, "x:1" its output 1, and "^x"
+An edge is a string, as in TensorFlow: "x" is output 0 of node x, "x:1" its output 1, and "^x"
 says only that x runs first. Inside the workbench output 0 is always written without ":0".
 
 A name is only a label: an edit can change it, or give it to another node. What has to outlast an
@@ -78,13 +78,14 @@ class Node(NamedTuple):
     outputs: tuple[TensorSpec, ...] = ()
     source: tuple[str, int] | None = None
     """The file and line that made the node."""
+    # The rest is for passes, files and edits, and can wait for a second reading.
     made_from: tuple[str, ...] | None = None
     """For a node that a pass made, the user's nodes that it stands for."""
     obstacle: Obstacle | None = None
     record: bytes | None = None
     """The node as a file held it, so that saving keeps what loading did not understand."""
     outdated: frozenset[str] = frozenset()
-    """The attrs that have been edited since, of which `record` no longer tells the truth."""
+    """The attrs edited since loading, whose values in `record` are stale."""
     premises: tuple[Premise, ...] = ()
     id: int = 0
     """Which node this is, through renames, edits and undo. A node that a pass made has none."""

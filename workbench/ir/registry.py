@@ -148,7 +148,7 @@ class OpDef:
     # Its gradient.
     gradient: Callable[..., Sequence[Any]] | None = None
     flow: Literal["flat", "moves", "picks", "scales"] | None = None
-    """What the rule does with a gradient, which tells where that is sure to be zero.
+    """How `gradient` treats `dy`. It is used to find elements whose gradient must be zero.
 
     flat      nothing: no gradient passes
     moves     only moves, adds or negates its elements
@@ -156,8 +156,8 @@ class OpDef:
     scales    multiplies each by a slope, and passes the product through `Forward.where_used`
     """
     tie: int | None = None
-    """For a comparison or a kink: at a tie, its first input counts as above (1) or below (-1).
-    With 0 it takes no side of its own."""
+    """Which side's slope to use at a corner, such as Relu's at 0: that where the first input is
+    above (1) or below (-1). With 0 it takes no side of its own. A comparison has one too."""
 
     # Its cost, which `ops.costs` adds up.
     flops: float | Callable[[Sizes], float] | None = None
@@ -172,7 +172,7 @@ class OpDef:
 
     # Its memory.
     result: Literal["new", "view", "borrowed"] = "new"
-    """Whose memory the output is in: its own, perhaps its first input's, or the session's."""
+    """new: a buffer of its own. view: it may share its first input's. borrowed: the session's."""
     view_layout: Callable[[Layout, Dims, Dims], Layout | None] = lambda layout, *_: layout
     """From the input's layout and shape and the output's shape: the view's, or None for a copy."""
     takes_out: bool = False
@@ -202,7 +202,7 @@ class OpDef:
 
     # How it runs.
     fusable: bool = False
-    """Whether the kernel uses only what the JIT's array module has."""
+    """Whether the kernel uses only what the JIT's array module, `jit/lazy.py`, has."""
     gpu_types: frozenset[DType] = ANY
     """The values of attr T that have a GPU kernel."""
     launches_only: bool = False

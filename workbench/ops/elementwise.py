@@ -7,7 +7,7 @@ formula on tensors, where `y` is the op's result and `dy` is that result's gradi
     unary("Tanh", "The hyperbolic tangent.", INEXACT, "tanh", lambda x, y, dy: dy * (1 - y * y))
 
 A row may add any field of `OpDef`. Unless it says otherwise, it is fusable and costs one flop for
-each element. In `scratch`, a quarter is a mask of bools beside float32.
+each element. `scratch` counts temporary arrays of an input's size, and a mask of bools as 0.25.
 """
 
 import functools

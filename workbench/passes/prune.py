@@ -19,29 +19,33 @@ _MAX_LISTED = 10
 @compiler_pass("prune")
 def prune(function: Function, lowering: Lowering) -> Function:
     """Keeps what the fetches need. Feeds become arguments, and fetches return values."""
-    feeds, fetches, done = lowering.request.feeds, lowering.request.fetches, lowering.request.done
+    feeds, fetches, already_run = (
+        lowering.request.feeds,
+        lowering.request.fetches,
+        lowering.request.done,
+    )
     targets = lowering.request.targets + tuple(name[1:] for name in fetches if name.startswith("^"))
     tensors = {index: name for index, name in enumerate(fetches) if not name.startswith("^")}
     source = lowering.free_name(SOURCE, ())
     nodes = {source: Node(source, "NoOp", made_from=())}
     graph = with_plain_variables(function, set(feeds))
-    if done:
-        graph = {name: _without_waits_for(done, node) for name, node in graph.items()}
+    if already_run:
+        graph = {name: _without_waits_for(already_run, node) for name, node in graph.items()}
     needed = ancestors(graph, (*tensors.values(), *targets), set(feeds))
     kept = [node for name, node in graph.items() if name in needed]
     _check_obstacles(kept)
     args = {tensor: _add_arg(nodes, graph, lowering, index) for index, tensor in enumerate(feeds)}
     _check_feeds(kept, args)
     # A shape may have been worked out from a constant that is now fed.
-    doubtful = {name for tensor, name in args.items() if graph[producer(tensor)].op == "Const"}
+    stale = {name for tensor, name in args.items() if graph[producer(tensor)].op == "Const"}
     renames = any(tensor != name for tensor, name in args.items())
     for node in kept:
         if renames:
             node = node._replace(data_inputs=tuple(args.get(t, t) for t in node.data_inputs))
-        if doubtful and not doubtful.isdisjoint(map(producer, node.data_inputs)):
+        if stale and not stale.isdisjoint(map(producer, node.data_inputs)):
             node, before = reinferred(node, nodes), node.outputs
             if node.outputs != before:
-                doubtful.add(node.name)
+                stale.add(node.name)
         nodes[node.name] = node
 
     ends = list(targets)
@@ -57,10 +61,12 @@ def prune(function: Function, lowering: Lowering) -> Function:
     return Function(nodes.values())
 
 
-def _without_waits_for(done: frozenset[str], node: Node) -> Node:
-    if done.isdisjoint(node.control_inputs):
+def _without_waits_for(already_run: frozenset[str], node: Node) -> Node:
+    if already_run.isdisjoint(node.control_inputs):
         return node
-    return node._replace(control_inputs=tuple(n for n in node.control_inputs if n not in done))
+    return node._replace(
+        control_inputs=tuple(n for n in node.control_inputs if n not in already_run)
+    )
 
 
 def _add_arg(nodes: Nodes, graph: Nodes, lowering: Lowering, index: int) -> str:

@@ -54,7 +54,7 @@ class GraphView:
         return spec_of(self.nodes, tensor)
 
     def neighbour(self, node: Node, index: int, op: str) -> Node | None:
-        """The producer of an input, if it is an `op` that a rule may look through."""
+        """The producer of an input, if it is an `op` on the same device, with no control input."""
         found = self.producer(node.data_inputs[index])
         # An implicit operand requests no device, and follows `node` wherever that goes.
         together = found.device == node.device or (op == "Const" and not found.device)
@@ -102,7 +102,7 @@ def rewrite(
     view = GraphView(function, lowering)
     protected = () if even_fetched else view.protected
     instead: dict[str, str] = {}
-    refined: set[str] = set()  # nodes of which more is known now, so shapes after them may be too
+    refined: set[str] = set()  # their shapes or values are now known, so readers are inferred again
     changes = len(lowering.log.changes)
     for name, node in function.items():
         if instead:

@@ -9,7 +9,7 @@ import { ViewPanel, type Views } from "./ViewPanel";
 /** It binds no name, and imports nothing into a kernel that has not imported us. */
 const QUESTION =
   "'workbench.api.session' in __import__('sys').modules and " +
-  "__import__('workbench.jupyter.widgets.status', fromlist=['']).status_document(" +
+  "__import__('workbench.jupyter.status', fromlist=['']).status_document(" +
   "__import__('builtins').globals())";
 const UNUSED = "This kernel does not use the workbench. Start with: import workbench as wb";
 

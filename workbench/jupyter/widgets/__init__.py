@@ -3,7 +3,6 @@
 view                       what all share: messages, the saved output, and the kernel's state
 workbench                  `Workbench`, `GraphCanvas` and `Timeline`, whose models are in `models/`
 power_iteration, cluster   two small widgets, each with its model
-status                     the document of JupyterLab's side panel
 """
 
 from workbench.jupyter.widgets.power_iteration import PowerIterationWidget
