@@ -131,7 +131,9 @@ class Session:
         self, fetches: Any, feeds: Feeds, targets: Any, on_device: bool
     ) -> tuple[Request, list[Any]]:
         feeds = as_dict(feeds)
-        request = known_request(self, fetches, feeds, targets)._replace(on_device=bool(on_device))
+        request = known_request(self, fetches, feeds, targets)
+        if on_device:
+            request = request._replace(on_device=True)
         return self.executor.locate_feeds(request, [*feeds.values()])
 
     def _execute(
@@ -196,8 +198,10 @@ class Session:
             assert record is not None
             records.append(record)
         result = unflatten(fetches, iter(results))
-        if self._traced is None or self._traced[0] != (self.graph.store.edits, len(self.graph)):
-            self._traced = (self.graph.store.edits, len(self.graph)), copy.copy(self.graph)
+        graph = self.graph
+        version = graph.store.edits, len(graph)
+        if self._traced is None or self._traced[0] != version:
+            self._traced = version, copy.copy(graph)
         shapes = zip(request.feeds, map(np.shape, as_dict(feeds).values()), strict=True)
         context = Context(
             session_devices=self.devices,

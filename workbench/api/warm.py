@@ -26,6 +26,7 @@ from workbench.runtime.executor import MAX_PLANS
 from workbench.runtime.plan import ignoring_float_errors
 from workbench.trace.tracer import running as tracers
 
+_NO_TARGETS = ()
 _Run = TypeVar("_Run", bound=Callable[..., Any])
 
 
@@ -63,6 +64,7 @@ def warm_step(
     store, find = executor.graph.store, executor.warm.get
     key, count, is_single = object(), len(feeds), isinstance(fetches, LEAVES)
     fetches, targets = unflatten(fetches, iter(flatten(fetches))), flatten(targets)  # copies
+    is_flat = type(fetches) is list and all(isinstance(fetch, LEAVES) for fetch in fetches)
 
     def step(*values: Any) -> Any:
         shortcut = find(key)
@@ -76,7 +78,9 @@ def warm_step(
             if not any(map(card_of, values)):
                 shortcut.fail(error, values)
         else:
-            return results[0] if is_single else unflatten(fetches, iter(results))
+            if is_single:
+                return results[0]
+            return results if is_flat else unflatten(fetches, iter(results))
         return plain_step(values)
 
     def plain_step(values: Sequence[Any]) -> Any:
@@ -100,14 +104,17 @@ def warm_path(run: _Run) -> _Run:
     ) -> Any:
         if on_device:
             return run(self, fetches, feeds, targets=targets, on_device=on_device)
-        feeds = feeds if type(feeds) is dict else as_dict(feeds)
+        if type(feeds) is not dict:
+            feeds = as_dict(feeds)
         is_single = isinstance(fetches, LEAVES)
-        leaves = fetches if is_single else tuple(flatten(fetches))
-        no_targets = type(targets) is tuple and not targets
-        key: Hashable = (is_single, leaves, () if no_targets else (*flatten(targets),), *feeds)
+        if is_single and targets is _NO_TARGETS:  # the commonest call has the cheapest key
+            key: Hashable = (fetches, *feeds)
+        else:
+            key = (is_single, tuple(flatten(fetches)), tuple(flatten(targets)), *feeds)
         if (step := self.kept.steps.get(key)) is not None:
             results = step(*feeds.values())
         else:
+            leaves = fetches if is_single else flatten(fetches)
             # A proxy, or its own steps would keep the session alive.
             step = warm_step(run, weakref.proxy(self), leaves, [*feeds], targets)
             results = step(*feeds.values())

@@ -235,6 +235,8 @@ def predecessors(node: Node) -> list[str]:
 
 
 def output_edges(node: Node) -> list[str]:
+    if len(node.outputs) == 1:  # nearly every node
+        return [node.name]
     return [edge(node.name, index) for index in range(len(node.outputs))]
 
 

@@ -224,7 +224,7 @@ class OpDef:
         """Whether it is ordered as a write. An op that only tests a variable is, too."""
         return self.variable_access is not None
 
-    @property
+    @cached_property
     def changes_variable(self) -> bool:
         return self.variable_access in ("sets", "updates")
 
@@ -233,12 +233,12 @@ class OpDef:
         """Whether its output is the variable again, and so can be the target of another write."""
         return self.writes_variable and self._declared[0].type != "resource"
 
-    @property
+    @cached_property
     def is_internal(self) -> bool:
         """Whether it is an op that passes put in."""
         return self.name.startswith("_")
 
-    @property
+    @cached_property
     def is_stateful(self) -> bool:
         return self.state is not None or self.writes_variable
 

@@ -24,14 +24,17 @@ LEAVES = (Tensor, str, Node)
 def flatten(fetches: Any, depth: int = 0) -> list[Any]:
     if isinstance(fetches, LEAVES):
         return [fetches]
-    if not isinstance(fetches, list | tuple | Mapping):
+    if isinstance(fetches, list | tuple):
+        items: Iterable[Any] = fetches
+    elif isinstance(fetches, Mapping):
+        items = fetches.values()
+    else:
         raise InvalidArgumentError(
             f"A {type(fetches).__name__} is not a tensor. Give tensors or their names, alone or "
             "in lists, tuples and dicts."
         )
     if depth == MAX_NESTING:
         raise InvalidArgumentError(f"Fetches can be nested at most {MAX_NESTING} deep.")
-    items = fetches.values() if isinstance(fetches, Mapping) else fetches
     return [leaf for item in items for leaf in flatten(item, depth + 1)]
 
 
@@ -48,6 +51,8 @@ def unflatten(fetches: Any, values: Iterator[Any]) -> Any:
 
 
 def as_dict(feeds: Feeds) -> dict[Any, Any]:
+    if type(feeds) is dict:
+        return feeds
     if feeds is not None and not isinstance(feeds, Mapping):
         raise InvalidArgumentError(
             f"Feeds are a dict from tensors or names to values, not a {type(feeds).__name__}."

@@ -65,7 +65,7 @@ class Transfer(NamedTuple):
     """Whether the array stays in its GPU's memory: a feed that is there, or a result that stays."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Instruction:
     """It reads the tensors named in `inputs` and gives values to those named in `outputs`."""
 
@@ -75,7 +75,7 @@ class Instruction:
     outputs: Sequence[str]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Feed(Instruction):
     """Take the caller's value number `index`, and check its dtype and shape."""
 
@@ -83,12 +83,12 @@ class Feed(Instruction):
     tensor: str
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Constant(Instruction):
     """Take an array that the plan keeps in this device's memory."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Call(Instruction):
     """Run a kernel on this thread."""
 
@@ -102,12 +102,12 @@ class Call(Instruction):
     """An input that nothing reads later, and that the result is written over."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Launch(Call):
     """Queue a kernel on the GPU's stream, and go on without waiting for it."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Replay(Instruction):
     """Queue many small kernels at once, as a CUDA graph. A traced step runs `body` instead."""
 
@@ -118,21 +118,21 @@ class Replay(Instruction):
     """The inputs to free afterwards. `body` frees each as soon as it can."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Send(Instruction):
     """Offer a tensor to another device, and go on without waiting for it to be taken."""
 
     transfer: Transfer
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Receive(Instruction):
     """Wait for a tensor from another device, and copy it into this one's memory."""
 
     transfer: Transfer
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Fetch(Instruction):
     """Make a tensor the step's result number `index`."""
 
@@ -143,14 +143,14 @@ class Fetch(Instruction):
     """False if the step made the buffer, and so can give it away."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Free:
     """Drop tensors that no later instruction reads."""
 
     tensors: Sequence[str]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Start:
     """Start the other devices' programs. It follows the feeds, so a bad feed starts nothing."""
 
@@ -175,6 +175,8 @@ def with_frees(
     instructions: Sequence[AnyInstruction], droppable: Container[str]
 ) -> list[AnyInstruction]:
     """`instructions`, with each of `droppable` freed after the last one that uses it."""
+    if not droppable:
+        return list(instructions)
     result: list[AnyInstruction] = []
     used_later: set[str] = set()
     for each in reversed(instructions):

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from workbench.devices.registry import kind_of
 from workbench.ir.device_names import info_of, parse_device
+from workbench.ir.dtypes import Array
 from workbench.ir.node import Node, TensorSpec, is_boundary, output_edges, output_specs
 from workbench.ir.registry import OPS
 from workbench.ops.scoped import is_scoped, needs_container
@@ -59,8 +60,13 @@ class Programs(NamedTuple):
         yield from self.replay_changes
 
 
-def write_programs(nodes: Mapping[str, Node], lowering: Lowering, replay: bool = True) -> Programs:
-    """With `replay` and the JIT on, a GPU's small kernels are launched together."""
+def write_programs(
+    nodes: Mapping[str, Node], lowering: Lowering, *, replay: bool = True, buffers: bool = True
+) -> Programs:
+    """With `replay` and the JIT on, a GPU's small kernels are launched together.
+
+    Without `buffers`, steps 2 and 3 are left out. That is quicker, and enough to simulate times.
+    """
     by_device: dict[str, list[Node]] = {device: [] for device in lowering.devices}
     for node in nodes.values():
         by_device.get(node.device, []).append(node)  # a task knows the `_Recv`s that it sends to
@@ -75,8 +81,10 @@ def write_programs(nodes: Mapping[str, Node], lowering: Lowering, replay: bool =
         kind = kind_of(device)
         translator = Translator(partition, lowering.request, transfers, kind.has_stream)
         feeds, work, unread = _without_the_unread(translator.translate_all())
-        _reuse_buffers([*feeds, *work], translator.specs, overwrite=not kind.has_stream)
-        large = _large_tensors([*feeds, *work])
+        large: set[str] = set()
+        if buffers:
+            _reuse_buffers([*feeds, *work], translator.specs, overwrite=not kind.has_stream)
+            large = _large_tensors([*feeds, *work])
         if replay and lowering.options.jit and kind.replays:
             from workbench.runtime.cuda_graphs import with_replays
 
@@ -125,13 +133,12 @@ class Translator:
 
     def _call(self, node: Node, outputs: Sequence[str]) -> Call:
         op, specs = OPS[node.op], [self.specs[tensor] for tensor in node.data_inputs]
-        inputs, operands = op.without_target(node.data_inputs), None
+        inputs = op.without_target(node.data_inputs)
+        operands: Sequence[Array] | None = None if op.host_inputs else ()
         if op.host_inputs:
             on_host, others = op.split(node.data_inputs)
             if all(tensor in self._constants for tensor in on_host):
                 inputs, operands = others, [self._constants[tensor] for tensor in on_host]
-        else:
-            operands = []
         if self._has_stream:
             return Launch(node, inputs, outputs, node.name, specs, operands)
         # An element-wise kernel depends only on its op and dtype, so such nodes share one.

@@ -86,7 +86,7 @@ class _Scheduler:
         self, nodes: Mapping[str, Node], lowering: Lowering, prices: Prices, cores: float
     ) -> None:
         # A prediction is of a traced step, which replays nothing.
-        self.programs = write_programs(nodes, lowering, replay=False).programs
+        self.programs = write_programs(nodes, lowering, replay=False, buffers=False).programs
         self.host, self.users_name = self.programs[0].device, lowering.log.users_name
         self.prices, self.cores = prices, cores
         self.jobs: defaultdict[tuple[DeviceInfo, str], list[Job]] = defaultdict(list)
