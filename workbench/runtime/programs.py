@@ -150,7 +150,7 @@ class Translator:
 def _transfer(recv: Node) -> Transfer:
     source, destination = recv.attrs["_source"], info_of(recv.device)
     here, there = kind_of(source), kind_of(destination)
-    same_task = parse_device(source).on_any_device() == parse_device(destination).on_any_device()
+    same_task = parse_device(source).task == parse_device(destination).task
     is_direct = same_task and here.has_stream and here.memory == there.memory
     is_handed_over = "_handed_over" in recv.attrs
     copies: list[str] = []

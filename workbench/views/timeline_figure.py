@@ -5,6 +5,7 @@ from collections import defaultdict
 from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
+from workbench.base.collector import collector_paused
 from workbench.base.units import format_bytes, format_ns
 from workbench.trace.trace import Trace
 from workbench.views.documents.traces import Activity, Figure, TimelineDocument
@@ -46,7 +47,8 @@ def figure_of(timeline: TimelineDocument) -> Figure:
     # Text is slow to paint, so a busy figure has it only on bars that are long enough for it.
     shortest = 0 if count <= _MAX_CAPTIONS else length / 20
 
-    bars = [(key, bar) for key, row in _rows(timeline, length).items() for bar in row]
+    with collector_paused(count):
+        bars = [(key, bar) for key, row in _rows(timeline, length).items() for bar in row]
     series: defaultdict[tuple[str, str, str], list[tuple[int, Bar]]] = defaultdict(list)
     for (lane, row, kind), bar in sorted(bars, key=lambda item: item[1].spans[0]):
         name, colour = kind, GREY
