@@ -5,6 +5,7 @@ import pytest
 
 import workbench as wb
 from workbench import errors
+from workbench.views.documents import colour_of
 
 NPU = "/device:NPU:0"
 FEED = np.float32([2049, 0.1])
@@ -175,6 +176,12 @@ def test_a_server_does_not_have_it(register, server):
     g, x, y = chain()
     with pytest.raises(errors.InvalidArgumentError, match="no such device"):
         wb.Session(g, server.target, soft_placement=False).run(y, {x: FEED})
+
+
+def test_its_colour_is_not_the_gpus(register):
+    register()
+    devices = wb.Session(wb.Graph(), gpus=2, emulate=True).devices
+    assert len(set(map(colour_of, devices))) == len(devices) == 4
 
 
 def test_add_and_plus_are_one_op(register):

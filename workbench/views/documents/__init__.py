@@ -60,7 +60,9 @@ def short_name(device: str) -> str:
 
 def colour_of(device: DeviceInfo) -> str:
     """It depends on the name alone, so a device has the same colour in every view."""
-    colours = _CPU_COLOURS if device.type in ("CPU", "") else _GPU_COLOURS
+    colours: tuple[str, ...] = _CPU_COLOURS if device.type in ("CPU", "") else _GPU_COLOURS
+    if device.emulated and device.type != "GPU":  # a user's own, which is often beside GPU:0
+        colours = colours[:0:-1]
     task = device.task or 0
     shade = _TASK_SHADES[task % len(_TASK_SHADES)]
     channels = bytes.fromhex(colours[(task + device.number) % len(colours)][1:])
