@@ -116,7 +116,7 @@ class CustomDevice:
                 f"the device's function gave {'None' if result is None else _listed(given)}, and "
                 f"the node makes {_listed(specs)}. Return that, with .astype if need be"
             )
-        return tuple(results) if results[1:] else results[0]
+        return tuple(results) if len(results) > 1 else results[0]
 
 
 class _Accelerator(EmulatedGpu):

@@ -97,7 +97,7 @@ class Session:
 
             self.executor = RemoteExecutor(graph, target, options, cpus, gpus, emulate, threads)
         self.kept = Kept()
-        """So is this."""
+        """The warm path's caches. It is private, though it has no underscore."""
         self._traced: tuple[tuple[int, int], Graph] | None = None  # the graph, as last traced
         self._repeats = Repeats()
         weakref.finalize(self, self.executor.abandon).atexit = False

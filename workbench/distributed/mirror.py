@@ -34,7 +34,7 @@ from workbench.formats.graphdef.reader import SET_BY_PASSES, inferred, obstacle_
 from workbench.formats.wire.workbench_pb2 import EditRequest, Packed, SessionRequest
 from workbench.graph.graph import Graph
 from workbench.ir.attrs import read_private
-from workbench.ir.dtypes import Array, ForeignDType
+from workbench.ir.dtypes import Array, ForeignDType, same_bits
 from workbench.ir.node import (
     UNKNOWN_OP,
     Node,
@@ -172,7 +172,7 @@ def node_packer(sent: Mapping[str, Node]) -> Callable[[Node], Packed]:
     def held(name: str, array: Array) -> tuple[str, str] | None:
         if id(array) not in places and name in sent and array.nbytes >= _WORTH_FINDING:
             for key, value in sent[name].attrs.items():  # a re-run cell makes equal arrays
-                if isinstance(value, np.ndarray) and _same_bits(value, array):
+                if isinstance(value, np.ndarray) and same_bits(value, array):
                     return name, key
         return places.get(id(array))
 
@@ -181,10 +181,6 @@ def node_packer(sent: Mapping[str, Node]) -> Callable[[Node], Packed]:
         return pack(bare, partial(held, node.name))
 
     return packed
-
-
-def _same_bits(a: Array, b: Array) -> bool:
-    return a.dtype == b.dtype and a.shape == b.shape and a.tobytes() == b.tobytes()
 
 
 def edit_request(

@@ -198,3 +198,8 @@ def _too_large(array: Array, dtype: DType, what: str) -> InvalidArgumentError:
         f"{what} holds {extreme!s}, but {dtype} only reaches ±{float(np.finfo(dtype).max):.8g}. "
         "Use a wider dtype, scale the values down, or write np.inf if infinity is meant."
     )
+
+
+def same_bits(a: Array, b: Array) -> bool:
+    """Unlike `==`, it tells -0.0 from 0.0, and finds a NaN equal to itself."""
+    return (a.dtype, a.shape) == (b.dtype, b.shape) and a.tobytes() == b.tobytes()

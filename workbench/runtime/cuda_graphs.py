@@ -68,8 +68,9 @@ def with_replays(
         return [own[node.name] for node in part if node.name in own]
 
     result: list[Instruction] = []
-    segments, done = 0, set[str]()
+    segments, seen = 0, set[str]()
     for run, before, members, after in _runs(nodes, launches):
+        seen |= {node.name for node in run}
         body, inside = instructions_of(members), {node.name for node in members}
         inputs = {t: None for each in body for t in each.inputs if producer(t) not in inside}
         made = [tensor for each in body for tensor in each.outputs]
@@ -78,18 +79,18 @@ def with_replays(
         copies = len(inputs) - len(constants) + len({spec.dtype for spec in outputs.values()})
         if sum(launches[name] for name in inside) <= copies + 1:
             result += instructions_of(run)
-            done |= {each.name for each in run}
             verdicts |= dict.fromkeys(inside, _TOO_FEW)
             continue
         # It stands for the segment in errors that are none of its nodes' own.
         name = lowering.free_name(f"segment_{segments}", by_name)
         node = Node(name, "_Cluster", (*inputs,), device=members[0].device)
         node = node._replace(outputs=(*outputs.values(),), made_from=_origins(members))
-        done |= {each.name for each in (*before, *members)}
-        consumed = [t for t in inputs if t in droppable and readers[t] <= done]
+        read_after = {tensor for each in instructions_of(after) for tensor in each.inputs}
+        consumed = [
+            t for t in inputs if t in droppable and readers[t] <= seen and t not in read_after
+        ]
         freed = {*consumed, *(t for t in made if t in droppable and t not in outputs)}
         droppable -= freed
-        done |= {each.name for each in after}
         copied = {index: specs[t] for index, t in enumerate(inputs) if t not in constants}
         replay = Replay(node, [*inputs], [*outputs], with_frees(body, freed), copied, consumed)
         result += [*instructions_of(before), replay, *instructions_of(after)]

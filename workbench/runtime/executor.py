@@ -183,7 +183,7 @@ class LocalExecutor:
                 return explain(self.lower(graph, request, self.options)[1], self.resources)
 
     def partitions(self, request: Request) -> dict[DeviceInfo, list[Node]]:
-        """The nodes that each device runs. Plans do not keep them, so they are worked out anew."""
+        """The nodes that each device runs. They are worked out anew, as a plan may be on tasks."""
         with self.lock:
             self.resources.check_open()
             nodes, lowering = self.lower(self.current_graph(request), request, self.options)
@@ -191,6 +191,7 @@ class LocalExecutor:
         return {device: part for device, part in by_device.items() if part}
 
     def memory(self) -> dict[DeviceInfo, int]:
+        """As `variable_bytes`, but it takes the lock and first follows the graph's edits."""
         with self.lock:
             self.resources.check_open()
             self.current_graph(_NOTHING)
@@ -262,8 +263,7 @@ class LocalExecutor:
                     state.homes.clear()  # variables may be placed anew
                     self.edits = edits
                 state.follow(graph, restorable)
-        if state.containers is not None:
-            state.find_shared(state.containers.homes(graph.values()), graph, self.resources.devices)
+        state.find_shared(graph, self.resources.devices)
         return graph
 
     def _initialise(self, graph: Nodes, variables: list[str]) -> None:

@@ -66,14 +66,13 @@ class SessionState:
                 self.homes[node.name] = device.info
         return kernel
 
-    def find_shared(
-        self, homes: Mapping[str, DeviceInfo], graph: Nodes, devices: Mapping[str, Device]
-    ) -> None:
+    def find_shared(self, graph: Nodes, devices: Mapping[str, Device]) -> None:
         """Take up the graph's variables that other sessions have made, on the devices they have."""
-        for name, home in homes.items():
-            if home in devices:
-                with suppress(WorkbenchError):  # a clash troubles only the steps that meet it
-                    self.kernel(graph[name], (), devices[home])
+        if self.containers is not None:
+            for name, home in self.containers.homes(graph.values()).items():
+                if home in devices:
+                    with suppress(WorkbenchError):  # a clash troubles only the steps that meet it
+                        self.kernel(graph[name], (), devices[home])
 
     def follow(self, graph: Nodes, restorable: Container[int]) -> None:
         """Give each kernel to the node with its id, under that node's present name.

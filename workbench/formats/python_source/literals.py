@@ -18,17 +18,13 @@ from workbench.formats.python_source.code import (
     enclosed,
     string,
 )
-from workbench.ir.dtypes import REAL, Array, is_complex, is_float, is_inexact
+from workbench.ir.dtypes import REAL, Array, is_complex, is_float, is_inexact, same_bits
 
 MAX_LISTED = 256
 """An array of more elements is written as a formula, or else packed."""
 _FEWEST_IN_A_FORMULA = 9
 _DEEPEST_LIST = 6
 _PYTHONS_OWN = frozenset(map(np.dtype, (bool, int, float, complex)))
-
-
-def same_bits(a: Array, b: Array) -> bool:
-    return (a.dtype, a.shape) == (b.dtype, b.shape) and a.tobytes() == b.tobytes()
 
 
 def literal(value: Any) -> Code:

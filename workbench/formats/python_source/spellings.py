@@ -23,7 +23,7 @@ from workbench.formats.python_source.literals import literal
 from workbench.frontend import builders
 from workbench.frontend import nn as nn_builders
 from workbench.graph.graph import Graph, graph_of
-from workbench.ir.dtypes import Array
+from workbench.ir.dtypes import Array, same_bits
 from workbench.ir.node import Node, producer, spec_of
 from workbench.ir.registry import OPS
 from workbench.ops.slicing import decode_subscript
@@ -245,7 +245,7 @@ def _is_copy(scratch: Graph, node: Node, inputs: Sequence[Code | Array]) -> bool
     return _texts(attrs_to_write(made)) == _texts(attrs_to_write(node)) and all(
         tensor == f"x{i}"
         if isinstance(wanted, Code)
-        else "/" in tensor and literals.same_bits(scratch[tensor].attrs["value"], wanted)
+        else "/" in tensor and same_bits(scratch[tensor].attrs["value"], wanted)
         for i, (tensor, wanted) in enumerate(zip(made.data_inputs, inputs, strict=True))
     )
 
