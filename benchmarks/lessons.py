@@ -58,6 +58,9 @@ def run(cells: Iterable[str]) -> Outcome:
         environment["OPENBLAS_NUM_THREADS"] = "1"  # as in binder/start
         # Under pytest, ipykernel would not show what C code and child processes write to stderr.
         environment.pop("PYTEST_CURRENT_TEST", None)
+        if os.name == "posix":  # over TCP, another process may take a port before the kernel does
+            client.config.KernelManager.transport = "ipc"
+            client.config.KernelManager.ip = os.path.join(profile, "kernel")
         with client.setup_kernel(cwd=folder, env=environment):
             manager: Any = client.km
             kernel = psutil.Process(manager.provisioner.pid)
